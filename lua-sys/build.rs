@@ -1,0 +1,15 @@
+//! Tells this crate's tests which Lua was built, and for what.
+
+use std::env::{self, VarError};
+
+fn main() -> Result<(), VarError> {
+    println!("cargo:rerun-if-changed=build.rs");
+    for name in ["DEP_LUA_INCLUDE", "HOST", "TARGET"] {
+        println!("cargo:rustc-env=LUA_SYS_{name}={}", env::var(name)?);
+    }
+    println!("cargo:rustc-check-cfg=cfg(custom_lua)");
+    if env::var_os("DEP_LUA_CUSTOM").is_some() {
+        println!("cargo:rustc-cfg=custom_lua");
+    }
+    Ok(())
+}
