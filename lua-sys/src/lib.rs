@@ -43,7 +43,7 @@ mod api;
 ///
 /// **Valid for the pinned build only.** Lua changes these between patch releases, so
 /// they say nothing about a tree given by `LUA_SOURCE_DIR`; a build script can tell from
-/// `DEP_LUA_CUSTOM`. A pointer to the opaque [`lua_State`](crate::lua_State) may be cast
+/// `DEP_LUA_CUSTOM`. A pointer to the opaque [`lua_State`] may be cast
 /// to this module's struct of that name. Fields that C declares `volatile` (`hook`,
 /// `hookmask` and `trap`) are plain here.
 #[allow(missing_docs)]
