@@ -1,0 +1,96 @@
+//! Every scenario, with the size of its rounds and its targets.
+
+use crate::target::Target::{self, Beats, Bytes, Spread, Times};
+
+/// A contender's place in the table.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Column {
+    Bridge,
+    Portable,
+    Sandbox,
+    C,
+    Mlua,
+}
+
+use Column::{Bridge, C, Mlua, Portable, Sandbox};
+
+impl Column {
+    pub const ALL: [Self; 5] = [Bridge, Portable, Sandbox, C, Mlua];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Bridge => "bridge",
+            Portable => "portable",
+            Sandbox => "sandbox",
+            C => "c",
+            Mlua => "mlua",
+        }
+    }
+}
+
+pub struct Scenario {
+    pub name: &'static str,
+    /// Operations in one timed round.
+    pub round: u64,
+    pub targets: &'static [Target],
+}
+
+impl Scenario {
+    /// The smaller of the two counts that callgrind runs. A `scale_*` round cannot be divided.
+    pub fn counted_round(&self) -> u64 {
+        if SCALES.contains(&self.name) {
+            self.round
+        } else {
+            self.round.div_ceil(5)
+        }
+    }
+
+    /// Whether callgrind gets through it in seconds.
+    pub fn is_quick_to_count(&self) -> bool {
+        self.counted_round() < CALLS
+    }
+}
+
+const CALLS: u64 = 100_000;
+const SCALES: &[&str] = &["scale_10k", "scale_100k", "scale_1m"];
+const NEAR_C: &[Target] = &[Times(1.1, C, None), Beats(Mlua)];
+
+const fn scenario(name: &'static str, round: u64, targets: &'static [Target]) -> Scenario {
+    Scenario {
+        name,
+        round,
+        targets,
+    }
+}
+
+#[rustfmt::skip]
+pub const SCENARIOS: &[Scenario] = &[
+    scenario("empty_call", CALLS, &[Times(1.05, C, None)]),
+    scenario("static_call", CALLS, &[Times(0.85, C, None)]),
+    scenario("dynamic_call", CALLS, &[Times(1.4, Bridge, Some("static_call"))]),
+    scenario("method_call", CALLS, &[Times(0.85, C, None)]),
+    scenario("property_get", CALLS, &[Times(0.8, C, None)]),
+    scenario("property_set", CALLS, &[Times(0.8, C, None)]),
+    scenario("new_struct", CALLS, &[Times(1.0, C, None)]),
+    scenario("host_calls_lua", CALLS, &[Times(1.1, C, None)]),
+    scenario("table_get", CALLS, &[Times(0.4, C, None)]),
+    scenario("table_get_str", CALLS, NEAR_C),
+    scenario("table_set_str", CALLS, NEAR_C),
+    scenario("string_call", CALLS, NEAR_C),
+    scenario("multi_return", CALLS, NEAR_C),
+    scenario("closure_call", CALLS, NEAR_C),
+    scenario("inherited_method", CALLS, &[Times(1.15, Bridge, Some("method_call"))]),
+    scenario("instance_method", CALLS, &[Times(1.4, Bridge, Some("method_call"))]),
+    scenario("view_set", CALLS, &[Times(3.0, Bridge, Some("property_set")), Bytes(0.0)]),
+    scenario("override_dispatch", CALLS, &[Times(1.25, Bridge, Some("host_calls_lua"))]),
+    scenario("native_dispatch", CALLS, &[Times(0.2, Bridge, Some("host_calls_lua"))]),
+    scenario("broadcast", CALLS, &[Times(1.25, Bridge, Some("host_calls_lua"))]),
+    scenario("c_api_call", CALLS, &[Times(1.3, C, Some("static_call"))]),
+    scenario("error_call", 5_000, &[Beats(Mlua)]),
+    scenario("task_switch", 50_000, &[Beats(Mlua)]),
+    scenario("new_env", 100, &[Times(1.5, C, None)]),
+    scenario("scale_10k", 10_000, &[Bytes(300.0)]),
+    scenario("scale_100k", 100_000, &[Bytes(300.0)]),
+    scenario("scale_1m", 1_000_000, &[Spread(2.0, SCALES), Bytes(300.0)]),
+    scenario("frame", 4, &[Times(0.5, Mlua, None)]),
+];
