@@ -102,10 +102,7 @@ fn getmetatable_reads_the_registry() {
     let lua = State::new();
     // SAFETY: two values fit.
     unsafe {
-        assert_eq!(
-            luaL_getmetatable(lua.0, LUA_FILEHANDLE.as_ptr()),
-            LUA_TTABLE
-        );
+        assert_eq!(luaL_getmetatable(lua.0, LUA_FILEHANDLE.as_ptr()), LUA_TTABLE);
         assert_eq!(luaL_getmetatable(lua.0, c"unknown".as_ptr()), LUA_TNIL);
     }
 }

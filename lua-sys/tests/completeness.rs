@@ -61,20 +61,14 @@ fn additions_to_the_headers_are_reported() {
            LUALIB_API void *luaL_bare(void);\n\
            #define LUA_ADDED 1\n\
            \t# define lua_macro(L) \\\n lua_gettop(L)\n";
-    assert_eq!(
-        missing(&headers),
-        ["LUA_ADDED", "luaL_bare", "lua_added", "lua_macro"]
-    );
+    assert_eq!(missing(&headers), ["LUA_ADDED", "luaL_bare", "lua_added", "lua_macro"]);
 }
 
 /// This also shows that the parser overlooks nothing that is exported.
 #[test]
 fn every_export_comes_from_the_headers() {
     let headers = read(&API_HEADERS) + &read(&["luaconf.h"]);
-    let invented: Vec<_> = exported()
-        .difference(&declared(&headers))
-        .copied()
-        .collect();
+    let invented: Vec<_> = exported().difference(&declared(&headers)).copied().collect();
     assert_eq!(invented, [""; 0]);
 }
 

@@ -25,18 +25,7 @@ fn stack_slots_hold_the_declared_tags_and_values() {
         let tags: Vec<_> = (1..=7).map(|i| c_int::from(slot(i).tt_)).collect();
         let [short, long, table] =
             [LUA_VSHRSTR, LUA_VLNGSTR, LUA_VTABLE].map(|tag| tag | BIT_ISCOLLECTABLE);
-        assert_eq!(
-            tags,
-            [
-                LUA_VNUMINT,
-                LUA_VNUMFLT,
-                LUA_VTRUE,
-                short,
-                long,
-                table,
-                LUA_VLCF
-            ]
-        );
+        assert_eq!(tags, [LUA_VNUMINT, LUA_VNUMFLT, LUA_VTRUE, short, long, table, LUA_VLCF]);
         assert_eq!((slot(1).value_.i, slot(2).value_.n), (42, 1.5));
         let string = slot(4).value_.gc.cast::<TString>();
         assert_eq!(c_int::from((*string).shrlen), LUAI_MAXSHORTLEN);

@@ -8,15 +8,9 @@ mod stream {
     use super::FILE;
 
     unsafe extern "C" {
-        #[cfg_attr(
-            any(target_vendor = "apple", target_os = "freebsd"),
-            link_name = "__stdoutp"
-        )]
+        #[cfg_attr(any(target_vendor = "apple", target_os = "freebsd"), link_name = "__stdoutp")]
         static mut stdout: *mut FILE;
-        #[cfg_attr(
-            any(target_vendor = "apple", target_os = "freebsd"),
-            link_name = "__stderrp"
-        )]
+        #[cfg_attr(any(target_vendor = "apple", target_os = "freebsd"), link_name = "__stderrp")]
         static mut stderr: *mut FILE;
     }
 

@@ -1,0 +1,145 @@
+//! The options of an `Env`.
+
+use std::alloc::GlobalAlloc;
+use std::cell::RefCell;
+
+use super::Env;
+use crate::error::{Error, Result};
+use crate::state::Shared;
+use crate::vm::{GcMode, Libraries, Lua, Memory, OptIns, Output, Owner, VmState};
+
+type Step = Box<dyn FnOnce(&mut Lua) -> Result<()>>;
+
+/// Configures an [`Env`].
+///
+/// ```
+/// use lua_bridge::{Env, ErrorKind, Libraries};
+///
+/// let mut env = Env::builder()
+///     .libraries(Libraries::ALL - Libraries::IO - Libraries::OS)
+///     .memory_limit(1 << 20)
+///     .on_print(|line| eprintln!("[lua] {}", line.escape_ascii()))
+///     .build()?;
+/// assert_eq!(env.exec("x = ('x'):rep(2e6)").unwrap_err().kind(), ErrorKind::Memory);
+/// # Ok::<(), lua_bridge::Error>(())
+/// ```
+#[derive(Default)]
+#[must_use]
+pub struct EnvBuilder {
+    pub(super) libraries: Libraries,
+    pub(super) opt_ins: OptIns,
+    pub(super) memory_limit: Option<usize>,
+    allocator: Option<Box<dyn GlobalAlloc>>,
+    output: Output,
+    /// Run in order on the open `Env`, before its memory limit applies.
+    steps: Vec<Step>,
+}
+
+impl EnvBuilder {
+    pub(super) fn then(mut self, step: impl FnOnce(&mut Lua) -> Result<()> + 'static) -> Self {
+        self.steps.push(Box::new(step));
+        self
+    }
+
+    /// Chooses the standard libraries. The default is all of them.
+    pub fn libraries(self, libraries: Libraries) -> Self {
+        Self { libraries, ..self }
+    }
+
+    /// Chooses how the collector works.
+    pub fn gc_mode(self, mode: GcMode) -> Self {
+        self.then(move |lua| lua.set_gc_mode(mode))
+    }
+
+    /// Limits [`Lua::used_memory`]. Past it, allocations fail with an error.
+    pub fn memory_limit(self, bytes: usize) -> Self {
+        Self { memory_limit: Some(bytes), ..self }
+    }
+
+    /// Takes Lua's memory from `allocator` rather than from `malloc`. It may fail at any time.
+    pub fn allocator(self, allocator: impl GlobalAlloc + 'static) -> Self {
+        Self { allocator: Some(Box::new(allocator)), ..self }
+    }
+
+    /// Takes each line of `print`, without its line end. The default is stdout.
+    pub fn on_print(mut self, sink: impl FnMut(&[u8]) + 'static) -> Self {
+        self.output.print = Some(RefCell::new(Box::new(sink)));
+        self
+    }
+
+    /// Takes each warning, from `warn` or from the bridge. The default is stderr.
+    pub fn on_warn(mut self, sink: impl FnMut(&[u8]) + 'static) -> Self {
+        self.output.warn = Some(RefCell::new(Box::new(sink)));
+        self
+    }
+
+    /// Takes each error that has no caller: those of listeners, tasks and finalizers. The default
+    /// is the `log` crate, or stderr if no logger is set.
+    pub fn on_error(mut self, handler: impl FnMut(&Error) + 'static) -> Self {
+        self.output.error = Some(RefCell::new(Box::new(handler)));
+        self
+    }
+
+    /// Opens the `Env`.
+    ///
+    /// # Errors
+    /// If memory runs out, an option is invalid, or two exports have the same name.
+    pub fn build(self) -> Result<Env> {
+        let vm = VmState::new(Memory::new(self.allocator), self.output, self.opt_ins);
+        let mut env = Env(Owner::open(Shared::new(vm))?);
+        env.open_libraries(self.libraries)?;
+        let bridge = env.create_table()?;
+        crate::script::install_loading(&mut env, &bridge)?;
+        env.set_global("Bridge", bridge)?;
+        self.steps.into_iter().try_for_each(|step| step(&mut env))?;
+        if let Some(limit) = self.memory_limit {
+            let used = env.used_memory();
+            if used > limit {
+                let message =
+                    format!("the memory limit is {limit} bytes, but a new Env takes {used}");
+                return Err(Error::new(crate::ErrorKind::Memory, message));
+            }
+            env.set_memory_limit(Some(limit));
+        }
+        Ok(env)
+    }
+}
+
+/// The features with which a script can break memory safety.
+#[allow(unsafe_code)]
+impl EnvBuilder {
+    /// Opens the whole `debug` library.
+    ///
+    /// # Safety
+    /// No script uses it to change the registry, or the metatables, user values, upvalues or
+    /// locals of anything written in Rust or C.
+    pub unsafe fn allow_debug_library(mut self) -> Self {
+        self.opt_ins.debug = true;
+        self
+    }
+
+    /// Lets every loader take precompiled chunks.
+    ///
+    /// # Safety
+    /// All bytecode that is loaded comes unaltered from this Lua's compiler. Lua does not check it.
+    pub unsafe fn allow_bytecode(mut self) -> Self {
+        self.opt_ins.bytecode = true;
+        self
+    }
+
+    /// Lets `require` load shared libraries from `package.cpath`. They find Lua's functions only
+    /// if the executable exports them, as with the linker's `-rdynamic`.
+    ///
+    /// # Safety
+    /// Every library that a script loads is sound, as for [`Lua::preload_c_module`].
+    pub unsafe fn allow_c_modules(mut self) -> Self {
+        self.opt_ins.c_modules = true;
+        self
+    }
+}
+
+impl std::fmt::Debug for EnvBuilder {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("EnvBuilder").field("libraries", &self.libraries).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,1 @@
+//! The builder's options for loaders and hot reload.

@@ -1,0 +1,56 @@
+//! `Env`, its builder, and the tables that scripts start with.
+
+mod builder;
+mod loading;
+mod sandbox;
+
+use std::ops::{Deref, DerefMut};
+
+pub use builder::EnvBuilder;
+#[allow(unused_imports)]
+pub use sandbox::*;
+
+use crate::error::Result;
+use crate::vm::{Lua, Owner};
+
+/// A Lua state and everything that the host has put in it. It derefs to [`Lua`].
+///
+/// An `Env` stays on the thread that made it. Any number can run side by side.
+pub struct Env(Owner);
+
+impl Env {
+    /// Opens a state with Lua's safe libraries and every static export.
+    ///
+    /// # Errors
+    /// If memory runs out, or two exports have the same name.
+    pub fn new() -> Result<Self> {
+        Self::builder().build()
+    }
+
+    /// Starts to configure an `Env`.
+    pub fn builder() -> EnvBuilder {
+        EnvBuilder::default()
+    }
+}
+
+impl Deref for Env {
+    type Target = Lua;
+
+    #[inline(always)]
+    fn deref(&self) -> &Lua {
+        self.0.lua()
+    }
+}
+
+impl DerefMut for Env {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Lua {
+        self.0.lua_mut()
+    }
+}
+
+impl std::fmt::Debug for Env {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Env").field("used_memory", &self.used_memory()).finish_non_exhaustive()
+    }
+}

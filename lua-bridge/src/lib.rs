@@ -1,0 +1,52 @@
+//! Lua 5.4 for Rust programs: typed calls both ways, host objects, modules that override host
+//! functions, and hot reload.
+//!
+//! ```
+//! let mut env = lua_bridge::Env::new()?;
+//! env.register("Add", |a: i64, b: i64| a + b)?;
+//! env.exec("function Damage(n, k) return Add(n, 1) * k, 'hit' end")?;
+//! let (amount, kind): (f64, String) = env.call("Damage", (9, 1.5))?;
+//! assert_eq!((amount, kind.as_str()), (15.0, "hit"));
+//! # Ok::<(), lua_bridge::Error>(())
+//! ```
+//!
+//! Start at [`Env`], which derefs to [`Lua`], where nearly every operation is.
+
+#![deny(unsafe_code)]
+
+// The layers. Each uses only those above it; `state` alone names them all.
+mod error;
+
+mod vm;
+
+mod value;
+
+mod reflect;
+
+mod script;
+
+mod env;
+
+#[doc(hidden)]
+pub mod __private;
+mod state;
+
+pub use env::*;
+pub use error::{Error, ErrorKind, Result};
+#[allow(unused_imports)]
+pub use lua_bridge_macros::*;
+/// Lua's C API.
+pub use lua_sys as sys;
+pub use reflect::{
+    ArrayAccess, Category, Class, ConstantDef, Enum, EnumEntry, Extends, Field, FunctionDef,
+    MapAccess, Member, Operator, ParamBuffer, ParamDef, ParamInfo, PropertyDef, Reflect, Signature,
+    Storage, Struct, Type, TypeDef,
+};
+#[allow(unused_imports)]
+pub use script::*;
+pub use value::{
+    Bytes, Chunk, FromLua, FromLuaMulti, Function, HostFn, IntoLua, IntoLuaMulti, Key,
+    LightUserdata, LuaString, MAX_DEPTH, Mode, Pairs, Resumed, Shape, Table, Thread, Userdata,
+    Value, Variadic,
+};
+pub use vm::{BACK_END, GcMode, Libraries, Lua, StackGuard, ThreadStatus};

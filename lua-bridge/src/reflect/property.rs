@@ -1,0 +1,219 @@
+//! Descriptors of properties and fields.
+
+#![allow(unsafe_code)]
+
+use std::alloc::Layout;
+use std::marker::PhantomData;
+use std::rc::Rc;
+
+use super::{FunctionDef, Reflect, Type, TypeKey};
+use crate::error::{Error, Result};
+use crate::value::{HostFn, Shape};
+
+/// Proof that a `T` has a field of type `F` at some offset. [`field!`](crate::field) makes one.
+#[derive(Debug)]
+pub struct Field<T, F> {
+    pub(super) offset: usize,
+    types: PhantomData<fn(T, F) -> (T, F)>,
+}
+
+impl<T, F> Field<T, F> {
+    /// # Safety
+    /// Every `T` has an `F` at `offset`. The function is there to infer the types.
+    #[doc(hidden)]
+    pub const unsafe fn new(offset: usize, _: fn(&T) -> *const F) -> Self {
+        Self { offset, types: PhantomData }
+    }
+}
+
+/// Names a field of a struct, for [`PropertyDef::field`] and [`TypeDef::base`](crate::TypeDef::base).
+///
+/// ```
+/// use lua_bridge::{PropertyDef, field};
+/// use std::ops::Range;
+///
+/// let start = PropertyDef::field("start", field!(Range<i32>, start));
+/// assert_eq!(start.name(), "start");
+/// ```
+#[macro_export]
+macro_rules! field {
+    ($owner:ty, $name:tt) => {{
+        let offset = ::core::mem::offset_of!($owner, $name);
+        let project = |owner: &$owner| -> *const _ {
+            // The pattern refuses a union, whose field may hold anything.
+            let $crate::__private::Same::<$owner> { $name: _, .. } = owner;
+            &raw const owner.$name
+        };
+        // SAFETY: the compiler gave the offset and the type.
+        unsafe { $crate::Field::new(offset, project) }
+    }};
+}
+
+/// Where a stored property is in its owner.
+#[derive(Clone)]
+pub(crate) enum Location {
+    Offset(usize),
+    Projected(Rc<dyn Fn(*mut u8) -> *mut u8>),
+}
+
+impl Location {
+    /// The field's address; null if the owner has no such field just now.
+    #[inline(always)]
+    pub fn within(&self, owner: *mut u8) -> *mut u8 {
+        match self {
+            Self::Offset(offset) => owner.wrapping_add(*offset),
+            Self::Projected(project) => project(owner),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) enum Access {
+    Stored(Type, Location),
+    /// A getter and perhaps a setter.
+    Computed(Box<(FunctionDef, Option<FunctionDef>)>),
+}
+
+/// Describes a property of a class, or a field of a struct.
+#[derive(Clone)]
+#[must_use]
+pub struct PropertyDef {
+    name: String,
+    doc: String,
+    pub(crate) shape: Shape,
+    read_only: bool,
+    owner: Option<TypeKey>,
+    pub(crate) access: Access,
+}
+
+impl PropertyDef {
+    fn stored(name: String, ty: Type, location: Location) -> Self {
+        let (shape, access) = (ty.shape().clone(), Access::Stored(ty, location));
+        Self { name, doc: String::new(), shape, read_only: false, owner: None, access }
+    }
+
+    /// Describes a field of a Rust type.
+    pub fn field<T: 'static, F: Reflect>(name: impl Into<String>, field: Field<T, F>) -> Self {
+        let property = Self::stored(name.into(), Type::of::<F>(), Location::Offset(field.offset));
+        Self { owner: Some(TypeKey::of::<T>()), ..property }
+    }
+
+    /// Describes a field by its offset. Bounds and alignment are checked at registration.
+    ///
+    /// # Safety
+    /// Every value of the type that this is added to has a value of `ty` there.
+    pub unsafe fn at_offset(name: impl Into<String>, ty: Type, offset: usize) -> Self {
+        Self::stored(name.into(), ty, Location::Offset(offset))
+    }
+
+    /// Describes a field that a function finds, from the address of its owner.
+    ///
+    /// # Safety
+    /// `project` gives a value of `ty` that the owner holds exclusively, or null.
+    pub unsafe fn projected(
+        name: impl Into<String>,
+        ty: Type,
+        project: impl Fn(*mut u8) -> *mut u8 + 'static,
+    ) -> Self {
+        Self::stored(name.into(), ty, Location::Projected(Rc::new(project)))
+    }
+
+    /// Describes a property that a method computes. Like any result, its value is a copy.
+    pub fn getter<M>(name: impl Into<String>, get: impl HostFn<M>) -> Self {
+        Self::computed(FunctionDef::method(name, get), None)
+    }
+
+    /// Lets scripts assign a computed property, through a method that takes the value.
+    pub fn setter<M>(mut self, set: impl HostFn<M>) -> Self {
+        if let Access::Computed(accessors) = &mut self.access {
+            accessors.1 = Some(FunctionDef::method(&self.name, set));
+            self.read_only = false;
+        }
+        self
+    }
+
+    /// Describes a property by its methods, which may be dynamic. It takes the getter's name.
+    pub fn computed(get: FunctionDef, set: Option<FunctionDef>) -> Self {
+        Self {
+            name: get.name().into(),
+            doc: get.doc().into(),
+            shape: get.results().first().cloned().unwrap_or(Shape::Any),
+            read_only: set.is_none(),
+            owner: None,
+            access: Access::Computed(Box::new((get, set))),
+        }
+    }
+
+    /// Stops scripts from assigning the property, or anything inside it.
+    pub fn read_only(self) -> Self {
+        Self { read_only: true, ..self }
+    }
+
+    /// Sets the text that editors show.
+    pub fn with_doc(self, doc: impl Into<String>) -> Self {
+        Self { doc: doc.into(), ..self }
+    }
+
+    /// The name that scripts see.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The text that editors show.
+    pub fn doc(&self) -> &str {
+        &self.doc
+    }
+
+    /// What scripts see.
+    pub fn shape(&self) -> &Shape {
+        &self.shape
+    }
+
+    /// Whether scripts may only read it.
+    pub fn is_read_only(&self) -> bool {
+        self.read_only
+    }
+
+    /// Refuses a property that does not fit its owner.
+    pub(super) fn check(&self, owner: TypeKey, layout: Layout) -> Result<()> {
+        let outcome = match &self.access {
+            _ if self.owner.is_some_and(|key| key != owner) => {
+                Err(Error::definition("the field belongs to another type"))
+            }
+            Access::Stored(ty, Location::Offset(offset)) => {
+                ty.check_layout().and_then(|()| check_fit(*offset, ty.layout(), layout))
+            }
+            Access::Stored(ty, Location::Projected(_)) => ty.check_layout(),
+            Access::Computed(accessors) => {
+                return accessors
+                    .0
+                    .check()
+                    .and(accessors.1.as_ref().map_or(Ok(()), FunctionDef::check));
+            }
+        };
+        outcome.map_err(|error| error.context(&self.name))
+    }
+}
+
+/// Refuses a part that would be misaligned in, or reach beyond, a whole.
+pub(crate) fn check_fit(offset: usize, part: Layout, whole: Layout) -> Result<()> {
+    if !offset.is_multiple_of(part.align()) || whole.align() < part.align() {
+        let (needed, given) = (part.align(), whole.align());
+        return Err(Error::definition(format!(
+            "offset {offset} in a type aligned to {given} does not give the alignment {needed}"
+        )));
+    }
+    if offset.checked_add(part.size()).is_none_or(|end| end > whole.size()) {
+        let (size, total) = (part.size(), whole.size());
+        return Err(Error::definition(format!(
+            "{size} bytes at offset {offset} exceed the size {total}"
+        )));
+    }
+    Ok(())
+}
+
+impl std::fmt::Debug for PropertyDef {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "property {}", self.name)
+    }
+}

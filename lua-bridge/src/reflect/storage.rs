@@ -1,0 +1,147 @@
+//! How values of a type are made, copied and destroyed.
+
+#![allow(unsafe_code)]
+
+use std::alloc::Layout;
+
+/// The life cycle of values of a type that is described at run time.
+///
+/// The bridge never moves a value by copying its bytes, so a value may point into itself. No
+/// method has access to Lua.
+///
+/// # Safety
+/// Each method does what it says, on memory of [`layout`](Self::layout), which never changes.
+pub unsafe trait Storage: 'static {
+    /// The size and alignment of a value.
+    fn layout(&self) -> Layout;
+
+    /// Whether [`destroy`](Self::destroy) does anything.
+    fn needs_destroy(&self) -> bool;
+
+    /// Makes the default value at `target`. Returns false, and writes nothing, if there is none.
+    ///
+    /// # Safety
+    /// `target` is uninitialised memory of the layout.
+    unsafe fn construct(&self, target: *mut u8) -> bool;
+
+    /// Makes a copy of `source` at `target`.
+    ///
+    /// # Safety
+    /// `source` is a value, and `target` is uninitialised memory of the layout.
+    unsafe fn copy(&self, target: *mut u8, source: *const u8);
+
+    /// Gives `target` the contents of `source`, which stays a value and is destroyed later.
+    ///
+    /// # Safety
+    /// Both are values, and distinct.
+    unsafe fn assign(&self, target: *mut u8, source: *mut u8);
+
+    /// Destroys a value.
+    ///
+    /// # Safety
+    /// `value` is a value, and is not used again.
+    unsafe fn destroy(&self, value: *mut u8);
+
+    /// Compares two values. With `None` the bridge compares what scripts can see of them.
+    ///
+    /// # Safety
+    /// Both are values.
+    unsafe fn equal(&self, _a: *const u8, _b: *const u8) -> Option<bool> {
+        None
+    }
+}
+
+/// The storage of a Rust type.
+pub(super) struct RustStorage<T> {
+    pub default: Option<fn() -> T>,
+    pub equal: Option<fn(&T, &T) -> bool>,
+}
+
+impl<T> RustStorage<T> {
+    pub fn new(default: Option<fn() -> T>) -> Self {
+        Self { default, equal: None }
+    }
+}
+
+// SAFETY: each method is the Rust operation on a `T`.
+unsafe impl<T: Clone + 'static> Storage for RustStorage<T> {
+    fn layout(&self) -> Layout {
+        Layout::new::<T>()
+    }
+
+    fn needs_destroy(&self) -> bool {
+        std::mem::needs_drop::<T>()
+    }
+
+    unsafe fn construct(&self, target: *mut u8) -> bool {
+        // SAFETY: the caller's promise.
+        self.default.map(|default| unsafe { target.cast::<T>().write(default()) }).is_some()
+    }
+
+    unsafe fn copy(&self, target: *mut u8, source: *const u8) {
+        // SAFETY: the caller's promise.
+        unsafe { target.cast::<T>().write((*source.cast::<T>()).clone()) }
+    }
+
+    unsafe fn assign(&self, target: *mut u8, source: *mut u8) {
+        // SAFETY: the caller's promise.
+        unsafe { std::ptr::swap(target.cast::<T>(), source.cast()) }
+    }
+
+    unsafe fn destroy(&self, value: *mut u8) {
+        // SAFETY: the caller's promise.
+        unsafe { value.cast::<T>().drop_in_place() }
+    }
+
+    unsafe fn equal(&self, a: *const u8, b: *const u8) -> Option<bool> {
+        // SAFETY: the caller's promise.
+        self.equal.map(|equal| unsafe { equal(&*a.cast(), &*b.cast()) })
+    }
+}
+
+/// The storage of a fixed number of elements in a row.
+pub(super) struct RowStorage {
+    pub element: super::Type,
+    pub count: usize,
+    pub layout: Layout,
+}
+
+impl RowStorage {
+    fn offsets(&self) -> impl Iterator<Item = usize> {
+        (0..self.count).map(|index| index * self.element.layout().size())
+    }
+}
+
+// SAFETY: each method applies the element's to each element. A panic half-way leaks the others.
+unsafe impl Storage for RowStorage {
+    fn layout(&self) -> Layout {
+        self.layout
+    }
+
+    fn needs_destroy(&self) -> bool {
+        self.element.storage().needs_destroy()
+    }
+
+    unsafe fn construct(&self, target: *mut u8) -> bool {
+        // SAFETY: the caller's promise; each offset is within the row.
+        self.offsets().all(|at| unsafe { self.element.storage().construct(target.add(at)) })
+    }
+
+    unsafe fn copy(&self, target: *mut u8, source: *const u8) {
+        // SAFETY: as in `construct`.
+        self.offsets()
+            .for_each(|at| unsafe { self.element.storage().copy(target.add(at), source.add(at)) });
+    }
+
+    unsafe fn assign(&self, target: *mut u8, source: *mut u8) {
+        // SAFETY: as in `construct`.
+        self.offsets().for_each(|at| unsafe {
+            self.element.storage().assign(target.add(at), source.add(at))
+        });
+    }
+
+    unsafe fn destroy(&self, value: *mut u8) {
+        // SAFETY: as in `construct`.
+        self.offsets().for_each(|at| unsafe { self.element.storage().destroy(value.add(at)) });
+    }
+}

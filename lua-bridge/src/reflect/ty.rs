@@ -1,0 +1,345 @@
+//! The type of a property, field, element or dynamic parameter.
+
+#![allow(unsafe_code)]
+
+use std::alloc::Layout;
+use std::any::{TypeId, type_name};
+use std::marker::PhantomData;
+use std::rc::Rc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::storage::RustStorage;
+use super::{ArrayAccess, EnumEntry, MapAccess, OptionAccess, Reflect, Storage, entry_at};
+use crate::error::{Error, Result};
+use crate::value::{FromLua, IntoLua, Shape, Value};
+use crate::vm::{Lua, StackIndex};
+
+/// Tells types apart. Two descriptors with one key describe the same memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum TypeKey {
+    Rust(TypeId),
+    Unique(u64),
+}
+
+impl TypeKey {
+    #[inline(always)]
+    pub fn of<T: 'static>() -> Self {
+        Self::Rust(TypeId::of::<T>())
+    }
+
+    pub fn unique() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self::Unique(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+/// The types that convert with no allocation, and with no code but ours.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Scalar {
+    I64,
+    F64,
+    I32,
+    F32,
+    Bool,
+    I8,
+    I16,
+    U8,
+    U16,
+    U32,
+    U64,
+}
+
+/// Evaluates `$body` with `$ty` naming the Rust type of a scalar.
+macro_rules! with_scalar {
+    ($scalar:expr, $ty:ident => $body:expr) => {
+        with_scalar!(@ $scalar, $ty, $body, I64 i64, F64 f64, I32 i32, F32 f32, Bool bool,
+            I8 i8, I16 i16, U8 u8, U16 u16, U32 u32, U64 u64)
+    };
+    (@ $scalar:expr, $ty:ident, $body:expr, $($variant:ident $rust:ty),*) => {
+        match $scalar {
+            $($crate::reflect::Scalar::$variant => {
+                type $ty = $rust;
+                $body
+            })*
+        }
+    };
+}
+
+pub(crate) use with_scalar;
+
+/// Converts a type that scripts see as one plain value.
+pub(crate) trait Codec {
+    /// Converts a slot into uninitialised memory, which is written only on success.
+    unsafe fn read(&self, lua: &mut Lua, at: StackIndex, target: *mut u8) -> Result<()>;
+
+    /// Pushes a value. It is done with `source` before any script can run.
+    unsafe fn push(&self, lua: &mut Lua, source: *const u8) -> Result<()>;
+}
+
+pub(crate) enum Kind {
+    Scalar(Scalar),
+    Leaf(Box<dyn Codec>),
+    /// A struct or container, or nil.
+    Optional(Type, OptionAccess),
+    /// Its members are in the `TypeDef` of the same key.
+    Struct,
+    Array(Type, Box<dyn ArrayAccess>),
+    /// Keys and values; a set has no values.
+    Map(Type, Option<Type>, Box<dyn MapAccess>),
+}
+
+struct Description {
+    key: TypeKey,
+    kind: Kind,
+    name: String,
+    shape: Shape,
+    layout: Layout,
+    storage: Box<dyn Storage>,
+}
+
+/// Describes the memory of a property, field, element or dynamic parameter, and how scripts see it.
+#[derive(Clone)]
+pub struct Type(Rc<Description>);
+
+struct Converter<T, Read, Push>(Read, Push, PhantomData<T>);
+
+impl<T, Read, Push> Codec for Converter<T, Read, Push>
+where
+    T: Clone,
+    Read: Fn(&mut Lua, StackIndex) -> Result<T>,
+    Push: Fn(T, &mut Lua) -> Result<()>,
+{
+    unsafe fn read(&self, lua: &mut Lua, at: StackIndex, target: *mut u8) -> Result<()> {
+        // SAFETY: the memory is for a `T`.
+        self.0(lua, at).map(|value| unsafe { target.cast::<T>().write(value) })
+    }
+
+    unsafe fn push(&self, lua: &mut Lua, source: *const u8) -> Result<()> {
+        // SAFETY: the source is a `T`, and is copied first.
+        self.1(unsafe { (*source.cast::<T>()).clone() }, lua)
+    }
+}
+
+/// The codec of `String`, which needs no copy to be pushed.
+pub(super) struct Text;
+
+impl Codec for Text {
+    unsafe fn read(&self, lua: &mut Lua, at: StackIndex, target: *mut u8) -> Result<()> {
+        // SAFETY: the memory is for a `String`.
+        String::from_slot(lua, at).map(|text| unsafe { target.cast::<String>().write(text) })
+    }
+
+    unsafe fn push(&self, lua: &mut Lua, source: *const u8) -> Result<()> {
+        // SAFETY: the source is a `String`, valid now.
+        unsafe { lua.push_raw_bytes((*source.cast::<String>()).as_bytes()) }
+    }
+}
+
+impl Type {
+    /// `kind` and `storage` describe the same memory, which is what `key` names.
+    pub(super) fn new(
+        key: TypeKey,
+        name: String,
+        shape: Shape,
+        kind: Kind,
+        storage: impl Storage,
+    ) -> Self {
+        let layout = storage.layout();
+        Self(Rc::new(Description { key, kind, name, shape, layout, storage: Box::new(storage) }))
+    }
+
+    pub(super) fn rust<T: Clone + 'static>(
+        name: &str,
+        shape: Shape,
+        kind: Kind,
+        default: Option<fn() -> T>,
+    ) -> Self {
+        Self::new(TypeKey::of::<T>(), name.into(), shape, kind, RustStorage::new(default))
+    }
+
+    /// The description of a Rust type.
+    ///
+    /// # Panics
+    /// If a hand-written [`Reflect::reflect`] describes another type.
+    pub fn of<T: Reflect>() -> Self {
+        let ty = T::reflect();
+        assert!(ty.is::<T>(), "`{}::reflect` describes another type", type_name::<T>());
+        ty
+    }
+
+    /// Describes a Rust type that crosses by its conversions, as a copy. Only a type with a
+    /// `default` can be an element of a fixed array, or an out parameter that starts initialised.
+    pub fn plain<T: FromLua + IntoLua + Clone + 'static>(default: Option<fn() -> T>) -> Self {
+        Self::leaf(type_name::<T>(), T::produces(), default, T::from_slot, T::push)
+    }
+
+    pub(crate) fn leaf<T: Clone + 'static>(
+        name: &str,
+        shape: Shape,
+        default: Option<fn() -> T>,
+        read: impl Fn(&mut Lua, StackIndex) -> Result<T> + 'static,
+        push: impl Fn(T, &mut Lua) -> Result<()> + 'static,
+    ) -> Self {
+        Self::rust(name, shape, Kind::Leaf(Box::new(Converter(read, push, PhantomData))), default)
+    }
+
+    /// Describes a Rust type that crosses by conversions chosen at run time.
+    pub fn converted<T: Clone + 'static>(
+        shape: Shape,
+        default: Option<fn() -> T>,
+        from_lua: impl Fn(Value, &mut Lua) -> Result<T> + 'static,
+        into_lua: impl Fn(T, &mut Lua) -> Result<Value> + 'static,
+    ) -> Self {
+        let read = move |lua: &mut Lua, at| {
+            let value = Value::from_slot(lua, at)?;
+            lua.nested(|lua| from_lua(value, lua))
+        };
+        let push = move |value, lua: &mut Lua| lua.nested(|lua| into_lua(value, lua))?.push(lua);
+        Self::leaf(type_name::<T>(), shape, default, read, push)
+    }
+
+    /// Describes an enum that is stored as the integer type `T`, and accepts only its entries.
+    pub fn enumeration<T>(name: &str, entries: &[EnumEntry]) -> Self
+    where
+        T: IntoLua + TryFrom<i64> + Clone + Default + 'static,
+    {
+        let (owner, entries) = (name.to_owned(), entries.to_vec());
+        let read = move |lua: &mut Lua, at| {
+            let value = entry_at(
+                lua,
+                at,
+                &owner,
+                entries.iter().map(|entry| (entry.name(), entry.value())),
+            )?;
+            T::try_from(value)
+                .map_err(|_| Error::conversion(format!("{value} is out of range for {owner}")))
+        };
+        Self::leaf(name, Shape::Named(name.into()), Some(T::default), read, T::push)
+    }
+
+    /// Describes a Rust type as a struct, whose members a [`TypeDef::structure`](super::TypeDef::structure)
+    /// gives. With a `default`, a table of fields passes for it. Without `equal`, `==` compares fields.
+    pub fn structure<T: Clone + 'static>(
+        name: &str,
+        default: Option<fn() -> T>,
+        equal: Option<fn(&T, &T) -> bool>,
+    ) -> Self {
+        let shape = Shape::Rust(TypeId::of::<T>());
+        Self::new(
+            TypeKey::of::<T>(),
+            name.into(),
+            shape,
+            Kind::Struct,
+            RustStorage { default, equal },
+        )
+    }
+
+    /// Describes a struct that is no Rust type. Every call makes a distinct type.
+    pub fn raw_structure(name: &str, storage: impl Storage) -> Self {
+        Self::new(TypeKey::unique(), name.into(), Shape::Named(name.into()), Kind::Struct, storage)
+    }
+
+    /// Describes memory that is no Rust type and crosses as a plain copy, by way of a Rust type.
+    ///
+    /// # Safety
+    /// `load` reads a value of `storage`. `store` makes one in uninitialised memory if it succeeds,
+    /// and none if it fails.
+    pub unsafe fn raw_plain<T: FromLua + IntoLua + 'static>(
+        name: &str,
+        shape: Shape,
+        storage: impl Storage,
+        load: impl Fn(*const u8) -> T + 'static,
+        store: impl Fn(*mut u8, T) -> Result<()> + 'static,
+    ) -> Self {
+        struct Raw<T, Load, Store>(Load, Store, PhantomData<T>);
+        impl<T, Load, Store> Codec for Raw<T, Load, Store>
+        where
+            T: FromLua + IntoLua,
+            Load: Fn(*const u8) -> T,
+            Store: Fn(*mut u8, T) -> Result<()>,
+        {
+            unsafe fn read(&self, lua: &mut Lua, at: StackIndex, target: *mut u8) -> Result<()> {
+                self.1(target, T::from_slot(lua, at)?)
+            }
+
+            unsafe fn push(&self, lua: &mut Lua, source: *const u8) -> Result<()> {
+                self.0(source).push(lua)
+            }
+        }
+        let kind = Kind::Leaf(Box::new(Raw(load, store, PhantomData)));
+        Self::new(TypeKey::unique(), name.into(), shape, kind, storage)
+    }
+
+    /// The name that messages use.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// What scripts see.
+    pub fn shape(&self) -> &Shape {
+        &self.0.shape
+    }
+
+    /// The size and alignment of a value.
+    #[inline(always)]
+    pub fn layout(&self) -> Layout {
+        self.0.layout
+    }
+
+    /// How values are made, copied and destroyed.
+    #[inline(always)]
+    pub fn storage(&self) -> &dyn Storage {
+        &*self.0.storage
+    }
+
+    /// Whether this describes the Rust type `T`.
+    #[inline(always)]
+    pub fn is<T: 'static>(&self) -> bool {
+        self.key() == TypeKey::of::<T>()
+    }
+
+    #[inline(always)]
+    pub(crate) fn expect<T: 'static>(&self) -> Result<()> {
+        if self.is::<T>() { Ok(()) } else { Err(Error::expected(self.name(), type_name::<T>())) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn key(&self) -> TypeKey {
+        self.0.key
+    }
+
+    #[inline(always)]
+    pub(crate) fn kind(&self) -> &Kind {
+        &self.0.kind
+    }
+
+    #[inline(always)]
+    pub(crate) fn scalar(&self) -> Option<Scalar> {
+        if let Kind::Scalar(scalar) = self.kind() { Some(*scalar) } else { None }
+    }
+
+    /// Whether reading a place of this type gives a view.
+    #[inline(always)]
+    pub(crate) fn has_views(&self) -> bool {
+        !matches!(self.kind(), Kind::Scalar(_) | Kind::Leaf(_))
+    }
+
+    /// Refuses a layout that no userdata or row could hold.
+    pub(crate) fn check_layout(&self) -> Result<()> {
+        let (size, align) = (self.layout().size(), self.layout().align());
+        if align > Lua::MAX_ALIGN || size % align != 0 {
+            let name = self.name();
+            return Err(Error::definition(format!(
+                "{name}: the alignment ({align}) must divide the size ({size}) and be at most {}",
+                Lua::MAX_ALIGN
+            )));
+        }
+        Ok(())
+    }
+}
+
+impl std::fmt::Debug for Type {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.name())
+    }
+}

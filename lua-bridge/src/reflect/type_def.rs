@@ -1,0 +1,512 @@
+//! Descriptors of classes, structs, enums and libraries.
+
+#![allow(unsafe_code)]
+
+use std::alloc::Layout;
+use std::any::{TypeId, type_name};
+use std::ptr;
+use std::rc::Rc;
+
+use rustc_hash::FxHashSet;
+
+use super::function::fallback;
+use super::{Access, Field, FunctionDef, Kind, Operator, PropertyDef, Type, TypeKey};
+use crate::error::{Error, Result};
+use crate::value::{IntoLua, Shape};
+use crate::vm::{Fallback, Lua};
+
+/// What a [`TypeDef`] defines.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Category {
+    /// A type whose values are objects, with identity and a lifetime.
+    Class,
+    /// A type whose values are copied.
+    Struct,
+    /// Named integers.
+    Enum,
+    /// Functions and constants.
+    Library,
+    /// More members for a type that is defined elsewhere.
+    Extension,
+}
+
+/// One entry of an enum.
+#[derive(Clone, Debug)]
+pub struct EnumEntry {
+    name: String,
+    value: i64,
+    doc: String,
+}
+
+impl EnumEntry {
+    /// Describes an entry.
+    pub fn new(name: impl Into<String>, value: i64) -> Self {
+        Self { name: name.into(), value, doc: String::new() }
+    }
+
+    /// Sets the text that editors show.
+    #[must_use]
+    pub fn with_doc(self, doc: impl Into<String>) -> Self {
+        Self { doc: doc.into(), ..self }
+    }
+
+    /// The name that scripts see.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The value that scripts see.
+    pub fn value(&self) -> i64 {
+        self.value
+    }
+
+    /// The text that editors show.
+    pub fn doc(&self) -> &str {
+        &self.doc
+    }
+}
+
+/// A named value on a type's table.
+#[derive(Clone)]
+pub struct ConstantDef {
+    name: String,
+    doc: String,
+    shape: Shape,
+    pub(crate) push: Fallback,
+}
+
+impl ConstantDef {
+    /// Describes a constant. Each read of a struct or container gives a fresh copy.
+    pub fn new<T: IntoLua + Clone + 'static>(name: impl Into<String>, value: T) -> Self {
+        Self { name: name.into(), doc: String::new(), shape: T::produces(), push: fallback(value) }
+    }
+
+    /// Sets the text that editors show.
+    #[must_use]
+    pub fn with_doc(self, doc: impl Into<String>) -> Self {
+        Self { doc: doc.into(), ..self }
+    }
+
+    /// The text that editors show.
+    pub fn doc(&self) -> &str {
+        &self.doc
+    }
+
+    /// What scripts see.
+    pub fn shape(&self) -> &Shape {
+        &self.shape
+    }
+}
+
+/// A member of a type.
+#[derive(Clone)]
+#[non_exhaustive]
+pub enum Member {
+    /// A property, field, delegate or slot.
+    Property(PropertyDef),
+    /// A method or static function.
+    Function(FunctionDef),
+    /// A constant.
+    Constant(ConstantDef),
+}
+
+impl Member {
+    /// The name that scripts see.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Property(property) => property.name(),
+            Self::Function(function) => function.name(),
+            Self::Constant(constant) => &constant.name,
+        }
+    }
+}
+
+impl std::fmt::Debug for Member {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Member").field(&self.name()).finish()
+    }
+}
+
+#[derive(Clone)]
+pub(crate) enum BaseName {
+    Rust(TypeId, &'static str),
+    Named(String),
+}
+
+/// Finds the address of an object from the address of its world and its id; null if it is gone.
+pub(crate) type Find = Rc<dyn Fn(*mut u8, u64) -> *mut u8>;
+
+/// How the objects of a class are found in the host's own storage.
+#[derive(Clone)]
+pub(crate) struct Locator {
+    /// The type and name of the data that must be lent or owned, if any.
+    pub world: Option<(TypeId, &'static str)>,
+    pub exclusive: Find,
+    pub shared: Option<Find>,
+}
+
+type MemberResolver = Rc<dyn Fn(&str) -> Result<Option<Member>>>;
+type HoldHook = Rc<dyn Fn(&mut Lua, [u32; 4], bool)>;
+
+/// Describes a class, struct, enum or library. The derives and `#[export]` build these;
+/// [`Lua::define`] registers one that is built by hand.
+///
+/// ```
+/// use lua_bridge::{Env, FunctionDef, PropertyDef, TypeDef, field};
+///
+/// struct Door { open: bool }
+///
+/// let mut env = Env::new()?;
+/// env.define(
+///     TypeDef::class::<Door>("Door")
+///         .property(PropertyDef::field("open", field!(Door, open)))
+///         .function(FunctionDef::method("toggle", |door: &mut Door| door.open ^= true)),
+/// )?;
+/// let door = env.spawn(Door { open: false })?;
+/// env.call_method::<()>(door, "toggle", ())?;
+/// assert!(env.get(door)?.open);
+/// # Ok::<(), lua_bridge::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct TypeDef {
+    name: String,
+    doc: String,
+    category: Category,
+    /// For an extension, the Rust type that it extends, if it names one.
+    pub(crate) key: TypeKey,
+    pub(crate) layout: Layout,
+    pub(crate) value_type: Option<Type>,
+    pub(crate) base: Option<(BaseName, usize)>,
+    members: Vec<Member>,
+    entries: Vec<EnumEntry>,
+    constructor: Option<FunctionDef>,
+    operators: Vec<(Operator, FunctionDef)>,
+    pub(crate) resolver: Option<MemberResolver>,
+    pub(crate) module: Option<String>,
+    pub(crate) locator: Option<Locator>,
+    pub(crate) hold_hook: Option<HoldHook>,
+    /// Frees a Lua-owned object that the host made.
+    pub(crate) deleter: Option<Rc<dyn Fn(*mut u8)>>,
+    mistake: Option<&'static str>,
+}
+
+impl TypeDef {
+    fn new(name: String, category: Category, key: TypeKey, layout: Layout) -> Self {
+        Self {
+            name,
+            doc: String::new(),
+            category,
+            key,
+            layout,
+            value_type: None,
+            base: None,
+            members: Vec::new(),
+            entries: Vec::new(),
+            constructor: None,
+            operators: Vec::new(),
+            resolver: None,
+            module: None,
+            locator: None,
+            hold_hook: None,
+            deleter: None,
+            mistake: None,
+        }
+    }
+
+    fn bare(name: String, category: Category) -> Self {
+        Self::new(name, category, TypeKey::unique(), Layout::new::<()>())
+    }
+
+    fn require(mut self, holds: bool, mistake: &'static str) -> Self {
+        self.mistake = self.mistake.or((!holds).then_some(mistake));
+        self
+    }
+
+    fn require_class_of<T: 'static>(self) -> Self {
+        let holds = self.category == Category::Class && self.key == TypeKey::of::<T>();
+        self.require(holds, "the base or locator is for another class")
+    }
+
+    /// Starts a class whose objects are `T`s.
+    pub fn class<T: 'static>(name: impl Into<String>) -> Self {
+        Self::new(name.into(), Category::Class, TypeKey::of::<T>(), Layout::new::<T>())
+    }
+
+    /// Starts a class that is no Rust type. Its objects enter through [`Lua::adopt`] or by id.
+    pub fn raw_class(name: impl Into<String>, layout: Layout) -> Self {
+        Self::new(name.into(), Category::Class, TypeKey::unique(), layout)
+    }
+
+    /// Starts the struct of a [`Type::structure`] or [`Type::raw_structure`].
+    pub fn structure(ty: Type) -> Self {
+        let is_struct = matches!(ty.kind(), Kind::Struct);
+        let def = Self::new(ty.name().into(), Category::Struct, ty.key(), ty.layout());
+        Self { value_type: Some(ty), ..def }.require(is_struct, "the type is not a struct")
+    }
+
+    /// Defines an enum.
+    pub fn enumeration(
+        name: impl Into<String>,
+        entries: impl IntoIterator<Item = EnumEntry>,
+    ) -> Self {
+        Self { entries: entries.into_iter().collect(), ..Self::bare(name.into(), Category::Enum) }
+    }
+
+    /// Starts a library: a table of functions and constants.
+    pub fn library(name: impl Into<String>) -> Self {
+        Self::bare(name.into(), Category::Library)
+    }
+
+    /// Starts more members for the type of this name, wherever that is defined.
+    pub fn extension(name: impl Into<String>) -> Self {
+        Self::bare(name.into(), Category::Extension)
+    }
+
+    /// Starts more members for the class or struct that describes `T`.
+    pub fn extension_of<T: 'static>() -> Self {
+        Self::new(
+            type_name::<T>().into(),
+            Category::Extension,
+            TypeKey::of::<T>(),
+            Layout::new::<T>(),
+        )
+    }
+
+    /// Sets the text that editors show.
+    pub fn with_doc(self, doc: impl Into<String>) -> Self {
+        Self { doc: doc.into(), ..self }
+    }
+
+    /// Derives the class from the class of one of its fields.
+    pub fn base<T: 'static, B: 'static>(self, field: Field<T, B>) -> Self {
+        let base = Some((BaseName::Rust(TypeId::of::<B>(), type_name::<B>()), field.offset));
+        Self { base, ..self }.require_class_of::<T>()
+    }
+
+    /// Derives the class from a named one. Bounds and alignment are checked at registration.
+    ///
+    /// # Safety
+    /// Every object of this class has an object of that class at `offset`.
+    pub unsafe fn base_at(self, name: impl Into<String>, offset: usize) -> Self {
+        let is_class = self.category == Category::Class;
+        Self { base: Some((BaseName::Named(name.into()), offset)), ..self }
+            .require(is_class, "only a class has a base")
+    }
+
+    /// Adds a member.
+    pub fn member(mut self, member: Member) -> Self {
+        self.members.push(member);
+        self
+    }
+
+    /// Adds a property or field.
+    pub fn property(self, property: PropertyDef) -> Self {
+        self.member(Member::Property(property))
+    }
+
+    /// Adds a method or static function.
+    pub fn function(self, function: FunctionDef) -> Self {
+        self.member(Member::Function(function))
+    }
+
+    /// Adds a constant.
+    pub fn constant(self, constant: ConstantDef) -> Self {
+        self.member(Member::Constant(constant))
+    }
+
+    /// Lets scripts call the type, as in `Host.Vec3(1, 2, 3)`.
+    pub fn constructor(self, function: FunctionDef) -> Self {
+        let is_first = self.constructor.is_none();
+        Self { constructor: Some(function), ..self }.require(is_first, "there are two constructors")
+    }
+
+    /// Declares an operator. A derived class inherits it.
+    pub fn operator(mut self, operator: Operator, function: FunctionDef) -> Self {
+        self.operators.push((operator, function));
+        self
+    }
+
+    /// Finds the members that were not added, on first use. A hit is cached, and a miss is not.
+    pub fn resolver(self, resolve: impl Fn(&str) -> Result<Option<Member>> + 'static) -> Self {
+        Self { resolver: Some(Rc::new(resolve)), ..self }
+    }
+
+    /// Names the module that new objects of this class, and of those derived from it, bind to.
+    pub fn module(self, name: impl Into<String>) -> Self {
+        Self { module: Some(name.into()), ..self }
+    }
+
+    /// Lets [`Lua::expose`] hand out objects that live in a `W`, by id. `find` runs at each
+    /// access, so they may move, and the `W` must then be lent or owned.
+    pub fn locate<W: 'static, T: 'static>(
+        self,
+        find: impl Fn(&mut W, u64) -> Option<&mut T> + 'static,
+    ) -> Self {
+        let exclusive: Find = Rc::new(move |world, id| {
+            // SAFETY: the registry passes the `W` that it has, exclusively.
+            find(unsafe { &mut *world.cast() }, id)
+                .map_or(ptr::null_mut(), |found| ptr::from_mut(found).cast())
+        });
+        let world = Some((TypeId::of::<W>(), type_name::<W>()));
+        Self { locator: Some(Locator { world, exclusive, shared: None }), ..self }
+            .require_class_of::<T>()
+    }
+
+    /// After [`locate`](Self::locate), allows several shared borrows from the world at once.
+    /// Without it each borrow takes the whole world, and [`Lua::get`] is refused.
+    pub fn locate_shared<W: 'static, T: 'static>(
+        mut self,
+        find: impl Fn(&W, u64) -> Option<&T> + 'static,
+    ) -> Self {
+        let locator = self
+            .locator
+            .as_mut()
+            .filter(|it| it.world.is_some_and(|world| world.0 == TypeId::of::<W>()));
+        let holds = locator.is_some();
+        if let Some(locator) = locator {
+            locator.shared = Some(Rc::new(move |world, id| {
+                // SAFETY: the registry passes the `W` that it has, and only reads the result.
+                let found = find(unsafe { &*world.cast() }, id);
+                found.map_or(ptr::null_mut(), |found| ptr::from_ref(found).cast_mut().cast())
+            }));
+        }
+        self.require(holds, "`locate_shared` needs a `locate` for the same world first")
+            .require_class_of::<T>()
+    }
+
+    /// Like [`locate`](Self::locate), for a host that finds addresses by itself.
+    ///
+    /// # Safety
+    /// `find` gives an object of this class, or null. Distinct ids give distinct objects, which
+    /// stay put and untouched until the host or a script next runs.
+    pub unsafe fn locate_raw(self, find: impl Fn(u64) -> *mut u8 + 'static) -> Self {
+        let exclusive: Find = Rc::new(move |_, id| find(id));
+        Self {
+            locator: Some(Locator { world: None, shared: Some(exclusive.clone()), exclusive }),
+            ..self
+        }
+    }
+
+    /// Says how to free an object that was adopted with [`Ownership::Lua`](crate::Ownership::Lua).
+    pub fn deleter(self, delete: impl Fn(*mut u8) + 'static) -> Self {
+        Self { deleter: Some(Rc::new(delete)), ..self }
+    }
+
+    /// The name that scripts see.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The text that editors show.
+    pub fn doc(&self) -> &str {
+        &self.doc
+    }
+
+    /// What this defines.
+    pub fn category(&self) -> Category {
+        self.category
+    }
+
+    /// The members that were added, in order.
+    pub fn members(&self) -> &[Member] {
+        &self.members
+    }
+
+    /// An enum's entries.
+    pub fn entries(&self) -> &[EnumEntry] {
+        &self.entries
+    }
+
+    /// The constructor, if there is one.
+    pub fn constructor_def(&self) -> Option<&FunctionDef> {
+        self.constructor.as_ref()
+    }
+
+    /// The operators that were declared.
+    pub fn operators(&self) -> &[(Operator, FunctionDef)] {
+        &self.operators
+    }
+
+    /// Takes in an extension, or refuses it whole.
+    pub(crate) fn merged(&self, extension: &Self) -> Result<Self> {
+        let mut merged = self.clone();
+        merged.mistake = extension.mistake;
+        merged.members.extend_from_slice(&extension.members);
+        merged.operators.extend_from_slice(&extension.operators);
+        if let Some(constructor) = &extension.constructor {
+            merged = merged.constructor(constructor.clone());
+        }
+        merged.check()?;
+        Ok(merged)
+    }
+
+    /// Refuses a member that does not fit this type.
+    pub(crate) fn check_member(&self, member: &Member) -> Result<()> {
+        let has_values = matches!(self.category, Category::Class | Category::Struct);
+        match member {
+            Member::Property(property) if has_values => property.check(self.key, self.layout),
+            Member::Property(property) => {
+                Err(Error::definition("only a class or struct has properties")
+                    .context(property.name()))
+            }
+            Member::Function(function) => function.check(),
+            Member::Constant(_) => Ok(()),
+        }
+    }
+
+    /// Refuses a malformed definition, naming the type and the member.
+    pub(crate) fn check(&self) -> Result<()> {
+        self.find_mistake().map_err(|error| error.context(&self.name))
+    }
+
+    fn find_mistake(&self) -> Result<()> {
+        if let Some(mistake) = self.mistake.or(self.name.is_empty().then_some("the name is empty"))
+        {
+            return Err(Error::definition(mistake));
+        }
+        self.value_type.as_ref().map_or(Ok(()), Type::check_layout)?;
+        self.members.iter().try_for_each(|member| self.check_member(member))?;
+        self.constructor
+            .iter()
+            .chain(self.operators.iter().map(|it| &it.1))
+            .try_for_each(FunctionDef::check)?;
+        let is_fixed =
+            |it: &&(Operator, FunctionDef)| matches!(it.0, Operator::Eq | Operator::ToString);
+        if let Some((operator, _)) =
+            self.operators.iter().find(is_fixed).filter(|_| self.category == Category::Class)
+        {
+            return Err(Error::definition(format!(
+                "a class cannot declare {}",
+                operator.metamethod()
+            )));
+        }
+        let mut seen = FxHashSet::default();
+        let mut names = (self.members.iter().map(Member::name))
+            .chain(self.entries.iter().map(EnumEntry::name))
+            .chain(self.operators.iter().map(|it| it.0.metamethod()));
+        match names.find(|name| !seen.insert(*name)) {
+            Some(name) => Err(Error::definition(format!("duplicate member '{name}'"))),
+            None => Ok(()),
+        }
+    }
+
+    /// The fields that hold values, with their types.
+    pub(crate) fn stored_fields(
+        &self,
+    ) -> impl Iterator<Item = (&PropertyDef, &Type, &super::Location)> {
+        self.members.iter().filter_map(|member| match member {
+            Member::Property(
+                property @ PropertyDef { access: Access::Stored(ty, location), .. },
+            ) => Some((property, ty, location)),
+            _ => None,
+        })
+    }
+}
+
+impl std::fmt::Debug for TypeDef {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:?} {}", self.category, self.name)
+    }
+}

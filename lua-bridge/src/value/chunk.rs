@@ -1,0 +1,160 @@
+//! Running code, and the global table.
+
+use std::borrow::Cow;
+use std::path::Path;
+
+use super::{FromLua, FromLuaMulti, Function, HostFn, IntoLua, IntoLuaMulti, Table};
+use crate::error::{Error, Result};
+use crate::vm::Lua;
+
+/// Source code, with its name and environment. A plain string converts into one.
+///
+/// A UTF-8 byte order mark, a `#!` line and CRLF line ends are fine; UTF-16 is refused.
+#[derive(Clone, Debug)]
+pub struct Chunk<'a> {
+    pub(crate) source: Cow<'a, [u8]>,
+    pub(crate) name: Option<String>,
+    environment: Option<Table>,
+}
+
+impl<'a> Chunk<'a> {
+    /// Borrows source code.
+    pub fn new(source: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
+        Self { source: source.as_ref().into(), name: None, environment: None }
+    }
+
+    /// Reads a file, and names the chunk after its path.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let source =
+            std::fs::read(path).map_err(|error| Error::from(error).context(path.display()))?;
+        Ok(Self::from(source).name(path.display().to_string()))
+    }
+
+    /// Sets the name that errors and tracebacks show. The default is `chunk`.
+    #[must_use]
+    pub fn name(self, name: impl Into<String>) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    /// Makes a table the code's globals.
+    #[must_use]
+    pub fn environment(self, globals: &Table) -> Self {
+        Self { environment: Some(globals.clone()), ..self }
+    }
+
+    /// Compiles the chunk and pushes it.
+    pub(crate) fn push(&self, lua: &mut Lua) -> Result<()> {
+        lua.push_chunk(&self.source, self.name.as_deref().unwrap_or("chunk"))?;
+        if let Some(globals) = &self.environment {
+            let function = lua.top();
+            globals.push(lua)?;
+            lua.set_upvalue(function, 1);
+        }
+        Ok(())
+    }
+}
+
+impl<'a, S: AsRef<[u8]> + ?Sized> From<&'a S> for Chunk<'a> {
+    fn from(source: &'a S) -> Self {
+        Self::new(source)
+    }
+}
+
+impl From<Vec<u8>> for Chunk<'_> {
+    fn from(source: Vec<u8>) -> Self {
+        Self { source: source.into(), name: None, environment: None }
+    }
+}
+
+impl From<String> for Chunk<'_> {
+    fn from(source: String) -> Self {
+        source.into_bytes().into()
+    }
+}
+
+impl Lua {
+    /// Compiles code into a function, without running it.
+    pub fn load<'a>(&mut self, code: impl Into<Chunk<'a>>) -> Result<Function> {
+        let mut lua = self.guard();
+        code.into().push(&mut lua)?;
+        lua.pop_ref().map(Function)
+    }
+
+    /// Runs code.
+    pub fn exec<'a>(&mut self, code: impl Into<Chunk<'a>>) -> Result<()> {
+        self.eval(code)
+    }
+
+    /// Runs a file.
+    pub fn exec_file(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        self.exec(Chunk::from_file(path)?)
+    }
+
+    /// Runs code, and converts what it returns.
+    pub fn eval<'a, R: FromLuaMulti>(&mut self, code: impl Into<Chunk<'a>>) -> Result<R> {
+        self.call_pushed(|lua| code.into().push(lua))
+    }
+
+    /// The global table.
+    pub fn globals(&self) -> Table {
+        Table(self.globals_ref().clone())
+    }
+
+    /// Reads a global.
+    pub fn global<T: FromLua>(&mut self, name: impl IntoLua) -> Result<T> {
+        self.globals().get(self, name)
+    }
+
+    /// Assigns a global.
+    pub fn set_global(&mut self, name: impl IntoLua, value: impl IntoLua) -> Result<()> {
+        self.globals().set(self, name, value)
+    }
+
+    /// Calls a global function, and converts its results.
+    pub fn call<R: FromLuaMulti>(
+        &mut self,
+        name: impl IntoLua,
+        args: impl IntoLuaMulti,
+    ) -> Result<R> {
+        self.globals().call(self, name, args)
+    }
+
+    /// Calls a global function, and ignores its results.
+    pub fn run(&mut self, name: impl IntoLua, args: impl IntoLuaMulti) -> Result<()> {
+        self.call(name, args)
+    }
+
+    /// Calls `receiver:name(args)` on any value: a table, a string, an object or its instance.
+    pub fn call_method<R: FromLuaMulti>(
+        &mut self,
+        receiver: impl IntoLua,
+        name: impl IntoLua,
+        args: impl IntoLuaMulti,
+    ) -> Result<R> {
+        self.call_pushed(|lua| {
+            let slot = lua.next_slot();
+            receiver.push(lua)?;
+            lua.push_callee(slot.into(), name)?;
+            lua.rotate(slot, 1);
+            args.push_all(lua)
+        })
+    }
+
+    /// Makes a Rust function or closure a global function. [`HostFn`] lists what it may take.
+    ///
+    /// ```
+    /// let mut env = lua_bridge::Env::new()?;
+    /// let mut total = 0;
+    /// env.register("tally", move |points: i64| {
+    ///     total += points;
+    ///     total
+    /// })?;
+    /// assert_eq!(env.eval::<i64>("tally(2); return tally(3)")?, 5);
+    /// # Ok::<(), lua_bridge::Error>(())
+    /// ```
+    pub fn register<M>(&mut self, name: &str, function: impl HostFn<M>) -> Result<()> {
+        let function = self.function_from(function.into_outline().callable.named(name))?;
+        self.set_global(name, function)
+    }
+}

@@ -1,0 +1,227 @@
+//! The two conversion traits.
+//!
+//! Users implement the methods on [`Value`]. This crate's own types override the hidden ones,
+//! which work on stack slots and so need no registry ref.
+
+#![allow(unsafe_code)]
+
+use std::ffi::c_int;
+
+use super::{Shape, Value};
+use crate::error::{Error, Result};
+use crate::vm::{Lua, StackIndex, State, guarded};
+
+/// How deep conversions may nest. Each container and each user type on the way counts as one.
+pub const MAX_DEPTH: usize = 200;
+
+/// A type that can be made from a Lua value.
+///
+/// ```
+/// use lua_bridge::{Env, FromLua, Lua, Result, Table, Value};
+///
+/// struct Range(i32, i32);
+///
+/// impl FromLua for Range {
+///     fn from_lua(value: Value, lua: &mut Lua) -> Result<Self> {
+///         let table = Table::from_lua(value, lua)?;
+///         Ok(Range(table.get(lua, "min")?, table.get(lua, "max")?))
+///     }
+/// }
+///
+/// let Range(min, max) = Env::new()?.eval("return { min = 1, max = 6 }")?;
+/// assert_eq!((min, max), (1, 6));
+/// # Ok::<(), lua_bridge::Error>(())
+/// ```
+#[diagnostic::on_unimplemented(
+    note = "derive `Struct` or `Enum`, take a class as `Obj<T>`, or implement `FromLua`"
+)]
+pub trait FromLua: Sized {
+    /// Converts a value, or says why it does not fit.
+    fn from_lua(value: Value, lua: &mut Lua) -> Result<Self>;
+
+    /// What editor stubs show for a parameter of this type.
+    fn accepts() -> Shape {
+        Shape::Any
+    }
+
+    /// Converts a slot, which may hold no value. On success the stack is as it was.
+    #[doc(hidden)]
+    #[inline]
+    fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
+        let value = Value::from_slot(lua, at)?;
+        lua.nested(|lua| Self::from_lua(value, lua))
+    }
+}
+
+/// A type that can be turned into a Lua value.
+#[diagnostic::on_unimplemented(note = "derive `Struct`, `Class` or `Enum`, or implement `IntoLua`")]
+pub trait IntoLua: Sized {
+    /// Converts this, or says why Lua cannot hold it.
+    fn into_lua(self, lua: &mut Lua) -> Result<Value>;
+
+    /// What editor stubs show for a result of this type.
+    fn produces() -> Shape {
+        Shape::Any
+    }
+
+    /// Pushes exactly one value.
+    #[doc(hidden)]
+    #[inline]
+    fn push(self, lua: &mut Lua) -> Result<()> {
+        lua.nested(|lua| self.into_lua(lua))?.push(lua)
+    }
+
+    /// Whether this is a handle to something dead, which `Some` turns into nil.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn is_gone(&self, _: &Lua) -> bool {
+        false
+    }
+
+    /// Ends a callback with this result. A type with nothing to drop may let Lua raise here.
+    ///
+    /// # Safety
+    /// As for `guarded`.
+    #[doc(hidden)]
+    #[inline(always)]
+    unsafe fn finish(self, state: State) -> Exit {
+        // SAFETY: the caller's promise; `self` moves into the guarded closure.
+        unsafe { Exit::after(state, |lua| self.push(lua)) }
+    }
+}
+
+/// What a C function returns to Lua.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct Exit(pub(crate) c_int);
+
+impl Exit {
+    /// Returns whatever `push` pushes.
+    ///
+    /// # Safety
+    /// As for `guarded`.
+    #[inline(always)]
+    pub(crate) unsafe fn after(state: State, push: impl FnOnce(&mut Lua) -> Result<()>) -> Self {
+        let count = |lua: &mut Lua| {
+            let before = lua.stack_height();
+            push(lua)?;
+            Ok(lua.stack_height() - before)
+        };
+        // SAFETY: the caller's promise.
+        Self(unsafe { guarded(state, count) } as c_int)
+    }
+}
+
+/// Implements `from_lua` for a type that implements `from_slot`.
+macro_rules! from_lua_by_slot {
+    () => {
+        fn from_lua(value: $crate::Value, lua: &mut $crate::Lua) -> $crate::Result<Self> {
+            lua.convert(value)
+        }
+    };
+}
+
+/// Implements `into_lua` for a type that implements `push`.
+macro_rules! into_lua_by_push {
+    () => {
+        fn into_lua(self, lua: &mut $crate::Lua) -> $crate::Result<$crate::Value> {
+            lua.convert(self)
+        }
+    };
+}
+
+pub(crate) use {from_lua_by_slot, into_lua_by_push};
+
+impl Lua {
+    /// Takes a value to Lua and back as another type, such as to or from [`Value`].
+    ///
+    /// ```
+    /// let mut env = lua_bridge::Env::new()?;
+    /// assert_eq!(env.convert::<u8>(3.0)?, 3);
+    /// assert!(env.convert::<u8>(3.5).is_err());
+    /// # Ok::<(), lua_bridge::Error>(())
+    /// ```
+    #[inline]
+    pub fn convert<T: FromLua>(&mut self, value: impl IntoLua) -> Result<T> {
+        let mut lua = self.guard();
+        value.push(&mut lua)?;
+        let slot = lua.slot(1);
+        T::from_slot(&mut lua, slot)
+    }
+
+    /// Runs one level of a conversion that may recurse.
+    pub(crate) fn nested<R>(&mut self, body: impl FnOnce(&mut Lua) -> Result<R>) -> Result<R> {
+        self.nested_by(1, body)
+    }
+
+    /// Runs a conversion whose result will lie `levels` deeper.
+    pub(crate) fn nested_by<R>(
+        &mut self,
+        levels: usize,
+        body: impl FnOnce(&mut Lua) -> Result<R>,
+    ) -> Result<R> {
+        let depth = self.shared().value.depth.get();
+        if depth + levels > MAX_DEPTH {
+            return Err(Error::limit(format!(
+                "nested deeper than {MAX_DEPTH} levels, or the value contains itself"
+            )));
+        }
+        self.shared().value.depth.set(depth + levels);
+        self.finally(|lua| lua.enter(body), |lua| lua.shared().value.depth.set(depth))
+    }
+}
+
+impl<T: FromLua> FromLua for Option<T> {
+    fn from_lua(value: Value, lua: &mut Lua) -> Result<Self> {
+        if value == Value::Nil { Ok(None) } else { T::from_lua(value, lua).map(Some) }
+    }
+
+    fn accepts() -> Shape {
+        Shape::Optional(T::accepts().into())
+    }
+
+    #[inline(always)]
+    fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
+        if lua.is_nil_at(at) { Ok(None) } else { T::from_slot(lua, at).map(Some) }
+    }
+}
+
+impl<T: IntoLua> IntoLua for Option<T> {
+    into_lua_by_push!();
+
+    fn produces() -> Shape {
+        Shape::Optional(T::produces().into())
+    }
+
+    #[inline(always)]
+    fn push(self, lua: &mut Lua) -> Result<()> {
+        match self {
+            Some(value) if !value.is_gone(lua) => value.push(lua),
+            _ => lua.push_nil(),
+        }
+    }
+}
+
+impl<T: FromLua> FromLua for Box<T> {
+    from_lua_by_slot!();
+
+    fn accepts() -> Shape {
+        T::accepts()
+    }
+
+    fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
+        T::from_slot(lua, at).map(Box::new)
+    }
+}
+
+impl<T: IntoLua> IntoLua for Box<T> {
+    into_lua_by_push!();
+
+    fn produces() -> Shape {
+        T::produces()
+    }
+
+    fn push(self, lua: &mut Lua) -> Result<()> {
+        (*self).push(lua)
+    }
+}

@@ -1,0 +1,73 @@
+//! Functions, and calls into Lua.
+
+use super::handle::handle;
+use super::{FromLuaMulti, HostFn, IntoLuaMulti};
+use crate::error::Result;
+use crate::vm::{Callable, Lua, StackIndex};
+
+handle! {
+    /// A function, written in Lua or by the host.
+    Function: Function
+}
+
+impl Function {
+    /// Calls the function and converts its results.
+    ///
+    /// ```
+    /// let mut env = lua_bridge::Env::new()?;
+    /// let modf: lua_bridge::Function = env.eval("return math.modf")?;
+    /// let (whole, part): (i32, f64) = modf.call(&mut env, 2.5)?;
+    /// assert_eq!((whole, part), (2, 0.5));
+    /// # Ok::<(), lua_bridge::Error>(())
+    /// ```
+    #[inline]
+    pub fn call<R: FromLuaMulti>(&self, lua: &mut Lua, args: impl IntoLuaMulti) -> Result<R> {
+        lua.call_pushed(|lua| {
+            lua.push_copy(lua.own(&self.0)?)?;
+            args.push_all(lua)
+        })
+    }
+
+    /// Calls the function and ignores its results.
+    #[inline]
+    pub fn run(&self, lua: &mut Lua, args: impl IntoLuaMulti) -> Result<()> {
+        self.call(lua, args)
+    }
+}
+
+impl Lua {
+    /// Makes a Lua function of a Rust function or closure.
+    pub fn create_function<M>(&mut self, function: impl HostFn<M>) -> Result<Function> {
+        self.function_from(function.into_outline().callable)
+    }
+
+    pub(crate) fn function_from(&mut self, callable: Callable) -> Result<Function> {
+        let mut lua = self.guard();
+        lua.push_callable(callable)?;
+        lua.pop_ref().map(Function)
+    }
+
+    /// Calls the function that `push` pushes, with the arguments that it pushes next.
+    #[inline(always)]
+    pub(crate) fn call_pushed<R: FromLuaMulti>(
+        &mut self,
+        push: impl FnOnce(&mut Lua) -> Result<()>,
+    ) -> Result<R> {
+        self.call_and_read(push, |lua, first| R::from_slots(lua, first, 1))
+    }
+
+    /// Like [`call_pushed`](Self::call_pushed); `read` gets the slot of the first result.
+    #[inline(always)]
+    pub(crate) fn call_and_read<R>(
+        &mut self,
+        push: impl FnOnce(&mut Lua) -> Result<()>,
+        read: impl FnOnce(&mut Lua, StackIndex) -> Result<R>,
+    ) -> Result<R> {
+        let mut lua = self.guard();
+        let handler = lua.slot(1);
+        lua.push_handler()?;
+        push(&mut lua)?;
+        lua.call_slots(handler)?;
+        read(&mut lua, handler.plus(1))
+    }
+}

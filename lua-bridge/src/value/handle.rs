@@ -1,0 +1,67 @@
+//! What all handles have in common.
+
+/// Defines a type that holds one kind of Lua value by registry ref.
+macro_rules! handle {
+    ($(#[$doc:meta])* $name:ident: $kind:ident) => {
+        $(#[$doc])*
+        ///
+        /// A handle keeps its value alive until its last clone is dropped, and compares by
+        /// identity. Used with another `Env` it gives an error; it may outlive its own.
+        #[derive(Clone, PartialEq, Eq, Hash)]
+        pub struct $name(pub(crate) $crate::vm::Ref);
+
+        impl std::fmt::Debug for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+
+        impl From<$name> for $crate::Value {
+            fn from(handle: $name) -> Self {
+                Self::$kind(handle)
+            }
+        }
+
+        impl $crate::FromLua for $name {
+            fn from_lua(value: $crate::Value, lua: &mut $crate::Lua) -> $crate::Result<Self> {
+                match value {
+                    $crate::Value::$kind(handle) if lua.own(&handle.0).is_ok() => Ok(handle),
+                    other => lua.convert(other),
+                }
+            }
+
+            fn accepts() -> $crate::Shape {
+                $crate::Shape::$kind
+            }
+
+            fn from_slot(lua: &mut $crate::Lua, at: $crate::vm::StackIndex) -> $crate::Result<Self> {
+                let kind = $crate::vm::LuaType::$kind;
+                if lua.type_at(at) != kind {
+                    return Err(lua.mismatch(kind.name(), at));
+                }
+                lua.make_ref(at).map(Self)
+            }
+        }
+
+        $crate::value::handle::handle!(@into $name, $kind);
+        $crate::value::handle::handle!(@into &$name, $kind);
+    };
+    (@into $ty:ty, $kind:ident) => {
+        impl $crate::IntoLua for $ty {
+            fn into_lua(self, _: &mut $crate::Lua) -> $crate::Result<$crate::Value> {
+                Ok($crate::Value::$kind(self.to_owned()))
+            }
+
+            fn produces() -> $crate::Shape {
+                $crate::Shape::$kind
+            }
+
+            #[inline(always)]
+            fn push(self, lua: &mut $crate::Lua) -> $crate::Result<()> {
+                lua.push_copy(lua.own(&self.0)?)
+            }
+        }
+    };
+}
+
+pub(super) use handle;

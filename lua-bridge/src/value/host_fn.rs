@@ -1,0 +1,217 @@
+//! Rust functions and closures as Lua functions, each with a C function of its own.
+
+#![allow(unsafe_code)]
+
+use std::cell::RefCell;
+use std::ffi::c_int;
+use std::mem::needs_drop;
+use std::ptr::NonNull;
+
+use super::param::Params;
+use super::{Detached, Exit, IntoLuaMulti, Mode, Param, Shape, for_each_arity};
+use crate::error::{Error, Result};
+use crate::vm::{Callable, Lua, State, guarded};
+
+/// A function or closure that Lua can call.
+///
+/// It takes up to 16 parameters of these kinds:
+///
+/// | Parameter | Meaning |
+/// |---|---|
+/// | `&mut Lua`, first | The token. The closure must then be `Fn`, since a script may call it again; otherwise `FnMut` will do. |
+/// | any [`FromLua`](crate::FromLua) type | A converted copy. |
+/// | `&str`, `&[u8]` | Borrowed from the argument. The result may borrow from these. |
+/// | `&T`, `&mut T` | Borrows an object or struct. Not allowed beside `&mut Lua`: take [`Obj<T>`](crate::Obj). |
+/// | [`Out<T>`](crate::Out), [`InOut<T>`](crate::InOut) | Returned after the result. |
+/// | [`Variadic<T>`](crate::Variadic), last | All remaining arguments. |
+///
+/// It returns any [`IntoLuaMulti`] type, bare or in this crate's [`Result`].
+#[diagnostic::on_unimplemented(
+    message = "Lua cannot call `{Self}`",
+    note = "each parameter needs a type annotation and a conversion, and `&mut Lua` comes first",
+    note = "beside `&mut Lua`, take `Obj<T>` in place of `&T` or `&mut T`, and make the closure `Fn`",
+    note = "the result cannot borrow from an object: return a copy"
+)]
+pub trait HostFn<Marker>: 'static {
+    #[doc(hidden)]
+    fn into_outline(self) -> Outline;
+}
+
+/// A host function with its types erased.
+#[derive(Clone)]
+pub struct Outline {
+    pub(crate) callable: Callable,
+    pub(crate) params: Vec<(Shape, Mode)>,
+    pub(crate) results: Vec<Shape>,
+    pub(crate) latent: bool,
+}
+
+/// What a host function returns.
+pub trait Returns {
+    type Success: IntoLuaMulti;
+
+    fn into_result(self) -> Result<Self::Success>;
+}
+
+impl<T: IntoLuaMulti> Returns for T {
+    type Success = T;
+
+    #[inline(always)]
+    fn into_result(self) -> Result<T> {
+        Ok(self)
+    }
+}
+
+impl<T: IntoLuaMulti> Returns for Result<T> {
+    type Success = T;
+
+    #[inline(always)]
+    fn into_result(self) -> Self {
+        self
+    }
+}
+
+/// A function whose result may borrow from the argument slots, for `'s`, but from no object.
+/// So converting the result can safely run any script.
+pub trait Invoke<'s, Kind, P: Params>: Sized {
+    type Output: Returns;
+
+    /// # Safety
+    /// `held` has just been prepared, and the arguments are on the stack.
+    unsafe fn invoke(
+        this: &RefCell<Self>,
+        lua: &mut Lua,
+        held: &mut P::Held,
+    ) -> Result<Self::Output>;
+}
+
+pub enum Plain {}
+pub enum WithLua {}
+
+type Success<F, Kind, P> = <<F as Invoke<'static, Kind, P>>::Output as Returns>::Success;
+
+/// Runs every phase but the pushing of results.
+#[inline(always)]
+unsafe fn run<F, Kind, P>(lua: &mut Lua) -> Result<(Success<F, Kind, P>, P::Held)>
+where
+    F: for<'s> Invoke<'s, Kind, P>,
+    P: Params,
+{
+    // SAFETY: `outline` pairs this entry with a `RefCell<F>`. An `F` with no bytes and no drop has
+    // no state to be released. `F` works for every `'s`, so it cannot tell that `'static` stands
+    // for the rest of this call.
+    unsafe {
+        let (stateless, shared);
+        let function = if const { size_of::<F>() == 0 && !needs_drop::<F>() } {
+            stateless = RefCell::new(NonNull::<F>::dangling().read());
+            &stateless
+        } else {
+            shared = lua.closure_data::<RefCell<F>>()?;
+            &*shared
+        };
+        let mut held = P::prepare(lua)?;
+        let result =
+            <F as Invoke<'static, Kind, P>>::invoke(function, lua, &mut held)?.into_result()?;
+        P::commit(&mut held, lua)?;
+        Ok((result, held))
+    }
+}
+
+unsafe extern "C-unwind" fn entry<F, Kind, P>(state: State) -> c_int
+where
+    F: for<'s> Invoke<'s, Kind, P>,
+    P: Params,
+{
+    // SAFETY: Lua calls this, and each value moves on before anything can raise.
+    unsafe {
+        if P::HAS_OUTS {
+            let (result, held) = guarded(state, |lua| run::<F, Kind, P>(lua));
+            Exit::after(state, |lua| result.push_all(lua).and_then(|()| P::push_outs(held, lua))).0
+        } else {
+            guarded(state, |lua| run::<F, Kind, P>(lua).map(|(result, _)| result))
+                .finish_all(state)
+                .0
+        }
+    }
+}
+
+fn outline<F, Kind, P>(function: F) -> Outline
+where
+    F: for<'s> Invoke<'s, Kind, P> + 'static,
+    P: Params,
+{
+    let mut results = Vec::new();
+    Success::<F, Kind, P>::shapes(&mut results);
+    // SAFETY: this is the data that `run` expects.
+    let callable = unsafe { Callable::new(entry::<F, Kind, P>, RefCell::new(function)) };
+    Outline { callable, params: P::describe(), results, latent: Success::<F, Kind, P>::LATENT }
+}
+
+/// One definition can serve two `Env`s, and its closure can own the second.
+#[cold]
+fn reentered() -> Error {
+    Error::usage("an `FnMut` cannot be called while it runs")
+}
+
+macro_rules! host_fns {
+    ($(($part:ident $marker:ident))*) => {
+        #[allow(unused, non_snake_case, reason = "no parameters; types name their values")]
+        impl<'s, F, R: Returns, $($part: Param<$marker>, $marker),*>
+            Invoke<'s, Plain, ($(($part, $marker),)*)> for F
+        where
+            F: for<'o> FnMut($($part::Item<'s, 'o>),*) -> R,
+        {
+            type Output = R;
+
+            #[inline(always)]
+            unsafe fn invoke(this: &RefCell<F>, _: &mut Lua, held: &mut ($($part::Held,)*)) -> Result<R> {
+                let ($($part,)*) = held;
+                let mut function = this.try_borrow_mut().map_err(|_| reentered())?;
+                // SAFETY: the caller's promise. The function has no token, so no Lua runs.
+                Ok((*function)($(unsafe { $part::item($part) }),*))
+            }
+        }
+
+        #[allow(unused, non_snake_case, reason = "no parameters; types name their values")]
+        impl<'s, F, R: Returns, $($part: Param<$marker>, $marker: Detached),*>
+            Invoke<'s, WithLua, ($(($part, $marker),)*)> for F
+        where
+            F: for<'o> Fn(&'o mut Lua, $($part::Item<'s, 'o>),*) -> R,
+        {
+            type Output = R;
+
+            #[inline(always)]
+            unsafe fn invoke(this: &RefCell<F>, lua: &mut Lua, held: &mut ($($part::Held,)*)) -> Result<R> {
+                let ($($part,)*) = held;
+                // SAFETY: nothing borrows this kind of function mutably.
+                let function = unsafe { &*this.as_ptr() };
+                // SAFETY: the caller's promise. No parameter borrows an object.
+                Ok(function(lua, $(unsafe { $part::item($part) }),*))
+            }
+        }
+
+        // The first bound lets the compiler infer the parameter types; the second does the work.
+        impl<F, R, $($part: Param<$marker>, $marker),*> HostFn<(Plain, R, $(($part, $marker),)*)> for F
+        where
+            F: FnMut($($part),*) -> R + 'static,
+            F: for<'s> Invoke<'s, Plain, ($(($part, $marker),)*)>,
+        {
+            fn into_outline(self) -> Outline {
+                outline::<F, Plain, ($(($part, $marker),)*)>(self)
+            }
+        }
+
+        impl<F, R, $($part: Param<$marker>, $marker: Detached),*>
+            HostFn<(WithLua, R, $(($part, $marker),)*)> for F
+        where
+            F: Fn(&'static mut Lua, $($part),*) -> R + 'static,
+            F: for<'s> Invoke<'s, WithLua, ($(($part, $marker),)*)>,
+        {
+            fn into_outline(self) -> Outline {
+                outline::<F, WithLua, ($(($part, $marker),)*)>(self)
+            }
+        }
+    };
+}
+
+for_each_arity!(host_fns);

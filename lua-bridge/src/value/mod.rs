@@ -1,0 +1,49 @@
+//! Lua values as Rust sees them, conversions, and typed calls in both directions.
+
+mod chunk;
+mod collections;
+mod convert;
+mod function;
+mod handle;
+mod host_fn;
+mod key;
+mod multi;
+mod param;
+mod raw;
+mod scalars;
+mod shape;
+mod string;
+mod table;
+mod thread;
+#[allow(clippy::module_inception, reason = "the file of `Value`")]
+mod value;
+
+use std::cell::{Cell, RefCell};
+
+pub use chunk::Chunk;
+pub(crate) use collections::wrong_length;
+pub use convert::{Exit, FromLua, IntoLua, MAX_DEPTH};
+pub(crate) use convert::{from_lua_by_slot, into_lua_by_push};
+pub use function::Function;
+pub use host_fn::HostFn;
+pub(crate) use host_fn::Outline;
+pub use key::Key;
+pub use multi::{FromLuaMulti, IntoLuaMulti, Variadic};
+pub(crate) use multi::{for_each_arity, sealed};
+pub use param::{Claim, Detached, Mode, Param};
+pub use shape::Shape;
+pub use string::{Bytes, LuaString};
+pub use table::{Pairs, Table};
+pub use thread::{Resumed, Thread};
+pub use value::{LightUserdata, Userdata, Value};
+
+use crate::vm::Ref;
+
+/// This layer's part of an `Env`.
+#[derive(Default)]
+pub(crate) struct ValueState {
+    /// How many conversions are in progress, one inside the other.
+    depth: Cell<usize>,
+    /// The strings of the [`Key`]s that this `Env` has used, by their number.
+    keys: RefCell<Vec<Option<Ref>>>,
+}

@@ -1,0 +1,196 @@
+//! Lists of values: the arguments and results of a call.
+
+#![allow(unsafe_code)]
+
+use std::ops::{Deref, DerefMut};
+
+use super::{Exit, FromLua, IntoLua, Shape};
+use crate::error::Result;
+use crate::vm::{Lua, StackIndex, State};
+
+pub(crate) mod sealed {
+    pub trait Sealed<Direction> {}
+    pub enum In {}
+    pub enum Out {}
+}
+
+use sealed::{In, Out, Sealed};
+
+/// Zero or more values from Lua: `()`, one [`FromLua`] type, a tuple of up to 16, or [`Variadic`].
+///
+/// Missing values are nil, and extra ones are ignored.
+pub trait FromLuaMulti: Sized + Sealed<In> {
+    /// How many slots this takes; a variadic takes all that are left, and counts as none.
+    #[doc(hidden)]
+    const COUNT: usize;
+
+    /// Converts the slots from `first` on. `number` is that of the first, for messages.
+    #[doc(hidden)]
+    fn from_slots(lua: &mut Lua, first: StackIndex, number: usize) -> Result<Self>;
+}
+
+/// Zero or more values for Lua: `()`, one [`IntoLua`] type, a tuple of up to 16, or [`Variadic`].
+pub trait IntoLuaMulti: Sized + Sealed<Out> {
+    /// A function that returns this suspends its caller.
+    #[doc(hidden)]
+    const LATENT: bool = false;
+
+    #[doc(hidden)]
+    fn shapes(all: &mut Vec<Shape>);
+
+    #[doc(hidden)]
+    fn push_all(self, lua: &mut Lua) -> Result<()>;
+
+    /// # Safety
+    /// As for `IntoLua::finish`.
+    #[doc(hidden)]
+    #[inline(always)]
+    unsafe fn finish_all(self, state: State) -> Exit {
+        // SAFETY: the caller's promise; `self` moves into the guarded closure.
+        unsafe { Exit::after(state, |lua| self.push_all(lua)) }
+    }
+}
+
+impl<T: FromLua> Sealed<In> for T {}
+
+impl<T: FromLua> FromLuaMulti for T {
+    const COUNT: usize = 1;
+
+    #[inline(always)]
+    fn from_slots(lua: &mut Lua, first: StackIndex, number: usize) -> Result<Self> {
+        T::from_slot(lua, first).map_err(|error| blame_result(error, number))
+    }
+}
+
+#[cold]
+fn blame_result(error: crate::Error, number: usize) -> crate::Error {
+    error.context(format_args!("result #{number}"))
+}
+
+impl<T: IntoLua> Sealed<Out> for T {}
+
+impl<T: IntoLua> IntoLuaMulti for T {
+    fn shapes(all: &mut Vec<Shape>) {
+        all.push(T::produces());
+    }
+
+    #[inline(always)]
+    fn push_all(self, lua: &mut Lua) -> Result<()> {
+        self.push(lua)
+    }
+
+    #[inline(always)]
+    unsafe fn finish_all(self, state: State) -> Exit {
+        // SAFETY: the caller's promise.
+        unsafe { self.finish(state) }
+    }
+}
+
+/// Any number of values of one type, as the last parameter, argument or result.
+///
+/// ```
+/// use lua_bridge::{Env, Variadic};
+///
+/// let mut env = Env::new()?;
+/// env.register("sum", |terms: Variadic<i64>| terms.iter().sum::<i64>())?;
+/// assert_eq!(env.call::<i64>("sum", Variadic(vec![1, 2, 3]))?, 6);
+/// # Ok::<(), lua_bridge::Error>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Variadic<T>(pub Vec<T>);
+
+impl<T> Deref for Variadic<T> {
+    type Target = Vec<T>;
+
+    fn deref(&self) -> &Vec<T> {
+        &self.0
+    }
+}
+
+impl<T> DerefMut for Variadic<T> {
+    fn deref_mut(&mut self) -> &mut Vec<T> {
+        &mut self.0
+    }
+}
+
+impl<T> FromIterator<T> for Variadic<T> {
+    fn from_iter<I: IntoIterator<Item = T>>(values: I) -> Self {
+        Self(values.into_iter().collect())
+    }
+}
+
+impl<T, Direction> Sealed<Direction> for Variadic<T> {}
+
+impl<T: FromLua> FromLuaMulti for Variadic<T> {
+    const COUNT: usize = 0;
+
+    fn from_slots(lua: &mut Lua, first: StackIndex, number: usize) -> Result<Self> {
+        let count = lua.next_slot().get().saturating_sub(first.get());
+        (0..count).map(|n| T::from_slots(lua, first.plus(n), number + n)).collect()
+    }
+}
+
+impl<T: IntoLua> IntoLuaMulti for Variadic<T> {
+    fn shapes(all: &mut Vec<Shape>) {
+        all.push(Shape::Variadic(T::produces().into()));
+    }
+
+    fn push_all(self, lua: &mut Lua) -> Result<()> {
+        lua.ensure(self.len())?;
+        self.0.into_iter().try_for_each(|value| value.push(lua))
+    }
+}
+
+/// Calls a macro with each prefix of 16 pairs of names.
+macro_rules! for_each_arity {
+    ($callee:ident) => {
+        for_each_arity!($callee [] (A MA) (B MB) (C MC) (D MD) (E ME) (G MG) (H MH) (I MI)
+            (J MJ) (K MK) (L ML) (N MN) (O MO) (P MP) (Q MQ) (S MS));
+    };
+    ($callee:ident [$($done:tt)*]) => {
+        $callee!($($done)*);
+    };
+    ($callee:ident [$($done:tt)*] $next:tt $($rest:tt)*) => {
+        $callee!($($done)*);
+        for_each_arity!($callee [$($done)* $next] $($rest)*);
+    };
+}
+
+pub(crate) use for_each_arity;
+
+macro_rules! tuple {
+    ($(($part:ident $marker:ident))*) => {
+        impl<Direction, $($part),*> Sealed<Direction> for ($($part,)*) {}
+
+        #[allow(unused, clippy::unused_unit, reason = "the empty tuple")]
+        impl<$($part: FromLuaMulti),*> FromLuaMulti for ($($part,)*) {
+            const COUNT: usize = 0 $(+ $part::COUNT)*;
+
+            #[inline(always)]
+            fn from_slots(lua: &mut Lua, first: StackIndex, number: usize) -> Result<Self> {
+                let mut taken = 0;
+                Ok(($({
+                    let part = $part::from_slots(lua, first.plus(taken), number + taken)?;
+                    taken += $part::COUNT;
+                    part
+                },)*))
+            }
+        }
+
+        #[allow(unused, non_snake_case, reason = "the empty tuple; types name their values")]
+        impl<$($part: IntoLuaMulti),*> IntoLuaMulti for ($($part,)*) {
+            fn shapes(all: &mut Vec<Shape>) {
+                $($part::shapes(all);)*
+            }
+
+            #[inline(always)]
+            fn push_all(self, lua: &mut Lua) -> Result<()> {
+                let ($($part,)*) = self;
+                $($part.push_all(lua)?;)*
+                Ok(())
+            }
+        }
+    };
+}
+
+for_each_arity!(tuple);

@@ -1,0 +1,271 @@
+//! The parameters of a host function.
+//!
+//! A call has phases, because converting an argument can run any script:
+//! 1. `fetch` converts every argument.
+//! 2. `claim` finds the objects to borrow. From here until the function returns, no Lua runs.
+//! 3. `item` hands the function its values and references.
+//! 4. `commit` writes back into views and structs, and `push_out` adds to the results.
+
+#![allow(unsafe_code)]
+
+use std::any::TypeId;
+
+use super::string::as_text;
+use super::{FromLua, Shape, Variadic, for_each_arity};
+use crate::error::{Error, Result};
+use crate::vm::{Lua, StackIndex};
+
+/// Which way a parameter's value travels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mode {
+    /// From the caller.
+    In,
+    /// Back to the caller, after the return value.
+    Out,
+    /// Both ways.
+    InOut,
+    /// The return value of a dynamic function. It has no position.
+    Return,
+    /// The `self` of a dynamic method. A struct is written back after the call.
+    This,
+}
+
+/// A borrow that a call makes.
+#[derive(Clone, Copy, Debug)]
+pub struct Claim {
+    pub(crate) target: usize,
+    pub(crate) exclusive: bool,
+    /// The host's storage that the object was found in, and whether all of that is borrowed.
+    pub(crate) world: Option<(TypeId, bool)>,
+}
+
+impl Claim {
+    fn check(self, other: Self) -> Result<()> {
+        if self.target == other.target && (self.exclusive || other.exclusive) {
+            return Err(Error::usage("the same object is passed twice, once mutably"));
+        }
+        match (self.world, other.world) {
+            (Some((a, all_of_a)), Some((b, all_of_b))) if a == b && (all_of_a || all_of_b) => {
+                Err(Error::usage("a mutable borrow from a world excludes other borrows from it"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// A type that a host function can take. The marker `M` keeps the implementations apart.
+///
+/// # Safety
+/// An `Item` borrows only what its lifetimes say: argument slots for `'s`; for `'o`, `Held` and
+/// what `claim` reported, in which case `M` is not [`Detached`].
+pub unsafe trait Param<M> {
+    type Held;
+    type Item<'s, 'o>;
+    const MODE: Mode = Mode::In;
+    const BORROWS: bool = false;
+
+    fn shape() -> Shape;
+
+    fn fetch(lua: &mut Lua, at: StackIndex) -> Result<Self::Held>;
+
+    #[inline(always)]
+    fn claim(_: &mut Self::Held, _: &mut Lua) -> Result<Option<Claim>> {
+        Ok(None)
+    }
+
+    /// # Safety
+    /// Called once, after `claim`, while the arguments are on the stack.
+    unsafe fn item<'s, 'o>(held: &'o mut Self::Held) -> Self::Item<'s, 'o>;
+
+    #[inline(always)]
+    fn commit(_: &mut Self::Held, _: &mut Lua, _: StackIndex) -> Result<()> {
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn push_out(_: Self::Held, _: &mut Lua, _: StackIndex) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// The marker of a parameter that borrows no object, and so may stand beside `&mut Lua`.
+pub trait Detached {}
+
+pub enum ByValue {}
+pub enum BySlot {}
+pub enum Rest {}
+
+impl Detached for ByValue {}
+impl Detached for BySlot {}
+impl Detached for Rest {}
+
+// SAFETY: the item is owned.
+unsafe impl<T: FromLua> Param<ByValue> for T {
+    type Held = Option<T>;
+    type Item<'s, 'o> = T;
+
+    fn shape() -> Shape {
+        T::accepts()
+    }
+
+    #[inline(always)]
+    fn fetch(lua: &mut Lua, at: StackIndex) -> Result<Option<T>> {
+        T::from_slot(lua, at).map(Some)
+    }
+
+    #[inline(always)]
+    unsafe fn item<'s, 'o>(held: &'o mut Option<T>) -> Self::Item<'s, 'o> {
+        // SAFETY: `fetch` gave a value, and this is the only call.
+        unsafe { held.take().unwrap_unchecked() }
+    }
+}
+
+// SAFETY: the item is owned.
+unsafe impl<T: FromLua> Param<Rest> for Variadic<T> {
+    type Held = Vec<T>;
+    type Item<'s, 'o> = Self;
+
+    fn shape() -> Shape {
+        Shape::Variadic(T::accepts().into())
+    }
+
+    fn fetch(lua: &mut Lua, at: StackIndex) -> Result<Vec<T>> {
+        (at.get()..=lua.stack_height())
+            .map(|n| T::from_slot(lua, StackIndex::new(n)).map_err(|error| error.in_argument(n)))
+            .collect()
+    }
+
+    unsafe fn item<'s, 'o>(held: &'o mut Vec<T>) -> Self::Item<'s, 'o> {
+        Variadic(std::mem::take(held))
+    }
+}
+
+/// Implements `Param` for a string that is borrowed from its slot, and for its `Option`.
+macro_rules! borrowed_string {
+    ($($ty:ty: $check:expr),*) => {$(
+        // SAFETY: the slot anchors the string for `'s`, and safe code cannot pop an argument.
+        unsafe impl Param<BySlot> for &$ty {
+            type Held = *const $ty;
+            type Item<'s, 'o> = &'s $ty;
+
+            fn shape() -> Shape {
+                Shape::String
+            }
+
+            #[inline(always)]
+            fn fetch(lua: &mut Lua, at: StackIndex) -> Result<*const $ty> {
+                lua.expect_bytes(at).and_then($check).map(std::ptr::from_ref)
+            }
+
+            #[inline(always)]
+            unsafe fn item<'s, 'o>(held: &'o mut *const $ty) -> Self::Item<'s, 'o> {
+                // SAFETY: the arguments are still on the stack.
+                unsafe { &**held }
+            }
+        }
+
+        // SAFETY: as above.
+        unsafe impl Param<BySlot> for Option<&$ty> {
+            type Held = Option<*const $ty>;
+            type Item<'s, 'o> = Option<&'s $ty>;
+
+            fn shape() -> Shape {
+                Shape::Optional(Shape::String.into())
+            }
+
+            #[inline(always)]
+            fn fetch(lua: &mut Lua, at: StackIndex) -> Result<Self::Held> {
+                if lua.is_nil_at(at) { Ok(None) } else { <&$ty as Param<BySlot>>::fetch(lua, at).map(Some) }
+            }
+
+            #[inline(always)]
+            unsafe fn item<'s, 'o>(held: &'o mut Self::Held) -> Self::Item<'s, 'o> {
+                // SAFETY: the arguments are still on the stack.
+                held.map(|string| unsafe { &*string })
+            }
+        }
+    )*};
+}
+
+borrowed_string!(str: as_text, [u8]: Ok);
+
+/// All the parameters of a function: a tuple of pairs of a type and its marker.
+pub trait Params {
+    type Held;
+    const HAS_OUTS: bool;
+
+    fn describe() -> Vec<(Shape, Mode)>;
+
+    /// Runs the phases before the call.
+    fn prepare(lua: &mut Lua) -> Result<Self::Held>;
+
+    fn commit(held: &mut Self::Held, lua: &mut Lua) -> Result<()>;
+
+    fn push_outs(held: Self::Held, lua: &mut Lua) -> Result<()>;
+}
+
+/// Counts through the argument slots.
+struct Positions(usize);
+
+impl Positions {
+    #[inline(always)]
+    fn next<R>(&mut self, phase: impl FnOnce(StackIndex) -> Result<R>) -> Result<R> {
+        self.0 += 1;
+        let position = self.0;
+        phase(StackIndex::new(position)).map_err(move |error| error.in_argument(position))
+    }
+}
+
+#[inline(always)]
+fn check_claims(claims: &[Option<Claim>]) -> Result<()> {
+    for (index, claim) in claims.iter().enumerate() {
+        for earlier in &claims[..index] {
+            if let (Some(claim), Some(earlier)) = (claim, earlier) {
+                claim.check(*earlier).map_err(|error| error.in_argument(index + 1))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+macro_rules! params {
+    ($(($part:ident $marker:ident))*) => {
+        #[allow(unused, non_snake_case, reason = "the empty tuple; types name their values")]
+        impl<$($part: Param<$marker>, $marker),*> Params for ($(($part, $marker),)*) {
+            type Held = ($($part::Held,)*);
+            const HAS_OUTS: bool = false $(|| !matches!($part::MODE, Mode::In))*;
+
+            fn describe() -> Vec<(Shape, Mode)> {
+                vec![$(($part::shape(), $part::MODE)),*]
+            }
+
+            #[inline(always)]
+            fn prepare(lua: &mut Lua) -> Result<Self::Held> {
+                let mut positions = Positions(0);
+                $(let mut $part = positions.next(|at| $part::fetch(lua, at))?;)*
+                let mut positions = Positions(0);
+                let claims = [$(positions.next(|_| $part::claim(&mut $part, lua))?),*];
+                if const { 0 $(+ $part::BORROWS as usize)* > 1usize } {
+                    check_claims(&claims)?;
+                }
+                Ok(($($part,)*))
+            }
+
+            #[inline(always)]
+            fn commit(($($part,)*): &mut Self::Held, lua: &mut Lua) -> Result<()> {
+                let mut positions = Positions(0);
+                $(positions.next(|at| $part::commit($part, lua, at))?;)*
+                Ok(())
+            }
+
+            fn push_outs(($($part,)*): Self::Held, lua: &mut Lua) -> Result<()> {
+                let mut positions = Positions(0);
+                $(positions.next(|at| $part::push_out($part, lua, at))?;)*
+                Ok(())
+            }
+        }
+    };
+}
+
+for_each_arity!(params);

@@ -1,0 +1,133 @@
+//! Strings. Lua's are bytes; Rust's text types take only UTF-8.
+
+#![allow(unsafe_code)]
+
+use std::borrow::Cow;
+use std::ops::Deref;
+
+use super::handle::handle;
+use super::{Exit, FromLua, IntoLua, Shape, from_lua_by_slot, into_lua_by_push};
+use crate::error::{Error, Result};
+use crate::vm::{Lua, StackIndex, State};
+
+handle! {
+    /// A string that lives in Lua. As a table key it is interned already, so it costs no hashing.
+    LuaString: String
+}
+
+impl LuaString {
+    /// The string's bytes.
+    pub fn as_bytes<'a>(&'a self, lua: &'a Lua) -> Result<&'a [u8]> {
+        lua.bytes_at(lua.own(&self.0)?).ok_or_else(Error::memory)
+    }
+
+    /// The string's text, if it is UTF-8.
+    pub fn to_str<'a>(&'a self, lua: &'a Lua) -> Result<&'a str> {
+        as_text(self.as_bytes(lua)?)
+    }
+}
+
+/// Bytes that are a string in Lua. A `Vec<u8>` is an array of numbers there.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Bytes(pub Vec<u8>);
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+#[inline(always)]
+pub(super) fn as_text(bytes: &[u8]) -> Result<&str> {
+    if bytes.is_ascii() {
+        // SAFETY: ASCII is UTF-8. For short strings this check is much the quicker.
+        return Ok(unsafe { std::str::from_utf8_unchecked(bytes) });
+    }
+    std::str::from_utf8(bytes).map_err(|error| {
+        Error::conversion(format!("the string is not UTF-8 at byte {}", error.valid_up_to() + 1))
+    })
+}
+
+impl Lua {
+    /// Makes a Lua string.
+    pub fn create_string(&mut self, bytes: impl AsRef<[u8]>) -> Result<LuaString> {
+        self.convert(bytes.as_ref())
+    }
+
+    /// The bytes of the string in a slot.
+    #[inline(always)]
+    pub(crate) fn expect_bytes(&mut self, at: StackIndex) -> Result<&[u8]> {
+        match self.bytes_at(at).map(std::ptr::from_ref) {
+            // SAFETY: this only carries the borrow of `self` past the other arm.
+            Some(bytes) => Ok(unsafe { &*bytes }),
+            None => Err(self.mismatch("string", at)),
+        }
+    }
+}
+
+impl FromLua for String {
+    from_lua_by_slot!();
+
+    fn accepts() -> Shape {
+        Shape::String
+    }
+
+    fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
+        as_text(lua.expect_bytes(at)?).map(str::to_owned)
+    }
+}
+
+impl FromLua for Bytes {
+    from_lua_by_slot!();
+
+    fn accepts() -> Shape {
+        Shape::String
+    }
+
+    fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
+        Ok(Self(lua.expect_bytes(at)?.to_vec()))
+    }
+}
+
+macro_rules! into_string {
+    ($([$($generics:tt)*] $ty:ty, |$this:ident| $bytes:expr;)*) => {$(
+        impl<$($generics)*> IntoLua for $ty {
+            into_lua_by_push!();
+
+            fn produces() -> Shape {
+                Shape::String
+            }
+
+            #[inline(always)]
+            fn push(self, lua: &mut Lua) -> Result<()> {
+                let $this = &self;
+                lua.push_bytes($bytes)
+            }
+
+            #[inline(always)]
+            unsafe fn finish(self, state: State) -> Exit {
+                // SAFETY: the caller's promise; Lua may raise only if `self` needs no drop.
+                unsafe {
+                    if std::mem::needs_drop::<Self>() {
+                        return Exit::after(state, |lua| self.push(lua));
+                    }
+                    let $this = &self;
+                    Exit(Lua::return_bytes(state, $bytes))
+                }
+            }
+        }
+    )*};
+}
+
+into_string! {
+    [] &str, |text| text.as_bytes();
+    [] &String, |text| text.as_bytes();
+    [] String, |text| text.as_bytes();
+    [] Cow<'_, str>, |text| text.as_bytes();
+    [] &[u8], |bytes| bytes;
+    [const N: usize] &[u8; N], |bytes| *bytes;
+    [] Bytes, |bytes| bytes;
+    [] &Bytes, |bytes| bytes;
+}

@@ -1,0 +1,249 @@
+//! Tables.
+
+use std::marker::PhantomData;
+
+use super::handle::handle;
+use super::{FromLua, FromLuaMulti, IntoLua, IntoLuaMulti, Value};
+use crate::error::{Error, Result};
+use crate::vm::{At, Lua, LuaType, StackIndex};
+
+handle! {
+    /// A table. Methods called `raw_` ignore metamethods; the others act as a script would.
+    ///
+    /// ```
+    /// let mut env = lua_bridge::Env::new()?;
+    /// let boss = env.create_table()?;
+    /// boss.set(&mut env, "hp", 900)?;
+    /// assert_eq!(boss.get::<Option<i32>>(&mut env, "mana")?, None);
+    /// assert_eq!(format!("{boss:?}"), "{hp = 900}");
+    /// # Ok::<(), lua_bridge::Error>(())
+    /// ```
+    Table: Table
+}
+
+impl Table {
+    /// Reads `table[key]`.
+    #[inline]
+    pub fn get<T: FromLua>(&self, lua: &mut Lua, key: impl IntoLua) -> Result<T> {
+        let table = lua.own(&self.0)?;
+        lua.read_field(key, |lua| lua.index(table))
+    }
+
+    /// Reads `rawget(table, key)`.
+    #[inline]
+    pub fn raw_get<T: FromLua>(&self, lua: &mut Lua, key: impl IntoLua) -> Result<T> {
+        let table = lua.own(&self.0)?;
+        lua.read_field(key, |lua| lua.raw_get_top(table).map(drop))
+    }
+
+    /// Assigns `table[key] = value`.
+    #[inline]
+    pub fn set(&self, lua: &mut Lua, key: impl IntoLua, value: impl IntoLua) -> Result<()> {
+        let (table, mut lua) = (lua.own(&self.0)?, lua.guard());
+        (key, value).push_all(&mut lua)?;
+        lua.assign(table)
+    }
+
+    /// Assigns `rawset(table, key, value)`.
+    #[inline]
+    pub fn raw_set(&self, lua: &mut Lua, key: impl IntoLua, value: impl IntoLua) -> Result<()> {
+        let (table, mut lua) = (lua.own(&self.0)?, lua.guard());
+        (key, value).push_all(&mut lua)?;
+        lua.raw_set(table)
+    }
+
+    /// Appends a value, raw.
+    pub fn append(&self, lua: &mut Lua, value: impl IntoLua) -> Result<()> {
+        let index = self.raw_len(lua)? + 1;
+        self.raw_set(lua, index, value)
+    }
+
+    /// Reads `#table`.
+    pub fn len(&self, lua: &mut Lua) -> Result<usize> {
+        let (table, mut lua) = (lua.own(&self.0)?, lua.guard());
+        lua.push_length(table)?;
+        let length = lua.slot(1);
+        usize::from_slot(&mut lua, length).map_err(|error| error.context("length"))
+    }
+
+    /// Reads `rawlen(table)`.
+    pub fn raw_len(&self, lua: &mut Lua) -> Result<usize> {
+        let mut lua = lua.guard();
+        self.push(&mut lua)?;
+        Ok(lua.raw_len_at(lua.slot(1)))
+    }
+
+    /// The table's metatable, whatever its `__metatable` says.
+    pub fn metatable(&self, lua: &mut Lua) -> Result<Option<Table>> {
+        let (table, mut lua) = (lua.own(&self.0)?, lua.guard());
+        lua.push_metatable(table)?.then(|| lua.pop_ref().map(Table)).transpose()
+    }
+
+    /// Sets or removes the table's metatable.
+    pub fn set_metatable(&self, lua: &mut Lua, metatable: Option<&Table>) -> Result<()> {
+        let mut lua = lua.guard();
+        (self, metatable).push_all(&mut lua)?;
+        let table = lua.slot(1);
+        lua.set_metatable_at(table);
+        Ok(())
+    }
+
+    /// Iterates over the keys and values, raw, in no set order. It ends after an error.
+    pub fn pairs<'a, K: FromLua, V: FromLua>(&self, lua: &'a mut Lua) -> Pairs<'a, K, V> {
+        Pairs { lua, table: self.clone(), key: Some(Value::Nil), entry: PhantomData }
+    }
+
+    /// Visits the keys and values, raw, in no set order. As in Lua, `visit` may change or remove
+    /// entries but not add any.
+    pub fn for_each<K: FromLua, V: FromLua>(
+        &self,
+        lua: &mut Lua,
+        mut visit: impl FnMut(&mut Lua, K, V) -> Result<()>,
+    ) -> Result<()> {
+        let (table, mut lua) = (lua.own(&self.0)?, lua.guard());
+        lua.each_pair(table, |lua, key, _| {
+            let (key, value) = read_entry(lua, key)?;
+            visit(lua, key, value)
+        })
+    }
+
+    /// Calls `table.name(args)`.
+    #[inline]
+    pub fn call<R: FromLuaMulti>(
+        &self,
+        lua: &mut Lua,
+        name: impl IntoLua,
+        args: impl IntoLuaMulti,
+    ) -> Result<R> {
+        let table = lua.own(&self.0)?;
+        lua.call_pushed(|lua| {
+            lua.push_callee(table, name)?;
+            args.push_all(lua)
+        })
+    }
+
+    /// Calls `table:name(args)`.
+    #[inline]
+    pub fn call_method<R: FromLuaMulti>(
+        &self,
+        lua: &mut Lua,
+        name: impl IntoLua,
+        args: impl IntoLuaMulti,
+    ) -> Result<R> {
+        self.call(lua, name, (self, args))
+    }
+}
+
+fn read_entry<K: FromLua, V: FromLua>(lua: &mut Lua, key: StackIndex) -> Result<(K, V)> {
+    K::from_slot(lua, key)
+        .map_err(|error| error.context("key"))
+        .and_then(|first| Ok((first, V::from_slot(lua, key.plus(1))?)))
+        .map_err(|error| lua.blame_key(error, key))
+}
+
+/// The iterator of [`Table::pairs`].
+#[derive(Debug)]
+pub struct Pairs<'a, K, V> {
+    lua: &'a mut Lua,
+    table: Table,
+    key: Option<Value>,
+    entry: PhantomData<fn() -> (K, V)>,
+}
+
+impl<K: FromLua, V: FromLua> Iterator for Pairs<'_, K, V> {
+    type Item = Result<(K, V)>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let previous = self.key.take()?;
+        let mut lua = self.lua.guard();
+        let step = || {
+            let (table, key) = (lua.own(&self.table.0)?, lua.slot(1));
+            previous.push(&mut lua)?;
+            if !lua.next_pair(table)? {
+                return Ok(None);
+            }
+            let entry = read_entry(&mut lua, key)?;
+            self.key = Some(Value::from_slot(&mut lua, key)?);
+            Ok(Some(entry))
+        };
+        step().transpose()
+    }
+}
+
+impl Lua {
+    /// Makes an empty table.
+    pub fn create_table(&mut self) -> Result<Table> {
+        self.create_array::<bool>([])
+    }
+
+    /// Makes a table of elements, from index 1.
+    pub fn create_array<T: IntoLua>(
+        &mut self,
+        elements: impl IntoIterator<Item = T>,
+    ) -> Result<Table> {
+        let mut lua = self.guard();
+        lua.push_array(elements)?;
+        lua.pop_ref().map(Table)
+    }
+
+    /// Makes a table of keys and values.
+    pub fn create_map<K: IntoLua, V: IntoLua>(
+        &mut self,
+        entries: impl IntoIterator<Item = (K, V)>,
+    ) -> Result<Table> {
+        let mut lua = self.guard();
+        lua.push_map(entries)?;
+        lua.pop_ref().map(Table)
+    }
+
+    /// Converts the value that `look_up` puts in the place of a key.
+    #[inline(always)]
+    pub(crate) fn read_field<T: FromLua>(
+        &mut self,
+        key: impl IntoLua,
+        look_up: impl FnOnce(&mut Lua) -> Result<()>,
+    ) -> Result<T> {
+        let mut lua = self.guard();
+        let slot = lua.slot(1);
+        key.push(&mut lua)?;
+        lua.push_copy(slot)?;
+        look_up(&mut lua)?;
+        T::from_slot(&mut lua, slot.plus(1)).map_err(|error| lua.blame_key(error, slot))
+    }
+
+    #[cold]
+    pub(crate) fn blame_key(&self, error: Error, key: StackIndex) -> Error {
+        match self.bytes_at(key).filter(|name| name.len() <= 80) {
+            Some(name) => error.in_field(String::from_utf8_lossy(name)),
+            None => error.in_element(self.show_key(key)),
+        }
+    }
+
+    /// Pushes `container[name]`, which must exist.
+    #[inline(always)]
+    pub(crate) fn push_callee(&mut self, container: At, name: impl IntoLua) -> Result<()> {
+        let slot = self.next_slot();
+        name.push(self)?;
+        self.push_copy(slot)?;
+        self.index(container)?;
+        if !matches!(
+            self.type_at(slot.plus(1)),
+            LuaType::Function | LuaType::Table | LuaType::Userdata
+        ) {
+            return Err(self.not_callable(slot));
+        }
+        self.replace(slot);
+        Ok(())
+    }
+
+    #[cold]
+    fn not_callable(&mut self, name: StackIndex) -> Error {
+        match self.bytes_at(name) {
+            Some(text) if self.is_nil_at(name.plus(1)) => Error::unknown("function", text),
+            _ => {
+                let error = self.mismatch("function", name.plus(1));
+                self.blame_key(error, name)
+            }
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Coroutines.
+
+use super::handle::handle;
+use super::{FromLuaMulti, Function, IntoLua, IntoLuaMulti};
+use crate::error::Result;
+use crate::vm::{Lua, ThreadStatus};
+
+handle! {
+    /// A coroutine.
+    ///
+    /// ```
+    /// use lua_bridge::{Env, Function, Resumed};
+    ///
+    /// let mut env = Env::new()?;
+    /// let body: Function = env.eval("return function(n) return coroutine.yield(n + 1) * 2 end")?;
+    /// let thread = env.create_thread(&body)?;
+    /// assert_eq!(thread.resume(&mut env, 1)?, Resumed::Yielded(2));
+    /// assert_eq!(thread.resume(&mut env, 5)?, Resumed::Returned(10));
+    /// # Ok::<(), lua_bridge::Error>(())
+    /// ```
+    Thread: Thread
+}
+
+/// How a coroutine gave control back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Resumed<R> {
+    /// It yielded these values, and can be resumed again.
+    Yielded(R),
+    /// It returned these values.
+    Returned(R),
+}
+
+impl Thread {
+    /// Starts or continues the coroutine. One that fails is closed, so its `<close>` variables run.
+    ///
+    /// # Errors
+    /// The coroutine's own; also if it is not suspended.
+    pub fn resume<R: FromLuaMulti>(
+        &self,
+        lua: &mut Lua,
+        args: impl IntoLuaMulti,
+    ) -> Result<Resumed<R>> {
+        let mut lua = lua.guard();
+        let thread = lua.slot(1);
+        (self, args).push_all(&mut lua)?;
+        let yielded = lua.resume_at(thread)?;
+        let values = R::from_slots(&mut lua, thread.plus(1), 1)?;
+        Ok(if yielded { Resumed::Yielded(values) } else { Resumed::Returned(values) })
+    }
+
+    /// What the coroutine is doing.
+    pub fn status(&self, lua: &mut Lua) -> Result<ThreadStatus> {
+        let mut lua = lua.guard();
+        self.push(&mut lua)?;
+        Ok(lua.thread_status_at(lua.slot(1)))
+    }
+
+    /// Ends the coroutine, running its `<close>` variables.
+    ///
+    /// # Errors
+    /// Theirs; also if it is running.
+    pub fn close(&self, lua: &mut Lua) -> Result<()> {
+        let mut lua = lua.guard();
+        self.push(&mut lua)?;
+        let thread = lua.slot(1);
+        lua.close_thread_at(thread)
+    }
+}
+
+impl Lua {
+    /// Makes a coroutine that will run `body`.
+    pub fn create_thread(&mut self, body: &Function) -> Result<Thread> {
+        let mut lua = self.guard();
+        body.push(&mut lua)?;
+        lua.wrap_in_thread()?;
+        lua.pop_ref().map(Thread)
+    }
+}

@@ -1,0 +1,195 @@
+//! Host functions as Lua closures.
+//!
+//! Every host function is a C closure whose first upvalue anchors its [`Callable`].
+
+use std::any::Any;
+use std::ffi::c_int;
+use std::rc::Rc;
+
+use lua_sys::lua_pushcclosure;
+
+use super::{At, Entry, Lua, StackIndex, State, guarded};
+use crate::error::{Error, Result};
+
+/// Pushes a parameter's default value.
+pub(crate) type Fallback = Rc<dyn Fn(&mut Lua) -> Result<()>>;
+
+/// The names that a function's errors mention.
+#[derive(Clone, Default)]
+pub(crate) struct Label {
+    /// Such as `Actor.Attack`; empty for an anonymous function.
+    pub name: String,
+    /// By position; empty where unknown.
+    pub params: Vec<String>,
+    /// The first parameter is `self`, and is not numbered.
+    pub is_method: bool,
+}
+
+impl Label {
+    /// Names the function, and the argument that `error` blames.
+    #[cold]
+    pub(crate) fn apply(&self, mut error: Error) -> Error {
+        if !error.is_open() {
+            return error;
+        }
+        match error.0.argument.take() {
+            Some(1) if self.is_method => {
+                if error.kind() == crate::error::ErrorKind::Conversion {
+                    error.0.message.extend(b" (call methods with ':')");
+                }
+                error = error.context("self");
+            }
+            Some(position) => {
+                let number = position - usize::from(self.is_method);
+                error = match self.params.get(position - 1).filter(|name| !name.is_empty()) {
+                    Some(name) => error.context(format_args!("argument #{number} ({name})")),
+                    None => error.context(format_args!("argument #{number}")),
+                };
+            }
+            None => {}
+        }
+        if self.name.is_empty() { error } else { error.context(&self.name) }
+    }
+}
+
+/// A C function, with the data that it runs on.
+#[derive(Clone)]
+pub(crate) struct Callable {
+    entry: Entry,
+    data: Rc<dyn Any>,
+    pub label: Label,
+    /// Each with its position, in ascending order.
+    pub defaults: Vec<(StackIndex, Fallback)>,
+    /// Serves as a `__call`, whose first argument is the table that was called.
+    pub skips_first: bool,
+}
+
+impl Callable {
+    /// # Safety
+    /// `entry` reads the data as a `T`, if at all.
+    pub(crate) unsafe fn new<T: 'static>(entry: Entry, data: T) -> Self {
+        let label = Label::default();
+        Self { entry, data: Rc::new(data), label, defaults: Vec::new(), skips_first: false }
+    }
+
+    /// Makes a callable of a function that reads and pushes the stack itself.
+    pub(crate) fn on_stack(body: impl Fn(&mut Lua) -> Result<usize> + 'static) -> Self {
+        fn with<F: Fn(&mut Lua) -> Result<usize> + 'static>(body: F) -> Callable {
+            let entry = super::entry(|lua: &mut Lua| {
+                // SAFETY: this entry is paired with an `F` just below.
+                let body = unsafe { lua.closure_data::<F>() }?;
+                body(lua)
+            });
+            // SAFETY: as above.
+            unsafe { Callable::new(entry, body) }
+        }
+        with(body)
+    }
+
+    pub(crate) fn named(mut self, name: impl Into<String>) -> Self {
+        self.label.name = name.into();
+        self
+    }
+}
+
+/// Rearranges the arguments, then goes on to the real entry in the same frame.
+unsafe extern "C-unwind" fn prelude(state: State) -> c_int {
+    // SAFETY: `push_callable` gives this entry a callable, whose own entry expects the same frame.
+    unsafe {
+        let entry = guarded(state, |lua| {
+            let callable = lua.running_callable()?;
+            if callable.skips_first && lua.stack_height() > 0 {
+                lua.rotate(StackIndex::new(1), -1);
+                lua.pop(1);
+            }
+            for (position, fallback) in &callable.defaults {
+                while lua.next_slot() <= *position {
+                    lua.push_nil()?;
+                }
+                if lua.is_nil_at(*position) {
+                    fallback(lua)?;
+                    lua.replace(*position);
+                }
+            }
+            Ok(callable.entry)
+        });
+        entry(state)
+    }
+}
+
+impl Lua {
+    /// Pushes a C function that has copies of `upvalues`.
+    pub(crate) fn push_closure(&mut self, entry: Entry, upvalues: &[At]) -> Result<()> {
+        if upvalues.is_empty() {
+            return self.push_entry(entry);
+        }
+        upvalues.iter().try_for_each(|&upvalue| self.push_copy(upvalue))?;
+        let count = upvalues.len();
+        // SAFETY: the upvalues are on top.
+        unsafe { self.protect(count, |state| lua_pushcclosure(state, Some(entry), count as c_int)) }
+    }
+
+    pub(crate) fn push_callable(&mut self, callable: Callable) -> Result<()> {
+        let plain = callable.defaults.is_empty() && !callable.skips_first;
+        let entry = if plain { callable.entry } else { prelude };
+        let bytes = size_of::<Callable>() + size_of_val(&*callable.data);
+        let (callable, anchor) = (Rc::new(callable), self.next_slot());
+        let target = Rc::as_ptr(&callable).cast_mut().cast();
+        self.push_box(self.vm().fixed().callable, 0, (callable, target), bytes)?;
+        self.push_closure(entry, &[anchor.into()])?;
+        self.replace(anchor);
+        Ok(())
+    }
+
+    /// # Safety
+    /// The running function was pushed by [`push_callable`](Self::push_callable).
+    #[inline(always)]
+    unsafe fn callable_pointer(&self) -> Result<*const Callable> {
+        // SAFETY: the caller's promise.
+        match unsafe { self.upvalue_block() }.and_then(|block| block.boxed()) {
+            Some(callable) => Ok(callable.cast()),
+            None => Err(Error::released("function")),
+        }
+    }
+
+    /// # Safety
+    /// As for [`callable_pointer`](Self::callable_pointer).
+    #[inline]
+    unsafe fn running_callable(&self) -> Result<Rc<Callable>> {
+        // SAFETY: the pointer came from an `Rc` that the box still owns.
+        unsafe {
+            let callable = self.callable_pointer()?;
+            Rc::increment_strong_count(callable);
+            Ok(Rc::from_raw(callable))
+        }
+    }
+
+    /// The running function's data. It is shared, because a rescued closure's `__gc` may run
+    /// during the call.
+    ///
+    /// # Safety
+    /// The running function is a [`Callable`] that was made with a `T`.
+    #[inline(always)]
+    pub(crate) unsafe fn closure_data<T>(&self) -> Result<Rc<T>> {
+        // SAFETY: the callable's `Rc` holds a `T`.
+        unsafe {
+            let data = Rc::as_ptr(&(*self.callable_pointer()?).data).cast::<T>();
+            Rc::increment_strong_count(data);
+            Ok(Rc::from_raw(data))
+        }
+    }
+
+    /// Adds the names of the running host function to an error.
+    #[cold]
+    pub(super) fn label_error(&self, error: Error) -> Error {
+        let anchor = self.block_at(At::Upvalue(1));
+        match anchor.filter(|block| block.kind() == self.vm().fixed().callable) {
+            // SAFETY: only `push_callable` makes that kind.
+            Some(_) => match unsafe { self.running_callable() } {
+                Ok(callable) => callable.label.apply(error),
+                Err(_) => error,
+            },
+            None => Label::default().apply(error),
+        }
+    }
+}

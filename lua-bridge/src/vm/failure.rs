@@ -1,0 +1,194 @@
+//! Turns errors and panics into Lua error values, and those back into errors.
+
+use std::any::Any;
+use std::cell::{Cell, RefCell};
+use std::ffi::c_int;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::{Arc, Weak};
+
+use lua_sys::*;
+
+use super::{Lua, LuaType, Ref, StackIndex, traceback};
+use crate::error::{Error, ErrorKind, Result, Trace};
+
+pub(super) type Panic = Box<dyn Any + Send>;
+
+/// What is on its way between the host and a script.
+#[derive(Default)]
+pub(super) struct Failures {
+    /// Something waits for the current call to return: see [`Lua::attend`].
+    attention: Cell<bool>,
+    panic: RefCell<Option<Panic>>,
+    /// The last error raised into a script, to recognise when it comes out again.
+    in_flight: RefCell<Option<Error>>,
+    /// What the message handler saw of the error being unwound.
+    pub trace: RefCell<Option<Trace>>,
+    /// The non-string values of live errors, each in a table of its own.
+    values: RefCell<Vec<(Weak<()>, Ref)>>,
+    /// An error value's `__tostring` is running; its own error gets no such treatment.
+    describing: Cell<bool>,
+}
+
+impl Failures {
+    #[inline(always)]
+    pub fn need_attention(&self) -> bool {
+        self.attention.get()
+    }
+
+    /// Keeps a panic until the host has control. A later one is dropped.
+    pub fn keep_panic(&self, panic: Panic) {
+        self.attention.set(true);
+        if self.panic.borrow().is_none() {
+            self.panic.replace(Some(panic));
+        } else {
+            discard(panic);
+        }
+    }
+
+    pub fn take_panic(&self) -> Option<Panic> {
+        self.panic.take()
+    }
+}
+
+/// Drops a panic's payload, whose own `Drop` may panic.
+pub(super) fn discard(panic: Panic) {
+    if let Err(second) = catch_unwind(AssertUnwindSafe(|| drop(panic))) {
+        std::mem::forget(second);
+    }
+}
+
+pub(super) fn panic_text(panic: &Panic) -> &str {
+    let owned = panic.downcast_ref::<String>().map(String::as_str);
+    owned.or(panic.downcast_ref::<&str>().copied()).unwrap_or("(no message)")
+}
+
+impl Lua {
+    /// Asks for [`attend`](Self::attend) to run when the current or next call returns.
+    pub(crate) fn attention_flag(&self) -> &Cell<bool> {
+        &self.vm().failures.attention
+    }
+
+    /// Resumes a callback's panic, and tidies up if the host is getting control back.
+    #[cold]
+    pub(crate) fn attend(&mut self) {
+        if let Some(panic) = self.vm().failures.take_panic() {
+            resume_unwind(panic);
+        }
+        if self.is_outermost() && self.attention_flag().replace(false) {
+            drop(self.vm().failures.in_flight.take());
+            self.forget_error_values();
+            self.settle();
+        }
+    }
+
+    /// Releases the values of errors that are gone.
+    pub(crate) fn forget_error_values(&self) {
+        self.vm().failures.values.borrow_mut().retain(|(ticket, _)| ticket.strong_count() > 0);
+    }
+
+    /// Pushes the non-string value that `error` was raised with, if this `Env` has it.
+    pub(crate) fn push_error_value(&mut self, error: &Error) -> Result<bool> {
+        let ticket = error.0.ticket.as_ref().map(Arc::as_ptr);
+        let values = self.vm().failures.values.borrow();
+        let found = values.iter().find(|(held, _)| Some(held.as_ptr()) == ticket);
+        let Some(holder) = found.map(|(_, holder)| holder.clone()) else { return Ok(false) };
+        drop(values);
+        self.raw_get_index(holder.at(), 1)?;
+        Ok(true)
+    }
+
+    /// Pushes the value with which to raise `error` in the running callback.
+    pub(super) fn push_error(&mut self, mut error: Error) -> Result<()> {
+        if error.is_open() {
+            error = self.label_error(error);
+            if let Some((chunk, line)) = traceback::script_position(self.state()) {
+                error = error.context(format_args!("{chunk}:{line}"));
+            }
+        }
+        if !self.push_error_value(&error)? {
+            self.push_bytes(error.message())?;
+        }
+        self.attention_flag().set(true);
+        drop(self.vm().failures.in_flight.replace(Some(error)));
+        Ok(())
+    }
+
+    /// Pops the error value that a failed call left.
+    #[cold]
+    pub(super) fn pop_error(&mut self, status: c_int) -> Error {
+        let slot = self.top();
+        let trace = self.vm().failures.trace.take().filter(|_| status == LUA_ERRRUN);
+        let error = match status {
+            LUA_ERRMEM => Error::memory(),
+            _ => self.error_at(slot, status, trace.unwrap_or_default()),
+        };
+        self.pop_from(slot);
+        error
+    }
+
+    fn error_at(&mut self, slot: StackIndex, status: c_int, trace: Trace) -> Error {
+        let mut error = match self.vm().failures.in_flight.take() {
+            Some(ours) if self.is_error_at(&ours, slot) => ours,
+            other => {
+                // An unrelated error, say in a `__close`, must not make us forget ours.
+                self.vm().failures.in_flight.replace(other);
+                let kind = match status {
+                    LUA_ERRSYNTAX => ErrorKind::Syntax,
+                    _ => ErrorKind::Runtime,
+                };
+                match self.bytes_at(slot) {
+                    Some(message) => Error::new(kind, message),
+                    None => self.error_from_value(slot),
+                }
+            }
+        };
+        error.0.raised = true;
+        if error.traceback().is_none() {
+            error.0.trace = trace;
+        }
+        error
+    }
+
+    fn is_error_at(&mut self, error: &Error, slot: StackIndex) -> bool {
+        if error.0.ticket.is_none() {
+            return self.bytes_at(slot) == Some(error.message());
+        }
+        let mut lua = self.guard();
+        matches!(lua.push_error_value(error), Ok(true)) && lua.raw_equal_at(slot, lua.top())
+    }
+
+    fn error_from_value(&mut self, slot: StackIndex) -> Error {
+        let message = self.describe_error_value(slot).unwrap_or_else(|| {
+            format!("(error value is a {})", self.type_name_at(slot)).into_bytes()
+        });
+        let mut error = Error::new(ErrorKind::Runtime, message);
+        let mut lua = self.guard();
+        let holder = lua.push_table(1, 0).and_then(|holder| {
+            lua.push_copy(slot)?;
+            lua.raw_set_index(holder, 1)?;
+            lua.make_ref(holder)
+        });
+        match holder {
+            Ok(holder) => {
+                let ticket = Arc::new(());
+                lua.forget_error_values();
+                lua.vm().failures.values.borrow_mut().push((Arc::downgrade(&ticket), holder));
+                error.0.ticket = Some(ticket);
+                error
+            }
+            Err(failure) => failure,
+        }
+    }
+
+    fn describe_error_value(&mut self, slot: StackIndex) -> Option<Vec<u8>> {
+        let mut lua = self.guard();
+        let speaks = lua.type_at(slot) == LuaType::Number
+            || matches!(lua.push_metafield(slot, "__tostring"), Ok(true));
+        if !speaks || lua.vm().failures.describing.replace(true) {
+            return None;
+        }
+        lua.finally(|lua| lua.push_tostring(slot), |lua| lua.vm().failures.describing.set(false))
+            .ok()?;
+        lua.bytes_at(lua.top()).map(<[u8]>::to_vec)
+    }
+}

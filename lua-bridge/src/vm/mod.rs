@@ -1,0 +1,58 @@
+//! The Lua state, and a checked view of its stack for the layers above.
+//!
+//! Invariants:
+//! - Lua's `longjmp` crosses only frames of this module that have nothing to drop. Whatever can
+//!   raise runs under [`protect`](Lua::protect) or [`call_slots`](Lua::call_slots), or after the
+//!   trampoline has finished with the callback.
+//! - A token's thread is the running one, or the idle main thread, and its current frame is a
+//!   C frame. Its slots stay put while the token is only read.
+//! - An operation that fails may leave values on the stack. Its public caller holds a
+//!   [`StackGuard`]; a callback's frame is discarded by Lua.
+
+#![allow(unsafe_code)]
+
+mod backend;
+mod boxes;
+mod closure;
+mod failure;
+mod gc;
+mod guard;
+mod inspect;
+mod libraries;
+mod load;
+mod memory;
+mod native_stack;
+mod output;
+mod owner;
+mod protect;
+mod refs;
+mod stack;
+mod suspend;
+mod tables;
+mod thread;
+mod token;
+mod traceback;
+mod trampoline;
+mod upvalues;
+mod userdata;
+
+pub(crate) use backend::At;
+pub(crate) use closure::{Callable, Fallback, Label};
+pub use gc::GcMode;
+pub use guard::StackGuard;
+pub use libraries::Libraries;
+pub(crate) use libraries::OptIns;
+pub(crate) use memory::Memory;
+pub(crate) use output::Output;
+pub(crate) use owner::{Owner, VmState};
+pub(crate) use refs::Ref;
+pub use stack::StackIndex;
+pub(crate) use stack::{LuaType, MAX_VALUES};
+pub(crate) use suspend::{Protected, Suspender};
+pub use thread::ThreadStatus;
+pub use token::Lua;
+pub(crate) use trampoline::{Entry, State, entry, guarded};
+pub(crate) use userdata::{Block, KindId, Tag};
+
+/// The back end that this build uses: `"direct"` or `"portable"`.
+pub const BACK_END: &str = if cfg!(direct) { "direct" } else { "portable" };

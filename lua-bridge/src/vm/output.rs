@@ -1,0 +1,136 @@
+//! Where `print`, warnings and errors with no caller go.
+
+use std::cell::{Cell, RefCell};
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use super::failure::{discard, panic_text};
+use super::{Lua, StackIndex, VmState};
+use crate::error::{Error, ErrorKind, Result};
+
+type Sink<T> = Option<RefCell<Box<dyn FnMut(&T)>>>;
+
+/// The host's sinks. None has a token, so none can be re-entered.
+#[derive(Default)]
+pub(crate) struct Output {
+    pub print: Sink<[u8]>,
+    pub warn: Sink<[u8]>,
+    pub error: Sink<Error>,
+    /// The pieces of a warning that Lua has not finished.
+    unfinished: RefCell<Vec<u8>>,
+    /// A script said `warn("@off")`.
+    muted: Cell<bool>,
+}
+
+/// Writes to the `log` crate, or to stderr if no logger is set.
+fn log_or_print(level: log::Level, text: std::fmt::Arguments) {
+    if log::max_level() == log::LevelFilter::Off {
+        _ = writeln!(std::io::stderr(), "{text}");
+    } else {
+        log::log!(target: "lua_bridge", level, "{text}");
+    }
+}
+
+impl Output {
+    pub(super) fn report(&self, error: &Error) {
+        match &self.error {
+            Some(sink) => sink.borrow_mut()(error),
+            None => log_or_print(log::Level::Error, format_args!("Lua error: {error:#}")),
+        }
+    }
+
+    fn warn(&self, message: &[u8]) {
+        match &self.warn {
+            Some(sink) => sink.borrow_mut()(message),
+            None => _ = std::io::stderr().write_all(&[b"Lua warning: ", message, b"\n"].concat()),
+        }
+    }
+
+    /// Drops a host value where no caller could take a panic, and reports one as an error.
+    pub(super) fn drop_quietly<T>(&self, value: T) {
+        let Err(panic) = catch_unwind(AssertUnwindSafe(|| drop(value))) else { return };
+        let message = format!("a destructor panicked: {}", panic_text(&panic));
+        discard(panic);
+        let report = || self.report(&Error::new(ErrorKind::Host, message));
+        catch_unwind(AssertUnwindSafe(report)).unwrap_or_else(discard);
+    }
+
+    fn finish_warning(&self, message: &[u8]) {
+        match message {
+            b"@on" => self.muted.set(false),
+            b"@off" => self.muted.set(true),
+            [b'@', ..] => {}
+            // Lua has no other channel for a finalizer's error.
+            _ if message.starts_with(b"error in __gc") => {
+                self.report(&Error::new(ErrorKind::Runtime, message));
+            }
+            _ if self.muted.get() => {}
+            _ => self.warn(message),
+        }
+    }
+}
+
+/// Lua's `lua_WarnFunction`. `vm` is the `Env`'s [`VmState`].
+pub(super) unsafe extern "C-unwind" fn on_warning(
+    vm: *mut c_void,
+    piece: *const c_char,
+    more: c_int,
+) {
+    // A script can pass one large string many times over.
+    const LONGEST: usize = 1 << 20;
+    // SAFETY: the owner frees the state after `lua_close`, and Lua passes a C string.
+    let (vm, piece) = unsafe { (&*vm.cast::<VmState>(), CStr::from_ptr(piece).to_bytes()) };
+    let mut message = vm.output.unfinished.take();
+    message.extend(&piece[..piece.len().min(LONGEST - message.len())]);
+    if more != 0 {
+        vm.output.unfinished.replace(message);
+    } else if let Err(panic) = catch_unwind(AssertUnwindSafe(|| vm.output.finish_warning(&message)))
+    {
+        vm.failures.keep_panic(panic);
+    }
+}
+
+/// `print`, for an `Env` whose host takes the output.
+pub(super) fn print(lua: &mut Lua) -> Result<usize> {
+    let mut line = Vec::new();
+    for position in 1..=lua.stack_height() {
+        lua.push_tostring(StackIndex::new(position))?;
+        let text = lua.bytes_at(lua.top()).unwrap_or_default();
+        // The line counts against the memory limit, though only for this moment.
+        let bytes = line.len() + text.len();
+        lua.charge(bytes)?;
+        lua.refund(bytes);
+        line.extend((position > 1).then_some(b'\t'));
+        line.extend(lua.bytes_at(lua.top()).unwrap_or_default());
+        lua.pop(1);
+    }
+    if let Some(sink) = &lua.vm().output.print {
+        sink.borrow_mut()(&line);
+    }
+    Ok(0)
+}
+
+impl Lua {
+    /// Gives an error that has no caller to the `Env`'s error handler.
+    pub fn report_error(&self, error: &Error) {
+        self.vm().output.report(error);
+    }
+
+    /// Gives the error, if there is one, to the `Env`'s error handler.
+    pub(crate) fn report_failure(&self, outcome: Result<()>) {
+        if let Err(error) = outcome {
+            self.report_error(&error);
+        }
+    }
+
+    /// Sends a warning to where scripts' warnings go.
+    pub fn warn(&self, message: impl AsRef<[u8]>) {
+        self.vm().output.warn(message.as_ref());
+    }
+
+    /// Drops a host value, reporting a panic of its destructor as an error.
+    pub(crate) fn drop_quietly<T>(&self, value: T) {
+        self.vm().output.drop_quietly(value);
+    }
+}

@@ -1,0 +1,181 @@
+//! Opens and closes a Lua state.
+
+use std::cell::{Cell, OnceCell};
+use std::ptr::{self, NonNull};
+use std::rc::Rc;
+
+use lua_sys::*;
+
+use super::boxes::Boxes;
+use super::failure::{Failures, discard, panic_text};
+use super::native_stack::RoomyRange;
+use super::refs::Registry;
+use super::userdata::Kinds;
+use super::{KindId, Lua, Memory, OptIns, Output, Ref, StackIndex, entry, memory, output};
+use crate::error::{Error, ErrorKind, Result};
+use crate::state::Shared;
+
+/// This layer's part of an `Env`.
+pub(crate) struct VmState {
+    pub(super) roomy: RoomyRange,
+    pub(super) failures: Failures,
+    pub(super) registry: Rc<Registry>,
+    pub(super) kinds: Kinds,
+    pub(super) memory: Memory,
+    pub(super) boxes: Boxes,
+    pub(super) output: Output,
+    pub(super) opt_ins: OptIns,
+    fixed: OnceCell<Fixed>,
+}
+
+/// Values that every `Env` has from the start.
+pub(super) struct Fixed {
+    pub globals: Ref,
+    pub out_of_memory: Ref,
+    pub weak_keys: Ref,
+    pub weak_values: Ref,
+    pub anchor: KindId,
+    pub callable: KindId,
+}
+
+impl VmState {
+    pub(crate) fn new(memory: Memory, output: Output, opt_ins: OptIns) -> Self {
+        Self {
+            roomy: RoomyRange::default(),
+            failures: Failures::default(),
+            registry: Rc::default(),
+            kinds: Kinds::default(),
+            memory,
+            boxes: Boxes::default(),
+            output,
+            opt_ins,
+            fixed: OnceCell::new(),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn fixed(&self) -> &Fixed {
+        self.fixed.get().expect("no callback runs before the state is open")
+    }
+}
+
+/// Owns a Lua state, and the [`Shared`] that its threads point to.
+pub(crate) struct Owner {
+    main: NonNull<lua_State>,
+    shared: NonNull<Shared>,
+}
+
+impl Owner {
+    pub(crate) fn open(shared: Shared) -> Result<Self> {
+        let shared = NonNull::from(Box::leak(Box::new(shared)));
+        // SAFETY: `shared` stays where it is until the state is closed, or failed to open.
+        let mut owner = unsafe {
+            let vm = &raw mut (*shared.as_ptr()).vm;
+            let main = lua_newstate(Some(memory::allocate), (&raw mut (*vm).memory).cast());
+            let Some(main) = NonNull::new(main) else {
+                drop(Box::from_raw(shared.as_ptr()));
+                return Err(Error::memory());
+            };
+            lua_getextraspace(main.as_ptr()).cast::<NonNull<Shared>>().write(shared);
+            lua_setwarnf(main.as_ptr(), Some(output::on_warning), vm.cast());
+            Self { main, shared }
+        };
+        let fixed = owner.lua_mut().guard().make_fixed()?;
+        _ = owner.lua().vm().fixed.set(fixed);
+        Ok(owner)
+    }
+
+    #[inline(always)]
+    pub(crate) fn lua(&self) -> &Lua {
+        // SAFETY: no thread runs while the owner is borrowed, and this token is only read.
+        unsafe { Lua::new(self.main.as_ptr()) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn lua_mut(&mut self) -> &mut Lua {
+        // SAFETY: no thread runs while the owner is borrowed.
+        unsafe { Lua::new(self.main.as_ptr()) }
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        let main = self.main.as_ptr();
+        self.lua().vm().registry.spare_thread.set(ptr::null_mut());
+        // Not `enter`: there is no token once this returns.
+        // SAFETY: nothing runs, and finalizers still find `shared`.
+        super::native_stack::with_reserve(|| unsafe { lua_close(main) });
+        // SAFETY: nothing else points to `shared` now.
+        let shared = unsafe { Box::from_raw(self.shared.as_ptr()) };
+        let vm = &shared.vm;
+        vm.boxes.0.take().drain().for_each(|payload| vm.output.drop_quietly(payload));
+        if let Some(panic) = vm.failures.take_panic() {
+            let message = format!("the host panicked while closing: {}", panic_text(&panic));
+            discard(panic);
+            vm.output.report(&Error::new(ErrorKind::Host, message));
+        }
+    }
+}
+
+impl Lua {
+    fn make_fixed(&mut self) -> Result<Fixed> {
+        const SPARE_SLOTS: usize = 40;
+        self.ensure(2)?;
+        let spare = Cell::new(ptr::null_mut());
+        // SAFETY: there is room. The registry anchors the spare thread for good.
+        unsafe {
+            self.protect(0, |state| {
+                spare.set(lua_newthread(state));
+                lua_rawsetp(state, LUA_REGISTRYINDEX, spare.get().cast());
+                lua_pushglobaltable(state);
+            })
+        }?;
+        self.grow(spare.get(), SPARE_SLOTS)?;
+        self.vm().registry.spare_thread.set(spare.get());
+        let globals = self.pop_ref()?;
+
+        // `lua_resume` makes these strings outside any protection. While they are interned, that
+        // cannot fail. They hang on a metatable that scripts never see.
+        let (anchor, holder) = self.push_box_kind("anchor")?;
+        for message in [
+            "cannot resume non-suspended coroutine",
+            "cannot resume dead coroutine",
+            "C stack overflow",
+        ] {
+            self.push_boolean(true)?;
+            self.raw_set_field(holder, message)?;
+        }
+
+        self.push_bytes(Error::memory().message())?;
+        Ok(Fixed {
+            globals,
+            out_of_memory: self.pop_ref()?,
+            weak_keys: self.make_weak_metatable("k")?,
+            weak_values: self.make_weak_metatable("v")?,
+            anchor,
+            callable: self.push_box_kind("function")?.0,
+        })
+    }
+
+    fn push_box_kind(&mut self, name: &str) -> Result<(KindId, StackIndex)> {
+        let (kind, metatable) = self.push_new_kind(name)?;
+        self.set_box_finalizer(metatable)?;
+        Ok((kind, metatable))
+    }
+
+    /// Gives a metatable the `__gc` that boxed payloads need.
+    pub(crate) fn set_box_finalizer(&mut self, metatable: StackIndex) -> Result<()> {
+        let finalize = entry(|lua: &mut Lua| {
+            lua.release_box(StackIndex::new(1));
+            Ok(0)
+        });
+        self.set_entry(metatable, "__gc", finalize, &[])
+    }
+
+    fn make_weak_metatable(&mut self, mode: &str) -> Result<Ref> {
+        let metatable = self.push_table(0, 1)?;
+        self.push_bytes(mode.as_bytes())?;
+        self.raw_set_field(metatable, "__mode")?;
+        self.pop_ref()
+    }
+}

@@ -1,0 +1,77 @@
+//! The `Lua` token.
+
+use std::marker::PhantomData;
+use std::ptr::{self, NonNull};
+
+use lua_sys::{lua_State, lua_getextraspace};
+
+use super::VmState;
+use crate::state::Shared;
+
+/// Access to a running Lua state. An [`Env`](crate::Env) derefs to it, and callbacks receive it.
+///
+/// Whatever can run Lua takes `&mut Lua`, and every reference into an object borrows from `Lua`.
+/// So no script can run while Rust holds such a reference.
+#[repr(C)]
+pub struct Lua {
+    on_one_thread: PhantomData<*mut ()>,
+    // The length of this slice is the address of the `lua_State`. So the token is unsized, which
+    // stops safe code from owning or swapping one, and it covers no memory, so the tokens of
+    // nested callbacks cannot alias. It also travels in registers.
+    address: [()],
+}
+
+impl Lua {
+    /// Makes the token for a thread.
+    ///
+    /// # Safety
+    /// `state` belongs to a live `Env` and meets this module's invariants for all of `'a`, during
+    /// which no older token is used.
+    #[inline(always)]
+    pub(super) unsafe fn new<'a>(state: *mut lua_State) -> &'a mut Lua {
+        let nowhere = NonNull::<()>::dangling().as_ptr();
+        let token = ptr::slice_from_raw_parts_mut(nowhere, state.expose_provenance());
+        // SAFETY: the value has size 0 and alignment 1, so any non-null pointer is valid for it.
+        unsafe { &mut *(token as *mut Lua) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn state(&self) -> *mut lua_State {
+        ptr::with_exposed_provenance_mut(self.address.len())
+    }
+
+    /// The `Env`'s state. The borrow keeps any `RefCell` guard from living across a call.
+    #[inline(always)]
+    pub(crate) fn shared(&self) -> &Shared {
+        // SAFETY: `Owner::open` stores the pointer, every new thread copies it, and the owner
+        // frees it only after `lua_close`.
+        unsafe { &**lua_getextraspace(self.state()).cast::<*const Shared>() }
+    }
+
+    #[inline(always)]
+    pub(super) fn vm(&self) -> &VmState {
+        &self.shared().vm
+    }
+
+    /// Makes the token for a state that raw C API code holds, such as a `lua_CFunction`.
+    ///
+    /// # Safety
+    /// `state` is the running thread of a live `Env` (its main thread if none runs), and is not
+    /// inside a hook. While the token is in use no other token of that `Env` is, nor any
+    /// reference borrowed from one. Do not raise or yield while Rust values await their drop.
+    pub unsafe fn from_raw<'a>(state: *mut lua_State) -> &'a mut Lua {
+        // SAFETY: the caller's promise is this module's invariant.
+        unsafe { Self::new(state) }
+    }
+
+    /// The raw state of the running thread. Using it is `unsafe`: see [`Lua::with_raw`].
+    pub fn as_raw(&self) -> *mut lua_State {
+        self.state()
+    }
+}
+
+impl std::fmt::Debug for Lua {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Lua({:p})", self.state())
+    }
+}

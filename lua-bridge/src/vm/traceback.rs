@@ -1,0 +1,119 @@
+//! Tracebacks, built on the Rust heap so that they work when Lua is out of memory.
+
+use std::ffi::{CStr, c_char, c_int};
+use std::fmt::Write;
+
+use lua_sys::*;
+
+use super::{Lua, StackIndex};
+use crate::error::Trace;
+
+/// A long traceback keeps this many frames at each end.
+const KEPT: c_int = 11;
+
+/// One level of a thread's calls.
+pub(super) struct Frame(lua_Debug);
+
+/// The call at `level` of a live thread; 0 is the innermost.
+pub(super) fn frame(thread: *mut lua_State, level: c_int) -> Option<Frame> {
+    // SAFETY: zero is valid for every field, and `lua_getstack` only reads the thread.
+    unsafe {
+        let mut record: lua_Debug = std::mem::zeroed();
+        (lua_getstack(thread, level, &mut record) != 0).then_some(Frame(record))
+    }
+}
+
+fn described(thread: *mut lua_State, level: c_int, what: &CStr) -> Option<Frame> {
+    let mut frame = frame(thread, level)?;
+    // SAFETY: the record is fresh, and the callers' options neither push nor allocate.
+    unsafe { lua_getinfo(thread, what.as_ptr(), &mut frame.0) };
+    Some(frame)
+}
+
+fn text(start: *const c_char) -> String {
+    if start.is_null() {
+        return String::new();
+    }
+    // SAFETY: a record's strings end in NUL, and live while its function is on the stack.
+    unsafe { CStr::from_ptr(start) }.to_string_lossy().into_owned()
+}
+
+impl Frame {
+    /// The chunk and line of a Lua function.
+    fn place(&self) -> Option<(String, u32)> {
+        Some((text(self.0.short_src.as_ptr()), self.0.currentline.try_into().ok()?))
+    }
+
+    /// The chunk's name in full; `short_src` is cut to 59 bytes.
+    fn full_chunk(&self) -> Option<String> {
+        text(self.0.source).strip_prefix(['@', '=']).map(str::to_owned)
+    }
+
+    fn write_line(&self, out: &mut String) -> std::fmt::Result {
+        let source = text(self.0.short_src.as_ptr());
+        match self.place() {
+            Some((_, line)) => write!(out, "\n\t{source}:{line}: in ")?,
+            None => write!(out, "\n\t{source}: in ")?,
+        }
+        match (text(self.0.namewhat).as_str(), text(self.0.what).as_str()) {
+            ("", "main") => write!(out, "main chunk")?,
+            ("", "C") => write!(out, "?")?,
+            ("", _) => write!(out, "function <{source}:{}>", self.0.linedefined)?,
+            ("global", _) => write!(out, "function '{}'", text(self.0.name))?,
+            (role, _) => write!(out, "{role} '{}'", text(self.0.name))?,
+        }
+        if self.0.istailcall != 0 {
+            out.push_str("\n\t(tail calls)");
+        }
+        Ok(())
+    }
+}
+
+/// The chunk and line of the nearest Lua function that led to the running callback.
+pub(super) fn script_position(thread: *mut lua_State) -> Option<(String, u32)> {
+    (0..KEPT).map_while(|level| described(thread, level, c"Sl")).find_map(|frame| frame.place())
+}
+
+/// How many calls a thread has. Reaching a level takes linear time, so this bisects.
+fn depth(thread: *mut lua_State) -> c_int {
+    let (mut low, mut high) = (0, 16);
+    while frame(thread, high).is_some() {
+        (low, high) = (high, high * 2);
+    }
+    while low < high {
+        let middle = low + (high - low) / 2;
+        if frame(thread, middle).is_some() { low = middle + 1 } else { high = middle }
+    }
+    low
+}
+
+/// Describes the calls of `thread` from level `first`. The place is the one that `message`
+/// starts with, as after `error(text, 2)`, or else the innermost Lua function.
+pub(super) fn capture(thread: *mut lua_State, first: c_int, message: &[u8]) -> Trace {
+    let depth = depth(thread);
+    let skipped = first + KEPT..(depth - KEPT).max(first + KEPT);
+    let mut traceback = String::from("stack traceback:");
+    let (mut innermost, mut named) = (None, None);
+    for level in (first..skipped.start.min(depth)).chain(skipped.end..depth) {
+        if level == skipped.end && !skipped.is_empty() {
+            _ = write!(traceback, "\n\t({} more calls)", skipped.len());
+        }
+        let Some(frame) = described(thread, level, c"Slnt") else { break };
+        _ = frame.write_line(&mut traceback);
+        if let (None, Some((chunk, line))) = (&named, frame.place()) {
+            let is_named = message.starts_with(format!("{chunk}:{line}:").as_bytes());
+            let place = if is_named { &mut named } else { &mut innermost };
+            place.get_or_insert_with(|| (frame.full_chunk().unwrap_or(chunk), line));
+        }
+    }
+    Trace { place: named.or(innermost), traceback: Some(traceback) }
+}
+
+/// The message handler: notes where the error happened and returns its value unchanged.
+pub(super) unsafe extern "C-unwind" fn handler(state: *mut lua_State) -> c_int {
+    // SAFETY: Lua calls this on its running thread, and nothing below raises or runs user code.
+    let lua = unsafe { Lua::new(state) };
+    let trace = capture(state, 1, lua.bytes_at(StackIndex::new(1)).unwrap_or_default());
+    lua.vm().failures.trace.replace(Some(trace));
+    1
+}

@@ -1,0 +1,84 @@
+//! The one place where a callback's error or panic becomes a Lua error.
+//!
+//! The callback runs and everything it owns is dropped. Only then does Lua's `longjmp` start, from
+//! frames that have nothing left to drop and are outside `catch_unwind`.
+
+use std::ffi::c_int;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use lua_sys::*;
+
+use super::failure::{Panic, panic_text};
+use super::{At, Lua, backend};
+use crate::error::{Error, ErrorKind, Result};
+
+/// A Lua thread, as C functions receive it.
+pub(crate) type State = *mut lua_State;
+
+/// A C function.
+pub(crate) type Entry = unsafe extern "C-unwind" fn(State) -> c_int;
+
+/// Runs `body` for the C function that Lua has just called, and raises if it fails.
+///
+/// # Safety
+/// `state` is the running thread of an `Env`, and no frame between here and Lua holds a value
+/// that needs a drop.
+#[inline(always)]
+pub(crate) unsafe fn guarded<R>(state: State, body: impl FnOnce(&mut Lua) -> Result<R>) -> R {
+    // SAFETY: every older token is suspended in the call that led here. The error or panic moves
+    // into `raise`, which is done with it before it jumps.
+    unsafe {
+        match catch_unwind(AssertUnwindSafe(|| body(Lua::new(state)))) {
+            Ok(Ok(value)) => value,
+            Ok(Err(error)) => raise(state, Ok(error)),
+            Err(panic) => raise(state, Err(panic)),
+        }
+    }
+}
+
+/// Makes a C function of a function that takes its arguments from the stack, and returns how
+/// many results it pushed.
+pub(crate) fn entry<F: Fn(&mut Lua) -> Result<usize> + Copy + 'static>(_: F) -> Entry {
+    unsafe extern "C-unwind" fn run<F: Fn(&mut Lua) -> Result<usize> + Copy>(
+        state: State,
+    ) -> c_int {
+        const { assert!(size_of::<F>() == 0) };
+        // SAFETY: `entry` was given an `F`, which is `Copy` and has no bytes. Lua calls this.
+        unsafe {
+            let function: F = std::ptr::dangling::<F>().read();
+            guarded(state, function) as c_int
+        }
+    }
+    run::<F>
+}
+
+#[cold]
+#[inline(never)]
+unsafe fn raise(state: State, failure: Result<Error, Panic>) -> ! {
+    // SAFETY: `stage` consumes the failure and leaves the error value on top.
+    unsafe {
+        stage(Lua::new(state), failure);
+        lua_error(state);
+        std::hint::unreachable_unchecked()
+    }
+}
+
+fn stage(lua: &mut Lua, failure: Result<Error, Panic>) {
+    // A frame has room for 20 values, and those above the to-be-closed ones are of no more use.
+    const KEPT_SLOTS: usize = 2;
+    lua.truncate(KEPT_SLOTS);
+    let error = failure.unwrap_or_else(|panic| {
+        let message = format!("the host panicked: {}", panic_text(&panic));
+        lua.vm().failures.keep_panic(panic);
+        Error::new(ErrorKind::Host, message)
+    });
+    match catch_unwind(AssertUnwindSafe(|| lua.push_error(error))) {
+        Ok(Ok(())) => return,
+        Ok(Err(_)) => {}
+        Err(panic) => lua.vm().failures.keep_panic(panic),
+    }
+    lua.truncate(KEPT_SLOTS);
+    let message = lua.vm().fixed().out_of_memory.clone();
+    // SAFETY: there is room, as above. Lua raises this very string as a memory error.
+    unsafe { backend::push_copy(lua.state(), At::Ref(&message)) };
+}

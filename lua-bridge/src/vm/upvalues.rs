@@ -1,0 +1,74 @@
+//! The upvalues and origin of Lua functions, for environments and hot reload.
+
+use std::ffi::{CStr, c_int};
+
+use lua_sys::*;
+
+use super::{Lua, LuaType, StackIndex};
+use crate::error::Result;
+
+impl Lua {
+    /// Whether a slot holds a function written in Lua. Only their upvalues are ever touched.
+    pub(crate) fn is_lua_function_at(&self, at: StackIndex) -> bool {
+        // SAFETY: the slot holds a value.
+        self.type_at(at) == LuaType::Function
+            && unsafe { lua_iscfunction(self.state(), at.get() as c_int) } == 0
+    }
+
+    /// Pops a value into an upvalue of a Lua function, counted from 1, if it has that one.
+    pub(crate) fn set_upvalue(&mut self, function: StackIndex, n: u8) {
+        assert!(self.is_lua_function_at(function) && function < self.top());
+        // SAFETY: the type is right, and `lua_setupvalue` does not raise.
+        if unsafe { lua_setupvalue(self.state(), function.get() as c_int, n.into()) }.is_null() {
+            self.pop(1);
+        }
+    }
+
+    /// Pushes an upvalue of a Lua function, if it has that one, and returns its name and an
+    /// identity that the closures which share it agree on.
+    pub(crate) fn push_upvalue(
+        &mut self,
+        function: StackIndex,
+        n: u8,
+    ) -> Result<Option<(Vec<u8>, usize)>> {
+        assert!(self.is_lua_function_at(function));
+        self.ensure(1)?;
+        let (state, function) = (self.state(), function.get() as c_int);
+        // SAFETY: the type is right and there is room. The function anchors the name.
+        unsafe {
+            let name = lua_getupvalue(state, function, n.into());
+            Ok((!name.is_null()).then(|| {
+                let identity = lua_upvalueid(state, function, n.into()).addr();
+                (CStr::from_ptr(name).to_bytes().to_vec(), identity)
+            }))
+        }
+    }
+
+    /// Makes an upvalue of one Lua function the very variable that another one has.
+    pub(crate) fn join_upvalue(&mut self, target: (StackIndex, u8), source: (StackIndex, u8)) {
+        let state = self.state();
+        let [(f1, n1), (f2, n2)] = [target, source].map(|(function, n)| {
+            let raw = (function.get() as c_int, c_int::from(n));
+            // SAFETY: `lua_upvalueid` takes any number for a Lua function.
+            assert!(
+                self.is_lua_function_at(function)
+                    && !unsafe { lua_upvalueid(state, raw.0, raw.1) }.is_null()
+            );
+            raw
+        });
+        // SAFETY: both upvalues exist, and joining does not raise.
+        unsafe { lua_upvaluejoin(state, f1, n1, f2, n2) }
+    }
+
+    /// The name of the chunk that defined a Lua function, as it was given to `load`.
+    pub(crate) fn function_source(&mut self, function: StackIndex) -> Result<Vec<u8>> {
+        assert!(self.is_lua_function_at(function));
+        self.push_copy(function)?;
+        // SAFETY: `>` pops the copy; the original anchors the source, which is `srclen` long.
+        unsafe {
+            let mut record: lua_Debug = std::mem::zeroed();
+            lua_getinfo(self.state(), c">S".as_ptr(), &mut record);
+            Ok(std::slice::from_raw_parts(record.source.cast(), record.srclen).to_vec())
+        }
+    }
+}

@@ -1,0 +1,241 @@
+//! The layout of our userdata: `[descriptor][padding][payload]`.
+//!
+//! A userdata is ours if its metatable is the one registered for the kind that its descriptor
+//! names. Scripts cannot reach those metatables. Length and magic come first, because another
+//! library's userdata can hold any bytes.
+
+use std::alloc::Layout;
+use std::cell::{Cell, RefCell};
+use std::ffi::c_int;
+use std::ptr::NonNull;
+
+use lua_sys::*;
+
+use super::backend::{self, At};
+use super::{Lua, LuaType, Ref, StackIndex, State};
+use crate::error::{Error, Result};
+
+const MAGIC: u16 = 0x1688;
+/// What Lua promises for a block.
+const BLOCK_ALIGN: usize = 8;
+
+/// What a payload is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub(crate) enum Tag {
+    /// A value that needs no drop, stored in place.
+    Value,
+    /// A pointer to a value that the `Env` owns: see `boxes`.
+    Boxed,
+    /// A handle to an object.
+    Object,
+    /// A path into another userdata.
+    View,
+    /// Nothing any more.
+    Released,
+}
+
+/// Names one of our metatables.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(transparent)]
+pub(crate) struct KindId(pub u16);
+
+#[repr(C, align(8))]
+struct Descriptor {
+    magic: u16,
+    kind: KindId,
+    padding: u16,
+    tag: Tag,
+}
+
+/// Our metatables, by [`KindId`]. They stay until the `Env` closes.
+#[derive(Default)]
+pub(super) struct Kinds(RefCell<Vec<Ref>>);
+
+/// One of our userdata. Whoever holds this must keep the userdata anchored.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Block(NonNull<Descriptor>);
+
+impl Block {
+    #[inline(always)]
+    pub(crate) fn tag(self) -> Tag {
+        // SAFETY: an anchored block starts with its descriptor.
+        unsafe { (*self.0.as_ptr()).tag }
+    }
+
+    #[inline(always)]
+    pub(crate) fn kind(self) -> KindId {
+        // SAFETY: as in `tag`.
+        unsafe { (*self.0.as_ptr()).kind }
+    }
+
+    /// Says what the payload is from now on.
+    ///
+    /// # Safety
+    /// The payload is initialised as that.
+    #[inline(always)]
+    pub(crate) unsafe fn set_tag(self, tag: Tag) {
+        // SAFETY: as in `tag`.
+        unsafe { (*self.0.as_ptr()).tag = tag }
+    }
+
+    /// Marks the payload as gone, which is right for any payload.
+    pub(crate) fn release(self) {
+        // SAFETY: a released payload is never read.
+        unsafe { self.set_tag(Tag::Released) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn payload<T>(self) -> *mut T {
+        // SAFETY: the block was sized for its descriptor, its padding and its payload.
+        unsafe { self.0.add(1).byte_add((*self.0.as_ptr()).padding.into()).as_ptr().cast() }
+    }
+
+    #[inline(always)]
+    const fn size(payload: Layout) -> usize {
+        size_of::<Descriptor>() + payload.size() + payload.align().saturating_sub(BLOCK_ALIGN)
+    }
+
+    /// Writes the descriptor of a new block, and gives it its metatable.
+    #[inline(always)]
+    unsafe fn init(
+        lua: &mut Lua,
+        start: *mut u8,
+        kind: KindId,
+        align: usize,
+        finalize: bool,
+    ) -> Self {
+        let unpadded = start.addr() + size_of::<Descriptor>();
+        let padding = if align > BLOCK_ALIGN { unpadded.wrapping_neg() % align } else { 0 } as u16;
+        // SAFETY: the caller's new userdata is on top, starts at `start`, and has a free slot above.
+        unsafe {
+            let descriptor = NonNull::new_unchecked(start.cast());
+            descriptor.write(Descriptor { magic: MAGIC, kind, padding, tag: Tag::Released });
+            let kinds = lua.vm().kinds.0.borrow();
+            backend::attach_metatable(lua.state(), kinds[usize::from(kind.0)].at(), finalize);
+            Self(descriptor)
+        }
+    }
+}
+
+impl Lua {
+    /// The largest alignment that a payload may have.
+    pub(crate) const MAX_ALIGN: usize = 1 << 15;
+
+    /// Pushes the metatable of a new kind of userdata, hidden from scripts.
+    pub(crate) fn push_new_kind(&mut self, name: &str) -> Result<(KindId, StackIndex)> {
+        let metatable = self.push_hidden_metatable(name)?;
+        let held = self.make_ref(metatable)?;
+        let mut kinds = self.vm().kinds.0.borrow_mut();
+        let id = u16::try_from(kinds.len())
+            .map_err(|_| Error::limit("an Env uses at most 65536 host types"))?;
+        kinds.push(held);
+        Ok((KindId(id), metatable))
+    }
+
+    /// Pushes a metatable that scripts can neither get nor replace.
+    pub(crate) fn push_hidden_metatable(&mut self, name: &str) -> Result<StackIndex> {
+        let metatable = self.push_table(0, 8)?;
+        for field in ["__name", "__metatable"] {
+            self.push_bytes(name.as_bytes())?;
+            self.raw_set_field(metatable, field)?;
+        }
+        Ok(metatable)
+    }
+
+    pub(crate) fn push_kind_metatable(&mut self, kind: KindId) -> Result<StackIndex> {
+        self.push_held_in(|lua| &lua.vm().kinds.0, |kinds| Some(&kinds[usize::from(kind.0)]))?;
+        Ok(self.top())
+    }
+
+    /// Pushes a userdata, released until the caller fills its payload and sets its tag.
+    /// Its `__gc` is sure to run only with `finalize`.
+    #[inline]
+    pub(crate) fn push_block(
+        &mut self,
+        kind: KindId,
+        payload: Layout,
+        user_values: u8,
+        finalize: bool,
+    ) -> Result<Block> {
+        assert!(payload.align() <= Self::MAX_ALIGN);
+        self.ensure(2)?;
+        let start = Cell::new(std::ptr::null_mut());
+        // SAFETY: there is room for the userdata and its metatable.
+        unsafe {
+            self.protect(0, |state| {
+                start.set(lua_newuserdatauv(state, Block::size(payload), user_values.into()));
+            })?;
+            Ok(Block::init(self, start.get().cast(), kind, payload.align(), finalize))
+        }
+    }
+
+    /// Returns a value in a new userdata from a callback, with no second protected call.
+    ///
+    /// # Safety
+    /// As for [`guarded`](super::guarded). `T` needs no drop, and is what `kind` stores in place.
+    /// There is room for two values.
+    #[inline(always)]
+    pub(crate) unsafe fn return_value<T>(
+        state: State,
+        kind: KindId,
+        user_values: u8,
+        value: T,
+    ) -> c_int {
+        let layout = Layout::new::<T>();
+        // SAFETY: the caller's promise; Lua may raise.
+        unsafe {
+            let start = lua_newuserdatauv(state, Block::size(layout), user_values.into());
+            let block = Block::init(Lua::new(state), start.cast(), kind, layout.align(), false);
+            block.payload::<T>().write(value);
+            block.set_tag(Tag::Value);
+        }
+        1
+    }
+
+    /// The userdata at a place, if it is ours.
+    #[inline(always)]
+    pub(crate) fn block_at<'a>(&self, at: impl Into<At<'a>>) -> Option<Block> {
+        // SAFETY: the length is checked before the two plain fields are read.
+        unsafe {
+            let raw = backend::userdata(self.state(), at.into())?;
+            let descriptor = raw.block.cast::<Descriptor>();
+            if raw.len < size_of::<Descriptor>() || (*descriptor).magic != MAGIC {
+                return None;
+            }
+            let kinds = self.vm().kinds.0.try_borrow_unguarded().ok()?;
+            let metatable = kinds.get(usize::from((*descriptor).kind.0))?;
+            let is_ours = metatable.address() == raw.metatable.addr();
+            is_ours.then(|| Block(NonNull::new_unchecked(descriptor)))
+        }
+    }
+
+    /// The userdata that the running C closure holds as its first upvalue.
+    ///
+    /// # Safety
+    /// The closure was made with one of our userdata there.
+    #[inline(always)]
+    pub(super) unsafe fn upvalue_block(&self) -> Option<Block> {
+        // SAFETY: the caller's promise; only the full `debug` library can change an upvalue.
+        unsafe {
+            let raw = backend::userdata(self.state(), At::Upvalue(1))?;
+            Some(Block(NonNull::new_unchecked(raw.block.cast())))
+        }
+    }
+
+    /// Pushes a user value, counted from 1; nil if the userdata has none.
+    #[inline(always)]
+    pub(crate) fn push_user_value(&mut self, userdata: StackIndex, n: u8) -> Result<LuaType> {
+        self.ensure(1)?;
+        // SAFETY: there is room.
+        Ok(LuaType::from_raw(unsafe { backend::push_user_value(self.state(), userdata.into(), n) }))
+    }
+
+    /// Pops a value into a user value that the userdata has.
+    pub(crate) fn set_user_value(&mut self, userdata: StackIndex, n: u8) {
+        assert!(self.type_at(userdata) == LuaType::Userdata && userdata < self.top());
+        // SAFETY: the type is right, and `lua_setiuservalue` does not raise.
+        let done = unsafe { lua_setiuservalue(self.state(), userdata.get() as c_int, n.into()) };
+        assert!(done != 0, "the userdata lacks user value {n}");
+    }
+}
