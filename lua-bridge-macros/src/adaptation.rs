@@ -1,0 +1,88 @@
+//! How an exported function differs from one that `HostFn` takes as it is.
+
+use syn::Type;
+
+use crate::model::{Function, Passing};
+use crate::types::{bare, borrows, inside, is_byte_slice, is_string};
+
+/// How to turn a result into a value that Lua can take once the call's borrows have ended.
+pub enum Copying {
+    Keep,
+    /// A reference or a `Cow`.
+    ToOwned,
+    /// Like `ToOwned`, but a `Vec<u8>` would reach Lua as an array.
+    Bytes,
+    /// An `Option`, a `Result` or an array.
+    Map(Box<Copying>),
+    Vec(Box<Copying>),
+    Tuple(Vec<Copying>),
+}
+
+impl Copying {
+    /// Fails with the part of `ty` that there is no way to copy. With `may_borrow`, only what has
+    /// no conversion as a reference is copied.
+    pub fn plan(ty: &Type, may_borrow: bool) -> Result<Self, &Type> {
+        let can_stay = may_borrow || !borrows(ty);
+        let within = |inner, wrap: fn(Box<Self>) -> Self| {
+            let plan = Self::plan(inner, may_borrow)?;
+            Ok(if plan.is_keep() { plan } else { wrap(plan.into()) })
+        };
+        let owned = |target| match target {
+            _ if borrows(target) => Err(ty),
+            _ if is_byte_slice(target) => Ok(Self::Bytes),
+            _ => Ok(Self::ToOwned),
+        };
+        match bare(ty) {
+            Type::Reference(reference) if can_stay && is_string(reference) => Ok(Self::Keep),
+            Type::Reference(reference) => owned(&reference.elem),
+            Type::Array(array) => within(&array.elem, Self::Map),
+            Type::Tuple(tuple) => {
+                let parts = tuple.elems.iter().map(|part| Self::plan(part, may_borrow));
+                let parts = parts.collect::<Result<Vec<_>, _>>()?;
+                Ok(if parts.iter().all(Self::is_keep) { Self::Keep } else { Self::Tuple(parts) })
+            }
+            _ => {
+                if let Some(inner) = inside(ty, "Option").or(inside(ty, "Result")) {
+                    within(inner, Self::Map)
+                } else if let Some(inner) = inside(ty, "Vec") {
+                    within(inner, Self::Vec)
+                } else if let Some(target) = inside(ty, "Cow").filter(|_| !may_borrow) {
+                    owned(target)
+                } else if can_stay {
+                    Ok(Self::Keep)
+                } else {
+                    Err(ty)
+                }
+            }
+        }
+    }
+
+    pub fn is_keep(&self) -> bool {
+        matches!(self, Self::Keep)
+    }
+}
+
+pub enum Adaptation {
+    /// The function itself will do, and its result may borrow from string arguments.
+    Direct,
+    /// A closure arranges the arguments. Its result cannot borrow at all.
+    Closure(Copying),
+}
+
+impl Adaptation {
+    /// Fails with the part of the result that there is no way to copy.
+    pub fn of(function: &Function) -> Result<Self, &Type> {
+        let params = &function.params;
+        let plan = |may_borrow| {
+            function.result().map_or(Ok(Copying::Keep), |ty| Copying::plan(ty, may_borrow))
+        };
+        let may_borrow =
+            params.iter().all(|param| matches!(param.passing, Passing::Owned | Passing::Text));
+        let is_arranged = !params.iter().any(|param| param.is_out())
+            && !params.iter().skip(1).any(|param| param.passing == Passing::Token);
+        if is_arranged && plan(may_borrow)?.is_keep() {
+            return Ok(Self::Direct);
+        }
+        plan(false).map(Self::Closure)
+    }
+}

@@ -1,0 +1,48 @@
+//! The rules for derived types.
+
+use syn::Member;
+
+use super::distinct;
+use crate::errors::Errors;
+use crate::model::{Category, Enum, Field, Record};
+use crate::types::{Marker, arguments, find, tuple_length};
+
+pub fn enumeration(model: &Enum, errors: &mut Errors) {
+    if model.entries.is_empty() {
+        errors.at(&model.ident, "an exported enum needs at least one variant");
+    }
+    distinct("entry", model.entries.iter().map(|entry| &entry.name), errors);
+}
+
+pub fn record(record: &Record, errors: &mut Errors) {
+    if let (None, Some(shared)) = (&record.locate, &record.locate_shared) {
+        errors.at(shared, "`locate_shared` needs `locate` too");
+    }
+    for (member, _) in record.bases.iter().skip(1) {
+        errors.at(member, "a class has only one base");
+    }
+    for field in &record.fields {
+        match Marker::of(&field.ty) {
+            Some(kind) if record.category == Category::Class => marker(field, kind, errors),
+            _ => {
+                if let Some(misplaced) = find(&field.ty, |ty| Marker::of(ty).is_some()) {
+                    errors.at(misplaced, "a delegate or slot must be a direct field of a class");
+                }
+            }
+        }
+    }
+    distinct("member", record.fields.iter().map(|field| &field.name), errors);
+}
+
+fn marker(field: &Field, kind: Marker, errors: &mut Errors) {
+    if matches!(field.member, Member::Unnamed(_)) {
+        errors.at(&field.ty, "a delegate or slot must be a named field");
+    }
+    let (Some(names), Marker::Multicast | Marker::Delegate) = (&field.params, kind) else { return };
+    let tuple = arguments(&field.ty)[0];
+    if let Some(length) = tuple_length(tuple).filter(|&length| length != names.len()) {
+        let given = names.len();
+        errors.at(tuple, format!("`params` names {given}, but this delegate takes {length}"));
+    }
+    distinct("parameter", names, errors);
+}

@@ -1,0 +1,137 @@
+//! The output of `#[export]`, apart from the user's own item.
+
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote, quote_spanned};
+use syn::Ident;
+
+use super::callable::{callable, copy};
+use super::dispatch::native_name;
+use super::function::definition;
+use super::{blaming, submit, with_doc};
+use crate::adaptation::Copying;
+use crate::model::{Block, Constant, FreeFunction, Function, Role, Target, operator_variant};
+
+pub fn free_function(FreeFunction { function, manual }: &FreeFunction) -> TokenStream {
+    let definition = definition(function, function.sig.ident.to_token_stream());
+    let name = &function.name;
+    let build = quote! {
+        #[allow(deprecated)]
+        fn __definition() -> ::lua_bridge::FunctionDef {
+            #definition
+        }
+    };
+    let export = quote!(Function(#name, __definition));
+    offer(build, manual.as_ref(), quote!(FunctionDef), export)
+}
+
+pub fn block(block: &Block) -> TokenStream {
+    let self_ty = &block.self_ty;
+    let extension =
+        |target| quote!(Extension(::lua_bridge::__private::Target::#target, __definition));
+    let (start, export) = match &block.target {
+        Target::SelfType => (
+            quote!(extension_of::<Self>()),
+            extension(quote!(Rust(::core::any::TypeId::of::<#self_ty>))),
+        ),
+        Target::Named(name) => (quote!(extension(#name)), extension(quote!(Named(#name)))),
+        Target::Library(name) => (quote!(library(#name)), quote!(Library(#name, __definition))),
+    };
+    let doc = with_doc(&block.doc);
+    let constants = block.constants.iter().map(constant);
+    let functions = block.functions().filter_map(|function| member(block, function));
+    // Inside an `impl`, the user's types and defaults can go on saying `Self`.
+    let build = quote! {
+        trait __Exports {
+            fn __describe() -> ::lua_bridge::TypeDef;
+        }
+        impl __Exports for #self_ty {
+            #[allow(deprecated)]
+            fn __describe() -> ::lua_bridge::TypeDef {
+                let __def = ::lua_bridge::TypeDef::#start #doc;
+                #(#constants)*
+                #(#functions)*
+                __def
+            }
+        }
+        fn __definition() -> ::lua_bridge::TypeDef {
+            <#self_ty as __Exports>::__describe()
+        }
+    };
+    offer(build, block.manual.as_ref(), quote!(TypeDef), export)
+}
+
+/// Hands the `__definition` that `build` declares to every `Env`, or to the caller of `manual`.
+fn offer(
+    build: TokenStream,
+    manual: Option<&Ident>,
+    def: TokenStream,
+    export: TokenStream,
+) -> TokenStream {
+    let Some(manual) = manual else {
+        let submit = submit(export);
+        return quote!(const _: () = { #build #submit };);
+    };
+    quote! {
+        /// Describes what `#[export]` found, for explicit registration.
+        pub fn #manual() -> ::lua_bridge::#def {
+            #build
+            __definition()
+        }
+    }
+}
+
+fn constant(Constant { ident, ty, name, doc, cfgs }: &Constant) -> TokenStream {
+    // A constant borrows nothing, whatever lifetimes it leaves out.
+    let copying = Copying::plan(ty, true).unwrap_or(Copying::Keep);
+    let (value, doc) = (copy(&copying, quote_spanned!(blaming(ty)=> Self::#ident)), with_doc(doc));
+    quote! {
+        #(#cfgs)*
+        let __def = __def.constant(::lua_bridge::ConstantDef::new(#name, #value) #doc);
+    }
+}
+
+fn associated(ident: &Ident) -> TokenStream {
+    quote_spanned!(blaming(ident)=> Self::#ident)
+}
+
+fn member_definition(function: &Function) -> TokenStream {
+    definition(function, associated(&function.sig.ident))
+}
+
+/// The statement that adds a function. A setter has none: it comes with its getter.
+fn member(block: &Block, function: &Function) -> Option<TokenStream> {
+    let definition = member_definition(function);
+    let call = match &function.role {
+        Role::Plain => quote!(function(#definition)),
+        Role::Constructor => quote!(constructor(#definition)),
+        Role::Operator(name) => {
+            let variant = operator_variant(name);
+            quote!(operator(::lua_bridge::Operator::#variant, #definition))
+        }
+        Role::Overridable { .. } => {
+            let native = callable(function, associated(&native_name(&function.sig.ident)));
+            quote!(function(#definition.overridable(#native)))
+        }
+        Role::Getter => {
+            let setters = block.functions().filter_map(|it| setter(function, it));
+            quote!(property({
+                let __setter = ::core::option::Option::None::<::lua_bridge::FunctionDef>;
+                #(#setters)*
+                ::lua_bridge::PropertyDef::computed(#definition, __setter)
+            }))
+        }
+        Role::Setter => return None,
+    };
+    let cfgs = &function.cfgs;
+    Some(quote!(#(#cfgs)* let __def = __def.#call;))
+}
+
+/// The statement that makes `candidate` the setter of `getter`, if that is what it is.
+fn setter(getter: &Function, candidate: &Function) -> Option<TokenStream> {
+    (matches!(candidate.role, Role::Setter) && candidate.name.value() == getter.name.value()).then(
+        || {
+            let (cfgs, definition) = (&candidate.cfgs, member_definition(candidate));
+            quote!(#(#cfgs)* let __setter = ::core::option::Option::Some(#definition);)
+        },
+    )
+}

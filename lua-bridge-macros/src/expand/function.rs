@@ -1,0 +1,38 @@
+//! The `FunctionDef` of an exported function.
+
+use proc_macro2::TokenStream;
+use quote::{quote, quote_spanned};
+use syn::{Expr, ExprLit, Lit};
+
+use super::callable::callable;
+use super::{blaming, with_doc};
+use crate::model::{Function, Param, Passing};
+use crate::types::{optional_reference, without_lifetimes};
+
+/// `path` names the Rust function.
+pub fn definition(function: &Function, path: TokenStream) -> TokenStream {
+    let (name, callable) = (&function.name, callable(function, path));
+    let start = if function.is_method() { quote!(method) } else { quote!(new) };
+    let names: Vec<_> = function.arguments().map(|param| &param.name).collect();
+    let names = (!names.is_empty()).then(|| quote!(.param_names([#(#names),*])));
+    let defaults = function.arguments().filter_map(default);
+    let doc = with_doc(&function.doc);
+    quote!(::lua_bridge::FunctionDef::#start(#name, #callable) #names #(#defaults)* #doc)
+}
+
+/// The builder call for a default, which the compiler checks against the parameter's type.
+fn default(param: &Param) -> Option<TokenStream> {
+    let (name, value) = (&param.name, param.default.as_ref()?);
+    let ty = without_lifetimes(match optional_reference(&param.ty) {
+        Some(reference) if param.passing != Passing::Text => &reference.elem,
+        _ => &param.ty,
+    });
+    let span = blaming(value);
+    let value = match value {
+        Expr::Lit(ExprLit { lit: Lit::Str(_), .. }) => {
+            quote_spanned!(span=> <#ty as ::core::convert::From<_>>::from(#value))
+        }
+        _ => quote_spanned!(span=> ::core::convert::identity::<#ty>(#value)),
+    };
+    Some(quote!(.default(#name, #value)))
+}

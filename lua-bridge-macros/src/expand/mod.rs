@@ -1,0 +1,53 @@
+//! From a checked model to calls of `lua_bridge`'s builders.
+//!
+//! The output must compile whatever is in scope, so every path is absolute, and every name that
+//! it makes up starts with `__`.
+
+mod callable;
+mod dispatch;
+mod enumeration;
+mod export;
+mod function;
+mod record;
+
+pub use dispatch::split_overridables;
+pub use enumeration::enumeration;
+pub use export::{block, free_function};
+pub use record::record;
+
+use proc_macro2::{Span, TokenStream};
+use quote::quote;
+use syn::spanned::Spanned;
+use syn::{Ident, LitStr};
+
+use crate::model::Doc;
+
+/// A span that type errors point at `tokens` with, and that lints still know as a macro's.
+fn blaming(tokens: &impl Spanned) -> Span {
+    Span::call_site().located_at(tokens.span())
+}
+
+/// The builder call that sets a doc, if there is one.
+fn with_doc(doc: &Doc) -> Option<TokenStream> {
+    let (first, rest) = doc.split_first()?;
+    Some(quote!(.with_doc(::core::concat!(#first #(, "\n", #rest)*))))
+}
+
+/// Declares `__KEY`, a member's interned name.
+fn key(name: &LitStr) -> TokenStream {
+    quote!(static __KEY: ::lua_bridge::Key = ::lua_bridge::Key::new(#name);)
+}
+
+/// Offers a variant of `Export` to every `Env`.
+fn submit(variant: TokenStream) -> TokenStream {
+    quote!(
+        ::lua_bridge::__private::inventory::submit! { ::lua_bridge::__private::Export::#variant }
+    )
+}
+
+/// Offers a derived type, which `described_by` gives a `definition`.
+fn submit_type(ident: &Ident, name: &LitStr, described_by: TokenStream) -> TokenStream {
+    submit(quote! {
+        Type(#name, ::core::any::TypeId::of::<#ident>, <#ident as #described_by>::definition)
+    })
+}
