@@ -1,5 +1,7 @@
 //! The upvalues and origin of Lua functions, for environments and hot reload.
 
+mod births;
+
 use std::ffi::{CStr, c_int};
 
 use lua_sys::*;
@@ -49,11 +51,9 @@ impl Lua {
         let state = self.state();
         let [(f1, n1), (f2, n2)] = [target, source].map(|(function, n)| {
             let raw = (function.get() as c_int, c_int::from(n));
+            assert!(self.is_lua_function_at(function));
             // SAFETY: `lua_upvalueid` takes any number for a Lua function.
-            assert!(
-                self.is_lua_function_at(function)
-                    && !unsafe { lua_upvalueid(state, raw.0, raw.1) }.is_null()
-            );
+            assert!(!unsafe { lua_upvalueid(state, raw.0, raw.1) }.is_null());
             raw
         });
         // SAFETY: both upvalues exist, and joining does not raise.

@@ -1,21 +1,46 @@
 //! Finding, loading and reloading modules.
 
+mod reload;
+mod require;
+mod sources;
+#[cfg(feature = "watch")]
+mod watch;
+
+use std::cell::{OnceCell, RefCell};
+
+pub use reload::ReloadReport;
+#[cfg(feature = "watch")]
+pub use watch::ScriptWatcher;
+
 use crate::error::Result;
-use crate::value::{Table, Value};
-use crate::vm::Lua;
+use crate::value::Table;
+use crate::vm::{Callable, Lua, StackIndex};
 
 /// This folder's part of an `Env`.
 #[derive(Default)]
-pub(crate) struct LoadingState {}
+pub(crate) struct LoadingState {
+    /// Empty without the package library.
+    package: OnceCell<require::Package>,
+    sources: RefCell<sources::Sources>,
+    /// Empty unless hot reload is on.
+    modules: OnceCell<RefCell<reload::Modules>>,
+}
 
 /// Sets up `package.searchers`, and adds `Reload` to the `Bridge` table.
-pub(crate) fn install_loading(_: &mut Lua, _bridge: &Table) -> Result<()> {
-    Ok(())
+pub(crate) fn install_loading(lua: &mut Lua, bridge: &Table) -> Result<()> {
+    require::install(lua)?;
+    let reload = Callable::on_stack(|lua| {
+        let name = <String as crate::FromLua>::from_slot(lua, StackIndex::new(1))
+            .map_err(|error| error.in_argument(1))?;
+        lua.reload(&name)?.push_as_table(lua)?;
+        Ok(1)
+    });
+    let reload = lua.function_from(reload.named("Bridge.Reload"))?;
+    bridge.raw_set(lua, "Reload", reload)
 }
 
 impl Lua {
-    /// Loads a module as `require` does, even if a script has replaced that global.
-    pub fn require(&mut self, name: &str) -> Result<Value> {
-        self.call("require", name)
+    fn loading(&self) -> &LoadingState {
+        &self.shared().script.loading
     }
 }

@@ -1,0 +1,235 @@
+//! What one load of a module made, as it stood when the chunk returned.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::absent::Absent;
+use super::item::{Address, Capture, Entries, Item, Pool, is_protected};
+use crate::error::{ErrorKind, Result};
+use crate::vm::{Lua, LuaType, StackIndex};
+
+/// A variable that functions capture.
+pub(super) struct Local {
+    pub name: Vec<u8>,
+    pub identity: usize,
+    pub value: Item,
+    /// Never empty.
+    pub captures: Vec<Capture>,
+    /// Declared in the module's source, rather than in a wrapper that another module made for it.
+    pub is_own: bool,
+}
+
+pub(super) struct Snapshot {
+    pub module: Item,
+    /// The function that ran as the chunk. Holding it keeps a preloader's address unique.
+    pub loader: Item,
+    /// The tables that the module made.
+    pub tables: FxHashMap<Address, Entries>,
+    /// The Lua functions that the load made, each with the positions of its `locals`.
+    pub functions: FxHashMap<Address, Vec<usize>>,
+    pub locals: Vec<Local>,
+    /// The globals that hold one of those tables or functions.
+    pub globals: Entries,
+    /// For each host struct, a copy that nothing changes.
+    pub copies: FxHashMap<Address, Item>,
+}
+
+/// The facts about a load that say what belongs to the module.
+pub(super) struct Load<'a> {
+    pub name: &'a str,
+    pub loader: StackIndex,
+    pub module: StackIndex,
+    pub born: FxHashSet<Address>,
+    /// The last load. Its tables are the module's still, as after `Cache = Cache or {}`.
+    pub last: Option<&'a Snapshot>,
+}
+
+impl Snapshot {
+    pub fn take(lua: &mut Lua, pool: &mut Pool, load: Load) -> Result<Self> {
+        let mut lua = lua.guard();
+        let snapshot = Self {
+            module: pool.read(&mut lua, load.module)?,
+            loader: pool.read(&mut lua, load.loader)?,
+            tables: FxHashMap::default(),
+            functions: FxHashMap::default(),
+            locals: Vec::new(),
+            globals: Entries::default(),
+            copies: FxHashMap::default(),
+        };
+        let mut walk = Walk {
+            source: lua.function_source(load.loader)?,
+            other_modules: other_modules(&mut lua, load.name)?,
+            pending: vec![snapshot.module.clone()],
+            seen: FxHashSet::default(),
+            local_positions: FxHashMap::default(),
+            load,
+            pool,
+            snapshot,
+        };
+        walk.add_globals(&mut lua)?;
+        while let Some(item) = walk.pending.pop() {
+            walk.visit(&mut lua.guard(), item)?;
+        }
+        Ok(walk.snapshot)
+    }
+
+    /// The module's table, if it has one of its own.
+    pub fn root(&self) -> Option<Address> {
+        self.module.address().filter(|address| self.tables.contains_key(address))
+    }
+
+    /// The keys and values of all tables, and the values of all locals.
+    pub fn contents(&self) -> impl Iterator<Item = &Item> {
+        let entries = self.tables.values().flatten().flat_map(|(key, value)| [key, value]);
+        entries.chain(self.locals.iter().map(|local| &local.value))
+    }
+
+    /// Every object that the snapshot names.
+    pub fn addresses(&self) -> impl Iterator<Item = Address> {
+        let globals = self.globals.iter().flat_map(|(key, value)| [key, value]);
+        let others = self.copies.values().chain([&self.module, &self.loader]);
+        self.contents().chain(globals).chain(others).filter_map(Item::address)
+    }
+
+    /// Notes which variable each local is, now that some are joined to the last load's.
+    pub fn refresh_identities(&mut self, lua: &mut Lua, pool: &Pool) -> Result<()> {
+        for local in &mut self.locals {
+            let (mut lua, capture) = (lua.guard(), local.captures[0]);
+            let function = pool.push_object(&mut lua, capture.function)?;
+            if let Some((_, identity)) = lua.push_upvalue(function, capture.number)? {
+                local.identity = identity;
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts the running tables in the place of those that were merged into them.
+    pub fn rename(&mut self, running: impl Fn(&Item) -> Item) {
+        let rename_all = |entries: &Entries| -> Entries {
+            entries.iter().map(|(key, value)| (running(key), running(value))).collect()
+        };
+        let targets: FxHashSet<_> = (self.tables.keys().map(|&table| Item::Table(table)))
+            .filter_map(|table| Some(running(&table)).filter(|target| *target != table))
+            .collect();
+        self.tables = (self.tables.drain())
+            // Where a load holds both a running table and its new version, the new one counts.
+            .filter(|(table, _)| !targets.contains(&Item::Table(*table)))
+            .filter_map(|(table, entries)| {
+                Some((running(&Item::Table(table)).address()?, rename_all(&entries)))
+            })
+            .collect();
+        self.globals = rename_all(&self.globals);
+        self.module = running(&self.module);
+        self.locals.iter_mut().for_each(|local| local.value = running(&local.value));
+    }
+}
+
+/// The addresses of what `package.loaded` holds under other names.
+pub(super) fn other_modules(lua: &mut Lua, name: &str) -> Result<FxHashSet<Address>> {
+    let (loaded, mut found) = (lua.package()?.loaded.clone(), FxHashSet::default());
+    lua.guard().each_pair(loaded.0.at(), |lua, key, value| {
+        if lua.bytes_at(key) != Some(name.as_bytes()) {
+            found.insert(lua.address_at(value));
+        }
+        Ok(())
+    })?;
+    Ok(found)
+}
+
+/// A traversal with a list of its own, so that no depth of data can overflow a stack.
+struct Walk<'a> {
+    load: Load<'a>,
+    source: Vec<u8>,
+    other_modules: FxHashSet<Address>,
+    pool: &'a mut Pool,
+    snapshot: Snapshot,
+    pending: Vec<Item>,
+    seen: FxHashSet<Address>,
+    local_positions: FxHashMap<usize, usize>,
+}
+
+impl Walk<'_> {
+    /// Global functions capture the file's locals too.
+    fn add_globals(&mut self, lua: &mut Lua) -> Result<()> {
+        let globals = lua.push_globals()?;
+        lua.each_pair(globals, |lua, key, value| {
+            let address = lua.address_at(value);
+            let is_new = self.load.born.contains(&address)
+                || self.snapshot.module.address() == Some(address);
+            // A global in which some script keeps a running table says nothing about this load.
+            let is_inherited = self.is_made(address) && {
+                let name = self.pool.read(lua, key)?;
+                let last = self.load.last.and_then(|last| last.globals.get(&name));
+                last == Some(&Item::Table(address))
+            };
+            if is_new || is_inherited {
+                let (key, value) = (self.pool.read(lua, key)?, self.pool.read(lua, value)?);
+                self.pending.push(value.clone());
+                self.snapshot.globals.insert(key, value);
+            }
+            Ok(())
+        })
+    }
+
+    fn is_made(&self, address: Address) -> bool {
+        let is_inherited =
+            |last: &Snapshot| last.tables.contains_key(&address) && last.root() != Some(address);
+        self.load.born.contains(&address) || self.load.last.is_some_and(is_inherited)
+    }
+
+    fn owns_table(&self, lua: &mut Lua, table: StackIndex) -> Result<bool> {
+        let address = lua.address_at(table);
+        let is_foreign = self.other_modules.contains(&address);
+        if self.snapshot.module != Item::Table(address) {
+            return Ok(self.is_made(address) && !is_foreign && !is_protected(lua, table)?);
+        }
+        // A module may also fill and return a table that was there before it.
+        Ok(self.load.born.contains(&address)
+            || self.load.last.is_some_and(|last| last.root() == Some(address))
+            || !is_foreign && !is_protected(lua, table)?)
+    }
+
+    fn visit(&mut self, lua: &mut Lua, item: Item) -> Result<()> {
+        let Some(address) = item.address().filter(|&address| self.seen.insert(address)) else {
+            return Ok(());
+        };
+        let slot = self.pool.push_object(lua, address)?;
+        match item {
+            Item::Table(_) if self.owns_table(lua, slot)? => {
+                let entries = self.pool.entries(lua, slot)?;
+                let items = entries.iter().flat_map(|(key, value)| [key, value]);
+                self.pending.extend(items.filter(|item| item.address().is_some()).cloned());
+                self.snapshot.tables.insert(address, entries);
+            }
+            Item::Function(_) if self.is_made(address) && lua.is_lua_function_at(slot) => {
+                self.add_function(lua, slot)?;
+            }
+            _ if lua.type_at(slot) == LuaType::Userdata => match lua.push_snapshot(slot) {
+                Ok(true) => _ = self.snapshot.copies.insert(address, self.pool.read_top(lua)?),
+                Err(error) if error.kind() == ErrorKind::Memory => return Err(error),
+                // A view whose owner is gone has no value to compare.
+                Ok(false) | Err(_) => {}
+            },
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn add_function(&mut self, lua: &mut Lua, slot: StackIndex) -> Result<()> {
+        let (function, is_own) = (lua.address_at(slot), lua.function_source(slot)? == self.source);
+        let (locals, mut positions) = (&mut self.snapshot.locals, Vec::new());
+        for number in 1..=u8::MAX {
+            let Some((name, identity)) = lua.push_upvalue(slot, number)? else { break };
+            let position = *self.local_positions.entry(identity).or_insert(locals.len());
+            if position == locals.len() {
+                let value = self.pool.read_top(lua)?;
+                self.pending.push(value.clone());
+                locals.push(Local { name, identity, value, captures: Vec::new(), is_own });
+            }
+            locals[position].captures.push(Capture { function, number });
+            positions.push(position);
+            lua.pop(1);
+        }
+        self.snapshot.functions.insert(function, positions);
+        Ok(())
+    }
+}

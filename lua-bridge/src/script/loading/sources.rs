@@ -1,0 +1,187 @@
+//! Where a module's source comes from: memory, callbacks, script folders and `package.path`.
+
+use std::io::ErrorKind::{InvalidFilename, IsADirectory, NotADirectory, NotFound};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use crate::error::{Error, Result};
+use crate::value::{Bytes, Chunk};
+use crate::vm::Lua;
+
+type Loader = Rc<dyn Fn(&mut Lua, &str) -> Result<Option<Chunk<'static>>>>;
+
+/// The places that the host has named.
+#[derive(Default)]
+pub(super) struct Sources {
+    in_memory: FxHashMap<String, Vec<u8>>,
+    loaders: Vec<Loader>,
+    pub folders: Vec<PathBuf>,
+    skips_package_path: bool,
+}
+
+/// The outcome of a search.
+pub(super) enum Search {
+    /// The chunk has a name.
+    Found(Chunk<'static>),
+    /// What was tried, in the form of a searcher's message.
+    Missing(Vec<u8>),
+}
+
+impl Lua {
+    /// Lets `require` find modules in a folder: `a.b` is `a/b.lua`, or else `a/b/init.lua`.
+    /// No name leads out of the folder, unless through a link that the folder holds.
+    ///
+    /// Folders are tried in the order added, after the loaders and before `package.path`.
+    ///
+    /// # Errors
+    /// If the `Env` has no package library.
+    pub fn add_script_folder(&mut self, path: impl Into<PathBuf>) -> Result<()> {
+        let path = path.into();
+        self.edit_sources(|sources| sources.folders.push(path))
+    }
+
+    /// Lets `require` ask the host for modules. The loader gets the name, and answers `None` to
+    /// pass it on. A chunk with no name is called `MODULE.lua`.
+    ///
+    /// Loaders are tried in the order added, after [`set_source`](Self::set_source)'s sources.
+    ///
+    /// # Errors
+    /// If the `Env` has no package library.
+    pub fn add_loader(
+        &mut self,
+        loader: impl Fn(&mut Lua, &str) -> Result<Option<Chunk<'static>>> + 'static,
+    ) -> Result<()> {
+        self.edit_sources(|sources| sources.loaders.push(Rc::new(loader)))
+    }
+
+    /// Gives or replaces the source of a module, as the chunk `MODULE.lua`. A module that is loaded
+    /// already stays as it is until it is [reloaded](Self::reload).
+    ///
+    /// ```
+    /// let mut env = lua_bridge::Env::new()?;
+    /// env.set_source("Rules", "return { lives = 3 }")?;
+    /// assert_eq!(env.eval::<i64>("return require('Rules').lives")?, 3);
+    /// # Ok::<(), lua_bridge::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the `Env` has no package library.
+    pub fn set_source(&mut self, module: &str, source: impl AsRef<[u8]>) -> Result<()> {
+        let source = source.as_ref().to_vec();
+        self.edit_sources(|sources| _ = sources.in_memory.insert(module.into(), source))
+    }
+
+    /// Leaves `require` with `package.preload` and the host's own sources.
+    #[allow(dead_code, reason = "for the sandbox")]
+    pub(crate) fn disable_package_path(&mut self) {
+        self.loading().sources.borrow_mut().skips_package_path = true;
+    }
+
+    fn edit_sources(&mut self, edit: impl FnOnce(&mut Sources)) -> Result<()> {
+        self.package()?;
+        edit(&mut self.loading().sources.borrow_mut());
+        Ok(())
+    }
+
+    /// Looks for the source of a module everywhere but in `package.preload`.
+    pub(super) fn find_source(&mut self, name: &[u8]) -> Result<Search> {
+        let mut tried = Vec::new();
+        let mut found = None;
+        if let Ok(name) = std::str::from_utf8(name) {
+            found = self.ask_host(name, &mut tried)?;
+            if found.is_none() {
+                found = search_folders(&self.loading().sources.borrow().folders, name, &mut tried)?;
+            }
+        }
+        if found.is_none() && !self.loading().sources.borrow().skips_package_path {
+            found = self.search_package_path(name, &mut tried)?;
+        }
+        Ok(found.map_or_else(|| Search::Missing(tried.join(&b"\n\t"[..])), Search::Found))
+    }
+
+    fn ask_host(&mut self, name: &str, tried: &mut Vec<Vec<u8>>) -> Result<Option<Chunk<'static>>> {
+        let sources = self.loading().sources.borrow();
+        let mut found = sources.in_memory.get(name).cloned().map(Chunk::from);
+        let loaders = sources.loaders.clone();
+        if !sources.in_memory.is_empty() {
+            tried.push(format!("no source '{name}' in memory").into());
+        }
+        drop(sources);
+        for (number, loader) in (1..).zip(loaders) {
+            if found.is_some() {
+                break;
+            }
+            found = loader(self, name)
+                .map_err(|error| error.context(format_args!("loading module '{name}'")))?;
+            tried.push(format!("no module '{name}' from the host's loader #{number}").into());
+        }
+        if let Some(chunk) = &mut found {
+            chunk.name.get_or_insert_with(|| format!("{name}.lua"));
+        }
+        Ok(found)
+    }
+
+    fn search_package_path(
+        &mut self,
+        name: &[u8],
+        tried: &mut Vec<Vec<u8>>,
+    ) -> Result<Option<Chunk<'static>>> {
+        let package = self.package()?.clone();
+        let path: Bytes =
+            package.table.get(self, "path").map_err(|error| error.in_field("package"))?;
+        let (file, message): (Option<Bytes>, Option<Bytes>) =
+            package.search_path.call(self, (name, path))?;
+        tried.extend(message.map(|message| message.0));
+        file.map(|file| Chunk::from_file(path_from_bytes(&file))).transpose()
+    }
+}
+
+fn path_from_bytes(bytes: &[u8]) -> PathBuf {
+    #[cfg(unix)]
+    return <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes).into();
+    #[cfg(not(unix))]
+    return String::from_utf8_lossy(bytes).into_owned().into();
+}
+
+/// The path of a module within a folder, less its ending, unless the name could lead elsewhere.
+fn relative_path(name: &str) -> Option<PathBuf> {
+    // `..` and a leading `/` both make an empty part.
+    name.split(['.', '/'])
+        .map(|part| (!part.is_empty() && !part.contains(['\\', ':', '\0'])).then_some(part))
+        .collect()
+}
+
+fn search_folders(
+    folders: &[PathBuf],
+    name: &str,
+    tried: &mut Vec<Vec<u8>>,
+) -> Result<Option<Chunk<'static>>> {
+    for folder in folders {
+        let Some(relative) = relative_path(name) else {
+            tried.push(format!("'{name}' is not a name within a script folder").into());
+            break;
+        };
+        for file in [relative.with_extension("lua"), relative.join("init.lua")] {
+            let path = folder.join(file);
+            match read_if_present(&path)? {
+                Some(chunk) => return Ok(Some(chunk)),
+                None => tried.push(format!("no file '{}'", path.display()).into()),
+            }
+        }
+    }
+    Ok(None)
+}
+
+fn read_if_present(path: &Path) -> Result<Option<Chunk<'static>>> {
+    let is_absent = |error: &Error| {
+        let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref());
+        let kind = cause.map(std::io::Error::kind);
+        matches!(kind, Some(NotFound | NotADirectory | IsADirectory | InvalidFilename))
+    };
+    match Chunk::from_file(path) {
+        Err(error) if is_absent(&error) => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
