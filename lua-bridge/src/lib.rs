@@ -23,9 +23,13 @@ mod value;
 
 mod reflect;
 
+mod object;
+
 mod script;
 
 mod env;
+
+mod interop;
 
 #[doc(hidden)]
 pub mod __private;
@@ -34,9 +38,13 @@ mod state;
 pub use env::*;
 pub use error::{Error, ErrorKind, Result};
 #[allow(unused_imports)]
+pub use interop::*;
 pub use lua_bridge_macros::*;
 /// Lua's C API.
 pub use lua_sys as sys;
+pub use object::{
+    AnyClass, ClassUsage, Foreign, HostType, InOut, LeakReport, Obj, Out, Ownership, PinSite, Root,
+};
 pub use reflect::{
     ArrayAccess, Category, Class, ConstantDef, Enum, EnumEntry, Extends, Field, FunctionDef,
     MapAccess, Member, Operator, ParamBuffer, ParamDef, ParamInfo, PropertyDef, Reflect, Signature,

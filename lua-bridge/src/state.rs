@@ -1,6 +1,7 @@
 //! The state of an `Env`: the one place that names every layer.
 
 use crate::error::Result;
+use crate::object::{Obj, ObjectState};
 use crate::script::ScriptState;
 use crate::value::ValueState;
 use crate::vm::{Lua, StackIndex, VmState};
@@ -9,22 +10,35 @@ use crate::vm::{Lua, StackIndex, VmState};
 pub(crate) struct Shared {
     pub vm: VmState,
     pub value: ValueState,
+    pub object: ObjectState,
     pub script: ScriptState,
 }
 
 impl Shared {
     pub fn new(vm: VmState) -> Self {
-        Self { vm, value: ValueState::default(), script: ScriptState::default() }
+        Self {
+            vm,
+            value: Default::default(),
+            object: Default::default(),
+            script: Default::default(),
+        }
     }
 }
 
-/// The few moments at which a layer hands over to one below it in the list.
+/// The few moments at which a layer hands over to a later one.
 impl Lua {
     /// The host is about to get control back, and attention was asked for.
-    pub(crate) fn settle(&mut self) {}
+    pub(crate) fn settle(&mut self) {
+        self.settle_tasks();
+    }
 
     /// Pushes a table with the contents of the host container in a slot, if that is one.
-    pub(crate) fn push_container_as_table(&mut self, _: StackIndex) -> Result<bool> {
-        Ok(false)
+    pub(crate) fn push_container_as_table(&mut self, at: StackIndex) -> Result<bool> {
+        self.push_as_table(at, false)
+    }
+
+    /// Lua has collected an object that it owns.
+    pub(crate) fn finalize_object(&mut self, object: Obj) {
+        self.discard(object);
     }
 }

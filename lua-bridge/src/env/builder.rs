@@ -29,6 +29,10 @@ pub struct EnvBuilder {
     pub(super) libraries: Libraries,
     pub(super) opt_ins: OptIns,
     pub(super) memory_limit: Option<usize>,
+    pub(super) hide_unlisted_types: bool,
+    pub(super) sandbox: super::sandbox::SandboxOptions,
+    exports: Option<crate::object::Filter>,
+    namespace: Option<String>,
     allocator: Option<Box<dyn GlobalAlloc>>,
     output: Output,
     /// Run in order on the open `Env`, before its memory limit applies.
@@ -44,6 +48,17 @@ impl EnvBuilder {
     /// Chooses the standard libraries. The default is all of them.
     pub fn libraries(self, libraries: Libraries) -> Self {
         Self { libraries, ..self }
+    }
+
+    /// Chooses, by name, the static exports and resolved types that scripts see. The default is
+    /// all of them, and in a sandbox none. What [`Lua::define`] registers is always seen.
+    pub fn exports(self, filter: impl Fn(&str) -> bool + 'static) -> Self {
+        Self { exports: Some(std::rc::Rc::new(filter)), ..self }
+    }
+
+    /// Names the global under which scripts find the host's types. The default is `Host`.
+    pub fn namespace(self, name: impl Into<String>) -> Self {
+        Self { namespace: Some(name.into()), ..self }
     }
 
     /// Chooses how the collector works.
@@ -85,12 +100,18 @@ impl EnvBuilder {
     /// # Errors
     /// If memory runs out, an option is invalid, or two exports have the same name.
     pub fn build(self) -> Result<Env> {
+        self.before_build()?.open()
+    }
+
+    fn open(self) -> Result<Env> {
         let vm = VmState::new(Memory::new(self.allocator), self.output, self.opt_ins);
         let mut env = Env(Owner::open(Shared::new(vm))?);
         env.open_libraries(self.libraries)?;
-        let bridge = env.create_table()?;
-        crate::script::install_loading(&mut env, &bridge)?;
-        env.set_global("Bridge", bridge)?;
+        env.set_visibility(self.exports, self.hide_unlisted_types)?;
+        let namespace = self.namespace.as_deref().unwrap_or("Host");
+        let host = env.create_host_table(namespace)?;
+        env.set_global(namespace, host)?;
+        super::bridge::install(&mut env)?;
         self.steps.into_iter().try_for_each(|step| step(&mut env))?;
         if let Some(limit) = self.memory_limit {
             let used = env.used_memory();

@@ -1,8 +1,10 @@
 //! `Env`, its builder, and the tables that scripts start with.
 
+mod bridge;
 mod builder;
 mod loading;
 mod sandbox;
+mod stubs;
 
 use std::ops::{Deref, DerefMut};
 
@@ -15,7 +17,8 @@ use crate::vm::{Lua, Owner};
 
 /// A Lua state and everything that the host has put in it. It derefs to [`Lua`].
 ///
-/// An `Env` stays on the thread that made it. Any number can run side by side.
+/// An `Env` stays on the thread that made it. Any number can run side by side. Dropping one runs
+/// each bound object's `Deinitialize`, cancels its tasks, and drops everything that it owns.
 pub struct Env(Owner);
 
 impl Env {
@@ -30,6 +33,12 @@ impl Env {
     /// Starts to configure an `Env`.
     pub fn builder() -> EnvBuilder {
         EnvBuilder::default()
+    }
+}
+
+impl Drop for Env {
+    fn drop(&mut self) {
+        self.close_objects();
     }
 }
 

@@ -217,7 +217,7 @@ impl<T: Reflect> Reflect for Option<T> {
                 shape,
                 Some(|| None),
                 crate::FromLua::from_slot,
-                <Self as crate::IntoLua>::push,
+                <Self as crate::IntoLua>::push_onto,
             );
         }
         // SAFETY: the callers pass an `Option<T>`, memory for one, and a `T` or null.

@@ -95,7 +95,7 @@ macro_rules! plain {
     ($($name:literal $ty:ty: $default:expr),*) => {$(
         impl Reflect for $ty {
             fn reflect() -> Type {
-                Type::leaf($name, Self::produces(), $default, Self::from_slot, Self::push)
+                Type::leaf($name, Self::produces(), $default, Self::from_slot, Self::push_onto)
             }
         }
     )*};

@@ -56,14 +56,6 @@ impl Owned {
         }
     }
 
-    /// Gives up the Rust value, if that is what this holds.
-    pub fn into_rust<T: 'static>(mut self) -> Result<T> {
-        self.ty.expect::<T>()?;
-        self.is_live = false;
-        // SAFETY: the value is a `T`, and is no longer dropped here.
-        Ok(unsafe { self.value.cast::<T>().read() })
-    }
-
     pub fn ty(&self) -> &Type {
         &self.ty
     }

@@ -276,6 +276,10 @@ impl<'a> ParamBuffer<'a> {
         self.base
     }
 
+    pub(crate) fn param(&self, index: usize) -> Result<&'a ParamDef> {
+        self.params.get(index).ok_or_else(|| self.wrong_access(index, ""))
+    }
+
     #[inline(always)]
     pub(crate) fn address(&self, index: usize) -> *mut u8 {
         self.base.wrapping_add(self.params[index].offset)

@@ -170,7 +170,7 @@ impl Type {
     /// Describes a Rust type that crosses by its conversions, as a copy. Only a type with a
     /// `default` can be an element of a fixed array, or an out parameter that starts initialised.
     pub fn plain<T: FromLua + IntoLua + Clone + 'static>(default: Option<fn() -> T>) -> Self {
-        Self::leaf(type_name::<T>(), T::produces(), default, T::from_slot, T::push)
+        Self::leaf(type_name::<T>(), T::produces(), default, T::from_slot, T::push_onto)
     }
 
     pub(crate) fn leaf<T: Clone + 'static>(
@@ -194,7 +194,8 @@ impl Type {
             let value = Value::from_slot(lua, at)?;
             lua.nested(|lua| from_lua(value, lua))
         };
-        let push = move |value, lua: &mut Lua| lua.nested(|lua| into_lua(value, lua))?.push(lua);
+        let push =
+            move |value, lua: &mut Lua| lua.nested(|lua| into_lua(value, lua))?.push_onto(lua);
         Self::leaf(type_name::<T>(), shape, default, read, push)
     }
 
@@ -214,7 +215,7 @@ impl Type {
             T::try_from(value)
                 .map_err(|_| Error::conversion(format!("{value} is out of range for {owner}")))
         };
-        Self::leaf(name, Shape::Named(name.into()), Some(T::default), read, T::push)
+        Self::leaf(name, Shape::Named(name.into()), Some(T::default), read, T::push_onto)
     }
 
     /// Describes a Rust type as a struct, whose members a [`TypeDef::structure`](super::TypeDef::structure)
@@ -263,7 +264,7 @@ impl Type {
             }
 
             unsafe fn push(&self, lua: &mut Lua, source: *const u8) -> Result<()> {
-                self.0(source).push(lua)
+                self.0(source).push_onto(lua)
             }
         }
         let kind = Kind::Leaf(Box::new(Raw(load, store, PhantomData)));
@@ -322,6 +323,11 @@ impl Type {
     #[inline(always)]
     pub(crate) fn has_views(&self) -> bool {
         !matches!(self.kind(), Kind::Scalar(_) | Kind::Leaf(_))
+    }
+
+    /// Whether this is a struct or a container.
+    pub(crate) fn is_compound(&self) -> bool {
+        matches!(self.kind(), Kind::Struct | Kind::Array(..) | Kind::Map(..))
     }
 
     /// Refuses a layout that no userdata or row could hold.

@@ -1,11 +1,26 @@
 //! Gameplay in Lua: modules, overrides, delegates, tasks, loaders and hot reload.
 
+mod binding;
+pub(crate) mod dispatch;
+pub(crate) mod events;
+mod instance;
 pub(crate) mod loading;
+mod spawn;
+pub(crate) mod tasks;
+mod validate;
 
+#[allow(unused_imports)]
+pub use events::*;
 pub use loading::*;
+pub use spawn::Spawn;
+#[allow(unused_imports)]
+pub use tasks::*;
 
 /// This layer's part of an `Env`.
 #[derive(Default)]
 pub(crate) struct ScriptState {
+    modules: std::cell::RefCell<binding::Modules>,
     pub loading: loading::LoadingState,
+    pub events: events::EventState,
+    pub tasks: tasks::TaskState,
 }

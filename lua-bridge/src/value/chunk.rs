@@ -44,11 +44,11 @@ impl<'a> Chunk<'a> {
     }
 
     /// Compiles the chunk and pushes it.
-    pub(crate) fn push(&self, lua: &mut Lua) -> Result<()> {
+    pub(crate) fn push_onto(&self, lua: &mut Lua) -> Result<()> {
         lua.push_chunk(&self.source, self.name.as_deref().unwrap_or("chunk"))?;
         if let Some(globals) = &self.environment {
             let function = lua.top();
-            globals.push(lua)?;
+            globals.push_onto(lua)?;
             lua.set_upvalue(function, 1);
         }
         Ok(())
@@ -77,7 +77,7 @@ impl Lua {
     /// Compiles code into a function, without running it.
     pub fn load<'a>(&mut self, code: impl Into<Chunk<'a>>) -> Result<Function> {
         let mut lua = self.guard();
-        code.into().push(&mut lua)?;
+        code.into().push_onto(&mut lua)?;
         lua.pop_ref().map(Function)
     }
 
@@ -93,7 +93,7 @@ impl Lua {
 
     /// Runs code, and converts what it returns.
     pub fn eval<'a, R: FromLuaMulti>(&mut self, code: impl Into<Chunk<'a>>) -> Result<R> {
-        self.call_pushed(|lua| code.into().push(lua))
+        self.call_pushed(|lua| code.into().push_onto(lua))
     }
 
     /// The global table.
@@ -134,7 +134,7 @@ impl Lua {
     ) -> Result<R> {
         self.call_pushed(|lua| {
             let slot = lua.next_slot();
-            receiver.push(lua)?;
+            receiver.push_onto(lua)?;
             lua.push_callee(slot.into(), name)?;
             lua.rotate(slot, 1);
             args.push_all(lua)

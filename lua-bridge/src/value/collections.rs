@@ -103,7 +103,7 @@ impl Lua {
         let table = self.push_table(elements.size_hint().0, 0)?;
         self.nested(|lua| {
             elements.zip(1..).try_for_each(|(element, index)| {
-                element.push(lua).map_err(|error| error.in_element(index))?;
+                element.push_onto(lua).map_err(|error| error.in_element(index))?;
                 lua.raw_set_index(table, index)
             })
         })
@@ -117,8 +117,10 @@ impl Lua {
         let table = self.push_table(0, entries.size_hint().0)?;
         self.nested(|lua| {
             entries.try_for_each(|(key, value)| {
-                key.push(lua).map_err(|error| error.context("key"))?;
-                value.push(lua).map_err(|error| error.in_element(lua.show_key(table.plus(1))))?;
+                key.push_onto(lua).map_err(|error| error.context("key"))?;
+                value
+                    .push_onto(lua)
+                    .map_err(|error| error.in_element(lua.show_key(table.plus(1))))?;
                 lua.raw_set(table)
             })
         })
@@ -160,7 +162,7 @@ macro_rules! collection {
                 Shape::$shape($($part::produces().into()),+)
             }
 
-            fn push(self, $lua: &mut Lua) -> Result<()> {
+            fn push_onto(self, $lua: &mut Lua) -> Result<()> {
                 let $all = self;
                 $push
             }
@@ -224,7 +226,7 @@ impl<T: IntoLua, const N: usize> IntoLua for [T; N] {
         Vec::<T>::produces()
     }
 
-    fn push(self, lua: &mut Lua) -> Result<()> {
+    fn push_onto(self, lua: &mut Lua) -> Result<()> {
         lua.push_array(self)
     }
 }

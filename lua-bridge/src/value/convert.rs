@@ -67,8 +67,8 @@ pub trait IntoLua: Sized {
     /// Pushes exactly one value.
     #[doc(hidden)]
     #[inline]
-    fn push(self, lua: &mut Lua) -> Result<()> {
-        lua.nested(|lua| self.into_lua(lua))?.push(lua)
+    fn push_onto(self, lua: &mut Lua) -> Result<()> {
+        lua.nested(|lua| self.into_lua(lua))?.push_onto(lua)
     }
 
     /// Whether this is a handle to something dead, which `Some` turns into nil.
@@ -84,9 +84,9 @@ pub trait IntoLua: Sized {
     /// As for `guarded`.
     #[doc(hidden)]
     #[inline(always)]
-    unsafe fn finish(self, state: State) -> Exit {
+    unsafe fn finish_call(self, state: State) -> Exit {
         // SAFETY: the caller's promise; `self` moves into the guarded closure.
-        unsafe { Exit::after(state, |lua| self.push(lua)) }
+        unsafe { Exit::after(state, |lua| self.push_onto(lua)) }
     }
 }
 
@@ -144,7 +144,7 @@ impl Lua {
     #[inline]
     pub fn convert<T: FromLua>(&mut self, value: impl IntoLua) -> Result<T> {
         let mut lua = self.guard();
-        value.push(&mut lua)?;
+        value.push_onto(&mut lua)?;
         let slot = lua.slot(1);
         T::from_slot(&mut lua, slot)
     }
@@ -194,9 +194,9 @@ impl<T: IntoLua> IntoLua for Option<T> {
     }
 
     #[inline(always)]
-    fn push(self, lua: &mut Lua) -> Result<()> {
+    fn push_onto(self, lua: &mut Lua) -> Result<()> {
         match self {
-            Some(value) if !value.is_gone(lua) => value.push(lua),
+            Some(value) if !value.is_gone(lua) => value.push_onto(lua),
             _ => lua.push_nil(),
         }
     }
@@ -221,7 +221,7 @@ impl<T: IntoLua> IntoLua for Box<T> {
         T::produces()
     }
 
-    fn push(self, lua: &mut Lua) -> Result<()> {
-        (*self).push(lua)
+    fn push_onto(self, lua: &mut Lua) -> Result<()> {
+        (*self).push_onto(lua)
     }
 }

@@ -57,7 +57,7 @@ macro_rules! handle {
             }
 
             #[inline(always)]
-            fn push(self, lua: &mut $crate::Lua) -> $crate::Result<()> {
+            fn push_onto(self, lua: &mut $crate::Lua) -> $crate::Result<()> {
                 lua.push_copy(lua.own(&self.0)?)
             }
         }

@@ -92,7 +92,7 @@ impl IntoLua for &Key {
     }
 
     #[inline(always)]
-    fn push(self, lua: &mut Lua) -> Result<()> {
+    fn push_onto(self, lua: &mut Lua) -> Result<()> {
         let number = self.number.load(Ordering::Relaxed) as usize;
         let known =
             lua.push_held_in(|lua| &lua.shared().value.keys, |keys| keys.get(number)?.as_ref())?;

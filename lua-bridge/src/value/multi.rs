@@ -42,7 +42,7 @@ pub trait IntoLuaMulti: Sized + Sealed<Out> {
     fn push_all(self, lua: &mut Lua) -> Result<()>;
 
     /// # Safety
-    /// As for `IntoLua::finish`.
+    /// As for `IntoLua::finish_call`.
     #[doc(hidden)]
     #[inline(always)]
     unsafe fn finish_all(self, state: State) -> Exit {
@@ -76,13 +76,13 @@ impl<T: IntoLua> IntoLuaMulti for T {
 
     #[inline(always)]
     fn push_all(self, lua: &mut Lua) -> Result<()> {
-        self.push(lua)
+        self.push_onto(lua)
     }
 
     #[inline(always)]
     unsafe fn finish_all(self, state: State) -> Exit {
         // SAFETY: the caller's promise.
-        unsafe { self.finish(state) }
+        unsafe { self.finish_call(state) }
     }
 }
 
@@ -137,7 +137,7 @@ impl<T: IntoLua> IntoLuaMulti for Variadic<T> {
 
     fn push_all(self, lua: &mut Lua) -> Result<()> {
         lua.ensure(self.len())?;
-        self.0.into_iter().try_for_each(|value| value.push(lua))
+        self.0.into_iter().try_for_each(|value| value.push_onto(lua))
     }
 }
 

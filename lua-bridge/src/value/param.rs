@@ -246,7 +246,7 @@ macro_rules! params {
                 $(let mut $part = positions.next(|at| $part::fetch(lua, at))?;)*
                 let mut positions = Positions(0);
                 let claims = [$(positions.next(|_| $part::claim(&mut $part, lua))?),*];
-                if const { 0 $(+ $part::BORROWS as usize)* > 1usize } {
+                if usize::saturating_sub(0 $(+ usize::from($part::BORROWS))*, 1) != 0 {
                     check_claims(&claims)?;
                 }
                 Ok(($($part,)*))

@@ -58,7 +58,7 @@ macro_rules! integers {
             }
 
             #[inline(always)]
-            fn push(self, lua: &mut Lua) -> Result<()> {
+            fn push_onto(self, lua: &mut Lua) -> Result<()> {
                 lua.push_integer(i64::try_from(self).map_err(|_| out_of_range(self, "a Lua integer"))?)
             }
         }
@@ -96,7 +96,7 @@ macro_rules! floats {
             }
 
             #[inline(always)]
-            fn push(self, lua: &mut Lua) -> Result<()> {
+            fn push_onto(self, lua: &mut Lua) -> Result<()> {
                 lua.push_float(self.into())
             }
         }
@@ -130,7 +130,7 @@ impl IntoLua for bool {
     }
 
     #[inline(always)]
-    fn push(self, lua: &mut Lua) -> Result<()> {
+    fn push_onto(self, lua: &mut Lua) -> Result<()> {
         lua.push_boolean(self)
     }
 }

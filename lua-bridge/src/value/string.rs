@@ -101,17 +101,17 @@ macro_rules! into_string {
             }
 
             #[inline(always)]
-            fn push(self, lua: &mut Lua) -> Result<()> {
+            fn push_onto(self, lua: &mut Lua) -> Result<()> {
                 let $this = &self;
                 lua.push_bytes($bytes)
             }
 
             #[inline(always)]
-            unsafe fn finish(self, state: State) -> Exit {
+            unsafe fn finish_call(self, state: State) -> Exit {
                 // SAFETY: the caller's promise; Lua may raise only if `self` needs no drop.
                 unsafe {
                     if std::mem::needs_drop::<Self>() {
-                        return Exit::after(state, |lua| self.push(lua));
+                        return Exit::after(state, |lua| self.push_onto(lua));
                     }
                     let $this = &self;
                     Exit(Lua::return_bytes(state, $bytes))

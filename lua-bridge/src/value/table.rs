@@ -69,7 +69,7 @@ impl Table {
     /// Reads `rawlen(table)`.
     pub fn raw_len(&self, lua: &mut Lua) -> Result<usize> {
         let mut lua = lua.guard();
-        self.push(&mut lua)?;
+        self.push_onto(&mut lua)?;
         Ok(lua.raw_len_at(lua.slot(1)))
     }
 
@@ -158,7 +158,7 @@ impl<K: FromLua, V: FromLua> Iterator for Pairs<'_, K, V> {
         let mut lua = self.lua.guard();
         let step = || {
             let (table, key) = (lua.own(&self.table.0)?, lua.slot(1));
-            previous.push(&mut lua)?;
+            previous.push_onto(&mut lua)?;
             if !lua.next_pair(table)? {
                 return Ok(None);
             }
@@ -205,7 +205,7 @@ impl Lua {
     ) -> Result<T> {
         let mut lua = self.guard();
         let slot = lua.slot(1);
-        key.push(&mut lua)?;
+        key.push_onto(&mut lua)?;
         lua.push_copy(slot)?;
         look_up(&mut lua)?;
         T::from_slot(&mut lua, slot.plus(1)).map_err(|error| lua.blame_key(error, slot))
@@ -223,7 +223,7 @@ impl Lua {
     #[inline(always)]
     pub(crate) fn push_callee(&mut self, container: At, name: impl IntoLua) -> Result<()> {
         let slot = self.next_slot();
-        name.push(self)?;
+        name.push_onto(self)?;
         self.push_copy(slot)?;
         self.index(container)?;
         if !matches!(

@@ -51,7 +51,7 @@ impl Thread {
     /// What the coroutine is doing.
     pub fn status(&self, lua: &mut Lua) -> Result<ThreadStatus> {
         let mut lua = lua.guard();
-        self.push(&mut lua)?;
+        self.push_onto(&mut lua)?;
         Ok(lua.thread_status_at(lua.slot(1)))
     }
 
@@ -61,7 +61,7 @@ impl Thread {
     /// Theirs; also if it is running.
     pub fn close(&self, lua: &mut Lua) -> Result<()> {
         let mut lua = lua.guard();
-        self.push(&mut lua)?;
+        self.push_onto(&mut lua)?;
         let thread = lua.slot(1);
         lua.close_thread_at(thread)
     }
@@ -71,7 +71,7 @@ impl Lua {
     /// Makes a coroutine that will run `body`.
     pub fn create_thread(&mut self, body: &Function) -> Result<Thread> {
         let mut lua = self.guard();
-        body.push(&mut lua)?;
+        body.push_onto(&mut lua)?;
         lua.wrap_in_thread()?;
         lua.pop_ref().map(Thread)
     }

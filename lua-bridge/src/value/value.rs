@@ -115,18 +115,18 @@ impl IntoLua for &Value {
         Ok(self.clone())
     }
 
-    fn push(self, lua: &mut Lua) -> Result<()> {
+    fn push_onto(self, lua: &mut Lua) -> Result<()> {
         match self {
             Value::Nil => lua.push_nil(),
-            Value::Boolean(value) => value.push(lua),
-            Value::Integer(value) => value.push(lua),
-            Value::Number(value) => value.push(lua),
-            Value::String(value) => value.push(lua),
-            Value::Table(value) => value.push(lua),
-            Value::Function(value) => value.push(lua),
-            Value::Thread(value) => value.push(lua),
-            Value::Userdata(value) => value.push(lua),
-            Value::LightUserdata(value) => value.push(lua),
+            Value::Boolean(value) => value.push_onto(lua),
+            Value::Integer(value) => value.push_onto(lua),
+            Value::Number(value) => value.push_onto(lua),
+            Value::String(value) => value.push_onto(lua),
+            Value::Table(value) => value.push_onto(lua),
+            Value::Function(value) => value.push_onto(lua),
+            Value::Thread(value) => value.push_onto(lua),
+            Value::Userdata(value) => value.push_onto(lua),
+            Value::LightUserdata(value) => value.push_onto(lua),
         }
     }
 }
@@ -136,8 +136,8 @@ impl IntoLua for Value {
         Ok(self)
     }
 
-    fn push(self, lua: &mut Lua) -> Result<()> {
-        (&self).push(lua)
+    fn push_onto(self, lua: &mut Lua) -> Result<()> {
+        (&self).push_onto(lua)
     }
 }
 
@@ -160,7 +160,7 @@ impl IntoLua for LightUserdata {
         Shape::LightUserdata
     }
 
-    fn push(self, lua: &mut Lua) -> Result<()> {
+    fn push_onto(self, lua: &mut Lua) -> Result<()> {
         lua.push_light_userdata(self.0)
     }
 }
@@ -169,8 +169,8 @@ impl Lua {
     /// Whether `a == b` in a script, metamethods included.
     pub fn equal(&mut self, a: impl IntoLua, b: impl IntoLua) -> Result<bool> {
         let mut lua = self.guard();
-        a.push(&mut lua)?;
-        b.push(&mut lua)?;
+        a.push_onto(&mut lua)?;
+        b.push_onto(&mut lua)?;
         let (a, b) = (lua.slot(1), lua.slot(2));
         lua.equal_at(a, b)
     }
@@ -178,7 +178,7 @@ impl Lua {
     /// What `tostring` gives for a value, with invalid UTF-8 replaced.
     pub fn display(&mut self, value: impl IntoLua) -> Result<String> {
         let mut lua = self.guard();
-        value.push(&mut lua)?;
+        value.push_onto(&mut lua)?;
         let slot = lua.slot(1);
         lua.push_tostring(slot)?;
         Ok(String::from_utf8_lossy(lua.bytes_at(lua.top()).unwrap_or_default()).into_owned())

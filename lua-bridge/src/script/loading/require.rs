@@ -40,7 +40,7 @@ fn search_sources(lua: &mut Lua) -> Result<usize> {
     let bytes = lua.expect_bytes(name).map_err(|error| error.in_argument(1))?.to_vec();
     match lua.find_source(&bytes)? {
         Search::Found(chunk) => {
-            chunk.push(lua)?;
+            chunk.push_onto(lua)?;
             lua.track_loader(name, fingerprint(&chunk))?;
             lua.push_bytes(origin(&chunk))?;
             Ok(2)

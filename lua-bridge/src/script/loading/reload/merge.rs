@@ -89,7 +89,7 @@ impl<'a> Merge<'a> {
             (Some(last), Some(new)) => {
                 let mut lua = lua.guard();
                 let (last, new) = (self.pool.push(&mut lua, last)?, self.pool.push(&mut lua, new)?);
-                Ok(!lua.equal_at(last, new)?)
+                Ok(!lua.values_equal(last, new)? && !lua.equal_at(last, new)?)
             }
             (last, new) => Ok(last.is_some() || new.is_some()),
         }

@@ -3,7 +3,6 @@
 //! Each load leaves a [`snapshot`]. A reload makes a [`backup`], runs the chunk, takes another
 //! snapshot, finds the [`pairing`] of the two, and [`merge`]s them into the running module.
 
-mod absent;
 mod backup;
 mod item;
 mod merge;
@@ -18,7 +17,6 @@ use std::rc::Rc;
 pub use report::ReloadReport;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::absent::Absent;
 use self::backup::Backup;
 use self::item::{Address, Pool};
 use self::merge::{Merge, Progress};
@@ -260,7 +258,7 @@ impl Lua {
             return Ok(Version::Same);
         }
         if let Some(chunk) = &chunk {
-            chunk.push(self)?;
+            chunk.push_onto(self)?;
             self.keep_top_at(loader);
         }
         self.push_bytes(name.as_bytes())?;

@@ -2,7 +2,6 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::absent::Absent;
 use super::item::{Address, Capture, Entries, Item, Pool, is_protected};
 use crate::error::{ErrorKind, Result};
 use crate::vm::{Lua, LuaType, StackIndex};

@@ -1,0 +1,410 @@
+//! Handles to objects, and the borrows that they give.
+
+#![allow(unsafe_code)]
+
+use std::any::{TypeId, type_name};
+use std::marker::PhantomData;
+use std::ptr;
+
+use super::entries::{Entry, ObjectId};
+use super::{Home, HostType, MetaRef};
+use crate::error::{Error, Result};
+use crate::reflect::{Extends, Reflect, Type, TypeKey};
+use crate::value::{FromLua, IntoLua, Key, Shape, from_lua_by_slot, into_lua_by_push};
+use crate::vm::{KindId, Lua, LuaType, Ref, StackIndex, Tag};
+
+/// The field of an instance that holds its userdata.
+pub(crate) static OBJECT: Key = Key::new("Object");
+
+/// The class of a plain [`Obj`], which may be any object.
+#[derive(Debug)]
+pub enum AnyClass {}
+
+/// A handle to an object of class `T`, or of a class derived from it.
+///
+/// It does not keep the object alive, and is checked at each use: once the object is gone, using
+/// it gives [`ErrorKind::Released`](crate::ErrorKind::Released), and `Some(it)` reaches Lua as nil.
+#[repr(C)]
+pub struct Obj<T = AnyClass> {
+    pub(crate) id: ObjectId,
+    env: u32,
+    /// Only to name the class once the object is gone.
+    kind: u32,
+    class: PhantomData<fn() -> T>,
+}
+
+impl<T> Obj<T> {
+    #[inline(always)]
+    pub(crate) fn cast<U>(self) -> Obj<U> {
+        Obj { id: self.id, env: self.env, kind: self.kind, class: PhantomData }
+    }
+
+    /// The same object, as one of its base classes.
+    #[inline(always)]
+    pub fn upcast<Base>(self) -> Obj<Base>
+    where
+        T: Extends<Base>,
+    {
+        self.cast()
+    }
+
+    /// The same object, with its class forgotten. [`Lua::downcast`] gets it back.
+    #[inline(always)]
+    pub fn erase(self) -> Obj {
+        self.cast()
+    }
+}
+
+impl Obj {
+    /// The handle of no object. Its bits are all zero, and [`Type::object`] uses it for nil.
+    pub const NULL: Self = Self::from_bits([0; 4]);
+
+    /// The handle as plain numbers, for a foreign interface. They are also its memory.
+    pub const fn to_bits(self) -> [u32; 4] {
+        [self.id.slot, self.id.generation, self.env, self.kind]
+    }
+
+    /// The reverse of [`to_bits`](Self::to_bits). Any numbers will do: a handle is checked on use.
+    pub const fn from_bits([slot, generation, env, kind]: [u32; 4]) -> Self {
+        Self { id: ObjectId { slot, generation }, env, kind, class: PhantomData }
+    }
+}
+
+impl<T> Clone for Obj<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Obj<T> {}
+
+impl<T, U> PartialEq<Obj<U>> for Obj<T> {
+    fn eq(&self, other: &Obj<U>) -> bool {
+        (self.id, self.env) == (other.id, other.env)
+    }
+}
+
+impl<T> Eq for Obj<T> {}
+
+impl<T> std::hash::Hash for Obj<T> {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.id.hash(state);
+    }
+}
+
+impl<T> std::fmt::Debug for Obj<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Obj({}v{})", self.id.slot, self.id.generation)
+    }
+}
+
+/// Keeps a Lua-owned object from being collected, until its last clone is dropped.
+pub struct Root<T = AnyClass> {
+    pub(super) object: Obj<T>,
+    pub(super) userdata: Ref,
+}
+
+impl<T> Root<T> {
+    /// The object.
+    pub fn obj(&self) -> Obj<T> {
+        self.object
+    }
+
+    pub(crate) fn cast<U>(self) -> Root<U> {
+        Root { object: self.object.cast(), userdata: self.userdata }
+    }
+}
+
+impl<T> Clone for Root<T> {
+    fn clone(&self) -> Self {
+        Self { object: self.object, userdata: self.userdata.clone() }
+    }
+}
+
+impl<T> std::fmt::Debug for Root<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Root").field(&self.object).finish()
+    }
+}
+
+impl Lua {
+    #[inline(always)]
+    pub(super) fn handle(&self, id: ObjectId, kind: KindId) -> Obj {
+        Obj { id, env: self.objects().tag, kind: kind.0.into(), class: PhantomData }
+    }
+
+    /// Reads the slot of a live object of this `Env`.
+    #[inline(always)]
+    pub(super) fn with_entry<T, R>(
+        &self,
+        object: Obj<T>,
+        read: impl FnOnce(&Entry) -> R,
+    ) -> Result<R> {
+        let found = self.objects().entries.borrow().get(object.id).map(read);
+        found
+            .filter(|_| object.env == self.objects().tag)
+            .ok_or_else(move || self.not_alive(object.cast()))
+    }
+
+    /// The class that a handle remembers.
+    pub(super) fn remembered_class(&self, object: Obj) -> Result<MetaRef> {
+        let class = self.meta_of_handle(HostType::from_bits([object.env, object.kind]));
+        class.ok().filter(|class| class.is_class()).ok_or_else(|| match object.env {
+            0 => Error::usage("this handle is null"),
+            _ => Error::usage("this object belongs to another Env"),
+        })
+    }
+
+    #[cold]
+    pub(super) fn not_alive(&self, object: Obj) -> Error {
+        self.remembered_class(object)
+            .map_or_else(|error| error, |class| Error::released(&class.name))
+    }
+
+    #[inline(always)]
+    pub(crate) fn class_meta<T>(&self, object: Obj<T>) -> Result<MetaRef> {
+        let kind = self.with_entry(object, |entry| entry.kind)?;
+        self.meta_of_kind(kind).ok_or_else(|| self.not_alive(object.cast()))
+    }
+
+    /// Whether the object still lives.
+    #[inline]
+    pub fn is_alive<T>(&self, object: Obj<T>) -> bool {
+        object.env == self.objects().tag && self.objects().entries.borrow().get(object.id).is_some()
+    }
+
+    /// The object's own class.
+    pub fn class_of<T>(&self, object: Obj<T>) -> Result<HostType> {
+        self.class_meta(object).map(|meta| self.host_type(meta))
+    }
+
+    /// The same object as a `U`, if it is one.
+    ///
+    /// # Errors
+    /// If it is released.
+    pub fn downcast<U: 'static>(&self, object: Obj<impl Sized>) -> Result<Option<Obj<U>>> {
+        Ok(self.class_meta(object)?.offset_of(TypeKey::of::<U>()).map(|_| object.cast()))
+    }
+
+    /// The address of a live object. With `exclusive`, the caller has `&mut Lua` and no borrow
+    /// from the object's world.
+    #[inline(always)]
+    pub(super) fn object_address(&self, object: Obj, exclusive: bool) -> Result<*mut u8> {
+        match self.with_entry(object, |entry| (entry.home, entry.target))? {
+            (Home::Located, id) => self.locate(object, id, exclusive),
+            (_, address) => Ok(ptr::with_exposed_provenance_mut(address as usize)),
+        }
+    }
+
+    #[inline(always)]
+    fn address_as(
+        &self,
+        object: Obj,
+        key: TypeKey,
+        name: &str,
+        exclusive: bool,
+    ) -> Result<*mut u8> {
+        let class = self.class_meta(object)?;
+        let offset = class.offset_of(key).ok_or_else(|| Error::expected(name, &class.name))?;
+        Ok(self.object_address(object, exclusive)?.wrapping_add(offset))
+    }
+
+    /// Borrows an object. No script can run while the borrow lasts.
+    #[inline]
+    pub fn get<T: 'static>(&self, object: Obj<T>) -> Result<&T> {
+        let address =
+            self.address_as(object.cast(), TypeKey::of::<T>(), type_name::<T>(), false)?;
+        // SAFETY: the object has a `T` there, and changing or destroying it takes `&mut Lua`.
+        Ok(unsafe { &*address.cast() })
+    }
+
+    /// Borrows an object mutably. No script can run while the borrow lasts.
+    #[inline]
+    pub fn get_mut<T: 'static>(&mut self, object: Obj<T>) -> Result<&mut T> {
+        let address = self.address_as(object.cast(), TypeKey::of::<T>(), type_name::<T>(), true)?;
+        // SAFETY: the object has a `T` there, and every other way to it needs `Lua`.
+        Ok(unsafe { &mut *address.cast() })
+    }
+
+    /// The address of an object as one of its classes. It may change when Lua next runs.
+    #[inline]
+    pub fn address_of<T>(&mut self, object: Obj<T>, class: HostType) -> Result<*mut u8> {
+        let class = self.meta_of_handle(class)?;
+        self.address_as(object.cast(), class.key, &class.name, true)
+    }
+
+    /// What the metatable of every instance holds at index 1. Scripts reach neither.
+    #[inline(always)]
+    pub(crate) fn instance_mark(&self) -> *mut std::ffi::c_void {
+        ptr::from_ref(self.objects()).cast_mut().cast()
+    }
+
+    /// The object, live or not, whose userdata or instance is in a slot.
+    #[inline(always)]
+    pub(crate) fn object_at(&mut self, at: StackIndex) -> Result<Option<(Obj, MetaRef)>> {
+        if self.type_at(at) != LuaType::Table {
+            return Ok(self.object_in_userdata(at));
+        }
+        let mut lua = self.guard();
+        let metatable = lua.slot(1);
+        if !lua.push_metatable(at)? {
+            return Ok(None);
+        }
+        lua.raw_get_index(metatable, 1)?;
+        if lua.light_userdata_at(metatable.plus(1)) != Some(lua.instance_mark()) {
+            return Ok(None);
+        }
+        OBJECT.push_onto(&mut lua)?;
+        lua.raw_get(at, metatable.plus(2))?;
+        Ok(lua.object_in_userdata(metatable.plus(3)))
+    }
+
+    #[inline(always)]
+    pub(super) fn object_in_userdata(&self, at: StackIndex) -> Option<(Obj, MetaRef)> {
+        const NOBODY: ObjectId = ObjectId { slot: u32::MAX, generation: u32::MAX };
+        let (block, meta) = self.typed_block(at)?;
+        let id = match block.tag() {
+            // SAFETY: the tag says what the payload is.
+            Tag::Object => unsafe { block.payload::<ObjectId>().read() },
+            _ if meta.is_class() => NOBODY,
+            _ => return None,
+        };
+        Some((self.handle(id, meta.kind), meta))
+    }
+
+    /// The live object in a slot, which must have the class of `key`, if one is given.
+    #[inline(always)]
+    fn live_object_at(
+        &mut self,
+        at: StackIndex,
+        key: Option<TypeKey>,
+        expected: impl FnOnce(&mut Lua) -> String,
+    ) -> Result<Obj> {
+        match self.object_at(at)? {
+            Some((object, class)) if key.is_none_or(|key| class.offset_of(key).is_some()) => {
+                self.with_entry(object, |_| object)
+            }
+            _ => {
+                let expected = expected(self);
+                Err(self.mismatch(expected, at))
+            }
+        }
+    }
+
+    /// The name that messages use for a Rust type.
+    #[cold]
+    pub(super) fn name_of(&mut self, id: TypeId, rust_name: &str) -> String {
+        match self.meta_of_rust(id, rust_name) {
+            Ok(meta) => meta.name.clone(),
+            Err(_) if id == TypeId::of::<AnyClass>() => "an object".into(),
+            Err(_) => rust_name.into(),
+        }
+    }
+
+    /// `Bridge.IsValid`: whether a slot holds a live object.
+    pub(crate) fn is_valid_at(&mut self, at: StackIndex) -> Result<bool> {
+        Ok(self.object_at(at)?.is_some_and(|(object, _)| self.object_address(object, true).is_ok()))
+    }
+}
+
+#[inline(always)]
+fn class_key<T: 'static>() -> Option<TypeKey> {
+    (TypeId::of::<T>() != TypeId::of::<AnyClass>()).then(TypeKey::of::<T>)
+}
+
+fn class_shape<T: 'static>() -> Shape {
+    class_key::<T>().map_or(Shape::Object, |_| Shape::Rust(TypeId::of::<T>()))
+}
+
+impl<T: 'static> FromLua for Obj<T> {
+    from_lua_by_slot!();
+
+    fn accepts() -> Shape {
+        class_shape::<T>()
+    }
+
+    #[inline(always)]
+    fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
+        let expected = |lua: &mut Lua| lua.name_of(TypeId::of::<T>(), type_name::<T>());
+        lua.live_object_at(at, class_key::<T>(), expected).map(Obj::cast)
+    }
+}
+
+impl<T: 'static> IntoLua for Obj<T> {
+    into_lua_by_push!();
+
+    fn produces() -> Shape {
+        class_shape::<T>()
+    }
+
+    #[inline(always)]
+    fn push_onto(self, lua: &mut Lua) -> Result<()> {
+        lua.push_object(self.cast())
+    }
+
+    #[inline(always)]
+    fn is_gone(&self, lua: &Lua) -> bool {
+        self.env == lua.objects().tag && !lua.is_alive(*self)
+    }
+}
+
+impl<T: 'static> Reflect for Obj<T> {
+    fn reflect() -> Type {
+        Type::leaf("object", class_shape::<T>(), None, Self::from_slot, Self::push_onto)
+    }
+}
+
+impl<T: 'static> FromLua for Root<T> {
+    from_lua_by_slot!();
+
+    fn accepts() -> Shape {
+        class_shape::<T>()
+    }
+
+    fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
+        Obj::from_slot(lua, at).and_then(|object| lua.root(object))
+    }
+}
+
+macro_rules! root_into_lua {
+    ($($ty:ty),*) => {$(
+        impl<T: 'static> IntoLua for $ty {
+            into_lua_by_push!();
+
+            fn produces() -> Shape {
+                class_shape::<T>()
+            }
+
+            fn push_onto(self, lua: &mut Lua) -> Result<()> {
+                self.object.push_onto(lua)
+            }
+        }
+    )*};
+}
+
+root_into_lua!(Root<T>, &Root<T>);
+
+impl Type {
+    /// Describes a handle to an object of a named class, stored as a plain [`Obj`]. If it is
+    /// `optional`, nil is stored as [`Obj::NULL`], and a dead object reads as nil.
+    pub fn object(class: &str, optional: bool) -> Self {
+        let named = Shape::Named(class.into());
+        let (name, resolved) =
+            (class.to_owned(), std::cell::Cell::new(HostType::from_bits([0, 0])));
+        let read = move |lua: &mut Lua, at| {
+            if optional && lua.is_nil_at(at) {
+                return Ok(Obj::NULL);
+            }
+            if resolved.get().to_bits()[0] != lua.objects().tag {
+                resolved.set(lua.meta_named(&name).map(|class| lua.host_type(class))?);
+            }
+            lua.live_object_at(at, Some(lua.meta_of_handle(resolved.get())?.key), |_| name.clone())
+        };
+        let push = move |object: Obj, lua: &mut Lua| match optional {
+            true => Some(object).filter(|object| object.env != 0).push_onto(lua),
+            false => object.push_onto(lua),
+        };
+        let shape = if optional { Shape::Optional(named.into()) } else { named };
+        Self::leaf(class, shape, Some(|| Obj::NULL), read, push)
+    }
+}

@@ -1,0 +1,195 @@
+//! Walks the parts of structs and containers: to compare them, measure them and show them.
+
+#![allow(unsafe_code)]
+
+use super::place::unwrap_options;
+use super::{MetaRef, SELF};
+use crate::error::Result;
+use crate::reflect::{Kind, Type, with_scalar};
+use crate::value::IntoLua;
+use crate::vm::{Lua, StackIndex};
+
+/// What a part is called.
+pub(super) enum PartName<'a> {
+    Field(&'a str),
+    Index(usize),
+    Key(&'a Type, *mut u8),
+}
+
+impl PartName<'_> {
+    /// # Safety
+    /// As for [`Lua::each_part`], which gave this name.
+    pub unsafe fn push_onto(&self, lua: &mut Lua) -> Result<()> {
+        match *self {
+            Self::Field(name) => name.push_onto(lua),
+            Self::Index(index) => (index + 1).push_onto(lua),
+            // SAFETY: the caller's promise.
+            Self::Key(ty, key) => unsafe { lua.push_value(ty, key, false) },
+        }
+    }
+}
+
+/// Takes each part's name, type and address. The members of a set have only names.
+type Visit<'a> = dyn FnMut(&mut Lua, PartName, Option<(&Type, *mut u8)>) -> Result<()> + 'a;
+
+impl Lua {
+    /// Visits the parts of a struct or container, one level of nesting down.
+    ///
+    /// # Safety
+    /// `value` is of the type of `meta`, and no script can change or free it.
+    pub(super) unsafe fn each_part(
+        &mut self,
+        meta: MetaRef,
+        value: *mut u8,
+        visit: &mut Visit,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise. Finding a part does not change the container.
+        self.nested(|lua| unsafe {
+            match meta.ty()?.kind() {
+                Kind::Array(ty, access) => (0..access.len(value)).try_for_each(|index| {
+                    visit(lua, PartName::Index(index), Some((ty, access.element(value, index))))
+                }),
+                Kind::Map(key_type, value_type, access) => {
+                    let mut keys = Vec::new();
+                    access.each_key(value, &mut |key| keys.push(key));
+                    keys.into_iter().try_for_each(|key| {
+                        let part = value_type.as_ref().zip(access.find(value, key));
+                        visit(lua, PartName::Key(key_type, key.cast_mut()), part)
+                    })
+                }
+                _ => {
+                    meta.def().stored_fields().try_for_each(|(field, ty, location)| match location
+                        .within(value)
+                    {
+                        part if part.is_null() => Ok(()),
+                        part => visit(lua, PartName::Field(field.name()), Some((ty, part))),
+                    })
+                }
+            }
+        })
+    }
+
+    /// Refuses a value that would end up nested too deep. Without this, a script could put a
+    /// recursive type into itself until copying or dropping it overflowed the native stack.
+    ///
+    /// # Safety
+    /// `value` is of `ty`, and no script can change or free it.
+    pub(super) unsafe fn check_nesting(&mut self, ty: &Type, value: *mut u8) -> Result<()> {
+        // SAFETY: the caller's promise covers the parts too.
+        unsafe {
+            let (ty, value) = unwrap_options(ty, value);
+            if value.is_null() || !ty.has_views() {
+                return Ok(());
+            }
+            match self.meta_of_type(ty)? {
+                meta if meta.is_flat => Ok(()),
+                meta => self.each_part(meta, value, &mut |lua, name, part| {
+                    if let PartName::Key(ty, key) = name {
+                        lua.check_nesting(ty, key)?;
+                    }
+                    part.map_or(Ok(()), |(ty, part)| lua.check_nesting(ty, part))
+                }),
+            }
+        }
+    }
+
+    /// Whether two slots hold structs or containers of one type and one value.
+    pub(crate) fn values_equal(&mut self, a: StackIndex, b: StackIndex) -> Result<bool> {
+        let (Some((a, _)), Some((b, _))) = (self.value_block(a), self.value_block(b)) else {
+            return Ok(false);
+        };
+        if a.kind() != b.kind() {
+            return Ok(false);
+        }
+        let (a, b) = (self.copy_block(a)?, self.copy_block(b)?);
+        // SAFETY: both are private copies, of one type.
+        unsafe { self.memory_equal(a.ty(), a.as_ptr(), b.as_ptr()) }
+    }
+
+    unsafe fn memory_equal(&mut self, ty: &Type, a: *mut u8, b: *mut u8) -> Result<bool> {
+        // SAFETY: both are values of `ty` that no script can reach, and so are their parts.
+        unsafe {
+            let ((ty, a), (_, b)) = (unwrap_options(ty, a), unwrap_options(ty, b));
+            if a.is_null() || b.is_null() {
+                return Ok(a == b);
+            }
+            if let Some(equal) = ty.storage().equal(a, b) {
+                return Ok(equal);
+            }
+            if let Some(scalar) = ty.scalar() {
+                return Ok(with_scalar!(scalar, T => *a.cast::<T>() == *b.cast::<T>()));
+            }
+            if !ty.has_views() {
+                let mut lua = self.guard();
+                lua.push_value(ty, a, false)?;
+                lua.push_value(ty, b, false)?;
+                return Ok(lua.raw_equal_at(lua.slot(1), lua.slot(2)));
+            }
+            let meta = self.meta_of_type(ty)?;
+            let (def, kind) = (meta.def(), meta.ty()?.kind());
+            let mut equal = match kind {
+                Kind::Array(_, access) => access.len(a) == access.len(b),
+                Kind::Map(_, _, access) => access.len(a) == access.len(b),
+                _ => true,
+            };
+            self.each_part(meta, a, &mut |lua, name, part| {
+                let other = match (name, kind) {
+                    _ if !equal => return Ok(()),
+                    (PartName::Index(index), Kind::Array(_, access)) => {
+                        Some(access.element(b, index))
+                    }
+                    (PartName::Key(_, key), Kind::Map(_, _, access)) => access.find(b, key),
+                    (PartName::Field(name), _) => def
+                        .stored_fields()
+                        .find(|field| field.0.name() == name)
+                        .map(|field| field.2.within(b)),
+                    _ => None,
+                };
+                equal = match (part, other) {
+                    (Some((ty, part)), Some(other)) => lua.memory_equal(ty, part, other)?,
+                    (_, other) => other.is_some(),
+                };
+                Ok(())
+            })?;
+            Ok(equal)
+        }
+    }
+
+    /// `__tostring` of objects and instances.
+    pub(crate) fn object_to_string(&mut self) -> Result<usize> {
+        let text = match self.object_at(SELF)? {
+            Some((object, class)) if self.is_alive(object) => {
+                format!("{}: {:#x}", class.name, self.address_at(SELF))
+            }
+            Some((_, class)) => format!("{} (released)", class.name),
+            None => format!("{} (released)", self.type_name_at(SELF)),
+        };
+        text.push_onto(self).map(|()| 1)
+    }
+
+    /// `__tostring` of structs and containers.
+    pub(super) fn value_to_string(&mut self) -> Result<usize> {
+        let mut text = self.type_name_at(SELF);
+        match self.value_block(SELF).map(|(block, meta)| (self.copy_block(block), meta)) {
+            Some((Ok(copy), meta)) if meta.category.is_some() => {
+                let mut fields = Vec::new();
+                // SAFETY: the copy is private, and of this type.
+                unsafe {
+                    self.each_part(meta, copy.as_ptr(), &mut |lua, name, part| {
+                        if let (PartName::Field(name), Some((ty, part))) = (name, part) {
+                            let mut lua = lua.guard();
+                            let shown =
+                                lua.push_value(ty, part, true).map(|()| lua.show(lua.slot(1), 2));
+                            fields.push(format!("{name} = {}", shown.as_deref().unwrap_or("?")));
+                        }
+                        Ok(())
+                    })
+                }?;
+                text += &format!("({})", fields.join(", "));
+            }
+            Some((Ok(_), _)) => text += &format!(": {:#x}", self.address_at(SELF)),
+            _ => text += " (released)",
+        }
+        text.push_onto(self).map(|()| 1)
+    }
+}

@@ -1,0 +1,318 @@
+//! Members by name: found on first use, cached per class, and read or written.
+
+#![allow(unsafe_code)]
+
+use std::rc::Rc;
+
+use super::meta::{Prop, PropRef, Source};
+use super::place::Step;
+use super::views::Place;
+use super::{HostType, KEY, MetaRef, SELF, VALUE};
+use crate::error::{Error, Result};
+use crate::reflect::{Access, Category, Location, Member, PropertyDef, with_scalar};
+use crate::value::{FromLua, IntoLua};
+use crate::vm::{At, Block, Callable, Label, Lua, LuaType, StackIndex};
+
+/// What a type has under a name.
+pub(crate) enum Lookup {
+    /// A function, which was pushed.
+    Function,
+    /// A constant, whose value was pushed.
+    Constant,
+    Property(PropRef),
+    Missing,
+}
+
+impl MetaRef {
+    /// The nearest declaration of a member, with its class and that class's offset in this one.
+    pub(crate) fn find_member(self, name: &str) -> Result<Option<(Rc<Member>, MetaRef, usize)>> {
+        for (meta, offset) in self.lineage() {
+            if let Some(member) = meta.own_members.borrow().get(name) {
+                return Ok(Some((member.clone(), meta, offset)));
+            }
+            let def = meta.def();
+            let Some(resolve) = &def.resolver else { continue };
+            let checked = resolve(name)
+                .and_then(|found| found.map(|it| def.check_member(&it).map(|()| it)).transpose());
+            if let Some(member) = checked.map_err(|error| error.context(&meta.name))? {
+                let member = Rc::new(member);
+                meta.own_members.borrow_mut().insert(name.into(), member.clone());
+                return Ok(Some((member, meta, offset)));
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Lua {
+    /// Finds the member whose name is in a slot.
+    #[inline(always)]
+    pub(crate) fn look_up(&mut self, meta: MetaRef, key: StackIndex) -> Result<Lookup> {
+        match self.look_up_cached(meta.members.at(), key)? {
+            Lookup::Missing => self.resolve_member(meta, key),
+            found => Ok(found),
+        }
+    }
+
+    /// Looks in the member table of a type, and no further.
+    #[inline(always)]
+    pub(crate) fn look_up_cached(&mut self, members: At, key: StackIndex) -> Result<Lookup> {
+        let slot = self.next_slot();
+        if self.raw_get(members, key)? == LuaType::Function {
+            return Ok(Lookup::Function);
+        }
+        let light = self.light_userdata_at(slot);
+        self.pop_from(slot);
+        // SAFETY: scripts cannot reach a member table, and `resolve_member` stores no other pointer.
+        Ok(light.map_or(Lookup::Missing, |light| {
+            Lookup::Property(unsafe { PropRef::from_light(light) })
+        }))
+    }
+
+    #[inline(never)]
+    pub(crate) fn resolve_member(&mut self, meta: MetaRef, key: StackIndex) -> Result<Lookup> {
+        let Some(Ok(name)) = self.bytes_at(key).map(std::str::from_utf8) else {
+            return Ok(Lookup::Missing);
+        };
+        let found = match meta.find_member(name)? {
+            None => match builtin(meta, name) {
+                Some(callable) => self.push_callable(callable).map(|()| Lookup::Function)?,
+                None => return Ok(Lookup::Missing),
+            },
+            Some((member, owner, offset)) => match &*member {
+                Member::Constant(constant) => {
+                    return (constant.push)(self).map(|()| Lookup::Constant);
+                }
+                Member::Function(_) if owner.kind != meta.kind => self.look_up(owner, key)?,
+                Member::Function(def) => {
+                    self.push_callable(
+                        def.callable(format!("{}.{}", meta.name, def.name()), false),
+                    )?;
+                    Lookup::Function
+                }
+                Member::Property(def) => Lookup::Property(self.create_prop(meta, def, offset)?),
+            },
+        };
+        match found {
+            Lookup::Property(prop) => {
+                self.push_copy(key).and_then(|()| self.push_light_userdata(prop.as_light()))?
+            }
+            Lookup::Function => {
+                [key, self.top()].into_iter().try_for_each(|at| self.push_copy(at))?
+            }
+            Lookup::Constant | Lookup::Missing => return Ok(found),
+        }
+        self.raw_set(meta.members.at())?;
+        Ok(found)
+    }
+
+    fn create_prop(
+        &mut self,
+        meta: MetaRef,
+        def: &PropertyDef,
+        mut offset: usize,
+    ) -> Result<PropRef> {
+        let (label, mut scalar) = (format!("{}.{}", meta.name, def.name()), None);
+        let source = match &def.access {
+            Access::Stored(ty, location) => {
+                if let (Some(found), Location::Offset(at)) = (ty.scalar(), location) {
+                    (scalar, offset) = (Some(found), offset + at);
+                }
+                Source::Stored(ty.clone(), location.clone())
+            }
+            Access::Computed(accessors) => {
+                let mut function = |def: &crate::FunctionDef| {
+                    self.function_from(def.callable(label.clone(), false))
+                        .map(|function| function.0)
+                };
+                Source::Computed {
+                    get: function(&accessors.0)?,
+                    set: accessors.1.as_ref().map(function).transpose()?,
+                }
+            }
+        };
+        Ok(meta.keep(Prop {
+            owner: meta.kind,
+            scalar,
+            read_only: def.is_read_only(),
+            offset,
+            label,
+            source,
+        }))
+    }
+
+    /// The userdata in a slot, which must be of the class that a property belongs to.
+    #[inline(always)]
+    fn owner_of(&mut self, prop: PropRef, at: StackIndex) -> Result<Block> {
+        match self.block_at(at) {
+            Some(block) if block.kind() == prop.owner => Ok(block),
+            _ => Err(self.mismatch("the object of this instance", at)),
+        }
+    }
+
+    /// Pushes a property of the userdata in a slot. Its name is at [`KEY`].
+    #[inline(always)]
+    pub(crate) fn read_property(&mut self, prop: PropRef, owner: StackIndex) -> Result<()> {
+        let Some(scalar) = prop.scalar else { return self.read_other_property(prop, owner) };
+        let read = |lua: &mut Lua| {
+            let block = lua.owner_of(prop, owner)?;
+            let field = lua.address_of_block(block)?.wrapping_add(prop.offset);
+            // SAFETY: the owner has a scalar of this type there, and nothing has run since.
+            with_scalar!(scalar, T => unsafe { field.cast::<T>().read() }.push_onto(lua))
+        };
+        read(self).map_err(move |error| blame(error, prop))
+    }
+
+    /// Assigns a slot to a property of the userdata in a slot. Its name is at [`KEY`].
+    #[inline(always)]
+    pub(crate) fn write_property(
+        &mut self,
+        prop: PropRef,
+        owner: StackIndex,
+        value: StackIndex,
+    ) -> Result<()> {
+        let (Some(scalar), false) = (prop.scalar, prop.read_only) else {
+            return self.write_other_property(prop, owner, value);
+        };
+        let write = |lua: &mut Lua| {
+            let block = lua.owner_of(prop, owner)?;
+            let field = lua.writable_address(block)?.wrapping_add(prop.offset);
+            // SAFETY: as in `read_property`; converting a scalar runs nothing unless it fails.
+            with_scalar!(scalar, T => T::from_slot(lua, value).map(|new| unsafe { field.cast::<T>().write(new) }))
+        };
+        write(self).map_err(move |error| blame(error, prop))
+    }
+
+    fn field_place(&mut self, prop: PropRef, owner: StackIndex) -> Result<Place> {
+        Ok(Place {
+            parent: self.owner_of(prop, owner)?,
+            parent_at: owner,
+            step: Step::Field(prop),
+            key: Some(KEY),
+        })
+    }
+
+    #[inline(never)]
+    fn read_other_property(&mut self, prop: PropRef, owner: StackIndex) -> Result<()> {
+        match &prop.source {
+            Source::Stored(ty, _) => self
+                .field_place(prop, owner)
+                .and_then(|place| self.push_place(place, ty))
+                .map_err(|error| blame(error, prop)),
+            Source::Computed { get, .. } => self.call_accessor(&[get.at(), owner.into()]),
+        }
+    }
+
+    #[inline(never)]
+    fn write_other_property(
+        &mut self,
+        prop: PropRef,
+        owner: StackIndex,
+        value: StackIndex,
+    ) -> Result<()> {
+        match &prop.source {
+            Source::Stored(ty, _) if !prop.read_only => self
+                .field_place(prop, owner)
+                .and_then(|place| self.assign_place(place, ty, value))
+                .map_err(|error| blame(error, prop)),
+            Source::Computed { set: Some(set), .. } if !prop.read_only => {
+                self.call_accessor(&[set.at(), owner.into(), value.into()])
+            }
+            _ => Err(blame(Error::usage("this property is read-only"), prop)),
+        }
+    }
+
+    /// Calls a function with arguments, and pushes its first result.
+    fn call_accessor(&mut self, call: &[At]) -> Result<()> {
+        let handler = self.next_slot();
+        self.push_handler()?;
+        call.iter().try_for_each(|&at| self.push_copy(at))?;
+        self.call_slots(handler)?;
+        self.push_copy(handler.plus(1))?;
+        self.keep_top_at(handler);
+        Ok(())
+    }
+
+    /// Finds the member that a metamethod's key names, once its member table has missed.
+    #[cold]
+    fn resolve_for_self(&mut self) -> Result<(MetaRef, Lookup)> {
+        let (_, meta) =
+            self.typed_block(SELF).ok_or_else(|| self.mismatch("a host value", SELF))?;
+        Ok((meta, self.resolve_member(meta, KEY)?))
+    }
+}
+
+#[cold]
+fn blame(error: Error, prop: PropRef) -> Error {
+    error.context(&prop.label)
+}
+
+/// `__index` of objects and structs. The upvalue is the member table.
+#[inline(always)]
+pub(super) fn index(lua: &mut Lua) -> Result<usize> {
+    let prop = match lua.look_up_cached(At::Upvalue(1), KEY)? {
+        Lookup::Property(prop) => prop,
+        Lookup::Missing => match lua.resolve_for_self()? {
+            (_, Lookup::Property(prop)) => prop,
+            (meta, Lookup::Missing) if meta.is_class() => return Ok(0),
+            (meta, Lookup::Missing) => return Err(lua.unknown_key("field").context(&meta.name)),
+            _ => return Ok(1),
+        },
+        _ => return Ok(1),
+    };
+    lua.read_property(prop, SELF).map(|()| 1)
+}
+
+/// `__newindex` of objects and structs. The upvalue is the member table.
+#[inline(always)]
+pub(super) fn new_index(lua: &mut Lua) -> Result<usize> {
+    let prop = match lua.look_up_cached(At::Upvalue(1), KEY)? {
+        Lookup::Property(prop) => prop,
+        _ => match lua.resolve_for_self()? {
+            (_, Lookup::Property(prop)) => prop,
+            (meta, Lookup::Missing) => {
+                return Err(lua
+                    .unknown_key(if meta.is_class() { "property" } else { "field" })
+                    .context(&meta.name));
+            }
+            (meta, _) => {
+                return Err(lua
+                    .blame_key(Error::usage("this member is read-only"), KEY)
+                    .context(&meta.name));
+            }
+        },
+    };
+    lua.write_property(prop, SELF, VALUE).map(|()| 0)
+}
+
+/// The methods that every object or struct has, unless the host declares the name.
+fn builtin(meta: MetaRef, name: &str) -> Option<Callable> {
+    fn class_of_self(lua: &mut Lua) -> Result<MetaRef> {
+        let found = lua.object_at(SELF)?.map(|(_, meta)| meta);
+        found.ok_or_else(|| lua.mismatch("an object", SELF).in_argument(1))
+    }
+    let mut callable = match (meta.category?, name) {
+        (Category::Class, "IsValid") => {
+            Callable::on_stack(|lua| lua.is_valid_at(SELF)?.push_onto(lua).map(|()| 1))
+        }
+        (Category::Class, "IsA") => Callable::on_stack(|lua| {
+            let class = class_of_self(lua)?;
+            let other = HostType::from_slot(lua, KEY).map_err(|error| error.in_argument(2))?;
+            class.offset_of(lua.meta_of_handle(other)?.key).is_some().push_onto(lua).map(|()| 1)
+        }),
+        (Category::Class, "GetClass") => Callable::on_stack(|lua| {
+            // A hidden class's table would give away its constructor.
+            let visible =
+                class_of_self(lua)?.lineage().find(|(class, _)| lua.is_visible(&class.name));
+            visible.map(|(class, _)| lua.host_type(class)).push_onto(lua).map(|()| 1)
+        }),
+        (Category::Struct, "Copy") => Callable::on_stack(|lua| match lua.push_snapshot(SELF)? {
+            true => Ok(1),
+            false => Err(lua.mismatch("a struct", SELF).in_argument(1)),
+        }),
+        _ => return None,
+    };
+    callable.label =
+        Label { name: format!("{}.{name}", meta.name), params: Vec::new(), is_method: true };
+    Some(callable)
+}

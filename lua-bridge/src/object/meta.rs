@@ -1,0 +1,181 @@
+//! The class registry: what one `Env` knows of each type that it has used.
+//!
+//! Invariant: a `Meta` and its `Prop`s stay put until the `Env`'s state is freed, and nothing that
+//! points to one is handed to users.
+
+#![allow(unsafe_code)]
+
+use std::alloc::Layout;
+use std::cell::{Cell, OnceCell, RefCell};
+use std::ops::Deref;
+use std::ptr::NonNull;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use crate::reflect::{Category, Location, Member, Scalar, Type, TypeDef, TypeKey};
+use crate::vm::{Block, KindId, Lua, Ref};
+
+/// One type in one `Env`.
+pub(crate) struct Meta {
+    pub key: TypeKey,
+    pub kind: KindId,
+    pub name: String,
+    /// `None` for a container.
+    pub category: Option<Category>,
+    pub layout: Layout,
+    /// The type of a struct or container.
+    pub value_type: Option<Type>,
+    pub base: Option<(MetaRef, usize)>,
+    /// A value has no parts that give views, so its userdata needs no user value.
+    pub is_flat: bool,
+    pub needs_destroy: bool,
+    /// Members by name, once used: a function, or the address of a [`Prop`].
+    pub members: Ref,
+    pub(super) def: RefCell<Rc<TypeDef>>,
+    /// The members that this type itself has, declared or resolved.
+    pub(super) own_members: RefCell<FxHashMap<Box<str>, Rc<Member>>>,
+    pub(super) props: RefCell<Vec<Rc<Prop>>>,
+    /// What `Host` has under the type's name.
+    pub(super) table: OnceCell<Ref>,
+    /// Frees an object that was moved into the `Env`.
+    pub(super) free_box: Cell<Option<unsafe fn(*mut u8)>>,
+}
+
+/// One property, as objects of one class have it.
+pub(crate) struct Prop {
+    pub owner: KindId,
+    /// Set if the property is a scalar at a plain `offset`.
+    pub scalar: Option<Scalar>,
+    pub read_only: bool,
+    /// Where the scalar is; otherwise, where the declaring class starts.
+    pub offset: usize,
+    /// Such as `Actor.Hp`.
+    pub label: String,
+    pub source: Source,
+}
+
+#[derive(Clone)]
+pub(crate) enum Source {
+    Stored(Type, Location),
+    Computed { get: Ref, set: Option<Ref> },
+}
+
+/// A pointer to something that lives as long as the `Env`.
+pub(crate) struct Stable<T>(NonNull<T>);
+
+pub(crate) type MetaRef = Stable<Meta>;
+pub(crate) type PropRef = Stable<Prop>;
+
+impl<T> Clone for Stable<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Stable<T> {}
+
+impl<T> Deref for Stable<T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        // SAFETY: this file's invariant.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl PropRef {
+    pub(super) fn as_light(self) -> *mut std::ffi::c_void {
+        self.0.as_ptr().cast()
+    }
+
+    /// # Safety
+    /// `light` came from [`as_light`](Self::as_light), in this `Env`.
+    #[inline(always)]
+    pub(super) unsafe fn from_light(light: *mut std::ffi::c_void) -> Self {
+        // SAFETY: the caller's promise.
+        Self(unsafe { NonNull::new_unchecked(light.cast()) })
+    }
+}
+
+impl MetaRef {
+    pub fn def(self) -> Rc<TypeDef> {
+        self.def.borrow().clone()
+    }
+
+    /// This type and its ancestors, each with its offset in this one.
+    #[inline]
+    pub fn lineage(self) -> impl Iterator<Item = (MetaRef, usize)> {
+        std::iter::successors(Some((self, 0)), |(meta, offset)| {
+            meta.base.map(|(base, at)| (base, offset + at))
+        })
+    }
+
+    /// Where the type of `key` starts in this one, if it is this or an ancestor.
+    #[inline(always)]
+    pub fn offset_of(self, key: TypeKey) -> Option<usize> {
+        let (mut meta, mut offset) = (self, 0);
+        while meta.key != key {
+            let (base, at) = meta.base?;
+            (meta, offset) = (base, offset + at);
+        }
+        Some(offset)
+    }
+
+    /// The first ancestor, and its offset.
+    pub fn root(self) -> (MetaRef, usize) {
+        self.lineage().last().unwrap_or((self, 0))
+    }
+
+    #[inline(always)]
+    pub fn is_class(self) -> bool {
+        self.category == Some(Category::Class)
+    }
+
+    pub(super) fn keep(self, prop: Prop) -> PropRef {
+        let prop = Rc::new(prop);
+        self.props.borrow_mut().push(prop.clone());
+        Stable(NonNull::from(&*prop))
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Metas {
+    by_kind: RefCell<Vec<Option<Rc<Meta>>>>,
+    by_key: RefCell<FxHashMap<TypeKey, MetaRef>>,
+}
+
+impl Lua {
+    /// Keeps a type for good. If a finalizer has registered it meanwhile, that one stays in use.
+    pub(super) fn keep_meta(&self, meta: Meta) -> MetaRef {
+        let (meta, metas) = (Rc::new(meta), &self.objects().metas);
+        let (kept, index) = (Stable(NonNull::from(&*meta)), usize::from(meta.kind.0));
+        let mut by_kind = metas.by_kind.borrow_mut();
+        if by_kind.len() <= index {
+            by_kind.resize(index + 1, None);
+        }
+        by_kind[index] = Some(meta);
+        *metas.by_key.borrow_mut().entry(kept.key).or_insert(kept)
+    }
+
+    #[inline(always)]
+    pub(crate) fn meta_of_kind(&self, kind: KindId) -> Option<MetaRef> {
+        // SAFETY: nothing runs while this borrow lasts.
+        let by_kind = unsafe { self.objects().metas.by_kind.try_borrow_unguarded() }.ok()?;
+        Some(Stable(NonNull::from(&**by_kind.get(usize::from(kind.0))?.as_ref()?)))
+    }
+
+    /// The type of `key`, if this `Env` has used it.
+    #[inline(always)]
+    pub(super) fn known_meta(&self, key: TypeKey) -> Option<MetaRef> {
+        self.objects().metas.by_key.borrow().get(&key).copied()
+    }
+
+    /// The object, struct, container or view in a slot, with its type.
+    #[inline(always)]
+    pub(super) fn typed_block(&self, at: crate::vm::StackIndex) -> Option<(Block, MetaRef)> {
+        let block = self.block_at(at)?;
+        Some((block, self.meta_of_kind(block.kind())?))
+    }
+}

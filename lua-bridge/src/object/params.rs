@@ -1,0 +1,308 @@
+//! Parameters that borrow an object or struct, and those that carry a value back.
+
+#![allow(unsafe_code)]
+
+use std::any::{TypeId, type_name};
+use std::ops::{Deref, DerefMut};
+
+use super::{Home, Obj};
+use crate::error::Result;
+use crate::reflect::{Owned, Reflect, Type, TypeKey};
+use crate::value::{Claim, Detached, Mode, Param, Shape};
+use crate::vm::{Block, Lua, LuaType, StackIndex, Tag};
+
+/// What a reference parameter will point into.
+enum Source {
+    /// An object, with the offset of the wanted class in it.
+    Object(Obj, usize),
+    /// A struct that its userdata owns.
+    Value(Block),
+    /// A copy of a view or a table.
+    Copy(Box<Owned>),
+}
+
+pub struct Borrow {
+    source: Source,
+    address: *mut u8,
+}
+
+impl Borrow {
+    #[inline(always)]
+    fn fetch<T: 'static>(lua: &mut Lua, at: StackIndex, exclusive: bool) -> Result<Self> {
+        let key = TypeKey::of::<T>();
+        let object = lua
+            .object_at(at)?
+            .and_then(|(object, class)| Some(Source::Object(object, class.offset_of(key)?)));
+        let source = match object {
+            Some(source) => source,
+            None => match lua.value_block(at) {
+                Some((block, meta)) if meta.key == key && block.tag() != Tag::View => {
+                    Source::Value(block)
+                }
+                _ => Source::Copy(copy_argument(
+                    lua,
+                    at,
+                    TypeId::of::<T>(),
+                    type_name::<T>(),
+                    exclusive,
+                )?),
+            },
+        };
+        Ok(Self { source, address: std::ptr::null_mut() })
+    }
+
+    #[inline(always)]
+    fn claim(&mut self, lua: &mut Lua, exclusive: bool) -> Result<Option<Claim>> {
+        let (address, target, world) = match self.source {
+            Source::Object(object, offset) => {
+                let (address, world) = match lua.with_entry(object, |entry| entry.home)? {
+                    Home::Located => claim_located(lua, object, exclusive)?,
+                    _ => (lua.object_address(object, exclusive)?, None),
+                };
+                // Odd, so that it is no userdata's address.
+                (address.wrapping_add(offset), object.id.slot as usize * 2 + 1, world)
+            }
+            Source::Value(block) => {
+                (lua.address_of_block(block)?, block.payload::<u8>().addr(), None)
+            }
+            Source::Copy(ref copy) => {
+                self.address = copy.as_ptr();
+                return Ok(None);
+            }
+        };
+        self.address = address;
+        Ok(Some(Claim { target, exclusive, world }))
+    }
+
+    #[inline(always)]
+    fn write_back(&self, lua: &mut Lua, at: StackIndex) -> Result<()> {
+        match &self.source {
+            // SAFETY: the copy is private, and of the type that the slot was checked for.
+            Source::Copy(copy) => {
+                unsafe { lua.overwrite_argument(at, copy.ty(), copy.as_ptr()) }.map(drop)
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+#[inline(never)]
+fn copy_argument(
+    lua: &mut Lua,
+    at: StackIndex,
+    id: TypeId,
+    name: &str,
+    exclusive: bool,
+) -> Result<Box<Owned>> {
+    let meta = lua.meta_of_rust(id, name)?;
+    let Some(ty) = &meta.value_type else { return Err(lua.mismatch(&meta.name, at)) };
+    if exclusive {
+        lua.check_out_argument(at, ty)?;
+    }
+    lua.read_owned(ty, at).map(Box::new)
+}
+
+type WorldClaim = Option<(TypeId, bool)>;
+
+#[inline(never)]
+fn claim_located(lua: &mut Lua, object: Obj, exclusive: bool) -> Result<(*mut u8, WorldClaim)> {
+    let def = lua.class_meta(object)?.def();
+    let takes_all =
+        exclusive || def.locator.as_ref().is_none_or(|locator| locator.shared.is_none());
+    let world =
+        def.locator.as_ref().and_then(|locator| locator.world).map(|(id, _)| (id, takes_all));
+    Ok((lua.object_address(object, takes_all)?, world))
+}
+
+pub enum ByReference {}
+
+macro_rules! references {
+    ($($exclusive:literal $($mutability:ident)?),*) => {$(
+        // SAFETY: `claim` reports the borrow, and finds its address after the last script has run.
+        unsafe impl<T: 'static> Param<ByReference> for &$($mutability)? T {
+            type Held = Borrow;
+            type Item<'s, 'o> = &'o $($mutability)? T;
+            const BORROWS: bool = true;
+
+            fn shape() -> Shape {
+                Shape::Rust(TypeId::of::<T>())
+            }
+
+            #[inline(always)]
+            fn fetch(lua: &mut Lua, at: StackIndex) -> Result<Borrow> {
+                Borrow::fetch::<T>(lua, at, $exclusive)
+            }
+
+            #[inline(always)]
+            fn claim(held: &mut Borrow, lua: &mut Lua) -> Result<Option<Claim>> {
+                held.claim(lua, $exclusive)
+            }
+
+            #[inline(always)]
+            unsafe fn item<'s, 'o>(held: &'o mut Borrow) -> Self::Item<'s, 'o> {
+                // SAFETY: there is a `T` there, and no other claim conflicts with this one.
+                unsafe { &$($mutability)? *held.address.cast::<T>() }
+            }
+
+            #[inline(always)]
+            fn commit(held: &mut Borrow, lua: &mut Lua, at: StackIndex) -> Result<()> {
+                if $exclusive { held.write_back(lua, at) } else { Ok(()) }
+            }
+        }
+
+        // SAFETY: it is the parameter above, or nothing.
+        unsafe impl<T: 'static> Param<ByReference> for Option<&$($mutability)? T> {
+            type Held = Option<Borrow>;
+            type Item<'s, 'o> = Option<&'o $($mutability)? T>;
+            const BORROWS: bool = true;
+
+            fn shape() -> Shape {
+                Shape::Optional(Shape::Rust(TypeId::of::<T>()).into())
+            }
+
+            #[inline(always)]
+            fn fetch(lua: &mut Lua, at: StackIndex) -> Result<Self::Held> {
+                (!lua.is_nil_at(at)).then(|| Borrow::fetch::<T>(lua, at, $exclusive)).transpose()
+            }
+
+            #[inline(always)]
+            fn claim(held: &mut Self::Held, lua: &mut Lua) -> Result<Option<Claim>> {
+                held.as_mut().map_or(Ok(None), |held| held.claim(lua, $exclusive))
+            }
+
+            #[inline(always)]
+            unsafe fn item<'s, 'o>(held: &'o mut Self::Held) -> Self::Item<'s, 'o> {
+                // SAFETY: as above.
+                held.as_mut().map(|held| unsafe { &$($mutability)? *held.address.cast::<T>() })
+            }
+
+            #[inline(always)]
+            fn commit(held: &mut Self::Held, lua: &mut Lua, at: StackIndex) -> Result<()> {
+                held.as_ref().filter(|_| $exclusive).map_or(Ok(()), |held| held.write_back(lua, at))
+            }
+        }
+    )*};
+}
+
+references!(false, true mut);
+
+impl Lua {
+    /// The struct, container or view that a caller gave for a result to be written into.
+    fn out_target(&self, at: StackIndex, ty: &Type) -> Option<Block> {
+        self.value_block(at).filter(|(_, meta)| meta.key == ty.key()).map(|(block, _)| block)
+    }
+
+    /// Refuses, before the call, a userdata that could not take the result after it.
+    pub(super) fn check_out_argument(&mut self, at: StackIndex, ty: &Type) -> Result<()> {
+        match self.out_target(at, ty) {
+            Some(block) => self.writable_address(block).map(drop),
+            None if self.type_at(at) == LuaType::Userdata && ty.is_compound() => {
+                Err(self.mismatch(ty.name(), at))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Moves a result into the struct, container or view in a slot, if that is one of its type.
+    ///
+    /// # Safety
+    /// `value` is of `ty`, and no script can reach it.
+    pub(super) unsafe fn overwrite_argument(
+        &mut self,
+        at: StackIndex,
+        ty: &Type,
+        value: *mut u8,
+    ) -> Result<bool> {
+        let Some(block) = self.out_target(at, ty) else { return Ok(false) };
+        // SAFETY: the caller's promise, and the userdata stands for a value of the same type.
+        unsafe { ty.storage().assign(self.writable_address(block)?, value) };
+        Ok(true)
+    }
+}
+
+pub enum ByResult {}
+
+impl Detached for ByResult {}
+
+/// The value of an out parameter, and its type if the caller gave a userdata to write it into.
+pub struct Outgoing<T>(T, Option<Type>);
+
+macro_rules! outs {
+    ($($(#[$doc:meta])* $name:ident [$($bound:ident)?], |$lua:ident, $at:ident| $initial:expr;)*) => {$(
+        $(#[$doc])*
+        #[derive(Debug)]
+        pub struct $name<'a, T>(pub &'a mut T);
+
+        impl<T> Deref for $name<'_, T> {
+            type Target = T;
+
+            fn deref(&self) -> &T {
+                self.0
+            }
+        }
+
+        impl<T> DerefMut for $name<'_, T> {
+            fn deref_mut(&mut self) -> &mut T {
+                self.0
+            }
+        }
+
+        // SAFETY: the item borrows `Held` alone.
+        unsafe impl<T: Reflect $(+ $bound)?> Param<ByResult> for $name<'_, T> {
+            type Held = Outgoing<T>;
+            type Item<'s, 'o> = $name<'o, T>;
+            const MODE: Mode = Mode::$name;
+
+            fn shape() -> Shape {
+                T::produces()
+            }
+
+            fn fetch($lua: &mut Lua, $at: StackIndex) -> Result<Outgoing<T>> {
+                let ty = match $lua.value_block($at) {
+                    Some((_, meta)) if meta.key == TypeKey::of::<T>() => meta.value_type.clone(),
+                    _ => ($lua.type_at($at) == LuaType::Userdata).then(Type::of::<T>),
+                };
+                ty.iter().try_for_each(|ty| $lua.check_out_argument($at, ty))?;
+                Ok(Outgoing($initial, ty))
+            }
+
+            unsafe fn item<'s, 'o>(held: &'o mut Outgoing<T>) -> Self::Item<'s, 'o> {
+                $name(&mut held.0)
+            }
+
+            fn commit(Outgoing(value, ty): &mut Outgoing<T>, lua: &mut Lua, at: StackIndex) -> Result<()> {
+                // SAFETY: the type describes `T`, and the value is private.
+                let written = ty.as_ref().map(|ty| unsafe { lua.overwrite_argument(at, ty, std::ptr::from_mut(value).cast()) });
+                if written.transpose()? != Some(true) {
+                    *ty = None;
+                }
+                Ok(())
+            }
+
+            fn push_out(Outgoing(value, ty): Outgoing<T>, lua: &mut Lua, at: StackIndex) -> Result<()> {
+                if ty.is_some() { lua.push_copy(at) } else { value.push_onto(lua) }
+            }
+        }
+    )*};
+}
+
+outs! {
+    /// A parameter that starts as its default, and is returned after the result. A struct or
+    /// view passed in its position is overwritten, and returned itself.
+    ///
+    /// ```
+    /// use lua_bridge::{Env, Out};
+    ///
+    /// let mut env = Env::new()?;
+    /// env.register("halve", |n: i32, mut rest: Out<i32>| {
+    ///     *rest = n % 2;
+    ///     n / 2
+    /// })?;
+    /// assert_eq!(env.eval::<(i32, i32)>("return halve(7)")?, (3, 1));
+    /// # Ok::<(), lua_bridge::Error>(())
+    /// ```
+    Out [Default], |lua, at| T::default();
+
+    /// Like [`Out`], but it starts as the argument.
+    InOut [], |lua, at| T::from_slot(lua, at)?;
+}

@@ -1,0 +1,148 @@
+//! Finds the memory that a userdata stands for.
+//!
+//! A view is its parent and one step. The path is walked at each access, so a view never dangles.
+
+#![allow(unsafe_code)]
+
+use super::entries::ObjectId;
+use super::meta::{PropRef, Source};
+use crate::error::{Error, ErrorKind, Result};
+use crate::reflect::{Kind, Type};
+use crate::vm::{Block, Lua, Tag};
+
+/// The way from a value to one of its parts.
+#[derive(Clone, Copy)]
+pub(super) enum Step {
+    Field(PropRef),
+    /// An element, counted from 0.
+    Index(usize),
+    /// The value under the key that this anchor owns.
+    Key(Block),
+    /// The key at this address, which only lasts for one operation. No view stores this.
+    Probe(*const u8),
+    /// The whole of the private copy that a detached view has for its parent.
+    Whole,
+}
+
+/// The payload of a view. Its user values anchor the parent and the key.
+#[derive(Clone, Copy)]
+pub(super) struct View {
+    pub parent: Block,
+    pub step: Step,
+    /// How many steps lead here.
+    pub depth: u8,
+    pub read_only: bool,
+}
+
+#[inline(always)]
+pub(super) fn view_of(block: Block) -> Option<View> {
+    // SAFETY: the tag says what the payload is.
+    (block.tag() == Tag::View).then(|| unsafe { block.payload::<View>().read() })
+}
+
+/// Looks through any `Option`s; null if one is `None`.
+///
+/// # Safety
+/// `address` is null or a value of `ty`.
+#[inline(always)]
+pub(super) unsafe fn unwrap_options(mut ty: &Type, mut address: *mut u8) -> (&Type, *mut u8) {
+    while let Kind::Optional(inner, access) = ty.kind() {
+        if !address.is_null() {
+            // SAFETY: the caller's promise.
+            address = unsafe { (access.get)(address) }.unwrap_or_default();
+        }
+        ty = inner;
+    }
+    (ty, address)
+}
+
+#[cold]
+pub(super) fn gone() -> Error {
+    Error::new(ErrorKind::Released, "the element of this view is gone, so the view was released")
+}
+
+impl Lua {
+    /// The address of what an anchored userdata stands for, until Lua next runs.
+    #[inline(always)]
+    pub(super) fn address_of_block(&mut self, block: Block) -> Result<*mut u8> {
+        match block.tag() {
+            // SAFETY: the tag says what the payload is.
+            Tag::Object => self.object_address(
+                self.handle(unsafe { block.payload::<ObjectId>().read() }, block.kind()),
+                true,
+            ),
+            Tag::Value => Ok(block.payload()),
+            _ => self.indirect_address(block),
+        }
+    }
+
+    /// Like [`address_of_block`](Self::address_of_block), for a change.
+    #[inline(always)]
+    pub(super) fn writable_address(&mut self, block: Block) -> Result<*mut u8> {
+        if view_of(block).is_some_and(|view| view.read_only) {
+            return Err(Error::usage("this is part of a read-only property"));
+        }
+        self.address_of_block(block)
+    }
+
+    #[inline(never)]
+    fn indirect_address(&mut self, block: Block) -> Result<*mut u8> {
+        let Some(view) = view_of(block) else {
+            return block.boxed().ok_or_else(|| self.released_block(block));
+        };
+        let address = self.part_address(view.parent, view.step, true)?;
+        if address.is_null() { Err(gone()) } else { Ok(address) }
+    }
+
+    #[cold]
+    fn released_block(&self, block: Block) -> Error {
+        self.meta_of_kind(block.kind()).map_or_else(gone, |meta| Error::released(&meta.name))
+    }
+
+    /// The address of a part of an anchored userdata, or null if it has no such part now.
+    /// The step must be one for that userdata's type.
+    #[inline(always)]
+    pub(super) fn part_address(
+        &mut self,
+        parent: Block,
+        step: Step,
+        unwrap: bool,
+    ) -> Result<*mut u8> {
+        let whole = self.address_of_block(parent)?;
+        let finish = |ty: &Type, part| match unwrap {
+            // SAFETY: each caller below passes the part's own type.
+            true => unsafe { unwrap_options(ty, part) }.1,
+            false => part,
+        };
+        let key = match step {
+            Step::Whole => return Ok(whole),
+            Step::Field(prop) => {
+                let Source::Stored(ty, location) = &prop.source else { return Err(gone()) };
+                let declarer = whole.wrapping_add(prop.offset);
+                return Ok(if prop.scalar.is_some() {
+                    declarer
+                } else {
+                    finish(ty, location.within(declarer))
+                });
+            }
+            Step::Index(_) => std::ptr::null(),
+            Step::Key(anchor) => anchor.boxed().ok_or_else(gone)?.cast_const(),
+            Step::Probe(key) => key,
+        };
+        let meta = self.meta_of_kind(parent.kind()).ok_or_else(gone)?;
+        // SAFETY: `whole` is a value of this container type, and `key` one of its key type.
+        unsafe {
+            Ok(match (meta.value_type.as_ref().map(Type::kind), step) {
+                (Some(Kind::Array(element, access)), Step::Index(index))
+                    if index < access.len(whole) =>
+                {
+                    finish(element, access.element(whole, index))
+                }
+                (Some(Kind::Map(_, Some(value), access)), _) if !key.is_null() => {
+                    finish(value, access.find(whole, key).unwrap_or_default())
+                }
+                _ => std::ptr::null_mut(),
+            })
+        }
+    }
+}

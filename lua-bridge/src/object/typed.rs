@@ -1,0 +1,110 @@
+//! Conversions of Rust structs and enums, which the derives' output calls.
+
+#![allow(unsafe_code)]
+
+use std::any::TypeId;
+use std::mem::{MaybeUninit, needs_drop};
+
+use crate::error::{Error, Result};
+use crate::reflect::{Enum, Owned, Reflect, Type, TypeKey, entry_at};
+use crate::value::{Exit, FromLua, IntoLua, Shape, from_lua_by_slot, into_lua_by_push};
+use crate::vm::{Lua, StackIndex, State, Tag, guarded};
+
+/// Passes a struct of another crate by value, once [`Lua::define`] has described it.
+///
+/// ```
+/// use lua_bridge::{Env, Foreign, FunctionDef, Type, TypeDef};
+/// use std::time::Duration;
+///
+/// let mut env = Env::new()?;
+/// env.define(
+///     TypeDef::structure(Type::structure::<Duration>("Duration", None, Some(Duration::eq)))
+///         .constructor(FunctionDef::new("new", |ms: u64| Foreign(Duration::from_millis(ms))))
+///         .function(FunctionDef::method("seconds", Duration::as_secs_f64)),
+/// )?;
+/// assert_eq!(env.eval::<f64>("return Host.Duration(1500):seconds()")?, 1.5);
+/// # Ok::<(), lua_bridge::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Foreign<T>(pub T);
+
+impl<T: Clone + 'static> FromLua for Foreign<T> {
+    from_lua_by_slot!();
+
+    fn accepts() -> Shape {
+        Shape::Rust(TypeId::of::<T>())
+    }
+
+    #[inline]
+    fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
+        if let Some((block, _)) =
+            lua.value_block(at).filter(|(_, meta)| meta.key == TypeKey::of::<T>())
+        {
+            // SAFETY: the userdata stands for a `T`, and cloning has no token to run Lua with.
+            return Ok(Self(unsafe { &*lua.address_of_block(block)?.cast::<T>() }.clone()));
+        }
+        let (meta, mut value) = (lua.meta_of::<T>()?, MaybeUninit::<T>::uninit());
+        // SAFETY: the memory is for a `T`, and holds one after success.
+        unsafe {
+            lua.read_compound(meta, at, value.as_mut_ptr().cast())?;
+            Ok(Self(value.assume_init()))
+        }
+    }
+}
+
+impl<T: Clone + 'static> IntoLua for Foreign<T> {
+    into_lua_by_push!();
+
+    fn produces() -> Shape {
+        Self::accepts()
+    }
+
+    #[inline]
+    fn push_onto(self, lua: &mut Lua) -> Result<()> {
+        let meta = lua.meta_of::<T>()?;
+        let ty = meta.ty()?;
+        if needs_drop::<T>() {
+            return lua.push_boxed_value(meta, Owned::from_rust(ty, self.0)?);
+        }
+        let block = lua.push_block(meta.kind, meta.layout, meta.user_values(), false)?;
+        // SAFETY: the block was sized for a `T`.
+        unsafe {
+            block.payload::<T>().write(self.0);
+            block.set_tag(Tag::Value);
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    unsafe fn finish_call(self, state: State) -> Exit {
+        // SAFETY: the caller's promise; Lua may raise only if `T` needs no drop.
+        unsafe {
+            if needs_drop::<T>() {
+                return Exit::after(state, |lua| self.push_onto(lua));
+            }
+            let meta = guarded(state, |lua| {
+                let meta = lua.meta_of::<T>()?;
+                meta.ty()?;
+                lua.ensure(2).map(|()| meta)
+            });
+            Exit(Lua::return_value(state, meta.kind, meta.user_values(), self.0))
+        }
+    }
+}
+
+impl<T: Clone + 'static> Reflect for Foreign<T> {}
+
+/// Converts a slot into an enum, from an entry's value or name.
+pub fn enum_from_slot<T: Enum>(lua: &mut Lua, at: StackIndex) -> Result<T> {
+    if let Some(found) = lua.integer_at(at).and_then(T::from_value) {
+        return Ok(found);
+    }
+    let value = entry_at(lua, at, T::NAME, T::ENTRIES.iter().copied())?;
+    T::from_value(value).ok_or_else(|| Error::unknown("entry", value.to_string().as_bytes()))
+}
+
+/// Describes an enum. Its default is its first entry.
+pub fn enum_type<T: Enum + Reflect>() -> Type {
+    let first = || T::from_value(T::ENTRIES[0].1).expect("an entry's value gives that entry");
+    Type::leaf(T::NAME, Shape::Named(T::NAME.into()), Some(first), T::from_slot, T::push_onto)
+}

@@ -1,0 +1,216 @@
+//! Ties objects to modules, and unties them.
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+use wildmatch::WildMatch;
+
+use crate::error::{Error, Result};
+use crate::object::{Binding, MetaRef, OBJECT, Obj};
+use crate::value::{IntoLua, Key, Table, Value};
+use crate::vm::{KindId, Lua, Ref, StackIndex};
+
+static INITIALIZE: Key = Key::new("Initialize");
+static DEINITIALIZE: Key = Key::new("Deinitialize");
+
+/// The modules that objects have been bound to. They stay until the `Env` closes.
+#[derive(Default)]
+pub(super) struct Modules {
+    /// Each one's table and name, by its number.
+    pub all: Vec<(Ref, Rc<str>)>,
+    numbers: FxHashMap<usize, u32>,
+    /// For a module and a class: the instances' metatable, and which fields were last checked.
+    pub pairings: FxHashMap<(u32, KindId), (Ref, usize)>,
+    /// What `self.Overridden` gives, by class.
+    pub natives: FxHashMap<KindId, Ref>,
+    rules: Vec<(WildMatch, Rc<str>)>,
+    /// What each class declares, and what the rules say of it.
+    by_class: FxHashMap<KindId, [Option<Rc<str>>; 2]>,
+}
+
+impl Lua {
+    /// Binds new objects whose class name matches `pattern` to a module, unless their class
+    /// declares one or they are given one. `*` matches any text and `?` one character. The first
+    /// rule that matches wins.
+    pub fn add_binding_rule(&mut self, pattern: &str, module: &str) {
+        let mut modules = self.shared().script.modules.borrow_mut();
+        modules.rules.push((WildMatch::new(pattern), module.into()));
+        modules.by_class.clear();
+    }
+
+    /// Binds a new object to the first module among the one its class declares, `given`, and the
+    /// one that the rules name. Spawning does this; it is for objects spawned
+    /// [`unbound`](crate::Spawn::unbound). Returns whether there was a module.
+    pub fn bind_new<T>(
+        &mut self,
+        object: Obj<T>,
+        given: Option<&str>,
+        init: impl IntoLua,
+    ) -> Result<bool> {
+        let class = self.class_meta(object)?;
+        let [declared, ruled] = self.modules_of_class(class);
+        if let Some((declared, given)) = declared.as_deref().zip(given).filter(|(a, b)| a != b) {
+            self.warn(format!(
+                "{} declares the module '{declared}', so '{given}' is ignored",
+                class.name
+            ));
+        }
+        let Some(module) = declared.as_deref().or(given).or(ruled.as_deref()) else {
+            return Ok(false);
+        };
+        self.guard().push_bound(object.cast(), module, init).map(|()| true)
+    }
+
+    fn modules_of_class(&self, class: MetaRef) -> [Option<Rc<str>>; 2] {
+        let modules = &mut *self.shared().script.modules.borrow_mut();
+        let find = || {
+            let declared =
+                class.lineage().find_map(|(it, _)| it.def().module.as_deref().map(Rc::from));
+            [
+                declared,
+                modules
+                    .rules
+                    .iter()
+                    .find(|rule| rule.0.matches(&class.name))
+                    .map(|rule| rule.1.clone()),
+            ]
+        };
+        modules.by_class.entry(class.kind).or_insert_with(find).clone()
+    }
+
+    /// Binds an object to a module, runs its `Initialize(self, init)`, and returns the instance.
+    ///
+    /// # Errors
+    /// If it is bound already, or the module fails to load or initialise. It then stays as it was.
+    pub fn bind<T>(&mut self, object: Obj<T>, module: &str, init: impl IntoLua) -> Result<Table> {
+        let mut lua = self.guard();
+        lua.push_bound(object.cast(), module, init)?;
+        lua.pop_ref().map(Table)
+    }
+
+    fn check_unbound(&self, object: Obj) -> Result<()> {
+        let Some(module) = self.module_of(object)? else { return Ok(()) };
+        let class = &self.class_meta(object)?.name;
+        Err(Error::usage(format!("this {class} is already bound to '{module}'")))
+    }
+
+    /// Stack: pushes the instance, perhaps above other values.
+    fn push_bound(&mut self, object: Obj, name: &str, init: impl IntoLua) -> Result<()> {
+        self.check_unbound(object)?;
+        let init_at = self.next_slot();
+        init.push_onto(self)?;
+        let module = self.load_module(name)?;
+        let instance = self.push_table(0, 1)?;
+        self.push_instance_metatable(module, self.class_meta(object)?)?;
+        self.set_metatable_at(instance);
+        OBJECT.push_onto(self)?;
+        if !self.push_userdata(object)? {
+            return Err(Error::released("object"));
+        }
+        self.raw_set(instance)?;
+        // Loading has run scripts.
+        self.check_unbound(object)?;
+        let binding = Binding { module, is_initialized: false };
+        self.set_binding(object, Some((binding, instance)))?;
+        match self.call_hook(module, &INITIALIZE, &[instance, init_at]) {
+            Ok(()) if self.is_instance_of(instance, object)? => {
+                self.update_binding(object, Binding { is_initialized: true, ..binding });
+                Ok(())
+            }
+            Err(error) if matches!(self.is_instance_of(instance, object), Ok(true) | Err(_)) => {
+                let undone = self.set_binding(object, None);
+                self.report_failure(undone);
+                Err(error)
+            }
+            // It has destroyed, unbound or rebound its object.
+            outcome => outcome,
+        }
+    }
+
+    /// Whether the table in a slot is what a live object is bound as.
+    fn is_instance_of(&mut self, instance: StackIndex, object: Obj) -> Result<bool> {
+        let mut lua = self.guard();
+        Ok(lua.is_alive(object)
+            && lua.push_object(object).map(|()| lua.raw_equal_at(instance, lua.top()))?)
+    }
+
+    fn load_module(&mut self, name: &str) -> Result<u32> {
+        let mut lua = self.guard();
+        let slot = lua.push_required(name)?;
+        if lua.type_at(slot) != crate::vm::LuaType::Table {
+            let error = lua.mismatch("it to return a table", slot);
+            return Err(error.context(format_args!("module '{name}'")));
+        }
+        let address = lua.address_at(slot);
+        if let Some(&number) = lua.shared().script.modules.borrow().numbers.get(&address) {
+            return Ok(number);
+        }
+        let table = lua.make_ref(slot)?;
+        let modules = &mut *lua.shared().script.modules.borrow_mut();
+        Ok(*modules.numbers.entry(table.address()).or_insert_with(|| {
+            modules.all.push((table, name.into()));
+            modules.all.len() as u32 - 1
+        }))
+    }
+
+    /// Calls a module's function of that name, if it has one.
+    fn call_hook(&mut self, module: u32, name: &Key, arguments: &[StackIndex]) -> Result<()> {
+        let mut lua = self.guard();
+        let handler = lua.slot(1);
+        lua.push_handler()?;
+        if !lua.push_module_function(module, name)? {
+            return Ok(());
+        }
+        arguments.iter().try_for_each(|&at| lua.push_copy(at))?;
+        lua.call_slots(handler)
+    }
+
+    /// Runs the module's `Deinitialize`, then unties the object from it. The instance keeps its
+    /// fields. Returns whether the object was bound.
+    ///
+    /// # Errors
+    /// If it is released, or `Deinitialize` fails. In that case it is unbound all the same.
+    pub fn unbind<T>(&mut self, object: Obj<T>) -> Result<bool> {
+        let object = object.cast();
+        if self.binding_of(object)?.is_none() {
+            return Ok(false);
+        }
+        let mut lua = self.guard();
+        let instance = lua.slot(1);
+        lua.push_object(object)?;
+        let outcome = lua.deinitialize(object);
+        if lua.is_instance_of(instance, object)? {
+            lua.set_binding(object, None)?;
+        }
+        outcome.map(|()| true)
+    }
+
+    /// Runs the `Deinitialize` of a live object, if it is bound and that is still to run.
+    pub(super) fn deinitialize(&mut self, object: Obj) -> Result<()> {
+        let Some(binding) = self.binding_of(object)?.filter(|it| it.is_initialized) else {
+            return Ok(());
+        };
+        self.update_binding(object, Binding { is_initialized: false, ..binding });
+        let mut lua = self.guard();
+        let instance = lua.slot(1);
+        lua.push_object(object)?;
+        // Once the collector has doomed a Lua-owned object, only its finalizer has the instance.
+        match lua.type_at(instance) {
+            crate::vm::LuaType::Table => lua.call_hook(binding.module, &DEINITIALIZE, &[instance]),
+            _ => Ok(()),
+        }
+    }
+
+    /// The name of the module that an object is bound to.
+    pub fn module_of<T>(&self, object: Obj<T>) -> Result<Option<String>> {
+        let modules = self.shared().script.modules.borrow();
+        Ok(self
+            .binding_of(object)?
+            .map(|binding| modules.all[binding.module as usize].1.to_string()))
+    }
+
+    /// The instance of an object, if it is bound.
+    pub fn instance_of<T: 'static>(&mut self, object: Obj<T>) -> Result<Option<Table>> {
+        self.binding_of(object)?.map(|_| self.convert(object)).transpose()
+    }
+}

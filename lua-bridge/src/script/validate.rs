@@ -1,0 +1,87 @@
+//! Checks a module against a class that it is about to serve.
+
+use crate::error::{Error, Result};
+use crate::object::MetaRef;
+use crate::reflect::Member;
+use crate::vm::{Lua, LuaType, StackIndex};
+
+/// How many parent modules are checked.
+const MAX_PARENTS: usize = 100;
+
+/// Whether `name` looks like a slip for `wanted`.
+fn nearly_spells(name: &str, wanted: &str) -> bool {
+    let plain = |text: &str| text.to_lowercase().replace('_', "");
+    // Short names differ by one letter all the time: `Tick` and `Kick`.
+    let allowed = match wanted.len() {
+        0..=4 => 0,
+        5..=11 => 1,
+        _ => 2,
+    };
+    let (name, wanted) = (plain(name), plain(wanted));
+    let is_near =
+        |edits| edits <= allowed || (edits == 1 && name.chars().next() == wanted.chars().next());
+    name.len().abs_diff(wanted.len()) <= 2 && is_near(strsim::osa_distance(&name, &wanted))
+}
+
+impl Lua {
+    /// Visits the slots of each key and value of the module in a slot, and of its parents.
+    fn each_module_field(
+        &mut self,
+        module: StackIndex,
+        mut visit: impl FnMut(&mut Lua, StackIndex, StackIndex) -> Result<()>,
+    ) -> Result<()> {
+        let mut lua = self.guard();
+        let current = lua.slot(1);
+        lua.push_copy(module)?;
+        for _ in 0..MAX_PARENTS {
+            lua.each_pair(current, &mut visit)?;
+            if lua.push_fallback(current.into())? != LuaType::Table {
+                break;
+            }
+            lua.replace(current);
+        }
+        Ok(())
+    }
+
+    /// A number that changes when a module or its parents gain or lose a field.
+    pub(super) fn module_fingerprint(&mut self, module: StackIndex) -> Result<usize> {
+        let mut sum = 0usize;
+        self.each_module_field(module, |lua, key, _| {
+            sum = sum.wrapping_add(lua.address_at(key).wrapping_mul(0x9E37_79B9).rotate_left(17));
+            Ok(())
+        })?;
+        Ok(sum)
+    }
+
+    /// Refuses a field that would hide a property, and warns of a misspelt override.
+    pub(super) fn check_module(
+        &mut self,
+        module: StackIndex,
+        name: &str,
+        class: MetaRef,
+    ) -> Result<()> {
+        let defs: Vec<_> = class.lineage().map(|(it, _)| it.def()).collect();
+        let overridable =
+            defs.iter().flat_map(|def| def.members()).filter_map(|member| match member {
+                Member::Function(function) if function.is_overridable() => Some(function.name()),
+                _ => None,
+            });
+        self.each_module_field(module, |lua, key, value| {
+            let Some(Ok(field)) = lua.bytes_at(key).map(std::str::from_utf8) else { return Ok(()) };
+            match class.find_member(field)? {
+                Some((member, owner, _)) if matches!(*member, Member::Property(_)) => Err(Error::usage(format!(
+                    "module '{name}': the field '{field}' would hide the property {}.{field}; set it in Initialize",
+                    owner.name
+                ))),
+                None if lua.type_at(value) == LuaType::Function => {
+                    if let Some(wanted) = overridable.clone().find(|wanted| nearly_spells(field, wanted)) {
+                        let class = &class.name;
+                        lua.warn(format!("module '{name}': '{field}' overrides nothing; did you mean {class}.{wanted}?"));
+                    }
+                    Ok(())
+                }
+                _ => Ok(()),
+            }
+        })
+    }
+}
