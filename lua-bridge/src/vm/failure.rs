@@ -118,9 +118,15 @@ impl Lua {
     pub(super) fn pop_error(&mut self, status: c_int) -> Error {
         let slot = self.top();
         let trace = self.vm().failures.trace.take().filter(|_| status == LUA_ERRRUN);
-        let error = match status {
-            LUA_ERRMEM => Error::memory(),
-            _ => self.error_at(slot, status, trace.unwrap_or_default()),
+        let error = match self.verdict_with(trace.as_ref()) {
+            Some(stop) => stop,
+            None if status == LUA_ERRMEM => Error::memory(),
+            None => {
+                // The value's `__tostring` gets what is left of the failed call's time.
+                let trace = trace.unwrap_or_default();
+                let error = self.timed(false, |lua| lua.error_at(slot, status, trace));
+                self.verdict().unwrap_or(error)
+            }
         };
         self.pop_from(slot);
         error

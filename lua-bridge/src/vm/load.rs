@@ -5,6 +5,7 @@ use std::ffi::CString;
 use lua_sys::*;
 
 use super::Lua;
+use super::bounded::load_bytes;
 use crate::error::{Error, ErrorKind, Result};
 
 /// Drops a byte order mark and the text of a `#!` line, keeping the line numbers.
@@ -49,11 +50,7 @@ impl Lua {
         let mut status = LUA_OK;
         // SAFETY: the body owns nothing, and `lua_load` leaves the function or its error.
         unsafe {
-            self.call_raw(0, |state| {
-                let text = source.as_ptr().cast();
-                status =
-                    luaL_loadbufferx(state, text, source.len(), chunk_name.as_ptr(), mode.as_ptr());
-            })
+            self.call_raw(0, |state| status = load_bytes(state, source, &chunk_name, mode))
         }?;
         if status == LUA_OK {
             return Ok(());

@@ -36,7 +36,7 @@ impl Memory {
     }
 
     #[cold]
-    fn refuse(&self) -> *mut c_void {
+    pub(super) fn refuse(&self) -> *mut c_void {
         self.refusals.set(self.refusals.get().wrapping_add(1));
         ptr::null_mut()
     }
@@ -119,6 +119,7 @@ impl Lua {
     /// Counts memory outside Lua's heap against the limit. May run finalizers.
     pub(crate) fn charge(&mut self, bytes: usize) -> Result<()> {
         if !self.vm().memory.allows(bytes) {
+            self.check_time()?;
             self.collect_garbage()?;
             if !self.vm().memory.allows(bytes) {
                 return Err(Error::memory());

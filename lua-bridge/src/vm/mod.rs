@@ -12,6 +12,7 @@
 #![allow(unsafe_code)]
 
 mod backend;
+mod bounded;
 mod boxes;
 mod closure;
 mod failure;
@@ -35,6 +36,7 @@ mod traceback;
 mod trampoline;
 mod upvalues;
 mod userdata;
+mod watch;
 
 pub(crate) use backend::At;
 pub(crate) use closure::{Callable, Fallback, Label};
@@ -53,6 +55,7 @@ pub use thread::ThreadStatus;
 pub use token::Lua;
 pub(crate) use trampoline::{Entry, State, entry, guarded};
 pub(crate) use userdata::{Block, KindId, Tag};
+pub use watch::CancelHandle;
 
 /// The back end that this build uses: `"direct"` or `"portable"`.
 pub const BACK_END: &str = if cfg!(direct) { "direct" } else { "portable" };

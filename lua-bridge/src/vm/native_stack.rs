@@ -3,6 +3,8 @@
 //! Lua limits its nested C calls to 200 but does not count bytes, and alone may use 512 KiB.
 //! Every entry into Lua therefore needs `RESERVE` free bytes, and moves to a fresh segment if the
 //! thread has fewer. Endless recursion then always ends in Lua's own "C stack overflow".
+//!
+//! An `Env` with a clock keeps its range empty: every entry takes the slow path, which runs it.
 
 use std::cell::Cell;
 
@@ -16,6 +18,13 @@ const SEGMENT: usize = 2 * 1024 * 1024;
 pub(super) struct RoomyRange {
     low: Cell<usize>,
     len: Cell<usize>,
+}
+
+impl RoomyRange {
+    /// Sends the next entry down the slow path.
+    pub(super) fn forget(&self) {
+        self.len.set(0);
+    }
 }
 
 #[inline(always)]
@@ -40,8 +49,13 @@ impl Lua {
     #[inline(never)]
     fn enter_slowly<R>(&mut self, body: impl FnOnce(&mut Lua) -> R) -> R {
         let (mut body, mut result) = (Some(body), None);
-        self.find_room(&mut |lua| result = body.take().map(|body| body(lua)));
-        result.expect("`find_room` runs its body")
+        self.enter_timed(&mut |lua| result = body.take().map(|body| body(lua)));
+        result.expect("`enter_timed` runs its body")
+    }
+
+    fn enter_timed(&mut self, body: &mut dyn FnMut(&mut Lua)) {
+        self.timed(true, |lua| lua.find_room(body));
+        self.flag_stop();
     }
 
     fn find_room(&mut self, body: &mut dyn FnMut(&mut Lua)) {
@@ -54,12 +68,12 @@ impl Lua {
             Some(spare) if spare < 1 << 30 => {
                 let range = &self.vm().roomy;
                 range.low.set(stack_address() - spare);
-                range.len.set(spare + CALLERS);
+                range.len.set(if self.vm().watch.is_on() { 0 } else { spare + CALLERS });
                 body(self);
             }
             _ => self.finally(
                 |lua| stacker::grow(SEGMENT, || body(lua)),
-                |lua| lua.vm().roomy.len.set(0),
+                |lua| lua.vm().roomy.forget(),
             ),
         }
     }

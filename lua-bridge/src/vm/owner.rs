@@ -11,6 +11,7 @@ use super::failure::{Failures, discard, panic_text};
 use super::native_stack::RoomyRange;
 use super::refs::Registry;
 use super::userdata::Kinds;
+use super::watch::Watch;
 use super::{KindId, Lua, Memory, OptIns, Output, Ref, StackIndex, entry, memory, output};
 use crate::error::{Error, ErrorKind, Result};
 use crate::state::Shared;
@@ -25,6 +26,7 @@ pub(crate) struct VmState {
     pub(super) boxes: Boxes,
     pub(super) output: Output,
     pub(super) opt_ins: OptIns,
+    pub(super) watch: Watch,
     fixed: OnceCell<Fixed>,
 }
 
@@ -49,6 +51,7 @@ impl VmState {
             boxes: Boxes::default(),
             output,
             opt_ins,
+            watch: Watch::default(),
             fixed: OnceCell::new(),
         }
     }
@@ -102,6 +105,7 @@ impl Drop for Owner {
     fn drop(&mut self) {
         let main = self.main.as_ptr();
         self.lua().vm().registry.spare_thread.set(ptr::null_mut());
+        self.lua().vm().watch.start_closing();
         // Not `enter`: there is no token once this returns.
         // SAFETY: nothing runs, and finalizers still find `shared`.
         super::native_stack::with_reserve(|| unsafe { lua_close(main) });

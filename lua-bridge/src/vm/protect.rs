@@ -54,7 +54,10 @@ impl Lua {
 
     #[cold]
     fn after_call(&mut self, status: c_int) -> Result<()> {
-        let outcome = if status == LUA_OK { Ok(()) } else { Err(self.pop_error(status)) };
+        let outcome = match status {
+            LUA_OK => self.verdict().map_or(Ok(()), Err),
+            _ => Err(self.pop_error(status)),
+        };
         self.attend();
         outcome
     }

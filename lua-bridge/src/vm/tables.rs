@@ -177,6 +177,7 @@ impl Lua {
             return Err(not_a_table());
         }
         assert!(self.stack_height() >= 1);
+        self.check_time()?;
         self.ensure(2)?;
         self.push_copy(table)?;
         let more = Cell::new(false);

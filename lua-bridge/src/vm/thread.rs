@@ -8,6 +8,7 @@ use std::ffi::c_int;
 
 use lua_sys::*;
 
+use super::watch::{close_thread, resume_thread};
 use super::{Lua, LuaType, StackIndex, State, traceback};
 use crate::error::{Error, Result};
 
@@ -92,12 +93,12 @@ impl Lua {
             self.call_raw(arguments, |state| {
                 let mut results = 0;
                 lua_xmove(state, thread, arguments as c_int);
-                status.set(lua_resume(thread, state, arguments as c_int, &mut results));
+                status.set(resume_thread(thread, state, arguments as c_int, &mut results));
                 if status.get() > LUA_YIELD {
                     // A refusal, such as for too many nested calls, leaves the thread as it was.
                     if lua_status(thread) > LUA_YIELD {
                         trace.set(Some(traceback::capture(thread, 0, b"")));
-                        status.set(lua_closethread(thread, state));
+                        status.set(close_thread(thread, state).max(LUA_ERRRUN));
                     }
                     results = 1;
                 }
@@ -124,7 +125,7 @@ impl Lua {
         // SAFETY: `at` anchors the thread, which is not running; an error is left on its top.
         unsafe {
             self.call_raw(0, |state| {
-                status = lua_closethread(thread, state);
+                status = close_thread(thread, state);
                 lua_xmove(thread, state, (status != LUA_OK).into());
             })
         }?;

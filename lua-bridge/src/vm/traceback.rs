@@ -34,8 +34,11 @@ fn text(start: *const c_char) -> String {
     if start.is_null() {
         return String::new();
     }
+    // A script can give a chunk or a function a name of any length.
+    const LONGEST: usize = 4096;
     // SAFETY: a record's strings end in NUL, and live while its function is on the stack.
-    unsafe { CStr::from_ptr(start) }.to_string_lossy().into_owned()
+    let bytes = unsafe { std::slice::from_raw_parts(start.cast(), libc::strnlen(start, LONGEST)) };
+    String::from_utf8_lossy(bytes).into_owned()
 }
 
 impl Frame {

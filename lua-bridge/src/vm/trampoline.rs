@@ -72,12 +72,15 @@ fn stage(lua: &mut Lua, failure: Result<Error, Panic>) {
         lua.vm().failures.keep_panic(panic);
         Error::new(ErrorKind::Host, message)
     });
-    match catch_unwind(AssertUnwindSafe(|| lua.push_error(error))) {
-        Ok(Ok(())) => return,
-        Ok(Err(_)) => {}
+    // A call that is being stopped has its error already.
+    let push = || !lua.vm().watch.is_stopping() && lua.push_error(error).is_ok();
+    match catch_unwind(AssertUnwindSafe(push)) {
+        Ok(true) => return,
+        Ok(false) => {}
         Err(panic) => lua.vm().failures.keep_panic(panic),
     }
     lua.truncate(KEPT_SLOTS);
+    lua.note_stop();
     let message = lua.vm().fixed().out_of_memory.clone();
     // SAFETY: there is room, as above. Lua raises this very string as a memory error.
     unsafe { backend::push_copy(lua.state(), At::Ref(&message)) };

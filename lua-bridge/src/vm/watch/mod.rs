@@ -1,0 +1,305 @@
+//! The time limit and cancellation.
+//!
+//! A watched `Env` looks at the clock from a count hook, from its allocator, and from the loops of
+//! its library functions. The first look after the deadline stops the call.
+//!
+//! Invariants:
+//! - A stop lasts until the outermost call ends. Meanwhile the hook raises before every
+//!   instruction, so catching the error gains a script nothing.
+//! - A stop travels as Lua's memory error, which needs no allocation and runs no message handler.
+//!   [`Lua::verdict`] turns it into the real error when it reaches Rust.
+//! - `running` is the main thread, or a coroutine in the midst of [`switch`](hook::switch).
+
+#[cfg(direct)]
+mod alarm;
+mod allocator;
+mod clock;
+mod hook;
+mod pace;
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use lua_sys::*;
+
+pub(super) use hook::{close_thread, halt, resume_thread};
+
+use super::{Lua, State, traceback};
+use crate::error::{Error, ErrorKind, Result, Trace};
+
+/// Stops an [`Env`](crate::Env)'s script from any thread.
+///
+/// ```
+/// use lua_bridge::{Env, ErrorKind};
+///
+/// let mut env = Env::builder().cancellable().build()?;
+/// let handle = env.cancel_handle()?;
+/// std::thread::spawn(move || handle.cancel());
+/// assert_eq!(env.exec("while true do end").unwrap_err().kind(), ErrorKind::Cancelled);
+/// assert_eq!(env.eval::<i32>("return 1 + 1")?, 2);
+/// # Ok::<(), lua_bridge::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct CancelHandle(Arc<AtomicBool>);
+
+impl CancelHandle {
+    /// Makes the running call fail with [`ErrorKind::Cancelled`], or the next one if none runs.
+    /// That failure uses the request up. Once the `Env` is gone, this does nothing.
+    pub fn cancel(&self) {
+        self.0.store(true, Relaxed);
+    }
+
+    /// Withdraws a request that no call has seen, and returns whether there was one.
+    pub fn reset(&self) -> bool {
+        self.0.swap(false, Relaxed)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reason {
+    TimeLimit,
+    Cancelled,
+}
+
+/// The clock of one `Env`.
+#[derive(Default)]
+pub(super) struct Watch {
+    /// Set for good when the `Env` is built with a limit or as cancellable.
+    cancel: OnceCell<CancelHandle>,
+    limit: Cell<Option<Duration>>,
+    in_call: Cell<bool>,
+    /// In the units of [`clock::now`].
+    deadline: Cell<u64>,
+    /// Why the current call is stopping. Between calls, why the last one did.
+    reason: Cell<Option<Reason>>,
+    /// Where the script was at that moment.
+    trace: RefCell<Option<Trace>>,
+    running: Cell<State>,
+    /// How often the hook has raised in this stop.
+    raises: Cell<u32>,
+    /// The hook has suspended the running coroutine, for its resumer to end.
+    parked: Cell<bool>,
+    /// The bytes that may still be allocated in this stop.
+    grace: Cell<usize>,
+    pace: pace::Pace,
+    #[cfg(direct)]
+    alarm: OnceCell<alarm::Alarm>,
+    #[cfg(not(direct))]
+    growth: allocator::Growth,
+}
+
+impl Watch {
+    #[inline(always)]
+    pub(super) fn is_on(&self) -> bool {
+        self.cancel.get().is_some()
+    }
+
+    #[inline(always)]
+    pub(super) fn is_stopping(&self) -> bool {
+        self.in_call.get() && self.reason.get().is_some()
+    }
+
+    fn is_cancelled(&self) -> bool {
+        self.cancel.get().is_some_and(|handle| handle.0.load(Relaxed))
+    }
+
+    /// Looks at the clock and the flag, and returns whether the call must stop.
+    #[inline]
+    pub(super) fn poll(&self) -> bool {
+        if !self.in_call.get() {
+            return false;
+        }
+        if self.reason.get().is_none() {
+            if self.is_cancelled() {
+                self.stop(Reason::Cancelled);
+            } else if clock::now() >= self.deadline.get() {
+                self.stop(Reason::TimeLimit);
+            }
+        }
+        self.reason.get().is_some()
+    }
+
+    /// Counts a step that can cost as much as an instruction, and polls as often as the hook.
+    #[inline(always)]
+    pub(super) fn step(&self) -> bool {
+        self.pace.step() && self.poll()
+    }
+
+    #[cold]
+    fn stop(&self, reason: Reason) {
+        self.reason.set(Some(reason));
+        self.raises.set(0);
+        self.grace.set(allocator::GRACE);
+        self.pace.hurry();
+        self.sync_hook(self.running.get());
+    }
+
+    /// Notes where a thread is, unless the place of this stop is known.
+    #[cold]
+    fn note_place(&self, thread: State) {
+        if self.trace.borrow().as_ref().is_none_or(|trace| trace.place.is_none()) {
+            self.trace.replace(Some(traceback::capture(thread, 0, b"")));
+        }
+    }
+
+    /// Forgets the last stop, and sets the deadline of a new call.
+    pub(super) fn wind(&self) {
+        if self.reason.take().is_some() {
+            self.trace.take();
+        }
+        self.deadline.set(self.limit.get().map_or(u64::MAX, clock::after));
+    }
+
+    /// Lets the clock run while the state closes, when the alarm must keep away from it.
+    pub(super) fn start_closing(&self) {
+        #[cfg(direct)]
+        self.alarm.get().map(alarm::Alarm::clear);
+        self.wind();
+        self.in_call.set(self.is_on());
+    }
+
+    fn start(&self) {
+        self.in_call.set(true);
+        #[cfg(direct)]
+        self.alarm.get().inspect(|alarm| alarm.set(self.deadline.get()));
+        if self.is_cancelled() && self.reason.get().is_none() {
+            self.stop(Reason::Cancelled);
+        }
+        self.sync_hook(self.running.get());
+    }
+
+    fn finish(&self) {
+        #[cfg(direct)]
+        if self.alarm.get().is_some_and(alarm::Alarm::clear) {
+            self.poll();
+        }
+        self.in_call.set(false);
+    }
+
+    fn error(&self, reason: Reason) -> Error {
+        let mut error = match reason {
+            Reason::TimeLimit => Error::new(ErrorKind::TimeLimit, "time limit exceeded"),
+            Reason::Cancelled => Error::new(ErrorKind::Cancelled, "cancelled by the host"),
+        };
+        if let (Reason::Cancelled, Some(handle)) = (reason, self.cancel.get()) {
+            handle.reset();
+        }
+        let trace = self.trace.borrow().clone().unwrap_or_default();
+        if let Some((chunk, line)) = &trace.place {
+            error = error.context(format_args!("{chunk}:{line}"));
+        }
+        error.0.trace = trace;
+        error.0.raised = true;
+        error
+    }
+}
+
+impl Lua {
+    /// Turns the clock on for good, in a new `Env` that has run no script.
+    pub(crate) fn start_watching(&mut self) -> Result<()> {
+        self.bound_libraries()?;
+        let (vm, main) = (self.vm(), self.state());
+        let cancel = CancelHandle(Arc::default());
+        #[cfg(direct)]
+        {
+            // SAFETY: the alarm is set only during calls, and `start_closing` clears it.
+            _ = vm.watch.alarm.set(unsafe { alarm::Alarm::new(main, cancel.clone()) }?);
+        }
+        vm.watch.running.set(main);
+        _ = vm.watch.cancel.set(cancel);
+        vm.roomy.forget();
+        // SAFETY: this allocator passes every block on to the first, and `vm` outlives the state.
+        unsafe {
+            lua_setallocf(main, Some(allocator::allocate), ptr::from_ref(vm).cast_mut().cast());
+        }
+        Ok(())
+    }
+
+    fn watched(&self) -> Result<&CancelHandle> {
+        self.vm().watch.cancel.get().ok_or_else(|| {
+            Error::usage("this Env was built without `time_limit`, `cancellable` or `sandbox`")
+        })
+    }
+
+    /// The time that each outermost call may take.
+    pub fn time_limit(&self) -> Option<Duration> {
+        self.vm().watch.limit.get()
+    }
+
+    /// Changes or lifts the time limit, from the next outermost call on.
+    ///
+    /// # Errors
+    /// If the `Env` was built with no time limit, and not as
+    /// [`cancellable`](crate::EnvBuilder::cancellable).
+    pub fn set_time_limit(&mut self, limit: Option<Duration>) -> Result<()> {
+        self.watched()?;
+        self.vm().watch.limit.set(limit);
+        Ok(())
+    }
+
+    /// Makes a handle with which any thread can stop this `Env`'s scripts.
+    ///
+    /// # Errors
+    /// As for [`set_time_limit`](Self::set_time_limit).
+    pub fn cancel_handle(&self) -> Result<CancelHandle> {
+        self.watched().cloned()
+    }
+
+    /// Fails if the running call is out of time or cancelled. A host function that can take long
+    /// calls this as it goes. Without a limit, it costs one branch.
+    #[inline]
+    pub fn check_time(&self) -> Result<()> {
+        if self.vm().watch.poll() {
+            self.note_stop();
+            return self.verdict().map_or(Ok(()), Err);
+        }
+        Ok(())
+    }
+
+    /// The error of a stop in the current call, or in the one that has just ended.
+    #[inline]
+    pub(super) fn verdict(&self) -> Option<Error> {
+        let watch = &self.vm().watch;
+        watch.reason.get().map(|reason| watch.error(reason))
+    }
+
+    /// Like [`verdict`](Self::verdict), with a trace for a stop that has none of its own.
+    pub(super) fn verdict_with(&self, trace: Option<&Trace>) -> Option<Error> {
+        let watch = &self.vm().watch;
+        if watch.reason.get().is_some() && watch.trace.borrow().is_none() {
+            watch.trace.replace(trace.cloned());
+        }
+        self.verdict()
+    }
+
+    /// Runs `body` under the clock. If that is not running, `fresh` gives it a new deadline;
+    /// otherwise `body` counts as part of the call that has just ended.
+    pub(super) fn timed<R>(&mut self, fresh: bool, body: impl FnOnce(&mut Lua) -> R) -> R {
+        let watch = &self.vm().watch;
+        if !watch.is_on() || watch.in_call.get() {
+            return body(self);
+        }
+        if fresh {
+            watch.wind();
+        }
+        watch.start();
+        self.finally(body, |lua| lua.vm().watch.finish())
+    }
+
+    /// Notes this thread's place as that of the stop, if there is one.
+    pub(super) fn note_stop(&self) {
+        if self.vm().watch.is_stopping() {
+            self.vm().watch.note_place(self.state());
+        }
+    }
+
+    /// Makes a call that was stopped fail, even if something in it caught the error.
+    pub(super) fn flag_stop(&self) {
+        if self.vm().watch.reason.get().is_some() {
+            self.attention_flag().set(true);
+        }
+    }
+}
