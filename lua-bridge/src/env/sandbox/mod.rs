@@ -1,17 +1,99 @@
 //! The builder's options for the sandbox and the time limit.
 
+mod libraries;
+
+use std::time::Duration;
+
 use super::EnvBuilder;
-use crate::error::Result;
+use crate::error::{Error, Result};
+pub use crate::vm::CancelHandle;
+use crate::vm::Libraries;
+
+/// The memory limit of a [sandbox](EnvBuilder::sandbox) that is given no other.
+pub const SANDBOX_MEMORY_LIMIT: usize = 64 << 20;
+
+/// The time limit of a [sandbox](EnvBuilder::sandbox) that is given no other.
+pub const SANDBOX_TIME_LIMIT: Duration = Duration::from_secs(1);
 
 /// What the builder has been told about the sandbox.
 #[derive(Default)]
-#[allow(dead_code)]
-pub(super) struct SandboxOptions {}
+pub(super) struct SandboxOptions {
+    is_on: bool,
+    is_cancellable: bool,
+    time_limit: Option<Duration>,
+}
 
 impl EnvBuilder {
+    /// Makes the `Env` fit for scripts from strangers.
+    ///
+    /// They get no files, no bytecode, no finalizers, only the clock and dates of `os`, and only
+    /// the host types that are listed. The limits are [`SANDBOX_MEMORY_LIMIT`] and
+    /// [`SANDBOX_TIME_LIMIT`], unless [`memory_limit`](Self::memory_limit) and
+    /// [`time_limit`](Self::time_limit) say otherwise, before or after this call.
+    /// [`build`](Self::build) refuses a sandbox with an `unsafe` opt-in.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use lua_bridge::{Env, ErrorKind};
+    ///
+    /// let mut env = Env::builder().sandbox().time_limit(Duration::from_millis(50)).build()?;
+    /// let error = env.exec("while true do pcall(function() while true do end end) end");
+    /// assert_eq!(error.unwrap_err().kind(), ErrorKind::TimeLimit);
+    /// env.set_time_limit(Some(Duration::from_secs(5)))?;
+    /// assert!(env.eval::<bool>("return io == nil")?);
+    /// # Ok::<(), lua_bridge::Error>(())
+    /// ```
+    pub fn sandbox(mut self) -> Self {
+        self.sandbox.is_on = true;
+        self
+    }
+
+    /// Limits the time of each outermost call. Past it, the call fails with
+    /// [`ErrorKind::TimeLimit`](crate::ErrorKind::TimeLimit), whatever the script catches.
+    ///
+    /// Lua code runs at about half speed under a limit. Outside the [sandbox](Self::sandbox), a
+    /// script can still block in `io` or `os`, or loop in a `__gc`.
+    pub fn time_limit(mut self, limit: Duration) -> Self {
+        self.sandbox.time_limit = Some(limit);
+        self
+    }
+
+    /// Allows [`cancel_handle`](crate::Lua::cancel_handle) and
+    /// [`set_time_limit`](crate::Lua::set_time_limit) in an `Env` that starts with no time limit.
+    /// It costs as much as having one.
+    pub fn cancellable(mut self) -> Self {
+        self.sandbox.is_cancellable = true;
+        self
+    }
+
     /// Settles the options that depend on each other.
-    #[allow(dead_code)]
-    pub(super) fn before_build(self) -> Result<Self> {
-        Ok(self)
+    pub(super) fn before_build(mut self) -> Result<Self> {
+        if self.sandbox.is_on {
+            self = self.confined()?;
+        }
+        let SandboxOptions { is_cancellable, time_limit, .. } = self.sandbox;
+        if !is_cancellable && time_limit.is_none() {
+            return Ok(self);
+        }
+        Ok(self.then(move |lua| {
+            lua.start_watching()?;
+            lua.set_time_limit(time_limit)
+        }))
+    }
+
+    fn confined(mut self) -> Result<Self> {
+        let opt_ins = [
+            (self.opt_ins.debug, "allow_debug_library"),
+            (self.opt_ins.bytecode, "allow_bytecode"),
+            (self.opt_ins.c_modules, "allow_c_modules"),
+        ];
+        if let Some((_, name)) = opt_ins.into_iter().find(|&(is_on, _)| is_on) {
+            return Err(Error::usage(format!("the sandbox cannot be combined with `{name}`")));
+        }
+        self.libraries = self.libraries - Libraries::IO;
+        self.hide_unlisted_types = true;
+        self.memory_limit.get_or_insert(SANDBOX_MEMORY_LIMIT);
+        self.sandbox.time_limit.get_or_insert(SANDBOX_TIME_LIMIT);
+        Ok(self.then(libraries::confine))
     }
 }
