@@ -117,13 +117,13 @@ impl Lua {
     #[cold]
     pub(super) fn pop_error(&mut self, status: c_int) -> Error {
         let slot = self.top();
-        let trace = self.vm().failures.trace.take().filter(|_| status == LUA_ERRRUN);
+        let trace = self.vm().failures.trace.take();
         let error = match self.verdict_with(trace.as_ref()) {
             Some(stop) => stop,
             None if status == LUA_ERRMEM => Error::memory(),
             None => {
                 // The value's `__tostring` gets what is left of the failed call's time.
-                let trace = trace.unwrap_or_default();
+                let trace = trace.filter(|_| status == LUA_ERRRUN).unwrap_or_default();
                 let error = self.timed(false, |lua| lua.error_at(slot, status, trace));
                 self.verdict().unwrap_or(error)
             }

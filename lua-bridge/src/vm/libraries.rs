@@ -112,7 +112,8 @@ unsafe extern "C-unwind" fn load_text<const MODE: usize>(state: State) -> c_int 
             let allows_text = match lua.bytes_at(mode) {
                 Some(letters) => letters.contains(&b't'),
                 None if lua.is_nil_at(mode) => true,
-                None => return Err(lua.mismatch("string", mode).in_argument(MODE)),
+                // The loader refuses it, or takes a number for a mode that allows nothing.
+                None => return Ok(()),
             };
             lua.push_bytes(if allows_text { b"t" } else { b"" })?;
             lua.replace(mode);

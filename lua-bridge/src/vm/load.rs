@@ -49,9 +49,7 @@ impl Lua {
             CString::new(format!("@{}", name.replace('\0', "\\0"))).unwrap_or_default();
         let mut status = LUA_OK;
         // SAFETY: the body owns nothing, and `lua_load` leaves the function or its error.
-        unsafe {
-            self.call_raw(0, |state| status = load_bytes(state, source, &chunk_name, mode))
-        }?;
+        unsafe { self.call_raw(0, |state| status = load_bytes(state, source, &chunk_name, mode)) }?;
         if status == LUA_OK {
             return Ok(());
         }

@@ -71,10 +71,8 @@ impl Lua {
                 range.len.set(if self.vm().watch.is_on() { 0 } else { spare + CALLERS });
                 body(self);
             }
-            _ => self.finally(
-                |lua| stacker::grow(SEGMENT, || body(lua)),
-                |lua| lua.vm().roomy.forget(),
-            ),
+            _ => self
+                .finally(|lua| stacker::grow(SEGMENT, || body(lua)), |lua| lua.vm().roomy.forget()),
         }
     }
 }

@@ -190,8 +190,8 @@ impl Lua {
         // SAFETY: `lua_checkstack` does not raise, and runs no finalizer.
         match unsafe { lua_checkstack(thread, (count + SCRATCH) as c_int) } {
             0 if self.vm().memory.refusals() != refusals => {
- self.check_time().and(Err(Error::memory()))
-}
+                self.check_time().and(Err(Error::memory()))
+            }
             0 => Err(Error::limit("stack overflow")),
             _ => Ok(()),
         }

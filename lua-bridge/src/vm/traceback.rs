@@ -11,6 +11,10 @@ use crate::error::Trace;
 /// A long traceback keeps this many frames at each end.
 const KEPT: c_int = 11;
 
+/// Under a clock, a thread with more calls is not searched for its outermost ones. That takes
+/// dozens of walks over them all.
+const SEARCHED: c_int = 1 << 14;
+
 /// One level of a thread's calls.
 pub(super) struct Frame(lua_Debug);
 
@@ -90,10 +94,16 @@ fn depth(thread: *mut lua_State) -> c_int {
     low
 }
 
+pub(super) fn is_too_deep(thread: *mut lua_State) -> bool {
+    // SAFETY: the thread is alive, and the token only leads to the watch.
+    unsafe { Lua::new(thread) }.vm().watch.is_on() && frame(thread, SEARCHED).is_some()
+}
+
 /// Describes the calls of `thread` from level `first`. The place is the one that `message`
 /// starts with, as after `error(text, 2)`, or else the innermost Lua function.
 pub(super) fn capture(thread: *mut lua_State, first: c_int, message: &[u8]) -> Trace {
-    let depth = depth(thread);
+    let is_cut = is_too_deep(thread);
+    let depth = if is_cut { first + KEPT } else { depth(thread) };
     let skipped = first + KEPT..(depth - KEPT).max(first + KEPT);
     let mut traceback = String::from("stack traceback:");
     let (mut innermost, mut named) = (None, None);
@@ -108,6 +118,9 @@ pub(super) fn capture(thread: *mut lua_State, first: c_int, message: &[u8]) -> T
             let place = if is_named { &mut named } else { &mut innermost };
             place.get_or_insert_with(|| (frame.full_chunk().unwrap_or(chunk), line));
         }
+    }
+    if is_cut {
+        traceback.push_str("\n\t(thousands more calls)");
     }
     Trace { place: named.or(innermost), traceback: Some(traceback) }
 }

@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use lua_sys::*;
 
 use super::Call;
-use crate::vm::{Lua, State};
+use crate::vm::{Lua, StackIndex, State, guarded, traceback};
 
 /// The longest format of `string.pack`, its kin and `os.date`, where each byte is an order.
 const LONGEST_FORMAT: u64 = 1 << 16;
@@ -43,6 +43,29 @@ pub(super) unsafe extern "C-unwind" fn short_format(state: State) -> c_int {
         Call::new(state).require(fits, 1, c"format too long for an Env with a time limit");
         many_strings(state)
     }
+}
+
+/// For `debug.traceback`. Of a very deep thread, it shows the innermost calls alone.
+pub(super) unsafe extern "C-unwind" fn shallow_traceback(state: State) -> c_int {
+    // SAFETY: Lua calls this, and slot 1 anchors the thread. Only `guarded` owns anything.
+    unsafe {
+        let named = lua_tothread(state, 1);
+        let (thread, message) = if named.is_null() { (state, 1) } else { (named, 2) };
+        let has_message = !lua_tostring(state, message).is_null();
+        if !(has_message || lua_isnoneornil(state, message) != 0) || !traceback::is_too_deep(thread)
+        {
+            return original(state);
+        }
+        let level = Call::new(state).integer_or(message + 1, (thread == state).into());
+        guarded(state, |lua| {
+            let trace = traceback::capture(thread, level.clamp(0, 1000) as c_int, b"");
+            let message = lua.bytes_at(StackIndex::new(message as usize));
+            let mut text = message.map(|message| [message, b"\n"].concat()).unwrap_or_default();
+            text.extend(trace.traceback.unwrap_or_default().bytes());
+            lua.push_bytes(&text)
+        });
+    }
+    1
 }
 
 /// For `setmetatable`. Lua finalizes a table only if its metatable has a `__gc` at this moment.

@@ -44,6 +44,7 @@ const REPLACED: &[(&str, &str, Entry)] = &[
 const GUARDED: &[(&str, &str, Entry)] = &[
     ("_G", "print", guards::many_strings),
     ("_G", "warn", guards::many_strings),
+    ("debug", "traceback", guards::shallow_traceback),
     ("math", "max", guards::many_strings),
     ("math", "min", guards::many_strings),
     ("os", "date", guards::short_format),

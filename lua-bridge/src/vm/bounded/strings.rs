@@ -39,6 +39,16 @@ fn is_literal(pattern: &[u8]) -> bool {
     !pattern.iter().any(|&byte| SPECIAL[usize::from(byte)])
 }
 
+/// The byte with which every match starts, where that is plain to see.
+#[inline]
+fn first_byte(pattern: &[u8]) -> Option<u8> {
+    match pattern {
+        [b'%', b'b', open, _, ..] => Some(*open),
+        [] | [b')', ..] | [_, b'*' | b'?' | b'-', ..] => None,
+        [first, ..] => is_literal(&[*first]).then_some(*first),
+    }
+}
+
 /// The start and end of a match.
 type Span = (usize, usize);
 
@@ -59,9 +69,18 @@ impl<'a> Matcher<'a> {
     /// The first match from `from` on that does not end at `taken`.
     #[inline(always)]
     fn search(&mut self, from: usize, pattern: &'a [u8], taken: Option<usize>) -> Option<Span> {
-        (from..self.subject.len() + 1).find_map(|at| {
-            self.match_at(at, pattern).filter(|&end| Some(end) != taken).map(|end| (at, end))
-        })
+        let first = first_byte(pattern);
+        let mut at = from;
+        while at <= self.subject.len() {
+            if let Some(first) = first.filter(|first| self.subject.get(at) != Some(first)) {
+                at += position_of(first, &self.subject[at..])?;
+            }
+            match self.match_at(at, pattern) {
+                Some(end) if Some(end) != taken => return Some((at, end)),
+                _ => at += 1,
+            }
+        }
+        None
     }
 
     /// A capture, counted from 0. Without captures, the first is the whole match.

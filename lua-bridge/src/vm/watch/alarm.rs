@@ -66,9 +66,9 @@ impl Wiring {
 fn keep() {
     loop {
         let mut busy = false;
-        lock(&KEEPER).1.retain(|alarm| {
-            alarm.upgrade().map(|wiring| busy |= lock(&wiring).check()).is_some()
-        });
+        lock(&KEEPER)
+            .1
+            .retain(|alarm| alarm.upgrade().map(|wiring| busy |= lock(&wiring).check()).is_some());
         if busy { thread::sleep(INTERVAL) } else { thread::park() }
     }
 }

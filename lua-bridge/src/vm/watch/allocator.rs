@@ -5,7 +5,8 @@ use std::ptr;
 
 use lua_sys::LUA_TSTRING;
 
-use super::{Watch, pace};
+use super::Watch;
+use super::pace::{self, Content};
 use crate::vm::{VmState, memory};
 
 /// What a stopping call may still allocate. Lua answers each refusal with a full collection, so
@@ -86,15 +87,22 @@ pub(super) unsafe extern "C-unwind" fn allocate(
             return vm.memory.refuse();
         }
     }
+    let was_stack = cfg!(direct) && new >= pace::SMALL && watch.may_be_moving(block);
     // SAFETY: these are Lua's own arguments, and every block comes from this `Memory`.
     let resized =
         unsafe { memory::allocate(ptr::from_ref(&vm.memory).cast_mut().cast(), block, old, new) };
     if old.max(new) >= pace::SMALL && (new == 0 || !resized.is_null()) {
-        let is_string = block.is_null() && old_or_type == LUA_TSTRING as usize;
-        let may_be_stack = !cfg!(direct) && !block.is_null() && !new.is_power_of_two();
+        let content = match block.is_null() {
+            true if old_or_type == LUA_TSTRING as usize => Content::String,
+            // Arrays grow to powers of two.
+            false if new.is_multiple_of(16) && (!new.is_power_of_two() || was_stack) => {
+                Content::Stack
+            }
+            _ => Content::Other,
+        };
         let period = watch.pace.period();
         watch.pace.remove(block.addr());
-        watch.pace.add(resized.addr(), pace::cost(new, is_string, may_be_stack));
+        watch.pace.add(resized.addr(), pace::cost(new, content));
         // A longer period can wait for the hook. So no thread is touched while the state is freed.
         if new > old && watch.pace.period() < period {
             watch.sync_hook(watch.running.get());

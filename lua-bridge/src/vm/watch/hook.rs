@@ -24,8 +24,8 @@ impl Watch {
         let period = self.pace.period();
         let count = if self.is_stopping() { 1 } else { period as c_int };
         // C functions can be called without any instruction in between, as `__close` for one.
-        // With a large block about, each of them can take long.
-        let mask = LUA_MASKCOUNT | if period <= pace::LONGEST / 8 { LUA_MASKCALL } else { 0 };
+        // With a large block about, they can be slow or many.
+        let mask = LUA_MASKCOUNT | if period < pace::LONGEST { LUA_MASKCALL } else { 0 };
         // SAFETY: the thread is alive, and Lua allows this call at any moment.
         unsafe {
             if (lua_gethookcount(thread), lua_gethookmask(thread)) != (count, mask) {
@@ -42,15 +42,15 @@ unsafe extern "C-unwind" fn hook(state: State, record: *mut lua_Debug) {
         let watch = &Lua::new(state).vm().watch;
         #[cfg(not(direct))]
         watch.growth.last.set(None);
+        if (*record).event != LUA_HOOKCOUNT {
+            if (watch.is_stopping() || watch.step()) && is_script_call(state) {
+                halt(state);
+            }
+            return;
+        }
         let must_stop = watch.poll();
         watch.sync_hook(state);
         if !must_stop {
-            return;
-        }
-        if (*record).event != LUA_HOOKCOUNT {
-            if is_script_call(state) {
-                halt(state);
-            }
             return;
         }
         watch.raises.update(|raises| raises.saturating_add(1));

@@ -140,9 +140,13 @@ impl Watch {
     /// Notes where a thread is, unless the place of this stop is known.
     #[cold]
     fn note_place(&self, thread: State) {
-        if self.trace.borrow().as_ref().is_none_or(|trace| trace.place.is_none()) {
+        if self.lacks_place() {
             self.trace.replace(Some(traceback::capture(thread, 0, b"")));
         }
+    }
+
+    fn lacks_place(&self) -> bool {
+        self.trace.borrow().as_ref().is_none_or(|trace| trace.place.is_none())
     }
 
     /// Forgets the last stop, and sets the deadline of a new call.
@@ -269,7 +273,7 @@ impl Lua {
     /// Like [`verdict`](Self::verdict), with a trace for a stop that has none of its own.
     pub(super) fn verdict_with(&self, trace: Option<&Trace>) -> Option<Error> {
         let watch = &self.vm().watch;
-        if watch.reason.get().is_some() && watch.trace.borrow().is_none() {
+        if watch.reason.get().is_some() && trace.is_some() && watch.lacks_place() {
             watch.trace.replace(trace.cloned());
         }
         self.verdict()

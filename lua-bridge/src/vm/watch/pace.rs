@@ -15,15 +15,26 @@ pub(super) const SMALL: usize = 4096;
 const CHEAP: usize = 1 << 17;
 const HALVINGS: usize = LONGEST.ilog2() as usize;
 
+/// What a block holds, as far as the allocator can tell.
+pub(super) enum Content {
+    String,
+    /// Or a buffer that looks like one.
+    Stack,
+    Other,
+}
+
 /// The nanoseconds that the worst instruction can spend on a block.
-pub(super) fn cost(size: usize, is_string: bool, may_be_stack: bool) -> usize {
+pub(super) fn cost(size: usize, content: Content) -> usize {
+    /// A larger stack holds enough `<close>` variables for their calls to need watching.
+    const SHALLOW: usize = 512;
     let slots = size / 16;
-    match () {
+    match content {
         // Ordering two strings calls `strcoll` once for each zero byte.
-        () if is_string => size.saturating_mul(8),
-        // Each link of a `__call` chain moves all the links before it.
-        () if may_be_stack => slots.saturating_mul(slots) / 2,
-        () => slots * 2,
+        Content::String => size.saturating_mul(4),
+        // Each link of a `__call` chain moves all the links before it, and no alarm breaks it.
+        Content::Stack if !cfg!(direct) => slots.saturating_mul(slots) / 2,
+        Content::Stack if slots > SHALLOW => CHEAP + slots * 2,
+        _ => slots * 2,
     }
 }
 
