@@ -1,24 +1,147 @@
 //! Delegates and slots.
+//!
+//! Rust keeps each delegate's order and index ([`list`]). The Lua values are in the object's
+//! attachments ([`listeners`]), so they die with it, and the collector sees cycles through them.
+//!
+//! Invariant: any allocation can run a finalizer that comes back here. So no borrow is held across
+//! one, and a listener joins its list in one step, after its last allocation.
 
-use crate::error::Result;
+mod calls;
+mod declare;
+mod handles;
+mod list;
+mod listeners;
+mod proxy;
+mod reload;
+mod slot;
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::rc::Rc;
+
+pub use declare::{Delegate, DelegateArgs, Multicast, Slot};
+pub use handles::{DelegateRef, MulticastRef, Subscription};
+use list::{List, Serial};
+use rustc_hash::FxHashMap;
+pub use slot::SlotRef;
+use smallvec::SmallVec;
+
+use crate::error::{Error, Result};
 use crate::object::Obj;
-use crate::vm::{Lua, StackIndex};
+use crate::reflect::{Access, Member};
+use crate::value::{Key, Shape};
+use crate::vm::{KindId, Lua, Ref};
+
+/// What a property is, as far as this folder cares.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Multicast,
+    Single,
+    Slot,
+}
+
+impl Role {
+    fn noun(self) -> &'static str {
+        match self {
+            Self::Multicast => "multicast delegate",
+            Self::Single => "single delegate",
+            Self::Slot => "slot",
+        }
+    }
+}
+
+/// The roles that either kind of delegate has.
+const DELEGATES: &[Role] = &[Role::Multicast, Role::Single];
 
 /// This folder's part of an `Env`.
 #[derive(Default)]
-pub(crate) struct EventState {}
+pub(crate) struct EventState {
+    /// The delegates of each object that have had a listener.
+    lists: RefCell<FxHashMap<Obj, SmallVec<[Rc<List>; 2]>>>,
+    /// The listeners that each object owns.
+    owned: RefCell<FxHashMap<Obj, FxHashMap<Serial, Rc<List>>>>,
+    /// The members that were found, by class and key number.
+    roles: RefCell<FxHashMap<(KindId, u32), Role>>,
+    last_serial: Cell<Serial>,
+    /// An ephemeron table from each reloaded function to the one that replaced it.
+    successors: OnceCell<Ref>,
+    proxies: proxy::Proxies,
+}
 
 impl Lua {
+    #[inline(always)]
+    fn events(&self) -> &EventState {
+        &self.shared().script.events
+    }
+
+    /// The role of a live object's member, which must be one of `wanted`.
+    #[inline]
+    fn role_of(&self, object: Obj, name: &Key, wanted: &[Role]) -> Result<Role> {
+        let key = (self.class_meta(object)?.kind, name.number());
+        let known = self.events().roles.borrow().get(&key).copied();
+        match known.filter(|role| wanted.contains(role)) {
+            Some(role) => Ok(role),
+            None => self.resolve_role(object, name, wanted),
+        }
+    }
+
+    #[cold]
+    fn resolve_role(&self, object: Obj, name: &Key, wanted: &[Role]) -> Result<Role> {
+        let class = self.class_meta(object)?;
+        let role = class.find_member(name.as_str())?.and_then(|(member, ..)| {
+            let Member::Property(property) = &*member else { return None };
+            match (&property.access, property.shape()) {
+                (Access::Stored(..), _) => None,
+                (_, Shape::Multicast(..)) => Some(Role::Multicast),
+                (_, Shape::Delegate(..)) => Some(Role::Single),
+                _ => Some(Role::Slot),
+            }
+        });
+        let role = role.filter(|role| wanted.contains(role)).ok_or_else(|| {
+            let noun = if let [only] = wanted { only.noun() } else { "delegate" };
+            Error::unknown(noun, name.as_str().as_bytes()).context(&class.name)
+        })?;
+        self.events().roles.borrow_mut().insert((class.kind, name.number()), role);
+        Ok(role)
+    }
+
+    #[inline]
+    fn find_list(&self, object: Obj, number: u32) -> Option<Rc<List>> {
+        let lists = self.events().lists.borrow();
+        lists.get(&object)?.iter().find(|list| list.number == number).cloned()
+    }
+
+    /// The list of a live object's delegate, unless it has never had a listener.
+    #[inline]
+    fn checked_list(&self, object: Obj, name: &Key, wanted: &[Role]) -> Result<Option<Rc<List>>> {
+        self.role_of(object, name, wanted)?;
+        Ok(self.find_list(object, name.number()))
+    }
+
+    /// The list of a live object's delegate, made on first use.
+    fn list_for(&self, object: Obj, number: u32) -> Rc<List> {
+        self.find_list(object, number).unwrap_or_else(|| {
+            let mut lists = self.events().lists.borrow_mut();
+            let siblings = lists.entry(object).or_default();
+            let list = Rc::new(List::new(object, number, siblings.first().map(Rc::as_ref)));
+            siblings.push(list.clone());
+            list
+        })
+    }
+
+    fn all_lists(&self) -> Vec<Rc<List>> {
+        self.events().lists.borrow().values().flatten().cloned().collect()
+    }
+
     /// Frees the listeners of an object that has just died, and those that it owned.
-    pub(crate) fn forget_listeners(&mut self, _: Obj) {}
+    pub(crate) fn forget_listeners(&mut self, object: Obj) {
+        let lists = self.events().lists.borrow_mut().remove(&object);
+        lists.into_iter().flatten().for_each(|list| self.remove_all(&list));
+        let owned = self.events().owned.borrow_mut().remove(&object);
+        owned.into_iter().flatten().for_each(|(serial, list)| _ = self.remove(&list, serial));
+    }
 
     /// Counts the live listeners of every delegate.
     pub(crate) fn listener_count(&mut self) -> Result<usize> {
-        Ok(0)
-    }
-
-    /// Swaps listeners for their reloaded versions. `map` is a table from old functions to new.
-    pub(crate) fn replace_listeners(&mut self, _map: StackIndex) -> Result<()> {
-        Ok(())
+        self.all_lists().iter().map(|list| self.prune(list)).sum()
     }
 }

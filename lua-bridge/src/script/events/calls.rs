@@ -1,0 +1,103 @@
+//! Calls listeners: all of a multicast delegate's, or the one of a single delegate.
+
+use super::Role;
+use super::list::{List, Listener};
+use crate::error::{Error, ErrorKind, Result};
+use crate::object::Obj;
+use crate::value::Key;
+use crate::vm::{Lua, StackIndex};
+
+impl Lua {
+    /// Pushes a listener's function, then its owner if it has one. False if it is gone.
+    #[inline(always)]
+    fn push_listener(&mut self, list: &List, cells: StackIndex, it: Listener) -> Result<bool> {
+        if !self.push_stored(list, cells, it)? {
+            return Ok(false);
+        }
+        if it.is_method || it.owner.object().is_some() {
+            return self.complete_listener(list, it);
+        }
+        Ok(true)
+    }
+
+    /// Turns what `push_stored` left into a function and the owner as scripts know it.
+    fn complete_listener(&mut self, list: &List, listener: Listener) -> Result<bool> {
+        let callee = StackIndex::new(self.stack_height() - usize::from(listener.owner.is_weak()));
+        if let Some(object) = listener.owner.object() {
+            self.push_object(object)?;
+            self.keep_top_at(callee.plus(1));
+        }
+        if listener.is_method {
+            self.push_method(callee.plus(1), callee)
+                .map_err(|error| error.context("a listener's owner"))?;
+            self.replace(callee);
+        }
+        // Either step may have run a script.
+        Ok(list.get(listener.serial).is_some())
+    }
+
+    /// Calls each listener with what `push_args` pushes for it.
+    #[inline(always)]
+    pub(super) fn broadcast_with(
+        &mut self,
+        (object, name): (Obj, &Key),
+        mut push_args: impl FnMut(&mut Lua) -> Result<()>,
+    ) -> Result<()> {
+        let Some(list) = self.checked_list(object, name, &[Role::Multicast])? else {
+            return Ok(());
+        };
+        let mut lua = self.guard();
+        let (cells, handler, mut cursor) = (lua.slot(1), lua.slot(2), list.cursor());
+        if list.len() == 0 || !lua.push_attachments(object, false)? {
+            return Ok(());
+        }
+        lua.push_handler()?;
+        while let Some(listener) = list.next(&mut cursor) {
+            let outcome = match lua.push_listener(&list, cells, listener) {
+                Ok(true) => {
+                    push_args(&mut lua).map_err(|error| error.context(name.as_str()))?;
+                    lua.call_slots(handler)
+                }
+                other => other.map(drop),
+            };
+            lua.truncate(handler.get());
+            if let Err(error) = outcome {
+                lua.listener_failed(error)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Reports a listener's error, unless it has to end the script that is broadcasting.
+    #[cold]
+    fn listener_failed(&mut self, error: Error) -> Result<()> {
+        if error.kind() == ErrorKind::TimeLimit && !self.is_outermost() {
+            return Err(error);
+        }
+        self.report_error(&error);
+        Ok(())
+    }
+
+    /// Calls the listener of a single delegate, if it has one, and gives its first result's slot.
+    ///
+    /// Stack: leaves the results, above values of its own.
+    #[inline]
+    pub(super) fn call_single(
+        &mut self,
+        (object, name): (Obj, &Key),
+        push_args: impl FnOnce(&mut Lua) -> Result<()>,
+    ) -> Result<Option<StackIndex>> {
+        let Some(list) = self.checked_list(object, name, &[Role::Single])? else { return Ok(None) };
+        let Some(listener) = list.next(&mut list.cursor()) else { return Ok(None) };
+        let (cells, handler) = (self.next_slot(), self.next_slot().plus(1));
+        if !self.push_attachments(object, false)? {
+            return Ok(None);
+        }
+        self.push_handler()?;
+        if !self.push_listener(&list, cells, listener)? {
+            return Ok(None);
+        }
+        push_args(self)?;
+        self.call_slots(handler).map(|()| Some(handler.plus(1)))
+    }
+}

@@ -1,0 +1,171 @@
+//! How a class declares its delegates and slots.
+
+use std::marker::PhantomData;
+use std::rc::Rc;
+
+use super::Role;
+use crate::error::Result;
+use crate::reflect::{FunctionDef, ParamDef, PropertyDef, Reflect, Signature, Type};
+use crate::value::{FromLuaMulti, IntoLuaMulti, Key, Mode, Outline, Shape, for_each_arity};
+use crate::vm::{Callable, Lua, StackIndex};
+
+macro_rules! markers {
+    ($($(#[$doc:meta])* $name:ident<$($param:ident $(= $default:ty)?),*>;)*) => {$(
+        $(#[$doc])*
+        ///
+        /// It has no size. Its contents are kept by object and name, so a clone of the struct, once
+        /// spawned, starts empty.
+        pub struct $name<$($param $(= $default)?),*>(PhantomData<fn() -> ($($param,)*)>);
+
+        impl<$($param),*> Default for $name<$($param),*> {
+            fn default() -> Self {
+                Self(PhantomData)
+            }
+        }
+
+        impl<$($param),*> Clone for $name<$($param),*> {
+            fn clone(&self) -> Self {
+                *self
+            }
+        }
+
+        impl<$($param),*> Copy for $name<$($param),*> {}
+
+        impl<$($param),*> std::fmt::Debug for $name<$($param),*> {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str(stringify!($name))
+            }
+        }
+    )*};
+}
+
+markers! {
+    /// A field of a class that is an event with any number of listeners, which get the tuple `A`.
+    /// The host reaches it through a [`MulticastRef`](crate::MulticastRef).
+    Multicast<A>;
+
+    /// A field of a class that is a callback with at most one listener, from the tuple `A` to `R`.
+    /// The host reaches it through a [`DelegateRef`](crate::DelegateRef).
+    Delegate<A, R = ()>;
+
+    /// A field of a class that holds a Lua value of type `T`, or nil. Unlike a handle it is no
+    /// root, so cycles through it are collected. The host reaches it through a
+    /// [`SlotRef`](crate::SlotRef).
+    Slot<T>;
+}
+
+/// The arguments of a delegate: a tuple of up to 16 [`Reflect`] types.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be the arguments of a delegate",
+    note = "use a tuple of types that can be properties, such as `()`, `(i32,)` or `(i32, String)`"
+)]
+pub trait DelegateArgs: IntoLuaMulti + Clone + 'static {
+    #[doc(hidden)]
+    fn types() -> Vec<Type>;
+}
+
+macro_rules! delegate_args {
+    ($(($part:ident $marker:ident))*) => {
+        impl<$($part: Reflect),*> DelegateArgs for ($($part,)*) {
+            fn types() -> Vec<Type> {
+                vec![$(Type::of::<$part>()),*]
+            }
+        }
+    };
+}
+
+for_each_arity!(delegate_args);
+
+/// Checks a listener's results, from a slot on, and pushes copies of them.
+pub(super) type Relay = fn(&mut Lua, StackIndex) -> Result<()>;
+
+/// What scripts' use of a delegate needs to know.
+pub(super) struct Declaration {
+    pub name: Key,
+    pub role: Role,
+    pub signature: Result<Signature>,
+    /// For results that the signature does not describe.
+    pub relay: Option<Relay>,
+}
+
+impl Declaration {
+    fn typed<A: DelegateArgs>(name: String, role: Role, names: &[&str]) -> Self {
+        let params = A::types().into_iter().enumerate().map(|(index, ty)| {
+            ParamDef::new(names.get(index).copied().unwrap_or_default(), ty, Mode::In)
+        });
+        Self { name: name.into(), role, signature: Signature::new(params), relay: None }
+    }
+
+    fn dynamic(name: String, role: Role, signature: &Signature) -> Self {
+        Self { name: name.into(), role, signature: Ok(signature.clone()), relay: None }
+    }
+
+    /// The parameters that scripts pass, and listeners get.
+    pub fn params(&self) -> impl Iterator<Item = &ParamDef> {
+        let all = self.signature.iter().flat_map(Signature::params);
+        all.filter(|param| !matches!(param.mode, Mode::Return | Mode::This))
+    }
+
+    fn into_property(self, names: &[&str], results: Vec<Shape>) -> PropertyDef {
+        let describe = |(param, number): (&ParamDef, usize)| match param.name() {
+            "" => (format!("arg{number}"), param.ty.shape().clone()),
+            name => (name.into(), param.ty.shape().clone()),
+        };
+        let params: Vec<_> = self.params().zip(1..).map(describe).collect();
+        let spare_names = names.iter().copied().skip(params.len());
+        let shape = match self.role {
+            Role::Multicast => Shape::Multicast(params),
+            _ => Shape::Delegate(params, results),
+        };
+        let (name, declaration) = (self.name.as_str().to_owned(), Rc::new(self));
+        let outline = Outline {
+            callable: Callable::on_stack(move |lua| lua.push_proxy(&declaration).map(|()| 1)),
+            params: vec![(Shape::Object, Mode::In)],
+            results: vec![shape],
+            latent: false,
+        };
+        let mut getter = FunctionDef::from_outline(name, outline);
+        getter.is_method = true;
+        // The getter has no parameter to name, so a spare name fails the registration.
+        PropertyDef::computed(getter.param_names(spare_names), None)
+    }
+}
+
+impl PropertyDef {
+    /// Describes a [`Multicast`] of a class. `params` names its arguments for messages and editors.
+    pub fn multicast<A: DelegateArgs>(name: impl Into<String>, params: &[&str]) -> Self {
+        Declaration::typed::<A>(name.into(), Role::Multicast, params)
+            .into_property(params, Vec::new())
+    }
+
+    /// Describes a [`Delegate`] of a class. `params` names its arguments for messages and editors.
+    pub fn delegate<A: DelegateArgs, R: FromLuaMulti + IntoLuaMulti>(
+        name: impl Into<String>,
+        params: &[&str],
+    ) -> Self {
+        let relay: Relay = |lua, first| {
+            let results: R = lua.required_results(first)?;
+            lua.pop_from(first);
+            results.push_all(lua)
+        };
+        let mut results = Vec::new();
+        R::shapes(&mut results);
+        let declaration = Declaration::typed::<A>(name.into(), Role::Single, params);
+        Declaration { relay: Some(relay), ..declaration }.into_property(params, results)
+    }
+
+    /// Describes a multicast delegate of a class at run time, for [`Lua::broadcast_params`].
+    /// Listeners' results are ignored, and they are not given a [`Mode::This`].
+    pub fn dynamic_multicast(name: impl Into<String>, signature: &Signature) -> Self {
+        Declaration::dynamic(name.into(), Role::Multicast, signature).into_property(&[], Vec::new())
+    }
+
+    /// Describes a single delegate of a class at run time, for [`Lua::execute_params`]. Its
+    /// listener returns the return value, then the outs, and is not given a [`Mode::This`].
+    pub fn dynamic_delegate(name: impl Into<String>, signature: &Signature) -> Self {
+        let result = signature.params().iter().filter(|param| param.mode == Mode::Return);
+        let outs = signature.params().iter().filter(|param| param.is_out());
+        let results = result.chain(outs).map(|param| param.ty.shape().clone()).collect();
+        Declaration::dynamic(name.into(), Role::Single, signature).into_property(&[], results)
+    }
+}

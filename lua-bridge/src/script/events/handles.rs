@@ -1,0 +1,287 @@
+//! The host's way to an object's delegates: typed, or by name with a parameter buffer.
+
+use std::marker::PhantomData;
+
+use super::list::Serial;
+use super::{DELEGATES, DelegateArgs, Role};
+use crate::error::{Error, Result};
+use crate::object::Obj;
+use crate::reflect::ParamBuffer;
+use crate::value::{FromLuaMulti, Function, HostFn, IntoLua, Key};
+use crate::vm::{Lua, StackIndex};
+
+/// Names one listener of one delegate. Dropping it changes nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Subscription {
+    pub(super) object: Obj,
+    pub(super) number: u32,
+    pub(super) serial: Serial,
+}
+
+impl Subscription {
+    /// Removes the listener. Returns false if it was gone already, or belongs to another `Env`.
+    pub fn cancel(self, lua: &mut Lua) -> bool {
+        lua.find_list(self.object, self.number).is_some_and(|list| lua.remove(&list, self.serial))
+    }
+}
+
+/// Defines a handle to a member of an object.
+macro_rules! member_ref {
+    ($(#[$doc:meta])* $name:ident<$($param:ident $(= $default:ty)?),*>) => {
+        $(#[$doc])*
+        ///
+        /// Each method fails if the object is released, or its class has no such member.
+        pub struct $name<$($param $(= $default)?),*> {
+            object: Obj,
+            name: &'static Key,
+            types: PhantomData<fn() -> ($($param,)*)>,
+        }
+
+        impl<$($param),*> $name<$($param),*> {
+            /// Names a member of an object. `#[derive(Class)]` generates a call for each field.
+            #[inline]
+            pub fn new(object: Obj<impl Sized>, name: &'static Key) -> Self {
+                Self { object: object.erase(), name, types: PhantomData }
+            }
+        }
+
+        impl<$($param),*> Clone for $name<$($param),*> {
+            fn clone(&self) -> Self {
+                *self
+            }
+        }
+
+        impl<$($param),*> Copy for $name<$($param),*> {}
+
+        impl<$($param),*> std::fmt::Debug for $name<$($param),*> {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                write!(f, "{}({:?}, {})", stringify!($name), self.object, self.name.as_str())
+            }
+        }
+    };
+}
+
+pub(super) use member_ref;
+
+member_ref! {
+    /// A [`Multicast`](crate::Multicast) of one object.
+    ///
+    /// ```
+    /// use lua_bridge::{Class, Env, Multicast};
+    ///
+    /// #[derive(Class, Default)]
+    /// struct Door { on_knock: Multicast<(i32,)> }
+    ///
+    /// let mut env = Env::new()?;
+    /// let door = env.spawn(Door::default())?;
+    /// env.exec("function Watch(door) door.OnKnock:Add(function(n) knocks = n end) end")?;
+    /// env.call::<()>("Watch", door)?;
+    /// Door::on_knock(door).broadcast(&mut env, (3,))?;
+    /// assert_eq!(env.global::<i32>("knocks")?, 3);
+    /// # Ok::<(), lua_bridge::Error>(())
+    /// ```
+    MulticastRef<A>
+}
+
+member_ref! {
+    /// A [`Delegate`](crate::Delegate) of one object.
+    ///
+    /// ```
+    /// use lua_bridge::{Class, Delegate, Env};
+    ///
+    /// #[derive(Class, Default)]
+    /// struct Gate { admits: Delegate<(i32,), bool> }
+    ///
+    /// let mut env = Env::new()?;
+    /// let admits = Gate::admits(env.spawn(Gate::default())?);
+    /// assert_eq!(admits.execute(&mut env, (7,))?, None);
+    /// admits.bind(&mut env, |level: i32| level >= 5)?;
+    /// assert_eq!(admits.execute(&mut env, (7,))?, Some(true));
+    /// # Ok::<(), lua_bridge::Error>(())
+    /// ```
+    DelegateRef<A, R = ()>
+}
+
+impl<A: DelegateArgs> MulticastRef<A> {
+    /// Calls each listener, in the order added, with its own copy of `args`. A listener's error
+    /// goes to the error handler. If a listener destroys the object, the rest are skipped.
+    ///
+    /// # Errors
+    /// Also if an argument does not convert.
+    #[inline]
+    pub fn broadcast(self, lua: &mut Lua, args: A) -> Result<()> {
+        lua.broadcast_with((self.object, self.name), |lua| args.clone().push_all(lua))
+    }
+
+    /// Adds a Rust function or closure, of any shape that [`Lua::register`] takes.
+    pub fn add<M>(self, lua: &mut Lua, listener: impl HostFn<M>) -> Result<Subscription> {
+        let function = lua.create_function(listener)?;
+        self.add_function(lua, &function)
+    }
+
+    /// Adds a Lua function, unless it is listening already.
+    pub fn add_function(self, lua: &mut Lua, listener: &Function) -> Result<Subscription> {
+        lua.add_function((self.object, self.name), &[Role::Multicast], listener)
+    }
+
+    /// Removes every listener.
+    pub fn clear(self, lua: &mut Lua) -> Result<()> {
+        lua.clear_delegate(self.object, self.name, &[Role::Multicast])
+    }
+
+    /// Whether there is a live listener.
+    pub fn is_bound(self, lua: &mut Lua) -> Result<bool> {
+        lua.has_listener(self.object, self.name, &[Role::Multicast])
+    }
+
+    /// Counts the live listeners.
+    pub fn len(self, lua: &mut Lua) -> Result<usize> {
+        lua.delegate_len(self.object, self.name, &[Role::Multicast])
+    }
+}
+
+impl<A: DelegateArgs, R: FromLuaMulti> DelegateRef<A, R> {
+    /// Calls the listener and converts its results. `None` if there is no listener.
+    ///
+    /// # Errors
+    /// Also if the listener fails, or its result is wrong or missing.
+    #[inline]
+    pub fn execute(self, lua: &mut Lua, args: A) -> Result<Option<R>> {
+        lua.execute_for_host(
+            (self.object, self.name),
+            (),
+            |lua, ()| args.push_all(lua),
+            |lua, (), first| lua.required_results(first),
+        )
+    }
+
+    /// Makes a Rust function or closure the listener, of any shape that [`Lua::register`] takes.
+    pub fn bind<M>(self, lua: &mut Lua, listener: impl HostFn<M>) -> Result<Subscription> {
+        let function = lua.create_function(listener)?;
+        self.bind_function(lua, &function)
+    }
+
+    /// Makes a Lua function the listener.
+    pub fn bind_function(self, lua: &mut Lua, listener: &Function) -> Result<Subscription> {
+        lua.add_function((self.object, self.name), &[Role::Single], listener)
+    }
+
+    /// Removes the listener, if there is one.
+    pub fn unbind(self, lua: &mut Lua) -> Result<()> {
+        lua.clear_delegate(self.object, self.name, &[Role::Single])
+    }
+
+    /// Whether there is a live listener.
+    pub fn is_bound(self, lua: &mut Lua) -> Result<bool> {
+        lua.has_listener(self.object, self.name, &[Role::Single])
+    }
+
+    /// Counts the live listeners: 0 or 1.
+    pub fn len(self, lua: &mut Lua) -> Result<usize> {
+        lua.delegate_len(self.object, self.name, &[Role::Single])
+    }
+}
+
+impl Lua {
+    /// Like [`MulticastRef::broadcast`], with the inputs of a parameter buffer.
+    ///
+    /// # Errors
+    /// If the object is released or has no such multicast delegate, or an input does not convert.
+    pub fn broadcast_params<T>(
+        &mut self,
+        object: Obj<T>,
+        name: &Key,
+        params: &mut ParamBuffer,
+    ) -> Result<()> {
+        self.broadcast_with((object.erase(), name), |lua| lua.push_inputs(params))
+    }
+
+    /// Like [`DelegateRef::execute`], on a parameter buffer, which takes the results. Returns
+    /// whether there was a listener. Unless it succeeded, the buffer is unchanged.
+    ///
+    /// # Errors
+    /// If the object is released or has no such single delegate, or the listener fails.
+    pub fn execute_params<T>(
+        &mut self,
+        object: Obj<T>,
+        name: &Key,
+        params: &mut ParamBuffer,
+    ) -> Result<bool> {
+        let outcome = self.execute_for_host(
+            (object.erase(), name),
+            params,
+            |lua, params| lua.push_inputs(params),
+            |lua, params, first| lua.read_outputs(params, first),
+        )?;
+        Ok(outcome.is_some())
+    }
+
+    /// Adds a listener to a multicast delegate, or makes it that of a single one.
+    ///
+    /// # Errors
+    /// If the object is released or has no such delegate.
+    pub fn listen<T>(
+        &mut self,
+        object: Obj<T>,
+        name: &Key,
+        listener: &Function,
+    ) -> Result<Subscription> {
+        self.add_function((object.erase(), name), DELEGATES, listener)
+    }
+
+    /// Counts the live listeners of a delegate of either kind.
+    ///
+    /// # Errors
+    /// If the object is released or has no such delegate.
+    pub fn count_listeners<T>(&mut self, object: Obj<T>, name: &Key) -> Result<usize> {
+        self.delegate_len(object.erase(), name, DELEGATES)
+    }
+
+    /// Removes every listener of a delegate of either kind.
+    ///
+    /// # Errors
+    /// If the object is released or has no such delegate.
+    pub fn clear_listeners<T>(&mut self, object: Obj<T>, name: &Key) -> Result<()> {
+        self.clear_delegate(object.erase(), name, DELEGATES)
+    }
+
+    /// Executes a delegate, and names it if a value does not convert. `state` goes to both steps.
+    #[inline]
+    fn execute_for_host<S, R>(
+        &mut self,
+        (object, name): (Obj, &Key),
+        mut state: S,
+        push_args: impl FnOnce(&mut Lua, &mut S) -> Result<()>,
+        read: impl FnOnce(&mut Lua, S, StackIndex) -> Result<R>,
+    ) -> Result<Option<R>> {
+        let (class, mut lua) = (self.class_meta(object)?, self.guard());
+        let blame = |error: Error| error.context(format_args!("{}.{}", class.name, name.as_str()));
+        let first =
+            lua.call_single((object, name), |lua| push_args(lua, &mut state).map_err(blame))?;
+        first.map(|first| read(&mut lua, state, first).map_err(blame)).transpose()
+    }
+
+    fn add_function(
+        &mut self,
+        delegate: (Obj, &Key),
+        wanted: &[Role],
+        listener: &Function,
+    ) -> Result<Subscription> {
+        let mut lua = self.guard();
+        let function = lua.slot(1);
+        listener.push_onto(&mut lua)?;
+        let candidate = lua.candidate(None, function)?;
+        lua.add_listener(delegate, wanted, candidate)
+    }
+
+    fn clear_delegate(&mut self, object: Obj, name: &Key, wanted: &[Role]) -> Result<()> {
+        if let Some(list) = self.checked_list(object, name, wanted)? {
+            self.remove_all(&list);
+        }
+        Ok(())
+    }
+
+    fn delegate_len(&mut self, object: Obj, name: &Key, wanted: &[Role]) -> Result<usize> {
+        self.checked_list(object, name, wanted)?.map_or(Ok(0), |list| self.prune(&list))
+    }
+}

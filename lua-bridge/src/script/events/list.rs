@@ -1,0 +1,255 @@
+//! The order and the index of one delegate's listeners. Nothing here touches Lua.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use crate::object::Obj;
+
+/// Numbers an `Env`'s listeners in the order that they were added, from 1. None is used twice.
+pub(super) type Serial = u64;
+
+/// A positive integer key of an object's attachments, at which one listener's value is.
+pub(super) type CellIndex = i64;
+
+/// Below this many listeners, tidying up is not worth a pass.
+const FEW: usize = 8;
+
+/// What a listener's life is tied to, besides the delegate's object.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Owner {
+    Nobody,
+    /// An object that the host or its count keeps alive.
+    Hosted(Obj),
+    /// An object that Lua owns.
+    Collected(Obj),
+    /// The table at this address, which may be another's once that is collected.
+    Table(usize),
+}
+
+impl Owner {
+    pub fn object(self) -> Option<Obj> {
+        match self {
+            Self::Hosted(object) | Self::Collected(object) => Some(object),
+            Self::Nobody | Self::Table(_) => None,
+        }
+    }
+
+    /// Whether it is Lua's collector that ends this owner.
+    pub fn is_weak(self) -> bool {
+        matches!(self, Self::Collected(_) | Self::Table(_))
+    }
+}
+
+/// What a listener calls.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) enum Callee {
+    /// The function at this address.
+    Function(usize),
+    /// Whatever the owner has under this name at the time.
+    Method(Rc<[u8]>),
+}
+
+/// Two listeners of one identity are the same listener.
+pub(super) type Identity = (Owner, Callee);
+
+/// The memory that a listener takes outside Lua's heap.
+pub(super) fn bytes_of(callee: &Callee) -> usize {
+    let name = if let Callee::Method(name) = callee { name.len() } else { 0 };
+    size_of::<Entry>() + size_of::<(Identity, Serial)>() + name
+}
+
+/// What it takes to call a listener.
+#[derive(Clone, Copy)]
+pub(super) struct Listener {
+    pub serial: Serial,
+    pub cell: CellIndex,
+    pub owner: Owner,
+    pub is_method: bool,
+}
+
+struct Entry {
+    listener: Listener,
+    /// `None` once it is removed.
+    callee: Option<Callee>,
+}
+
+/// A place in a list, which stays right however the list changes.
+pub(super) struct Cursor {
+    position: usize,
+    /// The entry just before `position`, unless the list was compacted since.
+    passed: Serial,
+    last: Serial,
+}
+
+#[derive(Default)]
+struct Cells {
+    made: CellIndex,
+    free: Vec<CellIndex>,
+}
+
+#[derive(Default)]
+struct Contents {
+    /// In the order of their serials.
+    entries: Vec<Entry>,
+    index: FxHashMap<Identity, Serial>,
+    live: usize,
+    /// How many of the live ones have a weak owner.
+    weak: usize,
+    /// What `live` was after the last pruning.
+    pruned_to: usize,
+}
+
+impl Contents {
+    fn entry(&mut self, serial: Serial) -> Option<&mut Entry> {
+        let position = self.entries.binary_search_by_key(&serial, |it| it.listener.serial).ok()?;
+        Some(&mut self.entries[position]).filter(|entry| entry.callee.is_some())
+    }
+
+    fn unindex(&mut self, identity: &Identity, serial: Serial) {
+        if self.index.get(identity) == Some(&serial) {
+            self.index.remove(identity);
+        }
+    }
+
+    fn compact(&mut self) {
+        self.entries.retain(|entry| entry.callee.is_some());
+        self.entries.shrink_to(4 * self.live + FEW);
+        self.index.shrink_to(4 * self.live + FEW);
+        self.pruned_to = self.pruned_to.min(self.live);
+    }
+}
+
+/// The listeners of one delegate of one object.
+pub(super) struct List {
+    pub object: Obj,
+    /// The number of the delegate's key.
+    pub number: u32,
+    /// Shared by all lists of the object.
+    cells: Rc<RefCell<Cells>>,
+    contents: RefCell<Contents>,
+}
+
+impl List {
+    pub fn new(object: Obj, number: u32, sibling: Option<&List>) -> Self {
+        let cells = sibling.map(|list| list.cells.clone()).unwrap_or_default();
+        Self { object, number, cells, contents: RefCell::default() }
+    }
+
+    pub fn reserve_cell(&self) -> CellIndex {
+        let mut cells = self.cells.borrow_mut();
+        cells.free.pop().unwrap_or_else(|| {
+            cells.made += 1;
+            cells.made
+        })
+    }
+
+    pub fn return_cell(&self, cell: CellIndex) {
+        let mut cells = self.cells.borrow_mut();
+        cells.free.push(cell);
+        if cells.free.len() > FEW && cells.free.len() as CellIndex == cells.made {
+            *cells = Cells::default();
+        }
+    }
+
+    /// Counts the listeners, with those whose owner's death has not been noticed yet.
+    pub fn len(&self) -> usize {
+        self.contents.borrow().live
+    }
+
+    pub fn has_weak_owners(&self) -> bool {
+        self.contents.borrow().weak > 0
+    }
+
+    /// Whether enough was added since the last pruning to pay for another.
+    pub fn is_due_for_pruning(&self) -> bool {
+        let contents = self.contents.borrow();
+        contents.live >= 2 * contents.pruned_to + FEW
+    }
+
+    pub fn note_pruned(&self) {
+        let mut contents = self.contents.borrow_mut();
+        contents.pruned_to = contents.live;
+    }
+
+    pub fn get(&self, serial: Serial) -> Option<Listener> {
+        self.contents.borrow_mut().entry(serial).map(|entry| entry.listener)
+    }
+
+    pub fn find(&self, identity: &Identity) -> Option<Listener> {
+        let serial = *self.contents.borrow().index.get(identity)?;
+        self.get(serial)
+    }
+
+    /// Appends a listener, whose serial is the highest so far.
+    pub fn push(&self, serial: Serial, cell: CellIndex, (owner, callee): Identity) {
+        let mut contents = self.contents.borrow_mut();
+        let is_method = matches!(callee, Callee::Method(_));
+        contents.index.insert((owner, callee.clone()), serial);
+        let listener = Listener { serial, cell, owner, is_method };
+        contents.entries.push(Entry { listener, callee: Some(callee) });
+        contents.live += 1;
+        contents.weak += usize::from(owner.is_weak());
+    }
+
+    /// Takes a listener out. Its cell is the caller's to free.
+    pub fn take(&self, serial: Serial) -> Option<(Listener, Callee)> {
+        let mut contents = self.contents.borrow_mut();
+        let entry = contents.entry(serial)?;
+        let (listener, identity) = (entry.listener, (entry.listener.owner, entry.callee.take()?));
+        contents.unindex(&identity, serial);
+        contents.live -= 1;
+        contents.weak -= usize::from(listener.owner.is_weak());
+        if contents.entries.len() > 2 * contents.live {
+            contents.compact();
+        }
+        Some((listener, identity.1))
+    }
+
+    /// Gives a listener another function, in another cell, and returns its old cell.
+    /// [`reindex`](Self::reindex) must follow.
+    pub fn retarget(&self, serial: Serial, cell: CellIndex, function: usize) -> Option<CellIndex> {
+        let mut contents = self.contents.borrow_mut();
+        let entry = contents.entry(serial)?;
+        let identity = (entry.listener.owner, entry.callee.replace(Callee::Function(function))?);
+        let old = std::mem::replace(&mut entry.listener.cell, cell);
+        contents.unindex(&identity, serial);
+        Some(old)
+    }
+
+    /// Rebuilds the index, and returns the listeners that repeat an earlier one.
+    pub fn reindex(&self) -> Vec<Serial> {
+        let Contents { entries, index, .. } = &mut *self.contents.borrow_mut();
+        index.clear();
+        let repeats = entries.iter().filter_map(|Entry { listener, callee }| {
+            let first = *index.entry((listener.owner, callee.clone()?)).or_insert(listener.serial);
+            (first != listener.serial).then_some(listener.serial)
+        });
+        repeats.collect()
+    }
+
+    /// Starts a walk that leaves out whatever is added from now on.
+    #[inline]
+    pub fn cursor(&self) -> Cursor {
+        let last = self.contents.borrow().entries.last().map_or(0, |entry| entry.listener.serial);
+        Cursor { position: 0, passed: 0, last }
+    }
+
+    #[inline(always)]
+    pub fn next(&self, cursor: &mut Cursor) -> Option<Listener> {
+        let entries = &self.contents.borrow().entries;
+        let before = entries.get(cursor.position.wrapping_sub(1));
+        if cursor.position > 0 && before.is_none_or(|it| it.listener.serial != cursor.passed) {
+            cursor.position = entries.partition_point(|it| it.listener.serial <= cursor.passed);
+        }
+        loop {
+            let entry =
+                entries.get(cursor.position).filter(|it| it.listener.serial <= cursor.last)?;
+            (cursor.position, cursor.passed) = (cursor.position + 1, entry.listener.serial);
+            if entry.callee.is_some() {
+                return Some(entry.listener);
+            }
+        }
+    }
+}
