@@ -2,7 +2,7 @@
 
 use super::Role;
 use super::list::{List, Listener};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::object::Obj;
 use crate::value::Key;
 use crate::vm::{Lua, StackIndex};
@@ -52,30 +52,24 @@ impl Lua {
             return Ok(());
         }
         lua.push_handler()?;
-        while let Some(listener) = list.next(&mut cursor) {
-            let outcome = match lua.push_listener(&list, cells, listener) {
-                Ok(true) => {
-                    push_args(&mut lua).map_err(|error| error.context(name.as_str()))?;
-                    lua.call_slots(handler)
+        // One entry for all, so that they share one time limit.
+        lua.enter(|lua| {
+            while let Some(listener) = list.next(&mut cursor) {
+                let outcome = match lua.push_listener(&list, cells, listener) {
+                    Ok(true) => {
+                        push_args(lua).map_err(|error| error.context(name.as_str()))?;
+                        lua.call_slots(handler)
+                    }
+                    other => other.map(drop),
+                };
+                lua.truncate(handler.get());
+                if let Err(error) = outcome {
+                    lua.check_time()?;
+                    lua.report_error(&error);
                 }
-                other => other.map(drop),
-            };
-            lua.truncate(handler.get());
-            if let Err(error) = outcome {
-                lua.listener_failed(error)?;
             }
-        }
-        Ok(())
-    }
-
-    /// Reports a listener's error, unless it has to end the script that is broadcasting.
-    #[cold]
-    fn listener_failed(&mut self, error: Error) -> Result<()> {
-        if error.kind() == ErrorKind::TimeLimit && !self.is_outermost() {
-            return Err(error);
-        }
-        self.report_error(&error);
-        Ok(())
+            Ok(())
+        })
     }
 
     /// Calls the listener of a single delegate, if it has one, and gives its first result's slot.

@@ -74,8 +74,8 @@ member_ref! {
     ///
     /// let mut env = Env::new()?;
     /// let door = env.spawn(Door::default())?;
-    /// env.exec("function Watch(door) door.OnKnock:Add(function(n) knocks = n end) end")?;
-    /// env.call::<()>("Watch", door)?;
+    /// env.exec("function Watch(door) door.on_knock:Add(function(n) knocks = n end) end")?;
+    /// env.run("Watch", door)?;
     /// Door::on_knock(door).broadcast(&mut env, (3,))?;
     /// assert_eq!(env.global::<i32>("knocks")?, 3);
     /// # Ok::<(), lua_bridge::Error>(())
@@ -107,7 +107,7 @@ impl<A: DelegateArgs> MulticastRef<A> {
     /// goes to the error handler. If a listener destroys the object, the rest are skipped.
     ///
     /// # Errors
-    /// Also if an argument does not convert.
+    /// Also if an argument does not convert, or the time limit ends the broadcast.
     #[inline]
     pub fn broadcast(self, lua: &mut Lua, args: A) -> Result<()> {
         lua.broadcast_with((self.object, self.name), |lua| args.clone().push_all(lua))

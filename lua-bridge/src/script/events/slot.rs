@@ -21,8 +21,8 @@ member_ref! {
     ///
     /// let mut env = Env::new()?;
     /// let chest = env.spawn(Chest::default())?;
-    /// env.exec("function Fill(chest) chest.Loot = { gold = 30, home = chest } end")?;
-    /// env.call::<()>("Fill", chest)?;
+    /// env.exec("function Fill(chest) chest.loot = { gold = 30, home = chest } end")?;
+    /// env.run("Fill", chest)?;
     /// let loot = Chest::loot(chest).get(&mut env)?.expect("it was filled");
     /// assert_eq!(loot.get::<i32>(&mut env, "gold")?, 30);
     /// # Ok::<(), lua_bridge::Error>(())
