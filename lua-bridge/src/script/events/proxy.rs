@@ -261,7 +261,11 @@ fn add(lua: &mut Lua, target: &Target) -> Result<usize> {
         }
     }
     if lua.type_at(candidate.callee) == LuaType::String {
-        lua.push_method(FIRST, SECOND).map_err(|error| error.in_argument(SECOND.get()))?;
+        match candidate.identity.0.object() {
+            Some(owner) => lua.push_object(owner)?,
+            None => lua.push_copy(FIRST)?,
+        }
+        lua.push_method(lua.top(), SECOND).map_err(|error| error.in_argument(SECOND.get()))?;
     }
     // Made first, so that nothing can fail once the listener is in.
     let userdata = lua.push_proxy_block(Kind::Subscription, WORDS as u8)?;
