@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use lua_bridge::{
-    Bytes, Env, ErrorKind, Libraries, Result, SANDBOX_MEMORY_LIMIT, SANDBOX_TIME_LIMIT,
+    Bytes, Env, EnvBuilder, ErrorKind, Libraries, Result, SANDBOX_MEMORY_LIMIT, SANDBOX_TIME_LIMIT,
+    Struct, Table,
 };
 
 use crate::sandbox;
@@ -35,6 +36,30 @@ fn require_ignores_a_path_that_the_script_sets() -> Result<()> {
     Ok(())
 }
 
+#[derive(Struct, Clone, Copy, Default)]
+struct Listed {
+    x: i32,
+}
+
+#[derive(Struct, Clone, Copy, Default)]
+struct Unlisted {
+    x: i32,
+}
+
+#[test]
+fn only_listed_host_types_are_visible() -> Result<()> {
+    let visible = |builder: EnvBuilder| -> Result<(bool, bool)> {
+        builder.build()?.eval(
+            "local function has(name) return (pcall(function() return assert(Host[name]) end)) end
+             return has('Listed'), has('Unlisted')",
+        )
+    };
+    assert_eq!(visible(Env::builder())?, (true, true));
+    assert_eq!(visible(Env::builder().sandbox())?, (false, false));
+    assert_eq!(visible(Env::builder().sandbox().exports(|name| name == "Listed"))?, (true, false));
+    Ok(())
+}
+
 #[test]
 fn bytecode_is_refused() -> Result<()> {
     let bytecode: Bytes = Env::new()?.eval("return string.dump(function() end)")?;
@@ -60,6 +85,17 @@ fn script_finalizers_never_run() -> Result<()> {
         "local late = {}; setmetatable({}, late); late.__gc = function() ran = true end
          collectgarbage(); collectgarbage(); assert(not ran)",
     )
+}
+
+#[test]
+fn a_metatable_that_the_host_sets_brings_no_finalizer() -> Result<()> {
+    let mut env = sandbox();
+    let (table, metatable): (Table, Table) =
+        env.eval("mt = {__gc = function() ran = true end, __index = {x = 1}} return {}, mt")?;
+    table.set_metatable(&mut env, Some(&metatable))?;
+    assert_eq!(table.get::<i64>(&mut env, "x")?, 1);
+    drop(table);
+    env.exec("collectgarbage(); collectgarbage(); assert(mt.__gc and not ran)")
 }
 
 #[test]

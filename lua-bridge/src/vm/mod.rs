@@ -16,6 +16,7 @@ mod bounded;
 mod boxes;
 mod closure;
 mod failure;
+mod finalizers;
 mod gc;
 mod guard;
 mod inspect;

@@ -27,6 +27,8 @@ pub(crate) struct VmState {
     pub(super) output: Output,
     pub(super) opt_ins: OptIns,
     pub(super) watch: Watch,
+    /// The string `__gc`, if tables may have no finalizer.
+    pub(super) banned_finalizer: OnceCell<Ref>,
     fixed: OnceCell<Fixed>,
 }
 
@@ -52,6 +54,7 @@ impl VmState {
             output,
             opt_ins,
             watch: Watch::default(),
+            banned_finalizer: OnceCell::new(),
             fixed: OnceCell::new(),
         }
     }

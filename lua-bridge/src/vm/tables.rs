@@ -234,14 +234,6 @@ impl Lua {
         Ok(found)
     }
 
-    /// Pops a table or nil, and makes it the metatable of the table in a slot.
-    pub(crate) fn set_metatable_at(&mut self, table: StackIndex) {
-        assert!(self.type_at(table) == LuaType::Table && table < self.top());
-        assert!(matches!(self.type_at(self.top()), LuaType::Table | LuaType::Nil));
-        // SAFETY: the types are right, and `lua_setmetatable` does not raise.
-        unsafe { lua_setmetatable(self.state(), table.get() as c_int) };
-    }
-
     /// Replaces the key on top by `container[key]`, as a script would read it.
     #[inline(always)]
     pub(crate) fn index<'a>(&mut self, container: impl Into<At<'a>>) -> Result<()> {

@@ -68,8 +68,8 @@ impl Lua {
         Ok(())
     }
 
-    /// Makes `setmetatable` refuse a `__gc`, which would run where no hook does.
-    pub(crate) fn refuse_script_finalizers(&mut self) -> Result<()> {
+    /// Makes `setmetatable` refuse a `__gc`.
+    pub(super) fn guard_setmetatable(&mut self) -> Result<()> {
         self.replace_function("_G", "setmetatable", guards::no_finalizer, true)
     }
 

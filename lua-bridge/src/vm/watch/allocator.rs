@@ -33,7 +33,8 @@ impl Watch {
         if !self.may_be_moving(block) {
             self.note_place(self.running.get());
         }
-        self.grace.get().checked_sub(more).map(|left| self.grace.set(left)).is_some()
+        self.lenient.get()
+            || self.grace.get().checked_sub(more).map(|left| self.grace.set(left)).is_some()
     }
 }
 

@@ -84,6 +84,8 @@ pub(super) struct Watch {
     parked: Cell<bool>,
     /// The bytes that may still be allocated in this stop.
     grace: Cell<usize>,
+    /// Inside [`Lua::despite_stop`].
+    lenient: Cell<bool>,
     pace: pace::Pace,
     #[cfg(direct)]
     alarm: OnceCell<alarm::Alarm>,
@@ -256,11 +258,19 @@ impl Lua {
     /// calls this as it goes. Without a limit, it costs one branch.
     #[inline]
     pub fn check_time(&self) -> Result<()> {
-        if self.vm().watch.poll() {
+        if self.vm().watch.poll() && !self.vm().watch.lenient.get() {
             self.note_stop();
             return self.verdict().map_or(Ok(()), Err);
         }
         Ok(())
+    }
+
+    /// Runs cleanup that must finish even if the call is being stopped, such as a rollback. It may
+    /// allocate and walk tables, so its work must be bounded. Scripts still cannot run.
+    #[allow(dead_code, reason = "for the layers above")]
+    pub(crate) fn despite_stop<R>(&mut self, body: impl FnOnce(&mut Lua) -> R) -> R {
+        let before = self.vm().watch.lenient.replace(true);
+        self.finally(body, |lua| lua.vm().watch.lenient.set(before))
     }
 
     /// The error of a stop in the current call, or in the one that has just ended.
@@ -305,5 +315,27 @@ impl Lua {
         if self.vm().watch.reason.get().is_some() {
             self.attention_flag().set(true);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Env, ErrorKind, Lua, Result, Table};
+
+    #[test]
+    fn cleanup_finishes_despite_a_stop_but_runs_no_script() -> Result<()> {
+        let mut env = Env::builder().cancellable().build()?;
+        env.register("Undo", |lua: &mut Lua, list: Table, script: crate::Function| {
+            lua.cancel_handle()?.cancel();
+            assert!(lua.check_time().is_err());
+            lua.despite_stop(|lua| {
+                let count = lua.globals().get::<Vec<i64>>(lua, "numbers")?.len();
+                list.set(lua, 1, "x".repeat(count << 16))?;
+                script.run(lua, ())
+            })
+        })?;
+        let script = "list, numbers = {}, {1, 2}; Undo(list, function() ran = true end)";
+        assert_eq!(env.exec(script).unwrap_err().kind(), ErrorKind::Cancelled);
+        env.exec("assert(#list[1] == 2 << 16 and not ran)")
     }
 }
