@@ -190,3 +190,17 @@ fn a_request_between_calls_stops_the_next_one_unless_withdrawn() -> Result<()> {
     handle.cancel();
     Ok(())
 }
+
+#[test]
+fn a_cancelled_call_stays_cancelled_while_it_unwinds() -> Result<()> {
+    let mut env = sandbox();
+    env.register("Cancel", |lua: &mut Lua| {
+        lua.cancel_handle()?.cancel();
+        lua.check_time()
+    })?;
+    let script = "local t = {}; setmetatable(t, {__call = t, __close = t})
+        local x <close> = t; Cancel()";
+    assert_eq!(env.exec(script).unwrap_err().kind(), ErrorKind::Cancelled);
+    assert_eq!(env.eval::<i64>(HEALTH_CHECK)?, 200_000);
+    Ok(())
+}

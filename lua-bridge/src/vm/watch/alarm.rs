@@ -28,7 +28,12 @@ const CALL: usize = 23;
 const INTERVAL: Duration = Duration::from_millis(5);
 
 /// The thread, and the alarms that it serves.
-static KEEPER: Mutex<(Option<Thread>, Vec<Weak<Mutex<Wiring>>>)> = Mutex::new((None, Vec::new()));
+struct Keeper {
+    thread: Option<Thread>,
+    alarms: Vec<Weak<Mutex<Wiring>>>,
+}
+
+static KEEPER: Mutex<Keeper> = Mutex::new(Keeper { thread: None, alarms: Vec::new() });
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -54,7 +59,7 @@ impl Wiring {
     fn check(&mut self) -> bool {
         let used = std::mem::take(&mut self.used);
         let Some(deadline) = self.deadline else { return used };
-        if clock::now() >= deadline || self.cancel.0.load(Relaxed) {
+        if clock::now() >= deadline || self.cancel.heed() {
             self.rang = true;
             // SAFETY: the alarm is set, so the state is open; `clear` runs before `decoy` is freed.
             unsafe { AtomicPtr::from_ptr(self.name) }.store(self.decoy.as_mut_ptr(), Relaxed);
@@ -67,7 +72,7 @@ fn keep() {
     loop {
         let mut busy = false;
         lock(&KEEPER)
-            .1
+            .alarms
             .retain(|alarm| alarm.upgrade().map(|wiring| busy |= lock(&wiring).check()).is_some());
         if busy { thread::sleep(INTERVAL) } else { thread::park() }
     }
@@ -90,7 +95,7 @@ impl Alarm {
         let (decoy, deadline) = (MaybeUninit::zeroed(), None);
         let wiring = Wiring { name, original, decoy, cancel, deadline, used: false, rang: false };
         let wiring = Arc::new(Mutex::new(wiring));
-        let (thread, alarms) = &mut *lock(&KEEPER);
+        let Keeper { thread, alarms } = &mut *lock(&KEEPER);
         let keeper = match thread {
             Some(thread) => thread,
             None => {

@@ -20,7 +20,7 @@ mod pace;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::ptr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::time::Duration;
 
 use lua_sys::*;
@@ -43,18 +43,33 @@ use crate::error::{Error, ErrorKind, Result, Trace};
 /// # Ok::<(), lua_bridge::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct CancelHandle(Arc<AtomicBool>);
+pub struct CancelHandle(Arc<AtomicU8>);
+
+/// The host has asked.
+const REQUESTED: u8 = 1;
+/// The running call has begun to stop, which no withdrawal undoes.
+const HEEDED: u8 = 2;
 
 impl CancelHandle {
     /// Makes the running call fail with [`ErrorKind::Cancelled`], or the next one if none runs.
     /// That failure uses the request up. Once the `Env` is gone, this does nothing.
     pub fn cancel(&self) {
-        self.0.store(true, Relaxed);
+        self.0.fetch_or(REQUESTED, Relaxed);
     }
 
     /// Withdraws a request that no call has seen, and returns whether there was one.
     pub fn reset(&self) -> bool {
-        self.0.swap(false, Relaxed)
+        self.0.fetch_and(!REQUESTED, Relaxed) & REQUESTED != 0
+    }
+
+    /// Whether the running call is cancelled. If so, it stays so until it ends.
+    #[inline]
+    fn heed(&self) -> bool {
+        let is_cancelled = self.0.load(Relaxed) != 0;
+        if is_cancelled {
+            self.0.fetch_or(HEEDED, Relaxed);
+        }
+        is_cancelled
     }
 }
 
@@ -105,7 +120,7 @@ impl Watch {
     }
 
     fn is_cancelled(&self) -> bool {
-        self.cancel.get().is_some_and(|handle| handle.0.load(Relaxed))
+        self.cancel.get().is_some_and(CancelHandle::heed)
     }
 
     /// Looks at the clock and the flag, and returns whether the call must stop.
@@ -183,6 +198,9 @@ impl Watch {
             self.poll();
         }
         self.in_call.set(false);
+        if let Some(handle) = self.cancel.get().filter(|_| self.reason.get().is_some()) {
+            handle.0.fetch_and(!HEEDED, Relaxed);
+        }
     }
 
     fn error(&self, reason: Reason) -> Error {
