@@ -1,1 +1,103 @@
-//! Annotations for editors.
+//! Annotations for editors, in the dialect of the Lua language server (LuaLS).
+
+mod delegates;
+mod functions;
+mod shapes;
+mod text;
+mod types;
+
+use std::collections::VecDeque;
+use std::path::Path;
+
+use rustc_hash::FxHashSet;
+
+use crate::error::{Error, Result};
+use crate::object::MetaRef;
+use crate::vm::Lua;
+use functions::Outline;
+use text::Text;
+
+/// The part that is the same for every host.
+const BRIDGE: &str = include_str!("bridge.meta.lua");
+
+impl Lua {
+    /// Writes annotations from which an editor learns the host's types, `Bridge` and `Class`.
+    ///
+    /// It makes `folder` if need be, and replaces the files `bridge.meta.lua` and `host.meta.lua`
+    /// in it. They cover what scripts see in this `Env`; a resolver's type is included once it has
+    /// been used, or [found](Self::find_type).
+    ///
+    /// ```
+    /// use lua_bridge::{Env, FunctionDef};
+    ///
+    /// let mut env = Env::new()?;
+    /// env.define_function(FunctionDef::new("Half", |x: f64| x / 2.0).param_names(["x"]))?;
+    /// let folder = std::env::temp_dir().join(format!("stubs-{}", std::process::id()));
+    /// env.write_stubs(&folder)?;
+    /// assert!(std::fs::read_to_string(folder.join("host.meta.lua"))?.contains("@param x number"));
+    /// # std::fs::remove_dir_all(folder)?;
+    /// # Ok::<(), lua_bridge::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If a definition is malformed, a resolver fails, or a file cannot be written.
+    pub fn write_stubs(&mut self, folder: impl AsRef<Path>) -> Result<()> {
+        let (folder, host) = (folder.as_ref(), Writer::new(self).host()?);
+        let failed = |path: &Path, error| {
+            Error::from(error).context(format_args!("cannot write {}", path.display()))
+        };
+        std::fs::create_dir_all(folder).map_err(|error| failed(folder, error))?;
+        for (name, text) in [("bridge.meta.lua", BRIDGE), ("host.meta.lua", &host)] {
+            let path = folder.join(name);
+            std::fs::write(&path, text).map_err(|error| failed(&path, error))?;
+        }
+        Ok(())
+    }
+}
+
+/// Describes the visible names, and then every type that those mention.
+struct Writer<'a> {
+    lua: &'a mut Lua,
+    /// What the name of every annotated type starts with.
+    prefix: String,
+    out: Text,
+    mentioned: FxHashSet<String>,
+    waiting: VecDeque<MetaRef>,
+}
+
+impl<'a> Writer<'a> {
+    fn new(lua: &'a mut Lua) -> Self {
+        let prefix = text::type_word("Host");
+        let (out, mentioned, waiting) = Default::default();
+        Self { lua, prefix, out, mentioned, waiting }
+    }
+
+    fn host(mut self) -> Result<String> {
+        self.out.line("---@meta _");
+        self.out.line("-- Generated from the host's descriptors. Changes will be overwritten.\n");
+        self.out.line("--- The host's types and functions.");
+        self.out.line(format_args!("---@class {}", self.prefix));
+        self.out.line("local host = {}");
+        self.out.line(format_args!("{} = host\n", text::global("Host")));
+        for name in self.lua.visible_names() {
+            if let Some(function) = self.lua.find_function(&name) {
+                let outline = Outline::of(&function, &mut self)?;
+                outline.declare(&mut self.out, "host", &name);
+            } else if let Some(meta) = self.lua.find_meta(&name)? {
+                self.mention(meta);
+            }
+        }
+        while let Some(meta) = self.waiting.pop_front() {
+            self.describe_type(meta)?;
+        }
+        Ok(self.out.into())
+    }
+
+    /// The name of a type in annotations. The type will be described, once.
+    fn mention(&mut self, meta: MetaRef) -> String {
+        if self.mentioned.insert(meta.name.clone()) {
+            self.waiting.push_back(meta);
+        }
+        format!("{}.{}", self.prefix, text::type_word(&meta.name))
+    }
+}

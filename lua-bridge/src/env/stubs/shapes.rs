@@ -1,0 +1,78 @@
+//! The annotation for each `Shape`.
+
+use super::{Writer, text};
+use crate::error::{ErrorKind, Result};
+use crate::object::MetaRef;
+use crate::reflect::Category;
+use crate::value::Shape;
+
+/// Which way a value goes. The host accepts more forms than it produces.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Flow {
+    ToHost,
+    ToScript,
+}
+
+impl Writer<'_> {
+    pub(super) fn annotation(&mut self, shape: &Shape, flow: Flow) -> Result<String> {
+        Ok(match shape {
+            Shape::Any => "any".into(),
+            Shape::Boolean => "boolean".into(),
+            Shape::Integer => "integer".into(),
+            Shape::Number => "number".into(),
+            Shape::String => "string".into(),
+            Shape::Table => "table".into(),
+            Shape::Function => "function".into(),
+            Shape::Thread => "thread".into(),
+            Shape::Userdata => "userdata".into(),
+            Shape::LightUserdata => "lightuserdata".into(),
+            Shape::Object => "Bridge.Object".into(),
+            Shape::Named(_) | Shape::Rust(_) => match self.meta_of_shape(shape)? {
+                Some(meta) => self.host_annotation(meta, flow),
+                None => "any".into(),
+            },
+            Shape::Optional(inner) => format!("{}|nil", self.annotation(inner, flow)?),
+            Shape::Array(element) => match self.annotation(element, flow)? {
+                union if union.contains('|') => format!("({union})[]"),
+                single => format!("{single}[]"),
+            },
+            // Scripts index a map by any form of its key.
+            Shape::Map(key, value) => {
+                let key = self.annotation(key, Flow::ToHost)?;
+                format!("table<{key}, {}>", self.annotation(value, flow)?)
+            }
+            Shape::Set(key) => format!("table<{}, boolean>", self.annotation(key, Flow::ToHost)?),
+            Shape::Variadic(each) => self.annotation(each, flow)?,
+            // A property of such a shape gets a class of its own.
+            Shape::Multicast(_) | Shape::Delegate(..) => "any".into(),
+        })
+    }
+
+    /// The host type that a shape names, if this `Env` has it.
+    pub(super) fn meta_of_shape(&mut self, shape: &Shape) -> Result<Option<MetaRef>> {
+        let meta = match shape {
+            Shape::Named(name) => self.lua.find_meta(name)?,
+            Shape::Rust(id) => match self.lua.meta_of_rust(*id, "") {
+                Err(error) if error.kind() == ErrorKind::Unknown => None,
+                found => Some(found?),
+            },
+            _ => None,
+        };
+        Ok(meta.filter(|meta| meta.category.is_some()))
+    }
+
+    fn host_annotation(&mut self, meta: MetaRef, flow: Flow) -> String {
+        let name = self.mention(meta);
+        match (meta.category, flow) {
+            (Some(Category::Enum), Flow::ToHost) => format!("{name}|{name}.Name"),
+            _ => name,
+        }
+    }
+}
+
+/// The type of exactly these strings. Annotations have no escapes, so odd ones make it `string`.
+pub(super) fn string_union<'a>(texts: impl Iterator<Item = &'a str>) -> String {
+    let literal = |text| Some(text::quoted(text)).filter(|it| !it.contains('\\'));
+    let literals = texts.map(literal).collect::<Option<Vec<_>>>();
+    literals.filter(|all| !all.is_empty()).map_or("string".into(), |all| all.join("|"))
+}

@@ -1,0 +1,200 @@
+//! Annotations of classes, structs, enums and libraries.
+//!
+//! `Host.T` names a value of the type, and `Host.T.Type` the table that scripts find under `Host`.
+//! Both derive from `Host.T.Members`. Each type is a block, since a function has only 200 locals.
+
+use super::functions::Outline;
+use super::shapes::{Flow, string_union};
+use super::{Writer, text};
+use crate::error::Result;
+use crate::object::MetaRef;
+use crate::reflect::{Category, FunctionDef, Member, Operator, PropertyDef, TypeDef};
+
+/// The words that `@field` would take for a visibility.
+const SCOPES: [&str; 4] = ["public", "protected", "private", "package"];
+
+impl Writer<'_> {
+    pub(super) fn describe_type(&mut self, meta: MetaRef) -> Result<()> {
+        let (name, def) = (self.mention(meta), meta.def());
+        self.out.line("do\n");
+        match def.category() {
+            Category::Enum => self.describe_enum(&name, &def)?,
+            Category::Class | Category::Struct => {
+                self.describe_members(meta, &name, &def)?;
+                self.describe_values(meta, &name, &def)?;
+                self.describe_table(&name, &def)?;
+            }
+            Category::Library | Category::Extension => {
+                self.out.doc(def.doc());
+                self.out.line(format_args!("---@class {name}.Type : Bridge.Type"));
+                self.finish_table("type", &def)?;
+            }
+        }
+        if self.lua.is_visible(def.name()) {
+            self.out.line(format_args!("{} = type\n", text::entry("host", def.name())));
+        }
+        self.out.line("end\n");
+        Ok(())
+    }
+
+    fn describe_enum(&mut self, name: &str, def: &TypeDef) -> Result<()> {
+        let names = string_union(def.entries().iter().map(|entry| entry.name()));
+        self.out.line(format_args!("---@alias {name}.Name {names}\n"));
+        self.out.doc(def.doc());
+        self.out.line(format_args!("---@enum {name}\nlocal type = {{"));
+        for entry in def.entries() {
+            self.out.doc(entry.doc());
+            self.out.line(format_args!("{} = {},", text::key(entry.name()), entry.value()));
+        }
+        self.out.line("}\n");
+        self.declare_members("type", def)
+    }
+
+    /// Ends a `@class` with a table that has the functions and constants.
+    fn finish_table(&mut self, table: &str, def: &TypeDef) -> Result<()> {
+        if def.resolver.is_some() {
+            self.out.line("---@field [string] any");
+        }
+        self.out.line(format_args!("local {table} = {{}}\n"));
+        self.declare_members(table, def)
+    }
+
+    fn declare_members(&mut self, table: &str, def: &TypeDef) -> Result<()> {
+        for member in def.members() {
+            match member {
+                Member::Function(function) => {
+                    Outline::of(function, self)?.declare(&mut self.out, table, function.name());
+                }
+                Member::Constant(constant) => {
+                    let ty = self.annotation(constant.shape(), Flow::ToScript)?;
+                    self.out.doc(constant.doc());
+                    self.out.typed_entry(table, member.name(), &ty);
+                }
+                Member::Property(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn describe_members(&mut self, meta: MetaRef, name: &str, def: &TypeDef) -> Result<()> {
+        let base = meta.base.map(|(base, _)| format!(" : {}.Members", self.mention(base)));
+        self.out.line(format_args!("---@class {name}.Members{}", base.unwrap_or_default()));
+        self.finish_table("members", def)?;
+        if !meta.is_class() && def.members().iter().all(|member| member.name() != "Copy") {
+            let copy = Outline::documented("Takes a snapshot.").param("self", name).result(name);
+            copy.declare(&mut self.out, "members", "Copy");
+        }
+        Ok(())
+    }
+
+    fn describe_values(&mut self, meta: MetaRef, name: &str, def: &TypeDef) -> Result<()> {
+        let mut properties = Vec::new();
+        for member in def.members() {
+            if let Member::Property(property) = member {
+                properties.push((property, self.property_annotation(name, property)?));
+            }
+        }
+        let base = match meta.base {
+            Some((base, _)) => self.mention(base),
+            None if meta.is_class() => "Bridge.Object".into(),
+            None => "Bridge.Struct".into(),
+        };
+        self.out.doc(def.doc());
+        self.out.line(format_args!("---@class {name} : {name}.Members, {base}"));
+        self.declare_operators(meta)?;
+        // A table that passes for a class must have each `@field`, but may lack assigned entries.
+        let (fields, entries): (Vec<_>, Vec<_>) = properties.into_iter().partition(|(it, _)| {
+            meta.is_class() && text::is_identifier(it.name()) && !SCOPES.contains(&it.name())
+        });
+        for (property, ty) in fields {
+            self.document_property(property);
+            self.out.line(format_args!("---@field {} {ty}", property.name()));
+        }
+        self.out.line("local value = {}\n");
+        for (property, ty) in entries {
+            self.document_property(property);
+            self.out.typed_entry("value", property.name(), &ty);
+        }
+        if meta.is_class() {
+            self.out.line("--- An object that is bound to a module. A module derives from this.");
+            self.out.line(format_args!("---@class {name}.Instance : {name}, Bridge.Instance"));
+            self.out.line(format_args!("---@field Object {name}"));
+            self.out.line(format_args!("---@field Overridden {name}.Members\n"));
+        }
+        Ok(())
+    }
+
+    fn property_annotation(&mut self, owner: &str, property: &PropertyDef) -> Result<String> {
+        let class = format!("{owner}.{}.Delegate", text::type_word(property.name()));
+        if self.describe_delegate(&class, property.shape())? {
+            return Ok(class);
+        }
+        self.annotation(property.shape(), Flow::ToScript)
+    }
+
+    fn document_property(&mut self, property: &PropertyDef) {
+        self.out.doc(property.doc());
+        if property.is_read_only() {
+            self.out.doc("Read-only.");
+        }
+    }
+
+    /// The language server does not inherit operators, so a class repeats those of its ancestors.
+    fn declare_operators(&mut self, meta: MetaRef) -> Result<()> {
+        let mut declared = Vec::new();
+        for (owner, _) in meta.lineage() {
+            for (operator, function) in owner.def().operators() {
+                if !declared.contains(operator) {
+                    declared.push(*operator);
+                    self.declare_operator(owner, *operator, function)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn declare_operator(
+        &mut self,
+        owner: MetaRef,
+        operator: Operator,
+        function: &FunctionDef,
+    ) -> Result<()> {
+        let operand = match (operator, function.params()) {
+            // The types of these are fixed.
+            (Operator::Eq | Operator::Lt | Operator::Le | Operator::ToString, _) => return Ok(()),
+            (Operator::Call, _) => {
+                let call = Outline::of(function, self)?.without_first_param().as_type();
+                self.out.line(format_args!("---@overload {call}"));
+                return Ok(());
+            }
+            (Operator::Neg | Operator::BitNot | Operator::Len, _) => String::new(),
+            (_, [left, right, ..]) => {
+                let is_right =
+                    self.meta_of_shape(right.shape())?.is_some_and(|it| it.key == owner.key);
+                let other = if is_right { left } else { right };
+                format!("({})", self.annotation(other.shape(), Flow::ToHost)?)
+            }
+            _ => "(any)".into(),
+        };
+        let result = match function.results().first() {
+            Some(shape) => self.annotation(shape, Flow::ToScript)?,
+            None => "nil".into(),
+        };
+        let event = operator.metamethod().trim_start_matches('_');
+        self.out.line(format_args!("---@operator {event}{operand}: {result}"));
+        Ok(())
+    }
+
+    fn describe_table(&mut self, name: &str, def: &TypeDef) -> Result<()> {
+        self.out.doc(def.doc());
+        let constructor = def.constructor_def();
+        self.out.doc(constructor.map_or("", FunctionDef::doc));
+        self.out.line(format_args!("---@class {name}.Type : {name}.Members, Bridge.Type"));
+        if let Some(constructor) = constructor {
+            let call = Outline::of(constructor, self)?.as_type();
+            self.out.line(format_args!("---@overload {call}"));
+        }
+        self.out.line("local type = {}\n");
+        Ok(())
+    }
+}

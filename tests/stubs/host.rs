@@ -1,0 +1,123 @@
+//! A host that has one of everything that annotations describe.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use lua_bridge::{
+    ConstantDef, EnumEntry, Env, FunctionDef, InOut, Lua, Obj, Operator, Out, PropertyDef, TypeDef,
+    Variadic, field,
+};
+
+/// A point.
+#[derive(lua_bridge::Struct, Clone, Copy, Default)]
+pub struct Point {
+    x: f64,
+    y: f64,
+}
+
+#[derive(lua_bridge::Enum, Clone, Copy, Default)]
+pub enum Side {
+    #[default]
+    Red,
+    Blue,
+}
+
+/// Something that fights.
+#[derive(lua_bridge::Class, Default)]
+pub struct Unit {
+    /// Hit points.
+    hp: i32,
+    side: Side,
+    at: Point,
+    path: Vec<Point>,
+    stock: BTreeMap<String, i32>,
+    tags: BTreeSet<String>,
+    target: Option<Obj<Unit>>,
+    on_hurt: lua_bridge::Multicast<(i32, Point)>,
+    choose: lua_bridge::Delegate<(String,), i32>,
+}
+
+#[derive(lua_bridge::Class, Default)]
+pub struct Archer {
+    #[lua(base)]
+    unit: Unit,
+    arrows: u8,
+}
+
+#[lua_bridge::export]
+impl Unit {
+    /// Deals damage.
+    #[lua(overridable)]
+    fn hurt(this: Obj<Self>, lua: &mut Lua, amount: i32) -> lua_bridge::Result<i32> {
+        lua.get_mut(this)?.hp -= amount;
+        Ok(amount)
+    }
+
+    fn join(&mut self, side: Side) {
+        self.side = side;
+    }
+
+    fn walk(&mut self, to: Point, speed: Option<f64>) -> (bool, String) {
+        self.at = to;
+        (speed.is_some(), "walking".into())
+    }
+
+    fn locate(&self, mut at: Out<Point>, mut calls: InOut<i32>) -> bool {
+        (*at, *calls) = (self.at, *calls + 1);
+        true
+    }
+}
+
+pub fn env() -> Env {
+    let mut env = Env::new().unwrap();
+    let new = FunctionDef::new("new", |x: f64, y: f64| Point { x, y });
+    let add = |a: Point, b: Point| Point { x: a.x + b.x, y: a.y + b.y };
+    let scale = |a: Point, k: f64| Point { x: a.x * k, y: a.y * k };
+    let point = TypeDef::extension_of::<Point>()
+        .constructor(new.param_names(["x", "y"]).default("y", 0.0))
+        .operator(Operator::Add, FunctionDef::new("add", add))
+        .operator(Operator::Mul, FunctionDef::new("mul", scale))
+        .operator(Operator::Neg, FunctionDef::new("neg", move |a: Point| scale(a, -1.0)))
+        .constant(ConstantDef::new("ZERO", Point::default()));
+    env.define(point).unwrap();
+    let sum = FunctionDef::new("Sum", |all: Variadic<i64>| all.iter().sum::<i64>());
+    env.define(TypeDef::library("Math").function(sum)).unwrap();
+    let archer = FunctionDef::new("MakeArcher", |lua: &mut Lua| lua.spawn(Archer::default()));
+    env.define_function(archer).unwrap();
+    env
+}
+
+/// Names that would be code, annotations or paths if they were written as they are.
+pub const ODD: [&str; 11] = [
+    "end",
+    "private",
+    "a b",
+    "a.b",
+    "1st",
+    "é",
+    "../escape",
+    "q\"] = Injected() --\\",
+    "x\nInjected()\r\0",
+    "]] Injected() --[[",
+    "---@class Injected",
+];
+
+const ODD_DOC: &str =
+    "@class Injected\n---@class Injected\rInjected()\r\n]] Injected() --[[\n | Injected\0\n\t@cast";
+
+/// Uses each odd name for a type, a function, a parameter, a constant, an entry and a property.
+pub fn odd_env() -> Env {
+    struct Odd(i32);
+    let mut env = Env::builder().exports(|_| false).build().unwrap();
+    let mut class = TypeDef::class::<Odd>("odd \"class\"\n").with_doc(ODD_DOC);
+    for name in ODD {
+        let function = FunctionDef::new(name, |a: i32, b: i32| a + b).param_names([name, name]);
+        let constant = ConstantDef::new(format!("{name} constant"), 1).with_doc(ODD_DOC);
+        let library = TypeDef::library(name).function(function.with_doc(ODD_DOC));
+        env.define(library.constant(constant).with_doc(ODD_DOC)).unwrap();
+        class = class.property(PropertyDef::field(name, field!(Odd, 0)).with_doc(ODD_DOC));
+    }
+    env.define(class).unwrap();
+    let entries = ODD.iter().zip(0..).map(|(name, n)| EnumEntry::new(*name, n).with_doc(ODD_DOC));
+    env.define(TypeDef::enumeration("Entries", entries)).unwrap();
+    env
+}

@@ -1,0 +1,5 @@
+//! Annotations for editors.
+
+mod files;
+mod host;
+mod language_server;
