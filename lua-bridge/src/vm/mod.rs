@@ -51,7 +51,7 @@ pub(crate) use owner::{Owner, VmState};
 pub(crate) use refs::Ref;
 pub(crate) use stack::LuaType;
 pub use stack::StackIndex;
-pub(crate) use suspend::{Protected, Suspender};
+pub(crate) use suspend::{Bell, Pause, Protected, Suspender};
 pub use thread::ThreadStatus;
 pub use token::Lua;
 pub(crate) use trampoline::{Entry, State, entry, guarded};

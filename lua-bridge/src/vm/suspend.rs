@@ -1,65 +1,78 @@
 //! C functions that outlive a yield: one that waits, and one that guards a coroutine's body.
 //!
-//! Each keeps a value with a `__close` in its first slot, so that it hears when its coroutine is
-//! closed under it.
+//! A value with a `__close` in the first slot lets either hear when its coroutine is closed under it.
 
 use std::ffi::c_int;
+use std::rc::Rc;
 
 use lua_sys::*;
 
+use super::refs::Registry;
 use super::{Entry, Lua, StackIndex, State, guarded};
 use crate::error::Result;
 
+/// How a callback that may wait goes on.
+pub(crate) enum Pause {
+    /// It returns this many values from the top.
+    Skip(usize),
+    /// It waits, with an empty frame.
+    Bare,
+    /// It waits. Its frame holds one value, to be closed when the frame ends for whatever reason.
+    Watched,
+}
+
 /// A wait that the host ends.
 pub(crate) trait Suspender {
-    /// Pushes the results and counts them, if the wait is over.
-    fn poll(lua: &mut Lua) -> Result<Option<usize>>;
+    /// Counts the results on top, if the wait is over. The resumer's values start at `first`.
+    fn poll(lua: &mut Lua, first: StackIndex) -> Result<Option<usize>>;
 
-    /// Pushes the value that is closed when the waiting frame ends, for whatever reason.
-    fn push_sentinel(lua: &mut Lua) -> Result<()>;
-
-    /// Ends the running callback by waiting. A resume that comes too early yields again.
+    /// Ends the running callback as `begin` decides. A resume that comes too early yields again.
     ///
     /// # Safety
-    /// As for [`guarded`], and the coroutine can yield.
-    unsafe fn suspend(state: State) -> c_int {
+    /// As for [`guarded`]. `begin` asks to wait only if the coroutine can yield.
+    #[inline(always)]
+    unsafe fn suspend(state: State, begin: impl FnOnce(&mut Lua) -> Result<Pause>) -> c_int {
         unsafe extern "C-unwind" fn resume<S: Suspender + ?Sized>(
             state: State,
             _: c_int,
-            _: lua_KContext,
+            kept: lua_KContext,
         ) -> c_int {
             // SAFETY: Lua continues the frame that `suspend` set up; nothing here needs a drop.
             unsafe {
-                let results = guarded(state, |lua| {
-                    lua.truncate(1);
-                    S::poll(lua)
-                });
-                match results {
+                match guarded(state, |lua| S::poll(lua, StackIndex::new(kept as usize + 1))) {
                     Some(count) => count as c_int,
-                    None => lua_yieldk(state, 0, 0, Some(resume::<S>)),
+                    None => {
+                        Lua::new(state).truncate(kept as usize);
+                        lua_yieldk(state, 0, kept, Some(resume::<S>))
+                    }
                 }
             }
         }
-        // SAFETY: the arguments are of no more use, and the sentinel has a `__close`.
+        // SAFETY: `begin` is consumed before anything raises or yields.
         unsafe {
-            guarded(state, |lua| {
-                lua.truncate(0);
-                Self::push_sentinel(lua)
-            });
-            lua_toclose(state, 1);
-            lua_yieldk(state, 0, 0, Some(resume::<Self>))
+            match guarded(state, begin) {
+                Pause::Skip(count) => count as c_int,
+                Pause::Bare => lua_yieldk(state, 0, 0, Some(resume::<Self>)),
+                Pause::Watched => {
+                    lua_toclose(state, 1);
+                    lua_yieldk(state, 0, 1, Some(resume::<Self>))
+                }
+            }
         }
     }
 }
 
 /// The body of a coroutine whose end the host hears of, whoever resumes it.
 pub(crate) trait Protected {
-    /// The function has returned or failed, and its `<close>` variables have run.
-    fn finished(lua: &mut Lua, outcome: Result<()>);
+    /// The function has returned or failed, and its `<close>` variables have run. Its results
+    /// start at the given slot.
+    fn finished(lua: &mut Lua, outcome: Result<StackIndex>);
 
     /// A function of `(sentinel, function, ...)`. It calls `function(...)` with a traceback
     /// handler, letting it yield, and closes `sentinel` at the end.
     fn entry() -> Entry {
+        const RESULTS: StackIndex = StackIndex::new(3);
+
         unsafe extern "C-unwind" fn finish<P: Protected + ?Sized>(
             state: State,
             status: c_int,
@@ -69,7 +82,7 @@ pub(crate) trait Protected {
             unsafe {
                 guarded(state, |lua| {
                     let outcome =
-                        if status > LUA_YIELD { Err(lua.pop_error(status)) } else { Ok(()) };
+                        if status > LUA_YIELD { Err(lua.pop_error(status)) } else { Ok(RESULTS) };
                     P::finished(lua, outcome);
                     Ok(0)
                 })
@@ -85,9 +98,27 @@ pub(crate) trait Protected {
                     Ok(arguments as c_int)
                 });
                 lua_toclose(state, 1);
-                finish::<P>(state, lua_pcallk(state, arguments, 0, 2, 0, Some(finish::<P>)), 0)
+                let status = lua_pcallk(state, arguments, LUA_MULTRET, 2, 0, Some(finish::<P>));
+ finish::<P>(state, status, 0)
             }
         }
         start::<Self>
+    }
+}
+
+/// Asks for an `Env`'s attention where there is no token, as in a `Drop`. It may outlive the `Env`.
+pub(crate) struct Bell(Rc<Registry>);
+
+impl Bell {
+    pub(crate) fn new(lua: &Lua) -> Self {
+        Self(lua.vm().registry.clone())
+    }
+
+    pub(crate) fn ring(&self) {
+        let thread = self.0.spare_thread.get();
+        if !thread.is_null() {
+            // SAFETY: the state is open, and this token only leads to a `Cell` of its `Env`.
+            unsafe { Lua::new(thread) }.attention_flag().set(true);
+        }
     }
 }

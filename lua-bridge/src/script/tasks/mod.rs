@@ -1,36 +1,68 @@
 //! Tasks and latent functions.
+//!
+//! Invariants:
+//! - A coroutine that is a task, or waits for the host, has one [`Record`], under its address.
+//!   Whoever removes the record tells the host.
+//! - Such a coroutine has the sentinel in a to-be-closed slot: a task under its body, any other in
+//!   the waiting frame. So the record goes with the coroutine, whoever closes it.
+//! - No `RefCell` is borrowed while Lua or a host closure runs, or while one is dropped.
 
-use crate::error::{Error, Result};
-use crate::object::Obj;
-use crate::value::Table;
-use crate::vm::{Lua, StackIndex};
+mod bindings;
+mod inbox;
+mod latent;
+mod records;
+mod task;
+mod wait;
+mod weak;
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+pub(crate) use bindings::install_tasks;
+use inbox::Inbox;
+pub use latent::Pending;
+use records::Record;
+pub use task::Task;
+use task::TaskKey;
+pub use wait::Completion;
+
+use crate::vm::{KindId, Lua, Ref};
 
 /// This folder's part of an `Env`.
 #[derive(Default)]
-pub(crate) struct TaskState {}
+pub(crate) struct TaskState {
+    /// By the address of the coroutine.
+    records: RefCell<FxHashMap<usize, Record>>,
+    /// The tasks that are not done, by owner and then by age.
+    live: RefCell<BTreeMap<TaskKey, Task>>,
+    /// Numbers the tasks and the waits.
+    serial: Cell<u64>,
+    inbox: OnceCell<Rc<Inbox>>,
+    sentinel: OnceCell<Ref>,
+    weak: OnceCell<weak::Tables>,
+    handle_kind: Cell<Option<KindId>>,
+}
 
-/// Adds `Task` to the `Bridge` table.
-pub(crate) fn install_tasks(_: &mut Lua, _bridge: &Table) -> Result<()> {
-    Ok(())
+impl TaskState {
+    fn next_serial(&self) -> u64 {
+        self.serial.replace(self.serial.get() + 1)
+    }
+}
+
+impl Drop for TaskState {
+    fn drop(&mut self) {
+        if let Some(inbox) = self.inbox.get() {
+            inbox.discard();
+        }
+    }
 }
 
 impl Lua {
-    /// Runs the function in a slot, with the values above it, as a task that `owner` owns.
-    pub(crate) fn start_owned_task(&mut self, _owner: Obj, _function: StackIndex) -> Result<()> {
-        Err(Error::usage("tasks are not available"))
-    }
-
-    /// Cancels the tasks of an object that is about to die, or has just died.
-    pub(crate) fn cancel_tasks_of(&mut self, _: Obj) {}
-
-    /// Cancels every task and wait, as the `Env` closes.
-    pub(crate) fn cancel_all_tasks(&mut self) {}
-
-    /// Delivers what had to wait until the host had control.
-    pub(crate) fn settle_tasks(&mut self) {}
-
-    /// Counts the tasks that are not done.
-    pub(crate) fn task_count(&mut self) -> usize {
-        0
+    #[inline(always)]
+    fn tasks(&self) -> &TaskState {
+        &self.shared().script.tasks
     }
 }
