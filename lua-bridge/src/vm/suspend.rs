@@ -99,7 +99,7 @@ pub(crate) trait Protected {
                 });
                 lua_toclose(state, 1);
                 let status = lua_pcallk(state, arguments, LUA_MULTRET, 2, 0, Some(finish::<P>));
- finish::<P>(state, status, 0)
+                finish::<P>(state, status, 0)
             }
         }
         start::<Self>

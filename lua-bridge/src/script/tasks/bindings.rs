@@ -43,8 +43,7 @@ impl Lua {
             return Ok(kind);
         }
         let cancel = Callable::on_stack(|lua| receiver(lua)?.cancel(lua).map(|()| 0));
-        let is_done =
-            Callable::on_stack(|lua| lua.push_boolean(receiver(lua)?.is_done()).map(|()| 1));
+        let is_done = Callable::on_stack(|lua| receiver(lua)?.is_done().push_onto(lua).map(|()| 1));
         let mut lua = self.guard();
         let methods = lua.push_table(0, 2)?;
         for (name, mut method) in [("Cancel", cancel), ("IsDone", is_done)] {

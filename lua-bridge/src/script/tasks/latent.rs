@@ -106,7 +106,8 @@ fn begin(lua: &mut Lua, ticket: Ticket) -> Result<Pause> {
     lua.truncate(0);
     let mut records = lua.tasks().records.borrow_mut();
     let as_task = records.get_mut(&wait.thread).filter(|record| record.task.is_some());
-    let is_doomed = as_task.as_ref().and_then(|it| it.task.as_ref()).is_some_and(|it| it.is_doomed());
+    let is_doomed =
+        as_task.as_ref().and_then(|it| it.task.as_ref()).is_some_and(|it| it.is_doomed());
     if !is_doomed && let Some(outcome) = wait.outcome.take() {
         drop(records);
         wait.phase.set(Phase::Over);

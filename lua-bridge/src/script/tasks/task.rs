@@ -176,7 +176,11 @@ impl Lua {
     }
 
     /// Gives the coroutine in a slot to an owner that Lua collects, or else returns a ref to it.
-    fn keep_coroutine(&mut self, owner: Owner, thread: StackIndex) -> Result<Option<crate::vm::Ref>> {
+    fn keep_coroutine(
+        &mut self,
+        owner: Owner,
+        thread: StackIndex,
+    ) -> Result<Option<crate::vm::Ref>> {
         let mut lua = self.guard();
         let keeper = match owner {
             Owner::Table(table) => Some(table),

@@ -75,7 +75,11 @@ impl Lua {
     }
 
     /// Has the value in `owner` keep a coroutine.
-    pub(super) fn add_weak_coroutine(&mut self, owner: StackIndex, thread: StackIndex) -> Result<()> {
+    pub(super) fn add_weak_coroutine(
+        &mut self,
+        owner: StackIndex,
+        thread: StackIndex,
+    ) -> Result<()> {
         let mut lua = self.guard();
         let (by_owner, keeper) = (lua.push_weak_part(|it| &it.by_owner)?, lua.slot(2));
         if lua.raw_get(by_owner, owner)?.is_nil() {
@@ -109,7 +113,11 @@ impl Lua {
         let found = self.tasks().weak.get().is_some()
             && self.push_keeper(address)?
             && self.raw_get_index(slot.plus(1), address as i64)? == LuaType::Thread;
-        if found { self.keep_top_at(slot) } else { self.pop_from(slot) }
+        if found {
+            self.keep_top_at(slot)
+        } else {
+            self.pop_from(slot)
+        }
         Ok(found)
     }
 
