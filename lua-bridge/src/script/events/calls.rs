@@ -1,8 +1,8 @@
 //! Calls listeners: all of a multicast delegate's, or the one of a single delegate.
 
 use super::Role;
-use super::list::{List, Listener};
-use crate::error::Result;
+use super::list::{Cursor, List, Listener};
+use crate::error::{Error, Result};
 use crate::object::Obj;
 use crate::value::Key;
 use crate::vm::{Lua, StackIndex};
@@ -47,29 +47,54 @@ impl Lua {
             return Ok(());
         };
         let mut lua = self.guard();
-        let (cells, handler, mut cursor) = (lua.slot(1), lua.slot(2), list.cursor());
+        let (list, cells, handler) = (&*list, lua.slot(1), lua.slot(2));
         if list.len() == 0 || !lua.push_attachments(object, false)? {
             return Ok(());
         }
         lua.push_handler()?;
         // One entry for all, so that they share one time limit.
-        lua.enter(|lua| {
-            while let Some(listener) = list.next(&mut cursor) {
-                let outcome = match lua.push_listener(&list, cells, listener) {
-                    Ok(true) => {
-                        push_args(lua).map_err(|error| error.context(name.as_str()))?;
-                        lua.call_slots(handler)
-                    }
-                    other => other.map(drop),
-                };
-                lua.truncate(handler.get());
-                if let Err(error) = outcome {
-                    lua.check_time()?;
-                    lua.report_error(&error);
+        lua.enter(move |lua| {
+            let mut cursor = list.cursor();
+            while !cursor.is_done() {
+                if let Some(cell) = list.next_ownerless(&mut cursor) {
+                    lua.raw_get_index(cells, cell)?;
+                } else if !lua.push_next_listener(list, cells, &mut cursor)? {
+                    break;
                 }
+                push_args(lua).map_err(|error| error.context(name.as_str()))?;
+                if let Err(error) = lua.call_slots(handler) {
+                    lua.listener_failed(error)?;
+                }
+                lua.truncate(handler.get());
             }
             Ok(())
         })
+    }
+
+    /// Pushes the next listener that can be called, if there is one.
+    #[inline(never)]
+    fn push_next_listener(
+        &mut self,
+        list: &List,
+        cells: StackIndex,
+        cursor: &mut Cursor,
+    ) -> Result<bool> {
+        let height = self.stack_height();
+        while let Some(listener) = list.next(cursor) {
+            match self.push_listener(list, cells, listener) {
+                Ok(true) => return Ok(true),
+                Ok(false) => {}
+                Err(error) => self.listener_failed(error)?,
+            }
+            self.truncate(height);
+        }
+        Ok(false)
+    }
+
+    /// Reports a listener's error, unless the whole broadcast is out of time or cancelled.
+    #[cold]
+    fn listener_failed(&mut self, error: Error) -> Result<()> {
+        self.check_time().map(|()| self.report_error(&error))
     }
 
     /// Calls the listener of a single delegate, if it has one, and gives its first result's slot.

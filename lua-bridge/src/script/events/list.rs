@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use super::Role;
 use crate::object::Obj;
 
 /// Numbers an `Env`'s listeners in the order that they were added, from 1. None is used twice.
@@ -18,6 +19,8 @@ const FEW: usize = 8;
 
 /// What a listener's life is tied to, besides the delegate's object.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
+// With a narrow tag, each copy in a broadcast is read back across several stores, which stalls.
+#[repr(u64)]
 pub(super) enum Owner {
     Nobody,
     /// An object that the host or its count keeps alive.
@@ -78,9 +81,27 @@ struct Entry {
 /// A place in a list, which stays right however the list changes.
 pub(super) struct Cursor {
     position: usize,
-    /// The entry just before `position`, unless the list was compacted since.
+    /// `position` holds only while this is the list's own count.
+    compactions: u64,
     passed: Serial,
     last: Serial,
+}
+
+impl Cursor {
+    #[inline(always)]
+    pub fn is_done(&self) -> bool {
+        self.passed == self.last
+    }
+
+    #[inline(always)]
+    fn peek<'a>(&self, entries: &'a [Entry]) -> Option<&'a Entry> {
+        entries.get(self.position).filter(|entry| entry.listener.serial <= self.last)
+    }
+
+    #[inline(always)]
+    fn pass(&mut self, entry: &Entry) {
+        (self.position, self.passed) = (self.position + 1, entry.listener.serial);
+    }
 }
 
 #[derive(Default)]
@@ -99,6 +120,7 @@ struct Contents {
     weak: usize,
     /// What `live` was after the last pruning.
     pruned_to: usize,
+    compactions: u64,
 }
 
 impl Contents {
@@ -114,6 +136,7 @@ impl Contents {
     }
 
     fn compact(&mut self) {
+        self.compactions += 1;
         self.entries.retain(|entry| entry.callee.is_some());
         self.entries.shrink_to(4 * self.live + FEW);
         self.index.shrink_to(4 * self.live + FEW);
@@ -126,15 +149,16 @@ pub(super) struct List {
     pub object: Obj,
     /// The number of the delegate's key.
     pub number: u32,
+    pub role: Role,
     /// Shared by all lists of the object.
     cells: Rc<RefCell<Cells>>,
     contents: RefCell<Contents>,
 }
 
 impl List {
-    pub fn new(object: Obj, number: u32, sibling: Option<&List>) -> Self {
+    pub fn new(object: Obj, number: u32, role: Role, sibling: Option<&List>) -> Self {
         let cells = sibling.map(|list| list.cells.clone()).unwrap_or_default();
-        Self { object, number, cells, contents: RefCell::default() }
+        Self { object, number, role, cells, contents: RefCell::default() }
     }
 
     pub fn reserve_cell(&self) -> CellIndex {
@@ -154,6 +178,7 @@ impl List {
     }
 
     /// Counts the listeners, with those whose owner's death has not been noticed yet.
+    #[inline]
     pub fn len(&self) -> usize {
         self.contents.borrow().live
     }
@@ -232,24 +257,37 @@ impl List {
     /// Starts a walk that leaves out whatever is added from now on.
     #[inline]
     pub fn cursor(&self) -> Cursor {
-        let last = self.contents.borrow().entries.last().map_or(0, |entry| entry.listener.serial);
-        Cursor { position: 0, passed: 0, last }
+        let Contents { entries, compactions, .. } = &*self.contents.borrow();
+        let last = entries.last().map_or(0, |entry| entry.listener.serial);
+        Cursor { position: 0, compactions: *compactions, passed: 0, last }
     }
 
     #[inline(always)]
     pub fn next(&self, cursor: &mut Cursor) -> Option<Listener> {
-        let entries = &self.contents.borrow().entries;
-        let before = entries.get(cursor.position.wrapping_sub(1));
-        if cursor.position > 0 && before.is_none_or(|it| it.listener.serial != cursor.passed) {
+        let Contents { entries, compactions, .. } = &*self.contents.borrow();
+        if cursor.compactions != *compactions {
             cursor.position = entries.partition_point(|it| it.listener.serial <= cursor.passed);
+            cursor.compactions = *compactions;
         }
         loop {
-            let entry =
-                entries.get(cursor.position).filter(|it| it.listener.serial <= cursor.last)?;
-            (cursor.position, cursor.passed) = (cursor.position + 1, entry.listener.serial);
+            let entry = cursor.peek(entries)?;
+            cursor.pass(entry);
             if entry.callee.is_some() {
                 return Some(entry.listener);
             }
         }
+    }
+
+    /// A shortcut to the next listener's cell, if that is right ahead and has no owner.
+    #[inline(always)]
+    pub fn next_ownerless(&self, cursor: &mut Cursor) -> Option<CellIndex> {
+        let Contents { entries, compactions, .. } = &*self.contents.borrow();
+        let entry = cursor.peek(entries).filter(|entry| {
+            cursor.compactions == *compactions
+                && entry.callee.is_some()
+                && matches!(entry.listener.owner, Owner::Nobody)
+        })?;
+        cursor.pass(entry);
+        Some(entry.listener.cell)
     }
 }

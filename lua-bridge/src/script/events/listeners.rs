@@ -72,7 +72,7 @@ impl Lua {
         candidate: Candidate,
     ) -> Result<Subscription> {
         let role = self.role_of(object, name, wanted)?;
-        let list = self.list_for(object, name.number());
+        let list = self.list_for(object, name.number(), role);
         if list.is_due_for_pruning() {
             self.prune(&list)?;
         }
@@ -178,6 +178,7 @@ impl Lua {
         if listener.owner.is_weak() { self.open_ephemeron(list, listener) } else { Ok(true) }
     }
 
+    #[inline]
     fn open_ephemeron(&mut self, list: &List, listener: Listener) -> Result<bool> {
         let ephemeron = self.top();
         let owner = ephemeron.plus(1);

@@ -104,25 +104,27 @@ impl Lua {
         Ok(role)
     }
 
-    #[inline]
+    #[inline(always)]
     fn find_list(&self, object: Obj, number: u32) -> Option<Rc<List>> {
         let lists = self.events().lists.borrow();
         lists.get(&object)?.iter().find(|list| list.number == number).cloned()
     }
 
     /// The list of a live object's delegate, unless it has never had a listener.
-    #[inline]
+    #[inline(always)]
     fn checked_list(&self, object: Obj, name: &Key, wanted: &[Role]) -> Result<Option<Rc<List>>> {
-        self.role_of(object, name, wanted)?;
-        Ok(self.find_list(object, name.number()))
+        match self.find_list(object, name.number()) {
+            Some(list) if wanted.contains(&list.role) => Ok(Some(list)),
+            _ => self.role_of(object, name, wanted).map(|_| None),
+        }
     }
 
     /// The list of a live object's delegate, made on first use.
-    fn list_for(&self, object: Obj, number: u32) -> Rc<List> {
+    fn list_for(&self, object: Obj, number: u32, role: Role) -> Rc<List> {
         self.find_list(object, number).unwrap_or_else(|| {
             let mut lists = self.events().lists.borrow_mut();
             let siblings = lists.entry(object).or_default();
-            let list = Rc::new(List::new(object, number, siblings.first().map(Rc::as_ref)));
+            let list = Rc::new(List::new(object, number, role, siblings.first().map(Rc::as_ref)));
             siblings.push(list.clone());
             list
         })
