@@ -1,0 +1,343 @@
+//! Runs code, calls functions, and reads and writes tables.
+
+use std::ffi::{c_int, c_void};
+use std::mem::MaybeUninit;
+use std::rc::Rc;
+
+use lua_bridge::sys::{LUA_MULTRET, lua_call, lua_gettable, lua_gettop, lua_len};
+use lua_bridge::sys::{lua_next, lua_remove, lua_settable, lua_settop};
+use lua_bridge::{Chunk, FromLua, Function, Lua, Result, Table, Value, Variadic};
+
+use crate::context::{Context, lb_env, with_env};
+use crate::input::{aligned, check_count, lb_name, lb_str, required};
+use crate::reflect::lb_string;
+use crate::status::{last_failure, lb_status};
+use crate::value::{OwnedValue, lb_value};
+
+/// Runs the body of an API function that gives one value.
+pub(crate) fn giving(
+    env: *mut lb_env,
+    result: Option<&mut MaybeUninit<lb_value>>,
+    body: impl FnOnce(&Rc<Context>, &mut Lua) -> Result<Value>,
+) -> lb_status {
+    with_env(env, |context, lua| {
+        let (result, value) = (required(result, "result")?, body(context, lua)?);
+        result.write(context.export(lua, value)?);
+        Ok(())
+    })
+}
+
+/// Runs the body of an API function that gives any number of values.
+///
+/// # Safety
+/// Unless it is null, `results` has room for `count` values.
+unsafe fn giving_all(
+    env: *mut lb_env,
+    (results, count): (*mut lb_value, usize),
+    body: impl FnOnce(&Rc<Context>, &mut Lua) -> Result<Variadic<Value>>,
+) -> lb_status {
+    with_env(env, |context, lua| {
+        if count > 0 {
+            aligned(results, align_of::<lb_value>(), "results")?;
+            check_count(count, size_of::<lb_value>(), "results")?;
+        }
+        let values = body(context, lua)?.0.into_iter().take(count);
+        let values = values.map(|value| context.export(lua, value).map(OwnedValue));
+        let mut values = values.collect::<Result<Vec<_>>>()?.into_iter();
+        for index in 0..count {
+            let value = values.next().map_or(lb_value::NIL, OwnedValue::into_raw);
+            // SAFETY: the caller's promise.
+            unsafe { results.add(index).write(value) };
+        }
+        Ok(())
+    })
+}
+
+fn chunk(code: &lb_str, name: lb_name) -> Result<Chunk<'_>> {
+    named(Chunk::new(code.get("code")?), name)
+}
+
+pub(crate) fn named(chunk: Chunk<'_>, name: lb_name) -> Result<Chunk<'_>> {
+    Ok(match name.optional("name")? {
+        Some(name) => chunk.name(name),
+        None => chunk,
+    })
+}
+
+/// Runs code. `name` (optional) is the file that its errors show.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_exec(
+    env: *mut lb_env,
+    code: lb_str,
+    name: lb_name,
+    results: *mut lb_value,
+    result_count: usize,
+) -> lb_status {
+    // SAFETY: the host's array has that length.
+    unsafe { giving_all(env, (results, result_count), |_, lua| lua.eval(chunk(&code, name)?)) }
+}
+
+/// Runs a file.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_exec_file(env: *mut lb_env, path: lb_name) -> lb_status {
+    with_env(env, |_, lua| lua.exec_file(path.get("path")?))
+}
+
+/// Compiles code into a function, without running it. `name` is optional.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_load(
+    env: *mut lb_env,
+    code: lb_str,
+    name: lb_name,
+    result: Option<&mut MaybeUninit<lb_value>>,
+) -> lb_status {
+    giving(env, result, |_, lua| lua.load(chunk(&code, name)?).map(Value::Function))
+}
+
+/// Calls a global function.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_call(
+    env: *mut lb_env,
+    name: lb_name,
+    args: *const lb_value,
+    arg_count: usize,
+    results: *mut lb_value,
+    result_count: usize,
+) -> lb_status {
+    // SAFETY: the host's arrays have those lengths.
+    unsafe {
+        giving_all(env, (results, result_count), |context, lua| {
+            let args = context.import_all(lua, args, arg_count)?;
+            lua.call(name.get("name")?, args)
+        })
+    }
+}
+
+/// Calls a function, or anything else that a script could call.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_call_value(
+    env: *mut lb_env,
+    function: lb_value,
+    args: *const lb_value,
+    arg_count: usize,
+    results: *mut lb_value,
+    result_count: usize,
+) -> lb_status {
+    // SAFETY: the host's arrays have those lengths. The raw frame holds a callee and its arguments.
+    unsafe {
+        giving_all(env, (results, result_count), |context, lua| {
+            let mut args = context.import_all(lua, args, arg_count)?;
+            match context.import(lua, &function)? {
+                Value::Function(function) => function.call(lua, args),
+                other => {
+                    args.0.insert(0, other);
+                    lua.with_raw(args, |state| lua_call(state, lua_gettop(state) - 1, LUA_MULTRET))
+                }
+            }
+        })
+    }
+}
+
+/// Calls `receiver:name(args)`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_call_method(
+    env: *mut lb_env,
+    receiver: lb_value,
+    name: lb_name,
+    args: *const lb_value,
+    arg_count: usize,
+    results: *mut lb_value,
+    result_count: usize,
+) -> lb_status {
+    // SAFETY: the host's arrays have those lengths.
+    unsafe {
+        giving_all(env, (results, result_count), |context, lua| {
+            let receiver = context.import(lua, &receiver)?;
+            let args = context.import_all(lua, args, arg_count)?;
+            lua.call_method(receiver, name.get("name")?, args)
+        })
+    }
+}
+
+/// Calls a function as a task, which may wait for latent functions. Its error goes to the error
+/// handler.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_start_task(
+    env: *mut lb_env,
+    function: lb_value,
+    args: *const lb_value,
+    arg_count: usize,
+) -> lb_status {
+    with_env(env, |context, lua| {
+        let function = Function::from_lua(context.import(lua, &function)?, lua)?;
+        // SAFETY: the host's array has that length.
+        let args = unsafe { context.import_all(lua, args, arg_count) }?;
+        lua.start_task(None, &function, args).map(drop)
+    })
+}
+
+/// Reads a global.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_get_global(
+    env: *mut lb_env,
+    name: lb_name,
+    result: Option<&mut MaybeUninit<lb_value>>,
+) -> lb_status {
+    giving(env, result, |_, lua| lua.global(name.get("name")?))
+}
+
+/// Assigns a global.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_set_global(
+    env: *mut lb_env,
+    name: lb_name,
+    value: lb_value,
+) -> lb_status {
+    with_env(env, |context, lua| {
+        let value = context.import(lua, &value)?;
+        lua.set_global(name.get("name")?, value)
+    })
+}
+
+/// Makes an empty table.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_table_new(
+    env: *mut lb_env,
+    result: Option<&mut MaybeUninit<lb_value>>,
+) -> lb_status {
+    giving(env, result, |_, lua| lua.create_table().map(Value::Table))
+}
+
+/// The slot of the value that a raw frame works on.
+const TARGET: c_int = 1;
+
+/// Reads `target[key]` as a script would, from a table, an object or anything else.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_get(
+    env: *mut lb_env,
+    target: lb_value,
+    key: lb_value,
+    result: Option<&mut MaybeUninit<lb_value>>,
+) -> lb_status {
+    giving(env, result, |context, lua| {
+        let args = (context.import(lua, &target)?, context.import(lua, &key)?);
+        // SAFETY: the frame holds the target and the key.
+        unsafe {
+            lua.with_raw(args, |state| {
+                lua_gettable(state, TARGET);
+                lua_remove(state, TARGET);
+            })
+        }
+    })
+}
+
+/// Assigns `target[key] = value` as a script would.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_set(
+    env: *mut lb_env,
+    target: lb_value,
+    key: lb_value,
+    value: lb_value,
+) -> lb_status {
+    with_env(env, |context, lua| {
+        let mut import = |value| context.import(lua, value);
+        let args = (import(&target)?, import(&key)?, import(&value)?);
+        // SAFETY: the frame holds the target, the key and the value.
+        unsafe {
+            lua.with_raw(args, |state| {
+                lua_settable(state, TARGET);
+                lua_settop(state, 0);
+            })
+        }
+    })
+}
+
+/// Reads `#target`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_length(
+    env: *mut lb_env,
+    target: lb_value,
+    length: Option<&mut MaybeUninit<usize>>,
+) -> lb_status {
+    with_env(env, |context, lua| {
+        let (length, target) = (required(length, "length")?, context.import(lua, &target)?);
+        // SAFETY: the frame holds the target, and has room for its length.
+        length.write(unsafe {
+            lua.with_raw(target, |state| {
+                lua_len(state, TARGET);
+                lua_remove(state, TARGET);
+            })
+        }?);
+        Ok(())
+    })
+}
+
+/// Like Lua's `next`: gives the key after `key`, and its value, as `entry[0]` and `entry[1]`.
+/// Start with nil; the end is nil.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_next(
+    env: *mut lb_env,
+    table: lb_value,
+    key: lb_value,
+    entry: *mut lb_value,
+) -> lb_status {
+    // SAFETY: the host's array has two values. The frame holds a table and a key.
+    unsafe {
+        giving_all(env, (entry, 2), |context, lua| {
+            let table = Table::from_lua(context.import(lua, &table)?, lua)?;
+            let key = context.import(lua, &key)?;
+            lua.with_raw((table, key), |state| {
+                lua_next(state, TARGET);
+                lua_remove(state, TARGET);
+            })
+        })
+    }
+}
+
+/// Converts a value as an argument would be, and assigns it to `target`, which holds a C value of
+/// `type` already.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_convert(
+    env: *mut lb_env,
+    value: lb_value,
+    r#type: lb_name,
+    target: *mut c_void,
+) -> lb_status {
+    with_env(env, |context, lua| {
+        let value = context.import(lua, &value)?;
+        // SAFETY: the host's value is of that type.
+        unsafe { context.with_place(r#type, target, |place| lua.set_param(place, 0, value)) }
+    })
+}
+
+/// Makes an output of an input: a Lua value with a `ref` of its own.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_value_copy(
+    env: *mut lb_env,
+    value: lb_value,
+    result: Option<&mut MaybeUninit<lb_value>>,
+) -> lb_status {
+    giving(env, result, |context, lua| context.import(lua, &value))
+}
+
+/// Assigns `text` what `tostring` gives.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_display(
+    env: *mut lb_env,
+    value: lb_value,
+    text: Option<&mut lb_string>,
+) -> lb_status {
+    with_env(env, |context, lua| {
+        let value = context.import(lua, &value)?;
+        required(text, "text")?.set(lua.display(value)?.as_bytes())
+    })
+}
+
+/// Gives the value that the last error was raised with, as in `error({code = 1})`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_error_value(
+    env: *mut lb_env,
+    result: Option<&mut MaybeUninit<lb_value>>,
+) -> lb_status {
+    giving(env, result, |_, lua| lua.error_value(&last_failure()?))
+}

@@ -1,0 +1,158 @@
+//! Opens, closes and governs envs.
+
+use std::collections::BTreeMap;
+use std::mem::{MaybeUninit, zeroed};
+use std::rc::Rc;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use lua_bridge::sys::lua_getstack;
+use lua_bridge::{CancelHandle, EnvBuilder, Result};
+
+use crate::config::{lb_config, time_limit};
+use crate::context::{Context, check_unrestricted, lb_env, with_env};
+use crate::input::{descriptor, lb_name, required, usage};
+use crate::reflect::{Catalog, lb_string};
+use crate::status::{boundary, failure, lb_status};
+
+fn cancel_handles() -> MutexGuard<'static, BTreeMap<usize, CancelHandle>> {
+    static HANDLES: Mutex<BTreeMap<usize, CancelHandle>> = Mutex::new(BTreeMap::new());
+    HANDLES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn open(context: &Rc<Context>, builder: EnvBuilder, is_cancellable: bool) -> Result<()> {
+    let mut env = builder.build()?;
+    context.main.set(env.as_raw());
+    env.set_data(context.clone());
+    context.install_catalog(&mut env)?;
+    if is_cancellable {
+        let handle = env.cancel_handle()?;
+        cancel_handles().insert(context.id, handle);
+    }
+    context.start(env);
+    Ok(())
+}
+
+/// Opens an env, with everything that lb_export has registered. `config` may be NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_open(
+    config: *const lb_config,
+    env: Option<&mut MaybeUninit<*mut lb_env>>,
+) -> lb_status {
+    boundary(|| {
+        check_unrestricted()?;
+        let env = required(env, "env")?;
+        // SAFETY: it starts with its size, and all zeros are the defaults.
+        let config: lb_config =
+            unsafe { if config.is_null() { zeroed() } else { descriptor(config, "config")? } };
+        let (builder, data) = config.builder()?;
+        let context = Context::open(Catalog::new(data.clone()));
+        open(&context, builder, config.is_cancellable()).inspect_err(|_| context.close())?;
+        data.accept();
+        env.write(context.handle());
+        Ok(())
+    })
+}
+
+/// Runs each bound object's `Deinitialize`, cancels the tasks, frees what the env owns, and
+/// releases all its handles. Refused inside one of the env's own callbacks.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_close(env: *mut lb_env) -> lb_status {
+    boundary(|| {
+        let context = Context::by_id(env.addr())?;
+        let state = context.running()?;
+        // SAFETY: the thread is alive, and the record is only written.
+        let is_in_call = unsafe { lua_getstack(state, 0, MaybeUninit::uninit().as_mut_ptr()) } != 0;
+        if is_in_call || state != context.main.get() || context.is_entered() {
+            return Err(usage("an env cannot be closed from its own callback"));
+        }
+        cancel_handles().remove(&context.id);
+        context.close();
+        Ok(())
+    })
+}
+
+/// Makes the running call, or else the next, fail with LB_ERROR_CANCELLED. Any thread and any
+/// callback may call it, though not a signal handler. Needs LB_CANCELLABLE.
+#[unsafe(no_mangle)]
+pub extern "C" fn lb_cancel(env: *mut lb_env) -> lb_status {
+    boundary(|| {
+        let handle = cancel_handles().get(&env.addr()).cloned();
+        handle.map(|it| it.cancel()).ok_or_else(|| usage("env is NULL, closed or not cancellable"))
+    })
+}
+
+/// Sets the seconds that each outermost call may take; 0 is no limit. Needs LB_CANCELLABLE.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_set_time_limit(env: *mut lb_env, seconds: f64) -> lb_status {
+    with_env(env, |_, lua| lua.set_time_limit(time_limit(seconds)?))
+}
+
+/// Sets the bytes that Lua may use; 0 is no limit.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_set_memory_limit(env: *mut lb_env, bytes: usize) -> lb_status {
+    with_env(env, |_, lua| {
+        lua.set_memory_limit((bytes != 0).then_some(bytes));
+        Ok(())
+    })
+}
+
+/// Counts the bytes that Lua uses.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_used_memory(
+    env: *mut lb_env,
+    bytes: Option<&mut MaybeUninit<usize>>,
+) -> lb_status {
+    with_env(env, |_, lua| {
+        required(bytes, "bytes")?.write(lua.used_memory());
+        Ok(())
+    })
+}
+
+/// Runs a full collection, with its finalizers.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_gc_collect(env: *mut lb_env) -> lb_status {
+    with_env(env, |_, lua| lua.collect_garbage())
+}
+
+/// Collects as much as allocating `kibibytes` would. `finished` (optional): a cycle ended.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_gc_step(
+    env: *mut lb_env,
+    kibibytes: u32,
+    finished: Option<&mut MaybeUninit<bool>>,
+) -> lb_status {
+    with_env(env, |_, lua| lua.step_gc(kibibytes).map(|it| crate::input::put(finished, it)))
+}
+
+/// Stops or restarts automatic collection.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_gc_set_running(env: *mut lb_env, running: bool) -> lb_status {
+    with_env(env, |_, lua| lua.set_gc_running(running))
+}
+
+/// Gives the failure that `status` came with to the env's error handler. LB_OK is ignored, so
+/// `lb_report(env, lb_dispatch(...))` works.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_report(env: *mut lb_env, status: lb_status) -> lb_status {
+    with_env(env, |_, lua| {
+        if status != crate::LB_OK {
+            lua.report_error(&failure(status));
+        }
+        Ok(())
+    })
+}
+
+/// Assigns `text` a report of what is pinned, bound or referenced, by class.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_leak_report(
+    env: *mut lb_env,
+    text: Option<&mut lb_string>,
+) -> lb_status {
+    with_env(env, |_, lua| required(text, "text")?.set(lua.leak_report().to_string().as_bytes()))
+}
+
+/// Writes editor annotations (LuaLS) for the host's types into a folder.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_write_stubs(env: *mut lb_env, folder: lb_name) -> lb_status {
+    with_env(env, |_, lua| lua.write_stubs(folder.get("folder")?).map(drop))
+}

@@ -1,0 +1,120 @@
+//! From the host to scripts: overrides and delegates.
+
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+use std::ptr;
+use std::rc::Rc;
+
+use lua_bridge::{FromLua, Function, Key, ParamBuffer, Signature, Subscription};
+
+use crate::context::{lb_env, with_env};
+use crate::handles::{lb_handle, release};
+use crate::input::{aligned, descriptor, lb_name, put, required};
+use crate::reflect::{LB_DELEGATE, LB_LATENT, LB_MULTICAST, lb_function};
+use crate::status::lb_status;
+use crate::value::{lb_object, lb_value};
+
+struct Event {
+    name: Key,
+    signature: Signature,
+    flags: u32,
+}
+
+/// Prepares an overridable function, a multicast or a delegate for lb_dispatch, from the
+/// descriptor that its class has. Only the name, flags and parameters are used.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_event_new(
+    env: *mut lb_env,
+    function: *const lb_function,
+    event: Option<&mut MaybeUninit<lb_handle>>,
+) -> lb_status {
+    with_env(env, |context, _| {
+        // SAFETY: it starts with its size.
+        let (function, event) =
+            (unsafe { descriptor(function, "function") }?, required(event, "event")?);
+        let (name, flags) = (function.name.get("name")?, function.flags);
+        let signature = function.signature(context, None).map_err(|error| error.context(name))?;
+        event.write(context.hold(Rc::new(Event {
+            name: name.to_owned().into(),
+            signature,
+            flags,
+        })));
+        Ok(())
+    })
+}
+
+/// Runs the object's override, or broadcasts its multicast, or executes its delegate. Every
+/// parameter in `params` holds a value, and stays the host's; the outputs are assigned there.
+/// `handled` (optional) is false if there is no override or the delegate is unbound: run the
+/// native body then. After a failed override, do not.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_dispatch(
+    env: *mut lb_env,
+    object: lb_object,
+    event: lb_handle,
+    params: *mut c_void,
+    handled: Option<&mut MaybeUninit<bool>>,
+) -> lb_status {
+    with_env(env, |context, lua| {
+        let event = context.held::<Event>(event, "an event")?;
+        let (object, name, layout) = (object.get(), &event.name, event.signature.layout());
+        let base = match layout.size() {
+            0 => ptr::without_provenance_mut(layout.align()),
+            _ => aligned(params, layout.align(), "params")?,
+        };
+        // SAFETY: the host's buffer is the one that it described.
+        let params = &mut unsafe { ParamBuffer::from_raw(&event.signature, base) };
+        match event.flags {
+            LB_MULTICAST => lua.broadcast_params(object, name, params).map(|()| true),
+            LB_DELEGATE => lua.execute_params(object, name, params),
+            flags => lua.dispatch_params(object, name, params, flags & LB_LATENT != 0),
+        }
+        .map(|it| put(handled, it))
+    })
+}
+
+/// Adds a function to a multicast, or makes it a delegate's. `listener` (optional) is for
+/// lb_unlisten; merely releasing it leaves the function listening.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_listen(
+    env: *mut lb_env,
+    object: lb_object,
+    name: lb_name,
+    function: lb_value,
+    listener: Option<&mut MaybeUninit<lb_handle>>,
+) -> lb_status {
+    with_env(env, |context, lua| {
+        let function = Function::from_lua(context.import(lua, &function)?, lua)?;
+        let subscription =
+            lua.listen(object.get(), &name.get("name")?.to_owned().into(), &function)?;
+        if let Some(listener) = listener {
+            listener.write(context.hold(Rc::new(subscription)));
+        }
+        Ok(())
+    })
+}
+
+/// Removes a listener, and releases its handle.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_unlisten(env: *mut lb_env, listener: lb_handle) -> lb_status {
+    with_env(env, |context, lua| {
+        context.held::<Subscription>(listener, "a listener")?.cancel(lua);
+        release(listener);
+        Ok(())
+    })
+}
+
+/// Counts the listeners of a multicast or delegate.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_count_listeners(
+    env: *mut lb_env,
+    object: lb_object,
+    name: lb_name,
+    count: Option<&mut MaybeUninit<usize>>,
+) -> lb_status {
+    with_env(env, |_, lua| {
+        let name = name.get("name")?.to_owned().into();
+        required(count, "count")?.write(lua.count_listeners(object.get(), &name)?);
+        Ok(())
+    })
+}

@@ -1,0 +1,157 @@
+//! Checks what the host passes in: pointers, names, bytes, flags and sized structs.
+
+use std::ffi::{CStr, c_char};
+use std::fmt::Display;
+use std::{ptr, slice};
+
+use lua_bridge::{Error, ErrorKind, Result};
+
+/// NUL-terminated UTF-8: a name, a path or a type.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct lb_name(*const c_char);
+
+/// Borrowed bytes. `data` may be NULL if `len` is 0.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct lb_str {
+    data: *const c_char,
+    len: usize,
+}
+
+#[cold]
+pub(crate) fn usage(message: impl Display) -> Error {
+    Error::new(ErrorKind::Usage, message.to_string())
+}
+
+#[cold]
+pub(crate) fn malformed(message: impl Display) -> Error {
+    Error::new(ErrorKind::Definition, message.to_string())
+}
+
+pub(crate) fn required<T>(pointer: Option<T>, what: &str) -> Result<T> {
+    pointer.ok_or_else(|| usage(format_args!("{what} is NULL")))
+}
+
+/// Refuses an address that is null or misaligned.
+pub(crate) fn aligned<T>(pointer: *const T, align: usize, what: &str) -> Result<*mut u8> {
+    required((!pointer.is_null()).then_some(()), what)?;
+    match pointer.addr() & (align - 1) {
+        0 => Ok(pointer.cast_mut().cast()),
+        _ => Err(usage(format_args!("{what} is not aligned to {align} bytes"))),
+    }
+}
+
+pub(crate) fn check_flags(flags: u32, known: u32, what: &str) -> Result<()> {
+    match flags & !known {
+        0 => Ok(()),
+        unknown => Err(usage(format_args!("{what} has the unknown bits {unknown:#x}"))),
+    }
+}
+
+impl lb_name {
+    pub(crate) fn new(name: &CStr) -> Self {
+        Self(name.as_ptr())
+    }
+
+    pub(crate) fn bytes(&self) -> Option<&[u8]> {
+        // SAFETY: the host's names are NUL-terminated, and last for the call.
+        (!self.0.is_null()).then(|| unsafe { CStr::from_ptr(self.0) }.to_bytes())
+    }
+
+    pub(crate) fn optional(&self, what: &str) -> Result<Option<&str>> {
+        let text = self.bytes().map(str::from_utf8).transpose();
+        text.map_err(|_| usage(format_args!("{what} is not UTF-8")))
+    }
+
+    pub(crate) fn get(&self, what: &str) -> Result<&str> {
+        required(self.optional(what)?, what)
+    }
+
+    pub(crate) fn doc(&self) -> Result<&str> {
+        self.optional("doc").map(Option::unwrap_or_default)
+    }
+}
+
+impl lb_str {
+    pub(crate) fn new(bytes: &[u8]) -> Self {
+        Self::from_parts(
+            if bytes.is_empty() { ptr::null() } else { bytes.as_ptr().cast() },
+            bytes.len(),
+        )
+    }
+
+    pub(crate) fn from_parts(data: *const c_char, len: usize) -> Self {
+        Self { data: if data.is_null() && len == 0 { c"".as_ptr() } else { data }, len }
+    }
+
+    pub(crate) fn get(&self, what: &str) -> Result<&[u8]> {
+        // SAFETY: the host's bytes last for the call.
+        unsafe { elements(self.data.cast(), self.len, what) }
+    }
+}
+
+/// # Safety
+/// Unless it is null, `first` starts `count` values that last for `'a`.
+pub(crate) unsafe fn elements<'a, T>(first: *const T, count: usize, what: &str) -> Result<&'a [T]> {
+    if count == 0 {
+        return Ok(&[]);
+    }
+    aligned(first, align_of::<T>(), what)?;
+    check_count(count, size_of::<T>(), what)?;
+    // SAFETY: the caller's promise, and the checks above.
+    Ok(unsafe { slice::from_raw_parts(first, count) })
+}
+
+pub(crate) fn check_count(count: usize, stride: usize, what: &str) -> Result<()> {
+    match count.checked_mul(stride).map(isize::try_from) {
+        Some(Ok(_)) => Ok(()),
+        _ => Err(usage(format_args!("{what} has the impossible length {count}"))),
+    }
+}
+
+/// Copies structs that start with their size. A newer header's are longer, and pass if what this
+/// library does not know of them is zero.
+///
+/// # Safety
+/// `T` starts with a `usize`, and any bytes are a `T`. Unless it is null, `first` starts `count`
+/// structs, of the size that the first one states.
+pub(crate) unsafe fn descriptors<T>(first: *const T, count: usize, what: &str) -> Result<Vec<T>> {
+    const LONGEST: usize = 4096;
+    let mut copies = Vec::new();
+    if count == 0 {
+        return Ok(copies);
+    }
+    let first = aligned(first, align_of::<T>(), what)?;
+    // SAFETY: the caller's promise. Each struct's size is checked before the rest of it is read.
+    unsafe {
+        let (stride, known) = (first.cast::<usize>().read(), size_of::<T>());
+        check_count(count, stride.min(LONGEST), what)?;
+        for index in 0..count {
+            let at = first.add(index * stride);
+            let size = at.cast::<usize>().read_unaligned();
+            if size != stride
+                || !(known..=LONGEST).contains(&size)
+                || (known..size).any(|offset| at.add(offset).read() != 0)
+            {
+                return Err(malformed(format_args!("{what}[{index}].size is {size}, not {known}")));
+            }
+            copies.push(at.cast::<T>().read_unaligned());
+        }
+    }
+    Ok(copies)
+}
+
+/// # Safety
+/// As for [`descriptors`], with a count of 1.
+pub(crate) unsafe fn descriptor<T>(pointer: *const T, what: &str) -> Result<T> {
+    // SAFETY: the caller's promise.
+    Ok(unsafe { descriptors(pointer, 1, what) }?.remove(0))
+}
+
+/// Writes an optional output.
+pub(crate) fn put<T>(output: Option<&mut std::mem::MaybeUninit<T>>, value: T) {
+    if let Some(output) = output {
+        output.write(value);
+    }
+}

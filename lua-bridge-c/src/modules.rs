@@ -1,0 +1,110 @@
+//! Where modules come from, and reloading them.
+
+use std::cell::Cell;
+use std::ffi::{CString, c_void};
+use std::rc::Rc;
+
+use lua_bridge::Chunk;
+
+use crate::context::{UserData, lb_env, lb_finalizer, with_env};
+use crate::handles::{lb_handle, lookup, release};
+use crate::input::{lb_name, lb_str, required};
+use crate::reflect::lb_string;
+use crate::status::{boundary, lb_status, outcome};
+
+/// Finds a module, and answers with lb_provide_source. With no answer the search goes on.
+pub type lb_loader = Option<
+    extern "C" fn(
+        env: *mut lb_env,
+        request: lb_handle,
+        name: lb_name,
+        data: *mut c_void,
+    ) -> lb_status,
+>;
+
+type SourceRequest = Cell<Option<Chunk<'static>>>;
+
+/// Lets `require` find modules in a folder: `a.b` is `a/b.lua`, or else `a/b/init.lua`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_add_script_folder(env: *mut lb_env, path: lb_name) -> lb_status {
+    with_env(env, |_, lua| lua.add_script_folder(path.get("path")?))
+}
+
+/// Lets `require` ask the host for modules.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_add_loader(
+    env: *mut lb_env,
+    loader: lb_loader,
+    data: *mut c_void,
+    finalize: lb_finalizer,
+) -> lb_status {
+    with_env(env, |context, lua| {
+        let (loader, data) = (required(loader, "loader")?, UserData::new(data, finalize));
+        let (context, kept) = (context.clone(), data.clone());
+        lua.add_loader(move |lua, name| {
+            let Ok(name) = CString::new(name) else { return Ok(None) };
+            let answer = Rc::new(SourceRequest::default());
+            let request = context.hold(answer.clone());
+            let status =
+                context.lend(lua, |env| loader(env, request, lb_name::new(&name), kept.pointer));
+            release(request);
+            outcome(status).map(|()| answer.take())
+        })?;
+        data.accept();
+        Ok(())
+    })
+}
+
+/// Answers a loader's request. `file` (optional) is the name that errors show.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_provide_source(
+    request: lb_handle,
+    code: lb_str,
+    file: lb_name,
+) -> lb_status {
+    boundary(|| {
+        let (_, answer) = lookup::<SourceRequest>(request, "a loader's request")?;
+        answer.set(Some(crate::calls::named(code.get("code")?.to_vec().into(), file)?));
+        Ok(())
+    })
+}
+
+/// Gives or replaces the source of a module, as the file `MODULE.lua`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_set_source(
+    env: *mut lb_env,
+    module: lb_name,
+    code: lb_str,
+) -> lb_status {
+    with_env(env, |_, lua| lua.set_source(module.get("module")?, code.get("code")?))
+}
+
+/// Loads a module again and merges it into the running one, or fails and changes nothing.
+/// `report` (optional) is assigned what changed. Needs LB_HOT_RELOAD.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_reload(
+    env: *mut lb_env,
+    module: lb_name,
+    report: Option<&mut lb_string>,
+) -> lb_status {
+    with_env(env, |_, lua| {
+        let changes = lua.reload(module.get("module")?)?;
+        report.map_or(Ok(()), |report| report.set(changes.to_string().as_bytes()))
+    })
+}
+
+/// Reloads every module whose source has changed. Each failure goes to the error handler.
+/// `count` (optional): how many were reloaded.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_reload_changed(
+    env: *mut lb_env,
+    count: Option<&mut std::mem::MaybeUninit<usize>>,
+) -> lb_status {
+    with_env(env, |_, lua| {
+        let outcomes = lua.reload_changed().into_iter();
+        let reloaded =
+            outcomes.filter_map(|it| it.1.inspect_err(|error| lua.report_error(error)).ok());
+        crate::input::put(count, reloaded.count());
+        Ok(())
+    })
+}

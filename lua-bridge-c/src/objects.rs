@@ -1,0 +1,243 @@
+//! Objects: their birth and death, who holds them, and their modules.
+
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+
+use lua_bridge::{Error, ErrorKind, HostType, IntoLua, Lua, Obj, Result, Spawn};
+
+use crate::calls::giving;
+use crate::context::{lb_env, with_env};
+use crate::input::{check_flags, descriptor, lb_name, put, required};
+use crate::status::{lb_status, outcome};
+use crate::value::{lb_object, lb_value};
+
+/// lb_spawn.flags: the object lives while the host or Lua holds it. Without this flag it lives
+/// until the host destroys it, and Lua's reference is weak.
+pub const LB_SHARED: u32 = 1;
+/// lb_spawn.flags: the object is known by `id`, and its class's `locate` finds it at each access.
+pub const LB_BY_ID: u32 = 2;
+/// lb_spawn.flags: leaves binding to a later lb_bind_new.
+pub const LB_UNBOUND: u32 = 4;
+
+/// Describes a new object.
+#[repr(C)]
+pub struct lb_spawn {
+    size: usize,
+    class_name: lb_name,
+    /// The object's memory, which stays put until lb_object_destroy or lb_close.
+    address: *mut c_void,
+    id: u64,
+    flags: u32,
+    /// The module to bind, unless the class declares one.
+    module: lb_name,
+    /// What the module's `Initialize` gets.
+    init: lb_value,
+}
+
+pub(crate) fn class_named(lua: &mut Lua, name: &str) -> Result<HostType> {
+    let unknown = || Error::new(ErrorKind::Unknown, format!("unknown type '{name}'"));
+    lua.find_type(name)?.ok_or_else(unknown)
+}
+
+/// Makes an object of the host's memory, and binds it to its module, if it has one. For an address
+/// or id that is known, gives that object. If binding fails, the env forgets it again.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_object_new(
+    env: *mut lb_env,
+    spawn: *const lb_spawn,
+    object: Option<&mut MaybeUninit<lb_object>>,
+) -> lb_status {
+    with_env(env, |context, lua| {
+        // SAFETY: it starts with its size.
+        let (spawn, object) = (unsafe { descriptor(spawn, "spawn") }?, required(object, "object")?);
+        check_flags(spawn.flags, LB_SHARED | LB_BY_ID | LB_UNBOUND, "flags")?;
+        let class = class_named(lua, spawn.class_name.get("class_name")?)?;
+        let mut options = Spawn::new().init(context.import(lua, &spawn.init)?);
+        if let Some(module) = spawn.module.optional("module")? {
+            options = options.module(module);
+        }
+        if spawn.flags & LB_SHARED != 0 {
+            options = options.shared();
+        }
+        if spawn.flags & LB_UNBOUND != 0 {
+            options = options.unbound();
+        }
+        object.write(lb_object::new(match spawn.flags & LB_BY_ID {
+            // SAFETY: the host answers for its address.
+            0 => unsafe { lua.adopt(class, spawn.address.cast(), options) },
+            _ => lua.expose_as(class, spawn.id, options),
+        }?));
+        Ok(())
+    })
+}
+
+/// Makes an object that Lua owns, and frees through its class's `free_object`; `result` holds it
+/// meanwhile. After a failure it is freed too, unless an argument was at fault or the call refused.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_object_give(
+    env: *mut lb_env,
+    class_name: lb_name,
+    address: *mut c_void,
+    result: Option<&mut MaybeUninit<lb_value>>,
+) -> lb_status {
+    giving(env, result, |_, lua| {
+        let class = class_named(lua, class_name.get("class_name")?)?;
+        // SAFETY: the host answers for its address.
+        let root = unsafe { lua.adopt_owned(class, address.cast()) }?;
+        root.obj().into_lua(lua)
+    })
+}
+
+/// Ends an object, even inside its own method: runs its `Deinitialize`, cancels its tasks and
+/// releases it. Call it while the memory is valid, and free that afterwards.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_object_destroy(env: *mut lb_env, object: lb_object) -> lb_status {
+    with_env(env, |_, lua| lua.destroy(object.get()))
+}
+
+/// Gives an object's address as `class_name`, or with NULL as its own class. Fails with
+/// LB_ERROR_RELEASED if it is gone, so ask again after any script has run. `address` is optional.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_object_address(
+    env: *mut lb_env,
+    object: lb_object,
+    class_name: lb_name,
+    address: Option<&mut MaybeUninit<*mut c_void>>,
+) -> lb_status {
+    with_env(env, |_, lua| {
+        let class = match class_name.optional("class_name")? {
+            Some(name) => class_named(lua, name)?,
+            None => lua.class_of(object.get())?,
+        };
+        lua.address_of(object.get(), class).map(|it| put(address, it.cast()))
+    })
+}
+
+/// Says whether an object lives, and whether it is in the referencer. Both outputs are optional.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_object_state(
+    env: *mut lb_env,
+    object: lb_object,
+    alive: Option<&mut MaybeUninit<bool>>,
+    referenced: Option<&mut MaybeUninit<bool>>,
+) -> lb_status {
+    with_env(env, |_, lua| {
+        put(alive, lua.is_alive(object.get()));
+        put(referenced, lua.is_referenced(object.get()));
+        Ok(())
+    })
+}
+
+/// Assigns `name` the name of an object's class.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_object_class(
+    env: *mut lb_env,
+    object: lb_object,
+    name: Option<&mut crate::lb_string>,
+) -> lb_status {
+    with_env(env, |_, lua| {
+        required(name, "name")?.set(lua.type_def(lua.class_of(object.get())?)?.name().as_bytes())
+    })
+}
+
+/// Finds the object at `address`, or with NULL the one of `id`, as this class or a relative.
+/// Gives all zeros if there is none.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_object_find(
+    env: *mut lb_env,
+    class_name: lb_name,
+    address: *const c_void,
+    id: u64,
+    object: Option<&mut MaybeUninit<lb_object>>,
+) -> lb_status {
+    with_env(env, |_, lua| {
+        let class = class_named(lua, class_name.get("class_name")?)?;
+        let found = match address.is_null() {
+            true => lua.find_by_id(class, id),
+            false => lua.find_by_address(class, address.cast()),
+        };
+        required(object, "object")?.write(lb_object::new(found?.unwrap_or(Obj::NULL)));
+        Ok(())
+    })
+}
+
+/// Visits the referencer: the pinned objects, and the shared ones that Lua holds. A tracing host
+/// marks them as roots.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_each_referenced(
+    env: *mut lb_env,
+    visit: Option<
+        extern "C" fn(env: *mut lb_env, object: lb_object, data: *mut c_void) -> lb_status,
+    >,
+    data: *mut c_void,
+) -> lb_status {
+    with_env(env, |context, lua| {
+        let visit = required(visit, "visit")?;
+        lua.referenced().into_iter().try_for_each(|object| {
+            outcome(context.lend(lua, |env| visit(env, lb_object::new(object), data)))
+        })
+    })
+}
+
+/// Gives the name of the type whose table `value` is, as `Host.Actor` is Actor's.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_type_name(
+    env: *mut lb_env,
+    value: lb_value,
+    name: Option<&mut crate::lb_string>,
+) -> lb_status {
+    with_env(env, |context, lua| {
+        let value = context.import(lua, &value)?;
+        let ty: HostType = lua.convert(value)?;
+        required(name, "name")?.set(lua.type_def(ty)?.name().as_bytes())
+    })
+}
+
+/// Binds new objects whose class name matches `pattern` (with `*` and `?`) to a module, unless
+/// their class declares one or they are given one.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_add_binding_rule(
+    env: *mut lb_env,
+    pattern: lb_name,
+    module: lb_name,
+) -> lb_status {
+    with_env(env, |_, lua| {
+        lua.add_binding_rule(pattern.get("pattern")?, module.get("module")?);
+        Ok(())
+    })
+}
+
+/// Binds an LB_UNBOUND object as lb_object_new would have, but keeps it if that fails. `module`
+/// is optional.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_bind_new(
+    env: *mut lb_env,
+    object: lb_object,
+    module: lb_name,
+    init: lb_value,
+) -> lb_status {
+    with_env(env, |context, lua| {
+        let init = context.import(lua, &init)?;
+        lua.bind_new(object.get(), module.optional("module")?, init).map(drop)
+    })
+}
+
+/// Binds an object to this very module, and runs its `Initialize(self, init)`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_bind(
+    env: *mut lb_env,
+    object: lb_object,
+    module: lb_name,
+    init: lb_value,
+) -> lb_status {
+    with_env(env, |context, lua| {
+        let init = context.import(lua, &init)?;
+        lua.bind(object.get(), module.get("module")?, init).map(drop)
+    })
+}
+
+/// Runs the `Deinitialize` of an object's module, if it has one, and unties the two.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_unbind(env: *mut lb_env, object: lb_object) -> lb_status {
+    with_env(env, |_, lua| lua.unbind(object.get()).map(drop))
+}

@@ -1,0 +1,167 @@
+//! The ready-made storage of arrays.
+
+use std::alloc::{Layout, handle_alloc_error};
+use std::ffi::c_void;
+use std::ptr;
+use std::rc::Rc;
+
+use lua_bridge::{ArrayAccess, Result, Type};
+
+use super::spelling::{CType, Form};
+use super::storage::{Block, Embedded, EmbeddedStorage};
+use crate::context::{Context, lb_env};
+use crate::input::{aligned, lb_name, required, usage};
+use crate::status::{boundary, lb_status};
+
+/// The type `array<T>`: `len` owned elements in a row at `data`. All zeros is empty. The host may
+/// change the elements; only the lb_array functions may change the fields.
+#[repr(C)]
+pub struct lb_array {
+    data: *mut c_void,
+    len: usize,
+    internal: *mut c_void,
+}
+
+struct Buffer {
+    element: Rc<CType>,
+    capacity: usize,
+    block: Block,
+}
+
+impl Buffer {
+    fn at(&self, index: usize) -> *mut u8 {
+        self.block.start().wrapping_add(index * self.element.ty.layout().size())
+    }
+}
+
+impl lb_array {
+    const EMPTY: Self = Self { data: ptr::null_mut(), len: 0, internal: ptr::null_mut() };
+
+    fn buffer(&self) -> Option<&Buffer> {
+        // SAFETY: `push` made it, and only `free` ends it.
+        unsafe { self.internal.cast::<Buffer>().as_ref() }
+    }
+
+    /// # Safety
+    /// `value` is an `element`, as all in the array are. It may lie in the array.
+    unsafe fn push(&mut self, element: &Rc<CType>, value: *const u8) -> Result<()> {
+        let (storage, len) = (element.ty.storage(), self.len);
+        // SAFETY: the caller's promise; the targets are unused places of the buffer. Elements that
+        // may point into themselves are copied rather than moved.
+        unsafe {
+            if let Some(buffer) = self.buffer().filter(|it| len < it.capacity) {
+                storage.copy(buffer.at(len), value);
+            } else {
+                let capacity = (len * 2).max(4);
+                let block = Block::new(element.ty.layout(), capacity)?;
+                let new = Box::new(Buffer { element: element.clone(), capacity, block });
+                storage.copy(new.at(len), value);
+                match self.buffer() {
+                    Some(old) if element.is_managed => {
+                        (0..len).for_each(|index| storage.copy(new.at(index), old.at(index)));
+                    }
+                    Some(old) => new.at(0).copy_from(old.at(0), len * storage.layout().size()),
+                    None => {}
+                }
+                self.free();
+                (self.data, self.internal) = (new.at(0).cast(), Box::into_raw(new).cast());
+            }
+        }
+        self.len = len + 1;
+        Ok(())
+    }
+
+    fn truncate(&mut self, len: usize) {
+        let old = self.len;
+        self.len = len.min(old);
+        if let Some(buffer) = self.buffer().filter(|it| it.element.is_managed) {
+            // SAFETY: these are elements, which the array has just given up.
+            (len..old)
+                .for_each(|index| unsafe { buffer.element.ty.storage().destroy(buffer.at(index)) });
+        }
+    }
+}
+
+impl Embedded for lb_array {
+    fn duplicate(&self) -> Self {
+        let mut copy = Self::EMPTY;
+        if let Some(buffer) = self.buffer() {
+            // SAFETY: each is an element.
+            (0..self.len)
+                .try_for_each(|index| unsafe { copy.push(&buffer.element, buffer.at(index)) })
+                .unwrap_or_else(|_| handle_alloc_error(Layout::new::<Buffer>()));
+        }
+        copy
+    }
+
+    fn free(&mut self) {
+        self.truncate(0);
+        let buffer = std::mem::replace(self, Self::EMPTY).internal.cast::<Buffer>();
+        if !buffer.is_null() {
+            // SAFETY: `push` boxed it, and the array has just given it up.
+            drop(unsafe { Box::from_raw(buffer) });
+        }
+    }
+}
+
+struct Access(Rc<CType>);
+
+// SAFETY: each method is the array's own. The callers' promises cover the casts.
+#[allow(unsafe_op_in_unsafe_fn, reason = "each body is one cast and one call")]
+unsafe impl ArrayAccess for Access {
+    unsafe fn len(&self, array: *const u8) -> usize {
+        (*array.cast::<lb_array>()).len
+    }
+
+    unsafe fn element(&self, array: *mut u8, index: usize) -> *mut u8 {
+        (*array.cast::<lb_array>()).data.byte_add(index * self.0.ty.layout().size()).cast()
+    }
+
+    unsafe fn push(&self, array: *mut u8, element: *const u8) -> Result<()> {
+        (*array.cast::<lb_array>()).push(&self.0, element)
+    }
+
+    unsafe fn pop(&self, array: *mut u8) {
+        (*array.cast::<lb_array>()).truncate(self.len(array) - 1);
+    }
+}
+
+pub(super) fn embedded_array(element: Rc<CType>) -> CType {
+    let (storage, access) = (EmbeddedStorage::<lb_array>::new(), Access(element.clone()));
+    // SAFETY: both are for an `lb_array` of these elements.
+    let ty = unsafe { Type::raw_array(element.ty.clone(), storage, access) };
+    CType::new(ty, true, Form::Array(element))
+}
+
+/// Appends a copy of `element`. `type` is the array's, such as `array<Vec3>`. Allowed in every
+/// callback.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_array_push(
+    env: *mut lb_env,
+    r#type: lb_name,
+    array: Option<&mut lb_array>,
+    element: *const c_void,
+) -> lb_status {
+    boundary(|| {
+        let ty = Context::by_id(env.addr())?.c_type(r#type.get("type")?)?;
+        let Form::Array(of) = &ty.form else { return Err(usage("the type is no lb_array")) };
+        let array = required(array, "array")?;
+        if array.buffer().is_some_and(|it| !it.element.is_like(of)) {
+            return Err(usage("the array is of another type"));
+        }
+        // SAFETY: the host's element is of that type.
+        unsafe { array.push(of, aligned(element, of.ty.layout().align(), "element")?) }
+    })
+}
+
+/// Destroys the elements after the first `len`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_array_truncate(array: Option<&mut lb_array>, len: usize) -> lb_status {
+    boundary(|| required(array, "array").map(|array| array.truncate(len)))
+}
+
+/// Destroys the elements, frees their storage, and leaves all zeros.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_array_free(array: Option<&mut lb_array>) -> lb_status {
+    boundary(|| required(array, "array").map(Embedded::free))
+}

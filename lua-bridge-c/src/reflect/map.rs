@@ -1,0 +1,263 @@
+//! The ready-made storage of maps and sets.
+
+use std::alloc::{Layout, handle_alloc_error};
+use std::collections::BTreeMap;
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+use std::rc::Rc;
+use std::{ptr, slice};
+
+use lua_bridge::{MapAccess, Result, Type};
+
+use super::lb_string;
+use super::spelling::{CType, Form};
+use super::storage::{Block, Embedded, EmbeddedStorage};
+use crate::context::{Context, lb_env, restricted};
+use crate::input::{aligned, lb_name, malformed, required, usage};
+use crate::status::{boundary, lb_status};
+
+/// The types `map<K, V>` and `set<K>`, with `len` owned entries. All zeros is empty. Only the
+/// lb_map functions may change the fields.
+#[repr(C)]
+pub struct lb_map {
+    len: usize,
+    internal: *mut c_void,
+}
+
+/// The types of a map's keys and values.
+#[derive(Clone)]
+pub(crate) struct Entries {
+    key: Rc<CType>,
+    value: Option<Rc<CType>>,
+}
+
+/// One value in a block of its own.
+struct Boxed(Type, Block);
+
+impl Boxed {
+    /// # Safety
+    /// `source` is a value of `ty`.
+    unsafe fn copy_of(ty: &Type, source: *const u8) -> Result<Self> {
+        let block = Block::new(ty.layout(), 1)?;
+        // SAFETY: the caller's promise.
+        unsafe { ty.storage().copy(block.start(), source) };
+        Ok(Self(ty.clone(), block))
+    }
+}
+
+impl Drop for Boxed {
+    fn drop(&mut self) {
+        // SAFETY: this is the value's last use.
+        unsafe { self.0.storage().destroy(self.1.start()) }
+    }
+}
+
+struct Contents {
+    types: Entries,
+    by_bytes: BTreeMap<Vec<u8>, (Boxed, Option<Boxed>)>,
+}
+
+impl Entries {
+    /// The bytes that tell keys apart.
+    ///
+    /// # Safety
+    /// `key` is a key, and lasts for `'a`.
+    unsafe fn identity<'a>(&self, key: *const u8) -> &'a [u8] {
+        // SAFETY: the caller's promise. The other kinds of key have no padding.
+        unsafe {
+            match self.key.form {
+                Form::String => (*key.cast::<lb_string>()).bytes(),
+                _ => slice::from_raw_parts(key, self.key.ty.layout().size()),
+            }
+        }
+    }
+}
+
+/// In each unsafe method, `key` and `value` are of the map's types.
+impl lb_map {
+    const EMPTY: Self = Self { len: 0, internal: ptr::null_mut() };
+
+    fn contents(&self) -> Option<&Contents> {
+        // SAFETY: `set` made it, and only `free` ends it.
+        unsafe { self.internal.cast::<Contents>().as_ref() }
+    }
+
+    fn entries(&self) -> impl Iterator<Item = (*mut u8, *mut u8)> {
+        let entries = self.contents().into_iter().flat_map(|it| it.by_bytes.values());
+        entries.map(|(key, value)| {
+            (key.1.start(), value.as_ref().map_or(ptr::null_mut(), |it| it.1.start()))
+        })
+    }
+
+    fn check_key(&self, key: *const c_void) -> Result<*mut u8> {
+        aligned(key, self.contents().map_or(1, |it| it.types.key.ty.layout().align()), "key")
+    }
+
+    unsafe fn find(&self, key: *const u8) -> Option<*mut u8> {
+        let contents = self.contents()?;
+        // SAFETY: the caller's promise.
+        let (key, value) = contents.by_bytes.get(unsafe { contents.types.identity(key) })?;
+        Some(value.as_ref().unwrap_or(key).1.start())
+    }
+
+    unsafe fn set(&mut self, types: &Entries, key: *const u8, value: *const u8) -> Result<()> {
+        // SAFETY: the caller's promise. Both are copied before the map changes.
+        unsafe {
+            let identity = types.identity(key).to_vec();
+            let value = types.value.as_ref().map(|it| Boxed::copy_of(&it.ty, value)).transpose()?;
+            let key = Boxed::copy_of(&types.key.ty, key)?;
+            if self.internal.is_null() {
+                let contents = Contents { types: types.clone(), by_bytes: BTreeMap::new() };
+                self.internal = Box::into_raw(Box::new(contents)).cast();
+            }
+            let old = (*self.internal.cast::<Contents>()).by_bytes.insert(identity, (key, value));
+            self.len += usize::from(old.is_none());
+        }
+        Ok(())
+    }
+
+    unsafe fn remove(&mut self, key: *const u8) {
+        // SAFETY: the caller's promise. The key may be the entry's own, so its bytes are copied.
+        unsafe {
+            if let Some(contents) = self.internal.cast::<Contents>().as_mut() {
+                let identity = contents.types.identity(key).to_vec();
+                self.len -= usize::from(contents.by_bytes.remove(&identity).is_some());
+            }
+        }
+    }
+}
+
+impl Embedded for lb_map {
+    fn duplicate(&self) -> Self {
+        let mut copy = Self::EMPTY;
+        if let Some(contents) = self.contents() {
+            // SAFETY: each is an entry of these types.
+            self.entries()
+                .try_for_each(|(key, value)| unsafe { copy.set(&contents.types, key, value) })
+                .unwrap_or_else(|_| handle_alloc_error(Layout::new::<Contents>()));
+        }
+        copy
+    }
+
+    fn free(&mut self) {
+        let contents = std::mem::replace(self, Self::EMPTY).internal.cast::<Contents>();
+        if !contents.is_null() {
+            // SAFETY: `set` boxed it, and the map has just given it up.
+            drop(unsafe { Box::from_raw(contents) });
+        }
+    }
+}
+
+// SAFETY: each method is the map's own. The callers' promises cover the casts.
+#[allow(unsafe_op_in_unsafe_fn, reason = "each body is one cast and one call")]
+unsafe impl MapAccess for Entries {
+    unsafe fn len(&self, map: *const u8) -> usize {
+        (*map.cast::<lb_map>()).len
+    }
+
+    unsafe fn find(&self, map: *mut u8, key: *const u8) -> Option<*mut u8> {
+        (*map.cast::<lb_map>()).find(key)
+    }
+
+    unsafe fn insert(&self, map: *mut u8, key: *const u8, value: *const u8) -> Result<()> {
+        (*map.cast::<lb_map>()).set(self, key, value)
+    }
+
+    unsafe fn remove(&self, map: *mut u8, key: *const u8) {
+        (*map.cast::<lb_map>()).remove(key);
+    }
+
+    unsafe fn each_key(&self, map: *const u8, visit: &mut dyn FnMut(*const u8)) {
+        (*map.cast::<lb_map>()).entries().for_each(|(key, _)| visit(key));
+    }
+}
+
+pub(super) fn embedded_map(key: Rc<CType>, value: Option<Rc<CType>>) -> Result<CType> {
+    if !matches!(key.form, Form::String | Form::Discrete) {
+        return Err(malformed(format_args!("{} cannot be the key of an lb_map", key.ty.name())));
+    }
+    let (keys, values) = (key.ty.clone(), value.as_ref().map(|it| it.ty.clone()));
+    let entries = Entries { key, value };
+    // SAFETY: both are for an `lb_map` of these types.
+    let ty =
+        unsafe { Type::raw_map(keys, values, EmbeddedStorage::<lb_map>::new(), entries.clone()) };
+    Ok(CType::new(ty, true, Form::Map(entries)))
+}
+
+/// Adds or replaces an entry, with copies. `type` is the map's, such as `map<text, i32>`. A set
+/// ignores `value`. Allowed in every callback.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_map_set(
+    env: *mut lb_env,
+    r#type: lb_name,
+    map: Option<&mut lb_map>,
+    key: *const c_void,
+    value: *const c_void,
+) -> lb_status {
+    boundary(|| {
+        let ty = Context::by_id(env.addr())?.c_type(r#type.get("type")?)?;
+        let Form::Map(types) = &ty.form else { return Err(usage("the type is no lb_map")) };
+        let map = required(map, "map")?;
+        let fits = |old: &Entries| match (&old.value, &types.value) {
+            _ if !old.key.is_like(&types.key) => false,
+            (Some(old), Some(new)) => old.is_like(new),
+            (old, new) => old.is_none() && new.is_none(),
+        };
+        if !map.contents().is_none_or(|it| fits(&it.types)) {
+            return Err(usage("the map is of another type"));
+        }
+        let key = aligned(key, types.key.ty.layout().align(), "key")?;
+        if let Some(of) = &types.value {
+            aligned(value, of.ty.layout().align(), "value")?;
+        }
+        // SAFETY: the host's key and value are of those types.
+        unsafe { map.set(types, key, value.cast()) }
+    })
+}
+
+/// Gives the address of a key's value (in a set, of the key), or NULL. It lasts as long as the
+/// entry. A key of text is an lb_string, which here may borrow its bytes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_map_find(
+    map: Option<&lb_map>,
+    key: *const c_void,
+    value: Option<&mut MaybeUninit<*mut c_void>>,
+) -> lb_status {
+    boundary(|| {
+        let map = required(map, "map")?;
+        // SAFETY: the host's key is of the map's type.
+        let found = unsafe { map.find(map.check_key(key)?) };
+        required(value, "value")?.write(found.unwrap_or(ptr::null_mut()).cast());
+        Ok(())
+    })
+}
+
+/// Destroys a key's entry, if it has one.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_map_remove(map: Option<&mut lb_map>, key: *const c_void) -> lb_status {
+    boundary(|| {
+        let map = required(map, "map")?;
+        // SAFETY: the host's key is of the map's type.
+        map.check_key(key).map(|key| unsafe { map.remove(key) })
+    })
+}
+
+/// Visits each entry; in a set, `value` is NULL. `visit` is restricted, and adds or removes none.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_map_each(
+    map: Option<&lb_map>,
+    visit: Option<extern "C" fn(key: *const c_void, value: *mut c_void, data: *mut c_void)>,
+    data: *mut c_void,
+) -> lb_status {
+    boundary(|| {
+        let (map, visit) = (required(map, "map")?, required(visit, "visit")?);
+        restricted(|| map.entries().for_each(|(key, value)| visit(key.cast(), value.cast(), data)));
+        Ok(())
+    })
+}
+
+/// Destroys the entries, frees their storage, and leaves all zeros.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_map_free(map: Option<&mut lb_map>) -> lb_status {
+    boundary(|| required(map, "map").map(Embedded::free))
+}

@@ -1,0 +1,226 @@
+//! How C values are made, copied and destroyed.
+
+use std::alloc::{Layout, alloc, dealloc};
+use std::ffi::c_void;
+use std::marker::PhantomData;
+use std::ptr::{self, NonNull};
+use std::rc::Rc;
+
+use lua_bridge::{Error, ErrorKind, Result, Storage, Type};
+
+use crate::context::UserData;
+use crate::input::{descriptor, malformed};
+use crate::value::lb_value;
+
+/// The life cycle of a type's values. Each callback is optional and restricted, and gets the
+/// lb_type's `data`. Without `copy`, a value starts as zeros and is copied byte by byte, and the
+/// bridge manages the strings, containers and structs among the listed fields. With `copy`, the
+/// host manages everything, and a value is never moved, so it may point into itself.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct lb_storage {
+    size: usize,
+    /// Makes the default value, in zeroed memory.
+    construct: Option<extern "C" fn(value: *mut c_void, data: *mut c_void)>,
+    /// Makes a copy, in uninitialised memory.
+    copy: Option<extern "C" fn(target: *mut c_void, source: *const c_void, data: *mut c_void)>,
+    /// Gives a value the contents of `source`, which may be emptied, and is destroyed later. The
+    /// default is `destroy` and then `copy`. Needs `copy`.
+    assign: Option<extern "C" fn(target: *mut c_void, source: *mut c_void, data: *mut c_void)>,
+    /// Needs `copy`.
+    destroy: Option<extern "C" fn(value: *mut c_void, data: *mut c_void)>,
+    /// The default compares what scripts can see.
+    equal: Option<extern "C" fn(a: *const c_void, b: *const c_void, data: *mut c_void) -> bool>,
+}
+
+pub(super) fn out_of_memory() -> Error {
+    Error::new(ErrorKind::Memory, "not enough memory")
+}
+
+/// Uninitialised memory.
+pub(super) struct Block(NonNull<u8>, Layout);
+
+impl Block {
+    pub fn new(element: Layout, count: usize) -> Result<Self> {
+        let size = element.size().checked_mul(count).ok_or_else(out_of_memory)?;
+        let layout =
+            Layout::from_size_align(size.max(1), element.align()).map_err(|_| out_of_memory())?;
+        // SAFETY: the size is not zero.
+        Ok(Self(NonNull::new(unsafe { alloc(layout) }).ok_or_else(out_of_memory)?, layout))
+    }
+
+    pub fn start(&self) -> *mut u8 {
+        self.0.as_ptr()
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        // SAFETY: `new` allocated this block with this layout.
+        unsafe { dealloc(self.start(), self.1) }
+    }
+}
+
+/// One of the header's owning structs, which may be moved, and whose default is all zeros.
+pub(super) trait Embedded: 'static {
+    fn duplicate(&self) -> Self;
+    fn free(&mut self);
+}
+
+impl Embedded for lb_value {
+    fn duplicate(&self) -> Self {
+        self.retained()
+    }
+
+    fn free(&mut self) {
+        std::mem::replace(self, Self::NIL).release();
+    }
+}
+
+pub(super) struct EmbeddedStorage<T>(PhantomData<T>);
+
+impl<T> EmbeddedStorage<T> {
+    pub fn new() -> Self {
+        Self(PhantomData)
+    }
+}
+
+// SAFETY: each method is the type's own. The callers' promises cover the casts.
+#[allow(unsafe_op_in_unsafe_fn, reason = "each body is one cast and one call")]
+unsafe impl<T: Embedded> Storage for EmbeddedStorage<T> {
+    fn layout(&self) -> Layout {
+        Layout::new::<T>()
+    }
+
+    fn needs_destroy(&self) -> bool {
+        true
+    }
+
+    unsafe fn construct(&self, target: *mut u8) -> bool {
+        target.cast::<T>().write_bytes(0, 1);
+        true
+    }
+
+    unsafe fn copy(&self, target: *mut u8, source: *const u8) {
+        target.cast::<T>().write((*source.cast::<T>()).duplicate());
+    }
+
+    unsafe fn assign(&self, target: *mut u8, source: *mut u8) {
+        ptr::swap(target.cast::<T>(), source.cast());
+    }
+
+    unsafe fn destroy(&self, value: *mut u8) {
+        (*value.cast::<T>()).free();
+    }
+}
+
+/// The storage of a type that the host describes.
+#[derive(Clone)]
+pub(super) struct HostStorage {
+    layout: Layout,
+    hooks: lb_storage,
+    data: Rc<UserData>,
+    /// The offsets and types of the fields that the bridge manages.
+    fields: Vec<(usize, Type)>,
+}
+
+impl HostStorage {
+    /// # Safety
+    /// `hooks` is null or the host's descriptor.
+    pub unsafe fn new(
+        layout: Layout,
+        hooks: *const lb_storage,
+        data: Rc<UserData>,
+    ) -> Result<Self> {
+        let hooks = if hooks.is_null() {
+            lb_storage::default()
+        } else {
+            // SAFETY: it starts with its size.
+            unsafe { descriptor(hooks, "storage") }?
+        };
+        if hooks.copy.is_none() && (hooks.assign.is_some() || hooks.destroy.is_some()) {
+            return Err(malformed("a storage with `assign` or `destroy` needs `copy`"));
+        }
+        Ok(Self { layout, hooks, data, fields: Vec::new() })
+    }
+
+    /// Takes charge of a field whose bytes cannot simply be copied, unless the host does.
+    pub fn manage(&mut self, offset: usize, ty: &Type) -> Result<()> {
+        let part = ty.layout();
+        let end = offset.saturating_add(part.size());
+        if end > self.layout.size()
+            || part.align() > self.layout.align()
+            || !offset.is_multiple_of(part.align())
+        {
+            return Err(malformed(format_args!(
+                "offset {offset} is misaligned, or exceeds the size"
+            )));
+        }
+        if self.fields.iter().any(|(at, other)| *at < end && offset < at + other.layout().size()) {
+            return Err(malformed("it overlaps another field that owns memory"));
+        }
+        if self.hooks.copy.is_none() {
+            self.fields.push((offset, ty.clone()));
+        }
+        Ok(())
+    }
+
+    /// Whether zeros and `memcpy` would not do.
+    pub fn is_managed(&self) -> bool {
+        self.hooks.construct.is_some() || self.hooks.copy.is_some() || !self.fields.is_empty()
+    }
+}
+
+// SAFETY: the host's callbacks do as the header says, and `manage` has checked each field's place.
+#[allow(unsafe_op_in_unsafe_fn, reason = "the callers' promises cover each value and its fields")]
+unsafe impl Storage for HostStorage {
+    fn layout(&self) -> Layout {
+        self.layout
+    }
+
+    fn needs_destroy(&self) -> bool {
+        self.hooks.destroy.is_some() || self.fields.iter().any(|it| it.1.storage().needs_destroy())
+    }
+
+    unsafe fn construct(&self, target: *mut u8) -> bool {
+        target.write_bytes(0, self.layout.size());
+        for (offset, ty) in &self.fields {
+            ty.storage().construct(target.add(*offset));
+        }
+        if let Some(construct) = self.hooks.construct {
+            self.data.restricted(|data| construct(target.cast(), data));
+        }
+        true
+    }
+
+    unsafe fn copy(&self, target: *mut u8, source: *const u8) {
+        if let Some(copy) = self.hooks.copy {
+            return self.data.restricted(|data| copy(target.cast(), source.cast(), data));
+        }
+        target.copy_from(source, self.layout.size());
+        for (offset, ty) in &self.fields {
+            ty.storage().copy(target.add(*offset), source.add(*offset));
+        }
+    }
+
+    unsafe fn assign(&self, target: *mut u8, source: *mut u8) {
+        if let Some(assign) = self.hooks.assign {
+            return self.data.restricted(|data| assign(target.cast(), source.cast(), data));
+        }
+        self.destroy(target);
+        self.copy(target, source);
+    }
+
+    unsafe fn destroy(&self, value: *mut u8) {
+        if let Some(destroy) = self.hooks.destroy {
+            self.data.restricted(|data| destroy(value.cast(), data));
+        }
+        for (offset, ty) in &self.fields {
+            ty.storage().destroy(value.add(*offset));
+        }
+    }
+
+    unsafe fn equal(&self, a: *const u8, b: *const u8) -> Option<bool> {
+        self.hooks.equal.map(|equal| self.data.restricted(|data| equal(a.cast(), b.cast(), data)))
+    }
+}

@@ -1,0 +1,111 @@
+//! The ready-made storage of text and bytes.
+
+use std::alloc::{Layout, handle_alloc_error};
+use std::ffi::c_char;
+use std::{ptr, slice};
+
+use lua_bridge::{Bytes, Error, ErrorKind, Result, Shape, Storage, Type};
+
+use super::storage::{Embedded, EmbeddedStorage, out_of_memory};
+use crate::input::{lb_str, required};
+use crate::status::{boundary, lb_status};
+
+/// Owned bytes: the types `text` and `bytes`. All zeros is empty; otherwise `data` ends with a NUL
+/// that `len` does not count. Only the lb_string functions may change the fields.
+#[repr(C)]
+pub struct lb_string {
+    data: *mut c_char,
+    len: usize,
+}
+
+impl lb_string {
+    pub(super) fn new(bytes: &[u8]) -> Result<Self> {
+        // SAFETY: the block has room for the bytes and a NUL.
+        unsafe {
+            let data = libc::malloc(bytes.len() + 1).cast::<u8>();
+            if data.is_null() {
+                return Err(out_of_memory());
+            }
+            data.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+            data.add(bytes.len()).write(0);
+            Ok(Self { data: data.cast(), len: bytes.len() })
+        }
+    }
+
+    pub(super) fn bytes(&self) -> &[u8] {
+        if self.data.is_null() {
+            &[]
+        } else {
+            // SAFETY: `new` made the block.
+            unsafe { slice::from_raw_parts(self.data.cast(), self.len) }
+        }
+    }
+
+    pub(crate) fn set(&mut self, bytes: &[u8]) -> Result<()> {
+        Self::new(bytes).map(|new| self.replace(new))
+    }
+
+    fn replace(&mut self, new: Self) {
+        // SAFETY: the block is null, or from `malloc`.
+        unsafe { libc::free(std::mem::replace(self, new).data.cast()) }
+    }
+}
+
+impl Embedded for lb_string {
+    fn duplicate(&self) -> Self {
+        Self::new(self.bytes())
+            .unwrap_or_else(|_| handle_alloc_error(Layout::for_value(self.bytes())))
+    }
+
+    fn free(&mut self) {
+        self.replace(Self { data: ptr::null_mut(), len: 0 });
+    }
+}
+
+/// Describes a string in any storage.
+///
+/// # Safety
+/// As for [`Type::raw_plain`].
+pub(super) unsafe fn string_type(
+    (name, is_text): (&str, bool),
+    storage: impl Storage,
+    load: impl Fn(*const u8) -> Vec<u8> + 'static,
+    store: impl Fn(*mut u8, &[u8]) -> Result<()> + 'static,
+) -> Type {
+    let store = move |target, Bytes(bytes)| match is_text.then(|| str::from_utf8(&bytes)) {
+        Some(Err(error)) => {
+            let message = format!("the string is not UTF-8 at byte {}", error.valid_up_to() + 1);
+            Err(Error::new(ErrorKind::Conversion, message))
+        }
+        _ => store(target, &bytes),
+    };
+    // SAFETY: the caller's promise.
+    unsafe { Type::raw_plain(name, Shape::String, storage, move |at| Bytes(load(at)), store) }
+}
+
+pub(super) fn embedded_string(name: &str, is_text: bool) -> Type {
+    // SAFETY: all three are for an `lb_string`.
+    unsafe {
+        string_type(
+            (name, is_text),
+            EmbeddedStorage::<lb_string>::new(),
+            |at| (*at.cast::<lb_string>()).bytes().to_vec(),
+            |at, bytes| lb_string::new(bytes).map(|new| at.cast::<lb_string>().write(new)),
+        )
+    }
+}
+
+/// Assigns a copy of `bytes`, which may lie in the string itself.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_string_set(string: Option<&mut lb_string>, bytes: lb_str) -> lb_status {
+    boundary(|| {
+        let string = required(string, "string")?;
+        lb_string::new(bytes.get("bytes")?).map(|new| string.replace(new))
+    })
+}
+
+/// Frees the bytes, and leaves all zeros.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_string_free(string: Option<&mut lb_string>) -> lb_status {
+    boundary(|| required(string, "string").map(Embedded::free))
+}

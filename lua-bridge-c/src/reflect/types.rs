@@ -1,0 +1,287 @@
+//! Classes, structs, enums, libraries and named containers.
+
+use std::alloc::Layout;
+use std::ffi::c_void;
+use std::rc::Rc;
+
+use lua_bridge::{EnumEntry, IntoLua, Lua, Member, Obj, Operator, Result, Type, TypeDef};
+
+use super::catalog::lb_resolver;
+use super::members::{Builder, Owner, blaming};
+use super::spelling::{CType, Form};
+use super::storage::HostStorage;
+use super::{LB_CONSTRUCTOR, lb_constant, lb_container, lb_function, lb_property, lb_storage};
+use crate::context::{UserData, lb_env, lb_finalizer};
+use crate::input::{descriptor, descriptors, lb_name, malformed};
+use crate::value::lb_object;
+
+/// lb_type.category: its values are objects, with identity and a lifetime.
+pub const LB_CLASS: u32 = 1;
+/// lb_type.category: its values are copied.
+pub const LB_STRUCT: u32 = 2;
+/// lb_type.category: named integers, of 1, 2, 4 or 8 bytes. Its entries are its `constants`.
+pub const LB_ENUM: u32 = 3;
+/// lb_type.category: a table of functions and constants.
+pub const LB_LIBRARY: u32 = 4;
+/// lb_type.category: more members for the type of this name.
+pub const LB_EXTENSION: u32 = 5;
+/// lb_type.category: the host's own array of `element`s.
+pub const LB_ARRAY: u32 = 6;
+/// lb_type.category: the host's own map from `key` to `element`, or with no `element` a set.
+pub const LB_MAP: u32 = 7;
+/// lb_type.category: the host's own string, which takes only UTF-8.
+pub const LB_TEXT: u32 = 8;
+/// lb_type.category: the host's own string, which takes any bytes.
+pub const LB_BYTES: u32 = 9;
+
+/// Tells a host that counts references of a change in the referencer.
+pub type lb_hold_hook =
+    Option<extern "C" fn(env: *mut lb_env, object: lb_object, data: *mut c_void)>;
+
+/// Describes a type. Derived classes inherit `module`, `free_object`, `retain` and `release`.
+#[repr(C)]
+pub struct lb_type {
+    size: usize,
+    pub(crate) name: lb_name,
+    pub(crate) category: u32,
+    /// `sizeof` a value or object. A class without offsets may leave it 0.
+    value_size: usize,
+    /// 0 is the largest power of two that divides `value_size`, up to 8.
+    value_align: usize,
+    properties: *const lb_property,
+    property_count: usize,
+    functions: *const lb_function,
+    function_count: usize,
+    constants: *const lb_constant,
+    constant_count: usize,
+    /// Finds the members that are not listed, on first use.
+    resolve: lb_resolver,
+    /// LB_CLASS: the class that it derives from, which lies at `base_offset` in each object.
+    base: lb_name,
+    base_offset: usize,
+    /// LB_CLASS: the module that new objects bind to.
+    module: lb_name,
+    /// LB_CLASS: finds the object of an id, or gives NULL. Restricted.
+    locate: Option<extern "C" fn(id: u64, data: *mut c_void) -> *mut c_void>,
+    /// LB_CLASS: frees an object of lb_object_give. Restricted.
+    free_object: Option<extern "C" fn(object: *mut c_void, data: *mut c_void)>,
+    /// LB_CLASS: an object has joined the referencer. Needs `release`.
+    retain: lb_hold_hook,
+    /// LB_CLASS: a live object has left it, or the env closes. It may destroy the object.
+    release: lb_hold_hook,
+    /// LB_STRUCT and the containers; optional.
+    storage: *const lb_storage,
+    /// LB_ARRAY, LB_MAP, LB_TEXT and LB_BYTES.
+    container: *const lb_container,
+    key: lb_name,
+    element: lb_name,
+    doc: lb_name,
+    data: *mut c_void,
+    finalize: lb_finalizer,
+}
+
+fn enum_of<T>(name: &str, entries: &[EnumEntry]) -> Result<Type>
+where
+    T: IntoLua + TryFrom<i64> + Clone + Default + 'static,
+{
+    match entries.iter().find(|entry| T::try_from(entry.value()).is_err()) {
+        Some(entry) => Err(malformed("the value does not fit value_size").context(entry.name())),
+        None => Ok(Type::enumeration::<T>(name, entries)),
+    }
+}
+
+impl lb_type {
+    /// Names the type's values, if it has any, and gives its definition, if scripts see one.
+    pub(super) fn build(&self, builder: &Builder) -> Result<Option<TypeDef>> {
+        blaming(&self.name, |name| {
+            self.check_category()?;
+            let (context, data) = (builder.context, builder.user_data(self.data, self.finalize));
+            let def = match self.category {
+                LB_CLASS => self.class(builder, name, &data)?,
+                LB_STRUCT => self.structure(builder, name, &data)?,
+                LB_ENUM => self.enumeration(builder, name)?,
+                LB_LIBRARY => TypeDef::library(name),
+                LB_EXTENSION => TypeDef::extension(name),
+                _ => {
+                    let ty = self.container(builder, name, data)?;
+                    return context
+                        .name_type(name, CType::new(ty, true, Form::Other))
+                        .map(|()| None);
+                }
+            };
+            let def = self.add_members(def.with_doc(self.doc.doc()?), builder)?;
+            Ok(Some(match self.resolve {
+                None => def,
+                Some(resolve) => {
+                    let (context, owner) = (context.clone(), self.owner(builder, name));
+                    def.resolver(move |name| {
+                        context.ask_for_member((resolve, &data), owner.clone(), name)
+                    })
+                }
+            }))
+        })
+    }
+
+    fn check_category(&self) -> Result<()> {
+        let is_set = |name: &lb_name| name.bytes().is_some();
+        let has_class_parts = is_set(&self.base)
+            || is_set(&self.module)
+            || self.locate.is_some()
+            || self.free_object.is_some()
+            || self.retain.or(self.release).is_some();
+        let has_members = self.property_count | self.function_count | self.constant_count != 0;
+        Err(match self.category {
+            0 | 10.. => malformed(format_args!("{} is no category", self.category)),
+            LB_STRUCT.. if has_class_parts => {
+                malformed("only a class has a base, a module or object callbacks")
+            }
+            LB_ARRAY.. if has_members => malformed("a container has no members"),
+            LB_EXTENSION.. if self.resolve.is_some() => malformed("this category has no resolver"),
+            _ => return Ok(()),
+        })
+    }
+
+    fn layout(&self) -> Result<Layout> {
+        const NATURAL: usize = 8;
+        let (size, natural) = (self.value_size, 1 << (self.value_size | NATURAL).trailing_zeros());
+        let align = match self.value_align {
+            0 if size == 0 => 1,
+            0 => natural,
+            given => given,
+        };
+        let layout = Layout::from_size_align(size, align).ok();
+        let layout = layout
+            .filter(|_| size.is_multiple_of(align) && (size > 0 || self.category == LB_CLASS));
+        layout.ok_or_else(|| {
+            malformed(format_args!("no type has the size {size} and the alignment {align}"))
+        })
+    }
+
+    fn storage(&self, data: &Rc<UserData>) -> Result<HostStorage> {
+        // SAFETY: the pointer is the host's.
+        unsafe { HostStorage::new(self.layout()?, self.storage, data.clone()) }
+    }
+
+    fn properties(&self) -> Result<Vec<lb_property>> {
+        // SAFETY: the host's array has that length.
+        unsafe { descriptors(self.properties, self.property_count, "properties") }
+    }
+
+    fn constants(&self) -> Result<Vec<lb_constant>> {
+        // SAFETY: the host's array has that length.
+        unsafe { descriptors(self.constants, self.constant_count, "constants") }
+    }
+
+    fn class(&self, builder: &Builder, name: &str, data: &Rc<UserData>) -> Result<TypeDef> {
+        let mut def = TypeDef::raw_class(name, self.layout()?);
+        if let Some(base) = self.base.optional("base")? {
+            // SAFETY: the host answers for its offsets.
+            def = unsafe { def.base_at(base, self.base_offset) };
+        }
+        if let Some(module) = self.module.optional("module")? {
+            def = def.module(module);
+        }
+        if let Some(locate) = self.locate {
+            let data = data.clone();
+            // SAFETY: the host answers for its addresses.
+            def = unsafe {
+                def.locate_raw(move |id| data.restricted(|data| locate(id, data)).cast())
+            };
+        }
+        if let Some(free) = self.free_object {
+            let data = data.clone();
+            def = def.deleter(move |object| data.restricted(|data| free(object.cast(), data)));
+        }
+        let hook = |notify: extern "C" fn(*mut lb_env, lb_object, *mut c_void)| {
+            let (context, data) = (builder.context.clone(), data.clone());
+            move |lua: &mut Lua, object: Obj| {
+                context.lend(lua, |env| notify(env, lb_object::new(object), data.pointer));
+            }
+        };
+        match (self.retain, self.release) {
+            (Some(retain), Some(release)) => Ok(def.counted(hook(retain), hook(release))),
+            (None, None) => Ok(def),
+            _ => Err(malformed("`retain` and `release` come together")),
+        }
+    }
+
+    fn structure(&self, builder: &Builder, name: &str, data: &Rc<UserData>) -> Result<TypeDef> {
+        let mut storage = self.storage(data)?;
+        for field in self.properties()? {
+            blaming(&field.name, |_| field.enter_in(&mut storage, builder.context))?;
+        }
+        let (is_managed, ty) = (storage.is_managed(), Type::raw_structure(name, storage));
+        builder.context.name_type(name, CType::new(ty.clone(), is_managed, Form::Struct))?;
+        Ok(TypeDef::structure(ty))
+    }
+
+    fn enumeration(&self, builder: &Builder, name: &str) -> Result<TypeDef> {
+        let entries =
+            self.constants()?.iter().map(lb_constant::entry).collect::<Result<Vec<_>>>()?;
+        let describe = match (self.value_size, entries.iter().any(|entry| entry.value() < 0)) {
+            (1, true) => enum_of::<i8>,
+            (1, false) => enum_of::<u8>,
+            (2, true) => enum_of::<i16>,
+            (2, false) => enum_of::<u16>,
+            (4, true) => enum_of::<i32>,
+            (4, false) => enum_of::<u32>,
+            (8, _) => enum_of::<i64>,
+            _ => return Err(malformed("an enum's value_size is 1, 2, 4 or 8")),
+        };
+        builder
+            .context
+            .name_type(name, CType::new(describe(name, &entries)?, false, Form::Discrete))?;
+        Ok(TypeDef::enumeration(name, entries))
+    }
+
+    fn container(&self, builder: &Builder, name: &str, data: Rc<UserData>) -> Result<Type> {
+        // SAFETY: it starts with its size.
+        let (access, storage) =
+            (unsafe { descriptor(self.container, "container") }?, self.storage(&data)?);
+        let part = |name: &lb_name, what| -> Result<Type> {
+            Ok(builder.context.c_type(name.get(what)?)?.ty.clone())
+        };
+        match self.category {
+            LB_ARRAY => access.array(part(&self.element, "element")?, storage, data),
+            LB_MAP => {
+                let value =
+                    self.element.bytes().map(|_| part(&self.element, "element")).transpose()?;
+                access.map((part(&self.key, "key")?, value), storage, data)
+            }
+            category => access.string((name, category == LB_TEXT), storage, data),
+        }
+    }
+
+    fn owner(&self, builder: &Builder, name: &str) -> Option<Owner> {
+        let structure = match self.category {
+            LB_CLASS => None,
+            LB_STRUCT | LB_EXTENSION => builder.context.known_structure(name),
+            _ => return None,
+        };
+        Some(Owner { name: name.into(), structure })
+    }
+
+    pub(super) fn add_members(&self, mut def: TypeDef, builder: &Builder) -> Result<TypeDef> {
+        let owner = self.owner(builder, def.name());
+        for property in self.properties()? {
+            def = def.member(property.member(builder, owner.as_ref())?);
+        }
+        // SAFETY: the host's array has that length.
+        for function in unsafe { descriptors(self.functions, self.function_count, "functions") }? {
+            let member = function.member(builder, owner.as_ref())?;
+            def = match (Operator::from_metamethod(member.name()), member) {
+                (_, Member::Function(it)) if function.flags & LB_CONSTRUCTOR != 0 => {
+                    def.constructor(it)
+                }
+                (Some(operator), Member::Function(it)) => def.operator(operator, it),
+                (_, member) => def.member(member),
+            };
+        }
+        if self.category != LB_ENUM {
+            for constant in self.constants()? {
+                def = def.member(constant.member()?);
+            }
+        }
+        Ok(def)
+    }
+}
