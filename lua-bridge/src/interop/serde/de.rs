@@ -1,0 +1,333 @@
+//! From Lua to Rust. Tables are read raw.
+
+use serde::de::{self, DeserializeSeed, Visitor};
+
+use super::{NULL, arrays};
+use crate::error::{Error, Result};
+use crate::value::{Bytes, FromLua};
+use crate::vm::{Lua, LuaType, StackIndex};
+
+/// Reads one slot. It may leave values above the stack's top, so its maker holds a guard.
+pub(super) struct Reader<'a> {
+    lua: &'a mut Lua,
+    at: StackIndex,
+}
+
+/// Reads a part of a value, one level deeper, and leaves the stack as it was.
+fn part<R>(lua: &mut Lua, at: StackIndex, read: impl FnOnce(Reader) -> Result<R>) -> Result<R> {
+    lua.guard().nested(|lua| read(Reader { lua, at }))
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(lua: &'a mut Lua, at: StackIndex) -> Self {
+        Self { lua, at }
+    }
+
+    fn is_nothing(&self) -> bool {
+        self.lua.is_nil_at(self.at) || self.lua.light_userdata_at(self.at) == Some(NULL.0)
+    }
+
+    fn mismatch(self, expected: &dyn de::Expected) -> Error {
+        match self.lua.light_userdata_at(self.at) == Some(NULL.0) {
+            true => Error::expected(expected, "null"),
+            false => self.lua.mismatch(expected, self.at),
+        }
+    }
+
+    /// The slot of the table, or of a snapshot of the host's struct or container.
+    fn table(&mut self) -> Result<Option<StackIndex>> {
+        Ok(match self.lua.type_at(self.at) {
+            LuaType::Table => Some(self.at),
+            LuaType::Userdata if self.lua.push_as_table(self.at, true)? => Some(self.lua.top()),
+            _ => None,
+        })
+    }
+
+    fn entries<'de, V: Visitor<'de>>(mut self, visitor: V, are_fields: bool) -> Result<V::Value> {
+        let Some(table) = self.table()? else { return Err(self.mismatch(&visitor)) };
+        visitor.visit_map(Entries::start(self.lua, table, are_fields)?)
+    }
+}
+
+macro_rules! scalars {
+    ($($method:ident $visit:ident $ty:ty),*) => {$(
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+            visitor.$visit(<$ty>::from_slot(self.lua, self.at)?)
+        }
+    )*};
+}
+
+impl<'de> de::Deserializer<'de> for Reader<'_> {
+    type Error = Error;
+
+    scalars!(deserialize_bool visit_bool bool, deserialize_i8 visit_i8 i8,
+        deserialize_i16 visit_i16 i16, deserialize_i32 visit_i32 i32, deserialize_i64 visit_i64 i64,
+        deserialize_i128 visit_i128 i128, deserialize_u8 visit_u8 u8, deserialize_u16 visit_u16 u16,
+        deserialize_u32 visit_u32 u32, deserialize_u64 visit_u64 u64,
+        deserialize_u128 visit_u128 u128, deserialize_f32 visit_f32 f32,
+        deserialize_f64 visit_f64 f64, deserialize_char visit_string String,
+        deserialize_str visit_string String, deserialize_string visit_string String);
+
+    // An integer key arrives signed, so a derived struct does not take it for a field's position.
+    serde::forward_to_deserialize_any!(identifier);
+
+    fn deserialize_any<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value> {
+        if let Some(bytes) = self.lua.bytes_at(self.at) {
+            return match std::str::from_utf8(bytes) {
+                Ok(text) => visitor.visit_str(text),
+                Err(_) => visitor.visit_bytes(bytes),
+            };
+        }
+        match self.lua.type_at(self.at) {
+            _ if self.is_nothing() => visitor.visit_unit(),
+            LuaType::Boolean => self.deserialize_bool(visitor),
+            LuaType::Number => match self.lua.integer_at(self.at) {
+                Some(integer) => visitor.visit_i64(integer),
+                None => self.deserialize_f64(visitor),
+            },
+            _ => match self.table()? {
+                Some(at) if arrays::is_array(self.lua, at)? => {
+                    Self { at, ..self }.deserialize_seq(visitor)
+                }
+                Some(at) => Self { at, ..self }.entries(visitor, true),
+                None => Err(self.mismatch(&visitor)),
+            },
+        }
+    }
+
+    fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        self.deserialize_byte_buf(visitor)
+    }
+
+    fn deserialize_byte_buf<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        visitor.visit_byte_buf(Bytes::from_slot(self.lua, self.at)?.0)
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        if self.is_nothing() {
+            return visitor.visit_none();
+        }
+        part(self.lua, self.at, |reader| visitor.visit_some(reader))
+    }
+
+    fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        if self.is_nothing() { visitor.visit_unit() } else { Err(self.mismatch(&"nil or null")) }
+    }
+
+    fn deserialize_unit_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        visitor: V,
+    ) -> Result<V::Value> {
+        self.deserialize_unit(visitor)
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        visitor: V,
+    ) -> Result<V::Value> {
+        part(self.lua, self.at, |reader| visitor.visit_newtype_struct(reader))
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value> {
+        let Some(table) = self.table()? else { return Err(self.mismatch(&"array")) };
+        let mut len = 0;
+        self.lua.each_element(table, |_, _| {
+            len += 1;
+            Ok(())
+        })?;
+        let mut elements = Elements { lua: self.lua, table, done: 0, len };
+        let value = visitor.visit_seq(&mut elements)?;
+        if elements.done < len {
+            return Err(Error::expected(format_args!("{} elements", elements.done), len));
+        }
+        Ok(value)
+    }
+
+    fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value> {
+        self.deserialize_seq(visitor)
+    }
+
+    fn deserialize_tuple_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        _: usize,
+        visitor: V,
+    ) -> Result<V::Value> {
+        self.deserialize_seq(visitor)
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        self.entries(visitor, false)
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        _: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value> {
+        self.entries(visitor, true)
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        _: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value> {
+        let (lua, at) = (self.lua, self.at);
+        let variant = lua.next_slot();
+        let expected = format_args!("a variant of {name}, as \"Name\" or {{ Name = value }}");
+        match lua.type_at(at) {
+            LuaType::String => lua.push_copy(at).and_then(|()| lua.push_nil())?,
+            LuaType::Table => {
+                lua.push_nil()?;
+                if !lua.next_pair(at)? {
+                    return Err(Error::expected(expected, "an empty table"));
+                }
+                lua.push_copy(variant)?;
+                if lua.next_pair(at)? {
+                    return Err(Error::expected(expected, "a table with several keys"));
+                }
+            }
+            _ => return Err(lua.mismatch(expected, at)),
+        }
+        visitor.visit_enum(Variant { lua, name: variant })
+    }
+
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        visitor.visit_unit()
+    }
+}
+
+/// Adds the key in a slot to an error's path.
+fn under_key(lua: &Lua, key: StackIndex, is_field: bool, error: Error) -> Error {
+    let is_word = |name: &&str| {
+        (1..=80).contains(&name.len()) && name.chars().all(|it| it.is_alphanumeric() || it == '_')
+    };
+    match lua.bytes_at(key).and_then(|bytes| std::str::from_utf8(bytes).ok()).filter(is_word) {
+        Some(name) if is_field => error.in_field(name),
+        _ => error.in_element(lua.show_key(key)),
+    }
+}
+
+struct Elements<'a> {
+    lua: &'a mut Lua,
+    table: StackIndex,
+    done: i64,
+    len: i64,
+}
+
+impl<'de> de::SeqAccess<'de> for Elements<'_> {
+    type Error = Error;
+
+    fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<Option<T::Value>> {
+        if self.done == self.len {
+            return Ok(None);
+        }
+        self.done += 1;
+        let mut lua = self.lua.guard();
+        lua.raw_get_index(self.table, self.done)?;
+        let at = lua.top();
+        let element = part(&mut lua, at, |reader| seed.deserialize(reader));
+        element.map(Some).map_err(|error| error.in_element(self.done))
+    }
+
+    fn size_hint(&self) -> Option<usize> {
+        usize::try_from(self.len - self.done).ok()
+    }
+}
+
+/// Walks a table. The current key is at `key`, and its value just above.
+struct Entries<'a> {
+    lua: &'a mut Lua,
+    table: StackIndex,
+    key: StackIndex,
+    are_fields: bool,
+    is_done: bool,
+}
+
+impl<'a> Entries<'a> {
+    fn start(lua: &'a mut Lua, table: StackIndex, are_fields: bool) -> Result<Self> {
+        lua.push_nil()?;
+        Ok(Self { key: lua.top(), lua, table, are_fields, is_done: false })
+    }
+}
+
+impl<'de> de::MapAccess<'de> for Entries<'_> {
+    type Error = Error;
+
+    fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>> {
+        // A visitor may ask again after the end or a failure, when the key is gone.
+        if std::mem::replace(&mut self.is_done, true) {
+            return Ok(None);
+        }
+        self.lua.pop_from(self.key.plus(1));
+        if !self.lua.next_pair(self.table)? {
+            return Ok(None);
+        }
+        self.is_done = false;
+        part(self.lua, self.key, |reader| seed.deserialize(reader)).map(Some).map_err(|error| {
+            match self.are_fields && self.lua.type_at(self.key) == LuaType::String {
+                true => error,
+                false => under_key(self.lua, self.key, false, error.context("key")),
+            }
+        })
+    }
+
+    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value> {
+        if self.is_done || self.lua.top() != self.key.plus(1) {
+            return Err(Error::usage("a map's value was deserialized before its key"));
+        }
+        part(self.lua, self.key.plus(1), |reader| seed.deserialize(reader))
+            .map_err(|error| under_key(self.lua, self.key, self.are_fields, error))
+    }
+}
+
+/// An enum's variant. Its name is in a slot, and its content, or nil, just above.
+struct Variant<'a> {
+    lua: &'a mut Lua,
+    name: StackIndex,
+}
+
+impl Variant<'_> {
+    fn content<R>(self, read: impl FnOnce(Reader) -> Result<R>) -> Result<R> {
+        part(self.lua, self.name.plus(1), read)
+            .map_err(|error| under_key(self.lua, self.name, true, error))
+    }
+}
+
+impl<'de> de::EnumAccess<'de> for Variant<'_> {
+    type Error = Error;
+    type Variant = Self;
+
+    fn variant_seed<V: DeserializeSeed<'de>>(self, seed: V) -> Result<(V::Value, Self)> {
+        Ok((part(self.lua, self.name, |reader| seed.deserialize(reader))?, self))
+    }
+}
+
+impl<'de> de::VariantAccess<'de> for Variant<'_> {
+    type Error = Error;
+
+    fn unit_variant(self) -> Result<()> {
+        self.content(|reader| de::Deserialize::deserialize(reader))
+    }
+
+    fn newtype_variant_seed<T: DeserializeSeed<'de>>(self, seed: T) -> Result<T::Value> {
+        self.content(|reader| seed.deserialize(reader))
+    }
+
+    fn tuple_variant<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value> {
+        self.content(|reader| de::Deserializer::deserialize_seq(reader, visitor))
+    }
+
+    fn struct_variant<V: Visitor<'de>>(
+        self,
+        _: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value> {
+        self.content(|reader| reader.entries(visitor, true))
+    }
+}

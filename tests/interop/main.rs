@@ -1,0 +1,3 @@
+//! The integrations with other crates.
+
+mod serde;
