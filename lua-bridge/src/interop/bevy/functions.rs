@@ -1,0 +1,262 @@
+//! Calls the functions of a `FunctionRegistry`.
+
+use std::rc::Rc;
+
+use bevy_reflect::func::args::{ArgInfo, Ownership};
+use bevy_reflect::func::{ArgList, DynamicFunction, Return, SignatureInfo};
+use bevy_reflect::std_traits::ReflectDefault;
+use bevy_reflect::{PartialReflect, Type, TypeInfo};
+
+use super::node::Node;
+use super::parts::{self, Boxed, is_core_type};
+use super::plain;
+use super::registry::{Registry, unregistered};
+use super::userdata::node_at;
+use crate::error::{Error, Result};
+use crate::object::SELF;
+use crate::reflect::FunctionDef;
+use crate::value::{Mode, Outline, Shape};
+use crate::vm::{Callable, Lua, StackIndex};
+
+/// Splits `game::Player::heal`, or `ai::<impl game::Player>::heal`, into its owner and its name.
+fn split(full: &str) -> (&str, &str) {
+    let Some((owner, name)) = full.rsplit_once("::").filter(|_| !full.ends_with('>')) else {
+        return ("", full);
+    };
+    let implemented = owner.split_once("<impl ").and_then(|(_, rest)| rest.strip_suffix('>'));
+    (implemented.unwrap_or(owner), name)
+}
+
+/// Whether a path is that of a type, which may be registered later, rather than of a module.
+fn looks_like_type(path: &str) -> bool {
+    path.ends_with('>') || split(path).1.starts_with(char::is_uppercase)
+}
+
+/// `Host.T(value)` converts the value, and `Host.T()` makes the default.
+pub(super) fn constructor(registry: &Rc<Registry>, info: &'static TypeInfo) -> FunctionDef {
+    let registry = registry.clone();
+    let callable = Callable::on_stack(move |lua| {
+        let value = match registry.data::<ReflectDefault>(info) {
+            Some(default) if lua.is_nil_at(SELF) => default.default(),
+            _ => {
+                let at = if lua.is_nil_at(SELF) { lua.push_table(0, 0)? } else { SELF };
+                registry.read(lua, *info.ty(), at).map_err(|error| error.in_argument(1))?
+            }
+        };
+        registry.push_owned(lua, value).map(|()| 1)
+    });
+    let (params, results) = (vec![(Shape::Any, Mode::In)], vec![Shape::Any]);
+    FunctionDef::from_outline("new".into(), Outline { callable, params, results, latent: false })
+}
+
+/// One argument of a call.
+enum Argument {
+    /// A copy. It is written back if it is `&mut`, and was taken from a node.
+    Copy(Boxed, Option<Rc<Node>>),
+    /// The value of a node, borrowed where it is.
+    InPlace(Rc<Node>),
+}
+
+struct Function {
+    registry: Rc<Registry>,
+    function: DynamicFunction<'static>,
+    is_method: bool,
+}
+
+impl Registry {
+    /// The functions that are named after a type, or with no `owner` after none.
+    pub fn functions_of(self: &Rc<Self>, owner: Option<&TypeInfo>) -> Vec<FunctionDef> {
+        let owner = owner.map(|info| *info.ty());
+        let mut all = Vec::new();
+        for function in self.functions.read().iter() {
+            let Some((prefix, name)) = function.name().map(|full| split(full)) else { continue };
+            let named = self.named(prefix).map(|info| *info.ty());
+            if named == owner && (owner.is_some() || !looks_like_type(prefix)) {
+                all.push(self.describe(name, function.clone(), owner));
+            }
+        }
+        all.sort_by(|a, b| a.name().cmp(b.name()));
+        all
+    }
+
+    fn describe(
+        self: &Rc<Self>,
+        name: &str,
+        function: DynamicFunction<'static>,
+        owner: Option<Type>,
+    ) -> FunctionDef {
+        let args = function.info().base().args().to_vec();
+        let first = args.first().and_then(|arg| self.type_of(arg).ok());
+        let is_method = owner.is_some() && first == owner;
+        let (params, results) = match function.info().signatures() {
+            [only] => self.shapes(only, is_method),
+            _ => {
+                let any = Shape::Variadic(Shape::Any.into());
+                (vec![(any.clone(), Mode::In)], vec![any])
+            }
+        };
+        let function = Function { registry: self.clone(), function, is_method };
+        let callable = Callable::on_stack(move |lua| function.call(lua));
+        let outline = Outline { callable, params, results, latent: false };
+        let mut def = FunctionDef::from_outline(name.into(), outline);
+        def.is_method = is_method;
+        for (param, arg) in def.params.iter_mut().zip(&args) {
+            param.name = arg.name().unwrap_or_default().into();
+        }
+        def
+    }
+
+    fn shapes(
+        &self,
+        signature: &SignatureInfo,
+        is_method: bool,
+    ) -> (Vec<(Shape, Mode)>, Vec<Shape>) {
+        let param = |(index, arg): (usize, &ArgInfo)| {
+            let is_out = arg.ownership() == Ownership::Mut && !(is_method && index == 0);
+            let shape = self.type_of(arg).map_or(Shape::Any, plain::shape);
+            (shape, if is_out { Mode::InOut } else { Mode::In })
+        };
+        let result = Some(*signature.return_info().ty()).filter(|ty| !ty.is::<()>());
+        let params = signature.args().iter().enumerate().map(param).collect();
+        (params, result.into_iter().map(plain::shape).collect())
+    }
+
+    /// The type of an argument, behind its reference.
+    fn type_of(&self, arg: &ArgInfo) -> Result<Type> {
+        let prefix = match arg.ownership() {
+            Ownership::Owned => return Ok(*arg.ty()),
+            Ownership::Ref => "&",
+            Ownership::Mut => "&mut ",
+        };
+        let path = arg.type_path().strip_prefix(prefix).unwrap_or(arg.type_path());
+        let found = self.types.read().get_with_type_path(path).map(|it| *it.type_info().ty());
+        found.ok_or_else(|| unregistered(path))
+    }
+}
+
+impl Function {
+    /// An overloaded function takes the first signature that fits the arguments.
+    fn call(&self, lua: &mut Lua) -> Result<usize> {
+        let (signatures, given) = (self.function.info().signatures(), lua.stack_height());
+        let mut first_error = None;
+        for signature in
+            signatures.iter().filter(|it| signatures.len() == 1 || it.arg_count() == given)
+        {
+            match self.arguments(lua, signature.args()) {
+                Ok(arguments) => return self.run(lua, signature.args(), arguments),
+                Err(error) => _ = first_error.get_or_insert(error),
+            }
+        }
+        Err(first_error
+            .unwrap_or_else(|| Error::conversion(format!("no overload takes {given} arguments"))))
+    }
+
+    /// Only one value can be borrowed in place: the first `&mut`, or else the first `&`.
+    fn arguments(&self, lua: &mut Lua, args: &[ArgInfo]) -> Result<Vec<Argument>> {
+        let (mut types, mut nodes) = (Vec::new(), Vec::new());
+        for (arg, position) in args.iter().zip(1..) {
+            let ty = self.registry.type_of(arg).map_err(|error| error.in_argument(position))?;
+            nodes.push(node_at(lua, StackIndex::new(position)).filter(|it| *it.info.ty() == ty));
+            types.push(ty);
+        }
+        let borrowed = |ownership| {
+            let all = args.iter().zip(&nodes).enumerate();
+            all.filter(move |(_, (arg, _))| arg.ownership() == ownership)
+                .filter_map(|(index, (_, node))| Some((index, node.as_ref()?)))
+        };
+        for (index, a) in borrowed(Ownership::Mut) {
+            if borrowed(Ownership::Mut).any(|(other, b)| other != index && a.is_within(b)) {
+                let error = Error::usage("the same value is passed twice, mutably");
+                return Err(error.in_argument(index + 1));
+            }
+        }
+        let in_place =
+            borrowed(Ownership::Mut).chain(borrowed(Ownership::Ref)).next().map(|it| it.0);
+        let mut arguments = Vec::new();
+        for (index, (ty, node)) in types.into_iter().zip(nodes).enumerate() {
+            let argument = match node {
+                Some(node) if in_place == Some(index) => Ok(Argument::InPlace(node)),
+                node => (self.registry.read(lua, ty, StackIndex::new(index + 1)))
+                    .map(|copy| Argument::Copy(copy, node)),
+            };
+            arguments.push(argument.map_err(|error| error.in_argument(index + 1))?);
+        }
+        Ok(arguments)
+    }
+
+    /// Returns the result, and then each `&mut` argument other than `self`.
+    fn run(&self, lua: &mut Lua, args: &[ArgInfo], arguments: Vec<Argument>) -> Result<usize> {
+        let (mut copies, mut nodes, mut in_place) = (Vec::new(), Vec::new(), None);
+        for argument in arguments {
+            let (copy, node) = match argument {
+                Argument::Copy(copy, node) => (Some(copy), node),
+                Argument::InPlace(node) => (None, Some(in_place.insert(node).clone())),
+            };
+            copies.push(copy);
+            nodes.push(node);
+        }
+        let result = match in_place {
+            Some(node) => node.with(lua, |value| self.invoke(args, &mut copies, Some(value))),
+            None => self.invoke(args, &mut copies, None),
+        }?;
+        let height = lua.stack_height();
+        result.into_iter().try_for_each(|result| self.registry.push_owned(lua, result))?;
+        for (index, (copy, node)) in copies.into_iter().zip(nodes).enumerate() {
+            let is_returned = !(self.is_method && index == 0);
+            match (copy, node) {
+                _ if args[index].ownership() != Ownership::Mut => {}
+                (Some(copy), None) if is_returned => self.registry.push_owned(lua, copy)?,
+                (copy, Some(node)) => {
+                    copy.map_or(Ok(()), |copy| node.with(lua, |it| parts::assign(it, copy)))?;
+                    if is_returned {
+                        self.registry.push_node(lua, node)?;
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(lua.stack_height() - height)
+    }
+
+    /// `in_place` is the argument that has no copy.
+    fn invoke(
+        &self,
+        args: &[ArgInfo],
+        copies: &mut [Option<Boxed>],
+        mut in_place: Option<&mut dyn PartialReflect>,
+    ) -> Result<Option<Boxed>> {
+        let mut list = ArgList::new();
+        for (arg, copy) in args.iter().zip(copies) {
+            if let Some(owned) = copy.take_if(|_| arg.ownership() == Ownership::Owned) {
+                list.push_boxed(owned);
+            } else if let Some(value) = copy.as_deref_mut().or_else(|| in_place.take()) {
+                match arg.ownership() {
+                    Ownership::Mut => list.push_mut(value),
+                    _ => list.push_ref(value),
+                }
+            }
+        }
+        let result = self.function.call(list).map_err(|error| Error::host(error.to_string()))?;
+        let result = match result {
+            Return::Owned(value) => value,
+            Return::Ref(value) => self.registry.copy(value)?,
+            Return::Mut(value) => self.registry.copy(value)?,
+        };
+        Ok(Some(self.unwrap_result(result)?).filter(|result| !result.represents::<()>()))
+    }
+
+    /// Turns `Ok` into its value and `Err` into an error, as for any host function.
+    fn unwrap_result(&self, result: Boxed) -> Result<Boxed> {
+        let info = result.get_represented_type_info();
+        let is_result = info.is_some_and(|info| is_core_type(info, "core::result", "Result"));
+        let outcome = result.reflect_ref().as_enum().ok().filter(|_| is_result);
+        match outcome.and_then(|it| Some((it.variant_name(), it.field_at(0)?))) {
+            Some(("Ok", value)) => self.registry.copy(value),
+            Some((_, error)) => Err(Error::host(match error.try_downcast_ref::<String>() {
+                Some(message) => message.clone(),
+                None => format!("{error:?}"),
+            })),
+            None => Ok(result),
+        }
+    }
+}
