@@ -22,11 +22,11 @@ impl Writer<'_> {
             Category::Class | Category::Struct => {
                 self.describe_members(meta, &name, &def)?;
                 self.describe_values(meta, &name, &def)?;
-                self.describe_table(&name, &def)?;
+                self.start_type_table(&name, &format!("{name}.Members, "), &def)?;
+                self.out.line("local type = {}\n");
             }
             Category::Library | Category::Extension => {
-                self.out.doc(def.doc());
-                self.out.line(format_args!("---@class {name}.Type : Bridge.Type"));
+                self.start_type_table(&name, "", &def)?;
                 self.finish_table("type", &def)?;
             }
         }
@@ -185,16 +185,15 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn describe_table(&mut self, name: &str, def: &TypeDef) -> Result<()> {
+    fn start_type_table(&mut self, name: &str, bases: &str, def: &TypeDef) -> Result<()> {
         self.out.doc(def.doc());
         let constructor = def.constructor_def();
         self.out.doc(constructor.map_or("", FunctionDef::doc));
-        self.out.line(format_args!("---@class {name}.Type : {name}.Members, Bridge.Type"));
+        self.out.line(format_args!("---@class {name}.Type : {bases}Bridge.Type"));
         if let Some(constructor) = constructor {
             let call = Outline::of(constructor, self)?.as_type();
             self.out.line(format_args!("---@overload {call}"));
         }
-        self.out.line("local type = {}\n");
         Ok(())
     }
 }
