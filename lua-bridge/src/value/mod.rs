@@ -27,6 +27,8 @@ pub(crate) use convert::{from_lua_by_slot, into_lua_by_push};
 pub use function::Function;
 pub use host_fn::HostFn;
 pub(crate) use host_fn::Outline;
+#[cfg(feature = "async")]
+pub(crate) use host_fn::{Plain, Returns};
 pub use key::Key;
 pub use multi::{FromLuaMulti, IntoLuaMulti, Variadic};
 pub(crate) use multi::{for_each_arity, sealed};

@@ -34,6 +34,8 @@ pub(super) struct Inbox {
     pub closing: Cell<bool>,
     /// Nothing will be delivered, so a notice would only keep this alive in a cycle.
     discarded: Cell<bool>,
+    #[cfg(feature = "async")]
+    pub wakeups: std::sync::Arc<super::asynchronous::Wakeups>,
 }
 
 impl Inbox {
@@ -41,6 +43,8 @@ impl Inbox {
         if !self.discarded.get() {
             self.notices.borrow_mut().push_back(notice);
             self.bell.ring();
+            #[cfg(feature = "async")]
+            self.wakeups.wake_driver();
         }
     }
 
@@ -75,6 +79,8 @@ impl Lua {
                 delivering: Cell::new(false),
                 closing: Cell::new(false),
                 discarded: Cell::new(false),
+                #[cfg(feature = "async")]
+                wakeups: Default::default(),
             })
         })
     }

@@ -7,6 +7,8 @@
 //!   the waiting frame. So the record goes with the coroutine, whoever closes it.
 //! - No `RefCell` is borrowed while Lua or a host closure runs, or while one is dropped.
 
+#[cfg(feature = "async")]
+mod asynchronous;
 mod bindings;
 mod inbox;
 mod latent;
@@ -21,6 +23,8 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+#[cfg(feature = "async")]
+pub use asynchronous::{Async, Call};
 pub(crate) use bindings::install_tasks;
 use inbox::Inbox;
 pub use latent::Pending;
@@ -44,6 +48,8 @@ pub(crate) struct TaskState {
     sentinel: OnceCell<Ref>,
     weak: OnceCell<weak::Tables>,
     handle_kind: Cell<Option<KindId>>,
+    #[cfg(feature = "async")]
+    jobs: asynchronous::Jobs,
 }
 
 impl TaskState {

@@ -156,6 +156,11 @@ impl Lua {
             self.forget_if_finished(self.top());
             return Ok(None);
         }
-        Ok(self.tasks().records.borrow().get(&wait.thread).map(|record| record.task.clone()))
+        let task = self.task_of(wait.thread);
+        if task.as_ref().is_some_and(Task::is_doomed) {
+            wait.cancel();
+            return Ok(None);
+        }
+        Ok(Some(task))
     }
 }

@@ -124,10 +124,20 @@ impl Lua {
         function: &Function,
         args: impl IntoLuaMulti,
     ) -> Result<Task> {
+        self.start_with(owner, function, args, None)
+    }
+
+    pub(super) fn start_with(
+        &mut self,
+        owner: Option<Obj>,
+        function: &Function,
+        args: impl IntoLuaMulti,
+        receiver: Option<Receiver>,
+    ) -> Result<Task> {
         let mut lua = self.guard();
         let slot = lua.slot(1);
         (function, args).push_all(&mut lua)?;
-        lua.launch(owner.map_or(Owner::Nobody, Owner::Object), slot, None)
+        lua.launch(owner.map_or(Owner::Nobody, Owner::Object), slot, receiver)
     }
 
     /// Runs the function in a slot, with the values above it, as a task that `owner` owns.
