@@ -96,8 +96,8 @@ impl Lua {
 
     /// Delivers now what a drop could not: fails the wait of each dropped
     /// [`Completion`](super::Completion), and tells the host of each dropped
-    /// [`Pending`](super::Pending). Otherwise that happens when a call into Lua next returns to
-    /// the host.
+    /// [`Pending`](super::Pending). Otherwise that happens before the host's next call into Lua
+    /// returns.
     ///
     /// Returns whether all is delivered. A very long chain, in which each delivery causes the
     /// next, takes several calls.

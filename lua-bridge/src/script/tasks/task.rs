@@ -92,9 +92,17 @@ impl Protected for Task {
         let task = lua.task_of(lua.running_thread());
         match task.and_then(|task| task.0.receiver.take()) {
             Some(receiver) => receiver(lua, outcome),
-            None => lua.report_failure(outcome.map(drop)),
+            None => match outcome {
+                Err(error) if !is_stop(lua, &error) => lua.report_error(&error),
+                _ => {}
+            },
         }
     }
+}
+
+/// Whether an error stops the whole call, so that whoever resumed the task gets it too.
+fn is_stop(lua: &Lua, error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::TimeLimit | ErrorKind::Cancelled) && lua.check_time().is_err()
 }
 
 fn key_of(object: Obj) -> Option<[u32; 2]> {
@@ -117,7 +125,8 @@ impl Lua {
     /// ```
     ///
     /// # Errors
-    /// If the task cannot start: the owner is released, or an argument does not convert.
+    /// If the task cannot start: the owner is released, or an argument does not convert. Also if
+    /// the time limit stops it before it first waits.
     pub fn start_task(
         &mut self,
         owner: Option<Obj>,
@@ -180,7 +189,11 @@ impl Lua {
             self.end_task(&lost);
         }
         self.tasks().live.borrow_mut().insert(task.0.key, task.clone());
-        self.run_coroutine(slot, Some(&task)).inspect_err(|_| self.forget_coroutine(address))?;
+        self.run_coroutine(slot, Some(&task)).inspect_err(|_| {
+            // Closing can only repeat the error that the caller gets.
+            _ = self.close_thread_at(slot);
+            self.forget_coroutine(address);
+        })?;
         self.pop_from(slot);
         Ok(task)
     }

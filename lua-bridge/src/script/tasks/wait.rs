@@ -74,8 +74,8 @@ impl Wait {
 
 /// The host's end of a wait: it resumes the script once, with a `T` or an error.
 ///
-/// Dropping it fails the wait. A drop cannot run a script, so the error is raised when a call into
-/// Lua next returns to the host, or in [`Lua::settle_waits`].
+/// Dropping it fails the wait. A drop cannot run a script, so the error is raised before the
+/// host's next call into Lua returns, or in [`Lua::settle_waits`].
 #[must_use = "dropping a completion fails its wait"]
 pub struct Completion<T> {
     /// `None` once the wait has its outcome.
