@@ -1,0 +1,51 @@
+//! The table of operations: one row for each way that each can end.
+
+mod events;
+mod limits;
+mod modules;
+mod objects;
+mod scripts;
+mod tasks;
+mod values;
+
+use lua_bridge::{ErrorKind::*, *};
+
+use crate::operation::{Body, Expected, Expected::*, Operation, host, scripts};
+use crate::scene::*;
+
+const FAILED: Expected = Fails(Runtime, "failed");
+const FOREIGN: Expected = Fails(Usage, "another Env");
+const RELEASED: Expected = Fails(Released, "released");
+const MISMATCH: Expected = Fails(Conversion, "expected");
+const DONE: Expected = Gives("()");
+
+/// Every operation. Those of scripts come twice: the sandbox replaces library functions.
+pub fn all() -> Vec<Operation> {
+    let of_scripts = unconfined().into_iter().filter(|op| matches!(op.body, Body::Script(_)));
+    let confined = of_scripts.chain(limits::limits()).chain(limits::libraries());
+    confined.map(|op| Operation { sandboxed: true, ..op }).chain(unconfined()).collect()
+}
+
+/// The operations that need no sandbox.
+pub fn unconfined() -> Vec<Operation> {
+    [
+        values::chunks_and_calls(),
+        values::tables(),
+        values::conversions(),
+        values::threads(),
+        values::state(),
+        objects::types(),
+        objects::objects(),
+        scripts::calls(),
+        scripts::objects(),
+        scripts::views(),
+        modules::binding(),
+        modules::in_scripts(),
+        modules::loading(),
+        events::delegates(),
+        events::in_scripts(),
+        tasks::tasks(),
+        tasks::in_scripts(),
+    ]
+    .concat()
+}
