@@ -1,0 +1,21 @@
+//! The mistakes that break Lua bindings, each with its right behaviour, and the promises of the
+//! value and object layers.
+
+#[path = "../stack_balance/probes.rs"]
+mod probes;
+mod support;
+
+// Hazards.
+mod coroutines;
+mod references;
+mod unwinding;
+mod userdata;
+mod values;
+
+// Promises.
+mod allocations;
+mod conversions;
+mod descriptors;
+mod environment;
+mod ownership;
+mod views;
