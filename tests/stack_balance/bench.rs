@@ -62,11 +62,7 @@ impl Bench {
         let (pending, sink) = (job.clone(), reports.clone());
         let mut builder = Env::builder().allocator(heap.clone()).hot_reload();
         if sandboxed {
-            builder = Env::builder()
-                .allocator(heap.clone())
-                .sandbox()
-                .exports(|_| true)
-                .time_limit(PATIENCE);
+            builder = builder.sandbox().exports(|_| true).time_limit(PATIENCE);
         }
         let builder =
             builder.on_error(move |error| sink.borrow_mut().push(error.to_string().into()));

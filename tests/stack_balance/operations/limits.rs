@@ -23,11 +23,18 @@ fn hurry(lua: &mut Lua) -> Result<()> {
 
 pub fn limits() -> Vec<Operation> {
     host! { |lua, s|
-        "set_time_limit": lua.set_time_limit(Some(PATIENCE)).map(|()| lua.time_limit()) => Gives("Some(600s)");
-        "cancel_handle: withdrawn": lua.cancel_handle().map(|it| { it.cancel(); it.reset() }) => Gives("true");
-        "cancel_handle: stops a call": stopped("while true do end", |lua| lua.cancel_handle().map(|it| it.cancel())) => Fails(Cancelled, "cancel");
-        "time limit": stopped("while true do pcall(function() while true do end end) end", hurry) => Fails(TimeLimit, "time limit");
-        "time limit: in a coroutine": stopped("coroutine.wrap(function() while true do end end)()", hurry) => Fails(TimeLimit, "time limit");
+        "set_time_limit": lua.set_time_limit(Some(PATIENCE)).map(|()| lua.time_limit())
+            => Gives("Some(600s)");
+        "cancel_handle: withdrawn": lua.cancel_handle().map(|it| { it.cancel(); it.reset() })
+            => Gives("true");
+        "cancel_handle: stops a call":
+            stopped("while true do end", |lua| lua.cancel_handle().map(|it| it.cancel()))
+            => Fails(Cancelled, "cancel");
+        "time limit": stopped("while true do pcall(function() while true do end end) end", hurry)
+            => Fails(TimeLimit, "time limit");
+        "time limit: in a coroutine":
+            stopped("coroutine.wrap(function() while true do end end)()", hurry)
+            => Fails(TimeLimit, "time limit");
     }
 }
 
@@ -35,10 +42,12 @@ pub fn libraries() -> Vec<Operation> {
     scripts! {
         "string.gsub": "return ('a b'):gsub('%a', string.upper)" => Gives("\"A B\", 2");
         "string.gsub: raises": "return ('a b'):gsub('%a', Fail)" => FAILED;
-        "string.gmatch": "for k, v in ('a=b'):gmatch('(%a)=(%a)') do return k, v end" => Gives("\"a\", \"b\"");
+        "string.gmatch": "for k, v in ('a=b'):gmatch('(%a)=(%a)') do return k, v end"
+            => Gives("\"a\", \"b\"");
         "string.find: malformed": "return ('a'):find('[')" => Fails(Runtime, "malformed");
         "string.rep: past the memory limit": "return ('x'):rep(1 << 30)" => Fails(Memory, "memory");
-        "table.concat": "return table.concat(table.move({ 1, 2 }, 1, 2, 2), ',')" => Gives("\"1,1,2\"");
+        "table.concat": "return table.concat(table.move({ 1, 2 }, 1, 2, 2), ',')"
+            => Gives("\"1,1,2\"");
         "table.sort: raises": "table.sort({ 2, 1 }, Fail)" => FAILED;
         "load in a script": "return assert(load('return 1'))()" => Gives("1");
         "pcall": "return assert(pcall(Add, 1, 2))" => Gives("true, 3, \"sum\"");

@@ -27,30 +27,62 @@ fn with_amount<R>(
 
 pub fn types() -> Vec<Operation> {
     host! { |lua, s|
-        "define": boxed_class(lua).and_then(|ty| lua.type_def(ty)).map(|def| def.category()) => Gives("Class");
-        "define: exported already": Ok(lua.define(<Guard as Class>::definition())? == lua.type_of::<Guard>()?) => Gives("true");
-        "define: extension": lua.define(TypeDef::extension("Actor").function(FunctionDef::new(unused_name(), || 1))).map(drop) => DONE;
-        "define: name taken": lua.define(TypeDef::library("Actor")) => Fails(Definition, "duplicate");
-        "define: unknown target": lua.define(TypeDef::extension("Nothing")) => Fails(Unknown, "Nothing");
+        "define": boxed_class(lua).and_then(|ty| lua.type_def(ty)).map(|def| def.category())
+            => Gives("Class");
+        "define: exported already":
+            Ok(lua.define(<Guard as Class>::definition())? == lua.type_of::<Guard>()?)
+            => Gives("true");
+        "define: extension":
+            lua.define(TypeDef::extension("Actor").function(FunctionDef::new(unused_name(), || 1))).map(drop)
+            => DONE;
+        "define: name taken": lua.define(TypeDef::library("Actor"))
+            => Fails(Definition, "duplicate");
+        "define: unknown target": lua.define(TypeDef::extension("Nothing"))
+            => Fails(Unknown, "Nothing");
         "define_function": lua.define_function(FunctionDef::new(unused_name(), || 1)) => DONE;
-        "define_function: name taken": lua.define_function(FunctionDef::new("Repeat", || 1)) => Fails(Definition, "duplicate");
-        "create_function_from": lua.create_function_from(&FunctionDef::new("f", |x: i32| x).param_names(["x"]).default("x", 4))?.call::<i32>(lua, ()) => Gives("4");
-        "create_function_from: malformed": lua.create_function_from(&FunctionDef::new("f", || ()).default("x", 4)) => Fails(Definition, "x");
-        "add_type_resolver": { lua.add_type_resolver(resolve); lua.eval::<i32>("return Host.Lazy.ONE") } => Gives("1");
-        "add_type_resolver: fails": { lua.add_type_resolver(resolve); lua.find_type("Unreadable") } => Fails(Host, "no reflection");
-        "find_type": Ok(lua.find_type("Barrel")? == Some(lua.type_of::<Barrel>()?)) => Gives("true");
+        "define_function: name taken": lua.define_function(FunctionDef::new("Repeat", || 1))
+            => Fails(Definition, "duplicate");
+        "create_function_from":
+            lua.create_function_from(&FunctionDef::new("f", |x: i32| x).param_names(["x"]).default("x", 4))?.call::<i32>(lua, ())
+            => Gives("4");
+        "create_function_from: malformed":
+            lua.create_function_from(&FunctionDef::new("f", || ()).default("x", 4))
+            => Fails(Definition, "x");
+        "add_type_resolver": {
+            lua.add_type_resolver(resolve);
+            lua.eval::<i32>("return Host.Lazy.ONE")
+        } => Gives("1");
+        "add_type_resolver: fails": {
+            lua.add_type_resolver(resolve);
+            lua.find_type("Unreadable")
+        } => Fails(Host, "no reflection");
+        "find_type": Ok(lua.find_type("Barrel")? == Some(lua.type_of::<Barrel>()?))
+            => Gives("true");
         "find_type: none": lua.find_type("Nothing") => Gives("None");
         "type_of: unknown": lua.type_of::<std::fs::File>() => Fails(Unknown, "File");
         "type_def: stale": lua.type_def(HostType::from_bits([0, 0])) => Fails(Usage, "");
-        "base_type": { let guard = lua.type_of::<Guard>()?; Ok(lua.base_type(guard)? == Some(lua.class_of(s.actor)?)) } => Gives("true");
-        "HostType: to Lua and back": { let ty = lua.type_of::<Guard>()?; Ok(lua.convert::<HostType>(ty)? == ty) } => Gives("true");
+        "base_type": {
+            let guard = lua.type_of::<Guard>()?;
+            Ok(lua.base_type(guard)? == Some(lua.class_of(s.actor)?))
+        } => Gives("true");
+        "HostType: to Lua and back": {
+            let ty = lua.type_of::<Guard>()?;
+            Ok(lua.convert::<HostType>(ty)? == ty)
+        } => Gives("true");
         "HostType: wrong value": lua.convert::<HostType>(&s.plain) => MISMATCH;
         "write_stubs": lua.write_stubs(tempfile::tempdir()?) => DONE;
-        "write_stubs: no folder": lua.write_stubs(tempfile::NamedTempFile::new()?.path().join("stubs")) => Fails(Io, "stubs");
-        "set_param": with_amount(lua, |lua, params| { lua.set_param(params, 1, 3.0)?; lua.param::<f64>(params, 1) }) => Gives("3.0");
-        "set_param: wrong type": with_amount(lua, |lua, params| lua.set_param(params, 1, "x")) => MISMATCH;
-        "set_param: no such": with_amount(lua, |lua, params| lua.set_param(params, 9, 1)) => Fails(Usage, "9");
-        "param: not set": with_amount(lua, |lua, params| lua.param::<i32>(params, 1)) => Fails(Usage, "amount");
+        "write_stubs: no folder":
+            lua.write_stubs(tempfile::NamedTempFile::new()?.path().join("stubs"))
+            => Fails(Io, "stubs");
+        "set_param":
+            with_amount(lua, |lua, params| { lua.set_param(params, 1, 3.0)?; lua.param::<f64>(params, 1) })
+            => Gives("3.0");
+        "set_param: wrong type": with_amount(lua, |lua, params| lua.set_param(params, 1, "x"))
+            => MISMATCH;
+        "set_param: no such": with_amount(lua, |lua, params| lua.set_param(params, 9, 1))
+            => Fails(Usage, "9");
+        "param: not set": with_amount(lua, |lua, params| lua.param::<i32>(params, 1))
+            => Fails(Usage, "amount");
     }
 }
 
@@ -87,7 +119,10 @@ fn expose(lua: &mut Lua, id: u64) -> Result<Obj<Barrel>> {
 
 pub fn objects() -> Vec<Operation> {
     host! { |lua, s|
-        "spawn": { let actor = lua.spawn(Actor::new())?; lua.get(tidy(lua, actor)).map(|it| it.hp) } => Gives("100");
+        "spawn": {
+            let actor = lua.spawn(Actor::new())?;
+            lua.get(tidy(lua, actor)).map(|it| it.hp)
+        } => Gives("100");
         "spawn: no class": lua.spawn(Tracked::new()) => Fails(Unknown, "Tracked");
         "spawn: a struct": lua.spawn(Point::default()) => Fails(Usage, "not a class");
         "spawn_with: shared": {
@@ -95,29 +130,50 @@ pub fn objects() -> Vec<Operation> {
             let _held = lua.root(actor)?;
             Ok((lua.ownership_of(actor)?, lua.is_referenced(actor), lua.referenced().contains(&actor.erase())))
         } => Gives("(Shared, true, true)");
-        "create_object": { let root = lua.create_object(Actor::new())?; lua.ownership_of(root.obj()) } => Gives("Lua");
-        "create_object: bound": { let root = lua.create_object(Guard::default())?; lua.module_of(root.obj()) } => Gives("Some(\"Hero\")");
+        "create_object": {
+            let root = lua.create_object(Actor::new())?;
+            lua.ownership_of(root.obj())
+        } => Gives("Lua");
+        "create_object: bound": {
+            let root = lua.create_object(Guard::default())?;
+            lua.module_of(root.obj())
+        } => Gives("Some(\"Hero\")");
         "create_object: no class": lua.create_object(Tracked::new()) => Fails(Unknown, "Tracked");
         "destroy": lua.destroy(s.actor).map(|()| lua.is_alive(s.actor)) => Gives("false");
-        "destroy: Lua-owned": { let root = lua.create_object(Actor::new())?; lua.destroy(root.obj()) } => DONE;
+        "destroy: Lua-owned": {
+            let root = lua.create_object(Actor::new())?;
+            lua.destroy(root.obj())
+        } => DONE;
         "destroy: released": lua.destroy(s.dead) => RELEASED;
         "destroy: foreign": lua.destroy(foreign::<Obj>("return Host.Actor()")) => FOREIGN;
         "get: released": lua.get(s.dead).map(drop) => RELEASED;
         "get_mut": lua.get_mut(s.actor).map(|it| it.hp) => Gives("100");
         "get_mut: released": lua.get_mut(s.dead).map(drop) => RELEASED;
-        "downcast": Ok((lua.downcast::<Actor>(s.actor.erase())?.is_some(), lua.downcast::<Guard>(s.actor)?)) => Gives("(true, None)");
+        "downcast":
+            Ok((lua.downcast::<Actor>(s.actor.erase())?.is_some(), lua.downcast::<Guard>(s.actor)?))
+            => Gives("(true, None)");
         "downcast: released": lua.downcast::<Actor>(s.dead) => RELEASED;
         "class_of: null": lua.class_of(Obj::NULL) => Fails(Usage, "");
-        "address_of: wrong class": { let class = lua.type_of::<Guard>()?; lua.address_of(s.actor, class) } => MISMATCH;
+        "address_of: wrong class": {
+            let class = lua.type_of::<Guard>()?;
+            lua.address_of(s.actor, class)
+        } => MISMATCH;
         "root": lua.root(s.actor).map(|root| root.clone().obj() == s.actor) => Gives("true");
         "root: released": lua.root(s.dead) => RELEASED;
-        "Obj: to Lua and back": lua.convert::<Obj<Actor>>(s.hero).map(|it| it == s.hero) => Gives("true");
+        "Obj: to Lua and back": lua.convert::<Obj<Actor>>(s.hero).map(|it| it == s.hero)
+            => Gives("true");
         "Obj: wrong class": lua.convert::<Obj<Guard>>(s.actor) => MISMATCH;
         "Obj: released": lua.convert::<Obj>(s.dead) => RELEASED;
-        "Root: from Lua": lua.convert::<Root<Actor>>(Actor::new()).and_then(|root| lua.ownership_of(root.obj())) => Gives("Lua");
-        "leak_report": Ok(lua.leak_report().classes.iter().any(|it| it.class == "Actor" && it.bound > 0)) => Gives("true");
-        "adopt": with_adopted(lua, Spawn::new(), |lua, barrel, _| litres(lua, barrel)) => Gives("3");
-        "adopt: binding fails": with_adopted(lua, Spawn::new().module("Raising"), |_, _, _| Ok(())) => Fails(Runtime, "no load");
+        "Root: from Lua":
+            lua.convert::<Root<Actor>>(Actor::new()).and_then(|root| lua.ownership_of(root.obj()))
+            => Gives("Lua");
+        "leak_report":
+            Ok(lua.leak_report().classes.iter().any(|it| it.class == "Actor" && it.bound > 0))
+            => Gives("true");
+        "adopt": with_adopted(lua, Spawn::new(), |lua, barrel, _| litres(lua, barrel))
+            => Gives("3");
+        "adopt: binding fails": with_adopted(lua, Spawn::new().module("Raising"), |_, _, _| Ok(()))
+            => Fails(Runtime, "no load");
         "adopt: null": {
             let class = lua.type_of::<Barrel>()?;
             // SAFETY: a null address is refused.
@@ -133,11 +189,25 @@ pub fn objects() -> Vec<Operation> {
             let root = unsafe { lua.adopt_owned(class, Box::into_raw(Box::new((Tracked::new(), 0_u8))).cast()) }?;
             lua.ownership_of(root.obj())
         } => Gives("Lua");
-        "expose": { let barrel = expose(lua, 0)?; lua.lend(&mut Depot(vec![Barrel { litres: 5 }]), |lua| litres(lua, barrel)) } => Gives("5");
-        "expose: nothing lent": expose(lua, 0).and_then(|barrel| litres(lua, barrel)) => Fails(Usage, "lent");
-        "expose: gone from its world": { let barrel = expose(lua, 0)?; lua.lend(&mut Depot(vec![]), |lua| litres(lua, barrel)) } => RELEASED;
+        "expose": {
+            let barrel = expose(lua, 0)?;
+            lua.lend(&mut Depot(vec![Barrel { litres: 5 }]), |lua| litres(lua, barrel))
+        } => Gives("5");
+        "expose: nothing lent": expose(lua, 0).and_then(|barrel| litres(lua, barrel))
+            => Fails(Usage, "lent");
+        "expose: gone from its world": {
+            let barrel = expose(lua, 0)?;
+            lua.lend(&mut Depot(vec![]), |lua| litres(lua, barrel))
+        } => RELEASED;
         "expose: no locator": lua.expose::<Actor>(1, Spawn::new()) => Fails(Usage, "locator");
-        "expose_as": { let class = lua.type_of::<Barrel>()?; let barrel = lua.expose_as(class, 7, Spawn::new())?; lua.id_of(tidy(lua, barrel)) } => Gives("Some(7)");
-        "find_by_id": { let barrel = expose(lua, 4)?; Ok(lua.find_by_id(lua.class_of(barrel)?, 4)? == Some(barrel.erase())) } => Gives("true");
+        "expose_as": {
+            let class = lua.type_of::<Barrel>()?;
+            let barrel = lua.expose_as(class, 7, Spawn::new())?;
+            lua.id_of(tidy(lua, barrel))
+        } => Gives("Some(7)");
+        "find_by_id": {
+            let barrel = expose(lua, 4)?;
+            Ok(lua.find_by_id(lua.class_of(barrel)?, 4)? == Some(barrel.erase()))
+        } => Gives("true");
     }
 }

@@ -8,7 +8,8 @@ pub fn calls() -> Vec<Operation> {
         "constant": "return Host.Point.DIMENSIONS" => Gives("2");
         "enum entry": "return Host.Team.Blue" => Gives("2");
         "enum entry: unknown": "return Host.Team.Green" => Fails(Unknown, "unknown");
-        "enum: pairs": "local n = 0 for _, v in pairs(Host.Team) do n = n + v end return n" => Gives("3");
+        "enum: pairs": "local n = 0 for _, v in pairs(Host.Team) do n = n + v end return n"
+            => Gives("3");
         "method": "return a:heal(5)" => Gives("105");
         "method: default": "return a:heal()" => Gives("101");
         "method: borrowed result": "a.name = 'Ann' return a:title()" => Gives("\"Ann\"");
@@ -19,17 +20,23 @@ pub fn calls() -> Vec<Operation> {
         "method: aliased": "a:drain(a)" => Fails(Usage, "twice");
         "method: table for a struct": "a:move_to { x = 4 } return a.at.x" => Gives("4");
         "method: bad struct field": "a:move_to { x = 'x' }" => MISMATCH;
-        "method: outs": "local ok, at, n = a:locate(nil, 1) return ok, at.x, n" => Gives("true, 100, 2");
+        "method: outs": "local ok, at, n = a:locate(nil, 1) return ok, at.x, n"
+            => Gives("true, 100, 2");
         "method: out into a view": "a:locate(a.at, 1) return a.at.x" => Gives("100");
         "method: bad in-out": "a:locate(a.at, 'x')" => MISMATCH;
-        "dynamic": "local text, at = Host.Repeat('ab', true) return text, at.x" => Gives("\"abab\", 2");
+        "dynamic": "local text, at = Host.Repeat('ab', true) return text, at.x"
+            => Gives("\"abab\", 2");
         "dynamic: out into a view": "Host.Repeat('ab', true, 3, a.at) return a.at.x" => Gives("3");
-        "dynamic: bad argument": "Host.Repeat('ab', true, 'x')" => Fails(Conversion, "argument #3 (times)");
+        "dynamic: bad argument": "Host.Repeat('ab', true, 'x')"
+            => Fails(Conversion, "argument #3 (times)");
         "dynamic: fails": "Host.Repeat('ab', true, 0)" => Fails(Host, "no times");
         "dynamic: panics": "Host.Repeat('ab', true, 9)" => Panics;
-        "callback: re-enters": "return Reenter(function() return Reenter(function() return 1, nil end) end)" => Gives("1, nil");
+        "callback: re-enters":
+            "return Reenter(function() return Reenter(function() return 1, nil end) end)"
+            => Gives("1, nil");
         "callback: passes an error on": "Reenter(Fail)" => FAILED;
-        "callback: passes a table on": "Reenter(function() error({}) end)" => Fails(Runtime, "table");
+        "callback: passes a table on": "Reenter(function() error({}) end)"
+            => Fails(Runtime, "table");
         "callback: passes a panic on": "Reenter(Panic)" => Panics;
         "print": "return print(1, a, 'x')" => Gives("");
         "print: raises": "print(1, Hostile)" => FAILED;
@@ -60,11 +67,14 @@ pub fn objects() -> Vec<Operation> {
         "IsA": "return a:IsA(Host.Actor), a:IsA(Host.Guard)" => Gives("true, false");
         "IsA: no class": "a:IsA(1)" => MISMATCH;
         "GetClass": "return a:GetClass() == Host.Actor" => Gives("true");
-        "IsValid": "return a:IsValid(), dead:IsValid(), Bridge.IsValid(hero), Bridge.IsValid(1)" => Gives("true, false, true, false");
-        "tostring": "return tostring(a):match('Actor'), tostring(dead):match('released')" => Gives("\"Actor\", \"released\"");
+        "IsValid": "return a:IsValid(), dead:IsValid(), Bridge.IsValid(hero), Bridge.IsValid(1)"
+            => Gives("true, false, true, false");
+        "tostring": "return tostring(a):match('Actor'), tostring(dead):match('released')"
+            => Gives("\"Actor\", \"released\"");
         "class constructor": "return Host.Actor().hp" => Gives("100");
         "class constructor: none": "Host.Barrel()" => Fails(Usage, "Barrel");
-        "Bridge.Ref": "local pin = Bridge.Ref(a) Bridge.Unref(pin) return Bridge.Unref(pin)" => Gives("");
+        "Bridge.Ref": "local pin = Bridge.Ref(a) Bridge.Unref(pin) return Bridge.Unref(pin)"
+            => Gives("");
         "Bridge.Ref: closed": "local pin <close> = Bridge.Ref(hero)" => Gives("");
         "Bridge.Ref: collected": "Bridge.Ref(Host.Actor())" => Gives("");
         "Bridge.Ref: released": "Bridge.Ref(dead)" => RELEASED;
@@ -80,38 +90,52 @@ pub fn views() -> Vec<Operation> {
         "struct: unknown field": "return Host.Point(1).z" => Fails(Unknown, "unknown");
         "struct: operator": "return (Host.Point(1) + a.path[1]).x" => Gives("3");
         "struct: bad operand": "return Host.Point(1) + 1" => MISMATCH;
-        "struct: equality": "return a.at == Host.Point(0), a.at == a.path[1]" => Gives("true, false");
+        "struct: equality": "return a.at == Host.Point(0), a.at == a.path[1]"
+            => Gives("true, false");
         "struct: tostring": "return tostring(a.at):match('Point')" => Gives("\"Point\"");
         "struct: Copy": "local copy = a.at:Copy() a.at.x = 1 return copy.x" => Gives("0");
         "view": "a.at.x = 5 return a.at.x, rawequal(a.at, a.at)" => Gives("5, true");
         "view: method": "a.path[1]:flip() return a.path[1].y" => Gives("2");
         "view: detaches": "local old = a.at a.at = { x = 1 } return old.x, a.at.x" => Gives("0, 1");
-        "view: nested detaches": "local old = a.path[1] a.path = {} return old.x, #a.path" => Gives("2, 0");
+        "view: nested detaches": "local old = a.path[1] a.path = {} return old.x, #a.path"
+            => Gives("2, 0");
         "view: bad assignment": "local old = a.at a.at = { x = 1, y = 'y' }" => MISMATCH;
         "view: released owner": "local at = a.at Destroy(a) return at.x" => RELEASED;
         "view: of a Lua-owned object": "return Host.Actor().path[2].x" => Gives("1");
         "array: read": "return #a.path, a.path[3], a.path.x" => Gives("2, nil, nil");
-        "array: append and pop": "local p = a.path p[3] = { x = 9 } local last = p[3] p[3] = nil return #p, last.x" => Gives("2, 9");
+        "array: append and pop":
+            "local p = a.path p[3] = { x = 9 } local last = p[3] p[3] = nil return #p, last.x"
+            => Gives("2, 9");
         "array: out of range": "a.path[9] = {}" => Fails(Conversion, "out of range");
         "array: bad element": "a.path = { {}, 1 }" => Fails(Conversion, "[2]");
         "array: bad index": "a.path.x = {}" => MISMATCH;
-        "array: iteration": "local n = 0 for _, p in ipairs(a.path) do n = n + p.x end for i in pairs(a.path) do n = n + i end return n" => Gives("6");
-        "array: sort": "table.sort(a.path, function(p, q) return p.x < q.x end) return a.path[1].x" => Gives("1");
-        "array: insert and remove": "table.insert(a.path, 1, { x = 3 }) return table.remove(a.path, 2).x" => Gives("2");
+        "array: iteration":
+            "local n = 0 for _, p in ipairs(a.path) do n = n + p.x end for i in pairs(a.path) do n = n + i end return n"
+            => Gives("6");
+        "array: sort": "table.sort(a.path, function(p, q) return p.x < q.x end) return a.path[1].x"
+            => Gives("1");
+        "array: insert and remove":
+            "table.insert(a.path, 1, { x = 3 }) return table.remove(a.path, 2).x" => Gives("2");
         "fixed array": "a.slots[2] = 4 return a.slots[2], #a.slots" => Gives("4, 2");
         "fixed array: append": "a.slots[3] = 4" => Fails(Conversion, "out of range");
-        "map": "a.scores.new = 2 a.scores.k = nil return #a.scores, a.scores.new, a.scores[1]" => Gives("1, 2, nil");
-        "map: views": "local home = a.places.home home.x = 1 a.places.home = nil return home.x, home.y" => Gives("1, 8");
+        "map": "a.scores.new = 2 a.scores.k = nil return #a.scores, a.scores.new, a.scores[1]"
+            => Gives("1, 2, nil");
+        "map: views":
+            "local home = a.places.home home.x = 1 a.places.home = nil return home.x, home.y"
+            => Gives("1, 8");
         "map: pairs": "for k, v in pairs(a.places) do return k, v.x end" => Gives("\"home\", 7");
         "map: bad key": "a.scores[1] = 1" => MISMATCH;
         "map: bad value": "a.scores.k = 'x'" => MISMATCH;
-        "set": "a.tags.new = true a.tags.old = nil return a.tags.new, a.tags.old, #a.tags" => Gives("true, nil, 1");
+        "set": "a.tags.new = true a.tags.old = nil return a.tags.new, a.tags.old, #a.tags"
+            => Gives("true, nil, 1");
         "set: pairs": "for k, v in pairs(a.tags) do return k, v end" => Gives("\"old\", true");
         "set: bad value": "a.tags.x = 1" => MISMATCH;
         "container: released owner": "local path = a.path Destroy(a) return #path" => RELEASED;
         "container: tostring": "return type(tostring(a.scores))" => Gives("\"string\"");
-        "Bridge.ToTable": "return Bridge.ToTable(a.path)[2].x, Bridge.ToTable(a.places).home.y" => Gives("1, 8");
+        "Bridge.ToTable": "return Bridge.ToTable(a.path)[2].x, Bridge.ToTable(a.places).home.y"
+            => Gives("1, 8");
         "Bridge.ToTable: wrong value": "Bridge.ToTable(1)" => MISMATCH;
-        "Bridge.ToTable: released": "local path = a.path Destroy(a) Bridge.ToTable(path)" => RELEASED;
+        "Bridge.ToTable: released": "local path = a.path Destroy(a) Bridge.ToTable(path)"
+            => RELEASED;
     }
 }
