@@ -96,7 +96,7 @@ fn the_check_catches_each_kind_of_fault() {
             // SAFETY: the frame holds the value, and the slot is one that nobody has.
             unsafe { lua.with_raw::<()>("kept", |state| _ = sys::luaL_ref(state, sys::LUA_REGISTRYINDEX)) }
         } => Gives("()");
-        "leak": Ok(Tracked::new()).map(std::mem::forget) => Gives("()");
+        "leak": lua.convert::<Tracked>(true).map(std::mem::forget) => Gives("()");
         "expected": lua.eval::<i32>("return 1") => Gives("2");
     };
     for op in &faulty {
