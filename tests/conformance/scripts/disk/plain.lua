@@ -1,0 +1,1 @@
+return { from = "the folder" }

@@ -1,0 +1,3 @@
+﻿#!/usr/bin/env lua
+local x = 1
+error("here")
