@@ -1,0 +1,57 @@
+-- Who fights, and when a round is over.
+local Arena, Team = Host.Arena, Host.Team
+
+local M = {}
+
+M.heroes = { "Knight", "Archer", "Knight", "Archer", "Cleric" }
+M.monsters = { "Slime", "Ogre", "Slime", "Slime" }
+M.time_limit = 8 -- seconds
+
+local round = 0 -- A reload keeps this counting, since its line has not changed.
+
+---@param team Host.Team
+---@return boolean
+local function is_beaten(team)
+  for _, fighter in ipairs(Arena.Fighters()) do
+    if fighter.Team == team then return false end
+  end
+  return true
+end
+
+---@param modules string[]
+---@param team Host.Team
+---@param column number
+local function line_up(modules, team, column)
+  for i, module in ipairs(modules) do
+    local place = { X = column + math.random(0, 5), Y = 10 * i / (#modules + 1) }
+    local fighter = Arena.Spawn(module, team, place) --[[@as Fighter]]
+    fighter.OnFallen:Add(function() print("The " .. fighter.name .. " falls.") end)
+  end
+end
+
+---@return string? verdict
+local function verdict()
+  if is_beaten(Team.Heroes) then return "The monsters win!" end
+  if is_beaten(Team.Monsters) then return "The heroes win!" end
+end
+
+local function referee()
+  for _ = 1, M.time_limit * 5 do
+    Arena.Wait(0.2)
+    if verdict() then break end
+  end
+  print(verdict() or "Time is up: a draw.")
+  Arena.Wait(0.5)
+  Arena.Finish()
+end
+
+--- The host calls this for each round.
+function M.Start()
+  round = round + 1
+  print(("Round %d. Fight!"):format(round))
+  Bridge.Task(referee)
+  line_up(M.heroes, Team.Heroes, 1)
+  line_up(M.monsters, Team.Monsters, 53)
+end
+
+return M
