@@ -27,6 +27,8 @@ pub(super) struct Catalog {
     resolvers: Vec<Resolver>,
     filter: Option<Filter>,
     hides_unlisted: bool,
+    /// The global that holds the host's types.
+    pub namespace: String,
     /// The type of each table under `Host`, by the table's address.
     pub tables: FxHashMap<usize, MetaRef>,
     /// How many classes are waiting for their base.
@@ -157,6 +159,14 @@ impl Lua {
             .map_or(Ok(()), |name| Err(duplicate(name)))
     }
 
+    pub(crate) fn namespace(&self) -> String {
+        self.objects().catalog.borrow().namespace.clone()
+    }
+
+    pub(crate) fn has_type_resolver(&self) -> bool {
+        !self.objects().catalog.borrow().resolvers.is_empty()
+    }
+
     pub(crate) fn is_visible(&self, name: &str) -> bool {
         let catalog = self.objects().catalog.borrow();
         match &catalog.filter {
@@ -276,11 +286,19 @@ impl Lua {
         for build in by_type.into_iter().chain(all.extensions_by_name.get(def.name())).flatten() {
             def = def.merged(&build())?;
         }
-        if let Some(other) = self.known_meta(def.key) {
+        let exported = match def.key {
+            TypeKey::Rust(id) => {
+                all.by_type.get(&id).map(|it| it.0).filter(|&name| name != def.name())
+            }
+            TypeKey::Unique(_) => None,
+        };
+        if let Some(other) =
+            self.known_meta(def.key).map(|it| it.name.clone()).or(exported.map(String::from))
+        {
             return Err(Error::definition(format!(
                 "{}: its type is defined already, as {}",
                 def.name(),
-                other.name
+                other
             )));
         }
         let base = self

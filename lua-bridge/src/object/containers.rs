@@ -134,10 +134,16 @@ impl This {
             lua.detach_view(place)?;
             (self.len(lua, &form)? == len).then_some(()).ok_or_else(changed)?;
             // SAFETY: the array is resizable, and still has that element.
-            unsafe { access.pop(lua.address_of_block(self.block)?) };
+            unsafe {
+                let array = lua.address_of_block(self.block)?;
+                let freed = lua.footprint(element, access.element(array, len - 1));
+                lua.pay_back(self.block, freed + element.layout().size().max(1));
+                access.pop(array);
+            }
             Ok(())
         } else if index == last + 1 && access.is_resizable() {
             let new = lua.value_for_place(place, element, VALUE)?;
+            lua.pay_for(self.block, element.layout().size().max(1))?;
             lua.detach_view(place)?;
             (self.len(lua, &form)? == len).then_some(()).ok_or_else(changed)?;
             // SAFETY: the array is resizable, and the value is of its element type.
@@ -174,12 +180,17 @@ impl This {
             Some(ty) => Some(lua.value_for_place(place, ty, VALUE)?),
             None => None,
         };
+        let room = super::quota::entry_size(key_type, ty) + lua.owned_footprint(&key);
+        lua.pay_for(self.block, if removes { 0 } else { room })?;
         if ty.is_some_and(Type::has_views) {
             lua.detach_view(place)?;
         }
         let map = lua.address_of_block(self.block)?;
         // SAFETY: the key and the value are of the map's types, and nothing runs from here on.
         unsafe {
+            if let Some(old) = access.find(map, key.as_ptr()) {
+                lua.pay_back(self.block, room + ty.map_or(0, |ty| lua.footprint(ty, old)));
+            }
             access.remove(map, key.as_ptr());
             if removes {
                 Ok(())

@@ -89,7 +89,7 @@ unsafe extern "C-unwind" fn general(state: State) -> c_int {
                 (function.invoke)(lua, buffer)?;
                 match buffer.suspension {
                     Some(suspend) => Ok(Err(suspend)),
-                    None => lua.return_buffer(buffer, arguments).map(Ok),
+                    None => lua.return_buffer(buffer, 0, arguments).map(Ok),
                 }
             })
         });
@@ -201,9 +201,16 @@ impl Lua {
     }
 
     /// Writes back into the callback's `arguments`, then pushes the results and counts them.
-    fn return_buffer(&mut self, buffer: &mut ParamBuffer, arguments: usize) -> Result<usize> {
+    pub(crate) fn return_buffer(
+        &mut self,
+        buffer: &mut ParamBuffer,
+        skipped: usize,
+        arguments: usize,
+    ) -> Result<usize> {
         let (signature, mut in_place) = (buffer.signature(), 0u64);
-        for (index, position) in signature.positional().take(arguments) {
+        let positional =
+            || signature.positional().map(|(index, position)| (index, position + skipped));
+        for (index, position) in positional().filter(|&(_, position)| position <= arguments) {
             let (param, at) = (&signature.params()[index], StackIndex::new(position));
             // A method may be one that only reads, so a read-only `self` is simply left alone.
             let is_receiver = param.mode == Mode::This && param.ty.is_compound();
@@ -219,7 +226,7 @@ impl Lua {
             self.push_param(buffer, index)?;
         }
         for (index, position) in
-            signature.positional().filter(|&(index, _)| signature.params()[index].is_out())
+            positional().filter(|&(index, _)| signature.params()[index].is_out())
         {
             match in_place & (1 << index) {
                 0 => self.push_param(buffer, index)?,

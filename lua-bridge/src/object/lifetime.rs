@@ -328,6 +328,7 @@ impl Lua {
             entries.known.remove(&identity(class, entry.home, entry.target));
         }
         drop(entries);
+        self.close_account(object);
         let address = ptr::with_exposed_provenance_mut::<u8>(entry.target as usize);
         let is_ours = entry.ownership == Ownership::Lua;
         match (entry.home, class.free_box.get()) {

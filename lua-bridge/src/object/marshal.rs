@@ -93,7 +93,9 @@ impl Lua {
             }
             let unfinished = Unfinished(ty, target);
             match ty.kind() {
-                _ if same.is_some() => self.check_nesting(ty, target),
+                _ if same.is_some() => self
+                    .check_nesting(ty, target)
+                    .and_then(|()| self.spend(self.footprint(ty, target))),
                 Kind::Array(element, access) => self.fill_array(element, &**access, at, target),
                 Kind::Map(key, value, access) => {
                     self.fill_map(key, value.as_ref(), &**access, at, target)
@@ -148,6 +150,7 @@ impl Lua {
         unsafe {
             let (fixed, mut count) = ((!access.is_resizable()).then(|| access.len(array)), 0);
             self.each_element(at, |lua, slot| {
+                lua.spend(ty.layout().size())?;
                 let new = lua.read_owned(ty, slot)?;
                 match fixed {
                     None => access.push(array, new.as_ptr())?,
@@ -172,6 +175,7 @@ impl Lua {
         map: *mut u8,
     ) -> Result<()> {
         let insert = |lua: &mut Lua, key, value: Option<StackIndex>| {
+            lua.spend(super::quota::entry_size(key_type, value_type))?;
             let key = lua.read_owned(key_type, key).map_err(|error| error.context("key"))?;
             let value = value_type.zip(value).map(|(ty, at)| lua.read_owned(ty, at)).transpose()?;
             // SAFETY: `map` is a new map of these types. Two Lua keys may convert to one.
@@ -267,9 +271,8 @@ impl Lua {
 
     /// Pushes a userdata that owns a value of the type of `meta`.
     pub(super) fn push_boxed_value(&mut self, meta: MetaRef, value: Owned) -> Result<()> {
-        let address = value.as_ptr();
-        self.push_box(meta.kind, meta.user_values(), (Rc::new(value), address), meta.layout.size())
-            .map(drop)
+        let (address, bytes) = (value.as_ptr(), meta.layout.size() + self.owned_footprint(&value));
+        self.push_box(meta.kind, meta.user_values(), (Rc::new(value), address), bytes).map(drop)
     }
 
     /// The struct or container in a slot, be it a value or a view.

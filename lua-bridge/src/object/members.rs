@@ -90,7 +90,11 @@ impl Lua {
                     )?;
                     Lookup::Function
                 }
-                Member::Property(def) => Lookup::Property(self.create_prop(meta, def, offset)?),
+                Member::Property(def) => {
+                    // An earlier attempt may have failed only to cache it.
+                    let known = meta.props.borrow().get(def.name()).map(|prop| PropRef::to(prop));
+                    Lookup::Property(known.map_or_else(|| self.create_prop(meta, def, offset), Ok)?)
+                }
             },
         };
         match found {
@@ -131,14 +135,10 @@ impl Lua {
                 }
             }
         };
-        Ok(meta.keep(Prop {
-            owner: meta.kind,
-            scalar,
-            read_only: def.is_read_only(),
-            offset,
-            label,
-            source,
-        }))
+        Ok(meta.keep(
+            def.name(),
+            Prop { owner: meta.kind, scalar, read_only: def.is_read_only(), offset, label, source },
+        ))
     }
 
     /// The userdata in a slot, which must be of the class that a property belongs to.

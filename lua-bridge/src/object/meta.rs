@@ -35,7 +35,7 @@ pub(crate) struct Meta {
     pub(super) def: RefCell<Rc<TypeDef>>,
     /// The members that this type itself has, declared or resolved.
     pub(super) own_members: RefCell<FxHashMap<Box<str>, Rc<Member>>>,
-    pub(super) props: RefCell<Vec<Rc<Prop>>>,
+    pub(super) props: RefCell<FxHashMap<Box<str>, Rc<Prop>>>,
     /// What `Host` has under the type's name.
     pub(super) table: OnceCell<Ref>,
     /// Frees an object that was moved into the `Env`.
@@ -86,6 +86,11 @@ impl<T> Deref for Stable<T> {
 }
 
 impl PropRef {
+    /// Points to a property that a `Meta` keeps.
+    pub(super) fn to(kept: &Rc<Prop>) -> Self {
+        Self(NonNull::from(&**kept))
+    }
+
     pub(super) fn as_light(self) -> *mut std::ffi::c_void {
         self.0.as_ptr().cast()
     }
@@ -133,10 +138,9 @@ impl MetaRef {
         self.category == Some(Category::Class)
     }
 
-    pub(super) fn keep(self, prop: Prop) -> PropRef {
-        let prop = Rc::new(prop);
-        self.props.borrow_mut().push(prop.clone());
-        Stable(NonNull::from(&*prop))
+    /// Keeps a property for good, unless a finalizer has made it meanwhile.
+    pub(super) fn keep(self, name: &str, prop: Prop) -> PropRef {
+        PropRef::to(self.props.borrow_mut().entry(name.into()).or_insert(Rc::new(prop)))
     }
 }
 

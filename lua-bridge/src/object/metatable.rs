@@ -40,7 +40,7 @@ impl Lua {
         is_flat: bool,
     ) -> Result<MetaRef> {
         let mut lua = self.guard();
-        let (kind, metatable) = lua.push_new_kind(def.name())?;
+        let metatable = lua.push_hidden_metatable(def.name())?;
         let members = lua.push_table(0, 0)?;
         let needs_destroy = def.value_type.as_ref().is_some_and(|ty| ty.storage().needs_destroy());
         if needs_destroy {
@@ -57,9 +57,10 @@ impl Lua {
             lua.install_operators(metatable, &ancestor.name, &ancestor.def())?;
         }
         lua.install_operators(metatable, def.name(), &def)?;
+        let members = lua.make_ref(members)?;
         let meta = Meta {
             key: def.key,
-            kind,
+            kind: lua.register_kind(metatable)?,
             name: def.name().into(),
             category,
             layout: def.layout,
@@ -67,7 +68,7 @@ impl Lua {
             base,
             is_flat,
             needs_destroy,
-            members: lua.make_ref(members)?,
+            members,
             own_members: RefCell::new(def.members().iter().map(by_name).collect()),
             def: RefCell::new(Rc::new(def)),
             props: Default::default(),

@@ -17,6 +17,7 @@ mod meta;
 mod metatable;
 mod params;
 mod place;
+mod quota;
 mod referencer;
 mod type_table;
 pub(crate) mod typed;
@@ -57,6 +58,7 @@ pub(crate) struct ObjectState {
     /// The userdata of each object, by slot, held weakly.
     userdata: OnceCell<Ref>,
     pins: referencer::Pins,
+    accounts: quota::Accounts,
     worlds: world::Worlds,
     closing: Cell<bool>,
 }
@@ -71,6 +73,7 @@ impl Default for ObjectState {
             entries: Default::default(),
             userdata: Default::default(),
             pins: Default::default(),
+            accounts: Default::default(),
             worlds: Default::default(),
             closing: Default::default(),
         }

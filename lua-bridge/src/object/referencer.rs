@@ -175,7 +175,7 @@ impl Lua {
             return Ok(kind);
         }
         let mut lua = self.guard();
-        let (kind, metatable) = lua.push_new_kind("pin")?;
+        let metatable = lua.push_hidden_metatable("pin")?;
         for event in ["__gc", "__close"] {
             lua.set_entry(
                 metatable,
@@ -184,6 +184,7 @@ impl Lua {
                 &[],
             )?;
         }
+        let kind = lua.register_kind(metatable)?;
         let known = &lua.objects().pins.token_kind;
         known.set(known.get().or(Some(kind)));
         Ok(known.get().unwrap_or(kind))

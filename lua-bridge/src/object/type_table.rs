@@ -9,6 +9,7 @@ use crate::vm::{At, Callable, Lua, LuaType, StackIndex, entry};
 impl Lua {
     /// Makes the table through which scripts reach the host's types.
     pub(crate) fn create_host_table(&mut self, name: &str) -> Result<Table> {
+        self.objects().catalog.borrow_mut().namespace = name.into();
         let mut lua = self.guard();
         let table = lua.push_table(0, 0)?;
         let metatable = lua.push_hidden_metatable(name)?;

@@ -37,11 +37,16 @@ impl<T: Clone + 'static> FromLua for Foreign<T> {
 
     #[inline]
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
-        if let Some((block, _)) =
+        if let Some((block, meta)) =
             lua.value_block(at).filter(|(_, meta)| meta.key == TypeKey::of::<T>())
         {
             // SAFETY: the userdata stands for a `T`, and cloning has no token to run Lua with.
-            return Ok(Self(unsafe { &*lua.address_of_block(block)?.cast::<T>() }.clone()));
+            let mut copy = unsafe { &*lua.address_of_block(block)?.cast::<T>() }.clone();
+            if needs_drop::<T>() {
+                // SAFETY: the copy is private, and of the userdata's type.
+                lua.spend(unsafe { lua.footprint(meta.ty()?, (&raw mut copy).cast()) })?;
+            }
+            return Ok(Self(copy));
         }
         let (meta, mut value) = (lua.meta_of::<T>()?, MaybeUninit::<T>::uninit());
         // SAFETY: the memory is for a `T`, and holds one after success.

@@ -186,7 +186,8 @@ impl Lua {
         value: StackIndex,
     ) -> Result<Owned> {
         self.writable_address(place.parent)?;
-        self.nested_by(place.depth(), |lua| lua.read_owned(ty, value))
+        let new = self.nested_by(place.depth(), |lua| lua.read_owned(ty, value))?;
+        self.pay_for(place.parent, self.owned_footprint(&new)).map(|()| new)
     }
 
     /// Assigns a slot to a place that exists.
@@ -213,7 +214,10 @@ impl Lua {
             return Err(gone());
         }
         // SAFETY: both are values of this type, and nothing has run since the address was found.
-        unsafe { ty.storage().assign(address, new.as_ptr()) };
+        unsafe {
+            self.pay_back(place.parent, self.footprint(ty, address));
+            ty.storage().assign(address, new.as_ptr());
+        }
         Ok(())
     }
 }

@@ -31,11 +31,13 @@ pub enum Target {
 
 inventory::collect!(Export);
 
+type Build = fn() -> TypeDef;
+
 /// All exports of the program.
 #[derive(Default)]
 pub(crate) struct Exports {
     pub by_name: FxHashMap<&'static str, &'static Export>,
-    pub by_type: FxHashMap<TypeId, (&'static str, fn() -> TypeDef)>,
+    pub by_type: FxHashMap<TypeId, (&'static str, Build)>,
     pub extensions_by_name: FxHashMap<&'static str, Vec<fn() -> TypeDef>>,
     pub extensions_by_type: FxHashMap<TypeId, Vec<fn() -> TypeDef>>,
     /// The names that two exports claim.

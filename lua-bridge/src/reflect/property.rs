@@ -10,11 +10,13 @@ use super::{FunctionDef, Reflect, Type, TypeKey};
 use crate::error::{Error, Result};
 use crate::value::{HostFn, Shape};
 
+type Invariant<T> = fn(T) -> T;
+
 /// Proof that a `T` has a field of type `F` at some offset. [`field!`](crate::field) makes one.
 #[derive(Debug)]
 pub struct Field<T, F> {
     pub(super) offset: usize,
-    types: PhantomData<fn(T, F) -> (T, F)>,
+    types: PhantomData<Invariant<(T, F)>>,
 }
 
 impl<T, F> Field<T, F> {

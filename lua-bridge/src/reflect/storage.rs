@@ -42,6 +42,15 @@ pub unsafe trait Storage: 'static {
     /// `value` is a value, and is not used again.
     unsafe fn destroy(&self, value: *mut u8);
 
+    /// About how many bytes a plain value, such as a string, holds outside itself. They count
+    /// against the memory limit when a script stores the value.
+    ///
+    /// # Safety
+    /// `value` is a value.
+    unsafe fn heap_size(&self, _value: *const u8) -> usize {
+        0
+    }
+
     /// Compares two values. With `None` the bridge compares what scripts can see of them.
     ///
     /// # Safety

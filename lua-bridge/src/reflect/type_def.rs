@@ -112,6 +112,16 @@ pub enum Member {
 }
 
 impl Member {
+    /// The type and place of a field that holds a value.
+    pub(crate) fn stored(&self) -> Option<(&Type, &super::Location)> {
+        match self {
+            Self::Property(PropertyDef { access: Access::Stored(ty, location), .. }) => {
+                Some((ty, location))
+            }
+            _ => None,
+        }
+    }
+
     /// The name that scripts see.
     pub fn name(&self) -> &str {
         match self {
@@ -446,6 +456,12 @@ impl TypeDef {
     pub(crate) fn check_member(&self, member: &Member) -> Result<()> {
         let has_values = matches!(self.category, Category::Class | Category::Struct);
         match member {
+            Member::Property(property)
+                if self.category != Category::Class
+                    && matches!(property.shape, Shape::Multicast(_) | Shape::Delegate(..)) =>
+            {
+                Err(Error::definition("only a class has delegates").context(property.name()))
+            }
             Member::Property(property) if has_values => property.check(self.key, self.layout),
             Member::Property(property) => {
                 Err(Error::definition("only a class or struct has properties")

@@ -7,7 +7,7 @@ use wildmatch::WildMatch;
 
 use crate::error::{Error, Result};
 use crate::object::{Binding, MetaRef, OBJECT, Obj};
-use crate::value::{IntoLua, Key, Table, Value};
+use crate::value::{IntoLua, Key, Table};
 use crate::vm::{KindId, Lua, Ref, StackIndex};
 
 static INITIALIZE: Key = Key::new("Initialize");

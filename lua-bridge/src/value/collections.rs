@@ -129,6 +129,7 @@ impl Lua {
 
 /// Reads the key of a map or the member of a set.
 fn key_at<K: FromLua>(lua: &mut Lua, at: StackIndex) -> Result<K> {
+    lua.spend(size_of::<K>())?;
     K::from_slot(lua, at).map_err(|error| error.context("key"))
 }
 
@@ -173,6 +174,7 @@ macro_rules! collection {
 macro_rules! arrays {
     ($($ty:ty),*) => {$(
         collection!($ty, Array(T), where [] [], |lua, at, all| lua.each_element(at, |lua, slot| {
+            lua.spend(size_of::<T>())?;
             T::from_slot(lua, slot).map(|element| all.extend([element]))
         }), lua.push_array(all));
     )*};
@@ -182,6 +184,7 @@ macro_rules! maps {
     ($($ty:ty where $bounds:tt $hasher:tt),*) => {$(
         collection!($ty, Map(K, V), where $bounds $hasher, |lua, at, all| {
             lua.each_entry(at, "map", |lua, key, value| {
+                lua.spend(size_of::<V>())?;
                 all.insert(key_at(lua, key)?, V::from_slot(lua, value)?);
                 Ok(())
             })

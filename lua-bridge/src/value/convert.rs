@@ -149,6 +149,20 @@ impl Lua {
         T::from_slot(&mut lua, slot)
     }
 
+    /// Notes bytes that a nested conversion takes on Rust's heap. One table can hold the same large
+    /// value many times over, so the copies must fit the memory limit, and the time limit.
+    #[inline]
+    pub(crate) fn spend(&mut self, bytes: usize) -> Result<()> {
+        let state = &self.shared().value;
+        if self.has_memory_limit() && state.depth.get() > 0 {
+            let spent = state.spent.get().saturating_add(bytes);
+            state.spent.set(spent);
+            self.charge(spent)?;
+            self.refund(spent);
+        }
+        self.check_time()
+    }
+
     /// Runs one level of a conversion that may recurse.
     pub(crate) fn nested<R>(&mut self, body: impl FnOnce(&mut Lua) -> Result<R>) -> Result<R> {
         self.nested_by(1, body)
@@ -165,6 +179,9 @@ impl Lua {
             return Err(Error::limit(format!(
                 "nested deeper than {MAX_DEPTH} levels, or the value contains itself"
             )));
+        }
+        if depth == 0 {
+            self.shared().value.spent.set(0);
         }
         self.shared().value.depth.set(depth + levels);
         self.finally(|lua| lua.enter(body), |lua| lua.shared().value.depth.set(depth))

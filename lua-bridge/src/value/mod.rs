@@ -46,6 +46,8 @@ use crate::vm::Ref;
 pub(crate) struct ValueState {
     /// How many conversions are in progress, one inside the other.
     depth: Cell<usize>,
+    /// The bytes that the outermost of them has taken so far.
+    spent: Cell<usize>,
     /// The strings of the [`Key`]s that this `Env` has used, by their number.
     keys: RefCell<Vec<Option<Ref>>>,
 }

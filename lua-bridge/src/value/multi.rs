@@ -126,7 +126,9 @@ impl<T: FromLua> FromLuaMulti for Variadic<T> {
 
     fn from_slots(lua: &mut Lua, first: StackIndex, number: usize) -> Result<Self> {
         let count = lua.next_slot().get().saturating_sub(first.get());
-        (0..count).map(|n| T::from_slots(lua, first.plus(n), number + n)).collect()
+        lua.nested(|lua| {
+            (0..count).map(|n| T::from_slots(lua, first.plus(n), number + n)).collect()
+        })
     }
 }
 

@@ -131,9 +131,13 @@ unsafe impl<T: FromLua> Param<Rest> for Variadic<T> {
     }
 
     fn fetch(lua: &mut Lua, at: StackIndex) -> Result<Vec<T>> {
-        (at.get()..=lua.stack_height())
-            .map(|n| T::from_slot(lua, StackIndex::new(n)).map_err(|error| error.in_argument(n)))
-            .collect()
+        lua.nested(|lua| {
+            (at.get()..=lua.stack_height())
+                .map(|n| {
+                    T::from_slot(lua, StackIndex::new(n)).map_err(|error| error.in_argument(n))
+                })
+                .collect()
+        })
     }
 
     unsafe fn item<'s, 'o>(held: &'o mut Vec<T>) -> Self::Item<'s, 'o> {

@@ -75,7 +75,8 @@ impl FromLua for String {
     }
 
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
-        as_text(lua.expect_bytes(at)?).map(str::to_owned)
+        let text = as_text(lua.expect_bytes(at)?)?.to_owned();
+        lua.spend(text.len()).map(|()| text)
     }
 }
 
@@ -87,7 +88,8 @@ impl FromLua for Bytes {
     }
 
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
-        Ok(Self(lua.expect_bytes(at)?.to_vec()))
+        let bytes = lua.expect_bytes(at)?.to_vec();
+        lua.spend(bytes.len()).map(|()| Self(bytes))
     }
 }
 

@@ -71,6 +71,19 @@ impl Lua {
         Some(self.vm().boxes.0.borrow()[key].0.clone())
     }
 
+    /// Changes what a boxed payload's release will refund, and returns what that was.
+    pub(crate) fn change_box_charge(
+        &self,
+        block: Block,
+        change: impl FnOnce(usize) -> usize,
+    ) -> Option<usize> {
+        block.boxed()?;
+        // SAFETY: the payload is boxed.
+        let key = unsafe { (*block.payload::<Boxed>()).key };
+        let charged = &mut self.vm().boxes.0.borrow_mut()[key].1;
+        Some(std::mem::replace(charged, change(*charged)))
+    }
+
     /// Marks a boxed userdata as released, then drops what it owned.
     pub(crate) fn release_box(&mut self, at: StackIndex) {
         let Some(block) = self.block_at(at).filter(|block| block.tag() == Tag::Boxed) else {

@@ -20,7 +20,7 @@ pub(super) struct Failures {
     attention: Cell<bool>,
     panic: RefCell<Option<Panic>>,
     /// The last error raised into a script, to recognise when it comes out again.
-    in_flight: RefCell<Option<Error>>,
+    pub in_flight: RefCell<Option<Error>>,
     /// What the message handler saw of the error being unwound.
     pub trace: RefCell<Option<Trace>>,
     /// The non-string values of live errors, each in a table of its own.

@@ -116,6 +116,11 @@ impl Lua {
         self.vm().memory.limit.set(bytes.unwrap_or(usize::MAX));
     }
 
+    #[inline(always)]
+    pub(crate) fn has_memory_limit(&self) -> bool {
+        self.vm().memory.limit.get() != usize::MAX
+    }
+
     /// Counts memory outside Lua's heap against the limit. May run finalizers.
     pub(crate) fn charge(&mut self, bytes: usize) -> Result<()> {
         if !self.vm().memory.allows(bytes) {

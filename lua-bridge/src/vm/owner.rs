@@ -29,6 +29,8 @@ pub(crate) struct VmState {
     pub(super) watch: Watch,
     /// The string `__gc`, if tables may have no finalizer.
     pub(super) banned_finalizer: OnceCell<Ref>,
+    /// The innermost recording of births, if one is going on.
+    pub(super) recording: Cell<Option<*const std::ffi::c_void>>,
     fixed: OnceCell<Fixed>,
 }
 
@@ -36,6 +38,7 @@ pub(crate) struct VmState {
 pub(super) struct Fixed {
     pub globals: Ref,
     pub out_of_memory: Ref,
+    pub overflow: Ref,
     pub weak_keys: Ref,
     pub weak_values: Ref,
     pub anchor: KindId,
@@ -55,6 +58,7 @@ impl VmState {
             opt_ins,
             watch: Watch::default(),
             banned_finalizer: OnceCell::new(),
+            recording: Cell::new(None),
             fixed: OnceCell::new(),
         }
     }
@@ -153,10 +157,13 @@ impl Lua {
             self.raw_set_field(holder, message)?;
         }
 
+        self.push_bytes(b"C stack overflow")?;
+        let overflow = self.pop_ref()?;
         self.push_bytes(Error::memory().message())?;
         Ok(Fixed {
             globals,
             out_of_memory: self.pop_ref()?,
+            overflow,
             weak_keys: self.make_weak_metatable("k")?,
             weak_values: self.make_weak_metatable("v")?,
             anchor,
@@ -165,9 +172,9 @@ impl Lua {
     }
 
     fn push_box_kind(&mut self, name: &str) -> Result<(KindId, StackIndex)> {
-        let (kind, metatable) = self.push_new_kind(name)?;
+        let metatable = self.push_hidden_metatable(name)?;
         self.set_box_finalizer(metatable)?;
-        Ok((kind, metatable))
+        Ok((self.register_kind(metatable)?, metatable))
     }
 
     /// Gives a metatable the `__gc` that boxed payloads need.

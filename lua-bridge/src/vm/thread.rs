@@ -86,7 +86,7 @@ impl Lua {
         }
         let (thread, arguments) = (self.thread_at(at), self.stack_height() - at.get());
         self.grow(thread, arguments + 1)?;
-        let (status, trace) = (Cell::new(LUA_OK), Cell::new(None));
+        let (status, trace, ours) = (Cell::new(LUA_OK), Cell::new(None), Cell::new(None));
         // SAFETY: `at` anchors the thread, which has room for the arguments or a refusal. Only
         // `luaL_checkstack` raises, on the protected thread, and `trace` lives outside the body.
         unsafe {
@@ -100,6 +100,7 @@ impl Lua {
                         trace.set(Some(traceback::capture(thread, 0, b"")));
                         status.set(close_thread(thread, state).max(LUA_ERRRUN));
                     }
+                    ours.set(Lua::new(state).vm().failures.in_flight.take());
                     results = 1;
                 }
                 if lua_checkstack(state, results) == 0 {
@@ -111,6 +112,7 @@ impl Lua {
         }?;
         if status.get() > LUA_YIELD {
             self.vm().failures.trace.replace(trace.take());
+            self.vm().failures.in_flight.replace(ours.take());
             return Err(self.pop_error(status.get()));
         }
         Ok(status.get() == LUA_YIELD)
@@ -121,15 +123,22 @@ impl Lua {
         if self.thread_status_at(at) == ThreadStatus::Running {
             return Err(Error::usage("cannot close a running coroutine"));
         }
-        let (thread, mut status) = (self.thread_at(at), LUA_OK);
+        let (thread, mut status, mut ours) = (self.thread_at(at), LUA_OK, None);
         // SAFETY: `at` anchors the thread, which is not running; an error is left on its top.
         unsafe {
             self.call_raw(0, |state| {
                 status = close_thread(thread, state);
                 lua_xmove(thread, state, (status != LUA_OK).into());
+                if status != LUA_OK {
+                    ours = Lua::new(state).vm().failures.in_flight.take();
+                }
             })
         }?;
         self.vm().failures.trace.take();
-        if status == LUA_OK { Ok(()) } else { Err(self.pop_error(status)) }
+        if status == LUA_OK {
+            return Ok(());
+        }
+        self.vm().failures.in_flight.replace(ours);
+        Err(self.pop_error(status))
     }
 }

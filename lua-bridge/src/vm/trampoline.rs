@@ -73,15 +73,21 @@ fn stage(lua: &mut Lua, failure: Result<Error, Panic>) {
         Error::new(ErrorKind::Host, message)
     });
     // A call that is being stopped has its error already.
-    let push = || !lua.vm().watch.is_stopping() && lua.push_error(error).is_ok();
+    let push =
+        || if lua.vm().watch.is_stopping() { Err(Error::memory()) } else { lua.push_error(error) };
+    let mut overflowed = false;
     match catch_unwind(AssertUnwindSafe(push)) {
-        Ok(true) => return,
-        Ok(false) => {}
+        Ok(Ok(())) => return,
+        // On the portable back end, making a string is itself a call, and may be one too many.
+        Ok(Err(failure)) => {
+            overflowed = matches!(failure.kind(), ErrorKind::Runtime | ErrorKind::Limit)
+        }
         Err(panic) => lua.vm().failures.keep_panic(panic),
     }
     lua.truncate(KEPT_SLOTS);
     lua.note_stop();
-    let message = lua.vm().fixed().out_of_memory.clone();
-    // SAFETY: there is room, as above. Lua raises this very string as a memory error.
+    let fixed = lua.vm().fixed();
+    let message = if overflowed { &fixed.overflow } else { &fixed.out_of_memory }.clone();
+    // SAFETY: there is room, as above. Lua knows a memory error by its string.
     unsafe { backend::push_copy(lua.state(), At::Ref(&message)) };
 }

@@ -122,15 +122,15 @@ impl Lua {
     /// The largest alignment that a payload may have.
     pub(crate) const MAX_ALIGN: usize = 1 << 15;
 
-    /// Pushes the metatable of a new kind of userdata, hidden from scripts.
-    pub(crate) fn push_new_kind(&mut self, name: &str) -> Result<(KindId, StackIndex)> {
-        let metatable = self.push_hidden_metatable(name)?;
+    /// Makes a finished, hidden metatable that of a new kind of userdata. A kind is never freed,
+    /// so nothing that can fail should follow.
+    pub(crate) fn register_kind(&mut self, metatable: StackIndex) -> Result<KindId> {
         let held = self.make_ref(metatable)?;
         let mut kinds = self.vm().kinds.0.borrow_mut();
         let id = u16::try_from(kinds.len())
             .map_err(|_| Error::limit("an Env uses at most 65536 host types"))?;
         kinds.push(held);
-        Ok((KindId(id), metatable))
+        Ok(KindId(id))
     }
 
     /// Pushes a metatable that scripts can neither get nor replace.

@@ -67,7 +67,7 @@ struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     fn new(lua: &'a mut Lua) -> Self {
-        let prefix = text::type_word("Host");
+        let prefix = text::type_word(&lua.namespace());
         let (out, mentioned, waiting) = Default::default();
         Self { lua, prefix, out, mentioned, waiting }
     }
@@ -77,8 +77,12 @@ impl<'a> Writer<'a> {
         self.out.line("-- Generated from the host's descriptors. Changes will be overwritten.\n");
         self.out.line("--- The host's types and functions.");
         self.out.line(format_args!("---@class {}", self.prefix));
+        if self.lua.has_type_resolver() {
+            // A resolver may know any name.
+            self.out.line("---@field [string] any");
+        }
         self.out.line("local host = {}");
-        self.out.line(format_args!("{} = host\n", text::global("Host")));
+        self.out.line(format_args!("{} = host\n", text::global(&self.lua.namespace())));
         for name in self.lua.visible_names() {
             if let Some(function) = self.lua.find_function(&name) {
                 let outline = Outline::of(&function, &mut self)?;

@@ -84,7 +84,7 @@ impl Registry {
             return Ok(kind);
         }
         let mut lua = lua.guard();
-        let (kind, metatable) = lua.push_new_kind(name(info))?;
+        let metatable = lua.push_hidden_metatable(name(info))?;
         lua.set_box_finalizer(metatable)?;
         let methods = lua.push_table(0, 0)?;
         let mut add = |method: &str, callable: Callable| {
@@ -108,6 +108,7 @@ impl Registry {
         lua.set_entry(metatable, "__pairs", entry(members::pairs), &[])?;
         lua.set_entry(metatable, "__eq", entry(equal), &[])?;
         lua.set_entry(metatable, "__tostring", entry(to_string), &[])?;
+        let kind = lua.register_kind(metatable)?;
         self.kinds.borrow_mut().insert(info.type_id(), kind);
         Ok(kind)
     }

@@ -116,7 +116,7 @@ impl Lua {
     #[cold]
     fn register_proxy_kind(&mut self, kind: Kind) -> Result<KindId> {
         let mut lua = self.guard();
-        let (id, metatable) = lua.push_new_kind(kind.name())?;
+        let metatable = lua.push_hidden_metatable(kind.name())?;
         let methods = lua.push_table(0, 0)?;
         for (table, functions) in [(metatable, kind.metamethods()), (methods, kind.methods())] {
             for (name, function) in functions {
@@ -124,6 +124,7 @@ impl Lua {
             }
         }
         lua.raw_set_field(metatable, "__index")?;
+        let id = lua.register_kind(metatable)?;
         // A finalizer may have registered it meanwhile.
         let known = &lua.events().proxies.kinds[kind as usize];
         known.set(known.get().or(Some(id)));
@@ -319,12 +320,7 @@ fn execute(lua: &mut Lua, target: &Target) -> Result<usize> {
         }
         lua.read_outputs(buffer, first)?;
         lua.truncate(arguments);
-        let params = buffer.signature().params();
-        let outs = (0..params.len()).filter(|&index| params[index].is_out());
-        for index in buffer.signature().index_of(Mode::Return).into_iter().chain(outs) {
-            lua.push_param(buffer, index)?;
-        }
-        Ok(lua.stack_height() - arguments)
+        lua.return_buffer(buffer, skipped_by(buffer), arguments)
     })
 }
 

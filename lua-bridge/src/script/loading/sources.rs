@@ -74,7 +74,6 @@ impl Lua {
     }
 
     /// Leaves `require` with `package.preload` and the host's own sources.
-    #[allow(dead_code, reason = "for the sandbox")]
     pub(crate) fn disable_package_path(&mut self) {
         self.loading().sources.borrow_mut().skips_package_path = true;
     }

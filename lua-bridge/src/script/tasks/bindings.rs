@@ -51,10 +51,11 @@ impl Lua {
             lua.push_callable(method.named(format!("Task.{name}")))?;
             lua.raw_set_field(methods, name)?;
         }
-        let (kind, metatable) = lua.push_new_kind("Task")?;
+        let metatable = lua.push_hidden_metatable("Task")?;
         lua.set_box_finalizer(metatable)?;
         lua.push_copy(methods)?;
         lua.raw_set_field(metatable, "__index")?;
+        let kind = lua.register_kind(metatable)?;
         // A finalizer may have got here first.
         let kind = lua.tasks().handle_kind.get().unwrap_or(kind);
         lua.tasks().handle_kind.set(Some(kind));

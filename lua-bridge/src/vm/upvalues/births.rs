@@ -1,7 +1,7 @@
 //! Finds out which tables and functions a piece of code makes.
 //!
 //! Lua tells its allocator the type of each new object, and the block's address is the object's.
-//! The recording allocator has the usual one's user data, so either can free any block at any time.
+//! The recording allocator stands in front of the `Env`'s own, whichever that is.
 
 use std::cell::RefCell;
 use std::ffi::{c_int, c_void};
@@ -9,45 +9,39 @@ use std::ffi::{c_int, c_void};
 use lua_sys::*;
 use rustc_hash::FxHashSet;
 
-use crate::vm::{Lua, memory};
+use crate::vm::Lua;
 
+/// One layer of recording. Its address is the allocator's user data.
 struct Recording {
-    /// The allocator's user data, which tells the `Env`s of one thread apart.
-    env: *mut c_void,
-    born: FxHashSet<usize>,
-}
-
-thread_local! {
-    /// The innermost is last.
-    static RECORDINGS: RefCell<Vec<Recording>> = const { RefCell::new(Vec::new()) };
-}
-
-/// Runs `body` on this thread's recordings, unless the thread is ending.
-fn with_recordings<R>(body: impl FnOnce(&mut Vec<Recording>) -> R) -> Option<R> {
-    RECORDINGS.try_with(|recordings| body(&mut recordings.borrow_mut())).ok()
+    /// The allocator behind all layers, and its user data.
+    allocator: (lua_Alloc, *mut c_void),
+    outer: Option<*const Recording>,
+    born: RefCell<FxHashSet<usize>>,
 }
 
 unsafe extern "C-unwind" fn allocate_and_record(
-    env: *mut c_void,
+    recording: *mut c_void,
     block: *mut c_void,
     size_or_type: usize,
     new_size: usize,
 ) -> *mut c_void {
-    // SAFETY: Lua passes what it would pass to the usual allocator.
-    let new_block = unsafe { memory::allocate(env, block, size_or_type, new_size) };
-    with_recordings(|recordings| {
-        let mut ours = recordings.iter_mut().filter(|recording| recording.env == env);
+    // SAFETY: each recording outlives its time as user data, and the outer ones outlive it. The
+    // allocator behind gets what Lua would have passed it.
+    unsafe {
+        let innermost = &*recording.cast::<Recording>();
+        let (Some(allocate), data) = innermost.allocator else { return std::ptr::null_mut() };
+        let new_block = allocate(data, block, size_or_type, new_size);
         if new_size == 0 {
-            ours.for_each(|recording| _ = recording.born.remove(&block.addr()));
+            std::iter::successors(Some(innermost), |layer| layer.outer.map(|outer| &*outer))
+                .for_each(|layer| _ = layer.born.borrow_mut().remove(&block.addr()));
         } else if block.is_null()
             && !new_block.is_null()
             && matches!(size_or_type as c_int, LUA_TTABLE | LUA_TFUNCTION)
-            && let Some(innermost) = ours.next_back()
         {
-            innermost.born.insert(new_block.addr());
+            innermost.born.borrow_mut().insert(new_block.addr());
         }
-    });
-    new_block
+        new_block
+    }
 }
 
 impl Lua {
@@ -57,23 +51,22 @@ impl Lua {
         &mut self,
         body: impl FnOnce(&mut Lua) -> R,
     ) -> (R, FxHashSet<usize>) {
-        let mut env = std::ptr::null_mut();
-        // SAFETY: the state is open, and both allocators manage the same blocks.
-        let previous = unsafe {
-            let previous = lua_getallocf(self.state(), &mut env);
-            lua_setallocf(self.state(), Some(allocate_and_record), env);
-            previous
-        };
-        with_recordings(|all| all.push(Recording { env, born: FxHashSet::default() }));
-        let mut born = None;
+        let mut data = std::ptr::null_mut();
+        // SAFETY: the state is open.
+        let previous = unsafe { lua_getallocf(self.state(), &mut data) };
+        let outer = self.vm().recording.get().map(|outer| outer.cast::<Recording>());
+        // SAFETY: an outer recording is still on the native stack.
+        let allocator = outer.map_or((previous, data), |outer| unsafe { (*outer).allocator });
+        let recording = Recording { allocator, outer, born: RefCell::default() };
+        let address = std::ptr::from_ref(&recording).cast::<c_void>();
+        let before = self.vm().recording.replace(Some(address));
+        // SAFETY: both allocators manage the same blocks, and the cleanup below always runs.
+        unsafe { lua_setallocf(self.state(), Some(allocate_and_record), address.cast_mut()) };
         let result = self.finally(body, |lua| {
             // SAFETY: as above.
-            unsafe { lua_setallocf(lua.state(), previous, env) };
-            born = with_recordings(|all| {
-                let innermost = all.iter().rposition(|recording| recording.env == env)?;
-                Some(all.remove(innermost).born)
-            });
+            unsafe { lua_setallocf(lua.state(), previous, data) };
+            lua.vm().recording.set(before);
         });
-        (result, born.flatten().unwrap_or_default())
+        (result, recording.born.take())
     }
 }

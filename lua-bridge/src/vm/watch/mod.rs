@@ -285,7 +285,6 @@ impl Lua {
 
     /// Runs cleanup that must finish even if the call is being stopped, such as a rollback. It may
     /// allocate and walk tables, so its work must be bounded. Scripts still cannot run.
-    #[allow(dead_code, reason = "for the layers above")]
     pub(crate) fn despite_stop<R>(&mut self, body: impl FnOnce(&mut Lua) -> R) -> R {
         let before = self.vm().watch.lenient.replace(true);
         self.finally(body, |lua| lua.vm().watch.lenient.set(before))

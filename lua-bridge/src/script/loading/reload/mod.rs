@@ -281,7 +281,8 @@ impl Lua {
                 |lua| {
                     if !is_done.get() {
                         lua.truncate(height);
-                        let restored = backup.restore_all(lua, &pool.borrow());
+                        let restored =
+                            lua.despite_stop(|lua| backup.restore_all(lua, &pool.borrow()));
                         lua.report_failure(restored);
                     }
                 },
