@@ -8,7 +8,7 @@ M.name = "archer"
 M.look = "A"
 M.reach = 30
 M.damage = 6
-M.cooldown = 0.45
+M.cooldown = 0.25
 
 ---@param enemy Host.Fighter
 function M:Attack(enemy)

@@ -11,7 +11,7 @@ M.health = 30
 M.speed = 14 -- characters a second
 M.reach = 2
 M.damage = 5
-M.cooldown = 0.3 -- seconds between attacks
+M.cooldown = 0.2 -- seconds between attacks
 
 --- Runs when the host's object is bound to the module.
 function M:Initialize()
