@@ -17,7 +17,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use crate::input::usage;
 use crate::latent::LatentCall;
 use crate::reflect::Catalog;
-use crate::status::{boundary, lb_status};
+use crate::status::{lb_status, script_boundary};
 
 /// A Lua state and everything that the host has put in it. The pointer is a handle, which is
 /// checked and never followed.
@@ -158,7 +158,7 @@ pub(crate) fn with_env(
     env: *mut lb_env,
     body: impl FnOnce(&Rc<Context>, &mut Lua) -> Result<()>,
 ) -> lb_status {
-    boundary(|| {
+    script_boundary(|| {
         let context = Context::by_id(env.addr())?;
         // SAFETY: this module's invariant.
         unsafe { context.enter(context.running()?, |lua| body(&context, lua)) }

@@ -12,7 +12,7 @@ use crate::config::{lb_config, time_limit};
 use crate::context::{Context, check_unrestricted, lb_env, with_env};
 use crate::input::{descriptor, lb_name, required, usage};
 use crate::reflect::{Catalog, lb_string};
-use crate::status::{boundary, failure, lb_status};
+use crate::status::{boundary, failure, lb_status, script_boundary};
 
 fn cancel_handles() -> MutexGuard<'static, BTreeMap<usize, CancelHandle>> {
     static HANDLES: Mutex<BTreeMap<usize, CancelHandle>> = Mutex::new(BTreeMap::new());
@@ -57,7 +57,7 @@ pub unsafe extern "C" fn lb_open(
 /// releases all its handles. Refused inside one of the env's own callbacks.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_close(env: *mut lb_env) -> lb_status {
-    boundary(|| {
+    script_boundary(|| {
         let context = Context::by_id(env.addr())?;
         let state = context.running()?;
         // SAFETY: the thread is alive, and the record is only written.

@@ -10,7 +10,7 @@ use lua_bridge::{Error, ErrorKind, Lua, Result};
 
 use crate::context::{Context, check_unrestricted, lb_env, with_env};
 use crate::input::{aligned, lb_name, required, usage};
-use crate::status::{boundary, lb_status, outcome};
+use crate::status::{lb_status, outcome, script_boundary};
 use crate::value::lb_value;
 
 /// # Safety
@@ -19,7 +19,7 @@ unsafe fn with_state(
     state: *mut lua_State,
     body: impl FnOnce(&Rc<Context>, &mut Lua) -> Result<()>,
 ) -> lb_status {
-    boundary(|| {
+    script_boundary(|| {
         check_unrestricted()?;
         aligned(state, 1, "state")?;
         // SAFETY: the caller's promise. None of these calls raises, and the env is checked.

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
 
 use lua_bridge::{Error, ErrorKind, Result};
 
@@ -93,11 +94,11 @@ impl Report {
 struct Last {
     report: Report,
     /// Until a callback passes it on.
-    error: Option<Error>,
+    error: RefCell<Option<Error>>,
 }
 
 thread_local! {
-    static LAST: RefCell<Option<Last>> = const { RefCell::new(None) };
+    static LAST: RefCell<Option<Rc<Last>>> = const { RefCell::new(None) };
 }
 
 #[cold]
@@ -105,7 +106,28 @@ fn record(error: Error, status: Option<lb_status>) -> lb_status {
     let mut report = Report::new(&error);
     let status = status.unwrap_or(report.view.kind);
     report.view.kind = status;
-    _ = LAST.try_with(|last| last.replace(Some(Last { report, error: Some(error) })));
+    set_last(Rc::new(Last { report, error: RefCell::new(Some(error)) }));
+    status
+}
+
+#[inline]
+fn last() -> Option<Rc<Last>> {
+    LAST.try_with(|last| last.borrow().clone()).ok().flatten()
+}
+
+fn set_last(new: Rc<Last>) {
+    _ = LAST.try_with(|last| last.replace(Some(new)));
+}
+
+/// Runs the body of an API function that may run scripts. A failure that one of them catches does
+/// not displace the last error, whose strings may even be this call's arguments.
+#[inline]
+pub(crate) fn script_boundary(body: impl FnOnce() -> Result<()>) -> lb_status {
+    let before = last();
+    let status = boundary(body);
+    if let Some(before) = before.filter(|_| status == LB_OK) {
+        set_last(before);
+    }
     status
 }
 
@@ -135,26 +157,25 @@ fn kind_of(status: lb_status) -> Option<ErrorKind> {
 #[cold]
 #[inline(never)]
 pub(crate) fn failure(status: lb_status) -> Error {
-    let take = |last: &mut Last| last.error.take_if(|_| last.report.view.kind == status);
-    let recorded = LAST.try_with(|last| last.borrow_mut().as_mut().and_then(take));
-    recorded.ok().flatten().unwrap_or_else(|| {
+    let recorded = last().filter(|last| last.report.view.kind == status);
+    recorded.and_then(|last| last.error.take()).unwrap_or_else(|| {
         let kind = kind_of(status).unwrap_or(ErrorKind::Host);
         Error::new(kind, format!("the host failed with status {status}"))
     })
 }
 
 pub(crate) fn last_failure() -> Result<Error> {
-    let last = LAST.try_with(|last| last.borrow().as_ref()?.error.clone());
-    last.ok().flatten().ok_or_else(|| usage("there is no last error"))
+    last()
+        .and_then(|last| last.error.borrow().clone())
+        .ok_or_else(|| usage("there is no last error"))
 }
 
 /// This thread's last failure, whose strings last until its next one. Success does not clear it.
 #[unsafe(no_mangle)]
 pub extern "C" fn lb_last_error() -> lb_error {
     let none = lb_str::new(b"");
-    let last = LAST.try_with(|last| last.borrow().as_ref().map(|it| it.report.view));
     let empty = lb_error { kind: LB_OK, line: 0, message: none, file: none, traceback: none };
-    last.ok().flatten().unwrap_or(empty)
+    last().map_or(empty, |last| last.report.view)
 }
 
 /// Sets the last error and returns LB_ERROR_HOST. A callback says `return lb_fail("why");`.

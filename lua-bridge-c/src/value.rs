@@ -161,6 +161,10 @@ impl IntoLua for OwnedValue {
 }
 
 impl Context {
+    fn held_value(&self, handle: lb_handle) -> Result<Value> {
+        self.held(handle, "a Lua value").map(Rc::unwrap_or_clone)
+    }
+
     pub fn import(self: &Rc<Self>, lua: &mut Lua, value: &lb_value) -> Result<Value> {
         // SAFETY: the kind names the field. A typed value is of its type, and is only read.
         unsafe {
@@ -168,9 +172,9 @@ impl Context {
                 LB_STRING if value.r#ref == 0 => {
                     lua.create_string(value.r#as.string.get("the string")?).map(Value::String)
                 }
-                LB_STRING..=LB_USERDATA => {
-                    Ok(Value::clone(&*self.held(value.r#ref, "a Lua value")?))
-                }
+                LB_STRING..=LB_USERDATA => self.held_value(value.r#ref),
+                // The very instance, which keeps its fields when the object is gone.
+                LB_OBJECT if value.r#ref != 0 => self.held_value(value.r#ref),
                 LB_OBJECT if value.r#as.object.bits == [0; 4] => Ok(Value::Nil),
                 LB_OBJECT => value.r#as.object.get().into_lua(lua),
                 LB_TYPED => {
