@@ -5,6 +5,7 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::rc::Rc;
 
+use lua_bridge::sys::lua_isyieldable;
 use lua_bridge::{Completion, Lua, ParamBuffer, Pending, Result, Value, Variadic};
 
 use crate::context::{Context, UserData, lb_env, lb_finalizer, with_env};
@@ -34,6 +35,11 @@ impl Context {
         params: &mut ParamBuffer,
         thunk: impl FnOnce(&mut Lua, &mut ParamBuffer) -> Result<()>,
     ) -> Result<()> {
+        // SAFETY: the token's thread is alive, and this only reads it.
+        if unsafe { lua_isyieldable(lua.as_raw()) } == 0 {
+            // Refused even if the thunk would not suspend, so that the mistake always shows.
+            return lua.wait::<Results>().map(drop);
+        }
         self.latent_calls
             .borrow_mut()
             .push(LatentCall { params: params.as_mut_ptr(), pending: None });

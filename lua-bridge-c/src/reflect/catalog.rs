@@ -139,9 +139,6 @@ impl Context {
     }
 
     pub(super) fn name_type(&self, name: &str, ty: CType) -> Result<()> {
-        if is_composite(name) || name.is_empty() {
-            return Err(malformed("the name is empty, or has spaces or punctuation"));
-        }
         if self.catalog.known(name).is_some() || built_in(name).is_some() {
             return Err(taken(name));
         }

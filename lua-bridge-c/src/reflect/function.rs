@@ -126,6 +126,20 @@ pub(super) fn lay_out(
     Signature::with_layout(params, layout)
 }
 
+/// Refuses a `self` that would give the thunk something other than its owner as `this_`.
+fn check_self(signature: &Signature, owner: &Owner) -> Result<()> {
+    let fits = |ty: &Type| match &owner.structure {
+        Some(structure) => ty.name() == structure.name(),
+        None => ty.is::<Obj>(),
+    };
+    match signature.params().iter().find(|it| it.mode() == Mode::This && !fits(it.ty())) {
+        Some(this) => {
+            Err(malformed(format_args!("self is {}, not {}", this.ty().name(), owner.name)))
+        }
+        None => Ok(()),
+    }
+}
+
 /// Finds a thunk's `self` in its buffer.
 enum Receiver {
     Struct(usize),
@@ -240,6 +254,7 @@ impl lb_function {
             ));
         }
         let signature = self.signature(builder.context, owner.filter(|_| is_method))?;
+        owner.map_or(Ok(()), |owner| check_self(&signature, owner))?;
         let data = builder.user_data(self.data, self.finalize);
         let body = Body { thunk: self.thunk, data, flags: self.flags };
         Ok(body.define(builder.context, self.name.get("name")?, &signature)?.with_doc(self.doc()?))

@@ -108,6 +108,16 @@ pub(super) fn is_composite(spelling: &str) -> bool {
     spelling.contains(['<', '>', '[', ']', ',', '?', ' '])
 }
 
+/// Whether a spelling could name a type so.
+fn is_name(name: &str) -> bool {
+    !name.is_empty() && !is_composite(name)
+}
+
+pub(super) fn check_name(name: &str) -> Result<()> {
+    let mistake = || malformed("the name is empty, or has spaces or punctuation");
+    is_name(name).then_some(()).ok_or_else(mistake)
+}
+
 impl Context {
     /// Builds a type from a composite spelling that has no spaces.
     pub(super) fn compose(self: &Rc<Self>, spelling: &str) -> Result<CType> {
@@ -122,11 +132,11 @@ impl Context {
         let (plain, is_optional) =
             spelling.strip_suffix('?').map_or((spelling, false), |it| (it, true));
         match plain.strip_suffix('>').and_then(|it| it.split_once('<')).ok_or_else(nonsense)? {
-            ("object", class) if !is_composite(class) => {
+            ("object", class) if is_name(class) => {
                 Ok(CType::new(Type::object(class, is_optional), false, Form::Discrete))
             }
             _ if is_optional => Err(nonsense()),
-            ("any", shown) if !is_composite(shown) => Ok(any(shown, Shape::Named(shown.into()))),
+            ("any", shown) if is_name(shown) => Ok(any(shown, Shape::Named(shown.into()))),
             ("array", element) => self.c_type(element).map(embedded_array),
             ("set", key) => embedded_map(self.c_type(key)?, None),
             ("map", pair) => {

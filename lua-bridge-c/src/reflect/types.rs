@@ -8,7 +8,7 @@ use lua_bridge::{EnumEntry, IntoLua, Lua, Member, Obj, Operator, Result, Type, T
 
 use super::catalog::lb_resolver;
 use super::members::{Builder, Owner, blaming};
-use super::spelling::{CType, Form};
+use super::spelling::{CType, Form, check_name};
 use super::storage::HostStorage;
 use super::{LB_CONSTRUCTOR, lb_constant, lb_container, lb_function, lb_property, lb_storage};
 use crate::context::{UserData, lb_env, lb_finalizer};
@@ -94,6 +94,7 @@ impl lb_type {
     /// Names the type's values, if it has any, and gives its definition, if scripts see one.
     pub(super) fn build(&self, builder: &Builder) -> Result<Option<TypeDef>> {
         blaming(&self.name, |name| {
+            check_name(name)?;
             self.check_category()?;
             let (context, data) = (builder.context, builder.user_data(self.data, self.finalize));
             let def = match self.category {
