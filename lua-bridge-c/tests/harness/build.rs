@@ -22,4 +22,5 @@ fn main() {
 
     let arch = format!("\"{}\"", env::var("CARGO_CFG_TARGET_ARCH").unwrap());
     compiler("fixture").define("ARCH", &*arch).compile("fixture");
+    compiler("api").include(env::var("DEP_LUA_INCLUDE").unwrap()).compile("api");
 }

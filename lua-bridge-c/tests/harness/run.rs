@@ -1,4 +1,4 @@
-//! Runs the C programs: the fixture, on the conformance scripts and on its flags, and the API tests.
+//! Runs the C programs: the fixture, with each script and flag, and the tests of the API.
 
 use std::fs;
 use std::io::Write;
@@ -38,6 +38,14 @@ fn every_conformance_script_passes() {
     let failures: Vec<_> =
         scripts.iter().filter_map(|it| outcome(Command::new(FIXTURE).arg(it)).err()).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[test]
+fn the_c_tests_of_the_api_pass() {
+    let mut tests = Command::new(env!("CARGO_BIN_EXE_c-api-tests"));
+    if let Err(failures) = outcome(tests.arg(in_repository("lua-bridge-c/include/lua_bridge.h"))) {
+        panic!("{failures}");
+    }
 }
 
 #[test]
