@@ -253,6 +253,9 @@ impl lb_function {
                 "only a class or struct has methods, and only a class delegates",
             ));
         }
+        if self.flags & LB_OVERRIDABLE != 0 && owner.is_some_and(|it| it.structure.is_some()) {
+            return Err(malformed("only a class has overridable functions"));
+        }
         let signature = self.signature(builder.context, owner.filter(|_| is_method))?;
         owner.map_or(Ok(()), |owner| check_self(&signature, owner))?;
         let data = builder.user_data(self.data, self.finalize);

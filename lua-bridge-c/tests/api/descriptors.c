@@ -135,7 +135,7 @@ TEST(a_malformed_function_is_refused) {
     MALFORMED("value", it.params[0].default_value = &table);
     MALFORMED("delegate", it.function.flags = LB_MULTICAST | LB_METHOD);
     MALFORMED("class", AS(LB_STRUCT), it.function.flags = LB_DELEGATE);
-    MALFORMED("F", AS(LB_STRUCT), it.function.flags = LB_OVERRIDABLE);
+    MALFORMED("overridable", AS(LB_STRUCT), it.function.flags = LB_OVERRIDABLE);
     MALFORMED("hp", it.function.name = "hp");
     SPOILED(LB_ERROR_USAGE, "flags", it.function.flags = 1u << 31);
     SPOILED(LB_ERROR_USAGE, "NULL", it.function.params = NULL);
