@@ -63,8 +63,8 @@ impl Lua {
         }
         let light = self.light_userdata_at(slot);
         self.pop_from(slot);
-        // SAFETY: scripts cannot reach a member table, and `resolve_member` stores no other pointer.
         Ok(light.map_or(Lookup::Missing, |light| {
+            // SAFETY: scripts cannot reach a member table, and it holds no other pointer.
             Lookup::Property(unsafe { PropRef::from_light(light) })
         }))
     }
@@ -92,7 +92,7 @@ impl Lua {
                 }
                 Member::Property(def) => {
                     // An earlier attempt may have failed only to cache it.
-                    let known = meta.props.borrow().get(def.name()).map(|prop| PropRef::to(prop));
+                    let known = meta.props.borrow().get(def.name()).map(PropRef::to);
                     Lookup::Property(known.map_or_else(|| self.create_prop(meta, def, offset), Ok)?)
                 }
             },

@@ -77,8 +77,8 @@ impl Borrow {
     #[inline(always)]
     fn write_back(&self, lua: &mut Lua, at: StackIndex) -> Result<()> {
         match &self.source {
-            // SAFETY: the copy is private, and of the type that the slot was checked for.
             Source::Copy(copy) => {
+                // SAFETY: the copy is private, and of the type that the slot was checked for.
                 unsafe { lua.overwrite_argument(at, copy.ty(), copy.as_ptr()) }.map(drop)
             }
             _ => Ok(()),

@@ -1,0 +1,13 @@
+//! Runs the Rust samples of the manual as doctests.
+
+macro_rules! pages {
+    ($($page:ident)*) => {$(
+        #[doc = include_str!(concat!(stringify!($page), ".md"))]
+        mod $page {}
+    )*};
+}
+
+pages!(calls delegates editors errors guide objects reload sandbox serde tasks);
+
+#[doc = include_str!("../README.md")]
+mod readme {}
