@@ -124,3 +124,12 @@ fn a_folder_that_cannot_be_made_is_named() {
     assert_eq!(error.kind(), ErrorKind::Io);
     assert!(error.to_string().contains(file.path().to_str().unwrap()), "{error}");
 }
+
+#[test]
+fn types_go_under_the_namespace() {
+    for namespace in ["UE", "host", "end", "my \"game\""] {
+        let mut env = run(host_file(&mut Env::builder().namespace(namespace).build().unwrap()));
+        env.set_global("name", namespace).unwrap();
+        assert!(env.eval::<bool>("return Host == nil and _G[name].Side.Blue == 1").unwrap());
+    }
+}
