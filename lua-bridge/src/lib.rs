@@ -50,7 +50,6 @@ pub use reflect::{
     MapAccess, Member, Operator, ParamBuffer, ParamDef, ParamInfo, PropertyDef, Reflect, Signature,
     Storage, Struct, Type, TypeDef,
 };
-#[allow(unused_imports)]
 pub use script::*;
 pub use value::{
     Bytes, Chunk, FromLua, FromLuaMulti, Function, HostFn, IntoLua, IntoLuaMulti, Key,

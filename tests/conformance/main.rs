@@ -41,18 +41,3 @@ fn every_script_has_a_test() {
         .collect();
     assert_eq!(found, SCRIPTS.iter().chain([&SUPPORT]).map(|name| name.to_string()).collect());
 }
-
-#[test]
-#[ignore = "a known limit: the captured userdata keeps a shared owner in the referencer"]
-fn a_listener_that_captures_its_shared_owner_is_freed() {
-    let script = "
-        local check, source = require 'check', Host.World.Spawn(Host.Actor)
-        check.apart(function()
-          local item = Host.World.NewItem()
-          source.OnDamaged:Add(item, function() return item end)
-        end)
-        check.collect()
-        check.equal(#source.OnDamaged, 0)";
-    let builder = lua_bridge::Env::builder().script_folder(folder());
-    lua_bridge_fixture::open(builder).unwrap().exec(script).unwrap();
-}

@@ -9,7 +9,6 @@ mod stubs;
 use std::ops::{Deref, DerefMut};
 
 pub use builder::EnvBuilder;
-#[allow(unused_imports)]
 pub use sandbox::*;
 
 use crate::error::Result;

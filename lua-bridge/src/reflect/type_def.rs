@@ -9,11 +9,13 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashSet;
 
-use super::function::fallback;
-use super::{Access, Field, FunctionDef, Kind, Operator, PropertyDef, Type, TypeKey};
+use super::{
+    Access, ConstantDef, EnumEntry, Field, FunctionDef, Kind, Member, Operator, PropertyDef, Type,
+    TypeKey,
+};
 use crate::error::{Error, Result};
-use crate::value::{IntoLua, Shape};
-use crate::vm::{Fallback, Lua};
+use crate::value::Shape;
+use crate::vm::Lua;
 
 /// What a [`TypeDef`] defines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,113 +31,6 @@ pub enum Category {
     Library,
     /// More members for a type that is defined elsewhere.
     Extension,
-}
-
-/// One entry of an enum.
-#[derive(Clone, Debug)]
-pub struct EnumEntry {
-    name: String,
-    value: i64,
-    doc: String,
-}
-
-impl EnumEntry {
-    /// Describes an entry.
-    pub fn new(name: impl Into<String>, value: i64) -> Self {
-        Self { name: name.into(), value, doc: String::new() }
-    }
-
-    /// Sets the text that editors show.
-    #[must_use]
-    pub fn with_doc(self, doc: impl Into<String>) -> Self {
-        Self { doc: doc.into(), ..self }
-    }
-
-    /// The name that scripts see.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// The value that scripts see.
-    pub fn value(&self) -> i64 {
-        self.value
-    }
-
-    /// The text that editors show.
-    pub fn doc(&self) -> &str {
-        &self.doc
-    }
-}
-
-/// A named value on a type's table.
-#[derive(Clone)]
-pub struct ConstantDef {
-    name: String,
-    doc: String,
-    shape: Shape,
-    pub(crate) push: Fallback,
-}
-
-impl ConstantDef {
-    /// Describes a constant. Each read of a struct or container gives a fresh copy.
-    pub fn new<T: IntoLua + Clone + 'static>(name: impl Into<String>, value: T) -> Self {
-        Self { name: name.into(), doc: String::new(), shape: T::produces(), push: fallback(value) }
-    }
-
-    /// Sets the text that editors show.
-    #[must_use]
-    pub fn with_doc(self, doc: impl Into<String>) -> Self {
-        Self { doc: doc.into(), ..self }
-    }
-
-    /// The text that editors show.
-    pub fn doc(&self) -> &str {
-        &self.doc
-    }
-
-    /// What scripts see.
-    pub fn shape(&self) -> &Shape {
-        &self.shape
-    }
-}
-
-/// A member of a type.
-#[derive(Clone)]
-#[non_exhaustive]
-pub enum Member {
-    /// A property, field, delegate or slot.
-    Property(PropertyDef),
-    /// A method or static function.
-    Function(FunctionDef),
-    /// A constant.
-    Constant(ConstantDef),
-}
-
-impl Member {
-    /// The type and place of a field that holds a value.
-    pub(crate) fn stored(&self) -> Option<(&Type, &super::Location)> {
-        match self {
-            Self::Property(PropertyDef { access: Access::Stored(ty, location), .. }) => {
-                Some((ty, location))
-            }
-            _ => None,
-        }
-    }
-
-    /// The name that scripts see.
-    pub fn name(&self) -> &str {
-        match self {
-            Self::Property(property) => property.name(),
-            Self::Function(function) => function.name(),
-            Self::Constant(constant) => &constant.name,
-        }
-    }
-}
-
-impl std::fmt::Debug for Member {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Member").field(&self.name()).finish()
-    }
 }
 
 #[derive(Clone)]

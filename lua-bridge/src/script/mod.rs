@@ -9,11 +9,9 @@ mod spawn;
 pub(crate) mod tasks;
 mod validate;
 
-#[allow(unused_imports)]
 pub use events::*;
 pub use loading::*;
 pub use spawn::Spawn;
-#[allow(unused_imports)]
 pub use tasks::*;
 
 /// This layer's part of an `Env`.
