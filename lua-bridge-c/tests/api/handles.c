@@ -185,13 +185,20 @@ TEST(a_handle_outlives_the_coroutine_that_made_it) {
     CHECK(length == 2);
 }
 
-TEST(released_handles_give_their_references_back) {
-    enum { MANY = 20000 };
-    lb_value *tables = calloc(MANY, sizeof *tables);
-    RUN("refs = Bridge.Stats().refs");
-    for (size_t i = 0; i < MANY; i++) CHECK(lb_table_new(env, &tables[i]) == LB_OK);
-    RUN("assert(Bridge.Stats().refs == refs + 20000)");
-    for (size_t i = 0; i < MANY; i++) CHECK(lb_release(tables[i].ref) == LB_OK);
+TEST(many_handles_live_at_once_and_give_their_references_back) {
+    // Millions would take Valgrind many minutes, so the caller chooses.
+    const char *chosen = getenv("HANDLES");
+    size_t many = chosen ? strtoul(chosen, NULL, 10) : 20000;
+    lb_handle *handles = calloc(many, sizeof *handles);
+    lb_value copy = lb_nil();
+    OK(lb_set_global(env, "many", lb_integer((int64_t)many)));
+    RUN("t = {}; refs = Bridge.Stats().refs");
+    for (size_t i = 0; i < many; i++) {
+        CHECK(lb_get_global(env, "t", &copy) == LB_OK);
+        handles[i] = copy.ref;
+    }
+    RUN("assert(Bridge.Stats().refs == refs + many)");
+    for (size_t i = 0; i < many; i++) CHECK(lb_release(handles[i]) == LB_OK);
     RUN("assert(Bridge.Stats().refs == refs)");
-    free(tables);
+    free(handles);
 }

@@ -95,6 +95,22 @@ TEST(the_host_listens_broadcasts_and_asks) {
     CHECK(BALANCED(lb_listen(env, unit, "hp", function, NULL)) != LB_OK);
 }
 
+TEST(an_event_that_misdescribes_its_delegate_corrupts_nothing) {
+    typedef struct {
+        lb_string amount, result;
+    } Texts;
+    lb_param params[] = {
+        LB_PARAM(Texts, amount, "text", LB_IN),
+        LB_PARAM(Texts, result, "text", LB_RETURN),
+    };
+    lb_function wrong = LB_FUNC("Ask", LB_DELEGATE, NULL, Texts, params);
+    Texts texts = {{0}, {0}};
+    lb_handle event = 0;
+    OK(lb_listen(env, unit, "Ask", eval("return function() return 1 end"), NULL));
+    OK(lb_event_new(env, &wrong, &event));
+    CHECK(BALANCED(lb_dispatch(env, unit, event, &texts, NULL)) != LB_OK && !texts.result.data);
+}
+
 TEST(a_wait_ends_once_with_results_or_an_error) {
     lb_value task = eval("return function(n) passed, got = pcall(Host.Unit.Wait, n) end");
     lb_value five = lb_integer(5);
