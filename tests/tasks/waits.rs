@@ -275,3 +275,22 @@ fn a_dynamic_function_suspends_or_fails() {
         assert_fails(host.exec(format!("Host.{name}()")), "coroutine");
     }
 }
+
+#[test]
+fn a_resumed_script_cannot_touch_the_idle_main_thread() {
+    for start in STARTERS {
+        let mut host = Host::new();
+        host.run(&format!(
+            "local main = coroutine.running()
+             local function deep(n) return n > 0 and deep(n - 1) and true end
+             deep(5000)
+             {start}(function()
+               Wait() collect()
+               assert(debug.traceback(main) and not coroutine.resume(main))
+               print(coroutine.status(main), (pcall(coroutine.close, main)))
+             end)"
+        ));
+        host.complete(1);
+        host.expect(&["normal\tfalse"]);
+    }
+}

@@ -1,4 +1,5 @@
 //! C functions that outlive a yield: one that waits, and one that guards a coroutine's body.
+//! Also the host's quick way to resume them.
 //!
 //! A value with a `__close` in the first slot lets either hear when its coroutine is closed under it.
 
@@ -8,7 +9,7 @@ use std::rc::Rc;
 use lua_sys::*;
 
 use super::refs::Registry;
-use super::{Entry, Lua, StackIndex, State, guarded};
+use super::{Entry, Lua, LuaType, StackIndex, State, backend, guarded};
 use crate::error::Result;
 
 /// How a callback that may wait goes on.
@@ -103,6 +104,112 @@ pub(crate) trait Protected {
             }
         }
         start::<Self>
+    }
+}
+
+impl Lua {
+    /// Whether a slot holds a coroutine that is suspended in a yield.
+    #[inline(always)]
+    pub(crate) fn has_yielded_at(&self, at: StackIndex) -> bool {
+        self.yielded_thread(at).is_some()
+    }
+
+    #[inline(always)]
+    fn yielded_thread(&self, at: StackIndex) -> Option<State> {
+        // SAFETY: the token's invariants.
+        let thread: State = unsafe { backend::identity(self.state(), at.into()) }.address.cast();
+        // SAFETY: the slot anchors the thread, whose address is its state.
+        (self.type_at(at) == LuaType::Thread && unsafe { lua_status(thread) } == LUA_YIELD)
+            .then_some(thread)
+    }
+
+    /// Like [`resume_at`](Self::resume_at), but drops what the coroutine yields or returns.
+    #[inline]
+    pub(crate) fn continue_at(&mut self, at: StackIndex) -> Result<bool> {
+        #[cfg(direct)]
+        if let Some(outcome) = self.continue_directly(at) {
+            return outcome;
+        }
+        self.resume_at(at).inspect(|_| self.truncate(at.get()))
+    }
+
+    /// The common case, in which nothing can raise on this thread and so no protected call is needed.
+    #[cfg(direct)]
+    #[inline(always)]
+    fn continue_directly(&mut self, at: StackIndex) -> Option<Result<bool>> {
+        use lua_sys::internal as vm;
+
+        /// For the frame's function, and for Lua's refusal if a script tries to resume this thread.
+        const SLOTS: usize = 2;
+
+        unsafe extern "C-unwind" fn resumer(_: State) -> c_int {
+            0
+        }
+        let (state, thread) = (self.state(), self.yielded_thread(at)?);
+        let (own, arguments) = (state.cast::<vm::lua_State>(), self.stack_height() - at.get());
+        // SAFETY: `at` anchors the coroutine, and both stacks have room. Resuming and closing catch
+        // every error. The spare frame is filled in as Lua does for a C function, so that the idle
+        // main thread does not look suspended; nothing is called in it, and it ends before we go on.
+        unsafe {
+            let (caller, frame) = ((*own).ci, (*(*own).ci).next);
+            let has_room =
+                backend::has_room(state, SLOTS) && backend::has_room(thread, arguments + 1);
+            if frame.is_null() || !has_room || self.vm().watch.is_on() {
+                return None;
+            }
+            lua_xmove(state, thread, arguments as c_int);
+            (*frame).func.p = (*own).top.p;
+            backend::push_function(state, Some(resumer));
+            ((*frame).top.p, (*frame).nresults) = ((*caller).top.p, 0);
+            // The first frame of every thread is marked as a C function's, and as nothing else.
+            (*frame).callstatus = (*own).base_ci.callstatus;
+            (*own).ci = frame;
+            let mut results = 0;
+            let status = self.finally(
+                |lua| lua.enter(|lua| lua.resume_or_close(thread, arguments, &mut results)),
+                |_| (*own).ci = caller,
+            );
+            self.truncate(at.get());
+            let outcome = if status > LUA_YIELD {
+                lua_xmove(thread, state, 1);
+                Err(self.pop_error(status))
+            } else {
+                if results > 0 {
+                    lua_pop(thread, results);
+                }
+                Ok(status == LUA_YIELD)
+            };
+            if self.vm().failures.need_attention() {
+                self.attend();
+            }
+            Some(outcome)
+        }
+    }
+
+    /// Resumes a coroutine. If that fails, it is closed, and has the error value on top.
+    ///
+    /// # Safety
+    /// As for `lua_resume`.
+    #[cfg(direct)]
+    #[inline(always)]
+    unsafe fn resume_or_close(
+        &mut self,
+        thread: State,
+        arguments: usize,
+        results: &mut c_int,
+    ) -> c_int {
+        use super::watch::{close_thread, resume_thread};
+
+        // SAFETY: the caller's promise. A refusal leaves the coroutine as it was.
+        unsafe {
+            let mut status = resume_thread(thread, self.state(), arguments as c_int, results);
+            if status > LUA_YIELD && lua_status(thread) > LUA_YIELD {
+                let trace = super::traceback::capture(thread, 0, b"");
+                status = close_thread(thread, self.state()).max(LUA_ERRRUN);
+                self.vm().failures.trace.replace(Some(trace));
+            }
+            status
+        }
     }
 }
 

@@ -94,6 +94,7 @@ pub(super) unsafe fn wait_for(
     Exit(unsafe { Wait::suspend(state, |lua| ticket(lua).and_then(|it| begin(lua, it))) })
 }
 
+#[inline]
 fn begin(lua: &mut Lua, ticket: Ticket) -> Result<Pause> {
     let wait = &ticket.0;
     wait.inbox.check(lua, "Pending")?;
@@ -122,6 +123,7 @@ fn begin(lua: &mut Lua, ticket: Ticket) -> Result<Pause> {
     begin_outside_task(lua, wait)
 }
 
+#[inline(never)]
 fn begin_outside_task(lua: &mut Lua, wait: &Rc<Wait>) -> Result<Pause> {
     lua.push_sentinel()?;
     lua.push_running_thread()?;

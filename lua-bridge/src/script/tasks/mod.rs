@@ -45,6 +45,8 @@ pub(crate) struct TaskState {
     /// Numbers the tasks and the waits.
     serial: Cell<u64>,
     inbox: OnceCell<Rc<Inbox>>,
+    /// A wait that nothing else refers to, which saves the next one an allocation.
+    spare: Cell<Option<Rc<wait::Wait>>>,
     sentinel: OnceCell<Ref>,
     weak: OnceCell<weak::Tables>,
     handle_kind: Cell<Option<KindId>>,

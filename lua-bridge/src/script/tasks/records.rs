@@ -47,7 +47,7 @@ impl Lua {
     /// meanwhile, it is closed afterwards.
     #[inline]
     pub(super) fn run_coroutine(&mut self, thread: StackIndex, task: Option<&Task>) -> Result<()> {
-        let outcome = self.resume_at(thread);
+        let outcome = self.continue_at(thread);
         if !matches!(outcome, Ok(true)) {
             self.forget_if_finished(thread);
         } else if let Some(task) = task.filter(|task| task.is_doomed()) {
@@ -150,7 +150,7 @@ impl Lua {
             wait.cancel();
             return Ok(None);
         }
-        if self.thread_status_at(self.top()) != ThreadStatus::Suspended {
+        if !self.has_yielded_at(self.top()) {
             // A script is closing it, or has.
             wait.cancel();
             self.forget_if_finished(self.top());

@@ -219,6 +219,7 @@ impl Lua {
         }
     }
 
+    #[inline]
     pub(super) fn task_of(&self, thread: usize) -> Option<Task> {
         self.tasks().records.borrow().get(&thread)?.task.clone()
     }

@@ -37,6 +37,11 @@ pub(super) struct Wait {
 }
 
 impl Wait {
+    fn new(inbox: Rc<Inbox>) -> Rc<Self> {
+        let (phase, outcome) = (Cell::new(Phase::Starting), Cell::new(None));
+        Rc::new(Self { inbox, thread: 0, function: 0, phase, outcome, hooks: RefCell::default() })
+    }
+
     #[inline]
     pub fn is_waiting(&self) -> bool {
         self.phase.get() == Phase::Waiting
@@ -119,11 +124,16 @@ impl<T: IntoLuaMulti> Completion<T> {
             }
             Ok(None)
         });
+        let Some(wait) = self.wait.take() else { return Ok(()) };
+        let Some(outcome) = outcome.transpose() else {
+            if Rc::strong_count(&wait) == 1 && wait.phase.get() == Phase::Over {
+                lua.tasks().spare.set(Some(wait));
+            }
+            return Ok(());
+        };
         let verdict = outcome.as_ref().map(drop).map_err(Error::clone);
-        if let (Some(wait), Some(outcome)) = (self.wait.take(), outcome.transpose()) {
-            lua.pop_from(thread);
-            lua.end_wait(&wait, outcome);
-        }
+        lua.pop_from(thread);
+        lua.end_wait(&wait, outcome);
         verdict
     }
 }
@@ -223,14 +233,13 @@ impl Lua {
         if !self.can_yield() {
             return Err(cannot_yield());
         }
-        let wait = Rc::new(Wait {
-            inbox: self.open_inbox()?,
-            thread: self.running_thread(),
-            function: self.address_at(At::Upvalue(1)),
-            phase: Cell::new(Phase::Starting),
-            outcome: Cell::new(None),
-            hooks: RefCell::default(),
-        });
+        let mut wait = match self.tasks().spare.take() {
+            Some(spare) if !spare.inbox.closing.get() => spare,
+            _ => Wait::new(self.open_inbox()?),
+        };
+        let fresh = Rc::get_mut(&mut wait).expect("a spare wait is not shared");
+        (fresh.thread, fresh.function) = (self.running_thread(), self.address_at(At::Upvalue(1)));
+        fresh.phase.set(Phase::Starting);
         Ok((Pending::new(wait.clone()), Completion { wait: Some(wait), results: PhantomData }))
     }
 
