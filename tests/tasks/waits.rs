@@ -294,3 +294,18 @@ fn a_resumed_script_cannot_touch_the_idle_main_thread() {
         host.expect(&["normal\tfalse"]);
     }
 }
+
+#[test]
+fn a_host_error_keeps_its_source_through_a_resume() {
+    use std::error::Error as _;
+
+    let mut host = Host::new();
+    host.register("Refuse", |lua: &mut Lua| {
+        let (pending, completion) = lua.wait::<()>()?;
+        completion.fail(lua, std::io::Error::other("disk").into()).map(|()| pending)
+    })
+    .unwrap();
+    let body: Function = host.global("Refuse").unwrap();
+    let error = host.create_thread(&body).unwrap().resume::<()>(&mut host, ()).unwrap_err();
+    assert!(error.source().unwrap().is::<std::io::Error>());
+}
