@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
-use std::mem::MaybeUninit;
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::rc::Rc;
 
 use crate::error::Result;
@@ -34,9 +34,35 @@ unsafe fn end(state: State, ending: Ending) -> c_int {
     ending.map_or_else(|suspend| unsafe { suspend(state) }.0, |count| count as c_int)
 }
 
+/// What all the scalars of a quick thunk are, if they are alike.
+trait Scalars {
+    const ALL: Option<Scalar>;
+}
+
+impl Scalars for i64 {
+    const ALL: Option<Scalar> = Some(Scalar::I64);
+}
+
+impl Scalars for f64 {
+    const ALL: Option<Scalar> = Some(Scalar::F64);
+}
+
+enum Mixed {}
+
+impl Scalars for Mixed {
+    const ALL: Option<Scalar> = None;
+}
+
+fn thunk<S: Scalars>(count: usize) -> Entry {
+    let all: [Entry; QUICK + 1] =
+        [quick::<0, S>, quick::<1, S>, quick::<2, S>, quick::<3, S>, quick::<4, S>];
+    all[count]
+}
+
 /// The thunk of `N` scalar arguments and at most one scalar result.
-unsafe extern "C-unwind" fn quick<const N: usize>(state: State) -> c_int {
-    // SAFETY: `callable` pairs this entry with a `Dynamic` whose scalars fit a small buffer.
+unsafe extern "C-unwind" fn quick<const N: usize, S: Scalars>(state: State) -> c_int {
+    // SAFETY: `callable` pairs this entry with a `Dynamic` whose scalars fit a small buffer, and
+    // are as `S` says.
     unsafe {
         let ending = guarded(state, |lua| {
             let function = lua.closure_data::<Dynamic>()?;
@@ -44,24 +70,27 @@ unsafe extern "C-unwind" fn quick<const N: usize>(state: State) -> c_int {
             let base = memory.as_mut_ptr().cast::<u8>();
             for (&(scalar, offset), position) in function.inputs[..N].iter().zip(1..) {
                 let (at, target) = (StackIndex::new(position), base.add(offset.into()));
-                let read = match scalar {
-                    Scalar::I64 => i64::from_slot(lua, at).map(|it| target.cast::<i64>().write(it)),
-                    Scalar::F64 => f64::from_slot(lua, at).map(|it| target.cast::<f64>().write(it)),
-                    _ => read_scalar(lua, scalar, at, target),
+                let read = match S::ALL {
+                    Some(scalar) => lua.read_scalar(scalar, at, target),
+                    None => read_scalar(lua, scalar, at, target),
                 };
                 read.map_err(move |error| error.in_argument(position))?;
             }
-            if let Some((scalar, offset)) = function.result {
-                with_scalar!(scalar, T => base.add(offset.into()).cast::<T>().write(T::default()));
+            let result = || {
+                let (scalar, offset) = function.result?;
+                Some((S::ALL.unwrap_or(scalar), base.add(offset.into())))
+            };
+            if let Some((scalar, target)) = result() {
+                with_scalar!(scalar, T => target.cast::<T>().write(T::default()));
             }
-            let mut buffer = ParamBuffer::from_raw(&function.signature, base);
+            // Every value is a scalar, so there is nothing to drop.
+            let mut buffer = ManuallyDrop::new(ParamBuffer::from_raw(&function.signature, base));
             (function.invoke)(lua, &mut buffer)?;
             if let Some(suspend) = buffer.suspension {
                 return Ok(Err(suspend));
             }
-            let Some((scalar, offset)) = function.result else { return Ok(Ok(0)) };
-            with_scalar!(scalar, T => base.add(offset.into()).cast::<T>().read().push_onto(lua))?;
-            Ok(Ok(1))
+            let Some((scalar, source)) = result() else { return Ok(Ok(0)) };
+            lua.push_scalar(scalar, source).map(|()| Ok(1))
         });
         end(state, ending)
     }
@@ -75,7 +104,7 @@ unsafe fn read_scalar(
     target: *mut u8,
 ) -> Result<()> {
     // SAFETY: the memory is for this scalar.
-    with_scalar!(scalar, T => T::from_slot(lua, at).map(|it| unsafe { target.cast::<T>().write(it) }))
+    unsafe { lua.read_scalar(scalar, at, target) }
 }
 
 unsafe extern "C-unwind" fn general(state: State) -> c_int {
@@ -118,10 +147,15 @@ impl Dynamic {
                 }
                 true
             });
-        let thunks: [Entry; QUICK + 1] =
-            [quick::<0>, quick::<1>, quick::<2>, quick::<3>, quick::<4>];
+        let are_all = |scalar| signature.params().iter().all(|param| param.scalar == scalar);
+        let entry = match is_quick {
+            true if are_all(i64::ALL) => thunk::<i64>(count),
+            true if are_all(f64::ALL) => thunk::<f64>(count),
+            true => thunk::<Mixed>(count),
+            false => general,
+        };
         // SAFETY: every one of these entries reads a `Dynamic`.
-        unsafe { Callable::new(if is_quick { thunks[count] } else { general }, function) }
+        unsafe { Callable::new(entry, function) }
     }
 }
 

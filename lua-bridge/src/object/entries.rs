@@ -102,6 +102,15 @@ impl Entries {
             .filter(|entry| entry.generation == id.generation && entry.home != Home::Free)
     }
 
+    /// The class and address of a live object that needs no locator.
+    #[inline(always)]
+    pub fn in_place(&self, id: ObjectId) -> Option<(KindId, *mut u8)> {
+        let entry = self.slots.get(id.slot as usize)?;
+        let address = std::ptr::with_exposed_provenance_mut(entry.target as usize);
+        (entry.generation == id.generation && matches!(entry.home, Home::Boxed | Home::Adopted))
+            .then_some((entry.kind, address))
+    }
+
     #[inline(always)]
     pub fn get_mut(&mut self, id: ObjectId) -> Option<&mut Entry> {
         self.get(id)?;

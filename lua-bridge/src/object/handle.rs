@@ -7,11 +7,12 @@ use std::marker::PhantomData;
 use std::ptr;
 
 use super::entries::{Entry, ObjectId};
+use super::place::object_of;
 use super::{Home, HostType, MetaRef};
 use crate::error::{Error, Result};
 use crate::reflect::{Extends, Reflect, Type, TypeKey};
 use crate::value::{FromLua, IntoLua, Key, Shape, from_lua_by_slot, into_lua_by_push};
-use crate::vm::{KindId, Lua, LuaType, Ref, StackIndex, Tag};
+use crate::vm::{Block, KindId, Lua, LuaType, Peeked, Ref, StackIndex};
 
 /// The field of an instance that holds its userdata.
 pub(crate) static OBJECT: Key = Key::new("Object");
@@ -140,10 +141,35 @@ impl Lua {
         object: Obj<T>,
         read: impl FnOnce(&Entry) -> R,
     ) -> Result<R> {
-        let found = self.objects().entries.borrow().get(object.id).map(read);
+        let objects = self.objects();
+        let found = objects.entries.borrow().get(object.id).map(read);
+        let Obj { id, env, kind, .. } = object;
         found
-            .filter(|_| object.env == self.objects().tag)
-            .ok_or_else(move || self.not_alive(object.cast()))
+            .filter(|_| env == objects.tag)
+            .ok_or_else(move || self.not_alive_in_parts(id, env, kind))
+    }
+
+    /// Takes a handle in registers, so that the path on which it lives need not store it.
+    #[cold]
+    #[inline(never)]
+    fn not_alive_in_parts(&self, id: ObjectId, env: u32, kind: u32) -> Error {
+        self.not_alive(Obj { id, env, kind, class: PhantomData })
+    }
+
+    /// A shortcut to the class and address of a live object that needs no locator.
+    #[inline(always)]
+    pub(super) fn peek_object(&self, id: ObjectId) -> Option<(KindId, *mut u8)> {
+        // SAFETY: nothing runs while this borrow lasts.
+        unsafe { self.objects().entries.try_borrow_unguarded() }.ok()?.in_place(id)
+    }
+
+    /// A shortcut to the instance of a live object that Lua does not own.
+    #[inline(always)]
+    pub(crate) fn peek_instance(&self, object: Obj) -> Option<Peeked> {
+        // SAFETY: nothing runs while this borrow lasts.
+        let entries = unsafe { self.objects().entries.try_borrow_unguarded() }.ok()?;
+        let entry = entries.get(object.id).filter(|_| object.env == self.objects().tag)?;
+        self.peek(entry.instance.as_ref()?.at())
     }
 
     /// The class that a handle remembers.
@@ -197,6 +223,18 @@ impl Lua {
     }
 
     #[inline(always)]
+    fn address_as_rust<T: 'static>(&self, object: Obj<T>, exclusive: bool) -> Result<*mut T> {
+        if object.env == self.objects().tag
+            && let Some((kind, address)) = self.peek_object(object.id)
+            && let Some(offset) = self.peek_offset::<T>(kind)
+        {
+            return Ok(address.wrapping_add(offset).cast());
+        }
+        self.address_as(object.cast(), TypeKey::of::<T>(), type_name::<T>(), exclusive)
+            .map(|address| address.cast())
+    }
+
+    #[inline(never)]
     fn address_as(
         &self,
         object: Obj,
@@ -205,25 +243,25 @@ impl Lua {
         exclusive: bool,
     ) -> Result<*mut u8> {
         let class = self.class_meta(object)?;
-        let offset = class.offset_of(key).ok_or_else(|| Error::expected(name, &class.name))?;
+        let offset =
+            self.find_offset(class, key).ok_or_else(|| Error::expected(name, &class.name))?;
         Ok(self.object_address(object, exclusive)?.wrapping_add(offset))
     }
 
     /// Borrows an object. No script can run while the borrow lasts.
     #[inline]
     pub fn get<T: 'static>(&self, object: Obj<T>) -> Result<&T> {
-        let address =
-            self.address_as(object.cast(), TypeKey::of::<T>(), type_name::<T>(), false)?;
+        let address = self.address_as_rust(object, false)?;
         // SAFETY: the object has a `T` there, and changing or destroying it takes `&mut Lua`.
-        Ok(unsafe { &*address.cast() })
+        Ok(unsafe { &*address })
     }
 
     /// Borrows an object mutably. No script can run while the borrow lasts.
     #[inline]
     pub fn get_mut<T: 'static>(&mut self, object: Obj<T>) -> Result<&mut T> {
-        let address = self.address_as(object.cast(), TypeKey::of::<T>(), type_name::<T>(), true)?;
+        let address = self.address_as_rust(object, true)?;
         // SAFETY: the object has a `T` there, and every other way to it needs `Lua`.
-        Ok(unsafe { &mut *address.cast() })
+        Ok(unsafe { &mut *address })
     }
 
     /// The address of an object as one of its classes. It may change when Lua next runs.
@@ -233,7 +271,7 @@ impl Lua {
         self.address_as(object.cast(), class.key, &class.name, true)
     }
 
-    /// What the metatable of every instance holds at index 1. Scripts reach neither.
+    /// What the metatable of every instance holds under [`OBJECT`]. Scripts reach neither.
     #[inline(always)]
     pub(crate) fn instance_mark(&self) -> *mut std::ffi::c_void {
         ptr::from_ref(self.objects()).cast_mut().cast()
@@ -245,35 +283,51 @@ impl Lua {
         if self.type_at(at) != LuaType::Table {
             return Ok(self.object_in_userdata(at));
         }
+        self.object_in_instance(at)
+    }
+
+    #[inline(never)]
+    fn object_in_instance(&mut self, at: StackIndex) -> Result<Option<(Obj, MetaRef)>> {
         let mut lua = self.guard();
-        let metatable = lua.slot(1);
+        let (metatable, key) = (lua.slot(1), lua.slot(2));
         if !lua.push_metatable(at)? {
             return Ok(None);
         }
-        lua.raw_get_index(metatable, 1)?;
-        if lua.light_userdata_at(metatable.plus(1)) != Some(lua.instance_mark()) {
+        OBJECT.push_onto(&mut lua)?;
+        lua.raw_get(metatable, key)?;
+        if lua.light_userdata_at(key.plus(1)) != Some(lua.instance_mark()) {
             return Ok(None);
         }
-        OBJECT.push_onto(&mut lua)?;
-        lua.raw_get(at, metatable.plus(2))?;
-        Ok(lua.object_in_userdata(metatable.plus(3)))
+        lua.raw_get(at, key)?;
+        Ok(lua.object_in_userdata(key.plus(2)))
+    }
+
+    /// A shortcut to the userdata in a slot, or to that of the object whose instance is there.
+    #[inline(always)]
+    pub(super) fn peek_block(&self, at: StackIndex) -> Option<Block> {
+        self.block_at(at).or_else(|| self.peek_block_of_instance(at))
+    }
+
+    #[inline(never)]
+    fn peek_block_of_instance(&self, at: StackIndex) -> Option<Block> {
+        let (instance, key) = (self.peek(at)?, OBJECT.peek(self)?);
+        let mark = self.peek_entry(self.peek_metatable(instance)??, key)??;
+        if self.light_userdata_at(mark) != Some(self.instance_mark()) {
+            return None;
+        }
+        self.block_at(self.peek_entry(instance, key)??).filter(|&it| object_of(it).is_some())
     }
 
     #[inline(always)]
     pub(super) fn object_in_userdata(&self, at: StackIndex) -> Option<(Obj, MetaRef)> {
         const NOBODY: ObjectId = ObjectId { slot: u32::MAX, generation: u32::MAX };
         let (block, meta) = self.typed_block(at)?;
-        let id = match block.tag() {
-            // SAFETY: the tag says what the payload is.
-            Tag::Object => unsafe { block.payload::<ObjectId>().read() },
-            _ if meta.is_class() => NOBODY,
-            _ => return None,
-        };
+        let id = object_of(block).or(meta.is_class().then_some(NOBODY))?;
         Some((self.handle(id, meta.kind), meta))
     }
 
     /// The live object in a slot, which must have the class of `key`, if one is given.
-    #[inline(always)]
+    #[inline(never)]
     fn live_object_at(
         &mut self,
         at: StackIndex,
@@ -281,7 +335,9 @@ impl Lua {
         expected: impl FnOnce(&mut Lua) -> String,
     ) -> Result<Obj> {
         match self.object_at(at)? {
-            Some((object, class)) if key.is_none_or(|key| class.offset_of(key).is_some()) => {
+            Some((object, class))
+                if key.is_none_or(|key| self.find_offset(class, key).is_some()) =>
+            {
                 self.with_entry(object, |_| object)
             }
             _ => {
@@ -325,6 +381,13 @@ impl<T: 'static> FromLua for Obj<T> {
 
     #[inline(always)]
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
+        if let Some(block) = lua.peek_block(at)
+            && let Some(object) = object_of(block).map(|id| lua.handle(id, block.kind()))
+            && (class_key::<T>().is_none() || lua.peek_offset::<T>(block.kind()).is_some())
+            && lua.is_alive(object)
+        {
+            return Ok(object.cast());
+        }
         let expected = |lua: &mut Lua| lua.name_of(TypeId::of::<T>(), type_name::<T>());
         lua.live_object_at(at, class_key::<T>(), expected).map(Obj::cast)
     }

@@ -5,13 +5,13 @@
 use std::rc::Rc;
 
 use super::meta::{Prop, PropRef, Source};
-use super::place::Step;
-use super::views::Place;
+use super::place::{Step, view_of};
+use super::views::{CHILDREN, Place};
 use super::{HostType, KEY, MetaRef, SELF, VALUE};
 use crate::error::{Error, Result};
-use crate::reflect::{Access, Category, Location, Member, PropertyDef, with_scalar};
+use crate::reflect::{Access, Category, Location, Member, PropertyDef, Scalar, with_scalar};
 use crate::value::{FromLua, IntoLua};
-use crate::vm::{At, Block, Callable, Label, Lua, LuaType, StackIndex};
+use crate::vm::{At, Block, Callable, Label, Lua, LuaType, Peeked, StackIndex};
 
 /// What a type has under a name.
 pub(crate) enum Lookup {
@@ -117,10 +117,14 @@ impl Lua {
         mut offset: usize,
     ) -> Result<PropRef> {
         let (label, mut scalar) = (format!("{}.{}", meta.name, def.name()), None);
+        let mut part_offset = None;
         let source = match &def.access {
             Access::Stored(ty, location) => {
                 if let (Some(found), Location::Offset(at)) = (ty.scalar(), location) {
                     (scalar, offset) = (Some(found), offset + at);
+                }
+                if let (true, Location::Offset(at)) = (ty.is_compound(), location) {
+                    part_offset = Some(offset + at);
                 }
                 Source::Stored(ty.clone(), location.clone())
             }
@@ -135,10 +139,76 @@ impl Lua {
                 }
             }
         };
-        Ok(meta.keep(
-            def.name(),
-            Prop { owner: meta.kind, scalar, read_only: def.is_read_only(), offset, label, source },
-        ))
+        let read_only = def.is_read_only();
+        let prop = Prop { owner: meta.kind, scalar, read_only, offset, part_offset, label, source };
+        Ok(meta.keep(def.name(), prop))
+    }
+
+    /// The property that a value of a member table stands for, with its owner and that one's address.
+    #[inline(always)]
+    fn peek_property(&self, member: Peeked, owner: Peeked) -> Option<(PropRef, Block, *mut u8)> {
+        // SAFETY: as in `look_up_cached`.
+        let prop = unsafe { PropRef::from_light(self.light_userdata_at(member)?) };
+        let block = self.block_at(owner).filter(|block| block.kind() == prop.owner)?;
+        Some((prop, block, self.peek_address(block)?))
+    }
+
+    /// A shortcut that pushes the member named at [`KEY`], if it has been used before and is a
+    /// function, a scalar, or a part that has its view.
+    #[inline(always)]
+    pub(crate) fn peek_and_push_member(
+        &mut self,
+        members: At,
+        owner: impl FnOnce(&Lua) -> Option<Peeked>,
+    ) -> Option<()> {
+        let member = self.peek_entry(members, KEY)??;
+        if self.light_userdata_at(member).is_none() {
+            return self.push_peeked([member]);
+        }
+        let owner = owner(self)?;
+        let (prop, _, address) = self.peek_property(member, owner)?;
+        let Some(scalar) = prop.scalar else {
+            prop.part_offset?;
+            let view = self.peek_entry(self.peek_user_value(owner, CHILDREN)?, KEY)??;
+            return self.push_peeked([view]);
+        };
+        self.peek_room(1)?;
+        // SAFETY: the owner has a scalar of this type there, and nothing has run since.
+        unsafe { self.push_scalar(scalar, address.wrapping_add(prop.offset)) }.ok()
+    }
+
+    /// A shortcut that assigns [`VALUE`] to the scalar named at [`KEY`], if it has been used before.
+    #[inline(always)]
+    pub(crate) fn peek_and_assign_member(&mut self, members: At, owner: Peeked) -> Option<()> {
+        let (prop, block, address) = self.peek_property(self.peek_entry(members, KEY)??, owner)?;
+        if prop.read_only || view_of(block).is_some_and(|view| view.read_only) {
+            return None;
+        }
+        // SAFETY: the owner has a scalar of this type there, and nothing has run since.
+        unsafe { self.read_scalar(prop.scalar?, VALUE, address.wrapping_add(prop.offset)) }.ok()
+    }
+
+    /// # Safety
+    /// `source` holds such a scalar.
+    #[inline(always)]
+    pub(super) unsafe fn push_scalar(&mut self, scalar: Scalar, source: *const u8) -> Result<()> {
+        // SAFETY: the caller's promise.
+        with_scalar!(scalar, T => unsafe { source.cast::<T>().read() }.push_onto(self))
+    }
+
+    /// Converts a slot into memory. That runs nothing unless it fails.
+    ///
+    /// # Safety
+    /// `target` is for such a scalar.
+    #[inline(always)]
+    pub(super) unsafe fn read_scalar(
+        &mut self,
+        scalar: Scalar,
+        at: StackIndex,
+        target: *mut u8,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        with_scalar!(scalar, T => T::from_slot(self, at).map(|it| unsafe { target.cast::<T>().write(it) }))
     }
 
     /// The userdata in a slot, which must be of the class that a property belongs to.
@@ -151,20 +221,18 @@ impl Lua {
     }
 
     /// Pushes a property of the userdata in a slot. Its name is at [`KEY`].
-    #[inline(always)]
     pub(crate) fn read_property(&mut self, prop: PropRef, owner: StackIndex) -> Result<()> {
         let Some(scalar) = prop.scalar else { return self.read_other_property(prop, owner) };
         let read = |lua: &mut Lua| {
             let block = lua.owner_of(prop, owner)?;
             let field = lua.address_of_block(block)?.wrapping_add(prop.offset);
             // SAFETY: the owner has a scalar of this type there, and nothing has run since.
-            with_scalar!(scalar, T => unsafe { field.cast::<T>().read() }.push_onto(lua))
+            unsafe { lua.push_scalar(scalar, field) }
         };
         read(self).map_err(move |error| blame(error, prop))
     }
 
     /// Assigns a slot to a property of the userdata in a slot. Its name is at [`KEY`].
-    #[inline(always)]
     pub(crate) fn write_property(
         &mut self,
         prop: PropRef,
@@ -177,8 +245,8 @@ impl Lua {
         let write = |lua: &mut Lua| {
             let block = lua.owner_of(prop, owner)?;
             let field = lua.writable_address(block)?.wrapping_add(prop.offset);
-            // SAFETY: as in `read_property`; converting a scalar runs nothing unless it fails.
-            with_scalar!(scalar, T => T::from_slot(lua, value).map(|new| unsafe { field.cast::<T>().write(new) }))
+            // SAFETY: as in `read_property`.
+            unsafe { lua.read_scalar(scalar, value, field) }
         };
         write(self).map_err(move |error| blame(error, prop))
     }
@@ -250,6 +318,14 @@ fn blame(error: Error, prop: PropRef) -> Error {
 /// `__index` of objects and structs. The upvalue is the member table.
 #[inline(always)]
 pub(super) fn index(lua: &mut Lua) -> Result<usize> {
+    match lua.peek_and_push_member(At::Upvalue(1), |lua| lua.peek(SELF)) {
+        Some(()) => Ok(1),
+        None => index_slowly(lua),
+    }
+}
+
+#[inline(never)]
+fn index_slowly(lua: &mut Lua) -> Result<usize> {
     let prop = match lua.look_up_cached(At::Upvalue(1), KEY)? {
         Lookup::Property(prop) => prop,
         Lookup::Missing => match lua.resolve_for_self()? {
@@ -266,6 +342,14 @@ pub(super) fn index(lua: &mut Lua) -> Result<usize> {
 /// `__newindex` of objects and structs. The upvalue is the member table.
 #[inline(always)]
 pub(super) fn new_index(lua: &mut Lua) -> Result<usize> {
+    match lua.peek(SELF).and_then(|owner| lua.peek_and_assign_member(At::Upvalue(1), owner)) {
+        Some(()) => Ok(0),
+        None => new_index_slowly(lua),
+    }
+}
+
+#[inline(never)]
+fn new_index_slowly(lua: &mut Lua) -> Result<usize> {
     let prop = match lua.look_up_cached(At::Upvalue(1), KEY)? {
         Lookup::Property(prop) => prop,
         _ => match lua.resolve_for_self()? {

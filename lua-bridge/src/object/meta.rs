@@ -6,12 +6,14 @@
 #![allow(unsafe_code)]
 
 use std::alloc::Layout;
+use std::any::TypeId;
 use std::cell::{Cell, OnceCell, RefCell};
+use std::hash::BuildHasher;
 use std::ops::Deref;
 use std::ptr::NonNull;
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::reflect::{Category, Location, Member, Scalar, Type, TypeDef, TypeKey};
 use crate::vm::{Block, KindId, Lua, Ref};
@@ -50,6 +52,8 @@ pub(crate) struct Prop {
     pub read_only: bool,
     /// Where the scalar is; otherwise, where the declaring class starts.
     pub offset: usize,
+    /// Where the struct or container is, if the property is one at a plain offset.
+    pub part_offset: Option<usize>,
     /// Such as `Actor.Hp`.
     pub label: String,
     pub source: Source,
@@ -144,10 +148,51 @@ impl MetaRef {
     }
 }
 
-#[derive(Default)]
+/// The slots of each cache. Whatever loses its slot to another is simply looked up again.
+const CACHED: usize = 128;
+
+/// Where a Rust type starts in the values of a kind.
+#[derive(Clone, Copy)]
+struct Cast {
+    target: TypeId,
+    /// No kind has the number of an unused slot.
+    kind: u32,
+    offset: usize,
+}
+
 pub(super) struct Metas {
     by_kind: RefCell<Vec<Option<Rc<Meta>>>>,
     by_key: RefCell<FxHashMap<TypeKey, MetaRef>>,
+    recent: [Cell<Option<MetaRef>>; CACHED],
+    casts: [Cell<Cast>; CACHED],
+}
+
+impl Default for Metas {
+    fn default() -> Self {
+        let unused = Cast { target: TypeId::of::<()>(), kind: u32::MAX, offset: 0 };
+        Self {
+            by_kind: RefCell::default(),
+            by_key: RefCell::default(),
+            recent: [const { Cell::new(None) }; CACHED],
+            casts: [unused; CACHED].map(Cell::new),
+        }
+    }
+}
+
+impl Metas {
+    /// The hash of a type that the caller names is computed by the compiler.
+    #[inline(always)]
+    fn cast(&self, kind: KindId, target: TypeId) -> &Cell<Cast> {
+        let hash = FxBuildHasher.hash_one(target) as usize;
+        &self.casts[hash.wrapping_add(kind.0.into()) % CACHED]
+    }
+
+    #[inline(never)]
+    fn find(&self, key: TypeKey, recent: &Cell<Option<MetaRef>>) -> Option<MetaRef> {
+        let found = *self.by_key.borrow().get(&key)?;
+        recent.set(Some(found));
+        Some(found)
+    }
 }
 
 impl Lua {
@@ -173,7 +218,26 @@ impl Lua {
     /// The type of `key`, if this `Env` has used it.
     #[inline(always)]
     pub(super) fn known_meta(&self, key: TypeKey) -> Option<MetaRef> {
-        self.objects().metas.by_key.borrow().get(&key).copied()
+        let metas = &self.objects().metas;
+        let recent = &metas.recent[FxBuildHasher.hash_one(key) as usize % CACHED];
+        recent.get().filter(|meta| meta.key == key).or_else(|| metas.find(key, recent))
+    }
+
+    /// Like [`MetaRef::offset_of`], and remembers the answer for [`peek_offset`](Self::peek_offset).
+    pub(super) fn find_offset(&self, meta: MetaRef, key: TypeKey) -> Option<usize> {
+        let offset = meta.offset_of(key)?;
+        if let TypeKey::Rust(target) = key {
+            let cast = Cast { target, kind: meta.kind.0.into(), offset };
+            self.objects().metas.cast(meta.kind, target).set(cast);
+        }
+        Some(offset)
+    }
+
+    /// Where `T` starts in the values of a kind, if that was found lately.
+    #[inline(always)]
+    pub(super) fn peek_offset<T: 'static>(&self, kind: KindId) -> Option<usize> {
+        let cast = self.objects().metas.cast(kind, TypeId::of::<T>()).get();
+        (cast.kind == u32::from(kind.0) && cast.target == TypeId::of::<T>()).then_some(cast.offset)
     }
 
     /// The object, struct, container or view in a slot, with its type.

@@ -5,16 +5,17 @@
 use std::any::{TypeId, type_name};
 use std::ops::{Deref, DerefMut};
 
-use super::{Home, Obj};
+use super::entries::ObjectId;
+use super::place::object_of;
 use crate::error::Result;
 use crate::reflect::{Owned, Reflect, Type, TypeKey};
 use crate::value::{Claim, Detached, Mode, Param, Shape};
-use crate::vm::{Block, Lua, LuaType, StackIndex, Tag};
+use crate::vm::{Block, KindId, Lua, LuaType, StackIndex, Tag};
 
 /// What a reference parameter will point into.
 enum Source {
     /// An object, with the offset of the wanted class in it.
-    Object(Obj, usize),
+    Object(ObjectId, KindId, usize),
     /// A struct that its userdata owns.
     Value(Block),
     /// A copy of a view or a table.
@@ -29,24 +30,16 @@ pub struct Borrow {
 impl Borrow {
     #[inline(always)]
     fn fetch<T: 'static>(lua: &mut Lua, at: StackIndex, exclusive: bool) -> Result<Self> {
-        let key = TypeKey::of::<T>();
-        let object = lua
-            .object_at(at)?
-            .and_then(|(object, class)| Some(Source::Object(object, class.offset_of(key)?)));
-        let source = match object {
+        let known = lua.peek_block(at).and_then(|block| {
+            let offset = lua.peek_offset::<T>(block.kind())?;
+            match object_of(block) {
+                Some(id) => Some(Source::Object(id, block.kind(), offset)),
+                None => (block.tag() == Tag::Value).then_some(Source::Value(block)),
+            }
+        });
+        let source = match known {
             Some(source) => source,
-            None => match lua.value_block(at) {
-                Some((block, meta)) if meta.key == key && block.tag() != Tag::View => {
-                    Source::Value(block)
-                }
-                _ => Source::Copy(copy_argument(
-                    lua,
-                    at,
-                    TypeId::of::<T>(),
-                    type_name::<T>(),
-                    exclusive,
-                )?),
-            },
+            None => find_source::<T>(lua, at, exclusive)?,
         };
         Ok(Self { source, address: std::ptr::null_mut() })
     }
@@ -54,13 +47,13 @@ impl Borrow {
     #[inline(always)]
     fn claim(&mut self, lua: &mut Lua, exclusive: bool) -> Result<Option<Claim>> {
         let (address, target, world) = match self.source {
-            Source::Object(object, offset) => {
-                let (address, world) = match lua.with_entry(object, |entry| entry.home)? {
-                    Home::Located => claim_located(lua, object, exclusive)?,
-                    _ => (lua.object_address(object, exclusive)?, None),
+            Source::Object(id, kind, offset) => {
+                let (address, world) = match lua.peek_object(id) {
+                    Some((_, address)) => (address, None),
+                    None => claim_elsewhere(lua, id, kind, exclusive)?,
                 };
                 // Odd, so that it is no userdata's address.
-                (address.wrapping_add(offset), object.id.slot as usize * 2 + 1, world)
+                (address.wrapping_add(offset), id.slot as usize * 2 + 1, world)
             }
             Source::Value(block) => {
                 (lua.address_of_block(block)?, block.payload::<u8>().addr(), None)
@@ -86,6 +79,25 @@ impl Borrow {
     }
 }
 
+#[cold]
+#[inline(never)]
+fn find_source<T: 'static>(lua: &mut Lua, at: StackIndex, exclusive: bool) -> Result<Source> {
+    fn in_place(lua: &mut Lua, at: StackIndex, key: TypeKey) -> Result<Option<Source>> {
+        if let Some((object, class)) = lua.object_at(at)? {
+            let offset = lua.find_offset(class, key);
+            return Ok(offset.map(|offset| Source::Object(object.id, class.kind, offset)));
+        }
+        let own = lua.value_block(at).filter(|(it, meta)| meta.key == key && it.tag() != Tag::View);
+        Ok(own.and_then(|(block, meta)| lua.find_offset(meta, key).map(|_| Source::Value(block))))
+    }
+    match in_place(lua, at, TypeKey::of::<T>())? {
+        Some(source) => Ok(source),
+        None => {
+            copy_argument(lua, at, TypeId::of::<T>(), type_name::<T>(), exclusive).map(Source::Copy)
+        }
+    }
+}
+
 #[inline(never)]
 fn copy_argument(
     lua: &mut Lua,
@@ -104,8 +116,16 @@ fn copy_argument(
 
 type WorldClaim = Option<(TypeId, bool)>;
 
+/// Finds an object through its locator, unless it is released.
+#[cold]
 #[inline(never)]
-fn claim_located(lua: &mut Lua, object: Obj, exclusive: bool) -> Result<(*mut u8, WorldClaim)> {
+fn claim_elsewhere(
+    lua: &mut Lua,
+    id: ObjectId,
+    kind: KindId,
+    exclusive: bool,
+) -> Result<(*mut u8, WorldClaim)> {
+    let object = lua.handle(id, kind);
     let def = lua.class_meta(object)?.def();
     let takes_all =
         exclusive || def.locator.as_ref().is_none_or(|locator| locator.shared.is_none());

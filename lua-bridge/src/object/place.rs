@@ -40,6 +40,12 @@ pub(super) fn view_of(block: Block) -> Option<View> {
     (block.tag() == Tag::View).then(|| unsafe { block.payload::<View>().read() })
 }
 
+#[inline(always)]
+pub(super) fn object_of(block: Block) -> Option<ObjectId> {
+    // SAFETY: the tag says what the payload is.
+    (block.tag() == Tag::Object).then(|| unsafe { block.payload::<ObjectId>().read() })
+}
+
 /// Looks through any `Option`s; null if one is `None`.
 ///
 /// # Safety
@@ -65,15 +71,29 @@ impl Lua {
     /// The address of what an anchored userdata stands for, until Lua next runs.
     #[inline(always)]
     pub(super) fn address_of_block(&mut self, block: Block) -> Result<*mut u8> {
-        match block.tag() {
-            // SAFETY: the tag says what the payload is.
-            Tag::Object => self.object_address(
-                self.handle(unsafe { block.payload::<ObjectId>().read() }, block.kind()),
-                true,
-            ),
-            Tag::Value => Ok(block.payload()),
-            _ => self.indirect_address(block),
+        match self.peek_address(block) {
+            Some(address) => Ok(address),
+            None => self.indirect_address(block),
         }
+    }
+
+    /// A shortcut to that address, if only fixed offsets lead to it.
+    #[inline(always)]
+    pub(super) fn peek_address(&self, mut block: Block) -> Option<*mut u8> {
+        let mut offset = 0;
+        let whole = loop {
+            if let Some(id) = object_of(block) {
+                break self.peek_object(id)?.1;
+            }
+            match view_of(block) {
+                Some(View { parent, step: Step::Field(prop), .. }) => {
+                    (block, offset) = (parent, offset + prop.part_offset?);
+                }
+                _ if block.tag() == Tag::Value => break block.payload(),
+                _ => break block.boxed()?,
+            }
+        };
+        Some(whole.wrapping_add(offset))
     }
 
     /// Like [`address_of_block`](Self::address_of_block), for a change.
@@ -87,9 +107,10 @@ impl Lua {
 
     #[inline(never)]
     fn indirect_address(&mut self, block: Block) -> Result<*mut u8> {
-        let Some(view) = view_of(block) else {
-            return block.boxed().ok_or_else(|| self.released_block(block));
-        };
+        if let Some(id) = object_of(block) {
+            return self.object_address(self.handle(id, block.kind()), true);
+        }
+        let view = view_of(block).ok_or_else(|| self.released_block(block))?;
         let address = self.part_address(view.parent, view.step, true)?;
         if address.is_null() { Err(gone()) } else { Ok(address) }
     }

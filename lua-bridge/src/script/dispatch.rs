@@ -50,12 +50,28 @@ impl Lua {
         if let Some(binding) = self.binding_of(object)? {
             let mut lua = self.guard();
             lua.push_handler()?;
-            if lua.push_module_function(binding.module, name)? {
-                lua.push_object(object)?;
+            let found = match lua.peek_and_push_override(object, binding.module, name) {
+                Some(found) => found,
+                None => lua.push_override(object, binding.module, name)?,
+            };
+            if found {
                 return overridden(Override { lua, module: binding.module, name }, state);
             }
         }
         native(self, state)
+    }
+
+    /// Pushes a module's function and `self`, and returns true, if it has that function.
+    #[inline(never)]
+    fn push_override(&mut self, object: Obj, module: u32, name: &Key) -> Result<bool> {
+        Ok(self.push_module_function(module, name)? && self.push_object(object).map(|()| true)?)
+    }
+
+    #[inline(always)]
+    fn peek_and_push_override(&mut self, object: Obj, module: u32, name: &Key) -> Option<bool> {
+        let instance = self.peek_instance(object)?;
+        let Some(function) = self.peek_module_function(module, name)? else { return Some(false) };
+        self.push_peeked([function, instance]).map(|()| true)
     }
 
     /// Converts a script function's results. Where one is expected, none at all is an error, even

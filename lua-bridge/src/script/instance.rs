@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::object::{HostType, KEY, Lookup, MetaRef, OBJECT, SELF, VALUE};
 use crate::reflect::Member;
 use crate::value::{FromLua, IntoLua, Key, Table, Value};
-use crate::vm::{At, Lua, LuaType, StackIndex, entry};
+use crate::vm::{At, Lua, LuaType, Peeked, StackIndex, entry};
 
 const MEMBERS: At = At::Upvalue(1);
 const CLASS: At = At::Upvalue(2);
@@ -14,6 +14,9 @@ const MODULE: At = At::Upvalue(3);
 const SUPER_NAME: At = At::Upvalue(4);
 const OVERRIDDEN_NAME: At = At::Upvalue(5);
 const OVERRIDDEN: At = At::Upvalue(6);
+
+/// How many parents of a module are followed without a protected call.
+const QUICK_PARENTS: usize = 32;
 
 static INDEX: Key = Key::new("__index");
 
@@ -53,6 +56,32 @@ impl Lua {
         Ok(kind)
     }
 
+    /// A shortcut to `module[key]`. `Some(None)` says that it is certainly nil.
+    #[inline(always)]
+    fn peek_module_field(&self, mut module: Peeked, key: Peeked) -> Option<Option<Peeked>> {
+        for _ in 0..QUICK_PARENTS {
+            if let Some(found) = self.peek_entry(module, key)? {
+                return Some(Some(found));
+            }
+            let Some(metatable) = self.peek_metatable(module)? else { return Some(None) };
+            module = self.peek_entry(metatable, INDEX.peek(self)?)??;
+        }
+        None
+    }
+
+    /// A shortcut to a module's function. `Some(None)` says that it certainly has none.
+    #[inline(always)]
+    pub(super) fn peek_module_function(&self, module: u32, name: &Key) -> Option<Option<Peeked>> {
+        let modules = &self.shared().script.modules;
+        let table = self.peek(modules.try_borrow().ok()?.all.get(module as usize)?.0.at())?;
+        self.peek_module_field(table, name.peek(self)?)
+    }
+
+    #[inline(always)]
+    fn peek_own_userdata(&self) -> Option<Peeked> {
+        self.peek_entry(SELF, OBJECT.peek(self)?)?
+    }
+
     /// Pushes `module[key]` and returns true, unless that is nil.
     #[inline(always)]
     fn push_module_field(&mut self, module: At, key: StackIndex) -> Result<bool> {
@@ -67,7 +96,6 @@ impl Lua {
 
     /// Follows parents that are tables without a protected call, and leaves the rest to Lua.
     fn push_inherited_field(&mut self, module: At, key: StackIndex) -> Result<bool> {
-        const QUICK_PARENTS: usize = 32;
         let current = self.next_slot();
         self.push_copy(module)?;
         for steps in 0.. {
@@ -104,7 +132,6 @@ impl Lua {
     }
 
     /// Pushes a module's function and returns true, if it or a parent has that name.
-    #[inline(always)]
     pub(super) fn push_module_function(&mut self, module: u32, name: &Key) -> Result<bool> {
         let table = self.push_module(module)?;
         name.push_onto(self)?;
@@ -160,8 +187,9 @@ impl Lua {
         self.set_entry(metatable, "__index", entry(index), &upvalues)?;
         self.set_entry(metatable, "__newindex", entry(new_index), &upvalues[..2])?;
         self.set_entry(metatable, "__tostring", entry(Lua::object_to_string), &[])?;
+        OBJECT.push_onto(self)?;
         self.push_light_userdata(self.instance_mark())?;
-        self.raw_set_index(metatable, 1)?;
+        self.raw_set(metatable)?;
         self.copy_operators(class, metatable)?;
         self.make_ref(metatable)
     }
@@ -228,6 +256,27 @@ impl Lua {
 
 #[inline(always)]
 fn index(lua: &mut Lua) -> Result<usize> {
+    match peek_and_push(lua) {
+        Some(()) => Ok(1),
+        None => index_slowly(lua),
+    }
+}
+
+#[inline(always)]
+fn peek_and_push(lua: &mut Lua) -> Option<()> {
+    let key = lua.peek(KEY)?;
+    let name = lua.address_at(key);
+    if name == lua.address_at(SUPER_NAME) || name == lua.address_at(OVERRIDDEN_NAME) {
+        return None;
+    }
+    match lua.peek_module_field(lua.peek(MODULE)?, key)? {
+        Some(field) => lua.push_peeked([field]),
+        None => lua.peek_and_push_member(MEMBERS, Lua::peek_own_userdata),
+    }
+}
+
+#[inline(never)]
+fn index_slowly(lua: &mut Lua) -> Result<usize> {
     let key = lua.address_at(KEY);
     if key == lua.address_at(SUPER_NAME) {
         return Err(Error::usage("self.Super would loop once three modules inherit; use M.Super"));
@@ -250,6 +299,14 @@ fn index(lua: &mut Lua) -> Result<usize> {
 
 #[inline(always)]
 fn new_index(lua: &mut Lua) -> Result<usize> {
+    match lua.peek_own_userdata().and_then(|owner| lua.peek_and_assign_member(MEMBERS, owner)) {
+        Some(()) => Ok(0),
+        None => new_index_slowly(lua),
+    }
+}
+
+#[inline(never)]
+fn new_index_slowly(lua: &mut Lua) -> Result<usize> {
     if let Lookup::Property(prop) = lua.host_member()? {
         let userdata = lua.push_own_userdata()?;
         return lua.write_property(prop, userdata, VALUE).map(|()| 0);

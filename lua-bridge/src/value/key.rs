@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 
 use super::{IntoLua, Shape, into_lua_by_push};
 use crate::error::Result;
-use crate::vm::Lua;
+use crate::vm::{Lua, Peeked};
 
 const UNNUMBERED: u32 = u32::MAX;
 
@@ -47,6 +47,13 @@ impl Key {
             UNNUMBERED => self.assign_number(),
             number => number,
         }
+    }
+
+    /// The key's string, if this `Env` has interned it.
+    #[inline(always)]
+    pub(crate) fn peek(&self, lua: &Lua) -> Option<Peeked> {
+        let number = self.number.load(Ordering::Relaxed) as usize;
+        lua.peek(lua.shared().value.keys.try_borrow().ok()?.get(number)?.as_ref()?.at())
     }
 
     #[cold]

@@ -25,15 +25,38 @@ impl Table {
     /// Reads `table[key]`.
     #[inline]
     pub fn get<T: FromLua>(&self, lua: &mut Lua, key: impl IntoLua) -> Result<T> {
-        let table = lua.own(&self.0)?;
-        lua.read_field(key, |lua| lua.index(table))
+        self.read(lua, key, |lua, table| lua.index(table))
     }
 
     /// Reads `rawget(table, key)`.
     #[inline]
     pub fn raw_get<T: FromLua>(&self, lua: &mut Lua, key: impl IntoLua) -> Result<T> {
+        self.read(lua, key, |lua, table| lua.raw_get_top(table).map(drop))
+    }
+
+    /// Converts what the table itself has under a key, or else what `look_up` puts in its place.
+    #[inline(always)]
+    fn read<T: FromLua>(
+        &self,
+        lua: &mut Lua,
+        key: impl IntoLua,
+        look_up: fn(&mut Lua, At) -> Result<()>,
+    ) -> Result<T> {
         let table = lua.own(&self.0)?;
-        lua.read_field(key, |lua| lua.raw_get_top(table).map(drop))
+        let mut lua = lua.guard();
+        let slot = lua.slot(1);
+        key.push_onto(&mut lua)?;
+        if lua.peek_entry(table, slot).and_then(|value| lua.push_peeked([value?])).is_none() {
+            self.push_looked_up(&mut lua, look_up)?;
+        }
+        T::from_slot(&mut lua, slot.plus(1)).map_err(|error| lua.blame_key(error, slot))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn push_looked_up(&self, lua: &mut Lua, look_up: fn(&mut Lua, At) -> Result<()>) -> Result<()> {
+        lua.push_copy(lua.top())?;
+        look_up(lua, self.0.at())
     }
 
     /// Assigns `table[key] = value`.
@@ -194,21 +217,6 @@ impl Lua {
         let mut lua = self.guard();
         lua.push_map(entries)?;
         lua.pop_ref().map(Table)
-    }
-
-    /// Converts the value that `look_up` puts in the place of a key.
-    #[inline(always)]
-    pub(crate) fn read_field<T: FromLua>(
-        &mut self,
-        key: impl IntoLua,
-        look_up: impl FnOnce(&mut Lua) -> Result<()>,
-    ) -> Result<T> {
-        let mut lua = self.guard();
-        let slot = lua.slot(1);
-        key.push_onto(&mut lua)?;
-        lua.push_copy(slot)?;
-        look_up(&mut lua)?;
-        T::from_slot(&mut lua, slot.plus(1)).map_err(|error| lua.blame_key(error, slot))
     }
 
     #[cold]

@@ -7,6 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
 
 use super::Lua;
+use super::spares::Spares;
 use crate::error::{Error, Result};
 
 /// What `malloc` gives, and so what C modules may assume.
@@ -18,11 +19,19 @@ pub(crate) struct Memory {
     limit: Cell<usize>,
     refusals: Cell<usize>,
     custom: Option<Box<dyn GlobalAlloc>>,
+    /// Stays empty with a custom allocator.
+    spares: Spares,
 }
 
 impl Memory {
     pub(crate) fn new(custom: Option<Box<dyn GlobalAlloc>>) -> Self {
-        Self { used: Cell::new(0), limit: Cell::new(usize::MAX), refusals: Cell::new(0), custom }
+        Self {
+            used: Cell::new(0),
+            limit: Cell::new(usize::MAX),
+            refusals: Cell::new(0),
+            spares: Spares::new(),
+            custom,
+        }
     }
 
     /// Grows with each failed allocation.
@@ -82,6 +91,26 @@ pub(super) unsafe extern "C-unwind" fn allocate(
     // SAFETY: the owner frees `Memory` after `lua_close`, and `block` came from here.
     unsafe {
         let memory = &*memory.cast::<Memory>();
+        if block.is_null() {
+            if new != 0
+                && memory.allows(new)
+                && let Some(spare) = memory.spares.take(new)
+            {
+                memory.used.set(memory.used.get() + new);
+                return spare;
+            }
+        } else if new == 0 && memory.custom.is_none() && memory.spares.keep(block, old) {
+            memory.used.set(memory.used.get() - old);
+            return ptr::null_mut();
+        }
+        resize(memory, block, old, new)
+    }
+}
+
+#[inline(never)]
+unsafe fn resize(memory: &Memory, block: *mut c_void, old: usize, new: usize) -> *mut c_void {
+    // SAFETY: `block` is null or came from this allocator.
+    unsafe {
         // For a new block, Lua passes the type of the object as its old size.
         let old = if block.is_null() { 0 } else { old };
         if new > old && !memory.allows(new - old) {
@@ -89,12 +118,7 @@ pub(super) unsafe extern "C-unwind" fn allocate(
         }
         let resized = match &memory.custom {
             Some(custom) => resize_custom(&**custom, block.cast(), old, new).cast(),
-            None if new == 0 => {
-                libc::free(block);
-                ptr::null_mut()
-            }
-            None if block.is_null() => libc::malloc(new),
-            None => libc::realloc(block, new),
+            None => Spares::resize(block, new),
         };
         if resized.is_null() && new != 0 {
             return memory.refuse();

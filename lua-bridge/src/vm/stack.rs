@@ -273,11 +273,19 @@ impl Lua {
     #[inline]
     pub(crate) unsafe fn push_raw_bytes(&mut self, bytes: *const [u8]) -> Result<()> {
         self.ensure(1)?;
-        // SAFETY: there is room, and the body only allocates.
+        // SAFETY: there is room, and the caller vouches for the bytes.
         unsafe {
             if backend::push_interned(self.state(), &*bytes) {
                 return Ok(());
             }
+            self.push_new_bytes(bytes)
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn push_new_bytes(&mut self, bytes: *const [u8]) -> Result<()> {
+        // SAFETY: the caller has made room, and the body only allocates.
+        unsafe {
             self.protect(0, move |state| _ = lua_pushlstring(state, bytes.cast(), bytes.len()))
         }
     }

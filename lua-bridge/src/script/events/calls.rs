@@ -1,7 +1,7 @@
 //! Calls listeners: all of a multicast delegate's, or the one of a single delegate.
 
 use super::Role;
-use super::list::{Cursor, List, Listener};
+use super::list::{Cursor, List, Listener, Owner};
 use crate::error::{Error, Result};
 use crate::object::Obj;
 use crate::value::Key;
@@ -13,6 +13,11 @@ impl Lua {
     fn push_listener(&mut self, list: &List, cells: StackIndex, it: Listener) -> Result<bool> {
         if !self.push_stored(list, cells, it)? {
             return Ok(false);
+        }
+        if let (Owner::Hosted(object), false) = (it.owner, it.is_method)
+            && self.peek_instance(object).and_then(|owner| self.push_peeked([owner])).is_some()
+        {
+            return Ok(true);
         }
         if it.is_method || it.owner.object().is_some() {
             return self.complete_listener(list, it);

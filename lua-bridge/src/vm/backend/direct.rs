@@ -4,6 +4,8 @@
 //! barrier. Values are copied as payload and tag, never as 16 bytes: a stack slot keeps its
 //! to-be-closed link in the padding, and a table node its key's tag.
 
+mod peek;
+
 use std::ffi::{c_int, c_void};
 use std::mem::offset_of;
 use std::ptr;
@@ -11,6 +13,8 @@ use std::ptr;
 use lua_sys::internal::{self as vm, StackValue, TString, TValue, Table, Udata, Udata0, Value};
 use lua_sys::{LUA_OK, LUA_TNONE, lua_CFunction, lua_State};
 
+pub(crate) use self::peek::Peeked;
+pub(in crate::vm) use self::peek::{peek, peek_entry, peek_metatable, peek_user_value};
 use super::{At, Identity, RawUserdata};
 
 pub(in crate::vm) const SCRATCH: usize = 0;
@@ -69,6 +73,7 @@ unsafe fn load(state: *mut lua_State, at: At) -> TValue {
                 read((&raw const (*closure).upvalue).cast::<TValue>().add(usize::from(n) - 1))
             }
             At::Upvalue(_) => bare(NONE),
+            At::Peeked(value) => TValue { value_: value.payload, tt_: value.tag },
             At::Ref(held) => {
                 let Identity { address, tag } = held.identity();
                 TValue { value_: Value { p: address }, tt_: tag }
@@ -225,7 +230,7 @@ pub(in crate::vm) unsafe fn push_copy(state: *mut lua_State, at: At) {
     // SAFETY: the caller has made room. A ref always holds a proper value.
     unsafe {
         let value = load(state, at);
-        let missing = !matches!(at, At::Ref(_)) && value.tt_ == NONE;
+        let missing = !matches!(at, At::Ref(_) | At::Peeked(_)) && value.tt_ == NONE;
         push(state, value.value_, if missing { NIL } else { value.tt_ });
     }
 }
@@ -244,7 +249,7 @@ pub(in crate::vm) unsafe fn replace(state: *mut lua_State, index: usize) {
 }
 
 /// Pushes a string if Lua has interned it already, which takes no allocation.
-#[inline]
+#[inline(always)]
 pub(in crate::vm) unsafe fn push_interned(state: *mut lua_State, text: &[u8]) -> bool {
     if text.len() > vm::LUAI_MAXSHORTLEN as usize {
         return false;
@@ -394,19 +399,24 @@ pub(in crate::vm) unsafe fn push_metatable(state: *mut lua_State, at: At) -> boo
     }
 }
 
-/// Pushes a user value, counted from 1, and returns its type; nil if there is none.
 #[inline(always)]
-pub(in crate::vm) unsafe fn push_user_value(state: *mut lua_State, at: At, n: u8) -> c_int {
+unsafe fn user_value(state: *mut lua_State, at: At, n: u8) -> TValue {
     // SAFETY: a userdata has `nuvalue` user values.
     unsafe {
         let value = load(state, at);
         let data = value.value_.gc.cast::<Udata>();
         if value.tt_ != USERDATA || u16::from(n) > (*data).nuvalue {
-            return push_found(state, bare(NIL));
+            return bare(NIL);
         }
-        let values = (&raw const (*data).uv).cast::<vm::UValue>();
-        push_found(state, read(values.add(usize::from(n) - 1).cast()))
+        read((&raw const (*data).uv).cast::<vm::UValue>().add(usize::from(n) - 1).cast())
     }
+}
+
+/// Pushes a user value, counted from 1, and returns its type; nil if there is none.
+#[inline(always)]
+pub(in crate::vm) unsafe fn push_user_value(state: *mut lua_State, at: At, n: u8) -> c_int {
+    // SAFETY: the caller has made room.
+    unsafe { push_found(state, user_value(state, at, n)) }
 }
 
 /// Gives the new userdata on top its metatable. Without `finalize`, `__gc` may be left out.

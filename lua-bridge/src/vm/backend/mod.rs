@@ -12,7 +12,11 @@ mod portable;
 use std::ffi::c_void;
 
 #[cfg(direct)]
+pub(crate) use direct::Peeked;
+#[cfg(direct)]
 pub(super) use direct::*;
+#[cfg(not(direct))]
+pub(crate) use portable::Peeked;
 #[cfg(not(direct))]
 pub(super) use portable::*;
 
@@ -27,6 +31,8 @@ pub(crate) enum At<'a> {
     Upvalue(u8),
     /// A registry ref of this `Env`.
     Ref(&'a Ref),
+    /// A value that has just been peeked at.
+    Peeked(Peeked),
 }
 
 impl From<StackIndex> for At<'_> {

@@ -10,6 +10,27 @@ use super::{At, Identity, RawUserdata};
 /// Enough for `protect`'s function and body, and afterwards for a reader's two temporaries.
 pub(in crate::vm) const SCRATCH: usize = 4;
 
+/// The public API reads only what is on a stack, so there is no such value.
+#[derive(Clone, Copy)]
+pub(crate) struct Peeked(std::convert::Infallible);
+
+/// Defines shortcuts that always decline.
+macro_rules! declined {
+    ($($name:ident($($ty:ty),*) -> $found:ty;)*) => {$(
+        #[inline(always)]
+        pub(in crate::vm) unsafe fn $name(_: *mut lua_State $(, _: $ty)*) -> Option<$found> {
+            None
+        }
+    )*};
+}
+
+declined! {
+    peek(At) -> Peeked;
+    peek_entry(At, At) -> Option<Peeked>;
+    peek_metatable(At) -> Option<Peeked>;
+    peek_user_value(At, u8) -> Peeked;
+}
+
 /// Runs `read` on an index that holds the value, or returns `missing`.
 #[inline]
 unsafe fn with<R>(state: *mut lua_State, at: At, missing: R, read: impl FnOnce(c_int) -> R) -> R {
@@ -18,6 +39,7 @@ unsafe fn with<R>(state: *mut lua_State, at: At, missing: R, read: impl FnOnce(c
         match at {
             At::Slot(index) if index.get() > height(state) => missing,
             At::Slot(index) => read(index.get() as c_int),
+            At::Peeked(Peeked(never)) => match never {},
             At::Upvalue(n) => read(lua_upvalueindex(n.into())),
             At::Ref(_) if lua_checkstack(state, 1) == 0 => missing,
             At::Ref(_) => {
@@ -135,6 +157,7 @@ pub(in crate::vm) unsafe fn push_copy(state: *mut lua_State, at: At) {
         match at {
             At::Slot(index) if index.get() > height(state) => lua_pushnil(state),
             At::Slot(index) => lua_pushvalue(state, index.get() as c_int),
+            At::Peeked(Peeked(never)) => match never {},
             At::Upvalue(n) => lua_pushvalue(state, lua_upvalueindex(n.into())),
             At::Ref(held) => drop(lua_rawgeti(state, LUA_REGISTRYINDEX, held.slot().into())),
         }

@@ -1,0 +1,68 @@
+//! Reads values out of tables and userdata without pushing them.
+
+use super::*;
+
+/// A copy of a value that is on no stack. It is good until Lua next runs or allocates.
+#[derive(Clone, Copy)]
+pub(crate) struct Peeked {
+    pub(super) payload: Value,
+    pub(super) tag: u8,
+}
+
+#[inline(always)]
+fn unless_nil(value: TValue) -> Option<Peeked> {
+    (value.tt_ & TYPE_BITS != NIL).then_some(Peeked { payload: value.value_, tag: value.tt_ })
+}
+
+/// The value at a place, unless it is nil.
+#[inline(always)]
+pub(in crate::vm) unsafe fn peek(state: *mut lua_State, at: At) -> Option<Peeked> {
+    // SAFETY: the module's contract.
+    unless_nil(unsafe { load(state, at) })
+}
+
+/// `table[key]`, raw, or `Some(None)` for nil. `None` if that is no table, or only Lua can tell.
+#[inline(always)]
+pub(in crate::vm) unsafe fn peek_entry(
+    state: *mut lua_State,
+    table: At,
+    key: At,
+) -> Option<Option<Peeked>> {
+    // SAFETY: the tag is checked, and `find` gives null or a value.
+    unsafe {
+        let table = load(state, table);
+        if table.tt_ != TABLE {
+            return None;
+        }
+        let found = find(table.value_.gc.cast(), load(state, key))?;
+        Some(if found.is_null() { None } else { unless_nil(read(found)) })
+    }
+}
+
+/// The metatable of a table, or `Some(None)` if it has none. `None` if that is no table.
+#[inline(always)]
+pub(in crate::vm) unsafe fn peek_metatable(
+    state: *mut lua_State,
+    table: At,
+) -> Option<Option<Peeked>> {
+    // SAFETY: the tag is checked.
+    unsafe {
+        let table = load(state, table);
+        if table.tt_ != TABLE {
+            return None;
+        }
+        let gc = (*table.value_.gc.cast::<Table>()).metatable.cast::<vm::GCObject>();
+        Some((!gc.is_null()).then_some(Peeked { payload: Value { gc }, tag: TABLE }))
+    }
+}
+
+/// A user value, counted from 1, unless it is nil or missing.
+#[inline(always)]
+pub(in crate::vm) unsafe fn peek_user_value(
+    state: *mut lua_State,
+    at: At,
+    n: u8,
+) -> Option<Peeked> {
+    // SAFETY: the module's contract.
+    unless_nil(unsafe { user_value(state, at, n) })
+}
