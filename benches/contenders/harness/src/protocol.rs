@@ -1,8 +1,9 @@
 //! The contender's side of the line protocol, which `benches/README.md` describes.
 
+use std::env;
 use std::io::{self, BufRead, Write};
 use std::process::ExitCode;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::Result;
 
@@ -68,20 +69,39 @@ impl Contender {
 
     /// Answers the requests on stdin until it ends or one fails.
     pub fn serve(mut self) -> ExitCode {
-        let outcome: Result<()> = io::stdin().lock().lines().try_for_each(|request| {
+        let outcome = io::stdin().lock().lines().try_for_each(|request| {
             let request = request?;
-            let answer = self
-                .answer(&request)
-                .map_err(|error| format!("{request}: {error}"))?;
+            let answer = self.answer(&request).map_err(|error| format!("{request}: {error}"))?;
             Ok(writeln!(io::stdout(), "{answer}")?)
         });
-        match outcome {
-            Ok(()) => ExitCode::SUCCESS,
-            Err(error) => {
-                eprintln!("{error}");
-                ExitCode::FAILURE
+        exit_code(outcome)
+    }
+
+    /// Times every scenario in this process, and prints each one's best round. If the program has
+    /// arguments other than options, only the scenarios whose names contain one of them.
+    pub fn report(mut self) -> ExitCode {
+        let filters: Vec<_> = env::args().skip(1).filter(|it| !it.starts_with('-')).collect();
+        let mut names: Vec<_> = self.entries.iter().map(|entry| entry.name.clone()).collect();
+        names.retain(|name| filters.is_empty() || filters.iter().any(|it| name.contains(it)));
+        exit_code(names.iter().try_for_each(|name| {
+            let best = self.best(name).map_err(|error| format!("{name}: {error}"))?;
+            Ok(writeln!(io::stdout(), "{name:<18} {best:>10.1} ns")?)
+        }))
+    }
+
+    /// The nanoseconds of one operation, in the best of many rounds of a millisecond or more.
+    fn best(&mut self, name: &str) -> Result<f64> {
+        let (scenario, start) = (self.scenario(name)?, Instant::now());
+        let (mut n, mut best) = (8, f64::INFINITY);
+        while best.is_infinite() || start.elapsed() < Duration::from_millis(400) {
+            let nanoseconds = harness_timed_run(scenario, n)?;
+            scenario.check(n)?;
+            match nanoseconds {
+                ..1_000_000 => n *= 2,
+                _ => best = best.min(nanoseconds as f64 / n as f64),
             }
         }
+        Ok(best)
     }
 
     fn answer(&mut self, request: &str) -> Result<String> {
@@ -112,6 +132,16 @@ impl Contender {
             None => (entry.set_up)()?,
         };
         Ok(entry.ready.insert(scenario).as_mut())
+    }
+}
+
+fn exit_code(outcome: Result<()>) -> ExitCode {
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{error}");
+            ExitCode::FAILURE
+        }
     }
 }
 

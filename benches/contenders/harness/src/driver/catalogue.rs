@@ -38,11 +38,12 @@ pub struct Scenario {
 impl Scenario {
     /// The smaller of the two counts that callgrind runs. A `scale_*` round cannot be divided.
     pub fn counted_round(&self) -> u64 {
-        if SCALES.contains(&self.name) {
-            self.round
-        } else {
-            self.round.div_ceil(5)
-        }
+        if SCALES.contains(&self.name) { self.round } else { self.round.div_ceil(5) }
+    }
+
+    /// Each pass has new processes, so that no figure rests on one hash seed or one noisy second.
+    pub fn passes(&self) -> u32 {
+        if self.round < 1_000_000 { PASSES } else { 2 }
     }
 
     /// Whether callgrind gets through it in seconds.
@@ -51,16 +52,13 @@ impl Scenario {
     }
 }
 
+pub const PASSES: u32 = 8;
 const CALLS: u64 = 100_000;
 const SCALES: &[&str] = &["scale_10k", "scale_100k", "scale_1m"];
 const NEAR_C: &[Target] = &[Times(1.1, C, None), Beats(Mlua)];
 
 const fn scenario(name: &'static str, round: u64, targets: &'static [Target]) -> Scenario {
-    Scenario {
-        name,
-        round,
-        targets,
-    }
+    Scenario { name, round, targets }
 }
 
 #[rustfmt::skip]
@@ -92,5 +90,8 @@ pub const SCENARIOS: &[Scenario] = &[
     scenario("scale_10k", 10_000, &[Bytes(300.0)]),
     scenario("scale_100k", 100_000, &[Bytes(300.0)]),
     scenario("scale_1m", 1_000_000, &[Spread(2.0, SCALES), Bytes(300.0)]),
+    scenario("listeners_100k", 100_000, &[]),
+    scenario("handles_5m", 5_000_000, &[]),
+    scenario("two_envs", 400_000, &[]),
     scenario("frame", 4, &[Times(0.5, Mlua, None)]),
 ];

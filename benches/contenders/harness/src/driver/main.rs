@@ -1,6 +1,7 @@
 //! Runs the contenders' processes in turn and reports how they compare.
 
 mod catalogue;
+mod chart;
 mod measure;
 mod process;
 mod report;
@@ -16,9 +17,11 @@ use catalogue::{Column, SCENARIOS, Scenario};
 use process::Program;
 
 const USAGE: &str = "\
-usage: benches/compare [--json] [--count] [SCENARIO...]
+usage: benches/compare [--only COLUMNS] [--json] [--count] [--chart FILE] [SCENARIO...]
+  --only COLUMNS              build and run only these, such as bridge,c; it comes first
   --json                      print only {\"SCENARIO\": {\"bridge\": N, \"c\": N, \"mlua\": N}}
   --count                     count instructions with callgrind instead of timing
+  --chart FILE                also draw the ratios to C, as SVG
   --contender COLUMN=PROGRAM  run this program as bridge, portable, sandbox, c or mlua";
 
 #[derive(Default)]
@@ -26,6 +29,7 @@ struct Options {
     help: bool,
     json: bool,
     count: bool,
+    chart: Option<String>,
     contenders: BTreeMap<Column, String>,
     names: Vec<String>,
 }
@@ -38,15 +42,11 @@ impl Options {
                 "--help" | "-h" => options.help = true,
                 "--json" => options.json = true,
                 "--count" => options.count = true,
+                "--chart" => options.chart = Some(arguments.next().ok_or("--chart needs a file")?),
                 "--contender" => {
                     let value = arguments.next().unwrap_or_default();
                     let entry = value.split_once('=').and_then(|(name, path)| {
-                        Some((
-                            Column::ALL
-                                .into_iter()
-                                .find(|column| column.name() == name)?,
-                            path,
-                        ))
+                        Some((Column::ALL.into_iter().find(|column| column.name() == name)?, path))
                     });
                     let (column, path) =
                         entry.ok_or_else(|| format!("bad contender `{value}`\n{}", usage()))?;
@@ -57,7 +57,7 @@ impl Options {
                 }
                 _ => {
                     return Err(
-                        format!("unknown option or scenario `{argument}`\n{}", usage()).into(),
+                        format!("unknown option or scenario `{argument}`\n{}", usage()).into()
                     );
                 }
             }
@@ -79,15 +79,10 @@ impl Options {
                 .iter()
                 .filter(|scenario| self.names.iter().any(|name| name == scenario.name));
             names.extend(
-                named
-                    .flat_map(|scenario| scenario.targets)
-                    .flat_map(|target| target.refers_to()),
+                named.flat_map(|scenario| scenario.targets).flat_map(|target| target.refers_to()),
             );
         }
-        SCENARIOS
-            .iter()
-            .filter(|scenario| names.contains(&scenario.name))
-            .collect()
+        SCENARIOS.iter().filter(|scenario| names.contains(&scenario.name)).collect()
     }
 }
 
@@ -110,12 +105,12 @@ fn compare() -> Result<()> {
         .map(|(column, path)| Program::new(column, path))
         .collect::<Result<Vec<_>>>()?;
     let columns: Vec<_> = programs.iter().map(|program| program.column).collect();
-    let measure = if options.count {
-        measure::count
-    } else {
-        measure::time
-    };
+    let measure = if options.count { measure::count } else { measure::time };
     let figures = measure(&programs, &scenarios)?;
+    if let Some(file) = &options.chart {
+        std::fs::write(file, chart::svg(&scenarios, &figures))
+            .map_err(|error| format!("{file}: {error}"))?;
+    }
     let text = if options.json {
         report::json(&scenarios, &figures)
     } else if options.count {

@@ -7,12 +7,9 @@ use std::{env, fs};
 
 use harness::{Result, TIMED_SYMBOL};
 
-use crate::catalogue::Scenario;
+use crate::catalogue::{PASSES, Scenario};
 use crate::process::Program;
 use crate::target::{Figures, Target};
-
-/// Each pass has new processes, so that no figure rests on one hash seed or one noisy second.
-const PASSES: u32 = 8;
 
 /// How long a scenario's rounds go on in one pass, for all contenders together.
 const TURN: Duration = Duration::from_millis(250);
@@ -20,17 +17,14 @@ const TURN: Duration = Duration::from_millis(250);
 /// Each contender's best nanoseconds per operation, and bytes where a target asks for them.
 pub fn time(programs: &[Program], scenarios: &[&Scenario]) -> Result<Figures> {
     let mut figures = Figures::default();
-    for _ in 0..PASSES {
-        for scenario in scenarios {
+    for pass in 0..PASSES {
+        for scenario in scenarios.iter().filter(|scenario| pass % (PASSES / scenario.passes()) == 0)
+        {
             take_turn(programs, scenario, &mut figures)?;
         }
     }
     for scenario in scenarios {
-        if scenario
-            .targets
-            .iter()
-            .any(|target| matches!(target, Target::Bytes(_)))
-        {
+        if scenario.targets.iter().any(|target| matches!(target, Target::Bytes(_))) {
             for program in programs.iter().filter(|program| program.offers(scenario)) {
                 if let Some(bytes) = program.start()?.bytes(scenario, scenario.round)? {
                     let each = bytes as f64 / scenario.round as f64;
@@ -49,10 +43,7 @@ fn take_turn(programs: &[Program], scenario: &Scenario, figures: &mut Figures) -
     while !processes.is_empty() && start.elapsed() < TURN {
         for process in &mut processes {
             let each = process.run(scenario, scenario.round)? as f64 / scenario.round as f64;
-            let best = figures
-                .cost
-                .entry((scenario.name, process.column))
-                .or_insert(each);
+            let best = figures.cost.entry((scenario.name, process.column)).or_insert(each);
             *best = best.min(each);
         }
     }
@@ -65,12 +56,7 @@ pub fn count(programs: &[Program], scenarios: &[&Scenario]) -> Result<Figures> {
     fs::create_dir(&folder).map_err(|error| format!("{}: {error}", folder.display()))?;
     let mut figures = Figures::default();
     let outcome = programs.iter().try_for_each(|program| {
-        count_program(
-            program,
-            scenarios,
-            &folder.join(program.column.name()),
-            &mut figures,
-        )
+        count_program(program, scenarios, &folder.join(program.column.name()), &mut figures)
     });
     fs::remove_dir_all(&folder)?;
     outcome.map(|()| figures)
@@ -100,18 +86,14 @@ fn count_program(
         // The first run pays for whatever is resolved on first use.
         instructions(n)?;
         let (once, twice) = (instructions(n)?, instructions(2 * n)?);
-        figures
-            .cost
-            .insert((scenario.name, program.column), (twice - once) / n as f64);
+        figures.cost.insert((scenario.name, program.column), (twice - once) / n as f64);
     }
     Ok(())
 }
 
 fn read_total(dump: &Path) -> Result<f64> {
     let text = fs::read_to_string(dump).map_err(|error| format!("{}: {error}", dump.display()))?;
-    let total = text
-        .lines()
-        .find_map(|line| line.strip_prefix("totals:")?.trim().parse().ok());
+    let total = text.lines().find_map(|line| line.strip_prefix("totals:")?.trim().parse().ok());
     let total = total.filter(|&total| total > 0.0);
     Ok(total.ok_or_else(|| format!("callgrind counted nothing in {TIMED_SYMBOL}"))?)
 }
