@@ -283,7 +283,7 @@ fn a_resumed_script_cannot_touch_the_idle_main_thread() {
         host.run(&format!(
             "local main = coroutine.running()
              local function deep(n) return n > 0 and deep(n - 1) and true end
-             deep(5000)
+             deep(5000);
              {start}(function()
                Wait() collect()
                assert(debug.traceback(main) and not coroutine.resume(main))

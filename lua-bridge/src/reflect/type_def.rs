@@ -60,17 +60,17 @@ type HoldHook = Rc<dyn Fn(&mut Lua, [u32; 4], bool)>;
 /// ```
 /// use lua_bridge::{Env, FunctionDef, PropertyDef, TypeDef, field};
 ///
-/// struct Door { open: bool }
+/// struct Gate { open: bool }
 ///
 /// let mut env = Env::new()?;
 /// env.define(
-///     TypeDef::class::<Door>("Door")
-///         .property(PropertyDef::field("open", field!(Door, open)))
-///         .function(FunctionDef::method("toggle", |door: &mut Door| door.open ^= true)),
+///     TypeDef::class::<Gate>("Gate")
+///         .property(PropertyDef::field("open", field!(Gate, open)))
+///         .function(FunctionDef::method("toggle", |gate: &mut Gate| gate.open ^= true)),
 /// )?;
-/// let door = env.spawn(Door { open: false })?;
-/// env.call_method::<()>(door, "toggle", ())?;
-/// assert!(env.get(door)?.open);
+/// let gate = env.spawn(Gate { open: false })?;
+/// env.call_method::<()>(gate, "toggle", ())?;
+/// assert!(env.get(gate)?.open);
 /// # Ok::<(), lua_bridge::Error>(())
 /// ```
 #[derive(Clone)]

@@ -294,10 +294,16 @@ fn concat(lua: &mut Lua, args: impl IntoLuaMulti) -> Result<Value> {
 }
 
 fn run_failing_finalizer(lua: &mut Lua) -> Result<()> {
-    lua.exec("Ran = false setmetatable({}, { __gc = function() Ran = true Fail() end })")?;
-    lua.collect_garbage()?;
-    // Lua puts a finalizer off while it cannot allocate a frame for it.
-    lua.global::<bool>("Ran")?.then_some(()).ok_or_else(|| Error::host("no memory to finalize"))
+    // Lua puts a finalizer off while it cannot allocate a frame for it. Such a one is disarmed, or
+    // the next run would report it too.
+    let source = "Armed = true
+        setmetatable({}, { __gc = function() if Armed then Armed = false Fail() end end })";
+    let collected = lua.exec(source).and_then(|()| lua.collect_garbage());
+    if lua.global::<Option<bool>>("Armed")? == Some(true) {
+        lua.set_global("Armed", false)?;
+        return collected.and(Err(Error::host("no memory to finalize")));
+    }
+    collected
 }
 
 pub fn state() -> Vec<Operation> {
