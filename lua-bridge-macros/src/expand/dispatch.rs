@@ -46,6 +46,7 @@ fn turn_into_dispatcher(item: &mut ImplItemFn, function: &Function, latent: bool
     item.attrs.retain(|attr| is_among(attr, FOR_DISPATCHER) || is_among(attr, FOR_BOTH));
     // The native body has the same parameters, and answers for their number.
     item.attrs.insert(0, parse_quote!(#[allow(clippy::too_many_arguments)]));
+    item.attrs.insert(0, parse_quote!(#[inline]));
     let mut names = Vec::new();
     for input in &mut item.sig.inputs {
         let FnArg::Typed(input) = input else { continue };

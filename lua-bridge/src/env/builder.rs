@@ -104,7 +104,8 @@ impl EnvBuilder {
     }
 
     fn open(self) -> Result<Env> {
-        let vm = VmState::new(Memory::new(self.allocator), self.output, self.opt_ins);
+        let memory = Memory::new(self.allocator, self.memory_limit.is_some());
+        let vm = VmState::new(memory, self.output, self.opt_ins);
         let mut env = Env(Owner::open(Shared::new(vm))?);
         env.open_libraries(self.libraries)?;
         env.set_visibility(self.exports, self.hide_unlisted_types)?;

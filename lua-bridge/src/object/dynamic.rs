@@ -12,14 +12,19 @@ use crate::value::{Exit, FromLua, IntoLua, Mode, Outline};
 use crate::vm::{Callable, Entry, Lua, StackIndex, State, guarded};
 
 /// The host's side of a dynamic function.
-pub(crate) type Invoker = Rc<dyn Fn(&mut Lua, &mut ParamBuffer) -> Result<()>>;
+pub(crate) type Invoker = Rc<Invoke>;
+type Invoke = dyn Fn(&mut Lua, &mut ParamBuffer) -> Result<()>;
 
 /// The most scalar arguments that have a thunk of their own.
 const QUICK: usize = 4;
+/// The size of an `i64` or `f64`.
+const WIDE: usize = 8;
 
 struct Dynamic {
     signature: Signature,
     invoke: Invoker,
+    /// Where in `invoke` its closure is, which takes a while to work out.
+    invoke_at: *const Invoke,
     /// For the quick thunks: the type and offset of each argument, and of the result.
     inputs: [(Scalar, u8); QUICK],
     result: Option<(Scalar, u8)>,
@@ -34,7 +39,8 @@ unsafe fn end(state: State, ending: Ending) -> c_int {
     ending.map_or_else(|suspend| unsafe { suspend(state) }.0, |count| count as c_int)
 }
 
-/// What all the scalars of a quick thunk are, if they are alike.
+/// What all the scalars of a quick thunk are, if they are alike. Then they lie side by side from
+/// the start of the buffer, with the result last.
 trait Scalars {
     const ALL: Option<Scalar>;
 }
@@ -69,27 +75,27 @@ unsafe extern "C-unwind" fn quick<const N: usize, S: Scalars>(state: State) -> c
             let mut memory = MaybeUninit::<SmallBuffer>::uninit();
             let base = memory.as_mut_ptr().cast::<u8>();
             for (&(scalar, offset), position) in function.inputs[..N].iter().zip(1..) {
-                let (at, target) = (StackIndex::new(position), base.add(offset.into()));
+                let at = StackIndex::new(position);
                 let read = match S::ALL {
-                    Some(scalar) => lua.read_scalar(scalar, at, target),
-                    None => read_scalar(lua, scalar, at, target),
+                    Some(scalar) => lua.read_scalar(scalar, at, base.add((position - 1) * WIDE)),
+                    None => read_scalar(lua, scalar, at, base.add(offset.into())),
                 };
                 read.map_err(move |error| error.in_argument(position))?;
             }
-            let result = || {
-                let (scalar, offset) = function.result?;
-                Some((S::ALL.unwrap_or(scalar), base.add(offset.into())))
-            };
-            if let Some((scalar, target)) = result() {
+            let result = function.result.map(|(scalar, offset)| match S::ALL {
+                Some(scalar) => (scalar, base.add(N * WIDE)),
+                None => (scalar, base.add(offset.into())),
+            });
+            if let Some((scalar, target)) = result {
                 with_scalar!(scalar, T => target.cast::<T>().write(T::default()));
             }
             // Every value is a scalar, so there is nothing to drop.
             let mut buffer = ManuallyDrop::new(ParamBuffer::from_raw(&function.signature, base));
-            (function.invoke)(lua, &mut buffer)?;
+            (*function.invoke_at)(lua, &mut buffer)?;
             if let Some(suspend) = buffer.suspension {
                 return Ok(Err(suspend));
             }
-            let Some((scalar, source)) = result() else { return Ok(Ok(0)) };
+            let Some((scalar, source)) = result else { return Ok(Ok(0)) };
             lua.push_scalar(scalar, source).map(|()| Ok(1))
         });
         end(state, ending)
@@ -130,6 +136,7 @@ impl Dynamic {
     fn callable(signature: &Signature, invoke: Invoker) -> Callable {
         let mut function = Self {
             signature: signature.clone(),
+            invoke_at: Rc::as_ptr(&invoke),
             invoke,
             inputs: [(Scalar::I64, 0); QUICK],
             result: None,
@@ -147,7 +154,10 @@ impl Dynamic {
                 }
                 true
             });
-        let are_all = |scalar| signature.params().iter().all(|param| param.scalar == scalar);
+        let are_all = |scalar| {
+            let places = function.inputs[..count].iter().chain(&function.result);
+            places.enumerate().all(|(n, it)| (Some(it.0), it.1.into()) == (scalar, n * WIDE))
+        };
         let entry = match is_quick {
             true if are_all(i64::ALL) => thunk::<i64>(count),
             true if are_all(f64::ALL) => thunk::<f64>(count),

@@ -12,7 +12,7 @@ use super::{Home, HostType, MetaRef};
 use crate::error::{Error, Result};
 use crate::reflect::{Extends, Reflect, Type, TypeKey};
 use crate::value::{FromLua, IntoLua, Key, Shape, from_lua_by_slot, into_lua_by_push};
-use crate::vm::{Block, KindId, Lua, LuaType, Peeked, Ref, StackIndex};
+use crate::vm::{Block, KindId, Lua, LuaType, Peeked, Ref, StackIndex, Tag, glance};
 
 /// The field of an instance that holds its userdata.
 pub(crate) static OBJECT: Key = Key::new("Object");
@@ -136,13 +136,13 @@ impl Lua {
 
     /// Reads the slot of a live object of this `Env`.
     #[inline(always)]
-    pub(super) fn with_entry<T, R>(
+    pub(super) fn with_entry<T, R: Copy + 'static>(
         &self,
         object: Obj<T>,
         read: impl FnOnce(&Entry) -> R,
     ) -> Result<R> {
         let objects = self.objects();
-        let found = objects.entries.borrow().get(object.id).map(read);
+        let found = glance(&objects.entries, |all| all.get(object.id).map(read));
         let Obj { id, env, kind, .. } = object;
         found
             .filter(|_| env == objects.tag)
@@ -159,17 +159,16 @@ impl Lua {
     /// A shortcut to the class and address of a live object that needs no locator.
     #[inline(always)]
     pub(super) fn peek_object(&self, id: ObjectId) -> Option<(KindId, *mut u8)> {
-        // SAFETY: nothing runs while this borrow lasts.
-        unsafe { self.objects().entries.try_borrow_unguarded() }.ok()?.in_place(id)
+        glance(&self.objects().entries, |all| all.in_place(id))
     }
 
     /// A shortcut to the instance of a live object that Lua does not own.
     #[inline(always)]
     pub(crate) fn peek_instance(&self, object: Obj) -> Option<Peeked> {
-        // SAFETY: nothing runs while this borrow lasts.
-        let entries = unsafe { self.objects().entries.try_borrow_unguarded() }.ok()?;
-        let entry = entries.get(object.id).filter(|_| object.env == self.objects().tag)?;
-        self.peek(entry.instance.as_ref()?.at())
+        glance(&self.objects().entries, |all| {
+            let entry = all.get(object.id).filter(|_| object.env == self.objects().tag)?;
+            self.peek(entry.instance.as_ref()?.at())
+        })
     }
 
     /// The class that a handle remembers.
@@ -196,7 +195,8 @@ impl Lua {
     /// Whether the object still lives.
     #[inline]
     pub fn is_alive<T>(&self, object: Obj<T>) -> bool {
-        object.env == self.objects().tag && self.objects().entries.borrow().get(object.id).is_some()
+        object.env == self.objects().tag
+            && glance(&self.objects().entries, |all| all.get(object.id).map(drop)).is_some()
     }
 
     /// The object's own class.
@@ -302,20 +302,25 @@ impl Lua {
         Ok(lua.object_in_userdata(key.plus(2)))
     }
 
-    /// A shortcut to the userdata in a slot, or to that of the object whose instance is there.
+    /// Like [`peek_cast`](Self::peek_cast), for the userdata or the instance in a slot.
     #[inline(always)]
-    pub(super) fn peek_block(&self, at: StackIndex) -> Option<Block> {
-        self.block_at(at).or_else(|| self.peek_block_of_instance(at))
+    pub(super) fn peek_argument<T: 'static>(&self, at: StackIndex) -> Option<(Block, usize)> {
+        if self.type_at(at) != LuaType::Table {
+            return self.peek_cast::<T>(at.into());
+        }
+        let found = self.peek_cast::<T>(self.peek_userdata_of_instance(at)?.into());
+        found.filter(|(block, _)| block.tag() == Tag::Object)
     }
 
+    /// A shortcut to the `Object` of the instance in a slot, which a script may have changed.
     #[inline(never)]
-    fn peek_block_of_instance(&self, at: StackIndex) -> Option<Block> {
+    fn peek_userdata_of_instance(&self, at: StackIndex) -> Option<Peeked> {
         let (instance, key) = (self.peek(at)?, OBJECT.peek(self)?);
         let mark = self.peek_entry(self.peek_metatable(instance)??, key)??;
         if self.light_userdata_at(mark) != Some(self.instance_mark()) {
             return None;
         }
-        self.block_at(self.peek_entry(instance, key)??).filter(|&it| object_of(it).is_some())
+        self.peek_entry(instance, key)?
     }
 
     #[inline(always)]
@@ -381,9 +386,12 @@ impl<T: 'static> FromLua for Obj<T> {
 
     #[inline(always)]
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
-        if let Some(block) = lua.peek_block(at)
+        let block = match class_key::<T>() {
+            Some(_) => lua.peek_argument::<T>(at).map(|(block, _)| block),
+            None => lua.block_at(at).or_else(|| lua.block_at(lua.peek_userdata_of_instance(at)?)),
+        };
+        if let Some(block) = block
             && let Some(object) = object_of(block).map(|id| lua.handle(id, block.kind()))
-            && (class_key::<T>().is_none() || lua.peek_offset::<T>(block.kind()).is_some())
             && lua.is_alive(object)
         {
             return Ok(object.cast());

@@ -10,8 +10,10 @@ use super::views::{CHILDREN, Place};
 use super::{HostType, KEY, MetaRef, SELF, VALUE};
 use crate::error::{Error, Result};
 use crate::reflect::{Access, Category, Location, Member, PropertyDef, Scalar, with_scalar};
-use crate::value::{FromLua, IntoLua};
-use crate::vm::{At, Block, Callable, Label, Lua, LuaType, Peeked, StackIndex};
+use crate::value::{FromLua, IntoLua, PeekScalar};
+use crate::vm::{
+    At, Block, Callable, Entry, Label, Lua, LuaType, Peeked, Seal, StackIndex, entry_with_shortcut,
+};
 
 /// What a type has under a name.
 pub(crate) enum Lookup {
@@ -140,7 +142,8 @@ impl Lua {
             }
         };
         let read_only = def.is_read_only();
-        let prop = Prop { owner: meta.kind, scalar, read_only, offset, part_offset, label, source };
+        let (owner, seal) = (meta.kind, self.seal_of(meta.kind).unwrap_or(Seal::NONE));
+        let prop = Prop { owner, seal, scalar, read_only, offset, part_offset, label, source };
         Ok(meta.keep(def.name(), prop))
     }
 
@@ -149,7 +152,7 @@ impl Lua {
     fn peek_property(&self, member: Peeked, owner: Peeked) -> Option<(PropRef, Block, *mut u8)> {
         // SAFETY: as in `look_up_cached`.
         let prop = unsafe { PropRef::from_light(self.light_userdata_at(member)?) };
-        let block = self.block_at(owner).filter(|block| block.kind() == prop.owner)?;
+        let block = self.sealed_block_at(owner, |_| Some(prop.seal))?;
         Some((prop, block, self.peek_address(block)?))
     }
 
@@ -172,9 +175,16 @@ impl Lua {
             let view = self.peek_entry(self.peek_user_value(owner, CHILDREN)?, KEY)??;
             return self.push_peeked([view]);
         };
+        let field = address.wrapping_add(prop.offset);
         self.peek_room(1)?;
         // SAFETY: the owner has a scalar of this type there, and nothing has run since.
-        unsafe { self.push_scalar(scalar, address.wrapping_add(prop.offset)) }.ok()
+        unsafe {
+            match scalar {
+                Scalar::U64 => self.push_integer(field.cast::<u64>().read().try_into().ok()?),
+                _ => self.push_scalar(scalar, field),
+            }
+        }
+        .ok()
     }
 
     /// A shortcut that assigns [`VALUE`] to the scalar named at [`KEY`], if it has been used before.
@@ -184,8 +194,9 @@ impl Lua {
         if prop.read_only || view_of(block).is_some_and(|view| view.read_only) {
             return None;
         }
+        let field = address.wrapping_add(prop.offset);
         // SAFETY: the owner has a scalar of this type there, and nothing has run since.
-        unsafe { self.read_scalar(prop.scalar?, VALUE, address.wrapping_add(prop.offset)) }.ok()
+        with_scalar!(prop.scalar?, T => T::peek(self, VALUE).map(|it| unsafe { field.cast::<T>().write(it) }))
     }
 
     /// # Safety
@@ -316,16 +327,15 @@ fn blame(error: Error, prop: PropRef) -> Error {
 }
 
 /// `__index` of objects and structs. The upvalue is the member table.
-#[inline(always)]
-pub(super) fn index(lua: &mut Lua) -> Result<usize> {
-    match lua.peek_and_push_member(At::Upvalue(1), |lua| lua.peek(SELF)) {
-        Some(()) => Ok(1),
-        None => index_slowly(lua),
+pub(super) fn index_entry() -> Entry {
+    #[inline(always)]
+    fn shortcut(lua: &mut Lua) -> Option<usize> {
+        lua.peek_and_push_member(At::Upvalue(1), |lua| lua.peek(SELF)).map(|()| 1)
     }
+    entry_with_shortcut(shortcut, index)
 }
 
-#[inline(never)]
-fn index_slowly(lua: &mut Lua) -> Result<usize> {
+fn index(lua: &mut Lua) -> Result<usize> {
     let prop = match lua.look_up_cached(At::Upvalue(1), KEY)? {
         Lookup::Property(prop) => prop,
         Lookup::Missing => match lua.resolve_for_self()? {
@@ -340,16 +350,15 @@ fn index_slowly(lua: &mut Lua) -> Result<usize> {
 }
 
 /// `__newindex` of objects and structs. The upvalue is the member table.
-#[inline(always)]
-pub(super) fn new_index(lua: &mut Lua) -> Result<usize> {
-    match lua.peek(SELF).and_then(|owner| lua.peek_and_assign_member(At::Upvalue(1), owner)) {
-        Some(()) => Ok(0),
-        None => new_index_slowly(lua),
+pub(super) fn new_index_entry() -> Entry {
+    #[inline(always)]
+    fn shortcut(lua: &mut Lua) -> Option<usize> {
+        lua.peek_and_assign_member(At::Upvalue(1), lua.peek(SELF)?).map(|()| 0)
     }
+    entry_with_shortcut(shortcut, new_index)
 }
 
-#[inline(never)]
-fn new_index_slowly(lua: &mut Lua) -> Result<usize> {
+fn new_index(lua: &mut Lua) -> Result<usize> {
     let prop = match lua.look_up_cached(At::Upvalue(1), KEY)? {
         Lookup::Property(prop) => prop,
         _ => match lua.resolve_for_self()? {

@@ -16,7 +16,7 @@ use std::rc::Rc;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::reflect::{Category, Location, Member, Scalar, Type, TypeDef, TypeKey};
-use crate::vm::{Block, KindId, Lua, Ref};
+use crate::vm::{At, Block, KindId, Lua, Ref, Seal, glance};
 
 /// One type in one `Env`.
 pub(crate) struct Meta {
@@ -47,6 +47,8 @@ pub(crate) struct Meta {
 /// One property, as objects of one class have it.
 pub(crate) struct Prop {
     pub owner: KindId,
+    /// That of `owner`.
+    pub seal: Seal,
     /// Set if the property is a scalar at a plain `offset`.
     pub scalar: Option<Scalar>,
     pub read_only: bool,
@@ -157,7 +159,8 @@ struct Cast {
     target: TypeId,
     /// No kind has the number of an unused slot.
     kind: u32,
-    offset: usize,
+    seal: Seal,
+    offset: u32,
 }
 
 pub(super) struct Metas {
@@ -169,7 +172,8 @@ pub(super) struct Metas {
 
 impl Default for Metas {
     fn default() -> Self {
-        let unused = Cast { target: TypeId::of::<()>(), kind: u32::MAX, offset: 0 };
+        let unused =
+            Cast { target: TypeId::of::<()>(), kind: u32::MAX, seal: Seal::NONE, offset: 0 };
         Self {
             by_kind: RefCell::default(),
             by_key: RefCell::default(),
@@ -210,9 +214,9 @@ impl Lua {
 
     #[inline(always)]
     pub(crate) fn meta_of_kind(&self, kind: KindId) -> Option<MetaRef> {
-        // SAFETY: nothing runs while this borrow lasts.
-        let by_kind = unsafe { self.objects().metas.by_kind.try_borrow_unguarded() }.ok()?;
-        Some(Stable(NonNull::from(&**by_kind.get(usize::from(kind.0))?.as_ref()?)))
+        glance(&self.objects().metas.by_kind, |by_kind| {
+            Some(Stable(NonNull::from(&**by_kind.get(usize::from(kind.0))?.as_ref()?)))
+        })
     }
 
     /// The type of `key`, if this `Env` has used it.
@@ -226,8 +230,9 @@ impl Lua {
     /// Like [`MetaRef::offset_of`], and remembers the answer for [`peek_offset`](Self::peek_offset).
     pub(super) fn find_offset(&self, meta: MetaRef, key: TypeKey) -> Option<usize> {
         let offset = meta.offset_of(key)?;
-        if let TypeKey::Rust(target) = key {
-            let cast = Cast { target, kind: meta.kind.0.into(), offset };
+        if let (TypeKey::Rust(target), Ok(offset)) = (key, offset.try_into()) {
+            let cast =
+                Cast { target, kind: meta.kind.0.into(), seal: self.seal_of(meta.kind)?, offset };
             self.objects().metas.cast(meta.kind, target).set(cast);
         }
         Some(offset)
@@ -237,7 +242,20 @@ impl Lua {
     #[inline(always)]
     pub(super) fn peek_offset<T: 'static>(&self, kind: KindId) -> Option<usize> {
         let cast = self.objects().metas.cast(kind, TypeId::of::<T>()).get();
-        (cast.kind == u32::from(kind.0) && cast.target == TypeId::of::<T>()).then_some(cast.offset)
+        (cast.kind == u32::from(kind.0) && cast.target == TypeId::of::<T>())
+            .then_some(cast.offset as usize)
+    }
+
+    /// A shortcut to a userdata of ours, and to where `T` starts in what it stands for.
+    #[inline(always)]
+    pub(super) fn peek_cast<T: 'static>(&self, userdata: At) -> Option<(Block, usize)> {
+        let mut offset = 0;
+        let block = self.sealed_block_at(userdata, |kind| {
+            let cast = self.objects().metas.cast(kind, TypeId::of::<T>()).get();
+            offset = cast.offset as usize;
+            (cast.target == TypeId::of::<T>()).then_some(cast.seal)
+        })?;
+        Some((block, offset))
     }
 
     /// The object, struct, container or view in a slot, with its type.

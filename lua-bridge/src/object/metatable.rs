@@ -99,8 +99,8 @@ impl Lua {
     }
 
     fn fill_member_access(&mut self, metatable: StackIndex, members: StackIndex) -> Result<()> {
-        self.set_entry(metatable, "__index", entry(members::index), &[members.into()])?;
-        self.set_entry(metatable, "__newindex", entry(members::new_index), &[members.into()])
+        self.set_entry(metatable, "__index", members::index_entry(), &[members.into()])?;
+        self.set_entry(metatable, "__newindex", members::new_index_entry(), &[members.into()])
     }
 
     fn fill_class_metatable(&mut self, metatable: StackIndex, members: StackIndex) -> Result<()> {

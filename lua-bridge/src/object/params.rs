@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::any::{TypeId, type_name};
+use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 
 use super::entries::ObjectId;
@@ -18,8 +19,8 @@ enum Source {
     Object(ObjectId, KindId, usize),
     /// A struct that its userdata owns.
     Value(Block),
-    /// A copy of a view or a table.
-    Copy(Box<Owned>),
+    /// A copy of a view or a table. [`Borrow`] drops it, which keeps the other cases inline.
+    Copy(ManuallyDrop<Box<Owned>>),
 }
 
 pub struct Borrow {
@@ -27,15 +28,26 @@ pub struct Borrow {
     address: *mut u8,
 }
 
+impl Drop for Borrow {
+    #[inline(always)]
+    fn drop(&mut self) {
+        #[cold]
+        #[inline(never)]
+        fn discard(_: Box<Owned>) {}
+
+        if let Source::Copy(copy) = &mut self.source {
+            // SAFETY: this is its last use.
+            discard(unsafe { ManuallyDrop::take(copy) });
+        }
+    }
+}
+
 impl Borrow {
     #[inline(always)]
     fn fetch<T: 'static>(lua: &mut Lua, at: StackIndex, exclusive: bool) -> Result<Self> {
-        let known = lua.peek_block(at).and_then(|block| {
-            let offset = lua.peek_offset::<T>(block.kind())?;
-            match object_of(block) {
-                Some(id) => Some(Source::Object(id, block.kind(), offset)),
-                None => (block.tag() == Tag::Value).then_some(Source::Value(block)),
-            }
+        let known = lua.peek_argument::<T>(at).and_then(|(block, offset)| match object_of(block) {
+            Some(id) => Some(Source::Object(id, block.kind(), offset)),
+            None => (block.tag() == Tag::Value).then_some(Source::Value(block)),
         });
         let source = match known {
             Some(source) => source,
@@ -92,9 +104,8 @@ fn find_source<T: 'static>(lua: &mut Lua, at: StackIndex, exclusive: bool) -> Re
     }
     match in_place(lua, at, TypeKey::of::<T>())? {
         Some(source) => Ok(source),
-        None => {
-            copy_argument(lua, at, TypeId::of::<T>(), type_name::<T>(), exclusive).map(Source::Copy)
-        }
+        None => copy_argument(lua, at, TypeId::of::<T>(), type_name::<T>(), exclusive)
+            .map(|copy| Source::Copy(ManuallyDrop::new(copy))),
     }
 }
 

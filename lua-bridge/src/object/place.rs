@@ -37,13 +37,13 @@ pub(super) struct View {
 #[inline(always)]
 pub(super) fn view_of(block: Block) -> Option<View> {
     // SAFETY: the tag says what the payload is.
-    (block.tag() == Tag::View).then(|| unsafe { block.payload::<View>().read() })
+    (block.tag() == Tag::View).then(|| unsafe { block.unpadded::<View>().read() })
 }
 
 #[inline(always)]
 pub(super) fn object_of(block: Block) -> Option<ObjectId> {
     // SAFETY: the tag says what the payload is.
-    (block.tag() == Tag::Object).then(|| unsafe { block.payload::<ObjectId>().read() })
+    (block.tag() == Tag::Object).then(|| unsafe { block.unpadded::<ObjectId>().read() })
 }
 
 /// Looks through any `Option`s; null if one is `None`.

@@ -47,31 +47,46 @@ impl Lua {
         overridden: impl FnOnce(Override, S) -> Result<R>,
         native: impl FnOnce(&mut Lua, S) -> Result<R>,
     ) -> Result<R> {
-        if let Some(binding) = self.binding_of(object)? {
-            let mut lua = self.guard();
-            lua.push_handler()?;
-            let found = match lua.peek_and_push_override(object, binding.module, name) {
-                Some(found) => found,
-                None => lua.push_override(object, binding.module, name)?,
-            };
-            if found {
-                return overridden(Override { lua, module: binding.module, name }, state);
-            }
+        match self.binding_of(object)? {
+            Some(it) => self.choose_for_bound((object, name), it.module, state, overridden, native),
+            None => native(self, state),
         }
+    }
+
+    /// Stands apart, so that what is left of a dispatcher is small enough to inline.
+    #[inline(never)]
+    fn choose_for_bound<S, R>(
+        &mut self,
+        (object, name): (Obj, &Key),
+        module: u32,
+        state: S,
+        overridden: impl FnOnce(Override, S) -> Result<R>,
+        native: impl FnOnce(&mut Lua, S) -> Result<R>,
+    ) -> Result<R> {
+        let mut lua = self.guard();
+        let found = match lua.peek_and_push_override(object, module, name) {
+            Some(found) => found,
+            None => lua.push_override(object, module, name)?,
+        };
+        if found {
+            return overridden(Override { lua, module, name }, state);
+        }
+        drop(lua);
         native(self, state)
     }
 
-    /// Pushes a module's function and `self`, and returns true, if it has that function.
+    /// Pushes a handler, a module's function and `self`, and returns true, if it has that function.
+    #[cfg_attr(direct, cold)]
     #[inline(never)]
     fn push_override(&mut self, object: Obj, module: u32, name: &Key) -> Result<bool> {
+        self.push_handler()?;
         Ok(self.push_module_function(module, name)? && self.push_object(object).map(|()| true)?)
     }
 
     #[inline(always)]
     fn peek_and_push_override(&mut self, object: Obj, module: u32, name: &Key) -> Option<bool> {
-        let instance = self.peek_instance(object)?;
         let Some(function) = self.peek_module_function(module, name)? else { return Some(false) };
-        self.push_peeked([function, instance]).map(|()| true)
+        self.push_peeked_call([function, self.peek_instance(object)?]).map(|()| true)
     }
 
     /// Converts a script function's results. Where one is expected, none at all is an error, even

@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::object::{HostType, KEY, Lookup, MetaRef, OBJECT, SELF, VALUE};
 use crate::reflect::Member;
 use crate::value::{FromLua, IntoLua, Key, Table, Value};
-use crate::vm::{At, Lua, LuaType, Peeked, StackIndex, entry};
+use crate::vm::{At, Lua, LuaType, Peeked, StackIndex, entry, entry_with_shortcut, glance};
 
 const MEMBERS: At = At::Upvalue(1);
 const CLASS: At = At::Upvalue(2);
@@ -59,21 +59,23 @@ impl Lua {
     /// A shortcut to `module[key]`. `Some(None)` says that it is certainly nil.
     #[inline(always)]
     fn peek_module_field(&self, mut module: Peeked, key: Peeked) -> Option<Option<Peeked>> {
-        for _ in 0..QUICK_PARENTS {
-            if let Some(found) = self.peek_entry(module, key)? {
-                return Some(Some(found));
-            }
-            let Some(metatable) = self.peek_metatable(module)? else { return Some(None) };
+        // The first step stands apart, so that a module without parents pays for no loop.
+        let mut found = self.peek_entry(module, key)?;
+        let mut steps = 0..QUICK_PARENTS;
+        while found.is_none() {
+            let Some(metatable) = self.peek_metatable(module)? else { break };
+            steps.next()?;
             module = self.peek_entry(metatable, INDEX.peek(self)?)??;
+            found = self.peek_entry(module, key)?;
         }
-        None
+        Some(found)
     }
 
     /// A shortcut to a module's function. `Some(None)` says that it certainly has none.
     #[inline(always)]
     pub(super) fn peek_module_function(&self, module: u32, name: &Key) -> Option<Option<Peeked>> {
         let modules = &self.shared().script.modules;
-        let table = self.peek(modules.try_borrow().ok()?.all.get(module as usize)?.0.at())?;
+        let table = glance(modules, |it| self.peek(it.all.get(module as usize)?.0.at()))?;
         self.peek_module_field(table, name.peek(self)?)
     }
 
@@ -184,8 +186,13 @@ impl Lua {
         let upvalues =
             [class.members.at(), class_table, module.into(), parent, overridden, natives];
         let metatable = self.push_hidden_metatable(&class.name)?;
-        self.set_entry(metatable, "__index", entry(index), &upvalues)?;
-        self.set_entry(metatable, "__newindex", entry(new_index), &upvalues[..2])?;
+        self.set_entry(metatable, "__index", entry_with_shortcut(peek_and_push, index), &upvalues)?;
+        self.set_entry(
+            metatable,
+            "__newindex",
+            entry_with_shortcut(peek_and_assign, new_index),
+            &upvalues[..2],
+        )?;
         self.set_entry(metatable, "__tostring", entry(Lua::object_to_string), &[])?;
         OBJECT.push_onto(self)?;
         self.push_light_userdata(self.instance_mark())?;
@@ -255,28 +262,23 @@ impl Lua {
 }
 
 #[inline(always)]
-fn index(lua: &mut Lua) -> Result<usize> {
-    match peek_and_push(lua) {
-        Some(()) => Ok(1),
-        None => index_slowly(lua),
-    }
-}
-
-#[inline(always)]
-fn peek_and_push(lua: &mut Lua) -> Option<()> {
+fn peek_and_push(lua: &mut Lua) -> Option<usize> {
     let key = lua.peek(KEY)?;
-    let name = lua.address_at(key);
-    if name == lua.address_at(SUPER_NAME) || name == lua.address_at(OVERRIDDEN_NAME) {
-        return None;
-    }
     match lua.peek_module_field(lua.peek(MODULE)?, key)? {
+        Some(_) if lua.address_at(key) == lua.address_at(SUPER_NAME) => None,
         Some(field) => lua.push_peeked([field]),
+        None if [SUPER_NAME, OVERRIDDEN_NAME]
+            .map(|at| lua.address_at(at))
+            .contains(&lua.address_at(key)) =>
+        {
+            None
+        }
         None => lua.peek_and_push_member(MEMBERS, Lua::peek_own_userdata),
     }
+    .map(|()| 1)
 }
 
-#[inline(never)]
-fn index_slowly(lua: &mut Lua) -> Result<usize> {
+fn index(lua: &mut Lua) -> Result<usize> {
     let key = lua.address_at(KEY);
     if key == lua.address_at(SUPER_NAME) {
         return Err(Error::usage("self.Super would loop once three modules inherit; use M.Super"));
@@ -298,15 +300,11 @@ fn index_slowly(lua: &mut Lua) -> Result<usize> {
 }
 
 #[inline(always)]
-fn new_index(lua: &mut Lua) -> Result<usize> {
-    match lua.peek_own_userdata().and_then(|owner| lua.peek_and_assign_member(MEMBERS, owner)) {
-        Some(()) => Ok(0),
-        None => new_index_slowly(lua),
-    }
+fn peek_and_assign(lua: &mut Lua) -> Option<usize> {
+    lua.peek_and_assign_member(MEMBERS, lua.peek_own_userdata()?).map(|()| 0)
 }
 
-#[inline(never)]
-fn new_index_slowly(lua: &mut Lua) -> Result<usize> {
+fn new_index(lua: &mut Lua) -> Result<usize> {
     if let Lookup::Property(prop) = lua.host_member()? {
         let userdata = lua.push_own_userdata()?;
         return lua.write_property(prop, userdata, VALUE).map(|()| 0);

@@ -112,6 +112,19 @@ impl Exit {
     }
 }
 
+/// Implements `finish_call` for a type whose `push_onto` is this crate's, and so pushes one value.
+macro_rules! finish_with_one {
+    () => {
+        #[inline(always)]
+        #[allow(unsafe_code)]
+        unsafe fn finish_call(self, state: $crate::vm::State) -> $crate::value::Exit {
+            // SAFETY: the caller's promise; `self` moves into the guarded closure.
+            unsafe { $crate::vm::guarded(state, |lua| self.push_onto(lua)) };
+            $crate::value::Exit(1)
+        }
+    };
+}
+
 /// Implements `from_lua` for a type that implements `from_slot`.
 macro_rules! from_lua_by_slot {
     () => {
@@ -130,7 +143,7 @@ macro_rules! into_lua_by_push {
     };
 }
 
-pub(crate) use {from_lua_by_slot, into_lua_by_push};
+pub(crate) use {finish_with_one, from_lua_by_slot, into_lua_by_push};
 
 impl Lua {
     /// Takes a value to Lua and back as another type, such as to or from [`Value`].

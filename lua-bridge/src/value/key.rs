@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 
 use super::{IntoLua, Shape, into_lua_by_push};
 use crate::error::Result;
-use crate::vm::{Lua, Peeked};
+use crate::vm::{Lua, Peeked, glance};
 
 const UNNUMBERED: u32 = u32::MAX;
 
@@ -53,7 +53,7 @@ impl Key {
     #[inline(always)]
     pub(crate) fn peek(&self, lua: &Lua) -> Option<Peeked> {
         let number = self.number.load(Ordering::Relaxed) as usize;
-        lua.peek(lua.shared().value.keys.try_borrow().ok()?.get(number)?.as_ref()?.at())
+        glance(&lua.shared().value.keys, |keys| lua.peek(keys.get(number)?.as_ref()?.at()))
     }
 
     #[cold]

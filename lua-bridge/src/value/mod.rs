@@ -33,6 +33,7 @@ pub use key::Key;
 pub use multi::{FromLuaMulti, IntoLuaMulti, Variadic};
 pub(crate) use multi::{for_each_arity, sealed};
 pub use param::{Claim, Detached, Mode, Param};
+pub(crate) use scalars::PeekScalar;
 pub use shape::Shape;
 pub use string::{Bytes, LuaString};
 pub use table::{Pairs, Table};

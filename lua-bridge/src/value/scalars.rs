@@ -1,8 +1,14 @@
 //! Numbers and booleans. A conversion is exact, or it fails.
 
+use super::convert::finish_with_one;
 use super::{FromLua, IntoLua, Shape, from_lua_by_slot, into_lua_by_push};
 use crate::error::{Error, Result};
 use crate::vm::{Lua, StackIndex};
+
+/// A shortcut to [`FromLua`] that makes no error. It may decline what that would convert.
+pub(crate) trait PeekScalar: Sized {
+    fn peek(lua: &Lua, at: StackIndex) -> Option<Self>;
+}
 
 #[cold]
 fn out_of_range(value: impl std::fmt::Debug, name: &str) -> Error {
@@ -36,6 +42,13 @@ impl Lua {
 
 macro_rules! integers {
     ($($ty:ident)*) => {$(
+        impl PeekScalar for $ty {
+            #[inline(always)]
+            fn peek(lua: &Lua, at: StackIndex) -> Option<Self> {
+                lua.integer_at(at)?.try_into().ok()
+            }
+        }
+
         impl FromLua for $ty {
             from_lua_by_slot!();
 
@@ -52,6 +65,7 @@ macro_rules! integers {
 
         impl IntoLua for $ty {
             into_lua_by_push!();
+            finish_with_one!();
 
             fn produces() -> Shape {
                 Shape::Integer
@@ -69,6 +83,16 @@ integers!(i8 i16 i32 i64 i128 isize u8 u16 u32 u64 u128 usize);
 
 macro_rules! floats {
     ($($ty:ident)*) => {$(
+        impl PeekScalar for $ty {
+            #[inline(always)]
+            fn peek(lua: &Lua, at: StackIndex) -> Option<Self> {
+                match lua.float_at(at) {
+                    Some(float) => Some(float as Self),
+                    None => lua.integer_at(at).map(|integer| integer as Self),
+                }
+            }
+        }
+
         impl FromLua for $ty {
             from_lua_by_slot!();
 
@@ -78,18 +102,13 @@ macro_rules! floats {
 
             #[inline(always)]
             fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
-                if let Some(float) = lua.float_at(at) {
-                    return Ok(float as Self);
-                }
-                match lua.integer_at(at) {
-                    Some(integer) => Ok(integer as Self),
-                    None => Err(lua.mismatch(stringify!($ty), at)),
-                }
+                Self::peek(lua, at).ok_or_else(|| lua.mismatch(stringify!($ty), at))
             }
         }
 
         impl IntoLua for $ty {
             into_lua_by_push!();
+            finish_with_one!();
 
             fn produces() -> Shape {
                 Shape::Number
@@ -105,6 +124,13 @@ macro_rules! floats {
 
 floats!(f32 f64);
 
+impl PeekScalar for bool {
+    #[inline(always)]
+    fn peek(lua: &Lua, at: StackIndex) -> Option<Self> {
+        lua.boolean_at(at).or_else(|| lua.is_nil_at(at).then_some(false))
+    }
+}
+
 impl FromLua for bool {
     from_lua_by_slot!();
 
@@ -114,16 +140,13 @@ impl FromLua for bool {
 
     #[inline(always)]
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
-        match lua.boolean_at(at) {
-            Some(boolean) => Ok(boolean),
-            None if lua.is_nil_at(at) => Ok(false),
-            None => Err(lua.mismatch("bool", at)),
-        }
+        Self::peek(lua, at).ok_or_else(|| lua.mismatch("bool", at))
     }
 }
 
 impl IntoLua for bool {
     into_lua_by_push!();
+    finish_with_one!();
 
     fn produces() -> Shape {
         Shape::Boolean

@@ -28,7 +28,7 @@ impl Block {
     #[inline(always)]
     pub(crate) fn boxed(self) -> Option<*mut u8> {
         // SAFETY: the tag says what the payload is.
-        (self.tag() == Tag::Boxed).then(|| unsafe { (*self.payload::<Boxed>()).target })
+        (self.tag() == Tag::Boxed).then(|| unsafe { (*self.unpadded::<Boxed>()).target })
     }
 }
 

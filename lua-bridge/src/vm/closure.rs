@@ -1,6 +1,7 @@
 //! Host functions as Lua closures.
 //!
-//! Every host function is a C closure whose first upvalue anchors its [`Callable`].
+//! Every host function is a C closure whose first upvalue owns its [`Callable`], and points at
+//! that one's data.
 
 use std::any::Any;
 use std::ffi::c_int;
@@ -97,7 +98,7 @@ unsafe extern "C-unwind" fn prelude(state: State) -> c_int {
     // SAFETY: `push_callable` gives this entry a callable, whose own entry expects the same frame.
     unsafe {
         let entry = guarded(state, |lua| {
-            let callable = lua.running_callable()?;
+            let callable = lua.running_callable().ok_or_else(released)?;
             if callable.skips_first && lua.stack_height() > 0 {
                 lua.rotate(StackIndex::new(1), -1);
                 lua.pop(1);
@@ -133,35 +134,17 @@ impl Lua {
         let plain = callable.defaults.is_empty() && !callable.skips_first;
         let entry = if plain { callable.entry } else { prelude };
         let bytes = size_of::<Callable>() + size_of_val(&*callable.data);
+        let target = Rc::as_ptr(&callable.data).cast_mut().cast();
         let (callable, anchor) = (Rc::new(callable), self.next_slot());
-        let target = Rc::as_ptr(&callable).cast_mut().cast();
         self.push_box(self.vm().fixed().callable, 0, (callable, target), bytes)?;
         self.push_closure(entry, &[anchor.into()])?;
         self.replace(anchor);
         Ok(())
     }
 
-    /// # Safety
-    /// The running function was pushed by [`push_callable`](Self::push_callable).
-    #[inline(always)]
-    unsafe fn callable_pointer(&self) -> Result<*const Callable> {
-        // SAFETY: the caller's promise.
-        match unsafe { self.upvalue_block() }.and_then(|block| block.boxed()) {
-            Some(callable) => Ok(callable.cast()),
-            None => Err(Error::released("function")),
-        }
-    }
-
-    /// # Safety
-    /// As for [`callable_pointer`](Self::callable_pointer).
-    #[inline]
-    unsafe fn running_callable(&self) -> Result<Rc<Callable>> {
-        // SAFETY: the pointer came from an `Rc` that the box still owns.
-        unsafe {
-            let callable = self.callable_pointer()?;
-            Rc::increment_strong_count(callable);
-            Ok(Rc::from_raw(callable))
-        }
+    /// The callable of the running function, if that is a host function that is not released.
+    fn running_callable(&self) -> Option<Rc<Callable>> {
+        self.box_owner(self.block_at(At::Upvalue(1))?)?.downcast().ok()
     }
 
     /// The running function's data. It is shared, because a rescued closure's `__gc` may run
@@ -173,7 +156,7 @@ impl Lua {
     pub(crate) unsafe fn closure_data<T>(&self) -> Result<Rc<T>> {
         // SAFETY: the callable's `Rc` holds a `T`.
         unsafe {
-            let data = Rc::as_ptr(&(*self.callable_pointer()?).data).cast::<T>();
+            let data = self.upvalue_block().boxed().ok_or_else(released)?.cast::<T>();
             Rc::increment_strong_count(data);
             Ok(Rc::from_raw(data))
         }
@@ -182,14 +165,14 @@ impl Lua {
     /// Adds the names of the running host function to an error.
     #[cold]
     pub(super) fn label_error(&self, error: Error) -> Error {
-        let anchor = self.block_at(At::Upvalue(1));
-        match anchor.filter(|block| block.kind() == self.vm().fixed().callable) {
-            // SAFETY: only `push_callable` makes that kind.
-            Some(_) => match unsafe { self.running_callable() } {
-                Ok(callable) => callable.label.apply(error),
-                Err(_) => error,
-            },
+        match self.running_callable() {
+            Some(callable) => callable.label.apply(error),
             None => Label::default().apply(error),
         }
     }
+}
+
+#[cold]
+fn released() -> Error {
+    Error::released("function")
 }

@@ -7,7 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
 
 use super::Lua;
-use super::spares::Spares;
+use super::pool::Pool;
 use crate::error::{Error, Result};
 
 /// What `malloc` gives, and so what C modules may assume.
@@ -19,17 +19,18 @@ pub(crate) struct Memory {
     limit: Cell<usize>,
     refusals: Cell<usize>,
     custom: Option<Box<dyn GlobalAlloc>>,
-    /// Stays empty with a custom allocator.
-    spares: Spares,
+    pool: Option<Pool>,
 }
 
 impl Memory {
-    pub(crate) fn new(custom: Option<Box<dyn GlobalAlloc>>) -> Self {
+    /// A script could leave the pool's pages nearly empty, so an `Env` that is to be `limited` has
+    /// none. Nor has a debug build, so that memory checkers see every `free`.
+    pub(crate) fn new(custom: Option<Box<dyn GlobalAlloc>>, limited: bool) -> Self {
         Self {
             used: Cell::new(0),
             limit: Cell::new(usize::MAX),
             refusals: Cell::new(0),
-            spares: Spares::new(),
+            pool: (custom.is_none() && !limited && !cfg!(debug_assertions)).then(Pool::default),
             custom,
         }
     }
@@ -91,19 +92,58 @@ pub(super) unsafe extern "C-unwind" fn allocate(
     // SAFETY: the owner frees `Memory` after `lua_close`, and `block` came from here.
     unsafe {
         let memory = &*memory.cast::<Memory>();
-        if block.is_null() {
-            if new != 0
-                && memory.allows(new)
-                && let Some(spare) = memory.spares.take(new)
-            {
-                memory.used.set(memory.used.get() + new);
-                return spare;
+        if let Some(pool) = &memory.pool {
+            if block.is_null() {
+                if Pool::serves(new)
+                    && memory.allows(new)
+                    && let Some(block) = pool.take_ready(new)
+                {
+                    memory.used.set(memory.used.get() + new);
+                    return block;
+                }
+            } else if new == 0 && Pool::serves(old) {
+                memory.used.set(memory.used.get() - old);
+                pool.give(block, old);
+                return ptr::null_mut();
             }
-        } else if new == 0 && memory.custom.is_none() && memory.spares.keep(block, old) {
-            memory.used.set(memory.used.get() - old);
-            return ptr::null_mut();
         }
         resize(memory, block, old, new)
+    }
+}
+
+/// As `realloc`, but a size of 0 frees.
+unsafe fn resize_plainly(block: *mut c_void, size: usize) -> *mut c_void {
+    // SAFETY: the block is null or came from here.
+    unsafe {
+        match size {
+            0 => libc::free(block),
+            _ if block.is_null() => return libc::malloc(size),
+            _ => return libc::realloc(block, size),
+        }
+    }
+    ptr::null_mut()
+}
+
+/// A block's size says whether it is the pool's or `malloc`'s.
+unsafe fn resize_pooled(pool: &Pool, block: *mut c_void, old: usize, new: usize) -> *mut c_void {
+    // SAFETY: the block came from here with the size `old`, or is null with 0.
+    unsafe {
+        let moved = match (Pool::serves(old), Pool::serves(new)) {
+            (false, false) => return resize_plainly(block, new),
+            (true, true) if Pool::are_alike(old, new) => return block,
+            (_, true) => pool.take(new),
+            (true, false) => resize_plainly(ptr::null_mut(), new),
+        };
+        if block.is_null() || (moved.is_null() && new != 0) {
+            return moved;
+        }
+        ptr::copy_nonoverlapping(block.cast::<u8>(), moved.cast(), old.min(new));
+        if Pool::serves(old) {
+            pool.give(block, old)
+        } else {
+            libc::free(block)
+        }
+        moved
     }
 }
 
@@ -116,9 +156,10 @@ unsafe fn resize(memory: &Memory, block: *mut c_void, old: usize, new: usize) ->
         if new > old && !memory.allows(new - old) {
             return memory.refuse();
         }
-        let resized = match &memory.custom {
-            Some(custom) => resize_custom(&**custom, block.cast(), old, new).cast(),
-            None => Spares::resize(block, new),
+        let resized = match (&memory.custom, &memory.pool) {
+            (Some(custom), _) => resize_custom(&**custom, block.cast(), old, new).cast(),
+            (None, Some(pool)) => resize_pooled(pool, block, old, new),
+            (None, None) => resize_plainly(block, new),
         };
         if resized.is_null() && new != 0 {
             return memory.refuse();
@@ -136,6 +177,9 @@ impl Lua {
 
     /// Sets or lifts the limit on [`used_memory`](Self::used_memory). Past it, allocations fail
     /// with [`ErrorKind::Memory`](crate::ErrorKind::Memory).
+    ///
+    /// For scripts that you do not trust, give the builder a limit too. Without one, small blocks
+    /// share pages, whose unused parts are not counted.
     pub fn set_memory_limit(&mut self, bytes: Option<usize>) {
         self.vm().memory.limit.set(bytes.unwrap_or(usize::MAX));
     }
@@ -160,5 +204,29 @@ impl Lua {
 
     pub(crate) fn refund(&self, bytes: usize) {
         self.vm().memory.used.set(self.used_memory() - bytes);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_block_keeps_its_bytes_between_the_pool_and_malloc() {
+        let sizes = [1, 16, 17, 200, 256, 257, 5000];
+        let memory = Memory { pool: Some(Pool::default()), ..Memory::new(None, false) };
+        let data = ptr::from_ref(&memory).cast_mut().cast();
+        for (old, new) in sizes.into_iter().flat_map(|old| sizes.map(|new| (old, new))) {
+            // SAFETY: each call passes the block's present size.
+            unsafe {
+                let block = allocate(data, ptr::null_mut(), 5, old);
+                block.cast::<u8>().write_bytes(old as u8, old);
+                let block = allocate(data, block, old, new);
+                let kept = std::slice::from_raw_parts(block.cast::<u8>(), old.min(new));
+                assert!(kept.iter().all(|&byte| byte == old as u8), "from {old} to {new}");
+                assert_eq!(memory.used.get(), new);
+                assert!(allocate(data, block, new, 0).is_null());
+            }
+        }
     }
 }

@@ -27,9 +27,9 @@ mod native_stack;
 mod output;
 mod owner;
 mod peek;
+mod pool;
 mod protect;
 mod refs;
-mod spares;
 mod stack;
 mod suspend;
 mod tables;
@@ -50,14 +50,15 @@ pub(crate) use libraries::OptIns;
 pub(crate) use memory::Memory;
 pub(crate) use output::Output;
 pub(crate) use owner::{Owner, VmState};
+pub(crate) use peek::glance;
 pub(crate) use refs::Ref;
 pub(crate) use stack::LuaType;
 pub use stack::StackIndex;
 pub(crate) use suspend::{Bell, Pause, Protected, Suspender};
 pub use thread::ThreadStatus;
 pub use token::Lua;
-pub(crate) use trampoline::{Entry, State, entry, guarded};
-pub(crate) use userdata::{Block, KindId, Tag};
+pub(crate) use trampoline::{Entry, State, entry, entry_with_shortcut, guarded};
+pub(crate) use userdata::{Block, KindId, Seal, Tag};
 pub use watch::CancelHandle;
 
 /// The back end that this build uses: `"direct"` or `"portable"`.

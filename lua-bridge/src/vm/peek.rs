@@ -5,6 +5,8 @@
 //!
 //! Invariant: a [`Peeked`] is used before Lua next runs or allocates.
 
+use std::cell::RefCell;
+
 use super::Lua;
 use super::backend::{self, At, Peeked};
 
@@ -13,6 +15,16 @@ impl From<Peeked> for At<'_> {
     fn from(value: Peeked) -> Self {
         At::Peeked(value)
     }
+}
+
+/// Copies something out of a cell without counting the borrow. `read` changes nothing.
+#[inline(always)]
+pub(crate) fn glance<T, R: Copy + 'static>(
+    cell: &RefCell<T>,
+    read: impl FnOnce(&T) -> Option<R>,
+) -> Option<R> {
+    // SAFETY: nothing borrows the cell mutably while `read` runs, and the result borrows nothing.
+    read(unsafe { cell.try_borrow_unguarded() }.ok()?)
 }
 
 impl Lua {
@@ -34,6 +46,13 @@ impl Lua {
         unsafe { backend::peek_entry(self.state(), table.into(), key.into()) }
     }
 
+    /// `table[index]`, raw, unless it is nil.
+    #[inline(always)]
+    pub(crate) fn peek_item<'a>(&self, table: impl Into<At<'a>>, index: i64) -> Option<Peeked> {
+        // SAFETY: the token's invariants.
+        unsafe { backend::peek_item(self.state(), table.into(), index) }
+    }
+
     /// The metatable of a table. `Some(None)` says that it certainly has none.
     #[inline(always)]
     pub(crate) fn peek_metatable<'a>(&self, table: impl Into<At<'a>>) -> Option<Option<Peeked>> {
@@ -53,6 +72,18 @@ impl Lua {
     pub(crate) fn peek_room(&self, count: usize) -> Option<()> {
         // SAFETY: the token's invariants.
         unsafe { backend::has_room(self.state(), count) }.then_some(())
+    }
+
+    /// Like [`push_peeked`](Self::push_peeked), above the handler that a call needs.
+    #[inline(always)]
+    pub(crate) fn push_peeked_call<const N: usize>(&mut self, values: [Peeked; N]) -> Option<()> {
+        self.peek_room(N + 1)?;
+        // SAFETY: there is room, and this file's invariant keeps the values alive.
+        unsafe {
+            backend::push_function(self.state(), Some(super::traceback::handler));
+            values.into_iter().for_each(|value| backend::push_copy(self.state(), value.into()));
+        }
+        Some(())
     }
 
     /// Pushes all of the values, or none.

@@ -39,17 +39,44 @@ pub(crate) unsafe fn guarded<R>(state: State, body: impl FnOnce(&mut Lua) -> Res
 /// Makes a C function of a function that takes its arguments from the stack, and returns how
 /// many results it pushed.
 pub(crate) fn entry<F: Fn(&mut Lua) -> Result<usize> + Copy + 'static>(_: F) -> Entry {
-    unsafe extern "C-unwind" fn run<F: Fn(&mut Lua) -> Result<usize> + Copy>(
-        state: State,
-    ) -> c_int {
-        const { assert!(size_of::<F>() == 0) };
-        // SAFETY: `entry` was given an `F`, which is `Copy` and has no bytes. Lua calls this.
+    run::<F>
+}
+
+/// Like [`entry`], but tries `shortcut` first. If that calls nothing, it needs no native frame.
+pub(crate) fn entry_with_shortcut<S, F>(_shortcut: S, _: F) -> Entry
+where
+    S: Fn(&mut Lua) -> Option<usize> + Copy + 'static,
+    F: Fn(&mut Lua) -> Result<usize> + Copy + 'static,
+{
+    unsafe extern "C-unwind" fn both<S, F>(state: State) -> c_int
+    where
+        S: Fn(&mut Lua) -> Option<usize> + Copy,
+        F: Fn(&mut Lua) -> Result<usize> + Copy,
+    {
+        // SAFETY: we were given an `S` and an `F`. Lua calls this.
         unsafe {
-            let function: F = std::ptr::dangling::<F>().read();
-            guarded(state, function) as c_int
+            match guarded(state, |lua| Ok(conjure::<S>()(lua))) {
+                Some(count) => count as c_int,
+                None => run::<F>(state),
+            }
         }
     }
-    run::<F>
+    both::<S, F>
+}
+
+#[inline(never)]
+unsafe extern "C-unwind" fn run<F: Fn(&mut Lua) -> Result<usize> + Copy>(state: State) -> c_int {
+    // SAFETY: whoever made this entry was given an `F`. Lua calls this.
+    unsafe { guarded(state, conjure::<F>()) as c_int }
+}
+
+/// # Safety
+/// An `F` has existed.
+#[inline(always)]
+unsafe fn conjure<F: Copy>() -> F {
+    const { assert!(size_of::<F>() == 0) };
+    // SAFETY: it has no bytes, so this is a copy of that one.
+    unsafe { std::ptr::dangling::<F>().read() }
 }
 
 #[cold]

@@ -12,7 +12,7 @@ use std::ptr::NonNull;
 use lua_sys::*;
 
 use super::backend::{self, At};
-use super::{Lua, LuaType, Ref, StackIndex, State};
+use super::{Lua, LuaType, Ref, StackIndex, State, glance};
 use crate::error::{Error, Result};
 
 const MAGIC: u16 = 0x1688;
@@ -39,6 +39,15 @@ pub(crate) enum Tag {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(transparent)]
 pub(crate) struct KindId(pub u16);
+
+/// The address of one of our metatables.
+#[derive(Clone, Copy)]
+pub(crate) struct Seal(usize);
+
+impl Seal {
+    /// No userdata has this one.
+    pub(crate) const NONE: Self = Self(usize::MAX);
+}
 
 #[repr(C, align(8))]
 struct Descriptor {
@@ -89,6 +98,13 @@ impl Block {
     pub(crate) fn payload<T>(self) -> *mut T {
         // SAFETY: the block was sized for its descriptor, its padding and its payload.
         unsafe { self.0.add(1).byte_add((*self.0.as_ptr()).padding.into()).as_ptr().cast() }
+    }
+
+    /// Like [`payload`](Self::payload), for a block that was made for a `T`, which needs no padding.
+    #[inline(always)]
+    pub(crate) fn unpadded<T>(self) -> *mut T {
+        const { assert!(align_of::<T>() <= BLOCK_ALIGN) };
+        self.0.as_ptr().wrapping_add(1).cast()
     }
 
     #[inline(always)]
@@ -193,9 +209,25 @@ impl Lua {
         1
     }
 
+    /// What marks the userdata of a kind as ours.
+    #[inline(always)]
+    pub(crate) fn seal_of(&self, kind: KindId) -> Option<Seal> {
+        glance(&self.vm().kinds.0, |kinds| Some(Seal(kinds.get(usize::from(kind.0))?.address())))
+    }
+
     /// The userdata at a place, if it is ours.
     #[inline(always)]
     pub(crate) fn block_at<'a>(&self, at: impl Into<At<'a>>) -> Option<Block> {
+        self.sealed_block_at(at, |kind| self.seal_of(kind))
+    }
+
+    /// The userdata at a place, if it has the seal that `expect` gives for the kind that it claims.
+    #[inline(always)]
+    pub(crate) fn sealed_block_at<'a>(
+        &self,
+        at: impl Into<At<'a>>,
+        expect: impl FnOnce(KindId) -> Option<Seal>,
+    ) -> Option<Block> {
         // SAFETY: the length is checked before the two plain fields are read.
         unsafe {
             let raw = backend::userdata(self.state(), at.into())?;
@@ -203,9 +235,7 @@ impl Lua {
             if raw.len < size_of::<Descriptor>() || (*descriptor).magic != MAGIC {
                 return None;
             }
-            let kinds = self.vm().kinds.0.try_borrow_unguarded().ok()?;
-            let metatable = kinds.get(usize::from((*descriptor).kind.0))?;
-            let is_ours = metatable.address() == raw.metatable.addr();
+            let is_ours = expect((*descriptor).kind)?.0 == raw.metatable.addr();
             is_ours.then(|| Block(NonNull::new_unchecked(descriptor)))
         }
     }
@@ -213,14 +243,11 @@ impl Lua {
     /// The userdata that the running C closure holds as its first upvalue.
     ///
     /// # Safety
-    /// The closure was made with one of our userdata there.
+    /// The closure was made with one of our userdata there, which has no user values.
     #[inline(always)]
-    pub(super) unsafe fn upvalue_block(&self) -> Option<Block> {
+    pub(super) unsafe fn upvalue_block(&self) -> Block {
         // SAFETY: the caller's promise; only the full `debug` library can change an upvalue.
-        unsafe {
-            let raw = backend::userdata(self.state(), At::Upvalue(1))?;
-            Some(Block(NonNull::new_unchecked(raw.block.cast())))
-        }
+        unsafe { Block(NonNull::new_unchecked(backend::upvalue_block(self.state()).cast())) }
     }
 
     /// Pushes a user value, counted from 1; nil if the userdata has none.

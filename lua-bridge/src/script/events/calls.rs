@@ -61,11 +61,13 @@ impl Lua {
         lua.enter(move |lua| {
             let mut cursor = list.cursor();
             while !cursor.is_done() {
-                if let Some(cell) = list.next_ownerless(&mut cursor) {
-                    lua.raw_get_index(cells, cell)?;
-                } else if !lua.push_next_listener(list, cells, &mut cursor)? {
-                    break;
-                }
+                cursor = match lua.peek_and_push_listener(list, cells, cursor) {
+                    Some(cursor) => cursor,
+                    None => match lua.push_next_listener(list, cells, cursor)? {
+                        Some(cursor) => cursor,
+                        None => break,
+                    },
+                };
                 push_args(lua).map_err(|error| error.context(name.as_str()))?;
                 if let Err(error) = lua.call_slots(handler) {
                     lua.listener_failed(error)?;
@@ -76,24 +78,36 @@ impl Lua {
         })
     }
 
-    /// Pushes the next listener that can be called, if there is one.
+    /// A shortcut that pushes the next listener, if that is a function with no owner.
+    #[inline(always)]
+    fn peek_and_push_listener(
+        &mut self,
+        list: &List,
+        cells: StackIndex,
+        cursor: Cursor,
+    ) -> Option<Cursor> {
+        let (cell, cursor) = list.next_ownerless(cursor)?;
+        self.push_peeked([self.peek_item(cells, cell)?]).map(|()| cursor)
+    }
+
+    /// Pushes the next listener that can be called, if there is one, and moves past it.
     #[inline(never)]
     fn push_next_listener(
         &mut self,
         list: &List,
         cells: StackIndex,
-        cursor: &mut Cursor,
-    ) -> Result<bool> {
+        mut cursor: Cursor,
+    ) -> Result<Option<Cursor>> {
         let height = self.stack_height();
-        while let Some(listener) = list.next(cursor) {
+        while let Some(listener) = list.next(&mut cursor) {
             match self.push_listener(list, cells, listener) {
-                Ok(true) => return Ok(true),
+                Ok(true) => return Ok(Some(cursor)),
                 Ok(false) => {}
                 Err(error) => self.listener_failed(error)?,
             }
             self.truncate(height);
         }
-        Ok(false)
+        Ok(None)
     }
 
     /// Reports a listener's error, unless the whole broadcast is out of time or cancelled.

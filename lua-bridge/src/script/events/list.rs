@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::Role;
 use crate::object::Obj;
+use crate::vm::glance;
 
 /// Numbers an `Env`'s listeners in the order that they were added, from 1. None is used twice.
 pub(super) type Serial = u64;
@@ -79,6 +80,7 @@ struct Entry {
 }
 
 /// A place in a list, which stays right however the list changes.
+#[derive(Clone, Copy)]
 pub(super) struct Cursor {
     position: usize,
     /// `position` holds only while this is the list's own count.
@@ -280,14 +282,15 @@ impl List {
 
     /// A shortcut to the next listener's cell, if that is right ahead and has no owner.
     #[inline(always)]
-    pub fn next_ownerless(&self, cursor: &mut Cursor) -> Option<CellIndex> {
-        let Contents { entries, compactions, .. } = &*self.contents.borrow();
-        let entry = cursor.peek(entries).filter(|entry| {
-            cursor.compactions == *compactions
-                && entry.callee.is_some()
-                && matches!(entry.listener.owner, Owner::Nobody)
-        })?;
-        cursor.pass(entry);
-        Some(entry.listener.cell)
+    pub fn next_ownerless(&self, mut cursor: Cursor) -> Option<(CellIndex, Cursor)> {
+        glance(&self.contents, |Contents { entries, compactions, .. }| {
+            let entry = cursor.peek(entries).filter(|entry| {
+                cursor.compactions == *compactions
+                    && entry.callee.is_some()
+                    && matches!(entry.listener.owner, Owner::Nobody)
+            })?;
+            cursor.pass(entry);
+            Some((entry.listener.cell, cursor))
+        })
     }
 }

@@ -14,7 +14,7 @@ use lua_sys::internal::{self as vm, StackValue, TString, TValue, Table, Udata, U
 use lua_sys::{LUA_OK, LUA_TNONE, lua_CFunction, lua_State};
 
 pub(crate) use self::peek::Peeked;
-pub(in crate::vm) use self::peek::{peek, peek_entry, peek_metatable, peek_user_value};
+pub(in crate::vm) use self::peek::{peek, peek_entry, peek_item, peek_metatable, peek_user_value};
 use super::{At, Identity, RawUserdata};
 
 pub(in crate::vm) const SCRATCH: usize = 0;
@@ -189,6 +189,16 @@ pub(in crate::vm) unsafe fn userdata(state: *mut lua_State, at: At) -> Option<Ra
         };
         let block = data.cast::<u8>().add(offset);
         Some(RawUserdata { block, len: (*data).len, metatable: (*data).metatable.cast() })
+    }
+}
+
+/// The block of the running C closure's first upvalue, which is a userdata with no user values.
+#[inline(always)]
+pub(in crate::vm) unsafe fn upvalue_block(state: *mut lua_State) -> *mut u8 {
+    // SAFETY: the caller knows what the function and its upvalue are.
+    unsafe {
+        let closure = (*(*(*thread(state)).ci).func.p).val.value_.gc.cast::<vm::CClosure>();
+        (*closure).upvalue[0].value_.gc.cast::<u8>().add(offset_of!(Udata0, bindata))
     }
 }
 

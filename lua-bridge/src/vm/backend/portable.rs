@@ -27,6 +27,7 @@ macro_rules! declined {
 declined! {
     peek(At) -> Peeked;
     peek_entry(At, At) -> Option<Peeked>;
+    peek_item(At, i64) -> Peeked;
     peek_metatable(At) -> Option<Peeked>;
     peek_user_value(At, u8) -> Peeked;
 }
@@ -115,6 +116,12 @@ reader!(userdata -> RawUserdata, |state, i| {
     let len = lua_rawlen(state, i) as usize;
     RawUserdata { block: lua_touserdata(state, i).cast(), len, metatable }
 });
+
+#[inline]
+pub(in crate::vm) unsafe fn upvalue_block(state: *mut lua_State) -> *mut u8 {
+    // SAFETY: the caller knows that a C closure runs.
+    unsafe { lua_touserdata(state, lua_upvalueindex(1)).cast() }
+}
 
 #[inline]
 pub(in crate::vm) unsafe fn identity(state: *mut lua_State, at: At) -> Identity {

@@ -39,6 +39,20 @@ pub(in crate::vm) unsafe fn peek_entry(
     }
 }
 
+/// `table[index]`, raw, if that is in the table's array part and is not nil.
+#[inline(always)]
+pub(in crate::vm) unsafe fn peek_item(state: *mut lua_State, table: At, i: i64) -> Option<Peeked> {
+    // SAFETY: the tag is checked, and for an integer `find` gives a value or nothing.
+    unsafe {
+        let table = load(state, table);
+        if table.tt_ != TABLE {
+            return None;
+        }
+        let key = TValue { value_: Value { i }, tt_: INTEGER };
+        unless_nil(read(find(table.value_.gc.cast(), key)?))
+    }
+}
+
 /// The metatable of a table, or `Some(None)` if it has none. `None` if that is no table.
 #[inline(always)]
 pub(in crate::vm) unsafe fn peek_metatable(

@@ -1,0 +1,231 @@
+//! Serves Lua's small blocks from pages that each hold one size.
+//!
+//! The collector frees in bursts, far more than `malloc`'s own cache holds. Pages also keep objects
+//! of one kind together, so a pass over many of them misses the cache less.
+//!
+//! Invariant: a page is in the list of its size exactly if it has a free block.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::ptr;
+
+/// The step between sizes, and the alignment of every block.
+const GRAIN: usize = 16;
+const LARGEST: usize = 256;
+/// A block finds its page by rounding its address down to this.
+const PAGE_ALIGN: usize = 4096;
+/// With `malloc`'s own header, such pages lie side by side.
+const PAGE: Layout = match Layout::from_size_align(PAGE_ALIGN - GRAIN, PAGE_ALIGN) {
+    Ok(layout) => layout,
+    Err(_) => unreachable!(),
+};
+/// How many empty pages wait for reuse.
+const IDLE_PAGES: usize = 64;
+
+/// The start of a page. Its blocks follow.
+#[repr(C, align(16))]
+struct Page {
+    /// Linked through each block's first word.
+    free: *mut c_void,
+    in_use: usize,
+    previous: *mut Page,
+    next: *mut Page,
+}
+
+#[derive(Default)]
+pub(super) struct Pool {
+    lists: [Cell<*mut Page>; LARGEST / GRAIN],
+    /// Linked through `next`.
+    idle: Cell<*mut Page>,
+    idle_count: Cell<usize>,
+}
+
+impl Pool {
+    #[inline(always)]
+    pub fn serves(size: usize) -> bool {
+        (1..=LARGEST).contains(&size)
+    }
+
+    /// Whether a block of one size that the pool serves would do for the other.
+    pub fn are_alike(a: usize, b: usize) -> bool {
+        a.div_ceil(GRAIN) == b.div_ceil(GRAIN)
+    }
+
+    #[inline(always)]
+    fn list(&self, size: usize) -> &Cell<*mut Page> {
+        &self.lists[size.wrapping_sub(1) / GRAIN % self.lists.len()]
+    }
+
+    /// A block of a size that the pool serves, if a page has one.
+    #[inline(always)]
+    pub fn take_ready(&self, size: usize) -> Option<*mut c_void> {
+        let list = self.list(size);
+        let page = ptr::NonNull::new(list.get())?.as_ptr();
+        // SAFETY: a listed page has a free block, which holds the link to the next.
+        unsafe {
+            let block = (*page).free;
+            (*page).free = block.cast::<*mut c_void>().read();
+            (*page).in_use += 1;
+            if (*page).free.is_null() {
+                unlink(list, page);
+            }
+            Some(block)
+        }
+    }
+
+    /// A block of a size that the pool serves, or null.
+    pub fn take(&self, size: usize) -> *mut c_void {
+        if self.list(size).get().is_null() {
+            self.add_page(size);
+        }
+        self.take_ready(size).unwrap_or_default()
+    }
+
+    fn add_page(&self, size: usize) {
+        let step = size.clamp(1, LARGEST).next_multiple_of(GRAIN);
+        // SAFETY: the page is ours alone, and each block lies within it.
+        unsafe {
+            let page = self.take_idle().unwrap_or_else(|| System.alloc(PAGE).cast());
+            if page.is_null() {
+                return;
+            }
+            let mut free = ptr::null_mut();
+            for index in (0..(PAGE.size() - size_of::<Page>()) / step).rev() {
+                let block = page.add(1).byte_add(index * step).cast::<*mut c_void>();
+                block.write(free);
+                free = block.cast();
+            }
+            page.write(Page { free, in_use: 0, previous: ptr::null_mut(), next: ptr::null_mut() });
+            link(self.list(size), page);
+        }
+    }
+
+    fn take_idle(&self) -> Option<*mut Page> {
+        let page = ptr::NonNull::new(self.idle.get())?.as_ptr();
+        // SAFETY: `retire` wrote the link.
+        self.idle.set(unsafe { (*page).next });
+        self.idle_count.set(self.idle_count.get() - 1);
+        Some(page)
+    }
+
+    /// # Safety
+    /// The block came from this pool with a size alike, and is no longer in use.
+    #[inline(always)]
+    pub unsafe fn give(&self, block: *mut c_void, size: usize) {
+        let page = block.map_addr(|address| address & !(PAGE_ALIGN - 1)).cast::<Page>();
+        // SAFETY: the block's page lives until its last block is given back.
+        unsafe {
+            let next = ptr::replace(&raw mut (*page).free, block);
+            block.cast::<*mut c_void>().write(next);
+            (*page).in_use -= 1;
+            if next.is_null() {
+                link(self.list(size), page);
+            } else if (*page).in_use == 0 {
+                self.retire(page, size);
+            }
+        }
+    }
+
+    /// Takes an empty page out of its list, unless it is the last there.
+    #[inline(never)]
+    unsafe fn retire(&self, page: *mut Page, size: usize) {
+        // SAFETY: the page is listed, and none of its blocks is in use.
+        unsafe {
+            if (*page).previous.is_null() && (*page).next.is_null() {
+                return;
+            }
+            unlink(self.list(size), page);
+            if self.idle_count.get() == IDLE_PAGES {
+                return System.dealloc(page.cast(), PAGE);
+            }
+            (*page).next = self.idle.replace(page);
+            self.idle_count.set(self.idle_count.get() + 1);
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn link(list: &Cell<*mut Page>, page: *mut Page) {
+    // SAFETY: the page is live and in no list, and the list's pages are live.
+    unsafe {
+        ((*page).previous, (*page).next) = (ptr::null_mut(), list.replace(page));
+        if let Some(next) = (*page).next.as_mut() {
+            next.previous = page;
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn unlink(list: &Cell<*mut Page>, page: *mut Page) {
+    // SAFETY: the page is in this list, whose pages are live.
+    unsafe {
+        let Page { previous, next, .. } = *page;
+        match previous.as_mut() {
+            Some(previous) => previous.next = next,
+            None => list.set(next),
+        }
+        if let Some(next) = next.as_mut() {
+            next.previous = previous;
+        }
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        for mut page in self.lists.iter().chain([&self.idle]).map(Cell::get) {
+            while !page.is_null() {
+                // SAFETY: Lua is closed, so no block is in use.
+                unsafe {
+                    let next = (*page).next;
+                    System.dealloc(page.cast(), PAGE);
+                    page = next;
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn listed_pages(pool: &Pool) -> usize {
+        // SAFETY: listed pages are live.
+        let next = |page: &&Page| unsafe { page.next.as_ref() };
+        // SAFETY: as above.
+        let firsts = pool.lists.iter().map(|list| unsafe { list.get().as_ref() });
+        firsts.map(|first| std::iter::successors(first, next).count()).sum()
+    }
+
+    #[test]
+    fn blocks_never_overlap_and_empty_pages_are_returned() {
+        let (pool, mut held, mut seed) = (Pool::default(), Vec::new(), 7u64);
+        let mut below = |limit: usize| {
+            seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1);
+            (seed >> 33) as usize % limit
+        };
+        // Grows, churns, and then shrinks to nothing.
+        for (rounds, takes_in_ten) in [(20_000, 9), (20_000, 5), (30_000, 0)] {
+            for round in 0..rounds {
+                if below(10) < takes_in_ten {
+                    let (size, fill) = (1 + below(LARGEST), round as u8);
+                    let block = pool.take(size).cast::<u8>();
+                    assert_eq!(block.addr() % GRAIN, 0);
+                    // SAFETY: the block has that size.
+                    unsafe { block.write_bytes(fill, size) };
+                    held.push((block, size, fill));
+                } else if !held.is_empty() {
+                    let (block, size, fill) = held.swap_remove(below(held.len()));
+                    // SAFETY: the block is filled, and is given back once.
+                    unsafe {
+                        assert!(std::slice::from_raw_parts(block, size).iter().all(|&b| b == fill));
+                        pool.give(block.cast(), size);
+                    }
+                }
+            }
+        }
+        assert!(held.is_empty());
+        assert_eq!((listed_pages(&pool), pool.idle_count.get()), (pool.lists.len(), IDLE_PAGES));
+    }
+}
