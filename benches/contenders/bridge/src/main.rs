@@ -2,6 +2,7 @@
 
 mod c_host;
 mod frame;
+mod frame_by_index;
 mod globals;
 mod heap;
 mod host_loops;
@@ -122,5 +123,6 @@ fn main() -> ExitCode {
     contender.add("handles_5m", || host_loops::with_workloads(load::handles));
     contender.add("two_envs", load::two_envs);
     contender.add("frame", frame::Game::new);
+    contender.add("frame_by_index", frame_by_index::Game::new);
     contender.serve()
 }

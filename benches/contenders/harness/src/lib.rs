@@ -8,6 +8,9 @@ pub use protocol::{Contender, Scenario, TIMED_SYMBOL};
 /// The source of `workloads.lua`.
 pub const WORKLOADS: &str = include_str!("../../workloads.lua");
 
+/// The source of `frame_by_index.lua`.
+pub const FRAME_BY_INDEX: &str = include_str!("../../frame_by_index.lua");
+
 /// The result of anything that can end a benchmark.
 pub type Result<T, E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 

@@ -30,7 +30,7 @@ fn find(actors: &[Actor], id: usize) -> mlua::Result<&Actor> {
         .ok_or_else(|| Error::runtime("unknown actor"))
 }
 
-/// The functions that `frame.lua` takes from its host.
+/// The functions that `frame_by_index.lua` takes from its host.
 fn host_functions(lua: &Lua, actors: &Rc<[Actor]>) -> mlua::Result<Table> {
     fn function<A: FromLuaMulti, R: IntoLuaMulti>(
         lua: &Lua,
@@ -85,7 +85,7 @@ impl Game {
             on_damaged: RefCell::default(),
         };
         let actors: Rc<[Actor]> = (0..ACTORS).map(actor).collect();
-        let chunk = lua.load(include_str!("frame.lua")).set_name("@frame.lua");
+        let chunk = lua.load(harness::FRAME_BY_INDEX).set_name("@frame_by_index.lua");
         let (spawn, tick): (Function, Function) = chunk.call(host_functions(&lua, &actors)?)?;
         let instance = |id| {
             let start = start(id);

@@ -74,5 +74,6 @@ fn main() -> ExitCode {
     }
     host_loops::add_to(&mut contender);
     contender.add("frame", frame::Game::new);
+    contender.add("frame_by_index", frame::Game::new);
     contender.serve()
 }

@@ -1,4 +1,4 @@
--- The actors of the `frame` game, whose rules are at the top of harness/src/frame.rs.
+-- The game of harness/src/frame.rs, on plain host functions and actors named by index.
 local host = ...
 local position, set_position = host.position, host.set_position
 local get_hp, set_hp, damage = host.hp, host.set_hp, host.damage
