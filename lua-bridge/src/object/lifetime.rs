@@ -93,7 +93,11 @@ impl Lua {
         if let Some(object) = self.find_known(class, home, target) {
             return Ok((object, false));
         }
-        let object = self.insert(class, home, target, ownership)?;
+        let object = self.insert(class, home, target, ownership).inspect_err(|_| {
+            if class.is_class() && home == Home::Adopted && ownership == Ownership::Lua {
+                self.delete_adopted(class, std::ptr::with_exposed_provenance_mut(target as usize));
+            }
+        })?;
         self.objects().entries.borrow_mut().known.insert(identity(class, home, target), object.id);
         Ok((object, true))
     }
@@ -337,15 +341,16 @@ impl Lua {
                 // SAFETY: the slot owned this box, and no borrow of it outlives `&mut self`.
                 self.drop_quietly(OnDrop(|| unsafe { free(address) }));
             }
-            (Home::Adopted, _) if is_ours => {
-                let deleter = class
-                    .lineage()
-                    .find_map(|(it, offset)| Some((it.def().deleter.clone()?, offset)));
-                if let Some((delete, offset)) = deleter {
-                    self.drop_quietly(OnDrop(|| delete(address.wrapping_add(offset))));
-                }
-            }
+            (Home::Adopted, _) if is_ours => self.delete_adopted(class, address),
             _ => {}
+        }
+    }
+
+    fn delete_adopted(&mut self, class: MetaRef, address: *mut u8) {
+        let deleter =
+            class.lineage().find_map(|(it, offset)| Some((it.def().deleter.clone()?, offset)));
+        if let Some((delete, offset)) = deleter {
+            self.drop_quietly(OnDrop(|| delete(address.wrapping_add(offset))));
         }
     }
 }
