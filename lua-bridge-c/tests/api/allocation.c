@@ -56,6 +56,10 @@ static lb_status use_scripts(void) {
     STEP(lb_load(env, lb_cstr("return { Host.Unit.Wait(1) }"), NULL, &function));
     waiting = 0;
     STEP(lb_start_task(env, function, NULL, 0));
+    STEP(lb_set_source(env, "M", lb_cstr("return { Hurt = function() return #{ 1, 2 } end }")));
+    STEP(lb_reload(env, "M", NULL));
+    STEP(lb_dispatch(env, unit, hurt, &params, NULL));
+    CHECK(params.result == 2);
     if (waiting) STEP(lb_complete(env, waiting, &one, 1));
     return LB_OK;
 }
@@ -63,7 +67,7 @@ static lb_status use_scripts(void) {
 static void fail_each_allocation_of(lb_status (*work)(void)) {
     long limit = 0;
     do {
-        reopen_env((lb_config){.allocate = allocate});
+        reopen_env((lb_config){.flags = LB_HOT_RELOAD, .allocate = allocate});
         was_refused = false;
         allowed = limit++;
         lb_status status = work();
