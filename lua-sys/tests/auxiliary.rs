@@ -1,10 +1,12 @@
 //! The inline functions behave as the macros of `lauxlib.h` do.
 
+#[path = "support/runner.rs"]
+mod runner;
 #[path = "support/state.rs"]
 mod state;
 
 use std::ffi::{CString, c_char, c_int};
-use std::{env, fs, mem::MaybeUninit, process::Command, ptr::null};
+use std::{env, fs, mem::MaybeUninit, ptr::null};
 
 use lua_sys::*;
 use state::{State, text};
@@ -173,7 +175,7 @@ fn write_macros_reach_the_standard_streams() {
         }
         return;
     }
-    let child = Command::new(env::current_exe().unwrap())
+    let child = runner::target_command(env::current_exe().unwrap())
         .args(["--exact", "write_macros_reach_the_standard_streams"])
         .env(CHILD, "1")
         .output()

@@ -6,8 +6,10 @@
 mod c;
 #[path = "support/pinned.rs"]
 mod pinned;
+#[path = "support/runner.rs"]
+mod runner;
 
-use std::{path::Path, process::Command};
+use std::path::Path;
 
 // The tables below name their types through `crate::`.
 use lua_sys::*;
@@ -49,7 +51,8 @@ fn disagreements(name: &str, include: &Path, header: &str, facts: &[Fact]) -> Ve
     }
     source += "return 0;\n}\n";
     let program = c::compile(name, &source, include, &[]);
-    let printed = String::from_utf8(Command::new(program).output().unwrap().stdout).unwrap();
+    let printed =
+        String::from_utf8(runner::target_command(program).output().unwrap().stdout).unwrap();
     assert_eq!(printed.lines().count(), facts.len());
     (facts.iter().zip(printed.lines()))
         .filter(|((_, rust), c)| rust.to_string() != *c)

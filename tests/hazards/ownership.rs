@@ -153,10 +153,17 @@ fn located_objects_follow_their_storage_and_need_it_lent() -> Result<()> {
     env.lend(&mut level, |lua| lua.exec("at.x = at.x + 1"))?;
     assert_eq!(level.remove(&1).unwrap().at.x, 2);
     fails(env.lend(&mut level, |lua| lua.exec("return at.x")), Released, "Crate");
-    booms(|| env.lend(&mut level, |_| boom()));
-    fails(env.exec("return two.at.x"), Usage, "lent");
     env.set_data(level);
     env.exec("assert(two.at.x == 0)")
+}
+
+#[test]
+fn a_panic_ends_a_loan() -> Result<()> {
+    let mut env = open()?;
+    let mut level = level_with_crates(&mut env)?;
+    booms(|| env.lend(&mut level, |_| boom()));
+    fails(env.exec("return two.at.x"), Usage, "lent");
+    Ok(())
 }
 
 #[test]

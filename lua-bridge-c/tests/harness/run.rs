@@ -1,9 +1,14 @@
 //! Runs the C programs: the fixture, with each script and flag, and the tests of the API.
 
+#[path = "../../../lua-sys/tests/support/runner.rs"]
+mod runner;
+
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+
+use runner::target_command;
 
 const FIXTURE: &str = env!("CARGO_BIN_EXE_c-fixture");
 
@@ -26,7 +31,7 @@ fn run(source: &str, flags: &[&str]) -> Result<String, String> {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("main.lua"), source).unwrap();
     fs::write(folder.path().join("neighbour.lua"), "return 'found'").unwrap();
-    outcome(Command::new(FIXTURE).current_dir(&folder).arg("main.lua").args(flags))
+    outcome(target_command(FIXTURE).current_dir(&folder).arg("main.lua").args(flags))
 }
 
 #[test]
@@ -36,13 +41,13 @@ fn every_conformance_script_passes() {
     let scripts: Vec<_> = paths.filter(|it| it.extension().is_some_and(|it| it == "lua")).collect();
     assert!(scripts.len() > 1);
     let failures: Vec<_> =
-        scripts.iter().filter_map(|it| outcome(Command::new(FIXTURE).arg(it)).err()).collect();
+        scripts.iter().filter_map(|it| outcome(target_command(FIXTURE).arg(it)).err()).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
 #[test]
 fn the_c_tests_of_the_api_pass() {
-    let mut tests = Command::new(env!("CARGO_BIN_EXE_c-api-tests"));
+    let mut tests = target_command(env!("CARGO_BIN_EXE_c-api-tests"));
     if let Err(failures) = outcome(tests.arg(in_repository("lua-bridge-c/include/lua_bridge.h"))) {
         panic!("{failures}");
     }
@@ -89,7 +94,7 @@ fn c_modules_load_with_the_unsafe_flag() {
 #[test]
 fn the_stubs_describe_the_types() {
     let folder = tempfile::tempdir().unwrap();
-    outcome(Command::new(FIXTURE).arg("--stubs").arg(folder.path())).unwrap();
+    outcome(target_command(FIXTURE).arg("--stubs").arg(folder.path())).unwrap();
     let paths = fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path());
     let stubs: String = paths.filter_map(|path| fs::read_to_string(path).ok()).collect();
     for expected in ["DynMath", "TakeDamage", "OnDamaged", "Delay", "---@field Hp integer"] {
@@ -110,6 +115,9 @@ fn the_sandbox_stops_scripts_that_a_count_hook_would_not() {
         local function with(metatable) return setmetatable({}, metatable) end ";
     let timed_out = [
         "while true do pcall(spin) end",
+        "local function f() while true do pcall(coroutine.wrap(f)) end end f()",
+        "while true do load(spin) end",
+        "while true do pcall(table.sort, { 1, 2, 3 }, spin) end",
         "while true do xpcall(spin, spin) end",
         "coroutine.wrap(function() local x <close> = with { __close = spin }; spin() end)()",
         "local function f(n) for _ = 1, n > 0 and 2 or 0 do coroutine.wrap(f)(n - 1) end end f(60)",

@@ -28,7 +28,7 @@ pub fn all() -> Vec<Operation> {
 
 /// The operations that need no sandbox.
 pub fn unconfined() -> Vec<Operation> {
-    [
+    let mut all = [
         values::chunks_and_calls(),
         values::tables(),
         values::conversions(),
@@ -47,5 +47,7 @@ pub fn unconfined() -> Vec<Operation> {
         tasks::tasks(),
         tasks::in_scripts(),
     ]
-    .concat()
+    .concat();
+    all.retain(|op| cfg!(panic = "unwind") || !matches!(op.expected, Panics));
+    all
 }
