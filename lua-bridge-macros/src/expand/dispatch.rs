@@ -37,6 +37,9 @@ fn native(original: &ImplItemFn) -> ImplItemFn {
     let mut native = original.clone();
     native.attrs.retain(|attr| !is_among(attr, FOR_DISPATCHER));
     native.attrs.insert(0, parse_quote!(#[doc(hidden)]));
+    if !native.attrs.iter().any(|attr| is_among(attr, &["inline", "cold"])) {
+        native.attrs.insert(0, parse_quote!(#[inline]));
+    }
     native.vis = Visibility::Inherited;
     native.sig.ident = native_name(&original.sig.ident);
     native

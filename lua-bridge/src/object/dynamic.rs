@@ -59,14 +59,17 @@ impl Scalars for Mixed {
     const ALL: Option<Scalar> = None;
 }
 
-fn thunk<S: Scalars>(count: usize) -> Entry {
-    let all: [Entry; QUICK + 1] =
-        [quick::<0, S>, quick::<1, S>, quick::<2, S>, quick::<3, S>, quick::<4, S>];
-    all[count]
+fn thunk<S: Scalars>(count: usize, returns: bool) -> Entry {
+    fn all<S: Scalars, const R: bool>() -> [Entry; QUICK + 1] {
+        [quick::<0, S, R>, quick::<1, S, R>, quick::<2, S, R>, quick::<3, S, R>, quick::<4, S, R>]
+    }
+    (if returns { all::<S, true>() } else { all::<S, false>() })[count]
 }
 
-/// The thunk of `N` scalar arguments and at most one scalar result.
-unsafe extern "C-unwind" fn quick<const N: usize, S: Scalars>(state: State) -> c_int {
+/// The thunk of `N` scalar arguments and, if it `RETURNS`, one scalar result.
+unsafe extern "C-unwind" fn quick<const N: usize, S: Scalars, const RETURNS: bool>(
+    state: State,
+) -> c_int {
     // SAFETY: `callable` pairs this entry with a `Dynamic` whose scalars fit a small buffer, and
     // are as `S` says.
     unsafe {
@@ -82,10 +85,11 @@ unsafe extern "C-unwind" fn quick<const N: usize, S: Scalars>(state: State) -> c
                 };
                 read.map_err(move |error| error.in_argument(position))?;
             }
-            let result = function.result.map(|(scalar, offset)| match S::ALL {
-                Some(scalar) => (scalar, base.add(N * WIDE)),
-                None => (scalar, base.add(offset.into())),
-            });
+            let result = match S::ALL {
+                _ if !RETURNS => None,
+                Some(scalar) => Some((scalar, base.add(N * WIDE))),
+                None => function.result.map(|(scalar, offset)| (scalar, base.add(offset.into()))),
+            };
             if let Some((scalar, target)) = result {
                 with_scalar!(scalar, T => target.cast::<T>().write(T::default()));
             }
@@ -158,10 +162,11 @@ impl Dynamic {
             let places = function.inputs[..count].iter().chain(&function.result);
             places.enumerate().all(|(n, it)| (Some(it.0), it.1.into()) == (scalar, n * WIDE))
         };
+        let returns = function.result.is_some();
         let entry = match is_quick {
-            true if are_all(i64::ALL) => thunk::<i64>(count),
-            true if are_all(f64::ALL) => thunk::<f64>(count),
-            true => thunk::<Mixed>(count),
+            true if are_all(i64::ALL) => thunk::<i64>(count, returns),
+            true if are_all(f64::ALL) => thunk::<f64>(count, returns),
+            true => thunk::<Mixed>(count, returns),
             false => general,
         };
         // SAFETY: every one of these entries reads a `Dynamic`.

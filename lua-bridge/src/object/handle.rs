@@ -71,6 +71,31 @@ impl Obj {
     }
 }
 
+/// A handle as one number, which a call passes in registers rather than through memory.
+#[derive(Clone, Copy)]
+pub(crate) struct Packed(u128);
+
+impl From<Obj> for Packed {
+    #[inline(always)]
+    fn from(object: Obj) -> Self {
+        let [slot, generation, env, kind] = object.to_bits();
+        let half = |low: u32, high: u32| u128::from(u64::from(low) | u64::from(high) << 32);
+        Self(half(slot, generation) | half(env, kind) << 64)
+    }
+}
+
+impl From<Packed> for Obj {
+    #[inline(always)]
+    fn from(Packed(bits): Packed) -> Self {
+        Self::from_bits([
+            bits as u32,
+            (bits >> 32) as u32,
+            (bits >> 64) as u32,
+            (bits >> 96) as u32,
+        ])
+    }
+}
+
 impl<T> Clone for Obj<T> {
     fn clone(&self) -> Self {
         *self
@@ -143,17 +168,16 @@ impl Lua {
     ) -> Result<R> {
         let objects = self.objects();
         let found = glance(&objects.entries, |all| all.get(object.id).map(read));
-        let Obj { id, env, kind, .. } = object;
         found
-            .filter(|_| env == objects.tag)
-            .ok_or_else(move || self.not_alive_in_parts(id, env, kind))
+            .filter(|_| object.env == objects.tag)
+            .ok_or_else(move || self.packed_not_alive(object.erase().into()))
     }
 
-    /// Takes a handle in registers, so that the path on which it lives need not store it.
+    /// The path on which a handle lives need not store it for this.
     #[cold]
     #[inline(never)]
-    fn not_alive_in_parts(&self, id: ObjectId, env: u32, kind: u32) -> Error {
-        self.not_alive(Obj { id, env, kind, class: PhantomData })
+    fn packed_not_alive(&self, object: Packed) -> Error {
+        self.not_alive(object.into())
     }
 
     /// A shortcut to the class and address of a live object that needs no locator.
@@ -305,15 +329,20 @@ impl Lua {
     /// Like [`peek_cast`](Self::peek_cast), for the userdata or the instance in a slot.
     #[inline(always)]
     pub(super) fn peek_argument<T: 'static>(&self, at: StackIndex) -> Option<(Block, usize)> {
-        if self.type_at(at) != LuaType::Table {
-            return self.peek_cast::<T>(at.into());
+        match self.peek_cast::<T>(at.into()) {
+            None => self.peek_cast_of_instance::<T>(at),
+            found => found,
         }
+    }
+
+    #[inline(never)]
+    fn peek_cast_of_instance<T: 'static>(&self, at: StackIndex) -> Option<(Block, usize)> {
         let found = self.peek_cast::<T>(self.peek_userdata_of_instance(at)?.into());
         found.filter(|(block, _)| block.tag() == Tag::Object)
     }
 
     /// A shortcut to the `Object` of the instance in a slot, which a script may have changed.
-    #[inline(never)]
+    #[inline(always)]
     fn peek_userdata_of_instance(&self, at: StackIndex) -> Option<Peeked> {
         let (instance, key) = (self.peek(at)?, OBJECT.peek(self)?);
         let mark = self.peek_entry(self.peek_metatable(instance)??, key)??;

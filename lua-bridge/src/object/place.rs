@@ -80,18 +80,18 @@ impl Lua {
     /// A shortcut to that address, if only fixed offsets lead to it.
     #[inline(always)]
     pub(super) fn peek_address(&self, mut block: Block) -> Option<*mut u8> {
+        // An object stands apart, so that it pays for no loop.
+        if let Some(id) = object_of(block) {
+            return Some(self.peek_object(id)?.1);
+        }
         let mut offset = 0;
-        let whole = loop {
-            if let Some(id) = object_of(block) {
-                break self.peek_object(id)?.1;
-            }
-            match view_of(block) {
-                Some(View { parent, step: Step::Field(prop), .. }) => {
-                    (block, offset) = (parent, offset + prop.part_offset?);
-                }
-                _ if block.tag() == Tag::Value => break block.payload(),
-                _ => break block.boxed()?,
-            }
+        while let Some(View { parent, step: Step::Field(prop), .. }) = view_of(block) {
+            (block, offset) = (parent, offset + prop.part_offset?);
+        }
+        let whole = match object_of(block) {
+            Some(id) => self.peek_object(id)?.1,
+            None if block.tag() == Tag::Value => block.payload(),
+            None => block.boxed()?,
         };
         Some(whole.wrapping_add(offset))
     }

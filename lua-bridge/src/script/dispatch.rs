@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use crate::error::{Error, Result};
-use crate::object::{Invoker, Obj};
+use crate::object::{Binding, Invoker, Obj, Packed};
 use crate::reflect::{FunctionDef, ParamBuffer, Signature};
 use crate::value::{FromLuaMulti, IntoLuaMulti, Key, Mode};
 use crate::vm::{Lua, LuaType, StackGuard, StackIndex};
@@ -47,40 +47,43 @@ impl Lua {
         overridden: impl FnOnce(Override, S) -> Result<R>,
         native: impl FnOnce(&mut Lua, S) -> Result<R>,
     ) -> Result<R> {
-        match self.binding_of(object)? {
-            Some(it) => self.choose_for_bound((object, name), it.module, state, overridden, native),
-            None => native(self, state),
-        }
+        let Some(Binding { module, .. }) = self.binding_of(object)? else {
+            return native(self, state);
+        };
+        self.run_override(object.into(), module, name, state, overridden)
+            .unwrap_or_else(|state| native(self, state))
     }
 
-    /// Stands apart, so that what is left of a dispatcher is small enough to inline.
+    /// Gives `state` back if there is no override. Stands apart, so that what is left of a
+    /// dispatcher is small enough to inline.
     #[inline(never)]
-    fn choose_for_bound<S, R>(
+    fn run_override<S, R>(
         &mut self,
-        (object, name): (Obj, &Key),
+        object: Packed,
         module: u32,
+        name: &Key,
         state: S,
         overridden: impl FnOnce(Override, S) -> Result<R>,
-        native: impl FnOnce(&mut Lua, S) -> Result<R>,
-    ) -> Result<R> {
+    ) -> std::result::Result<Result<R>, S> {
         let mut lua = self.guard();
-        let found = match lua.peek_and_push_override(object, module, name) {
-            Some(found) => found,
-            None => lua.push_override(object, module, name)?,
+        let found = match lua.peek_and_push_override(object.into(), module, name) {
+            Some(found) => Ok(found),
+            None => lua.push_override(object, module, name),
         };
-        if found {
-            return overridden(Override { lua, module, name }, state);
+        match found {
+            Ok(true) => Ok(overridden(Override { lua, module, name }, state)),
+            Ok(false) => Err(state),
+            Err(error) => Ok(Err(error)),
         }
-        drop(lua);
-        native(self, state)
     }
 
     /// Pushes a handler, a module's function and `self`, and returns true, if it has that function.
     #[cfg_attr(direct, cold)]
     #[inline(never)]
-    fn push_override(&mut self, object: Obj, module: u32, name: &Key) -> Result<bool> {
+    fn push_override(&mut self, object: Packed, module: u32, name: &Key) -> Result<bool> {
         self.push_handler()?;
-        Ok(self.push_module_function(module, name)? && self.push_object(object).map(|()| true)?)
+        Ok(self.push_module_function(module, name)?
+            && self.push_object(object.into()).map(|()| true)?)
     }
 
     #[inline(always)]

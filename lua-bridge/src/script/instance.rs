@@ -264,15 +264,13 @@ impl Lua {
 #[inline(always)]
 fn peek_and_push(lua: &mut Lua) -> Option<usize> {
     let key = lua.peek(KEY)?;
+    let address = lua.address_at(key);
+    let (is_super, is_overridden) =
+        (address == lua.address_at(SUPER_NAME), address == lua.address_at(OVERRIDDEN_NAME));
     match lua.peek_module_field(lua.peek(MODULE)?, key)? {
-        Some(_) if lua.address_at(key) == lua.address_at(SUPER_NAME) => None,
+        _ if is_super => None,
         Some(field) => lua.push_peeked([field]),
-        None if [SUPER_NAME, OVERRIDDEN_NAME]
-            .map(|at| lua.address_at(at))
-            .contains(&lua.address_at(key)) =>
-        {
-            None
-        }
+        None if is_overridden => None,
         None => lua.peek_and_push_member(MEMBERS, Lua::peek_own_userdata),
     }
     .map(|()| 1)

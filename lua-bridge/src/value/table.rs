@@ -46,7 +46,11 @@ impl Table {
         let mut lua = lua.guard();
         let slot = lua.slot(1);
         key.push_onto(&mut lua)?;
-        if lua.peek_entry(table, slot).and_then(|value| lua.push_peeked([value?])).is_none() {
+        let found = match lua.peek_entry(table, slot) {
+            Some(found) => found,
+            None => lua.integer_at(slot).and_then(|index| lua.peek_item(table, index)),
+        };
+        if found.and_then(|value| lua.push_peeked([value])).is_none() {
             self.push_looked_up(&mut lua, look_up)?;
         }
         T::from_slot(&mut lua, slot.plus(1)).map_err(|error| lua.blame_key(error, slot))

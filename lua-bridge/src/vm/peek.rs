@@ -35,7 +35,7 @@ impl Lua {
         unsafe { backend::peek(self.state(), at.into()) }
     }
 
-    /// `table[key]`, raw. `Some(None)` says that it is certainly nil.
+    /// `table[key]`, raw, for a key that is a short string. `Some(None)` says that it is certainly nil.
     #[inline(always)]
     pub(crate) fn peek_entry<'a>(
         &self,

@@ -40,12 +40,33 @@ impl Lua {
     /// Stack: the handler stays, and all results replace the function and its arguments.
     #[inline(always)]
     pub(crate) fn call_slots(&mut self, handler: StackIndex) -> Result<()> {
-        let arguments = (self.stack_height() as c_int) - (handler.get() as c_int) - 1;
-        assert!(arguments >= 0);
+        let (arguments, handler) = self.arguments_above(handler);
         // SAFETY: the handler, the function and the arguments are on the stack.
         let status = self.enter(|lua| unsafe {
-            lua_pcallk(lua.state(), arguments, LUA_MULTRET, handler.get() as c_int, 0, None)
+            lua_pcallk(lua.state(), arguments, LUA_MULTRET, handler, 0, None)
         });
+        self.outcome(status)
+    }
+
+    /// Like [`call_slots`](Self::call_slots), within an [`enter`](Self::enter), and with no results.
+    #[inline(always)]
+    pub(crate) fn run_entered(&mut self, handler: StackIndex) -> Result<()> {
+        let (arguments, handler) = self.arguments_above(handler);
+        // SAFETY: the handler, the function and the arguments are on the stack.
+        let status = unsafe { lua_pcallk(self.state(), arguments, 0, handler, 0, None) };
+        self.flag_stop();
+        self.outcome(status)
+    }
+
+    #[inline(always)]
+    fn arguments_above(&self, handler: StackIndex) -> (c_int, c_int) {
+        let arguments = (self.stack_height() as c_int) - (handler.get() as c_int) - 1;
+        assert!(arguments >= 0);
+        (arguments, handler.get() as c_int)
+    }
+
+    #[inline(always)]
+    fn outcome(&mut self, status: c_int) -> Result<()> {
         if status != LUA_OK || self.vm().failures.need_attention() {
             return self.after_call(status);
         }

@@ -69,10 +69,9 @@ impl Lua {
                     },
                 };
                 push_args(lua).map_err(|error| error.context(name.as_str()))?;
-                if let Err(error) = lua.call_slots(handler) {
+                if let Err(error) = lua.run_entered(handler) {
                     lua.listener_failed(error)?;
                 }
-                lua.truncate(handler.get());
             }
             Ok(())
         })

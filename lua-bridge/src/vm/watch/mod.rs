@@ -328,6 +328,7 @@ impl Lua {
     }
 
     /// Makes a call that was stopped fail, even if something in it caught the error.
+    #[inline(always)]
     pub(super) fn flag_stop(&self) {
         if self.vm().watch.reason.get().is_some() {
             self.attention_flag().set(true);

@@ -21,20 +21,20 @@ pub(in crate::vm) unsafe fn peek(state: *mut lua_State, at: At) -> Option<Peeked
     unless_nil(unsafe { load(state, at) })
 }
 
-/// `table[key]`, raw, or `Some(None)` for nil. `None` if that is no table, or only Lua can tell.
+/// `table[key]`, raw, or `Some(None)` for nil. `None` if those are no table and no short string.
 #[inline(always)]
 pub(in crate::vm) unsafe fn peek_entry(
     state: *mut lua_State,
     table: At,
     key: At,
 ) -> Option<Option<Peeked>> {
-    // SAFETY: the tag is checked, and `find` gives null or a value.
+    // SAFETY: the tags are checked, and `find_string` gives null or a value.
     unsafe {
-        let table = load(state, table);
-        if table.tt_ != TABLE {
+        let (table, key) = (load(state, table), load(state, key));
+        if table.tt_ != TABLE || key.tt_ != SHORT_STRING {
             return None;
         }
-        let found = find(table.value_.gc.cast(), load(state, key))?;
+        let found = find_string(table.value_.gc.cast(), key.value_.gc);
         Some(if found.is_null() { None } else { unless_nil(read(found)) })
     }
 }
