@@ -11,9 +11,7 @@ use super::{HostType, KEY, MetaRef, SELF, VALUE};
 use crate::error::{Error, Result};
 use crate::reflect::{Access, Category, Location, Member, PropertyDef, Scalar, with_scalar};
 use crate::value::{FromLua, IntoLua, PeekScalar};
-use crate::vm::{
-    At, Block, Callable, Entry, Label, Lua, LuaType, Peeked, Seal, StackIndex, entry_with_shortcut,
-};
+use crate::vm::{At, Block, Callable, Indexing, Label, Lua, LuaType, Peeked, Seal, StackIndex};
 
 /// What a type has under a name.
 pub(crate) enum Lookup {
@@ -156,15 +154,15 @@ impl Lua {
         Some((prop, block, self.peek_address(block)?))
     }
 
-    /// A shortcut that pushes the member named at [`KEY`], if it has been used before and is a
+    /// A shortcut that pushes the member that a key names, if it has been used before and is a
     /// function, a scalar, or a part that has its view.
     #[inline(always)]
     pub(crate) fn peek_and_push_member(
         &mut self,
-        members: At,
+        Indexing { members, key, .. }: Indexing,
         owner: impl FnOnce(&Lua) -> Option<Peeked>,
     ) -> Option<()> {
-        let member = self.peek_entry(members, KEY)??;
+        let member = self.peek_entry(members, key)??;
         if self.light_userdata_at(member).is_none() {
             return self.push_peeked([member]);
         }
@@ -172,7 +170,7 @@ impl Lua {
         let (prop, _, address) = self.peek_property(member, owner)?;
         let Some(scalar) = prop.scalar else {
             prop.part_offset?;
-            let view = self.peek_entry(self.peek_user_value(owner, CHILDREN)?, KEY)??;
+            let view = self.peek_entry(self.peek_user_value(owner, CHILDREN)?, key)??;
             return self.push_peeked([view]);
         };
         let field = address.wrapping_add(prop.offset);
@@ -187,10 +185,14 @@ impl Lua {
         .ok()
     }
 
-    /// A shortcut that assigns [`VALUE`] to the scalar named at [`KEY`], if it has been used before.
+    /// A shortcut that assigns [`VALUE`] to the scalar that a key names, if it has been used before.
     #[inline(always)]
-    pub(crate) fn peek_and_assign_member(&mut self, members: At, owner: Peeked) -> Option<()> {
-        let (prop, block, address) = self.peek_property(self.peek_entry(members, KEY)??, owner)?;
+    pub(crate) fn peek_and_assign_member(
+        &mut self,
+        Indexing { members, key, .. }: Indexing,
+        owner: Peeked,
+    ) -> Option<()> {
+        let (prop, block, address) = self.peek_property(self.peek_entry(members, key)??, owner)?;
         if prop.read_only || view_of(block).is_some_and(|view| view.read_only) {
             return None;
         }
@@ -326,13 +328,21 @@ fn blame(error: Error, prop: PropRef) -> Error {
     error.context(&prop.label)
 }
 
-/// `__index` of objects and structs. The upvalue is the member table.
-pub(super) fn index_entry() -> Entry {
-    #[inline(always)]
-    fn shortcut(lua: &mut Lua) -> Option<usize> {
-        lua.peek_and_push_member(At::Upvalue(1), |lua| lua.peek(SELF)).map(|()| 1)
+impl Lua {
+    /// Gives the metatable of objects or structs its `__index` and `__newindex`.
+    pub(super) fn fill_member_access(
+        &mut self,
+        metatable: StackIndex,
+        members: StackIndex,
+    ) -> Result<()> {
+        self.set_indexing(metatable, "__index", (peek_and_push, index), &[members.into()])?;
+        self.set_indexing(metatable, "__newindex", (peek_and_assign, new_index), &[members.into()])
     }
-    entry_with_shortcut(shortcut, index)
+}
+
+#[inline(always)]
+fn peek_and_push(lua: &mut Lua, indexing: Indexing) -> Option<usize> {
+    lua.peek_and_push_member(indexing, |_| Some(indexing.target)).map(|()| 1)
 }
 
 fn index(lua: &mut Lua) -> Result<usize> {
@@ -349,13 +359,9 @@ fn index(lua: &mut Lua) -> Result<usize> {
     lua.read_property(prop, SELF).map(|()| 1)
 }
 
-/// `__newindex` of objects and structs. The upvalue is the member table.
-pub(super) fn new_index_entry() -> Entry {
-    #[inline(always)]
-    fn shortcut(lua: &mut Lua) -> Option<usize> {
-        lua.peek_and_assign_member(At::Upvalue(1), lua.peek(SELF)?).map(|()| 0)
-    }
-    entry_with_shortcut(shortcut, new_index)
+#[inline(always)]
+fn peek_and_assign(lua: &mut Lua, indexing: Indexing) -> Option<usize> {
+    lua.peek_and_assign_member(indexing, indexing.target).map(|()| 0)
 }
 
 fn new_index(lua: &mut Lua) -> Result<usize> {

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::meta::Meta;
-use super::{KEY, MetaRef, SELF, containers, members};
+use super::{KEY, MetaRef, SELF, containers};
 use crate::error::{Error, Result};
 use crate::reflect::{Category, Kind, Member, Operator, Type, TypeDef};
 use crate::value::IntoLua;
@@ -96,11 +96,6 @@ impl Lua {
         meta.own_members.borrow_mut().extend(extension.members().iter().map(by_name));
         drop(meta.def.replace(Rc::new(merged)));
         Ok(())
-    }
-
-    fn fill_member_access(&mut self, metatable: StackIndex, members: StackIndex) -> Result<()> {
-        self.set_entry(metatable, "__index", members::index_entry(), &[members.into()])?;
-        self.set_entry(metatable, "__newindex", members::new_index_entry(), &[members.into()])
     }
 
     fn fill_class_metatable(&mut self, metatable: StackIndex, members: StackIndex) -> Result<()> {

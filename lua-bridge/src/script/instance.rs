@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::object::{HostType, KEY, Lookup, MetaRef, OBJECT, SELF, VALUE};
 use crate::reflect::Member;
 use crate::value::{FromLua, IntoLua, Key, Table, Value};
-use crate::vm::{At, Lua, LuaType, Peeked, StackIndex, entry, entry_with_shortcut, glance};
+use crate::vm::{At, Indexing, Lua, LuaType, Peeked, StackIndex, entry, glance};
 
 const MEMBERS: At = At::Upvalue(1);
 const CLASS: At = At::Upvalue(2);
@@ -80,8 +80,8 @@ impl Lua {
     }
 
     #[inline(always)]
-    fn peek_own_userdata(&self) -> Option<Peeked> {
-        self.peek_entry(SELF, OBJECT.peek(self)?)?
+    fn peek_own_userdata(&self, instance: Peeked) -> Option<Peeked> {
+        self.peek_entry(instance, OBJECT.peek(self)?)?
     }
 
     /// Pushes `module[key]` and returns true, unless that is nil.
@@ -186,13 +186,8 @@ impl Lua {
         let upvalues =
             [class.members.at(), class_table, module.into(), parent, overridden, natives];
         let metatable = self.push_hidden_metatable(&class.name)?;
-        self.set_entry(metatable, "__index", entry_with_shortcut(peek_and_push, index), &upvalues)?;
-        self.set_entry(
-            metatable,
-            "__newindex",
-            entry_with_shortcut(peek_and_assign, new_index),
-            &upvalues[..2],
-        )?;
+        self.set_indexing(metatable, "__index", (peek_and_push, index), &upvalues)?;
+        self.set_indexing(metatable, "__newindex", (peek_and_assign, new_index), &upvalues[..2])?;
         self.set_entry(metatable, "__tostring", entry(Lua::object_to_string), &[])?;
         OBJECT.push_onto(self)?;
         self.push_light_userdata(self.instance_mark())?;
@@ -262,8 +257,8 @@ impl Lua {
 }
 
 #[inline(always)]
-fn peek_and_push(lua: &mut Lua) -> Option<usize> {
-    let key = lua.peek(KEY)?;
+fn peek_and_push(lua: &mut Lua, indexing: Indexing) -> Option<usize> {
+    let Indexing { target, key, .. } = indexing;
     let address = lua.address_at(key);
     let (is_super, is_overridden) =
         (address == lua.address_at(SUPER_NAME), address == lua.address_at(OVERRIDDEN_NAME));
@@ -271,7 +266,7 @@ fn peek_and_push(lua: &mut Lua) -> Option<usize> {
         _ if is_super => None,
         Some(field) => lua.push_peeked([field]),
         None if is_overridden => None,
-        None => lua.peek_and_push_member(MEMBERS, Lua::peek_own_userdata),
+        None => lua.peek_and_push_member(indexing, |lua| lua.peek_own_userdata(target)),
     }
     .map(|()| 1)
 }
@@ -298,8 +293,8 @@ fn index(lua: &mut Lua) -> Result<usize> {
 }
 
 #[inline(always)]
-fn peek_and_assign(lua: &mut Lua) -> Option<usize> {
-    lua.peek_and_assign_member(MEMBERS, lua.peek_own_userdata()?).map(|()| 0)
+fn peek_and_assign(lua: &mut Lua, indexing: Indexing) -> Option<usize> {
+    lua.peek_and_assign_member(indexing, lua.peek_own_userdata(indexing.target)?).map(|()| 0)
 }
 
 fn new_index(lua: &mut Lua) -> Result<usize> {

@@ -42,30 +42,10 @@ pub(crate) fn entry<F: Fn(&mut Lua) -> Result<usize> + Copy + 'static>(_: F) -> 
     run::<F>
 }
 
-/// Like [`entry`], but tries `shortcut` first. If that calls nothing, it needs no native frame.
-pub(crate) fn entry_with_shortcut<S, F>(_shortcut: S, _: F) -> Entry
-where
-    S: Fn(&mut Lua) -> Option<usize> + Copy + 'static,
-    F: Fn(&mut Lua) -> Result<usize> + Copy + 'static,
-{
-    unsafe extern "C-unwind" fn both<S, F>(state: State) -> c_int
-    where
-        S: Fn(&mut Lua) -> Option<usize> + Copy,
-        F: Fn(&mut Lua) -> Result<usize> + Copy,
-    {
-        // SAFETY: we were given an `S` and an `F`. Lua calls this.
-        unsafe {
-            match guarded(state, |lua| Ok(conjure::<S>()(lua))) {
-                Some(count) => count as c_int,
-                None => run::<F>(state),
-            }
-        }
-    }
-    both::<S, F>
-}
-
 #[inline(never)]
-unsafe extern "C-unwind" fn run<F: Fn(&mut Lua) -> Result<usize> + Copy>(state: State) -> c_int {
+pub(super) unsafe extern "C-unwind" fn run<F: Fn(&mut Lua) -> Result<usize> + Copy>(
+    state: State,
+) -> c_int {
     // SAFETY: whoever made this entry was given an `F`. Lua calls this.
     unsafe { guarded(state, conjure::<F>()) as c_int }
 }
@@ -73,7 +53,7 @@ unsafe extern "C-unwind" fn run<F: Fn(&mut Lua) -> Result<usize> + Copy>(state: 
 /// # Safety
 /// An `F` has existed.
 #[inline(always)]
-unsafe fn conjure<F: Copy>() -> F {
+pub(super) unsafe fn conjure<F: Copy>() -> F {
     const { assert!(size_of::<F>() == 0) };
     // SAFETY: it has no bytes, so this is a copy of that one.
     unsafe { std::ptr::dangling::<F>().read() }

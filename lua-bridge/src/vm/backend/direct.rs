@@ -14,7 +14,9 @@ use lua_sys::internal::{self as vm, StackValue, TString, TValue, Table, Udata, U
 use lua_sys::{LUA_OK, LUA_TNONE, lua_CFunction, lua_State};
 
 pub(crate) use self::peek::Peeked;
-pub(in crate::vm) use self::peek::{peek, peek_entry, peek_item, peek_metatable, peek_user_value};
+pub(in crate::vm) use self::peek::{
+    peek, peek_entry, peek_indexing, peek_item, peek_metatable, peek_user_value,
+};
 use super::{At, Identity, RawUserdata};
 
 pub(in crate::vm) const SCRATCH: usize = 0;

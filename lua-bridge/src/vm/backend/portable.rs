@@ -27,6 +27,7 @@ macro_rules! declined {
 declined! {
     peek(At) -> Peeked;
     peek_entry(At, At) -> Option<Peeked>;
+    peek_indexing() -> [Peeked; 3];
     peek_item(At, i64) -> Peeked;
     peek_metatable(At) -> Option<Peeked>;
     peek_user_value(At, u8) -> Peeked;

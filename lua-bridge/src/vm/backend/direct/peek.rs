@@ -39,6 +39,28 @@ pub(in crate::vm) unsafe fn peek_entry(
     }
 }
 
+/// The running C closure's first upvalue, which is a table, and then its first two arguments.
+#[inline(always)]
+pub(in crate::vm) unsafe fn peek_indexing(state: *mut lua_State) -> Option<[Peeked; 3]> {
+    // SAFETY: the caller knows what the function and its upvalue are; slots below `top` are live.
+    unsafe {
+        let function = (*(*thread(state)).ci).func.p;
+        if function.wrapping_add(2) >= (*thread(state)).top.p {
+            return None;
+        }
+        let closure = (*function).val.value_.gc.cast::<vm::CClosure>();
+        let argument = |n| {
+            let value = read(function.add(n).cast());
+            Peeked { payload: value.value_, tag: value.tt_ }
+        };
+        Some([
+            Peeked { payload: (*closure).upvalue[0].value_, tag: TABLE },
+            argument(1),
+            argument(2),
+        ])
+    }
+}
+
 /// `table[index]`, raw, if that is in the table's array part and is not nil.
 #[inline(always)]
 pub(in crate::vm) unsafe fn peek_item(state: *mut lua_State, table: At, i: i64) -> Option<Peeked> {
