@@ -1,5 +1,6 @@
 //! Loaders and hot reload.
 
+mod bound;
 mod failures;
 mod loaders;
 mod merge;

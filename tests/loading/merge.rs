@@ -370,3 +370,18 @@ fn a_table_that_stops_being_global_goes_on_merging() {
         );
     }
 }
+
+#[test]
+fn tables_that_only_globals_hold_keep_their_identity_and_merge() {
+    let source = |active, hp| {
+        format!(
+            "Easy, Hard = {{ hp = 1, used = 0 }}, {{ hp = {hp}, used = 0 }}; Active = {active}
+             function Use() Active.used = Active.used + 1 end"
+        )
+    };
+    let mut env = running(&source("Easy", 9));
+    env.exec("easy, hard = Easy, Hard; Use()").unwrap();
+    assert_eq!(edit(&mut env, &source("Hard", 20)).changed, ["_G.Hard.hp"]);
+    assert_eq!(show(&mut env, "Easy == easy, Hard == hard, Active == hard"), "true true true");
+    assert_eq!(show(&mut env, "easy.hp, easy.used, hard.hp, hard.used"), "1 1 20 0");
+}

@@ -23,6 +23,9 @@ pub(super) struct Modules {
     pub pairings: FxHashMap<(u32, KindId), (Ref, usize)>,
     /// What `self.Overridden` gives, by class.
     pub natives: FxHashMap<KindId, Ref>,
+    /// The objects that are being destroyed, and whether all are. They can be bound no more.
+    pub dying: Vec<Obj>,
+    pub are_all_dying: bool,
     rules: Vec<(WildMatch, Rc<str>)>,
     /// What each class declares, and what the rules say of it.
     by_class: FxHashMap<KindId, [Option<Rc<str>>; 2]>,
@@ -81,7 +84,8 @@ impl Lua {
     /// Binds an object to a module, runs its `Initialize(self, init)`, and returns the instance.
     ///
     /// # Errors
-    /// If it is bound already, or the module fails to load or initialise. It then stays as it was.
+    /// If it is bound already, or the module fails to load or initialise. It then stays unbound,
+    /// and the tasks and listeners that `Initialize` gave it to own are ended.
     pub fn bind<T>(&mut self, object: Obj<T>, module: &str, init: impl IntoLua) -> Result<Table> {
         let mut lua = self.guard();
         lua.push_bound(object.cast(), module, init)?;
@@ -89,9 +93,15 @@ impl Lua {
     }
 
     fn check_unbound(&self, object: Obj) -> Result<()> {
-        let Some(module) = self.module_of(object)? else { return Ok(()) };
-        let class = &self.class_meta(object)?.name;
-        Err(Error::usage(format!("this {class} is already bound to '{module}'")))
+        let modules = self.shared().script.modules.borrow();
+        let cause = match self.module_of(object)? {
+            Some(module) => format!("already bound to '{module}'"),
+            None if modules.are_all_dying || modules.dying.contains(&object) => {
+                "being destroyed".into()
+            }
+            None => return Ok(()),
+        };
+        Err(Error::usage(format!("this {} is {cause}", self.class_meta(object)?.name)))
     }
 
     /// Stack: pushes the instance, perhaps above other values.
@@ -112,6 +122,7 @@ impl Lua {
         self.check_unbound(object)?;
         let binding = Binding { module, is_initialized: false };
         self.set_binding(object, Some((binding, instance)))?;
+        let (first_listener, first_task) = (self.next_listener(), self.next_task());
         match self.call_hook(module, &INITIALIZE, &[instance, init_at]) {
             Ok(()) if self.is_instance_of(instance, object)? => {
                 self.update_binding(object, Binding { is_initialized: true, ..binding });
@@ -120,6 +131,9 @@ impl Lua {
             Err(error) if matches!(self.is_instance_of(instance, object), Ok(true) | Err(_)) => {
                 let undone = self.set_binding(object, None);
                 self.report_failure(undone);
+                // No `Deinitialize` will end what it has started.
+                self.cancel_tasks_since(object, first_task);
+                self.remove_listeners_since(object, first_listener);
                 Err(error)
             }
             // It has destroyed, unbound or rebound its object.

@@ -125,7 +125,7 @@ impl Lua {
     }
 
     #[inline(always)]
-    fn push_module(&mut self, module: u32) -> Result<StackIndex> {
+    pub(super) fn push_module(&mut self, module: u32) -> Result<StackIndex> {
         self.push_held_in(
             |lua| &lua.shared().script.modules,
             |it| Some(&it.all[module as usize].0),
@@ -149,13 +149,15 @@ impl Lua {
     /// Pushes the metatable of the instances of a module and a class, once those are checked.
     pub(super) fn push_instance_metatable(&mut self, module: u32, class: MetaRef) -> Result<()> {
         let table = self.push_module(module)?;
-        let (pairing, fingerprint) = ((module, class.kind), self.module_fingerprint(table)?);
+        let name = |lua: &Lua| lua.shared().script.modules.borrow().all[module as usize].1.clone();
+        let fingerprint = (self.module_fingerprint(table))
+            .map_err(|error| error.context(format_args!("module '{}'", name(self))))?;
+        let pairing = (module, class.kind);
         let known = self.shared().script.modules.borrow().pairings.get(&pairing).cloned();
         let metatable = match known {
             Some((metatable, checked)) if checked == fingerprint => metatable,
             known => {
-                let name = self.shared().script.modules.borrow().all[module as usize].1.clone();
-                self.check_module(table, &name, class)?;
+                self.check_module(table, &name(self), class)?;
                 let metatable = known
                     .map_or_else(|| self.create_instance_metatable(table, class), |it| Ok(it.0))?;
                 self.shared()

@@ -103,7 +103,9 @@ impl Lua {
             lua.deinitialize_quietly(object);
             lua.cancel_tasks_of(object);
         };
+        self.shared().script.modules.borrow_mut().dying.push(object);
         self.finally(farewell, |lua| {
+            lua.shared().script.modules.borrow_mut().dying.pop();
             if lua.is_alive(object) {
                 lua.release(object);
                 lua.forget_listeners(object);
@@ -123,6 +125,7 @@ impl Lua {
     /// Ends every object and task. All scripts say goodbye before the first object dies.
     pub(crate) fn close_objects(&mut self) {
         self.begin_closing();
+        self.shared().script.modules.borrow_mut().are_all_dying = true;
         let objects = self.live_objects();
         let each = |lua: &mut Lua, step: fn(&mut Lua, Obj)| {
             objects.iter().rev().for_each(|&object| lua.unstoppably(|lua| step(lua, object)));

@@ -1,5 +1,9 @@
 //! Checks a module against a class that it is about to serve.
 
+use std::collections::BTreeMap;
+
+use smallvec::SmallVec;
+
 use crate::error::{Error, Result};
 use crate::object::MetaRef;
 use crate::reflect::Member;
@@ -23,24 +27,62 @@ fn nearly_spells(name: &str, wanted: &str) -> bool {
     name.len().abs_diff(wanted.len()) <= 2 && is_near(strsim::osa_distance(&name, &wanted))
 }
 
+fn is_plain_data(kind: LuaType) -> bool {
+    matches!(kind, LuaType::Boolean | LuaType::Number | LuaType::String)
+}
+
 impl Lua {
+    /// Visits the module in a slot, and then its parents. Refuses parents that form a loop.
+    fn each_ancestor(
+        &mut self,
+        module: StackIndex,
+        mut visit: impl FnMut(&mut Lua, StackIndex) -> Result<()>,
+    ) -> Result<()> {
+        let mut lua = self.guard();
+        let (current, mut seen) = (lua.slot(1), SmallVec::<[_; 4]>::new());
+        lua.push_copy(module)?;
+        for _ in 0..MAX_PARENTS {
+            visit(&mut lua, current)?;
+            seen.push(lua.address_at(current));
+            if lua.push_fallback(current.into())? != LuaType::Table {
+                break;
+            }
+            lua.replace(current);
+            if seen.contains(&lua.address_at(current)) {
+                return Err(Error::usage("its parents form a loop"));
+            }
+        }
+        Ok(())
+    }
+
     /// Visits the slots of each key and value of the module in a slot, and of its parents.
     fn each_module_field(
         &mut self,
         module: StackIndex,
         mut visit: impl FnMut(&mut Lua, StackIndex, StackIndex) -> Result<()>,
     ) -> Result<()> {
-        let mut lua = self.guard();
-        let current = lua.slot(1);
-        lua.push_copy(module)?;
-        for _ in 0..MAX_PARENTS {
-            lua.each_pair(current, &mut visit)?;
-            if lua.push_fallback(current.into())? != LuaType::Table {
-                break;
+        self.each_ancestor(module, |lua, table| lua.each_pair(table, &mut visit))
+    }
+
+    /// Repeats the checks of a binding for the live objects that a reloaded table serves.
+    pub(super) fn check_users_of(&mut self, reloaded: usize) -> Result<()> {
+        let mut users = BTreeMap::new();
+        for object in self.live_objects() {
+            if let Some(binding) = self.binding_of(object)? {
+                let class = self.class_meta(object)?;
+                users.insert((binding.module, class.name.clone()), class);
             }
-            lua.replace(current);
         }
-        Ok(())
+        users.into_iter().try_for_each(|((module, _), class)| {
+            let (mut lua, mut is_served) = (self.guard(), false);
+            let table = lua.push_module(module)?;
+            // A loop is for the check below to report.
+            _ = lua.each_ancestor(table, |lua, ancestor| {
+                is_served |= lua.address_at(ancestor) == reloaded;
+                Ok(())
+            });
+            if is_served { lua.push_instance_metatable(module, class) } else { Ok(()) }
+        })
     }
 
     /// A number that changes when a module or its parents gain or lose a field.
@@ -53,7 +95,7 @@ impl Lua {
         Ok(sum)
     }
 
-    /// Refuses a field that would hide a property, and warns of a misspelt override.
+    /// Refuses a field that would hide a property, and warns of an override that cannot run.
     pub(super) fn check_module(
         &mut self,
         module: StackIndex,
@@ -73,6 +115,11 @@ impl Lua {
                     "module '{name}': the field '{field}' would hide the property {}.{field}; set it in Initialize",
                     owner.name
                 ))),
+                Some(_) if is_plain_data(lua.type_at(value)) && overridable.clone().any(|it| it == field) => {
+                    let class = &class.name;
+                    lua.warn(format!("module '{name}': '{field}' overrides {class}.{field}, but is no function"));
+                    Ok(())
+                }
                 None if lua.type_at(value) == LuaType::Function => {
                     if let Some(wanted) = overridable.clone().find(|wanted| nearly_spells(field, wanted)) {
                         let class = &class.name;

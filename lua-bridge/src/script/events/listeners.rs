@@ -107,7 +107,7 @@ impl Lua {
             self.refund(bytes);
             return outcome;
         }
-        let serial = self.events().last_serial.get() + 1;
+        let serial = self.next_listener();
         self.events().last_serial.set(serial);
         if let Some(owner) = identity.0.object() {
             self.events().owned.borrow_mut().entry(owner).or_default().insert(serial, list.clone());

@@ -142,6 +142,18 @@ impl Lua {
         owned.into_iter().flatten().for_each(|(serial, list)| _ = self.remove(&list, serial));
     }
 
+    /// The number that the next listener will get.
+    pub(crate) fn next_listener(&self) -> Serial {
+        self.events().last_serial.get() + 1
+    }
+
+    /// Removes the listeners that an object owns, from the one of that number on.
+    pub(crate) fn remove_listeners_since(&mut self, owner: Obj, first: Serial) {
+        let owned = self.events().owned.borrow().get(&owner).cloned();
+        let recent = owned.into_iter().flatten().filter(|&(serial, _)| serial >= first);
+        recent.for_each(|(serial, list)| _ = self.remove(&list, serial));
+    }
+
     /// Counts the live listeners of every delegate.
     pub(crate) fn listener_count(&mut self) -> Result<usize> {
         self.all_lists().iter().map(|list| self.prune(list)).sum()

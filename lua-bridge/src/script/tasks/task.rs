@@ -265,10 +265,20 @@ impl Lua {
 
     /// Cancels the tasks of an object that is about to die, or has just died.
     pub(crate) fn cancel_tasks_of(&mut self, object: Obj) {
+        self.cancel_tasks_since(object, 0);
+    }
+
+    /// A number that no earlier task has, and every later one reaches.
+    pub(crate) fn next_task(&self) -> u64 {
+        self.tasks().serial.get()
+    }
+
+    /// Cancels the tasks that an object owns, from the one of that number on.
+    pub(crate) fn cancel_tasks_since(&mut self, object: Obj, first: u64) {
         let owner = key_of(object);
         let live = self.tasks().live.borrow();
         let tasks: Vec<Task> =
-            live.range((owner, 0)..=(owner, u64::MAX)).map(|(_, task)| task.clone()).collect();
+            live.range((owner, first)..=(owner, u64::MAX)).map(|(_, task)| task.clone()).collect();
         drop(live);
         if tasks.is_empty() {
             return;
@@ -279,6 +289,12 @@ impl Lua {
             |lua| tasks.iter().for_each(|task| lua.close_task(task)),
             |_| tasks.iter().for_each(Task::cancel_later),
         );
+    }
+
+    /// Whether the running coroutine is a task that has been cancelled. A latent function that
+    /// would return without a [`wait`](Self::wait) waits all the same then, which closes the task.
+    pub fn is_task_cancelled(&self) -> bool {
+        self.task_of(self.running_thread()).is_some_and(|task| task.is_doomed())
     }
 
     /// Counts the tasks that are not done.

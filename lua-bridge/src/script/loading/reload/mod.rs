@@ -91,9 +91,9 @@ impl Lua {
     /// ```
     ///
     /// # Errors
-    /// If [hot reload](crate::EnvBuilder::hot_reload) is off, or the source is missing, fails, or
-    /// stops returning a table. The module, its locals, `package.loaded` and the globals are then
-    /// unchanged.
+    /// If [hot reload](crate::EnvBuilder::hot_reload) is off, or the source is missing, fails,
+    /// stops returning a table, or could not be bound to an object that uses it. The module, its
+    /// locals, `package.loaded` and the globals are then unchanged.
     pub fn reload(&mut self, name: &str) -> Result<ReloadReport> {
         if self.modules()?.borrow().busy.iter().any(|busy| busy == name) {
             return Err(cannot_reload(name, "it is still loading"));
@@ -343,6 +343,7 @@ impl Attempt<'_> {
         let progress = Progress::default();
         let merge = Merge { last, new: &new, pairing: &pairing, pool, backup, progress };
         let report = ReloadReport { module: name.into(), ..merge.run(lua)? };
+        last.root().map_or(Ok(()), |root| lua.check_users_of(root))?;
         new.rename(|item| pairing.running(item));
         new.refresh_identities(lua, pool)?;
 

@@ -65,6 +65,12 @@ impl Pairing {
             }
         }
         matcher.decide_all();
+        for (name, value) in &new.globals {
+            if let Some(old) = last.globals.get(name).filter(|&old| old != value) {
+                matcher.propose(old, value, || entry_path("_G", name));
+            }
+        }
+        matcher.decide_all();
         // A running table that this load only passed on is its own version, if it has no other.
         for (name, value) in &new.globals {
             if value.address().is_some_and(|table| last.tables.contains_key(&table)) {
@@ -132,7 +138,8 @@ fn by_name<'a>(
 impl<'a> Matcher<'a> {
     fn new(last: &'a Snapshot, new: &'a Snapshot) -> Self {
         let mut uses = FxHashMap::default();
-        for address in last.contents().chain(new.contents()).filter_map(Item::address) {
+        let places = [last, new].map(|load| load.contents().chain(load.globals.values()));
+        for address in places.into_iter().flatten().filter_map(Item::address) {
             *uses.entry(address).or_default() += 1;
         }
         Self {
