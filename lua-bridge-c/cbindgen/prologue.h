@@ -19,7 +19,9 @@
 // lb_handle that a function gives, the `ref` of each lb_value included, is the host's until
 // lb_release or lb_close. An output that is "assigned" holds a value already, if only all zeros.
 // `results` takes exactly `result_count` values: extra ones are dropped, and missing ones are nil.
-// What a callback is given is borrowed until it returns.
+// What a callback is given is borrowed until it returns. A function that takes an env may run a
+// finalizer, and so any script, before it has read its inputs: copy what a script could free
+// meanwhile, such as a string or array that is a property, and never pass it as an output.
 //
 // DESCRIPTORS start with `size`, which is their sizeof. A zero or NULL field is the default. Each
 // `finalize` frees its `data` once, when the env is done with it, unless the call that took the

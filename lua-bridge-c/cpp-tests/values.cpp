@@ -149,3 +149,13 @@ TEST(an_exposed_object_is_released_with_its_guard) {
     CHECK(hero.hp == 9);
     script_fails(env, "return hero.Hp", "released");
 }
+
+TEST(a_capture_may_expose_an_object_until_the_env_closes) {
+    const auto hero = std::make_shared<Hero>(3);
+    lb::Env own;
+    define_classes(own);
+    own.define("Get", [hero, exposed = lb::Exposed(own, *hero)] { return hero.get(); });
+    CHECK(own.eval<int>("return Host.Get().Hp") == 3);
+    own = lb::Env();
+    CHECK(hero.use_count() == 1);
+}

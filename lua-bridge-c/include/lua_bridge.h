@@ -19,7 +19,9 @@
 // lb_handle that a function gives, the `ref` of each lb_value included, is the host's until
 // lb_release or lb_close. An output that is "assigned" holds a value already, if only all zeros.
 // `results` takes exactly `result_count` values: extra ones are dropped, and missing ones are nil.
-// What a callback is given is borrowed until it returns.
+// What a callback is given is borrowed until it returns. A function that takes an env may run a
+// finalizer, and so any script, before it has read its inputs: copy what a script could free
+// meanwhile, such as a string or array that is a property, and never pass it as an output.
 //
 // DESCRIPTORS start with `size`, which is their sizeof. A zero or NULL field is the default. Each
 // `finalize` frees its `data` once, when the env is done with it, unless the call that took the
@@ -187,8 +189,16 @@ struct lua_State;
 // lb_function.flags, alone: no function, but a class's single delegate. It has no thunk.
 #define LB_DELEGATE 32
 
+// lb_function.flags: takes and returns any number of values. It has no lb_param, and its thunk's
+// `params` is an lb_variadic. It may also be a constructor, or a class's method.
+#define LB_VARIADIC 64
+
 // lb_property.flags: scripts cannot assign it, or anything inside it.
 #define LB_READ_ONLY 1
+
+// lb_property.flags, alone: a class's property of type `any` that has no memory or thunk of the
+// host's, which uses lb_get and lb_set. Unlike a handle it is no root, so cycles are collected.
+#define LB_SLOT 2
 
 // lb_type.category: its values are objects, with identity and a lifetime.
 #define LB_CLASS 1
@@ -255,8 +265,8 @@ typedef struct lb_error {
 // NUL-terminated UTF-8: a name, a path or a type.
 typedef const char *lb_name;
 
-// Something that the host holds: a Lua value, an event, a listener or a wait. 0 is none. Its
-// number is its generation, and is never used again.
+// Something that the host holds: a Lua value, an event, a listener, a task or a wait. 0 is none.
+// Its number is its generation, and is never used again.
 typedef uint64_t lb_handle;
 
 // Frees a callback's `data`. Restricted.
@@ -515,6 +525,15 @@ typedef struct lb_spawn {
 // Finds a module, and answers with lb_provide_source. With no answer the search goes on.
 typedef lb_status (*lb_loader)(struct lb_env *env, lb_handle request, lb_name name, void *data);
 
+// What the thunk of an LB_VARIADIC function gets as `params`.
+typedef struct lb_variadic {
+    // The arguments, after `self`. lb_convert checks one against a type.
+    const struct lb_value *args;
+    size_t arg_count;
+    // For lb_provide_results. With no answer the function returns nothing.
+    lb_handle request;
+} lb_variadic;
+
 // lb_status: success.
 #define LB_OK 0
 
@@ -593,6 +612,10 @@ lb_status lb_cancel(struct lb_env *env);
 // Sets the seconds that each outermost call may take; 0 is no limit. Needs LB_CANCELLABLE.
 lb_status lb_set_time_limit(struct lb_env *env, double seconds);
 
+// Fails if the running call is out of time or cancelled. A thunk that can take long calls this
+// as it goes, and returns the failure.
+lb_status lb_check_time(struct lb_env *env);
+
 // Sets the bytes that Lua may use; 0 is no limit.
 lb_status lb_set_memory_limit(struct lb_env *env, size_t bytes);
 
@@ -655,13 +678,6 @@ lb_status lb_call_method(struct lb_env *env,
                          size_t arg_count,
                          struct lb_value *results,
                          size_t result_count);
-
-// Calls a function as a task, which may wait for latent functions. Its error goes to the error
-// handler.
-lb_status lb_start_task(struct lb_env *env,
-                        struct lb_value function,
-                        const struct lb_value *args,
-                        size_t arg_count);
 
 // Reads a global.
 lb_status lb_get_global(struct lb_env *env, lb_name name, struct lb_value *result);
@@ -749,6 +765,12 @@ lb_status lb_map_each(const struct lb_map *map, void (*visit)(const void *key,
 // Destroys the entries, frees their storage, and leaves all zeros.
 lb_status lb_map_free(struct lb_map *map);
 
+// Gives an LB_VARIADIC function its results, in place of any earlier ones.
+lb_status lb_provide_results(struct lb_env *env,
+                             lb_handle request,
+                             const struct lb_value *results,
+                             size_t result_count);
+
 // Registers a type in one env. The structs, enums and containers that it uses are defined
 // earlier, exported, or known to a resolver; so is its base.
 lb_status lb_define(struct lb_env *env, const struct lb_type *type);
@@ -798,7 +820,8 @@ lb_status lb_object_give(struct lb_env *env,
                          struct lb_value *result);
 
 // Ends an object, even inside its own method: runs its `Deinitialize`, cancels its tasks and
-// releases it. Call it while the memory is valid, and free that afterwards.
+// releases it. Call it while the memory is valid, and free that afterwards. If a script has the
+// host destroy it again meanwhile, both calls succeed, so free it only once.
 lb_status lb_object_destroy(struct lb_env *env, struct lb_object object);
 
 // Gives an object's address as `class_name`, or with NULL as its own class. Fails with
@@ -807,6 +830,9 @@ lb_status lb_object_address(struct lb_env *env,
                             struct lb_object object,
                             lb_name class_name,
                             void **address);
+
+// Gives the id of an LB_BY_ID object.
+lb_status lb_object_id(struct lb_env *env, struct lb_object object, uint64_t *id);
 
 // Says whether an object lives, and whether it is in the referencer. Both outputs are optional.
 lb_status lb_object_state(struct lb_env *env,
@@ -854,6 +880,9 @@ lb_status lb_bind(struct lb_env *env,
 // Runs the `Deinitialize` of an object's module, if it has one, and unties the two.
 lb_status lb_unbind(struct lb_env *env, struct lb_object object);
 
+// Assigns `name` the name of the module that an object is bound to; empty if there is none.
+lb_status lb_object_module(struct lb_env *env, struct lb_object object, struct lb_string *name);
+
 // Prepares an overridable function, a multicast or a delegate for lb_dispatch, from the
 // descriptor that its class has. Only the name, flags and parameters are used.
 lb_status lb_event_new(struct lb_env *env, const struct lb_function *function, lb_handle *event);
@@ -868,6 +897,12 @@ lb_status lb_dispatch(struct lb_env *env,
                       void *params,
                       bool *handled);
 
+// Says whether the object's module has a function of this name, which lb_dispatch would run.
+lb_status lb_is_overridden(struct lb_env *env,
+                           struct lb_object object,
+                           lb_name name,
+                           bool *overridden);
+
 // Adds a function to a multicast, or makes it a delegate's. `listener` (optional) is for
 // lb_unlisten; merely releasing it leaves the function listening.
 lb_status lb_listen(struct lb_env *env,
@@ -879,11 +914,31 @@ lb_status lb_listen(struct lb_env *env,
 // Removes a listener, and releases its handle.
 lb_status lb_unlisten(struct lb_env *env, lb_handle listener);
 
+// Removes every listener of a multicast or delegate.
+lb_status lb_clear_listeners(struct lb_env *env, struct lb_object object, lb_name name);
+
 // Counts the listeners of a multicast or delegate.
 lb_status lb_count_listeners(struct lb_env *env,
                              struct lb_object object,
                              lb_name name,
                              size_t *count);
+
+// Calls a function as a task, which may wait for latent functions. Its error goes to the error
+// handler. It is cancelled when `owner` dies, unless that is all zeros. `task` is optional;
+// merely releasing it leaves the task running.
+lb_status lb_start_task(struct lb_env *env,
+                        struct lb_object owner,
+                        struct lb_value function,
+                        const struct lb_value *args,
+                        size_t arg_count,
+                        lb_handle *task);
+
+// Closes a task, so that its `<close>` variables run, and cancels its wait. One that is running
+// is closed at its next wait. The handle stays the host's.
+lb_status lb_task_cancel(struct lb_env *env, lb_handle task);
+
+// Says whether a task has returned, failed or been closed.
+lb_status lb_task_is_done(struct lb_env *env, lb_handle task, bool *done);
 
 // In the thunk of an LB_LATENT function, given its `params`: makes the caller wait once the thunk
 // returns LB_OK. A thunk that does not call this returns at once. End the wait with lb_complete
@@ -927,7 +982,7 @@ lb_status lb_set_source(struct lb_env *env, lb_name module, struct lb_str code);
 lb_status lb_reload(struct lb_env *env, lb_name module, struct lb_string *report);
 
 // Reloads every module whose source has changed. Each failure goes to the error handler.
-// `count` (optional): how many were reloaded.
+// `count` (optional): how many were reloaded. Needs LB_HOT_RELOAD.
 lb_status lb_reload_changed(struct lb_env *env, size_t *count);
 
 // Gives the running Lua thread, for `lua.h`: in a callback, its caller's. Leave its stack as it

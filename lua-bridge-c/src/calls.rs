@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use lua_bridge::sys::{LUA_MULTRET, lua_call, lua_gettable, lua_gettop, lua_len};
 use lua_bridge::sys::{lua_next, lua_remove, lua_settable, lua_settop};
-use lua_bridge::{Chunk, FromLua, Function, Lua, Result, Table, Value, Variadic};
+use lua_bridge::{Chunk, FromLua, Lua, Result, Table, Value, Variadic};
 
 use crate::context::{Context, lb_env, with_env};
 use crate::input::{aligned, check_count, lb_name, lb_str, required};
@@ -157,23 +157,6 @@ pub unsafe extern "C" fn lb_call_method(
             lua.call_method(receiver, name.get("name")?, args)
         })
     }
-}
-
-/// Calls a function as a task, which may wait for latent functions. Its error goes to the error
-/// handler.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn lb_start_task(
-    env: *mut lb_env,
-    function: lb_value,
-    args: *const lb_value,
-    arg_count: usize,
-) -> lb_status {
-    with_env(env, |context, lua| {
-        let function = Function::from_lua(context.import(lua, &function)?, lua)?;
-        // SAFETY: the host's array has that length.
-        let args = unsafe { context.import_all(lua, args, arg_count) }?;
-        lua.start_task(None, &function, args).map(drop)
-    })
 }
 
 /// Reads a global.

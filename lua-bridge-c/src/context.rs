@@ -32,6 +32,7 @@ pub(crate) struct Context {
     pub id: usize,
     state: Cell<*mut lua_State>,
     is_entered: Cell<bool>,
+    is_closing: Cell<bool>,
     pub main: Cell<*mut lua_State>,
     pub env: Cell<Option<Env>>,
     pub catalog: Catalog,
@@ -80,6 +81,7 @@ impl Context {
             id: NEXT.fetch_add(1, Ordering::Relaxed),
             state: Cell::default(),
             is_entered: Cell::new(false),
+            is_closing: Cell::new(false),
             main: Cell::default(),
             env: Cell::default(),
             catalog,
@@ -98,6 +100,7 @@ impl Context {
     pub fn close(&self) {
         self.state.set(ptr::null_mut());
         self.is_entered.set(true);
+        self.is_closing.set(true);
         drop(self.env.take());
         OPEN.with(|open| {
             let mut open = open.borrow_mut();
@@ -137,7 +140,10 @@ impl Context {
 
     /// The thread that the host may use now.
     pub fn running(&self) -> Result<*mut lua_State> {
-        check_unrestricted()?;
+        check_unrestricted().map_err(|refusal| match self.is_closing.get() {
+            true => Error::new(ErrorKind::Released, "the env is closing"),
+            false => refusal,
+        })?;
         let state = Some(self.state.get()).filter(|state| !state.is_null());
         state.ok_or_else(|| usage("the env is busy; a lua_CFunction must use lb_with_state"))
     }

@@ -87,6 +87,13 @@ pub unsafe extern "C" fn lb_set_time_limit(env: *mut lb_env, seconds: f64) -> lb
     with_env(env, |_, lua| lua.set_time_limit(time_limit(seconds)?))
 }
 
+/// Fails if the running call is out of time or cancelled. A thunk that can take long calls this
+/// as it goes, and returns the failure.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_check_time(env: *mut lb_env) -> lb_status {
+    with_env(env, |_, lua| lua.check_time())
+}
+
 /// Sets the bytes that Lua may use; 0 is no limit.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_set_memory_limit(env: *mut lb_env, bytes: usize) -> lb_status {

@@ -73,6 +73,21 @@ pub unsafe extern "C" fn lb_dispatch(
     })
 }
 
+/// Says whether the object's module has a function of this name, which lb_dispatch would run.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_is_overridden(
+    env: *mut lb_env,
+    object: lb_object,
+    name: lb_name,
+    overridden: Option<&mut MaybeUninit<bool>>,
+) -> lb_status {
+    with_env(env, |_, lua| {
+        let name = name.get("name")?.to_owned().into();
+        required(overridden, "overridden")?.write(lua.is_overridden(object.get(), &name)?);
+        Ok(())
+    })
+}
+
 /// Adds a function to a multicast, or makes it a delegate's. `listener` (optional) is for
 /// lb_unlisten; merely releasing it leaves the function listening.
 #[unsafe(no_mangle)]
@@ -102,6 +117,16 @@ pub unsafe extern "C" fn lb_unlisten(env: *mut lb_env, listener: lb_handle) -> l
         release(listener);
         Ok(())
     })
+}
+
+/// Removes every listener of a multicast or delegate.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_clear_listeners(
+    env: *mut lb_env,
+    object: lb_object,
+    name: lb_name,
+) -> lb_status {
+    with_env(env, |_, lua| lua.clear_listeners(object.get(), &name.get("name")?.to_owned().into()))
 }
 
 /// Counts the listeners of a multicast or delegate.

@@ -8,19 +8,23 @@ use std::mem::ManuallyDrop;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use lua_bridge::{Error, ErrorKind, Result};
+use lua_bridge::{Error, ErrorKind, Result, Value};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::context::Context;
 use crate::input::usage;
 use crate::status::{boundary, lb_status};
 
-/// Something that the host holds: a Lua value, an event, a listener or a wait. 0 is none. Its
-/// number is its generation, and is never used again.
+/// Something that the host holds: a Lua value, an event, a listener, a task or a wait. 0 is none.
+/// Its number is its generation, and is never used again.
 pub type lb_handle = u64;
 
 /// Each handle's env, and what it holds.
 type Table = FxHashMap<lb_handle, (usize, Rc<dyn Any>)>;
+
+/// About how many bytes a handle takes: its entry, and the counted box of its Lua value.
+pub(crate) const HANDLE_SIZE: usize =
+    size_of::<(lb_handle, usize, Rc<dyn Any>)>() + size_of::<([usize; 2], Value)>();
 
 thread_local! {
     // Never dropped, so that it still serves the destructors of a C++ host's statics.

@@ -45,7 +45,13 @@ impl Context {
             .push(LatentCall { params: params.as_mut_ptr(), pending: None });
         let outcome = thunk(lua, params);
         let pending = self.latent_calls.borrow_mut().pop().and_then(|call| call.pending);
-        outcome.map(|()| pending.map_or((), |pending| params.suspend(pending)))
+        outcome?;
+        match pending {
+            Some(pending) => params.suspend(pending),
+            None if lua.is_task_cancelled() => params.suspend(lua.wait::<Results>()?.0),
+            None => {}
+        }
+        Ok(())
     }
 
     fn end_wait(&self, wait: lb_handle) -> Result<Completion<Results>> {

@@ -33,6 +33,8 @@ mod objects;
 
 mod events;
 
+mod tasks;
+
 mod latent;
 
 mod modules;
@@ -52,4 +54,5 @@ pub use objects::*;
 pub use raw::*;
 pub use reflect::*;
 pub use status::*;
+pub use tasks::*;
 pub use value::*;

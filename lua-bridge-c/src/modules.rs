@@ -94,16 +94,23 @@ pub unsafe extern "C" fn lb_reload(
 }
 
 /// Reloads every module whose source has changed. Each failure goes to the error handler.
-/// `count` (optional): how many were reloaded.
+/// `count` (optional): how many were reloaded. Needs LB_HOT_RELOAD.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_reload_changed(
     env: *mut lb_env,
     count: Option<&mut std::mem::MaybeUninit<usize>>,
 ) -> lb_status {
     with_env(env, |_, lua| {
-        let outcomes = lua.reload_changed().into_iter();
-        let reloaded =
-            outcomes.filter_map(|it| it.1.inspect_err(|error| lua.report_error(error)).ok());
+        let outcomes = lua.reload_changed();
+        // What fails under no module's name is the call itself.
+        if let [(module, Err(error))] = &outcomes[..]
+            && module.is_empty()
+        {
+            return Err(error.clone());
+        }
+        let reloaded = outcomes
+            .into_iter()
+            .filter_map(|it| it.1.inspect_err(|error| lua.report_error(error)).ok());
         crate::input::put(count, reloaded.count());
         Ok(())
     })

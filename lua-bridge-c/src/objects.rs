@@ -7,7 +7,7 @@ use lua_bridge::{Error, ErrorKind, HostType, IntoLua, Lua, Obj, Result, Spawn};
 
 use crate::calls::giving;
 use crate::context::{lb_env, with_env};
-use crate::input::{check_flags, descriptor, lb_name, put, required};
+use crate::input::{check_flags, descriptor, lb_name, put, required, usage};
 use crate::status::{lb_status, outcome};
 use crate::value::{lb_object, lb_value};
 
@@ -89,7 +89,8 @@ pub unsafe extern "C" fn lb_object_give(
 }
 
 /// Ends an object, even inside its own method: runs its `Deinitialize`, cancels its tasks and
-/// releases it. Call it while the memory is valid, and free that afterwards.
+/// releases it. Call it while the memory is valid, and free that afterwards. If a script has the
+/// host destroy it again meanwhile, both calls succeed, so free it only once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_object_destroy(env: *mut lb_env, object: lb_object) -> lb_status {
     with_env(env, |_, lua| lua.destroy(object.get()))
@@ -110,6 +111,20 @@ pub unsafe extern "C" fn lb_object_address(
             None => lua.class_of(object.get())?,
         };
         lua.address_of(object.get(), class).map(|it| put(address, it.cast()))
+    })
+}
+
+/// Gives the id of an LB_BY_ID object.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_object_id(
+    env: *mut lb_env,
+    object: lb_object,
+    id: Option<&mut MaybeUninit<u64>>,
+) -> lb_status {
+    with_env(env, |_, lua| {
+        let (id, found) = (required(id, "id")?, lua.id_of(object.get())?);
+        id.write(found.ok_or_else(|| usage("the object is not known by id"))?);
+        Ok(())
     })
 }
 
@@ -240,4 +255,16 @@ pub unsafe extern "C" fn lb_bind(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_unbind(env: *mut lb_env, object: lb_object) -> lb_status {
     with_env(env, |_, lua| lua.unbind(object.get()).map(drop))
+}
+
+/// Assigns `name` the name of the module that an object is bound to; empty if there is none.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_object_module(
+    env: *mut lb_env,
+    object: lb_object,
+    name: Option<&mut crate::lb_string>,
+) -> lb_status {
+    with_env(env, |_, lua| {
+        required(name, "name")?.set(lua.module_of(object.get())?.unwrap_or_default().as_bytes())
+    })
 }

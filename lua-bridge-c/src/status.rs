@@ -1,7 +1,7 @@
 //! Statuses, each thread's last error, and the boundary that no panic crosses.
 
 use std::cell::RefCell;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::rc::Rc;
 
 use lua_bridge::{Error, ErrorKind, Result};
@@ -131,12 +131,21 @@ pub(crate) fn script_boundary(body: impl FnOnce() -> Result<()>) -> lb_status {
     status
 }
 
+/// Fails the host's call from a copy, which has no result to fail with. No script can catch it.
+#[cold]
+pub(crate) fn unwind_with(error: Error) -> ! {
+    resume_unwind(Box::new(error))
+}
+
 /// Runs the body of an API function.
 pub(crate) fn boundary(body: impl FnOnce() -> Result<()>) -> lb_status {
     match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(())) => LB_OK,
         Ok(Err(error)) => record(error, None),
         Err(panic) => {
+            if let Some(error) = panic.downcast_ref::<Error>() {
+                return record(error.clone(), None);
+            }
             let text = panic.downcast_ref::<String>().map(String::as_str);
             let text = text.or(panic.downcast_ref().copied()).unwrap_or("a panic");
             record(Error::host(format!("a bug in lua-bridge: {text}")), Some(LB_ERROR_INTERNAL))

@@ -50,6 +50,10 @@ impl lb_object {
     pub(crate) fn get(self) -> Obj {
         Obj::from_bits(self.bits)
     }
+
+    pub(crate) fn optional(self) -> Option<Obj> {
+        (self.bits != [0; 4]).then(|| self.get())
+    }
 }
 
 /// A C value of any described type, such as a struct.
@@ -90,6 +94,10 @@ impl lb_value {
     /// A copy with a handle of its own. A stale handle stays stale.
     pub(crate) fn retained(self) -> Self {
         Self { r#ref: duplicate(self.r#ref).unwrap_or(self.r#ref), ..self }
+    }
+
+    pub(crate) fn has_handle(&self) -> bool {
+        self.r#ref != 0
     }
 
     pub(crate) fn release(self) {

@@ -4,6 +4,8 @@
 #define LUA_BRIDGE_ENV_HPP
 
 #include <array>
+#include <cstdio>
+#include <exception>
 #include <memory>
 #include <tuple>
 #include <typeindex>
@@ -215,6 +217,8 @@ public:
 };
 
 // Shows scripts an object that the host owns. Once this goes, they find the object "released".
+// It must not go in a restricted callback, as the captures of a collected function do: the object
+// would dangle, so that terminates the program.
 class Exposed {
 public:
     // `module` (optional) is the module to bind it to.
@@ -235,7 +239,9 @@ public:
         return *this;
     }
     ~Exposed() {
-        if (env_) lb_report(env_, lb_object_destroy(env_, object_));
+        if (!env_ || lb_object_destroy(env_, object_) != LB_ERROR_USAGE) return;
+        std::fprintf(stderr, "lb::Exposed cannot end here: %s\n", lb_last_error().message.data);
+        std::terminate();
     }
 
     // The object, for the functions of lua_bridge.h.

@@ -1,6 +1,5 @@
 //! The ready-made storage of arrays.
 
-use std::alloc::{Layout, handle_alloc_error};
 use std::ffi::c_void;
 use std::ptr;
 use std::rc::Rc;
@@ -8,7 +7,7 @@ use std::rc::Rc;
 use lua_bridge::{ArrayAccess, Result, Type};
 
 use super::spelling::{CType, Form};
-use super::storage::{Block, Embedded, EmbeddedStorage};
+use super::storage::{Block, Embedded, EmbeddedStorage, Unfinished};
 use crate::context::{Context, lb_env};
 use crate::input::{aligned, lb_name, required, usage};
 use crate::status::{boundary, lb_status};
@@ -45,30 +44,51 @@ impl lb_array {
     /// # Safety
     /// `value` is an `element`, as all in the array are. It may lie in the array.
     unsafe fn push(&mut self, element: &Rc<CType>, value: *const u8) -> Result<()> {
-        let (storage, len) = (element.ty.storage(), self.len);
-        // SAFETY: the caller's promise; the targets are unused places of the buffer. Elements that
-        // may point into themselves are copied rather than moved.
+        // SAFETY: the caller's promise. Elements that may point into themselves are copied rather
+        // than moved, and the old ones go last, so that a lack of memory changes nothing.
         unsafe {
-            if let Some(buffer) = self.buffer().filter(|it| len < it.capacity) {
-                storage.copy(buffer.at(len), value);
-            } else {
-                let capacity = (len * 2).max(4);
-                let block = Block::new(element.ty.layout(), capacity)?;
-                let new = Box::new(Buffer { element: element.clone(), capacity, block });
-                storage.copy(new.at(len), value);
-                match self.buffer() {
-                    Some(old) if element.is_managed => {
-                        (0..len).for_each(|index| storage.copy(new.at(index), old.at(index)));
-                    }
-                    Some(old) => new.at(0).copy_from(old.at(0), len * storage.layout().size()),
-                    None => {}
+            if self.buffer().is_some_and(|it| self.len < it.capacity) {
+                self.append(value);
+                return Ok(());
+            }
+            let mut grown = self.copy_into(element, (self.len * 2).max(4))?;
+            grown.0.append(value);
+            std::mem::swap(self, &mut grown.0);
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// `value` is an element, and the buffer has room for it.
+    unsafe fn append(&mut self, value: *const u8) {
+        if let Some(buffer) = self.buffer() {
+            // SAFETY: the caller's promise.
+            unsafe { buffer.element.ty.storage().copy(buffer.at(self.len), value) };
+            self.len += 1;
+        }
+    }
+
+    /// # Safety
+    /// All in the array are `element`s, and `capacity` is no less than their number.
+    unsafe fn copy_into(&self, element: &Rc<CType>, capacity: usize) -> Result<Unfinished<Self>> {
+        let block = Block::new(element.ty.layout(), capacity)?;
+        let new = Box::new(Buffer { element: element.clone(), capacity, block });
+        let (data, internal) = (new.at(0).cast(), Box::into_raw(new).cast());
+        let mut copy = Unfinished(Self { data, len: 0, internal });
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.buffer() {
+                Some(old) if element.is_managed => {
+                    (0..self.len).for_each(|index| copy.0.append(old.at(index)));
                 }
-                self.free();
-                (self.data, self.internal) = (new.at(0).cast(), Box::into_raw(new).cast());
+                Some(_) => {
+                    data.copy_from(self.data, self.len * element.ty.layout().size());
+                    copy.0.len = self.len;
+                }
+                None => {}
             }
         }
-        self.len = len + 1;
-        Ok(())
+        Ok(copy)
     }
 
     fn truncate(&mut self, len: usize) {
@@ -83,15 +103,10 @@ impl lb_array {
 }
 
 impl Embedded for lb_array {
-    fn duplicate(&self) -> Self {
-        let mut copy = Self::EMPTY;
-        if let Some(buffer) = self.buffer() {
-            // SAFETY: each is an element.
-            (0..self.len)
-                .try_for_each(|index| unsafe { copy.push(&buffer.element, buffer.at(index)) })
-                .unwrap_or_else(|_| handle_alloc_error(Layout::new::<Buffer>()));
-        }
-        copy
+    fn duplicate(&self) -> Result<Self> {
+        let Some(buffer) = self.buffer() else { return Ok(Self::EMPTY) };
+        // SAFETY: these are the array's own type and length.
+        unsafe { self.copy_into(&buffer.element, self.len) }.map(Unfinished::finish)
     }
 
     fn free(&mut self) {

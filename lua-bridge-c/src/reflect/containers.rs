@@ -7,7 +7,7 @@ use std::rc::Rc;
 use lua_bridge::{ArrayAccess, MapAccess, Result, Storage, Type};
 
 use super::storage::HostStorage;
-use super::string::string_type;
+use super::string::{copy_of, string_type};
 use crate::context::UserData;
 use crate::input::{lb_str, malformed};
 use crate::status::{lb_status, outcome};
@@ -168,15 +168,16 @@ impl lb_container {
     pub(super) fn string(
         self,
         name: (&str, bool),
-        storage: HostStorage,
+        mut storage: HostStorage,
         data: Rc<UserData>,
     ) -> Result<Type> {
         let missing = || malformed("the container needs `get_bytes` and `set_bytes`");
         let (get, set) = self.get_bytes.zip(self.set_bytes).ok_or_else(missing)?;
+        storage.get_bytes = Some(get);
         let (reader, life) = (data.clone(), storage.clone());
         let load = move |at: *const u8| {
             let bytes = reader.restricted(|data| get(at.cast(), data));
-            bytes.get("the string").unwrap_or_default().to_vec()
+            copy_of(bytes.get("the string").unwrap_or_default())
         };
         // SAFETY: the host describes one type. `store` destroys its value again if it fails.
         Ok(unsafe {

@@ -42,6 +42,9 @@ pub const LB_CONSTRUCTOR: u32 = 8;
 pub const LB_MULTICAST: u32 = 16;
 /// lb_function.flags, alone: no function, but a class's single delegate. It has no thunk.
 pub const LB_DELEGATE: u32 = 32;
+/// lb_function.flags: takes and returns any number of values. It has no lb_param, and its thunk's
+/// `params` is an lb_variadic. It may also be a constructor, or a class's method.
+pub const LB_VARIADIC: u32 = 64;
 
 /// Runs a host function. In `params` the inputs are set and the outputs hold their defaults; the
 /// bridge owns them all, so assign outputs as their types say. `this_` is NULL, or the address of
@@ -230,7 +233,10 @@ impl lb_function {
         context: &Rc<Context>,
         owner: Option<&Owner>,
     ) -> Result<Signature> {
-        check_flags(self.flags, LB_DELEGATE * 2 - 1, "flags")?;
+        check_flags(self.flags, LB_VARIADIC * 2 - 1, "flags")?;
+        if self.flags & LB_VARIADIC != 0 {
+            return Err(malformed("a variadic function is no event"));
+        }
         if self.flags & (LB_MULTICAST | LB_DELEGATE) != 0 && !self.flags.is_power_of_two() {
             return Err(malformed("a delegate has no other flag"));
         }
@@ -256,10 +262,18 @@ impl lb_function {
         if self.flags & LB_OVERRIDABLE != 0 && owner.is_some_and(|it| it.structure.is_some()) {
             return Err(malformed("only a class has overridable functions"));
         }
-        let signature = self.signature(builder.context, owner.filter(|_| is_method))?;
-        owner.map_or(Ok(()), |owner| check_self(&signature, owner))?;
+        let (name, receiver) = (self.name.get("name")?, owner.filter(|_| is_method));
         let data = builder.user_data(self.data, self.finalize);
         let body = Body { thunk: self.thunk, data, flags: self.flags };
-        Ok(body.define(builder.context, self.name.get("name")?, &signature)?.with_doc(self.doc()?))
+        let def = if self.flags & LB_VARIADIC == 0 {
+            let signature = self.signature(builder.context, receiver)?;
+            owner.map_or(Ok(()), |owner| check_self(&signature, owner))?;
+            body.define(builder.context, name, &signature)
+        } else if self.param_count == 0 {
+            body.define_variadic(builder.context, name, receiver)
+        } else {
+            Err(malformed("a variadic function has no lb_param"))
+        };
+        Ok(def?.with_doc(self.doc()?))
     }
 }

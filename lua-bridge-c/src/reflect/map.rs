@@ -1,6 +1,5 @@
 //! The ready-made storage of maps and sets.
 
-use std::alloc::{Layout, handle_alloc_error};
 use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
@@ -11,7 +10,8 @@ use lua_bridge::{MapAccess, Result, Type};
 
 use super::lb_string;
 use super::spelling::{CType, Form};
-use super::storage::{Block, Embedded, EmbeddedStorage};
+use super::storage::{Block, Embedded, EmbeddedStorage, Unfinished};
+use super::string::copy_of;
 use crate::context::{Context, lb_env, restricted};
 use crate::input::{aligned, lb_name, malformed, required, usage};
 use crate::status::{boundary, lb_status};
@@ -103,7 +103,7 @@ impl lb_map {
     unsafe fn set(&mut self, types: &Entries, key: *const u8, value: *const u8) -> Result<()> {
         // SAFETY: the caller's promise. Both are copied before the map changes.
         unsafe {
-            let identity = types.identity(key).to_vec();
+            let identity = copy_of(types.identity(key));
             let value = types.value.as_ref().map(|it| Boxed::copy_of(&it.ty, value)).transpose()?;
             let key = Boxed::copy_of(&types.key.ty, key)?;
             if self.internal.is_null() {
@@ -120,7 +120,7 @@ impl lb_map {
         // SAFETY: the caller's promise. The key may be the entry's own, so its bytes are copied.
         unsafe {
             if let Some(contents) = self.internal.cast::<Contents>().as_mut() {
-                let identity = contents.types.identity(key).to_vec();
+                let identity = copy_of(contents.types.identity(key));
                 self.len -= usize::from(contents.by_bytes.remove(&identity).is_some());
             }
         }
@@ -128,15 +128,14 @@ impl lb_map {
 }
 
 impl Embedded for lb_map {
-    fn duplicate(&self) -> Self {
-        let mut copy = Self::EMPTY;
+    fn duplicate(&self) -> Result<Self> {
+        let mut copy = Unfinished(Self::EMPTY);
         if let Some(contents) = self.contents() {
             // SAFETY: each is an entry of these types.
             self.entries()
-                .try_for_each(|(key, value)| unsafe { copy.set(&contents.types, key, value) })
-                .unwrap_or_else(|_| handle_alloc_error(Layout::new::<Contents>()));
+                .try_for_each(|(key, value)| unsafe { copy.0.set(&contents.types, key, value) })?;
         }
-        copy
+        Ok(copy.finish())
     }
 
     fn free(&mut self) {

@@ -16,6 +16,9 @@ use crate::value::{Constant, lb_value};
 
 /// lb_property.flags: scripts cannot assign it, or anything inside it.
 pub const LB_READ_ONLY: u32 = 1;
+/// lb_property.flags, alone: a class's property of type `any` that has no memory or thunk of the
+/// host's, which uses lb_get and lb_set. Unlike a handle it is no root, so cycles are collected.
+pub const LB_SLOT: u32 = 2;
 
 /// Describes a property of a class, or a field of a struct: by its offset, or by `get`.
 #[repr(C)]
@@ -86,16 +89,24 @@ pub(super) fn blaming<R>(name: &lb_name, build: impl FnOnce(&str) -> Result<R>) 
 impl lb_property {
     /// Tells a struct's storage of this field, if it needs to know.
     pub(super) fn enter_in(&self, storage: &mut HostStorage, context: &Rc<Context>) -> Result<()> {
-        if self.get.is_some() {
+        if self.get.is_some() || self.flags & LB_SLOT != 0 {
             return Ok(());
         }
         let ty = context.c_type(self.r#type.get("type")?)?;
         if ty.is_managed { storage.manage(self.offset, &ty.ty) } else { Ok(()) }
     }
 
+    fn slot(&self, name: &str, owner: &Owner) -> Result<PropertyDef> {
+        let is_bare = self.flags == LB_SLOT && self.get.or(self.set).is_none();
+        match is_bare && owner.structure.is_none() && self.r#type.get("type")? == "any" {
+            true => Ok(PropertyDef::slot::<Value>(name)),
+            false => Err(malformed("a slot is a class's `any`, with no thunk and no other flag")),
+        }
+    }
+
     pub(super) fn member(&self, builder: &Builder, owner: Option<&Owner>) -> Result<Member> {
         blaming(&self.name, |name| {
-            check_flags(self.flags, LB_READ_ONLY, "flags")?;
+            check_flags(self.flags, LB_READ_ONLY | LB_SLOT, "flags")?;
             let owner = owner.ok_or_else(|| malformed("only a class or struct has properties"))?;
             let ty = builder.context.c_type(self.r#type.get("type")?)?.ty.clone();
             let data = builder.user_data(self.data, self.finalize);
@@ -109,6 +120,7 @@ impl lb_property {
                 )
             };
             let mut property = match (self.get, self.set) {
+                _ if self.flags & LB_SLOT != 0 => self.slot(name, owner)?,
                 // SAFETY: the host answers for its offsets.
                 (None, None) => unsafe { PropertyDef::at_offset(name, ty.clone(), self.offset) },
                 (None, Some(_)) => return Err(malformed("`set` needs `get`")),

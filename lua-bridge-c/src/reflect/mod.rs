@@ -12,6 +12,8 @@ mod containers;
 
 mod function;
 
+mod variadic;
+
 mod members;
 
 mod types;
@@ -29,3 +31,4 @@ pub use members::*;
 pub use storage::*;
 pub use string::*;
 pub use types::*;
+pub use variadic::*;

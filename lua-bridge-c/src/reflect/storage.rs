@@ -9,7 +9,9 @@ use std::rc::Rc;
 use lua_bridge::{Error, ErrorKind, Result, Storage, Type};
 
 use crate::context::UserData;
-use crate::input::{descriptor, malformed};
+use crate::handles::HANDLE_SIZE;
+use crate::input::{descriptor, lb_str, malformed};
+use crate::status::unwind_with;
 use crate::value::lb_value;
 
 /// The life cycle of a type's values. Each callback is optional and restricted, and gets the
@@ -62,14 +64,23 @@ impl Drop for Block {
 }
 
 /// One of the header's owning structs, which may be moved, and whose default is all zeros.
-pub(super) trait Embedded: 'static {
-    fn duplicate(&self) -> Self;
+pub(super) trait Embedded: Sized + 'static {
+    fn duplicate(&self) -> Result<Self>;
     fn free(&mut self);
+
+    /// As [`Storage::heap_size`]. The bridge measures containers by itself.
+    fn heap_size(&self) -> usize {
+        0
+    }
 }
 
 impl Embedded for lb_value {
-    fn duplicate(&self) -> Self {
-        self.retained()
+    fn duplicate(&self) -> Result<Self> {
+        Ok(self.retained())
+    }
+
+    fn heap_size(&self) -> usize {
+        if self.has_handle() { HANDLE_SIZE } else { 0 }
     }
 
     fn free(&mut self) {
@@ -102,7 +113,9 @@ unsafe impl<T: Embedded> Storage for EmbeddedStorage<T> {
     }
 
     unsafe fn copy(&self, target: *mut u8, source: *const u8) {
-        target.cast::<T>().write((*source.cast::<T>()).duplicate());
+        target
+            .cast::<T>()
+            .write((*source.cast::<T>()).duplicate().unwrap_or_else(|it| unwind_with(it)));
     }
 
     unsafe fn assign(&self, target: *mut u8, source: *mut u8) {
@@ -112,6 +125,26 @@ unsafe impl<T: Embedded> Storage for EmbeddedStorage<T> {
     unsafe fn destroy(&self, value: *mut u8) {
         (*value.cast::<T>()).free();
     }
+
+    unsafe fn heap_size(&self, value: *const u8) -> usize {
+        (*value.cast::<T>()).heap_size()
+    }
+}
+
+/// Frees a half-made value, unless it is finished.
+pub(super) struct Unfinished<T: Embedded>(pub T);
+
+impl<T: Embedded> Unfinished<T> {
+    pub fn finish(self) -> T {
+        // SAFETY: the original is never used again.
+        unsafe { ptr::read(&std::mem::ManuallyDrop::new(self).0) }
+    }
+}
+
+impl<T: Embedded> Drop for Unfinished<T> {
+    fn drop(&mut self) {
+        self.0.free();
+    }
 }
 
 /// The storage of a type that the host describes.
@@ -120,8 +153,10 @@ pub(super) struct HostStorage {
     layout: Layout,
     hooks: lb_storage,
     data: Rc<UserData>,
-    /// The offsets and types of the fields that the bridge manages.
+    /// The offsets and types of the fields that the bridge manages, in order.
     fields: Vec<(usize, Type)>,
+    /// Lends the bytes of a value that is a string.
+    pub get_bytes: Option<extern "C" fn(*const c_void, *mut c_void) -> lb_str>,
 }
 
 impl HostStorage {
@@ -141,7 +176,7 @@ impl HostStorage {
         if hooks.copy.is_none() && (hooks.assign.is_some() || hooks.destroy.is_some()) {
             return Err(malformed("a storage with `assign` or `destroy` needs `copy`"));
         }
-        Ok(Self { layout, hooks, data, fields: Vec::new() })
+        Ok(Self { layout, hooks, data, fields: Vec::new(), get_bytes: None })
     }
 
     /// Takes charge of a field whose bytes cannot simply be copied, unless the host does.
@@ -161,6 +196,7 @@ impl HostStorage {
         }
         if self.hooks.copy.is_none() {
             self.fields.push((offset, ty.clone()));
+            self.fields.sort_by_key(|(offset, ty)| (*offset, ty.layout().size()));
         }
         Ok(())
     }
@@ -168,6 +204,18 @@ impl HostStorage {
     /// Whether zeros and `memcpy` would not do.
     pub fn is_managed(&self) -> bool {
         self.hooks.construct.is_some() || self.hooks.copy.is_some() || !self.fields.is_empty()
+    }
+}
+
+/// The fields that a copy has made so far, to destroy if the next one finds no memory.
+struct Copied<'a>(&'a [(usize, Type)], *mut u8);
+
+impl Drop for Copied<'_> {
+    fn drop(&mut self) {
+        for (offset, ty) in self.0 {
+            // SAFETY: the field is a value, in a struct that its owner takes to be uninitialised.
+            unsafe { ty.storage().destroy(self.1.add(*offset)) };
+        }
     }
 }
 
@@ -198,17 +246,35 @@ unsafe impl Storage for HostStorage {
             return self.data.restricted(|data| copy(target.cast(), source.cast(), data));
         }
         target.copy_from(source, self.layout.size());
-        for (offset, ty) in &self.fields {
+        let mut copied = Copied(&[], target);
+        for (index, (offset, ty)) in self.fields.iter().enumerate() {
             ty.storage().copy(target.add(*offset), source.add(*offset));
+            copied.0 = &self.fields[..=index];
         }
+        std::mem::forget(copied);
     }
 
     unsafe fn assign(&self, target: *mut u8, source: *mut u8) {
         if let Some(assign) = self.hooks.assign {
             return self.data.restricted(|data| assign(target.cast(), source.cast(), data));
         }
-        self.destroy(target);
-        self.copy(target, source);
+        if self.hooks.copy.is_some() {
+            self.destroy(target);
+            return self.copy(target, source);
+        }
+        // Field by field, which allocates nothing and so cannot fail half-way.
+        let mut done = 0;
+        for (offset, ty) in &self.fields {
+            target.add(done).copy_from(source.add(done), offset - done);
+            ty.storage().assign(target.add(*offset), source.add(*offset));
+            done = offset + ty.layout().size();
+        }
+        target.add(done).copy_from(source.add(done), self.layout.size() - done);
+    }
+
+    unsafe fn heap_size(&self, value: *const u8) -> usize {
+        let bytes = self.get_bytes.map(|get| self.data.restricted(|data| get(value.cast(), data)));
+        bytes.map_or(0, |bytes| bytes.get("the string").map_or(0, <[u8]>::len))
     }
 
     unsafe fn destroy(&self, value: *mut u8) {

@@ -1,6 +1,5 @@
 //! The ready-made storage of text and bytes.
 
-use std::alloc::{Layout, handle_alloc_error};
 use std::ffi::c_char;
 use std::{ptr, slice};
 
@@ -8,7 +7,7 @@ use lua_bridge::{Bytes, Error, ErrorKind, Result, Shape, Storage, Type};
 
 use super::storage::{Embedded, EmbeddedStorage, out_of_memory};
 use crate::input::{lb_str, required};
-use crate::status::{boundary, lb_status};
+use crate::status::{boundary, lb_status, unwind_with};
 
 /// Owned bytes: the types `text` and `bytes`. All zeros is empty; otherwise `data` ends with a NUL
 /// that `len` does not count. Only the lb_string functions may change the fields.
@@ -52,14 +51,25 @@ impl lb_string {
 }
 
 impl Embedded for lb_string {
-    fn duplicate(&self) -> Self {
+    fn duplicate(&self) -> Result<Self> {
         Self::new(self.bytes())
-            .unwrap_or_else(|_| handle_alloc_error(Layout::for_value(self.bytes())))
+    }
+
+    fn heap_size(&self) -> usize {
+        self.len
     }
 
     fn free(&mut self) {
         self.replace(Self { data: ptr::null_mut(), len: 0 });
     }
+}
+
+/// Like `to_vec`, but a lack of memory fails the host's call rather than the process.
+pub(super) fn copy_of(bytes: &[u8]) -> Vec<u8> {
+    let mut copy = Vec::new();
+    copy.try_reserve_exact(bytes.len()).unwrap_or_else(|_| unwind_with(out_of_memory()));
+    copy.extend_from_slice(bytes);
+    copy
 }
 
 /// Describes a string in any storage.
@@ -89,7 +99,7 @@ pub(super) fn embedded_string(name: &str, is_text: bool) -> Type {
         string_type(
             (name, is_text),
             EmbeddedStorage::<lb_string>::new(),
-            |at| (*at.cast::<lb_string>()).bytes().to_vec(),
+            |at| copy_of((*at.cast::<lb_string>()).bytes()),
             |at, bytes| lb_string::new(bytes).map(|new| at.cast::<lb_string>().write(new)),
         )
     }

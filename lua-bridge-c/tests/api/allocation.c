@@ -55,7 +55,7 @@ static lb_status use_scripts(void) {
     STEP(lb_dispatch(env, unit, on_hurt, &params, NULL));
     STEP(lb_load(env, lb_cstr("return { Host.Unit.Wait(1) }"), NULL, &function));
     waiting = 0;
-    STEP(lb_start_task(env, function, NULL, 0));
+    STEP(lb_start_task(env, nobody, function, NULL, 0, NULL));
     STEP(lb_set_source(env, "M", lb_cstr("return { Hurt = function() return #{ 1, 2 } end }")));
     STEP(lb_reload(env, "M", NULL));
     STEP(lb_dispatch(env, unit, hurt, &params, NULL));

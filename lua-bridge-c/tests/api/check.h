@@ -91,6 +91,7 @@ extern const lb_function unit_functions[];
 extern const lb_type point_type, unit_type;
 extern Unit unit_memory;
 extern lb_object unit;
+extern const lb_object nobody;
 // What the last call of `Wait` is waiting for.
 extern lb_handle waiting;
 

@@ -111,7 +111,7 @@ TEST(a_malformed_property_is_refused) {
         MALFORMED("hp", AS(category), it.properties[0].offset = 1);
         MALFORMED("hp", AS(category), it.properties[1].name = "hp");
         MALFORMED("get", AS(category), it.properties[0].set = nothing);
-        SPOILED(LB_ERROR_USAGE, "flags", AS(category), it.properties[0].flags = 2);
+        SPOILED(LB_ERROR_USAGE, "flags", AS(category), it.properties[0].flags = 1u << 31);
         SPOILED(LB_ERROR_USAGE, "NULL", AS(category), it.properties[0].type = NULL);
         SPOILED(LB_ERROR_UNKNOWN, "int", AS(category), it.properties[0].type = "int");
         SPOILED(LB_ERROR_UNKNOWN, "object<Unit>", AS(category), it.properties[0].type = "Unit");

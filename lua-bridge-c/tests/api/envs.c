@@ -29,7 +29,7 @@ static void refuse_all(lb_env *e, lb_status kind, const char *words) {
     REFUSED(lb_call(e, "print", NULL, 0, NULL, 0));
     REFUSED(lb_call_value(e, nil, NULL, 0, NULL, 0));
     REFUSED(lb_call_method(e, nil, "m", NULL, 0, NULL, 0));
-    REFUSED(lb_start_task(e, nil, NULL, 0));
+    REFUSED(lb_start_task(e, nobody, nil, NULL, 0, NULL));
     REFUSED(lb_get_global(e, "x", NULL));
     REFUSED(lb_set_global(e, "x", nil));
     REFUSED(lb_table_new(e, NULL));
@@ -202,4 +202,16 @@ TEST(scripts_come_from_files_and_stubs_go_to_them) {
         files += !unlinkat(dirfd(entries), it->d_name, 0);
     closedir(entries);
     CHECK(files > 0 && !rmdir(folder));
+}
+
+THUNK(work_until_stopped) {
+    OK(lb_check_time(env));
+    OK(lb_cancel(env));
+    return BALANCED(lb_check_time(env));
+}
+
+TEST(a_thunk_learns_that_its_call_is_stopped) {
+    reopen_env((lb_config){.flags = LB_CANCELLABLE});
+    define_thunk("Work", work_until_stopped);
+    FAILS(LB_ERROR_CANCELLED, "", lb_call_value(env, eval("return Host.Work"), NULL, 0, NULL, 0));
 }

@@ -25,7 +25,7 @@ TEST(null_is_refused_wherever_it_is_not_optional) {
     NULL_IS_REFUSED(lb_call(env, "print", NULL, 1, NULL, 0));
     NULL_IS_REFUSED(lb_call_value(env, function, NULL, 1, NULL, 0));
     NULL_IS_REFUSED(lb_call_method(env, table, NULL, NULL, 0, NULL, 0));
-    NULL_IS_REFUSED(lb_start_task(env, function, NULL, 1));
+    NULL_IS_REFUSED(lb_start_task(env, nobody, function, NULL, 1, NULL));
     NULL_IS_REFUSED(lb_get_global(env, NULL, &value));
     NULL_IS_REFUSED(lb_get_global(env, "x", NULL));
     NULL_IS_REFUSED(lb_set_global(env, NULL, table));
@@ -76,6 +76,11 @@ TEST(null_is_refused_wherever_it_is_not_optional) {
     NULL_IS_REFUSED(lb_dispatch(env, unit, event, NULL, NULL));
     NULL_IS_REFUSED(lb_listen(env, unit, NULL, function, NULL));
     NULL_IS_REFUSED(lb_count_listeners(env, unit, "OnHurt", NULL));
+    NULL_IS_REFUSED(lb_clear_listeners(env, unit, NULL));
+    NULL_IS_REFUSED(lb_is_overridden(env, unit, "Hurt", NULL));
+    NULL_IS_REFUSED(lb_object_id(env, unit, NULL));
+    NULL_IS_REFUSED(lb_object_module(env, unit, NULL));
+    NULL_IS_REFUSED(lb_task_is_done(env, 0, NULL));
     NULL_IS_REFUSED(lb_suspend(env, &number, NULL));
     NULL_IS_REFUSED(lb_add_script_folder(env, NULL));
     NULL_IS_REFUSED(lb_add_loader(env, NULL, NULL, NULL));
@@ -115,6 +120,9 @@ static void refuse_handle(lb_handle handle, lb_status kind, const char *words) {
     FAILS(kind, words, lb_complete(env, handle, NULL, 0));
     FAILS(kind, words, lb_abandon(env, handle, lb_fail("why")));
     FAILS(kind, words, lb_is_cancelled(env, handle, &cancelled));
+    FAILS(kind, words, lb_task_cancel(env, handle));
+    FAILS(kind, words, lb_task_is_done(env, handle, &cancelled));
+    FAILS(kind, words, lb_provide_results(env, handle, NULL, 0));
     FAILS(kind, words, lb_provide_source(handle, lb_cstr(""), NULL));
     FAILS(kind, words, lb_provide_type(handle, &point_type));
 }

@@ -87,6 +87,10 @@ TEST(an_object_known_by_id_is_found_at_each_access) {
     lb_object object = expose("m", spawn), found;
     OK(lb_object_find(env, "Mover", NULL, 7, &found));
     CHECK(same(found, object));
+    uint64_t id = 0;
+    OK(lb_object_id(env, object, &id));
+    FAILS(LB_ERROR_USAGE, "not known by id", lb_object_id(env, unit, &id));
+    CHECK(id == 7);
     RUN("assert(m.hp == 1)");
     where = &second;
     RUN("assert(m:Hurt(0) == 2)");
@@ -121,6 +125,28 @@ TEST(an_object_that_lua_owns_is_freed_once) {
     OK(lb_set_memory_limit(env, 1));
     close_env();
     CHECK(freed == 4);
+}
+
+TEST(a_cycle_through_a_slot_is_collected) {
+    int freed = 0;
+    lb_property slots[] = {{sizeof(lb_property), "Held", "any", .flags = LB_SLOT}};
+    lb_type type = {TYPE("Holder", LB_CLASS), PROPERTIES(slots), .free_object = free_counted,
+                    .data = &freed};
+    lb_value holder = lb_nil();
+    OK(lb_define(env, &type));
+    OK(lb_object_give(env, "Holder", malloc(1), &holder));
+    OK(lb_set(env, holder, lb_text("Held"), lb_integer(5)));
+    OK(lb_set_global(env, "h", holder));
+    OK(lb_release(holder.ref));
+    RUN("assert(h.Held == 5); h.Held = { h }; collectgarbage(); assert(h.Held[1] == h); h = nil");
+    OK(lb_gc_collect(env));
+    CHECK(freed == 1);
+
+    lb_type record = {TYPE("Record", LB_STRUCT), sizeof(lb_value), PROPERTIES(slots)};
+    FAILS(LB_ERROR_DEFINITION, "a slot is", lb_define(env, &record));
+    type.name = "Typed";
+    slots[0].type = "i32";
+    FAILS(LB_ERROR_DEFINITION, "a slot is", lb_define(env, &type));
 }
 
 static void retain(UNUSED lb_env *env, UNUSED lb_object object, void *holds) { count(holds); }

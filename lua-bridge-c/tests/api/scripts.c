@@ -32,6 +32,21 @@ TEST(a_dispatch_is_unhandled_overridden_or_failed) {
     CHECK(params.result == 6 && unit_memory.hp == 10);
 }
 
+TEST(the_host_asks_for_an_objects_module_and_overrides) {
+    lb_string name = {0};
+    bool overridden = false;
+    set_source("M", "return { Hurt = print }");
+    OK(lb_bind(env, unit, "M", lb_nil()));
+    OK(lb_object_module(env, unit, &name));
+    OK(lb_is_overridden(env, unit, "Hurt", &overridden));
+    CHECK(overridden && equals(lb_view(name), "M"));
+    OK(lb_unbind(env, unit));
+    OK(lb_object_module(env, unit, &name));
+    OK(lb_is_overridden(env, unit, "Hurt", &overridden));
+    CHECK(!overridden && !name.len);
+    lb_string_free(&name);
+}
+
 TEST(an_object_whose_binding_fails_is_forgotten) {
     Unit memory = {0};
     lb_spawn spawn = spawn_of("Unit", &memory, 0);
@@ -84,7 +99,8 @@ TEST(the_host_listens_broadcasts_and_asks) {
     FAILS(LB_ERROR_RELEASED, "released", lb_unlisten(env, listener));
     OK(lb_count_listeners(env, unit, "OnHurt", &listeners));
     CHECK(listeners == 1 && reported == 1);
-    RUN("assert(heard == 3)");
+    OK(lb_clear_listeners(env, unit, "OnHurt"));
+    RUN("assert(heard == 3 and #u.OnHurt == 0)");
 
     OK(lb_dispatch(env, unit, event_of(ASK), &params, &handled));
     CHECK(!handled);
@@ -114,13 +130,13 @@ TEST(an_event_that_misdescribes_its_delegate_corrupts_nothing) {
 TEST(a_wait_ends_once_with_results_or_an_error) {
     lb_value task = eval("return function(n) passed, got = pcall(Host.Unit.Wait, n) end");
     lb_value five = lb_integer(5);
-    OK(lb_start_task(env, task, &five, 1));
+    OK(lb_start_task(env, nobody, task, &five, 1, NULL));
     RUN("assert(passed == nil)");
     OK(lb_complete(env, waiting, &five, 1));
     FAILS(LB_ERROR_RELEASED, "released", lb_complete(env, waiting, &five, 1));
     RUN("assert(passed and got == 5)");
 
-    OK(lb_start_task(env, task, &five, 1));
+    OK(lb_start_task(env, nobody, task, &five, 1, NULL));
     FAILS(LB_ERROR_USAGE, "no failure", lb_abandon(env, waiting, LB_OK));
     OK(lb_abandon(env, waiting, lb_fail("gave up")));
     RUN("assert(not passed and got:find('gave up'))");
@@ -150,6 +166,29 @@ TEST(a_cancelled_wait_tells_the_host_and_closes_its_variables) {
     OK(lb_on_cancel(env, waiting, notice, &calls, count));
     close_env();
     CHECK(calls == 4);
+}
+
+TEST(a_task_ends_by_its_handle_or_with_its_owner) {
+    lb_value body = eval("closed = 0; return function()\n"
+                         "  local function close() closed = closed + 1 end\n"
+                         "  local x <close> = setmetatable({}, { __close = close })\n"
+                         "  Host.Unit.Wait(1)\n"
+                         "end");
+    lb_handle loose = 0, owned = 0;
+    bool done = true;
+    OK(lb_start_task(env, nobody, body, NULL, 0, &loose));
+    OK(lb_start_task(env, unit, body, NULL, 0, &owned));
+    OK(lb_object_destroy(env, unit));
+    OK(lb_task_is_done(env, owned, &done));
+    CHECK(done);
+    OK(lb_task_is_done(env, loose, &done));
+    CHECK(!done);
+    OK(lb_task_cancel(env, loose));
+    OK(lb_task_cancel(env, loose));
+    OK(lb_task_is_done(env, loose, &done));
+    CHECK(done);
+    RUN("assert(closed == 2)");
+    FAILS(LB_ERROR_RELEASED, "released", lb_start_task(env, unit, body, NULL, 0, NULL));
 }
 
 TEST(a_script_cannot_close_the_main_thread_under_the_hosts_values) {
@@ -191,4 +230,10 @@ TEST(a_module_is_reloaded_or_left_as_it_was) {
     RUN("assert(M.f() == 3)");
     CHECK(report.len > 0 && reloaded == 1);
     lb_string_free(&report);
+}
+
+TEST(reloading_is_refused_unless_it_is_on) {
+    reopen_env((lb_config){0});
+    FAILS(LB_ERROR_USAGE, "hot reload is off", lb_reload(env, "M", NULL));
+    FAILS(LB_ERROR_USAGE, "hot reload is off", lb_reload_changed(env, NULL));
 }

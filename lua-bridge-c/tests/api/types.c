@@ -4,6 +4,7 @@
 
 Unit unit_memory;
 lb_object unit;
+const lb_object nobody = {{0}};
 lb_handle waiting;
 
 static const lb_property point_fields[] = {
