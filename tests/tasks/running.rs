@@ -144,6 +144,7 @@ fn a_panic_in_a_resumed_task_reaches_the_host() {
     host.run("Bridge.Task(function() Wait() Panic() end)");
     let panic = catch_unwind(AssertUnwindSafe(|| host.complete(1))).unwrap_err();
     assert_eq!(panic.downcast_ref(), Some(&"in a task"));
+    host.expect(&[]);
     assert_eq!((host.task_count(), host.stack_height()), (0, 0));
     host.run("Bridge.Task(Wait) Complete(1)");
 }

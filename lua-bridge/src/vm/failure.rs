@@ -68,6 +68,11 @@ impl Lua {
         &self.vm().failures.attention
     }
 
+    /// Whether a callback's panic is on its way to the host.
+    pub(crate) fn has_panic(&self) -> bool {
+        self.vm().failures.panic.borrow().is_some()
+    }
+
     /// Resumes a callback's panic, and tidies up if the host is getting control back.
     #[cold]
     pub(crate) fn attend(&mut self) {

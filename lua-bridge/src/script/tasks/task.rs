@@ -93,7 +93,7 @@ impl Protected for Task {
         match task.and_then(|task| task.0.receiver.take()) {
             Some(receiver) => receiver(lua, outcome),
             None => match outcome {
-                Err(error) if !is_stop(lua, &error) => lua.report_error(&error),
+                Err(error) if !is_stop(lua, &error) && !lua.has_panic() => lua.report_error(&error),
                 _ => {}
             },
         }
