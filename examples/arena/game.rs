@@ -95,7 +95,6 @@ pub struct Arena {
     pub fighters: Vec<Obj<Fighter>>,
     pub sparks: Vec<Spark>,
     pub clock: f64,
-    pub is_over: bool,
     /// The waiting scripts, each with the time at which it wakes.
     sleepers: Vec<(f64, Completion<()>)>,
 }
@@ -130,11 +129,6 @@ impl Arena {
         let arena = lua.data_mut::<Self>()?;
         arena.sparks.push(Spark { at, glyph, until: arena.clock + seconds });
         Ok(())
-    }
-
-    /// Ends the round.
-    fn finish(lua: &mut Lua) -> Result<()> {
-        lua.data_mut::<Self>().map(|arena| arena.is_over = true)
     }
 }
 

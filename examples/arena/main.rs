@@ -16,12 +16,14 @@ use std::process::ExitCode;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use lua_bridge::{Env, Error, Result, Table};
+use lua_bridge::{Env, Error, Result, Table, Task};
 
 use game::Arena;
 use screen::{News, Screen};
 
 const FRAME: Duration = Duration::from_millis(40);
+/// How long the field stays up after a round.
+const PAUSE: Duration = Duration::from_millis(500);
 const USAGE: &str = "usage: arena [--watch] [--scripts FOLDER] [--stubs FOLDER]";
 
 fn main() -> ExitCode {
@@ -70,11 +72,14 @@ fn play(scripts: PathBuf, watch: bool) -> Result<()> {
 
     let rules: Table = env.require("Match").and_then(|module| env.convert(module))?;
     loop {
-        // A script's error goes to the feed, and the game goes on.
-        if let Err(error) = rules.call::<()>(&mut env, "Start", ()) {
-            env.report_error(&error);
-        }
-        while !env.data::<Arena>()?.is_over {
+        // The round lasts as long as this task. Its error goes to the feed, and the game goes on.
+        let round = rules.get(&mut env, "Play").and_then(|play| env.start_task(None, &play, ()));
+        let round = round.inspect_err(|error| env.report_error(error)).ok();
+        let mut pause = PAUSE;
+        while !pause.is_zero() {
+            if round.as_ref().is_none_or(Task::is_done) {
+                pause = pause.saturating_sub(FRAME);
+            }
             for (module, outcome) in watcher.iter_mut().flat_map(|it| it.poll(&mut env)) {
                 _ = news.send(match outcome {
                     Ok(report) => News::Reload(report.to_string()),

@@ -35,23 +35,17 @@ local function verdict()
   if is_beaten(Team.Monsters) then return "The heroes win!" end
 end
 
-local function referee()
+--- The host runs this as a task for each round, which is over when it returns.
+function M.Play()
+  round = round + 1
+  print(("Round %d. Fight!"):format(round))
+  line_up(M.heroes, Team.Heroes, 1)
+  line_up(M.monsters, Team.Monsters, 53)
   for _ = 1, M.time_limit * 5 do
     Arena.Wait(0.2)
     if verdict() then break end
   end
   print(verdict() or "Time is up: a draw.")
-  Arena.Wait(0.5)
-  Arena.Finish()
-end
-
---- The host calls this for each round.
-function M.Start()
-  round = round + 1
-  print(("Round %d. Fight!"):format(round))
-  Bridge.Task(referee)
-  line_up(M.heroes, Team.Heroes, 1)
-  line_up(M.monsters, Team.Monsters, 53)
 end
 
 return M
