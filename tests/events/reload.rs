@@ -99,3 +99,49 @@ fn an_old_version_is_collected() {
     edit(&mut scene, &version(2));
     scene.run("collect() assert(not weak[1])");
 }
+
+#[test]
+fn a_local_function_that_only_a_delegate_holds_is_replaced_and_keeps_its_data() {
+    let source = |word| {
+        format!(
+            "local count = 0
+             local function hear() count = count + 1; note('{word}' .. count) end
+             local function attach() bell.OnRing:Add(hear) end
+             attach()
+             return {{}}"
+        )
+    };
+    let mut scene = running(&source("a"));
+    scene.run("bell.OnRing:Add(noter 'other') bell.OnRing:Broadcast(1) logged 'a1 other'");
+    edit(&mut scene, &source("b"));
+    scene.run("collect() bell.OnRing:Broadcast(1) logged 'b2 other'");
+    scene.env.set_source("Mod", source("c")).unwrap();
+    assert_eq!(scene.env.reload("Mod").unwrap().replaced, ["local hear"]);
+    scene.run("bell.OnRing:Broadcast(1) logged 'c3 other'");
+}
+
+#[test]
+fn what_a_chunk_gives_its_tables_to_own_belongs_to_the_running_ones() {
+    let source = |number| {
+        format!(
+            "local M = {{ part = {{}} }}
+             function M:Hear() note(self == _G.M and 'hear{number}') end
+             bell.OnRing:Add(M, 'Hear')
+             bell.OnCrack:Bind(M, M.Hear)
+             task = Bridge.Task(M.part, coroutine.yield)
+             return M"
+        )
+    };
+    let mut scene = running(&source(1));
+    edit(&mut scene, &source(2));
+    scene.run(
+        "for _ = 1, 2 do
+           bell.OnRing:Broadcast(1) bell.OnCrack:Execute()
+           logged 'hear2 hear2'
+           assert(not task:IsDone())
+           collect()
+         end
+         bell.OnRing:Remove(M, 'Hear') task:Cancel()
+         assert(#bell.OnRing == 0 and task:IsDone() and Bridge.Stats().tasks == 1)",
+    );
+}

@@ -60,6 +60,42 @@ impl Lua {
         unsafe { lua_upvaluejoin(state, f1, n1, f2, n2) }
     }
 
+    /// The name of a local that holds a slot's value, in the nearest call of `function` on this
+    /// thread. Only the innermost calls are searched.
+    pub(crate) fn local_holding(
+        &mut self,
+        value: StackIndex,
+        function: usize,
+    ) -> Result<Option<Vec<u8>>> {
+        const SEARCHED: c_int = 32;
+        let mut lua = self.guard();
+        lua.ensure(1)?;
+        let (state, slot) = (lua.state(), lua.slot(1));
+        // SAFETY: there is room for the one value that each call pushes, and none raises. The
+        // running function anchors the name.
+        unsafe {
+            let mut record: lua_Debug = std::mem::zeroed();
+            let is_running = (0..SEARCHED).any(|level| {
+                lua.pop_from(slot);
+                lua_getstack(state, level, &mut record) != 0
+                    && lua_getinfo(state, c"f".as_ptr(), &mut record) != 0
+                    && lua.address_at(slot) == function
+            });
+            for number in (1..).take_while(|_| is_running) {
+                lua.pop_from(slot);
+                let name = lua_getlocal(state, &record, number);
+                // Temporaries come after all the locals.
+                if name.is_null() || CStr::from_ptr(name) == c"(temporary)" {
+                    break;
+                }
+                if lua.raw_equal_at(slot, value) {
+                    return Ok(Some(CStr::from_ptr(name).to_bytes().to_vec()));
+                }
+            }
+        }
+        Ok(None)
+    }
+
     /// The name of the chunk that defined a Lua function, as it was given to `load`.
     pub(crate) fn function_source(&mut self, function: StackIndex) -> Result<Vec<u8>> {
         assert!(self.is_lua_function_at(function));

@@ -234,12 +234,19 @@ impl List {
         Some((listener, identity.1))
     }
 
-    /// Gives a listener another function, in another cell, and returns its old cell.
-    /// [`reindex`](Self::reindex) must follow.
-    pub fn retarget(&self, serial: Serial, cell: CellIndex, function: usize) -> Option<CellIndex> {
+    /// Gives a listener another cell, an owner of the same kind and perhaps another function, and
+    /// returns its old cell. [`reindex`](Self::reindex) must follow.
+    pub fn retarget(
+        &self,
+        serial: Serial,
+        cell: CellIndex,
+        owner: Owner,
+        function: Option<usize>,
+    ) -> Option<CellIndex> {
         let mut contents = self.contents.borrow_mut();
         let entry = contents.entry(serial)?;
-        let identity = (entry.listener.owner, entry.callee.replace(Callee::Function(function))?);
+        let identity = (std::mem::replace(&mut entry.listener.owner, owner), entry.callee.clone()?);
+        entry.callee = function.map(Callee::Function).or(entry.callee.take());
         let old = std::mem::replace(&mut entry.listener.cell, cell);
         contents.unindex(&identity, serial);
         Some(old)

@@ -71,6 +71,7 @@ impl Lua {
         wanted: &[Role],
         candidate: Candidate,
     ) -> Result<Subscription> {
+        self.note_listener(candidate.callee)?;
         let role = self.role_of(object, name, wanted)?;
         let list = self.list_for(object, name.number(), role);
         if list.is_due_for_pruning() {

@@ -1,11 +1,12 @@
 //! Keeps listeners in step with a hot reload.
 
-use super::list::List;
+use super::list::{List, Owner};
 use crate::error::Result;
 use crate::vm::{Lua, LuaType, StackIndex};
 
 impl Lua {
-    /// Swaps listeners for their reloaded versions. `map` is a table from old functions to new.
+    /// Swaps listeners for their reloaded versions. `map` is a table from old functions to new,
+    /// and from the tables that were merged away to those that took their place.
     pub(crate) fn replace_listeners(&mut self, map: StackIndex) -> Result<()> {
         self.record_successors(map)?;
         for list in self.all_lists() {
@@ -32,7 +33,7 @@ impl Lua {
             lua.raw_set(successors)
         };
         lua.each_pair(map, |lua, old, new| {
-            if lua.raw_equal_at(old, new) {
+            if lua.raw_equal_at(old, new) || lua.type_at(old) != LuaType::Function {
                 return Ok(());
             }
             make_current(lua, new)?;
@@ -50,14 +51,22 @@ impl Lua {
             return Ok(());
         }
         while let Some(listener) = list.next(&mut cursor) {
-            if lua.push_stored(list, cells, listener)?
-                && !listener.is_method
-                && lua.raw_get(map, old)? == LuaType::Function
-            {
-                let (new, weak_owner) = (lua.top(), listener.owner.is_weak().then(|| old.plus(1)));
-                let cell = lua.fill_cell(list, listener.owner, weak_owner, new)?;
-                let unused = list.retarget(listener.serial, cell, lua.address_at(new));
-                lua.free_cell(list, unused.unwrap_or(cell));
+            if lua.push_stored(list, cells, listener)? {
+                let (mut owner, mut weak_owner) =
+                    (listener.owner, listener.owner.is_weak().then(|| old.plus(1)));
+                if let Owner::Table(_) = owner
+                    && lua.raw_get(map, old.plus(1))? == LuaType::Table
+                {
+                    (owner, weak_owner) =
+                        (Owner::Table(lua.address_at(lua.top())), Some(lua.top()));
+                }
+                let new = (lua.raw_get(map, old)? == LuaType::Function).then(|| lua.top());
+                if new.is_some() || owner != listener.owner {
+                    let cell = lua.fill_cell(list, owner, weak_owner, new.unwrap_or(old))?;
+                    let function = new.map(|new| lua.address_at(new));
+                    let unused = list.retarget(listener.serial, cell, owner, function);
+                    lua.free_cell(list, unused.unwrap_or(cell));
+                }
             }
             lua.pop_from(old);
         }

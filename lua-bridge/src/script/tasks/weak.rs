@@ -101,6 +101,27 @@ impl Lua {
         lua.raw_set_index(keeper, address as i64)
     }
 
+    /// Gives the tasks of each table that is a key of `heirs` to the table that is its value.
+    pub(crate) fn hand_over_tasks(&mut self, heirs: StackIndex) -> Result<()> {
+        if self.tasks().weak.get().is_none() {
+            return Ok(());
+        }
+        let mut lua = self.guard();
+        let by_owner = lua.push_weak_part(|it| &it.by_owner)?;
+        lua.each_pair(heirs, |lua, owner, heir| {
+            let keeper = lua.next_slot();
+            if lua.raw_get(by_owner, owner)?.is_nil() {
+                return Ok(());
+            }
+            lua.each_pair(keeper, |lua, address, thread| {
+                lua.add_weak_coroutine(heir, thread)?;
+                lua.push_copy(address)?;
+                lua.push_nil()?;
+                lua.raw_set(keeper)
+            })
+        })
+    }
+
     /// Pushes the keeper of a coroutine above the table that has it, if there is one.
     fn push_keeper(&mut self, address: usize) -> Result<bool> {
         let by_address = self.push_weak_part(|it| &it.by_address)?;

@@ -62,6 +62,15 @@ impl<'a> Merge<'a> {
             |load: &Snapshot, position: usize| local_path(&load.locals[position]).to_string();
         report.added.extend(self.pairing.added_locals.iter().map(|&at| name(self.new, at)));
         report.removed.extend(self.pairing.removed_locals.iter().map(|&at| name(self.last, at)));
+        for (name, new) in &self.new.listeners {
+            let last = self.last.listeners.get(name);
+            let is_reported = self.new.contents().any(|item| item == new);
+            if !is_reported
+                && last.and_then(|it| self.pairing.new_version(it)).as_ref() == Some(new)
+            {
+                report.replaced.push(format!("local {}", String::from_utf8_lossy(name)));
+            }
+        }
         report.sort();
         Ok(report)
     }

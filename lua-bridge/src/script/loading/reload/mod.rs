@@ -21,7 +21,7 @@ use self::backup::Backup;
 use self::item::{Address, Pool};
 use self::merge::{Merge, Progress};
 use self::pairing::Pairing;
-use self::snapshot::{Load, Snapshot, other_modules};
+use self::snapshot::{Listeners, Load, Snapshot, other_modules};
 use super::require::{PRELOAD_ORIGIN, fingerprint, origin, search_preload};
 use super::sources::Search;
 use crate::error::{Error, ErrorKind, Result};
@@ -37,6 +37,8 @@ pub(super) struct Modules {
     records: FxHashMap<String, Record>,
     /// The modules whose chunks are running.
     busy: Vec<String>,
+    /// The address of each loader that is running, with the listeners that it has added.
+    loaders: Vec<(Address, Listeners)>,
 }
 
 struct Record {
@@ -56,10 +58,10 @@ fn load_and_record(lua: &mut Lua) -> Result<usize> {
     let fingerprint = lua.integer_at(At::Upvalue(3)).unwrap_or_default() as u64;
     lua.while_busy(&name, |lua| {
         let arguments = (1..=arguments).map(StackIndex::new);
-        let (module, born) = lua.run_loader(loader, arguments)?;
+        let (module, born, listeners) = lua.run_loader(loader, arguments)?;
         lua.default_result(&name, module, None)?;
         let mut pool = Pool::new(lua, None)?;
-        let load = Load { name: &name, loader, module, born, last: None };
+        let load = Load { name: &name, loader, module, born, listeners, last: None };
         let snapshot = Snapshot::take(lua, &mut pool, load)?;
         lua.record(&name, fingerprint, snapshot, &pool)?;
         lua.push_copy(module)?;
@@ -177,21 +179,43 @@ impl Lua {
         self.finally(body, |lua| _ = lua.modules().map(|modules| modules.borrow_mut().busy.pop()))
     }
 
-    /// Calls a loader, pushes its first result, and returns the objects that it made.
+    /// Calls a loader, pushes its first result, and returns the objects that it made and the
+    /// listeners that it added.
     fn run_loader(
         &mut self,
         loader: StackIndex,
         arguments: impl IntoIterator<Item = StackIndex>,
-    ) -> Result<(StackIndex, FxHashSet<Address>)> {
+    ) -> Result<(StackIndex, FxHashSet<Address>, Listeners)> {
         let result = self.next_slot();
         self.push_handler()?;
         self.push_copy(loader)?;
         arguments.into_iter().try_for_each(|argument| self.push_copy(argument))?;
-        let (outcome, born) = self.record_births(|lua| lua.call_slots(result));
+        let (address, mut ended) = (self.address_at(loader), None);
+        self.modules()?.borrow_mut().loaders.push((address, Listeners::default()));
+        let (outcome, born) = self.finally(
+            |lua| lua.record_births(|lua| lua.call_slots(result)),
+            |lua| ended = lua.modules().ok().and_then(|it| it.borrow_mut().loaders.pop()),
+        );
         outcome?;
         self.push_copy(result.plus(1))?;
         self.keep_top_at(result);
-        Ok((result, born))
+        Ok((result, born, ended.unwrap_or_default().1))
+    }
+
+    /// Notes a listener that is a local of the chunk that is loading. The module may have no other
+    /// way to it.
+    pub(crate) fn note_listener(&mut self, function: StackIndex) -> Result<()> {
+        let modules = self.loading().modules.get();
+        let loader = modules.and_then(|modules| Some(modules.borrow().loaders.last()?.0));
+        if let Some(loader) = loader.filter(|_| self.is_lua_function_at(function))
+            && let Some(name) = self.local_holding(function, loader)?
+        {
+            let function = self.make_ref(function)?;
+            if let Some((_, listeners)) = self.modules()?.borrow_mut().loaders.last_mut() {
+                listeners.entry(name).or_insert(function);
+            }
+        }
+        Ok(())
     }
 
     /// As in `require`, a nil result stands for what the chunk put in `package.loaded`, or for true.
@@ -290,6 +314,8 @@ impl Lua {
         })?;
         let replaced = self.replace_listeners(versions);
         self.report_failure(replaced);
+        let moved = self.hand_over_tasks(versions);
+        self.report_failure(moved);
         Ok(report)
     }
 
@@ -329,12 +355,13 @@ struct Attempt<'a> {
 }
 
 impl Attempt<'_> {
-    /// Stack: leaves a table from old functions to their new versions, and returns its slot.
+    /// Stack: leaves a table from old functions to their new versions, and from this load's tables
+    /// to the running ones that take their place, and returns its slot.
     fn run(&self, lua: &mut Lua, pool: &mut Pool) -> Result<(ReloadReport, StackIndex)> {
         let &Self { name, loader, last, backup, .. } = self;
-        let (module, born) = lua.run_loader(loader, [loader.plus(1), loader.plus(2)])?;
+        let (module, born, listeners) = lua.run_loader(loader, [loader.plus(1), loader.plus(2)])?;
         lua.default_result(name, module, last.module.address())?;
-        let load = Load { name, loader, module, born, last: Some(last) };
+        let load = Load { name, loader, module, born, listeners, last: Some(last) };
         let mut new = Snapshot::take(lua, pool, load)?;
         if last.root().is_some() && new.root().is_none() {
             return Err(cannot_reload(name, "the new source does not return a table of its own"));
@@ -351,9 +378,10 @@ impl Attempt<'_> {
         pool.push(lua, &new.module)?;
         lua.raw_set_field(loaded.0.at(), name)?;
         let versions = lua.push_table(0, pairing.functions.len())?;
-        for (&old, &new) in &pairing.functions {
-            pool.push_object(lua, old)?;
-            pool.push_object(lua, new)?;
+        let tables = pairing.tables.iter().map(|(table, (running, _))| (table, running));
+        for (&from, &to) in tables.filter(|(from, to)| from != to).chain(&pairing.functions) {
+            pool.push_object(lua, from)?;
+            pool.push_object(lua, to)?;
             lua.raw_set(versions)?;
         }
         lua.record(name, self.fingerprint, new, pool)?;

@@ -65,6 +65,12 @@ impl Pairing {
             }
         }
         matcher.decide_all();
+        for (name, listener) in &new.listeners {
+            if let Some(old) = last.listeners.get(name) {
+                matcher.propose(old, listener, || "".into());
+            }
+        }
+        matcher.decide_all();
         for (name, value) in &new.globals {
             if let Some(old) = last.globals.get(name).filter(|&old| old != value) {
                 matcher.propose(old, value, || entry_path("_G", name));

@@ -4,7 +4,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::item::{Address, Capture, Entries, Item, Pool, is_protected};
 use crate::error::{ErrorKind, Result};
-use crate::vm::{Lua, LuaType, StackIndex};
+use crate::vm::{Lua, LuaType, Ref, StackIndex};
+
+/// The file-level local functions that a chunk has added to delegates, by name.
+pub(super) type Listeners = FxHashMap<Vec<u8>, Ref>;
 
 /// A variable that functions capture.
 pub(super) struct Local {
@@ -28,6 +31,8 @@ pub(super) struct Snapshot {
     pub locals: Vec<Local>,
     /// The globals that hold one of those tables or functions.
     pub globals: Entries,
+    /// The load's [`Listeners`].
+    pub listeners: FxHashMap<Vec<u8>, Item>,
     /// For each host struct, a copy that nothing changes.
     pub copies: FxHashMap<Address, Item>,
 }
@@ -38,6 +43,7 @@ pub(super) struct Load<'a> {
     pub loader: StackIndex,
     pub module: StackIndex,
     pub born: FxHashSet<Address>,
+    pub listeners: Listeners,
     /// The last load. Its tables are the module's still, as after `Cache = Cache or {}`.
     pub last: Option<&'a Snapshot>,
 }
@@ -52,6 +58,7 @@ impl Snapshot {
             functions: FxHashMap::default(),
             locals: Vec::new(),
             globals: Entries::default(),
+            listeners: FxHashMap::default(),
             copies: FxHashMap::default(),
         };
         let mut walk = Walk {
@@ -65,6 +72,7 @@ impl Snapshot {
             snapshot,
         };
         walk.add_globals(&mut lua)?;
+        walk.add_listeners(&mut lua)?;
         while let Some(item) = walk.pending.pop() {
             walk.visit(&mut lua.guard(), item)?;
         }
@@ -85,7 +93,8 @@ impl Snapshot {
     /// Every object that the snapshot names.
     pub fn addresses(&self) -> impl Iterator<Item = Address> {
         let globals = self.globals.iter().flat_map(|(key, value)| [key, value]);
-        let others = self.copies.values().chain([&self.module, &self.loader]);
+        let others = self.copies.values().chain(self.listeners.values());
+        let others = others.chain([&self.module, &self.loader]);
         self.contents().chain(globals).chain(others).filter_map(Item::address)
     }
 
@@ -167,6 +176,17 @@ impl Walk<'_> {
             }
             Ok(())
         })
+    }
+
+    fn add_listeners(&mut self, lua: &mut Lua) -> Result<()> {
+        for (name, function) in std::mem::take(&mut self.load.listeners) {
+            lua.push_copy(function.at())?;
+            let function = self.pool.read_top(lua)?;
+            lua.pop(1);
+            self.pending.push(function.clone());
+            self.snapshot.listeners.insert(name, function);
+        }
+        Ok(())
     }
 
     fn is_made(&self, address: Address) -> bool {
