@@ -57,6 +57,7 @@ fn a_reload_that_a_live_object_could_not_bind_to_fails() {
 fn a_reload_warns_of_an_override_that_cannot_run() {
     for (field, warning) in [
         ("flikcer = function() end", "did you mean Lamp.flicker?"),
+        ("initialise = print, Reinitialize = print", "did you mean Initialize?"),
         ("flicker = false", "overrides Lamp.flicker, but is no function"),
     ] {
         let (mut env, _, warnings) = lit();
@@ -100,5 +101,26 @@ fn an_object_that_is_being_destroyed_cannot_be_bound() {
             env.destroy(lamp).unwrap()
         }
         assert!(warnings.take().concat().contains("this Lamp is being destroyed"));
+    }
+}
+
+#[test]
+fn a_module_that_cannot_serve_says_why() {
+    for (source, cause) in [
+        ("return Class 'Bad'", "Bad.lua:1: Bridge.Class: a module derives from itself (Bad > Bad)"),
+        ("return Class 'Other'", "derives from itself (Other > Bad > Other)"),
+        ("local M = {}", "module 'Bad': expected it to return a table, got nothing"),
+        ("return Class 'Empty'", "module 'Empty': expected it to return a table, got nothing"),
+        ("return { Initialize = 5 }", "Bad.Initialize: expected function, got "),
+    ] {
+        let (mut env, ..) = lit();
+        for (name, source) in [("Bad", source), ("Other", "return Class 'Bad'"), ("Empty", "")] {
+            env.set_source(name, source).unwrap();
+        }
+        let error = env.spawn_with(Lamp::default(), Spawn::new().module("Bad")).unwrap_err();
+        assert!(error.to_string().contains(cause), "{error}");
+        env.exec("package.loaded.Bad = nil").unwrap();
+        env.set_source("Bad", "return {}").unwrap();
+        env.spawn_with(Lamp::default(), Spawn::new().module("Other")).unwrap();
     }
 }

@@ -5,10 +5,11 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use wildmatch::WildMatch;
 
+use super::validate::is_plain_data;
 use crate::error::{Error, Result};
 use crate::object::{Binding, MetaRef, OBJECT, Obj};
 use crate::value::{IntoLua, Key, Table};
-use crate::vm::{KindId, Lua, Ref, StackIndex};
+use crate::vm::{KindId, Lua, LuaType, Ref, StackIndex};
 
 static INITIALIZE: Key = Key::new("Initialize");
 static DEINITIALIZE: Key = Key::new("Deinitialize");
@@ -26,6 +27,8 @@ pub(super) struct Modules {
     /// The objects that are being destroyed, and whether all are. They can be bound no more.
     pub dying: Vec<Obj>,
     pub are_all_dying: bool,
+    /// The parents that `Class` is loading, outermost first.
+    parents: Vec<String>,
     rules: Vec<(WildMatch, Rc<str>)>,
     /// What each class declares, and what the rules say of it.
     by_class: FxHashMap<KindId, [Option<Rc<str>>; 2]>,
@@ -148,13 +151,43 @@ impl Lua {
             && lua.push_object(object).map(|()| lua.raw_equal_at(instance, lua.top()))?)
     }
 
+    /// Requires a module, and pushes its table.
+    fn push_module_named(&mut self, name: &str) -> Result<StackIndex> {
+        let slot = self.push_required(name)?;
+        let error = match self.type_at(slot) {
+            LuaType::Table => return Ok(slot),
+            // What `require` makes of no result.
+            _ if self.boolean_at(slot) == Some(true) => {
+                Error::expected("it to return a table", "nothing (is `return M` missing?)")
+            }
+            _ => self.mismatch("it to return a table", slot),
+        };
+        Err(error.context(format_args!("module '{name}'")))
+    }
+
+    /// Loads the module that `Class` names, unless that has led to this very call.
+    pub(super) fn load_parent(&mut self, name: &str) -> Result<Table> {
+        let mut lua = self.guard();
+        if !lua.push_loaded(name)? {
+            let parents = &lua.shared().script.modules.borrow().parents;
+            if let Some(first) = parents.iter().position(|parent| parent == name) {
+                let chain = parents[first..].join(" > ");
+                return Err(Error::usage(format!(
+                    "a module derives from itself ({chain} > {name}); Class takes the parent's name"
+                )));
+            }
+        }
+        lua.shared().script.modules.borrow_mut().parents.push(name.into());
+        lua.finally(
+            |lua| lua.push_module_named(name),
+            |lua| _ = lua.shared().script.modules.borrow_mut().parents.pop(),
+        )?;
+        lua.pop_ref().map(Table)
+    }
+
     fn load_module(&mut self, name: &str) -> Result<u32> {
         let mut lua = self.guard();
-        let slot = lua.push_required(name)?;
-        if lua.type_at(slot) != crate::vm::LuaType::Table {
-            let error = lua.mismatch("it to return a table", slot);
-            return Err(error.context(format_args!("module '{name}'")));
-        }
+        let slot = lua.push_module_named(name)?;
         let address = lua.address_at(slot);
         if let Some(&number) = lua.shared().script.modules.borrow().numbers.get(&address) {
             return Ok(number);
@@ -174,6 +207,11 @@ impl Lua {
         lua.push_handler()?;
         if !lua.push_module_function(module, name)? {
             return Ok(());
+        }
+        if is_plain_data(lua.type_at(handler.plus(1))) {
+            let error = lua.mismatch("function", handler.plus(1));
+            let module = lua.shared().script.modules.borrow().all[module as usize].1.clone();
+            return Err(error.context(format_args!("{module}.{}", name.as_str())));
         }
         arguments.iter().try_for_each(|&at| lua.push_copy(at))?;
         lua.call_slots(handler)
@@ -210,7 +248,7 @@ impl Lua {
         lua.push_object(object)?;
         // Once the collector has doomed a Lua-owned object, only its finalizer has the instance.
         match lua.type_at(instance) {
-            crate::vm::LuaType::Table => lua.call_hook(binding.module, &DEINITIALIZE, &[instance]),
+            LuaType::Table => lua.call_hook(binding.module, &DEINITIALIZE, &[instance]),
             _ => Ok(()),
         }
     }

@@ -27,9 +27,7 @@ impl Lua {
             Value::Nil => return self.create_table(),
             Value::String(name) => {
                 let name = name.to_str(self)?.to_owned();
-                let module = self.require(&name)?;
-                Table::from_lua(module, self)
-                    .map_err(|error| error.context(format_args!("module '{name}'")))?
+                self.load_parent(&name)?
             }
             Value::Table(table) => table,
             other => {

@@ -27,7 +27,16 @@ fn nearly_spells(name: &str, wanted: &str) -> bool {
     name.len().abs_diff(wanted.len()) <= 2 && is_near(strsim::osa_distance(&name, &wanted))
 }
 
-fn is_plain_data(kind: LuaType) -> bool {
+/// The hook that `name` spells in another way. A mere letter's difference is no sign here, since
+/// `Reinitialize` is a fair name.
+fn misspelt_hook(name: &str) -> Option<&'static str> {
+    let plain = name.to_lowercase().replace('_', "").replace("ise", "ize");
+    ["Initialize", "Deinitialize"]
+        .into_iter()
+        .find(|&hook| hook != name && hook.eq_ignore_ascii_case(&plain))
+}
+
+pub(super) fn is_plain_data(kind: LuaType) -> bool {
     matches!(kind, LuaType::Boolean | LuaType::Number | LuaType::String)
 }
 
@@ -124,6 +133,8 @@ impl Lua {
                     if let Some(wanted) = overridable.clone().find(|wanted| nearly_spells(field, wanted)) {
                         let class = &class.name;
                         lua.warn(format!("module '{name}': '{field}' overrides nothing; did you mean {class}.{wanted}?"));
+                    } else if let Some(hook) = misspelt_hook(field) {
+                        lua.warn(format!("module '{name}': the host never calls '{field}'; did you mean {hook}?"));
                     }
                     Ok(())
                 }

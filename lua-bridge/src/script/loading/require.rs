@@ -101,7 +101,7 @@ impl Lua {
     }
 
     /// Pushes `package.loaded[name]`, and returns whether that counts as loaded.
-    pub(super) fn push_loaded(&mut self, name: &str) -> Result<bool> {
+    pub(crate) fn push_loaded(&mut self, name: &str) -> Result<bool> {
         let slot = self.next_slot();
         if !self.push_held(|lua| lua.loading().package.get().map(|package| &package.loaded.0))? {
             return self.push_nil().map(|()| false);
