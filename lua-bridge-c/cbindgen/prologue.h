@@ -27,6 +27,11 @@
 // `finalize` frees its `data` once, when the env is done with it, unless the call that took the
 // descriptor fails: `data` then stays the host's.
 //
+// GROWTH. A later version adds functions, flags, statuses and kinds of value, and fields only at
+// the end of a descriptor or of lb_variadic. Every other struct keeps its layout. So take any
+// status but LB_OK for a failure, and zero a descriptor before filling it in. One from a newer
+// header passes if the fields that this library does not know are zero.
+//
 // THREADS. An env and its handles stay on the thread that opened it. Any number run side by side.
 //
 // CALLBACKS never longjmp or throw. One that fails returns lb_fail(...), or the status of a call

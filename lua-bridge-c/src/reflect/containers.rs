@@ -46,7 +46,8 @@ pub struct lb_container {
     >,
     /// LB_MAP: destroys a key's entry, if it has one.
     remove: Option<extern "C" fn(map: *mut c_void, key: *const c_void, data: *mut c_void)>,
-    /// LB_MAP: calls `visit(key, context)` for each key.
+    /// LB_MAP: calls `visit(key, context)` for each key. The key is read after this returns, so it
+    /// must lie in the map, not in a local variable.
     each_key: Option<
         extern "C" fn(
             map: *const c_void,

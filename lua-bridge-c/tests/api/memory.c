@@ -49,7 +49,8 @@ TEST(what_scripts_store_in_the_host_counts_against_the_limit) {
     RUN("local big = ('x'):rep(100000)\n"
         "for _, name in ipairs { 'texts', 'words', 'names' } do\n"
         "  raises('memory', function() for i = 1, 20 do h[name][i] = big end end)\n"
-        "  assert(#h[name] > 4); h[name] = {}\n"
+        "  assert(#h[name] > 4)\n"
+        "  collectgarbage(); h[name] = {} -- A view would want a copy of the old value.\n"
         "end\n"
         "for _ = 1, 20 do h.text = big end");
     close_env();
