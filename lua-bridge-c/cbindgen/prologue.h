@@ -54,7 +54,7 @@
 //     any<Widget>                    lb_value          the same, but editors show that type
 //     array<T>                       lb_array
 //     map<K, V>, set<K>              lb_map            K is a bool, integer, enum, string or object
-//     T[4]                           T[4]
+//     T[4], T[2][3]                  the same
 //     Vec3                           the host's own    a struct, enum or container of that name
 //
 // A class may be named before it is defined. A struct cannot contain itself, even in a container.

@@ -27,6 +27,11 @@
 // `finalize` frees its `data` once, when the env is done with it, unless the call that took the
 // descriptor fails: `data` then stays the host's.
 //
+// GROWTH. A later version adds functions, flags, statuses and kinds of value, and fields only at
+// the end of a descriptor or of lb_variadic. Every other struct keeps its layout. So take any
+// status but LB_OK for a failure, and zero a descriptor before filling it in. One from a newer
+// header passes if the fields that this library does not know are zero.
+//
 // THREADS. An env and its handles stay on the thread that opened it. Any number run side by side.
 //
 // CALLBACKS never longjmp or throw. One that fails returns lb_fail(...), or the status of a call
@@ -49,7 +54,7 @@
 //     any<Widget>                    lb_value          the same, but editors show that type
 //     array<T>                       lb_array
 //     map<K, V>, set<K>              lb_map            K is a bool, integer, enum, string or object
-//     T[4]                           T[4]
+//     T[4], T[2][3]                  the same
 //     Vec3                           the host's own    a struct, enum or container of that name
 //
 // A class may be named before it is defined. A struct cannot contain itself, even in a container.
@@ -459,7 +464,8 @@ typedef struct lb_container {
     lb_status (*insert)(void *map, const void *key, const void *value, void *data);
     // LB_MAP: destroys a key's entry, if it has one.
     void (*remove)(void *map, const void *key, void *data);
-    // LB_MAP: calls `visit(key, context)` for each key.
+    // LB_MAP: calls `visit(key, context)` for each key. The key is read after this returns, so it
+    // must lie in the map, not in a local variable.
     void (*each_key)(const void *map, lb_key_visitor visit, void *context, void *data);
     // LB_TEXT, LB_BYTES: lends the bytes.
     struct lb_str (*get_bytes)(const void *string, void *data);

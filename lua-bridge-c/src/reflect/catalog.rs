@@ -149,7 +149,7 @@ impl Context {
     pub(super) fn known_structure(&self, name: &str) -> Option<Type> {
         self.catalog
             .known(name)
-            .filter(|it| matches!(it.form, Form::Struct))
+            .filter(|it| matches!(it.form, Form::Struct(_)))
             .map(|it| it.ty.clone())
     }
 

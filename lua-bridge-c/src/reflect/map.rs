@@ -131,9 +131,10 @@ impl Embedded for lb_map {
     fn duplicate(&self) -> Result<Self> {
         let mut copy = Unfinished(Self::EMPTY);
         if let Some(contents) = self.contents() {
-            // SAFETY: each is an entry of these types.
-            self.entries()
-                .try_for_each(|(key, value)| unsafe { copy.0.set(&contents.types, key, value) })?;
+            for (key, value) in self.entries() {
+                // SAFETY: it is an entry of these types.
+                unsafe { copy.0.set(&contents.types, key, value) }?;
+            }
         }
         Ok(copy.finish())
     }

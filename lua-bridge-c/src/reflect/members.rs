@@ -8,6 +8,7 @@ use lua_bridge::{Bytes, ConstantDef, EnumEntry, Member, Mode, ParamDef, Property
 use lua_bridge::{Result, Type, Value};
 
 use super::function::{Body, lay_out};
+use super::spelling::Form;
 use super::storage::HostStorage;
 use super::{LB_DELEGATE, LB_MULTICAST, lb_function, lb_thunk};
 use crate::context::{Context, UserData, lb_finalizer};
@@ -96,6 +97,21 @@ impl lb_property {
         if ty.is_managed { storage.manage(self.offset, &ty.ty) } else { Ok(()) }
     }
 
+    /// Refuses a late field that the struct's storage would copy byte by byte, and must not.
+    fn check_managed(&self, context: &Rc<Context>, owner: &Owner) -> Result<()> {
+        let field = context.c_type(self.r#type.get("type")?)?;
+        if field.is_managed
+            && owner.structure.is_some()
+            && let Form::Struct(Some(managed)) = &context.c_type(&owner.name)?.form
+            && !managed.iter().any(|(at, ty)| *at == self.offset && ty.name() == field.ty.name())
+        {
+            return Err(malformed(
+                "a field that owns memory must be listed in its struct's own lb_type",
+            ));
+        }
+        Ok(())
+    }
+
     fn slot(&self, name: &str, owner: &Owner) -> Result<PropertyDef> {
         let is_bare = self.flags == LB_SLOT && self.get.or(self.set).is_none();
         match is_bare && owner.structure.is_none() && self.r#type.get("type")? == "any" {
@@ -121,8 +137,11 @@ impl lb_property {
             };
             let mut property = match (self.get, self.set) {
                 _ if self.flags & LB_SLOT != 0 => self.slot(name, owner)?,
-                // SAFETY: the host answers for its offsets.
-                (None, None) => unsafe { PropertyDef::at_offset(name, ty.clone(), self.offset) },
+                (None, None) => {
+                    self.check_managed(builder.context, owner)?;
+                    // SAFETY: the host answers for its offsets.
+                    unsafe { PropertyDef::at_offset(name, ty.clone(), self.offset) }
+                }
                 (None, Some(_)) => return Err(malformed("`set` needs `get`")),
                 (get, set) => PropertyDef::computed(
                     accessor(get, Mode::Return)?,

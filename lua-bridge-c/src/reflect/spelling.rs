@@ -19,7 +19,8 @@ pub(crate) enum Form {
     Discrete,
     /// An `lb_string`.
     String,
-    Struct,
+    /// With the offsets and types of the fields that the bridge manages, unless the host does.
+    Struct(Option<Vec<(usize, Type)>>),
     /// An `lb_array`.
     Array(Rc<CType>),
     /// An `lb_map`.
@@ -122,10 +123,17 @@ impl Context {
     /// Builds a type from a composite spelling that has no spaces.
     pub(super) fn compose(self: &Rc<Self>, spelling: &str) -> Result<CType> {
         let nonsense = || malformed(format_args!("'{spelling}' does not spell a type"));
-        if let Some((element, count)) =
-            spelling.strip_suffix(']').and_then(|it| it.rsplit_once('['))
-        {
-            let (element, count) = (self.c_type(element)?, count.parse().map_err(|_| nonsense())?);
+        if spelling.ends_with(']') {
+            // As in C, the first length is the outermost.
+            let tail = spelling.rfind('>').unwrap_or(0);
+            let (base, lengths) =
+                spelling.split_at(tail + spelling[tail..].find('[').ok_or_else(nonsense)?);
+            let (count, inner) = lengths[1..].split_once(']').ok_or_else(nonsense)?;
+            let count = count.parse().map_err(|_| nonsense())?;
+            if !inner.is_empty() && !inner.starts_with('[') {
+                return Err(nonsense());
+            }
+            let element = self.c_type(&[base, inner].concat())?;
             let ty = Type::fixed_array(element.ty.clone(), count)?;
             return Ok(CType::new(ty, element.is_managed, Form::Other));
         }

@@ -201,6 +201,11 @@ impl HostStorage {
         Ok(())
     }
 
+    /// The fields that the bridge manages, unless the host manages everything.
+    pub fn managed_fields(&self) -> Option<Vec<(usize, Type)>> {
+        self.hooks.copy.is_none().then(|| self.fields.clone())
+    }
+
     /// Whether zeros and `memcpy` would not do.
     pub fn is_managed(&self) -> bool {
         self.hooks.construct.is_some() || self.hooks.copy.is_some() || !self.fields.is_empty()

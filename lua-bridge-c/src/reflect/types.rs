@@ -211,8 +211,9 @@ impl lb_type {
         for field in self.properties()? {
             blaming(&field.name, |_| field.enter_in(&mut storage, builder.context))?;
         }
+        let form = Form::Struct(storage.managed_fields());
         let (is_managed, ty) = (storage.is_managed(), Type::raw_structure(name, storage));
-        builder.context.name_type(name, CType::new(ty.clone(), is_managed, Form::Struct))?;
+        builder.context.name_type(name, CType::new(ty.clone(), is_managed, form))?;
         Ok(TypeDef::structure(ty))
     }
 

@@ -134,6 +134,32 @@ TEST(the_bridge_manages_the_fields_of_a_plain_struct) {
         "assert(c.names[1] == 'a' and c.anything == t and #c.lists[1] == 1 and c ~= r)");
 }
 
+static lb_status resolve_field(lb_handle request, lb_name name, UNUSED void *data) {
+    lb_property names = LB_FIELD(name, "text[2]", Record, names, 0);
+    lb_property alias = LB_FIELD(name, "any", Record, anything, 0);
+    return lb_provide_property(request, strcmp(name, "names") ? &alias : &names);
+}
+
+TEST(a_field_that_owns_memory_cannot_join_a_struct_later) {
+    lb_property listed[] = {LB_FIELD("anything", "any", Record, anything, 0)};
+    lb_type type = {TYPE("Record", LB_STRUCT), sizeof(Record), PROPERTIES(listed),
+                    .resolve = resolve_field};
+    Record record = {.anything = lb_integer(5)};
+    OK(lb_define(env, &type));
+    OK(lb_set_global(env, "r", lb_typed("Record", &record)));
+    RUN("raises('must be listed', function() r.names = { 'a', 'b' } end); assert(r.alias == 5)");
+}
+
+TEST(the_lengths_of_an_array_are_in_the_order_of_c) {
+    int32_t grid[2][3] = {{1, 2, 3}, {4, 5, 6}};
+    lb_array rows[2][1] = {{{0}}};
+    OK(lb_set_global(env, "g", lb_typed("i32[2][3]", grid)));
+    OK(lb_set_global(env, "r", lb_typed("array<i32[3]>[2][1]", rows)));
+    RUN("assert(#g == 2 and #g[1] == 3 and g[2][1] == 4 and #r == 2 and #r[1] == 1)");
+    lb_value split = lb_typed("i[2]32[3]", grid);
+    FAILS(LB_ERROR_DEFINITION, "does not spell", lb_set_global(env, "g", split));
+}
+
 // One struct serves as the host's array of bytes, as its set of them, and as its string.
 typedef struct {
     size_t len;
