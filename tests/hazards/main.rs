@@ -7,6 +7,7 @@ mod support;
 
 // Hazards.
 mod coroutines;
+mod misuse;
 mod references;
 mod unwinding;
 mod userdata;

@@ -65,6 +65,8 @@ impl Lua {
     /// Defining a Rust type that is exported already, under the same name, changes nothing. That
     /// is how a program whose linker drops the static exports registers them.
     ///
+    /// Add operators before the class's objects are bound: instances keep those they started with.
+    ///
     /// # Errors
     /// If the definition is malformed, its name is taken, or its base or target is unknown.
     pub fn define(&mut self, def: TypeDef) -> Result<HostType> {
@@ -244,7 +246,10 @@ impl Lua {
     pub(crate) fn meta_of_rust(&mut self, id: TypeId, name: &str) -> Result<MetaRef> {
         match (self.known_meta(TypeKey::Rust(id)), exports().by_type.get(&id)) {
             (Some(meta), _) => Ok(meta),
-            (None, Some((_, build))) => self.register_type(build()),
+            (None, Some((_, build))) => match build() {
+                def if def.key == TypeKey::Rust(id) => self.register_type(def),
+                _ => Err(Error::definition(format!("the export of {name} describes another type"))),
+            },
             (None, None) => Err(Error::new(
                 ErrorKind::Unknown,
                 format!("the type {name} is not defined in this Env"),

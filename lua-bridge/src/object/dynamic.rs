@@ -256,7 +256,7 @@ impl Lua {
         skipped: usize,
         arguments: usize,
     ) -> Result<usize> {
-        let (signature, mut in_place) = (buffer.signature(), 0u64);
+        let (signature, mut in_place, height) = (buffer.signature(), 0u64, self.stack_height());
         let positional =
             || signature.positional().map(|(index, position)| (index, position + skipped));
         for (index, position) in positional().filter(|&(_, position)| position <= arguments) {
@@ -282,7 +282,7 @@ impl Lua {
                 _ => self.push_copy(StackIndex::new(position))?,
             }
         }
-        Ok(self.stack_height() - arguments)
+        Ok(self.stack_height() - height)
     }
 
     /// Pushes a copy of a parameter.

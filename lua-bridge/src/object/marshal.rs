@@ -216,7 +216,7 @@ impl Lua {
                 Kind::Scalar(scalar) => {
                     with_scalar!(scalar, T => source.cast::<T>().read().push_onto(self))
                 }
-                Kind::Leaf(codec) => codec.push(self, source),
+                Kind::Leaf(codec) => self.push_one(|lua| codec.push(lua, source)),
                 _ => self.push_compound(ty, source, as_tables),
             }
         }

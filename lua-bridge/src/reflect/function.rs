@@ -67,7 +67,7 @@ pub struct FunctionDef {
 }
 
 pub(crate) fn fallback(value: impl IntoLua + Clone + 'static) -> Fallback {
-    Rc::new(move |lua: &mut Lua| value.clone().push_onto(lua))
+    Rc::new(move |lua: &mut Lua| lua.push_one(|lua| value.clone().push_onto(lua)))
 }
 
 impl FunctionDef {

@@ -192,10 +192,12 @@ impl Type {
     ) -> Self {
         let read = move |lua: &mut Lua, at| {
             let value = Value::from_slot(lua, at)?;
-            lua.nested(|lua| from_lua(value, lua))
+            lua.guard().nested(|lua| from_lua(value, lua))
         };
-        let push =
-            move |value, lua: &mut Lua| lua.nested(|lua| into_lua(value, lua))?.push_onto(lua);
+        let push = move |value, lua: &mut Lua| {
+            let value = lua.guard().nested(|lua| into_lua(value, lua))?;
+            value.push_onto(lua)
+        };
         Self::leaf(type_name::<T>(), shape, default, read, push)
     }
 

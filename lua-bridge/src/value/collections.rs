@@ -103,7 +103,8 @@ impl Lua {
         let table = self.push_table(elements.size_hint().0, 0)?;
         self.nested(|lua| {
             elements.zip(1..).try_for_each(|(element, index)| {
-                element.push_onto(lua).map_err(|error| error.in_element(index))?;
+                lua.push_one(|lua| element.push_onto(lua))
+                    .map_err(|error| error.in_element(index))?;
                 lua.raw_set_index(table, index)
             })
         })
@@ -117,9 +118,8 @@ impl Lua {
         let table = self.push_table(0, entries.size_hint().0)?;
         self.nested(|lua| {
             entries.try_for_each(|(key, value)| {
-                key.push_onto(lua).map_err(|error| error.context("key"))?;
-                value
-                    .push_onto(lua)
+                lua.push_one(|lua| key.push_onto(lua)).map_err(|error| error.context("key"))?;
+                lua.push_one(|lua| value.push_onto(lua))
                     .map_err(|error| error.in_element(lua.show_key(table.plus(1))))?;
                 lua.raw_set(table)
             })

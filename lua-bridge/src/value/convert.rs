@@ -49,7 +49,7 @@ pub trait FromLua: Sized {
     #[inline]
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
         let value = Value::from_slot(lua, at)?;
-        lua.nested(|lua| Self::from_lua(value, lua))
+        lua.guard().nested(|lua| Self::from_lua(value, lua))
     }
 }
 
@@ -68,7 +68,8 @@ pub trait IntoLua: Sized {
     #[doc(hidden)]
     #[inline]
     fn push_onto(self, lua: &mut Lua) -> Result<()> {
-        lua.nested(|lua| self.into_lua(lua))?.push_onto(lua)
+        let value = lua.guard().nested(|lua| self.into_lua(lua))?;
+        value.push_onto(lua)
     }
 
     /// Whether this is a handle to something dead, which `Some` turns into nil.
@@ -162,6 +163,15 @@ impl Lua {
         T::from_slot(&mut lua, slot)
     }
 
+    /// Pushes a value that the caller is going to pop. Safe code can override `push_onto`, so
+    /// without this check it could have an argument popped while it borrows from that.
+    #[inline(always)]
+    pub(crate) fn push_one(&mut self, push: impl FnOnce(&mut Lua) -> Result<()>) -> Result<()> {
+        let height = self.stack_height();
+        push(self)?;
+        if self.stack_height() == height + 1 { Ok(()) } else { Err(not_one_value()) }
+    }
+
     /// Notes bytes that a nested conversion takes on Rust's heap. One table can hold the same large
     /// value many times over, so the copies must fit the memory limit, and the time limit.
     #[inline]
@@ -199,6 +209,11 @@ impl Lua {
         self.shared().value.depth.set(depth + levels);
         self.finally(|lua| lua.enter(body), |lua| lua.shared().value.depth.set(depth))
     }
+}
+
+#[cold]
+fn not_one_value() -> Error {
+    Error::usage("a conversion must push exactly one value")
 }
 
 impl<T: FromLua> FromLua for Option<T> {

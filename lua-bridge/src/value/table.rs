@@ -67,7 +67,8 @@ impl Table {
     #[inline]
     pub fn set(&self, lua: &mut Lua, key: impl IntoLua, value: impl IntoLua) -> Result<()> {
         let (table, mut lua) = (lua.own(&self.0)?, lua.guard());
-        (key, value).push_all(&mut lua)?;
+        lua.push_one(|lua| key.push_onto(lua))?;
+        lua.push_one(|lua| value.push_onto(lua))?;
         lua.assign(table)
     }
 
@@ -75,7 +76,8 @@ impl Table {
     #[inline]
     pub fn raw_set(&self, lua: &mut Lua, key: impl IntoLua, value: impl IntoLua) -> Result<()> {
         let (table, mut lua) = (lua.own(&self.0)?, lua.guard());
-        (key, value).push_all(&mut lua)?;
+        lua.push_one(|lua| key.push_onto(lua))?;
+        lua.push_one(|lua| value.push_onto(lua))?;
         lua.raw_set(table)
     }
 
