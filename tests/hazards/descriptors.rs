@@ -164,3 +164,28 @@ fn malformed_signatures_are_refused() {
     fails(Signature::new([Mode::In; 65].map(param)), Definition, "64");
     fails(Type::fixed_array(Type::of::<i64>(), usize::MAX), Definition, "too large");
 }
+
+#[test]
+fn an_extension_reaches_the_classes_and_members_that_are_in_use() -> Result<()> {
+    let mut env = open()?;
+    let guard = env.spawn(Guard::default())?;
+    env.set_global("g", guard)?;
+    env.exec("assert(g.hp == 0 and g:title() == '' and Host.Guard.title and g:IsValid())")?;
+    let length = |n: i32| FunctionDef::method("len", move |_: &Actor| n);
+    env.define(
+        TypeDef::extension_of::<Guard>()
+            .function(FunctionDef::method("title", |_: &Guard| "guard"))
+            .property(PropertyDef::getter("hp", |_: &Guard| 7))
+            .operator(Operator::Neg, length(1)),
+    )?;
+    env.define(
+        TypeDef::extension_of::<Actor>()
+            .function(FunctionDef::method("IsValid", |_: &Actor| "declared"))
+            .operator(Operator::Neg, length(2))
+            .operator(Operator::Len, length(3)),
+    )?;
+    let seen: (String, String, i32, String, i32, i32) =
+        env.eval("return g:title(), Host.Guard.title(g), g.hp, g:IsValid(), -g, #g")?;
+    assert_eq!(seen, ("guard".into(), "guard".into(), 7, "declared".into(), 1, 3));
+    Ok(())
+}

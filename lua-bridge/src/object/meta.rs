@@ -38,6 +38,8 @@ pub(crate) struct Meta {
     /// The members that this type itself has, declared or resolved.
     pub(super) own_members: RefCell<FxHashMap<Box<str>, Rc<Member>>>,
     pub(super) props: RefCell<FxHashMap<Box<str>, Rc<Prop>>>,
+    /// The properties that an extension has hidden. Views may still point to them.
+    pub(super) hidden_props: RefCell<Vec<Rc<Prop>>>,
     /// What `Host` has under the type's name.
     pub(super) table: OnceCell<Ref>,
     /// Frees an object that was moved into the `Env`.
@@ -217,6 +219,13 @@ impl Lua {
         glance(&self.objects().metas.by_kind, |by_kind| {
             Some(Stable(NonNull::from(&**by_kind.get(usize::from(kind.0))?.as_ref()?)))
         })
+    }
+
+    /// A type, and those in use that derive from it.
+    pub(super) fn heirs_of(&self, ancestor: MetaRef) -> Vec<MetaRef> {
+        let all = self.objects().metas.by_kind.borrow();
+        let metas = all.iter().flatten().map(|meta| Stable(NonNull::from(&**meta)));
+        metas.filter(|meta| meta.offset_of(ancestor.key).is_some()).collect()
     }
 
     /// The type of `key`, if this `Env` has used it.

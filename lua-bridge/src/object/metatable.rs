@@ -72,6 +72,7 @@ impl Lua {
             own_members: RefCell::new(def.members().iter().map(by_name).collect()),
             def: RefCell::new(Rc::new(def)),
             props: Default::default(),
+            hidden_props: Default::default(),
             table: Default::default(),
             free_box: Default::default(),
         };
@@ -86,8 +87,9 @@ impl Lua {
                 .context(&meta.name));
         }
         let mut lua = self.guard();
-        let metatable = lua.push_kind_metatable(meta.kind)?;
-        lua.install_operators(metatable, &meta.name, extension)?;
+        for heir in lua.heirs_of(meta) {
+            lua.guard().refresh_heir(heir, meta, extension)?;
+        }
         if let Some(table) = meta.table.get() {
             lua.push_metatable(table.at())?;
             let metatable = lua.top();
@@ -95,6 +97,25 @@ impl Lua {
         }
         meta.own_members.borrow_mut().extend(extension.members().iter().map(by_name));
         drop(meta.def.replace(Rc::new(merged)));
+        Ok(())
+    }
+
+    /// Gives a type the operators of an extension of itself or an ancestor, and makes it forget
+    /// what it found under the names that the extension takes.
+    fn refresh_heir(&mut self, heir: MetaRef, target: MetaRef, extension: &TypeDef) -> Result<()> {
+        let metatable = self.push_kind_metatable(heir.kind)?;
+        self.install_operators(metatable, &target.name, extension)?;
+        let nearer: Vec<_> = heir.lineage().take_while(|(it, _)| it.kind != target.kind).collect();
+        for (class, _) in nearer.into_iter().rev() {
+            self.install_operators(metatable, &class.name, &class.def())?;
+        }
+        for name in extension.members().iter().map(Member::name) {
+            for cache in [Some(&heir.members), heir.table.get()].into_iter().flatten() {
+                self.push_nil()?;
+                self.raw_set_field(cache.at(), name)?;
+            }
+            heir.hidden_props.borrow_mut().extend(heir.props.borrow_mut().remove(name));
+        }
         Ok(())
     }
 
