@@ -122,7 +122,15 @@ fn a_struct_put_into_itself_is_copied() -> Result<()> {
 fn a_struct_cannot_be_nested_without_limit() -> Result<()> {
     on_small_stack(|| {
         let mut env = open()?;
+        env.register("wrap", |tree: Tree| Tree { n: 0, kids: vec![tree] })?;
+        env.register("fill", |mut out: Out<Tree>| out.kids.push(Tree::new(0)))?;
+        env.register("grow", |tree: &mut Tree| tree.kids.push(Tree::new(0)))?;
+        env.register("graft", |tree: Tree, mut out: Out<Tree>| *out = tree)?;
         for step in [
+            "t = wrap(t)",
+            "fill(leaf) leaf = leaf.kids[1]",
+            "grow(leaf) leaf = leaf.kids[1]",
+            "local outer = Host.Tree(0) outer.kids[1] = {} graft(t, outer.kids[1]) t = outer",
             "t.kids[1] = t",
             "t.kids = { t }",
             "local outer = Host.Tree(0) outer.kids[1] = t t = outer",

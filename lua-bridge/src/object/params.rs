@@ -7,7 +7,7 @@ use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 
 use super::entries::ObjectId;
-use super::place::object_of;
+use super::place::{object_of, view_of};
 use crate::error::Result;
 use crate::reflect::{Owned, Reflect, Type, TypeKey};
 use crate::value::{Claim, Detached, Mode, Param, Shape};
@@ -245,6 +245,10 @@ impl Lua {
         value: *mut u8,
     ) -> Result<bool> {
         let Some(block) = self.out_target(at, ty) else { return Ok(false) };
+        if let Some(view) = view_of(block).filter(|_| ty.storage().needs_destroy()) {
+            // SAFETY: the caller's promise.
+            self.nested_by(view.depth.into(), |lua| unsafe { lua.check_nesting(ty, value) })?;
+        }
         // SAFETY: the caller's promise, and the userdata stands for a value of the same type.
         unsafe { ty.storage().assign(self.writable_address(block)?, value) };
         Ok(true)

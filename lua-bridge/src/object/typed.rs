@@ -44,7 +44,13 @@ impl<T: Clone + 'static> FromLua for Foreign<T> {
             let mut copy = unsafe { &*lua.address_of_block(block)?.cast::<T>() }.clone();
             if needs_drop::<T>() {
                 // SAFETY: the copy is private, and of the userdata's type.
-                lua.spend(unsafe { lua.footprint(meta.ty()?, (&raw mut copy).cast()) })?;
+                unsafe {
+                    let (ty, copy) = (meta.ty()?, (&raw mut copy).cast());
+                    if !meta.is_flat {
+                        lua.check_nesting(ty, copy)?;
+                    }
+                    lua.spend(lua.footprint(ty, copy))?;
+                }
             }
             return Ok(Self(copy));
         }
