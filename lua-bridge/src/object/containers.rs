@@ -122,7 +122,8 @@ impl This {
 
     fn write_element(self, lua: &mut Lua, element: &Type, access: &dyn ArrayAccess) -> Result<()> {
         let form = Form::Array(element, access);
-        let (index, len) = (lua.exact_integer(KEY, "an index")?, self.len(lua, &form)?);
+        // A key that is no integer is as far outside the array as a negative one.
+        let (index, len) = (position(lua).unwrap_or(-1), self.len(lua, &form)?);
         let (last, removes) = (len as i64, lua.is_nil_at(VALUE) && access.is_resizable());
         let place = self.element((index as usize).wrapping_sub(1));
         let changed = || Error::usage("the array changed during the assignment");

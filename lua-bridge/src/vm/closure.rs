@@ -35,7 +35,8 @@ impl Label {
         }
         match error.0.argument.take() {
             Some(1) if self.is_method => {
-                if error.kind() == crate::error::ErrorKind::Conversion {
+                let is_operator = self.name.contains(".__");
+                if error.kind() == crate::error::ErrorKind::Conversion && !is_operator {
                     error.0.message.extend(b" (call methods with ':')");
                 }
                 error = error.context("self");

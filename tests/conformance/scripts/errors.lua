@@ -33,6 +33,10 @@ case("a wrong or missing self suggests a colon", function()
   end
 end)
 
+case("a wrong left operand does not suggest a colon", function()
+  equal(failure("return 2 * Host.Vec3()"), "Guard.lua:1: Vec3.__mul: self: expected Vec3, got number")
+end)
+
 case("values that do not convert change nothing", function()
   local a, b = World.Spawn(Actor), World.Spawn(Actor)
   a.Path = { { X = 1 } }

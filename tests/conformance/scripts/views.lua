@@ -166,7 +166,7 @@ end)
 case("an array grows and shrinks only at its end", function()
   local path = walker(1, 2).Path
   for _, index in ipairs { 0, -1, 3, math.maxinteger, math.mininteger } do equal(path[index], nil) end
-  for _, index in ipairs { 0, -1, 4, math.maxinteger } do
+  for _, index in ipairs { 0, -1, 4, math.maxinteger, 1.5, 0 / 0, "1", "X", true } do
     raises(function() path[index] = Vec3() end, "out of range")
   end
   raises(function() path[1] = nil end)
