@@ -162,3 +162,16 @@ fn envs_run_side_by_side_on_many_threads() -> Result<()> {
     }
     Ok(())
 }
+
+/// The host's exit handlers and thread-local destructors run after `os.exit`, and may use the `Env`.
+#[test]
+fn a_script_that_exits_leaves_the_state_open() -> Result<()> {
+    const CHILD: &str = "LUA_BRIDGE_TEST_EXIT";
+    if std::env::var_os(CHILD).is_some() {
+        return open()?.exec("on_collect(function() os.exit(9) end) os.exit(7, true)");
+    }
+    let mut child = std::process::Command::new(std::env::current_exe()?);
+    child.args(["a_script_that_exits_leaves_the_state_open"]).env(CHILD, "1");
+    assert_eq!(child.output()?.status.code(), Some(7));
+    Ok(())
+}

@@ -347,3 +347,52 @@ fn a_base_that_is_not_the_first_field_is_found() -> Result<()> {
     assert!(std::ptr::eq(actor, env.get(guard.upcast::<Actor>())?));
     Ok(())
 }
+
+/// Lua may run finalizers when it grows the stack for a call, and a protected push can be one.
+#[test]
+fn a_text_property_is_copied_before_any_finalizer_replaces_it() -> Result<()> {
+    let mut env = open()?;
+    spawn_as(&mut env, "a", Spawn::new())?;
+    env.exec(
+        "collectgarbage('generational')
+         local old, new = ('x'):rep(200), ('y'):rep(900)
+         local function read(...)
+             local debt = {}
+             a.name = old
+             on_collect(function() a.name = new end)
+             for i = 1, 30000 do debt[i] = i end
+             local name = a.name
+             assert(name == old or name == new, name)
+         end
+         for padding = 0, 60 do
+             coroutine.wrap(read)(table.unpack({}, 1, padding))
+             collectgarbage()
+         end",
+    )
+}
+
+#[test]
+fn an_object_that_dies_while_it_is_pushed_leaves_its_slot_to_the_next() -> Result<()> {
+    let mut env = open()?;
+    let (first, next) = (env.spawn(Actor::new(1))?, Rc::new(Cell::new(None)));
+    let made = next.clone();
+    env.register("replace", move |lua: &mut Lua| {
+        lua.destroy(first)?;
+        made.set(Some(spawn_as(lua, "b", Spawn::new())?));
+        Ok(())
+    })?;
+    // The table's growth makes the next allocation collect.
+    env.exec(
+        "collectgarbage('generational')
+         local debt = {}
+         on_collect(replace)
+         for i = 1, 30000 do debt[i] = i end",
+    )?;
+    assert_eq!(next.get(), None);
+    let pushed: Value = env.convert(first)?;
+    let next = next.get().expect("the push ran the finalizer");
+    assert_eq!(next.erase().to_bits()[0], first.erase().to_bits()[0], "the slot is reused");
+    assert_eq!(env.convert::<Value>(next)?, env.global("b")?);
+    assert_eq!(env.display(pushed)?, "Actor (released)");
+    Ok(())
+}

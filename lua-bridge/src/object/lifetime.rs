@@ -203,6 +203,11 @@ impl Lua {
             self.replace(slot);
             return Ok(true);
         }
+        if !self.is_alive(object) {
+            // A finalizer destroyed it, and its place in the weak map may be another's by now.
+            self.pop_from(slot);
+            return Ok(false);
+        }
         self.remember_userdata(object.id, slot)?;
         // SAFETY: the block was sized for this payload.
         unsafe {

@@ -25,7 +25,7 @@ impl Libraries {
     pub const TABLE: Self = Self(1 << 2);
     /// `io`.
     pub const IO: Self = Self(1 << 3);
-    /// `os`.
+    /// `os`. Its `exit` never closes the state, which is the host's to do.
     pub const OS: Self = Self(1 << 4);
     /// `string`.
     pub const STRING: Self = Self(1 << 5);
@@ -141,6 +141,16 @@ unsafe extern "C-unwind" fn do_text_file(state: State) -> c_int {
     }
 }
 
+/// `os.exit`, without its leave to close the state: the host's exit handlers and thread-local
+/// destructors run afterwards, and may still use that. The original is upvalue 1.
+unsafe extern "C-unwind" fn exit_open(state: State) -> c_int {
+    // SAFETY: Lua calls this, and the original has no upvalues of its own.
+    unsafe {
+        lua_settop(state, 1);
+        lua_tocfunction(state, lua_upvalueindex(1)).map_or(0, |original| original(state))
+    }
+}
+
 impl Lua {
     pub(crate) fn open_libraries(&mut self, libraries: Libraries) -> Result<()> {
         let opt_ins = self.vm().opt_ins;
@@ -170,6 +180,11 @@ impl Lua {
                 lua.set_entry(globals, name, wrapper, &[original])?;
             }
             lua.set_entry(globals, "dofile", do_text_file, &[])?;
+        }
+        if lua.raw_get_field(globals, "os")? == LuaType::Table {
+            let os = lua.top();
+            lua.raw_get_field(os, "exit")?;
+            lua.set_entry(os, "exit", exit_open, &[os.plus(1).into()])?;
         }
         if !opt_ins.c_modules && lua.raw_get_field(globals, "package")? == LuaType::Table {
             let package = lua.top();

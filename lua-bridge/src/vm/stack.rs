@@ -284,6 +284,10 @@ impl Lua {
 
     #[inline(never)]
     unsafe fn push_new_bytes(&mut self, bytes: *const [u8]) -> Result<()> {
+        // Where protection takes a frame, Lua would collect before it grew the stack for that.
+        if !cfg!(direct) {
+            self.ensure(LUA_MINSTACK as usize + SCRATCH)?;
+        }
         // SAFETY: the caller has made room, and the body only allocates.
         unsafe {
             self.protect(0, move |state| _ = lua_pushlstring(state, bytes.cast(), bytes.len()))

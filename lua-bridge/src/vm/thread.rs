@@ -92,6 +92,10 @@ impl Lua {
         unsafe {
             self.call_raw(arguments, |state| {
                 let mut results = 0;
+                // A finalizer may have resumed the thread since, and left it in a smaller frame.
+                if lua_checkstack(thread, arguments as c_int + 1) == 0 {
+                    luaL_checkstack(state, LUAI_MAXSTACK, c"too many arguments".as_ptr());
+                }
                 lua_xmove(state, thread, arguments as c_int);
                 status.set(resume_thread(thread, state, arguments as c_int, &mut results));
                 if status.get() > LUA_YIELD {
