@@ -112,3 +112,23 @@ fn an_export_that_describes_another_type_is_refused() -> Result<()> {
     fails(env.spawn(Small), Definition, "");
     Ok(())
 }
+
+#[test]
+fn a_key_that_pushes_nothing_reads_as_nil() -> Result<()> {
+    let mut env = open()?;
+    assert_eq!(env.global::<Value>(PushesNothing)?, Value::Nil);
+    Ok(())
+}
+
+#[test]
+fn what_a_retain_hook_leaves_on_the_stack_is_not_taken_for_the_object() -> Result<()> {
+    struct Counted;
+    let mut env = open()?;
+    let litter = |lua: &mut Lua, _: Obj| lua.push_to_stack(1).unwrap();
+    env.define(TypeDef::class::<Counted>("Counted").counted(litter, litter))?;
+    let object = env.spawn_with(Counted, Spawn::new().shared())?;
+    let root = env.root(object)?;
+    env.collect_garbage()?;
+    assert_eq!((env.referenced(), env.stack_height()), (vec![root.obj().erase()], 0));
+    Ok(())
+}

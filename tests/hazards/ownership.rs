@@ -153,6 +153,11 @@ fn located_objects_follow_their_storage_and_need_it_lent() -> Result<()> {
     env.lend(&mut level, |lua| lua.exec("at.x = at.x + 1"))?;
     assert_eq!(level.remove(&1).unwrap().at.x, 2);
     fails(env.lend(&mut level, |lua| lua.exec("return at.x")), Released, "Crate");
+    assert_eq!(
+        env.lend(&mut level, |lua| lua.eval::<String>("return tostring(one)"))?,
+        "Crate (released)"
+    );
+    assert!(env.eval::<String>("return tostring(two)")?.starts_with("Crate: 0x"));
     env.set_data(level);
     env.exec("assert(two.at.x == 0)")
 }

@@ -93,3 +93,63 @@ fn read_only_reaches_all_the_way_down() -> Result<()> {
     }
     env.exec("assert(#s.frozen == 1 and s.frozen[1].x == 1)")
 }
+
+#[derive(Class, Default)]
+struct Grudges {
+    enemies: HashSet<Obj<Actor>>,
+    last_seen: HashMap<Obj<Actor>, Point>,
+}
+
+#[test]
+fn a_walk_goes_on_past_keys_whose_objects_have_died() -> Result<()> {
+    let mut env = open()?;
+    let [dead, alive] = [env.spawn(Actor::new(1))?, env.spawn(Actor::new(2))?];
+    let last_seen = [(dead, Point { x: 1 }), (alive, Point { x: 10 })].into();
+    env.set_global("g", Grudges { enemies: [dead, alive].into(), last_seen })?;
+    env.destroy(dead)?;
+    let totals: (i64, i64, i64) = env.eval(
+        "local all, valid, sum = 0, 0, 0
+        for enemy in pairs(g.enemies) do
+            all, valid = all + 1, valid + (enemy:IsValid() and 1 or 0)
+        end
+        for _, at in pairs(g.last_seen) do sum = sum + at.x end
+        return all, valid, sum",
+    )?;
+    assert_eq!(totals, (2, 1, 11));
+    Ok(())
+}
+
+#[test]
+fn the_iterator_of_a_map_keeps_to_that_map_and_can_be_released() -> Result<()> {
+    let (mut env, errors) = open_with(Env::builder())?;
+    env.set_global("s", Store::default())?;
+    env.exec(
+        "s.scores, s.places = { a = 1 }, { {} }
+        local step = pairs(s.scores)
+        local key, value = step(s.places, 1)
+        assert(key == 'a' and value == 1 and step() == nil and step() == nil)
+        do
+            local doomed = pairs(s.scores)
+            on_collect(function() rescued = doomed end)
+        end
+        collectgarbage() collectgarbage()
+        fails('released', rescued)",
+    )?;
+    assert_eq!(errors.take(), [""; 0]);
+    Ok(())
+}
+
+#[test]
+fn what_a_reference_takes_does_not_depend_on_what_was_used_before() -> Result<()> {
+    let mut env = open()?;
+    env.set_global("s", Store::default())?;
+    env.register("grow", |numbers: &mut Vec<i64>| numbers.push(7))?;
+    env.register("bump", |number: &mut i64| *number += 1)?;
+    fails(env.exec("bump(1)"), Unknown, "bump: argument #1: cannot borrow i64");
+    for _ in 0..2 {
+        fails(env.exec("grow({})"), Unknown, "take it by value");
+        env.exec("grow(s.numbers)")?;
+    }
+    assert_eq!(env.eval::<Vec<i64>>("return s.numbers")?, [7, 7]);
+    Ok(())
+}

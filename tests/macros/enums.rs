@@ -1,6 +1,6 @@
 //! `#[derive(Enum)]`.
 
-use lua_bridge::{Enum, Result, Struct};
+use lua_bridge::{Enum, Result, Struct, export};
 
 use crate::env;
 
@@ -19,6 +19,15 @@ enum Temper {
     Absent,
     #[lua(name = "Glad")]
     Happy = 1 << 4,
+}
+
+#[export]
+impl Temper {
+    const COUNT: usize = 3;
+
+    fn is_safe(self) -> bool {
+        self != Self::VeryAngry
+    }
 }
 
 #[derive(Enum, Clone)]
@@ -61,5 +70,15 @@ fn a_field_refuses_an_unknown_entry() -> Result<()> {
     env.set_global("face", Face::default())?;
     env.exec("face.mood = 'Glad'; fails('unknown', function() face.mood = 3 end)")?;
     assert_eq!(env.global::<Face>("face")?.mood, Temper::Happy);
+    Ok(())
+}
+
+#[test]
+fn an_enum_is_found_by_its_rust_type_and_takes_exports() -> Result<()> {
+    let mut env = env();
+    let ty = env.type_of::<Temper>()?;
+    assert_eq!((env.define(Temper::definition())?, env.eval("return Host.Mood")?), (ty, ty));
+    let seen = env.eval("return Host.Mood.COUNT, Host.Mood.is_safe('Glad')");
+    assert_eq!(seen.ok(), Some((3, true)));
     Ok(())
 }

@@ -24,7 +24,7 @@ pub fn enumeration(model: &Enum) -> TokenStream {
                 &[#((#names, #values)),*];
 
             fn definition() -> ::lua_bridge::TypeDef {
-                ::lua_bridge::TypeDef::enumeration(
+                ::lua_bridge::TypeDef::enumeration_of::<Self>(
                     #name,
                     [#(::lua_bridge::EnumEntry::new(#names, #values) #docs),*],
                 ) #doc

@@ -2,6 +2,9 @@
 
 #![allow(unsafe_code)]
 
+use std::cell::RefCell;
+use std::rc::Rc;
+
 use super::place::Step;
 use super::views::Place;
 use super::{KEY, MetaRef, SELF, VALUE};
@@ -105,19 +108,26 @@ impl This {
                     None => lua.address_of_block(self.block).and_then(|_| lua.push_nil()),
                 }
             }
-            Form::Map(key_type, value_type, access) => {
-                match (possible_key(lua, key_type)?, value_type) {
-                    (None, _) => lua.address_of_block(self.block).and_then(|_| lua.push_nil()),
-                    (Some(key), None) => {
-                        self.contains(lua, access, &key)?.then_some(true).push_onto(lua)
-                    }
-                    (Some(key), Some(ty)) => {
-                        let place = self.entry(lua, &key, ty.has_views())?;
-                        lua.push_place(place, ty)
-                    }
-                }
-            }
+            Form::Map(key_type, value_type, access) => match possible_key(lua, key_type)? {
+                Some(key) => self.push_entry(lua, &key, value_type, access),
+                None => lua.address_of_block(self.block).and_then(|_| lua.push_nil()),
+            },
         }
+    }
+
+    /// Pushes what the map or set has under a key of its key type, perhaps above other values.
+    fn push_entry(
+        self,
+        lua: &mut Lua,
+        key: &Owned,
+        value_type: Option<&Type>,
+        access: &dyn MapAccess,
+    ) -> Result<()> {
+        let Some(ty) = value_type else {
+            return self.contains(lua, access, key)?.then_some(true).push_onto(lua);
+        };
+        let place = self.entry(lua, key, ty.has_views())?;
+        lua.push_place(place, ty)
     }
 
     fn write_element(self, lua: &mut Lua, element: &Type, access: &dyn ArrayAccess) -> Result<()> {
@@ -246,24 +256,17 @@ fn pairs(lua: &mut Lua) -> Result<usize> {
             let (map, mut keys) = (lua.address_of_block(this.block)?, Vec::new());
             // SAFETY: the address is of this map, and each key is copied before anything runs.
             unsafe { access.each_key(map, &mut |key| keys.push(Owned::copy_of(key_type, key))) };
-            let list = lua.push_table(keys.len(), 1)?;
-            for (key, index) in keys.into_iter().zip(1..) {
-                lua.push_owned(&key?, false)?;
-                lua.raw_set_index(list, index)?;
-            }
-            lua.push_closure(entry(next_entry), &[list.into()])?;
+            let keys = keys.into_iter().collect::<Result<Vec<_>>>()?;
+            let room = size_of::<Owned>() + key_type.layout().size();
+            let bytes = keys.iter().map(|key| room + lua.owned_footprint(key)).sum();
+            let remaining = Rc::<Remaining>::new(RefCell::new(keys.into_iter()));
+            lua.push_anchor(remaining, std::ptr::null_mut(), bytes)?;
+            lua.push_closure(entry(next_entry), &[lua.top().into(), SELF.into()])?;
         } else {
             lua.push_entry(entry(next_element))?;
         }
         lua.push_copy(SELF).map(|()| 2)
     })
-}
-
-/// Returns the key at [`KEY`] and what the container has under it.
-fn return_pair(lua: &mut Lua, this: This, form: Form) -> Result<usize> {
-    this.push_part(lua, form)?;
-    lua.keep_top_at(VALUE);
-    Ok(2)
 }
 
 fn next_element(lua: &mut Lua) -> Result<usize> {
@@ -274,26 +277,35 @@ fn next_element(lua: &mut Lua) -> Result<usize> {
         }
         lua.truncate(1);
         lua.push_integer(next)?;
-        return_pair(lua, this, form)
+        this.push_part(lua, form)?;
+        lua.keep_top_at(VALUE);
+        Ok(2)
     })
 }
 
-/// The upvalue lists the keys, and has the number of those done at index 0.
+/// The keys that a walk over a map has yet to visit. They stay host values, because one that has
+/// been to Lua may not come back: a handle to a dead object does not.
+type Remaining = RefCell<std::vec::IntoIter<Owned>>;
+
+/// The upvalues are the anchor of the [`Remaining`] keys, and their map.
 fn next_entry(lua: &mut Lua) -> Result<usize> {
-    const KEYS: At = At::Upvalue(1);
-    loop {
-        lua.truncate(1);
-        lua.raw_get_index(KEYS, 0)?;
-        let next = lua.integer_at(lua.top()).unwrap_or(0) + 1;
-        lua.pop(1);
-        lua.push_integer(next)?;
-        lua.raw_set_index(KEYS, 0)?;
-        if lua.raw_get_index(KEYS, next)?.is_nil() {
-            return Ok(0);
+    let owner = lua.block_at(At::Upvalue(1)).and_then(|anchor| lua.box_owner(anchor));
+    let remaining = owner.and_then(|owner| owner.downcast::<Remaining>().ok());
+    let remaining = remaining.ok_or_else(|| Error::released("iterator"))?;
+    let next = || remaining.borrow_mut().next();
+    lua.truncate(0);
+    lua.push_copy(At::Upvalue(2))?;
+    This::run(lua, |lua, this, form| {
+        let Form::Map(_, value_type, access) = form else { return Ok(0) };
+        while let Some(key) = next() {
+            lua.truncate(SELF.get());
+            lua.push_owned(&key, false)?;
+            this.push_entry(lua, &key, value_type, access)?;
+            lua.keep_top_at(VALUE);
+            if !lua.is_nil_at(KEY) && !lua.is_nil_at(VALUE) {
+                return Ok(2);
+            }
         }
-        This::run(lua, return_pair)?;
-        if !lua.is_nil_at(VALUE) {
-            return Ok(2);
-        }
-    }
+        Ok(0)
+    })
 }

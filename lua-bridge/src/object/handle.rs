@@ -9,7 +9,7 @@ use std::ptr;
 use super::entries::{Entry, ObjectId};
 use super::place::object_of;
 use super::{Home, HostType, MetaRef};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::reflect::{Extends, Reflect, Type, TypeKey};
 use crate::value::{FromLua, IntoLua, Key, Shape, from_lua_by_slot, into_lua_by_push};
 use crate::vm::{Block, KindId, Lua, LuaType, Peeked, Ref, StackIndex, Tag, glance};
@@ -389,6 +389,11 @@ impl Lua {
             Err(_) if id == TypeId::of::<AnyClass>() => "an object".into(),
             Err(_) => rust_name.into(),
         }
+    }
+
+    /// Whether an object is destroyed, or its locator has lost it. Not so if its world is not lent.
+    pub(super) fn is_known_dead(&mut self, object: Obj) -> bool {
+        self.object_address(object, true).is_err_and(|error| error.kind() == ErrorKind::Released)
     }
 
     /// `Bridge.IsValid`: whether a slot holds a live object.

@@ -158,7 +158,7 @@ impl Lua {
     /// `__tostring` of objects and instances.
     pub(crate) fn object_to_string(&mut self) -> Result<usize> {
         let text = match self.object_at(SELF)? {
-            Some((object, class)) if self.is_alive(object) => {
+            Some((object, class)) if !self.is_known_dead(object) => {
                 format!("{}: {:#x}", class.name, self.address_at(SELF))
             }
             Some((_, class)) => format!("{} (released)", class.name),

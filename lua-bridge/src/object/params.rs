@@ -8,8 +8,8 @@ use std::ops::{Deref, DerefMut};
 
 use super::entries::ObjectId;
 use super::place::{object_of, view_of};
-use crate::error::Result;
-use crate::reflect::{Owned, Reflect, Type, TypeKey};
+use crate::error::{Error, ErrorKind, Result};
+use crate::reflect::{Category, Owned, Reflect, Type, TypeKey, exports};
 use crate::value::{Claim, Detached, Mode, Param, Shape};
 use crate::vm::{Block, KindId, Lua, LuaType, StackIndex, Tag};
 
@@ -117,7 +117,18 @@ fn copy_argument(
     name: &str,
     exclusive: bool,
 ) -> Result<Box<Owned>> {
+    const HINT: &str = "it is no class or struct of this Env, so define it or take it by value";
+    let refusal = || Error::new(ErrorKind::Unknown, format!("cannot borrow {name}: {HINT}"));
+    if lua.known_meta(TypeKey::Rust(id)).is_none() && !exports().by_type.contains_key(&id) {
+        return Err(refusal());
+    }
     let meta = lua.meta_of_rust(id, name)?;
+    match meta.category {
+        Some(Category::Class | Category::Struct) => {}
+        // A container's type is known only once it has had a view, so a table never passes.
+        None if lua.type_at(at) == LuaType::Userdata => {}
+        _ => return Err(refusal()),
+    }
     let Some(ty) = &meta.value_type else { return Err(lua.mismatch(&meta.name, at)) };
     if exclusive {
         lua.check_out_argument(at, ty)?;

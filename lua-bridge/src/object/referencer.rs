@@ -107,7 +107,7 @@ impl Lua {
         drop(entries);
         let lineage = self.class_meta(object).into_iter().flat_map(|class| class.lineage());
         if let Some(hook) = { lineage }.find_map(|(class, _)| class.def().hold_hook.clone()) {
-            hook(self, object.to_bits(), holds);
+            hook(&mut self.guard(), object.to_bits(), holds);
         }
     }
 

@@ -23,7 +23,7 @@ impl<T, F> Field<T, F> {
     /// # Safety
     /// Every `T` has an `F` at `offset`. The function is there to infer the types.
     #[doc(hidden)]
-    pub const unsafe fn new(offset: usize, _: fn(&T) -> *const F) -> Self {
+    pub const unsafe fn new(offset: usize, _: fn(&mut T) -> *mut F) -> Self {
         Self { offset, types: PhantomData }
     }
 }
@@ -37,14 +37,23 @@ impl<T, F> Field<T, F> {
 /// let start = PropertyDef::field("start", field!(Range<i32>, start));
 /// assert_eq!(start.name(), "start");
 /// ```
+///
+/// The field's type must be exact:
+///
+/// ```compile_fail,E0308
+/// struct Hook(for<'a> fn(&'a str));
+///
+/// let _: lua_bridge::Field<Hook, fn(&'static str)> = lua_bridge::field!(Hook, 0);
+/// ```
 #[macro_export]
 macro_rules! field {
     ($owner:ty, $name:tt) => {{
         let offset = ::core::mem::offset_of!($owner, $name);
-        let project = |owner: &$owner| -> *const _ {
+        // A `*const` would let the field pass as a supertype, whose values do not fit it.
+        let project = |owner: &mut $owner| -> *mut _ {
             // The pattern refuses a union, whose field may hold anything.
             let $crate::__private::Same::<$owner> { $name: _, .. } = owner;
-            &raw const owner.$name
+            &raw mut owner.$name
         };
         // SAFETY: the compiler gave the offset and the type.
         unsafe { $crate::Field::new(offset, project) }

@@ -159,6 +159,15 @@ impl TypeDef {
         Self { entries: entries.into_iter().collect(), ..Self::bare(name.into(), Category::Enum) }
     }
 
+    /// Defines the enum that describes `T`, so that [`extension_of`](Self::extension_of) and
+    /// [`Lua::type_of`] find it.
+    pub fn enumeration_of<T: 'static>(
+        name: impl Into<String>,
+        entries: impl IntoIterator<Item = EnumEntry>,
+    ) -> Self {
+        Self { key: TypeKey::of::<T>(), ..Self::enumeration(name, entries) }
+    }
+
     /// Starts a library: a table of functions and constants.
     pub fn library(name: impl Into<String>) -> Self {
         Self::bare(name.into(), Category::Library)
@@ -169,7 +178,7 @@ impl TypeDef {
         Self::bare(name.into(), Category::Extension)
     }
 
-    /// Starts more members for the class or struct that describes `T`.
+    /// Starts more members for the class, struct or enum that describes `T`.
     pub fn extension_of<T: 'static>() -> Self {
         Self::new(
             type_name::<T>().into(),

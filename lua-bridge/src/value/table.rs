@@ -51,15 +51,20 @@ impl Table {
             None => lua.integer_at(slot).and_then(|index| lua.peek_item(table, index)),
         };
         if found.and_then(|value| lua.push_peeked([value])).is_none() {
-            self.push_looked_up(&mut lua, look_up)?;
+            self.push_looked_up(&mut lua, slot, look_up)?;
         }
         T::from_slot(&mut lua, slot.plus(1)).map_err(|error| lua.blame_key(error, slot))
     }
 
     #[cold]
     #[inline(never)]
-    fn push_looked_up(&self, lua: &mut Lua, look_up: fn(&mut Lua, At) -> Result<()>) -> Result<()> {
-        lua.push_copy(lua.top())?;
+    fn push_looked_up(
+        &self,
+        lua: &mut Lua,
+        key: StackIndex,
+        look_up: fn(&mut Lua, At) -> Result<()>,
+    ) -> Result<()> {
+        lua.push_copy(key)?;
         look_up(lua, self.0.at())
     }
 

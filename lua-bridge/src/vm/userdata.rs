@@ -16,8 +16,8 @@ use super::{Lua, LuaType, Ref, StackIndex, State, glance};
 use crate::error::{Error, Result};
 
 const MAGIC: u16 = 0x1688;
-/// What Lua promises for a block.
-const BLOCK_ALIGN: usize = 8;
+/// What Lua promises for a block: 8, but 4 on 32-bit x86 outside Windows.
+const BLOCK_ALIGN: usize = align_of::<lua_Number>();
 
 /// What a payload is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,7 +49,9 @@ impl Seal {
     pub(crate) const NONE: Self = Self(usize::MAX);
 }
 
-#[repr(C, align(8))]
+const _: () = assert!(size_of::<Descriptor>().is_multiple_of(BLOCK_ALIGN));
+
+#[repr(C)]
 struct Descriptor {
     magic: u16,
     kind: KindId,

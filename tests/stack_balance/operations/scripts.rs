@@ -108,7 +108,7 @@ pub fn views() -> Vec<Operation> {
             => Gives("2, 9");
         "array: out of range": "a.path[9] = {}" => Fails(Conversion, "out of range");
         "array: bad element": "a.path = { {}, 1 }" => Fails(Conversion, "[2]");
-        "array: bad index": "a.path.x = {}" => MISMATCH;
+        "array: bad index": "a.path.x = {}" => Fails(Conversion, "out of range");
         "array: iteration":
             "local n = 0 for _, p in ipairs(a.path) do n = n + p.x end for i in pairs(a.path) do n = n + i end return n"
             => Gives("6");
@@ -120,6 +120,10 @@ pub fn views() -> Vec<Operation> {
         "fixed array: append": "a.slots[3] = 4" => Fails(Conversion, "out of range");
         "map": "a.scores.new = 2 a.scores.k = nil return #a.scores, a.scores.new, a.scores[1]"
             => Gives("1, 2, nil");
+        "map: walk": "local n = 0 for _, at in pairs(a.places) do n = n + at.x end return n"
+            => Gives("7");
+        "map: walk of a released owner": "local step = pairs(a.places) Destroy(a) return step()"
+            => RELEASED;
         "map: views":
             "local home = a.places.home home.x = 1 a.places.home = nil return home.x, home.y"
             => Gives("1, 8");
