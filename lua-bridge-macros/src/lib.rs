@@ -121,6 +121,53 @@ pub fn derive_enum(input: TokenStream) -> TokenStream {
     derive(input, parse::enumeration, check::enumeration, expand::enumeration)
 }
 
+/// Makes a struct of a plain table, field by field.
+///
+/// The table is read raw, and other keys in it are ignored. A field may have any type that
+/// converts, handles such as `Function` too. An error gives the path to the value at fault.
+///
+/// | On | `#[lua(..)]` | Meaning |
+/// |---|---|---|
+/// | the type | `name = "Name"` | Its name in messages and editors. |
+/// | | `rename_all = "camelCase"` | Respells the fields, as for [`macro@Struct`]. |
+/// | a field | `name = "Name"` | Its key. |
+/// | | `default`, `default = expr` | Nil gives `Default::default()`, or that value. An `Option` needs neither. |
+/// | | `skip` | It has no key, and is `Default::default()`. |
+///
+/// ```
+/// use lua_bridge::{Env, FromLua, Function};
+///
+/// #[derive(FromLua)]
+/// struct Spell { #[lua(default = 10)] cost: u32, cast: Function }
+///
+/// let mut env = Env::new()?;
+/// let spell: Spell = env.eval("return { cast = function(cost) return cost * 2 end }")?;
+/// assert_eq!(spell.cast.call::<u32>(&mut env, spell.cost)?, 20);
+/// # Ok::<(), lua_bridge::Error>(())
+/// ```
+#[proc_macro_derive(FromLua, attributes(lua))]
+pub fn derive_from_lua(input: TokenStream) -> TokenStream {
+    derive(input, parse::table, check::table, expand::from_table)
+}
+
+/// Makes a plain table of a struct, field by field. It takes the options of [`macro@FromLua`].
+///
+/// ```
+/// use lua_bridge::{Env, IntoLua};
+///
+/// #[derive(IntoLua)]
+/// struct Hit { amount: u32, source: Option<String> }
+///
+/// let mut env = Env::new()?;
+/// env.set_global("hit", Hit { amount: 3, source: None })?;
+/// env.exec("assert(hit.amount == 3 and hit.source == nil)")?;
+/// # Ok::<(), lua_bridge::Error>(())
+/// ```
+#[proc_macro_derive(IntoLua, attributes(lua))]
+pub fn derive_into_lua(input: TokenStream) -> TokenStream {
+    derive(input, parse::table, check::table, expand::into_table)
+}
+
 /// Exports a function, or the functions and constants of an `impl` block, to every `Env`.
 ///
 /// | Form | Scripts see |
@@ -160,7 +207,8 @@ pub fn derive_enum(input: TokenStream) -> TokenStream {
 ///
 /// Every function and constant of a block is exported, private ones too, unless `#[cfg]` removes
 /// it. A function is a method if it takes `self`, or if its first parameter is named `this`. It
-/// cannot be generic, `unsafe` or `async`.
+/// cannot be generic or `unsafe`. With the `async` feature, an `async fn` is a latent function; it
+/// takes none of the roles below, and only owned parameters.
 ///
 /// | `#[lua(..)]` | Meaning |
 /// |---|---|

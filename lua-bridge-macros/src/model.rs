@@ -37,6 +37,23 @@ pub struct Field {
     pub params: Option<Vec<LitStr>>,
 }
 
+/// A struct that derives `FromLua` or `IntoLua`.
+pub struct Table {
+    pub ident: Ident,
+    pub name: LitStr,
+    pub doc: Doc,
+    pub fields: Vec<TableField>,
+    pub skipped: Vec<Ident>,
+}
+
+pub struct TableField {
+    pub ident: Ident,
+    pub ty: Type,
+    pub name: LitStr,
+    pub doc: Doc,
+    pub default: Option<Expr>,
+}
+
 pub struct Enum {
     pub ident: Ident,
     pub name: LitStr,

@@ -52,8 +52,10 @@ pub use reflect::{
 };
 pub use script::*;
 pub use value::{
-    Bytes, Chunk, FromLua, FromLuaMulti, Function, HostFn, IntoLua, IntoLuaMulti, Key,
+    Bytes, CallStack, Chunk, FromLua, FromLuaMulti, Function, HostFn, IntoLua, IntoLuaMulti, Key,
     LightUserdata, LuaString, MAX_DEPTH, Mode, Pairs, Resumed, Shape, Table, Thread, Userdata,
     Value, Variadic,
 };
-pub use vm::{BACK_END, GcMode, Libraries, Lua, StackGuard, ThreadStatus};
+pub use vm::{
+    BACK_END, Frame, GcMode, HookEvent, HookOn, Libraries, Lua, StackGuard, ThreadStatus,
+};

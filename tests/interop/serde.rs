@@ -300,3 +300,23 @@ proptest! {
         prop_assert_eq!(env().convert::<Serde<Json>>(Serde(&value)).unwrap().0, value);
     }
 }
+
+#[test]
+fn a_small_table_cannot_stand_for_more_than_the_limits_allow() -> lua_bridge::Result<()> {
+    let doubling = "local t = {} for _ = 1, 60 do t = { t, t } end return t";
+    let mut env = Env::builder().memory_limit(1 << 20).build()?;
+    for source in [
+        doubling,
+        "local t = {} for _ = 1, 60 do t = { a = t, b = t } end return t",
+        "local s, t = ('x'):rep(1 << 16), {} for i = 1, 100 do t[i] = s end return t",
+    ] {
+        assert_eq!(env.eval::<Serde<Json>>(source).unwrap_err().kind(), ErrorKind::Memory);
+    }
+    assert_eq!(env.eval::<Serde<Json>>("return { { 1 } }")?.0, json!([[1]]));
+
+    let mut env = Env::builder().time_limit(std::time::Duration::from_millis(20)).build()?;
+    env.register("take", |_: Serde<Json>| ())?;
+    let error = env.exec(format!("take((function() {doubling} end)())")).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::TimeLimit);
+    Ok(())
+}

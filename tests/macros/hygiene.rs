@@ -51,6 +51,20 @@ pub mod hostile {
         pub definition: i32,
     }
 
+    /// Two
+    /// lines.
+    #[derive(::lua_bridge::FromLua, ::lua_bridge::IntoLua)]
+    pub struct HostileTable {
+        #[lua(default)]
+        pub lua: i32,
+        #[lua(skip)]
+        pub _skipped: i32,
+        pub fields: i32,
+    }
+
+    #[derive(::lua_bridge::FromLua, ::lua_bridge::IntoLua)]
+    pub struct HostileEmpty {}
+
     #[derive(::lua_bridge::Class, ::core::default::Default)]
     struct HostileBase {
         only_scripts_read_this: i32,

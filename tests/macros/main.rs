@@ -5,12 +5,14 @@
 mod classes;
 mod enums;
 mod functions;
+mod futures;
 mod hygiene;
 mod markers;
 mod members;
 mod overrides;
 mod results;
 mod structs;
+mod tables;
 
 use lua_bridge::{Env, Member, TypeDef};
 

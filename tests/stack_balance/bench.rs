@@ -7,7 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::time::Duration;
 
-use lua_bridge::{Env, Function, Lua, Value, Variadic};
+use lua_bridge::{Env, ErrorKind, Function, Lua, Value, Variadic};
 
 use crate::operation::{Body, Operation, Outcome};
 use crate::probes::{Heap, Tracked};
@@ -85,7 +85,8 @@ impl Bench {
         };
         let (body, script) = (op.body, script.map_err(|error| error.to_string())?);
         let (heap, window) = (self.heap.clone(), refused.clone());
-        let (scene, outcome, requests, before, after) = self.at(place, move |lua| {
+        let may_stop = op.stops_if_starved && !refused.is_empty();
+        let (scene, outcome, requests, before, after) = self.at(place, may_stop, move |lua| {
             assert_eq!(raw::is_main_thread(lua), place != Place::Coroutine);
             let height = raw::stack(lua).len();
             assert_eq!(height, if place == Place::TopLevel { 0 } else { 2 });
@@ -117,6 +118,7 @@ impl Bench {
     fn at<R: 'static>(
         &mut self,
         place: Place,
+        may_stop: bool,
         job: impl FnOnce(&mut Lua) -> R + 'static,
     ) -> Verdict<R> {
         let entry = match place {
@@ -127,7 +129,11 @@ impl Bench {
         let result = Rc::new(Cell::new(None));
         let slot = result.clone();
         self.job.set(Some(Box::new(move |lua| slot.set(Some(job(lua))))));
-        entry.run(&mut self.env, ()).map_err(|error| format!("the caller failed: {error}"))?;
+        if let Err(error) = entry.run(&mut self.env, ())
+            && !(may_stop && error.kind() == ErrorKind::Memory)
+        {
+            return Err(format!("the caller failed: {error}"));
+        }
         match raw::stack(&self.env).len() {
             0 => Ok(result.take().unwrap()),
             height => Err(format!("the main thread's stack holds {height} values")),

@@ -33,6 +33,8 @@ pub struct Operation {
     pub body: Body,
     pub expected: Expected,
     pub sandboxed: bool,
+    /// Running out of memory in it is a stop, which also ends the call that measures it.
+    pub stops_if_starved: bool,
 }
 
 impl std::fmt::Debug for Operation {
@@ -92,6 +94,7 @@ macro_rules! host {
             }),
             expected: $expected,
             sandboxed: false,
+            stops_if_starved: false,
         }),*]
     };
 }
@@ -104,6 +107,7 @@ macro_rules! scripts {
             body: $crate::operation::Body::Script($source),
             expected: $expected,
             sandboxed: false,
+            stops_if_starved: false,
         }),*]
     };
 }

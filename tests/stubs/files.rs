@@ -39,6 +39,12 @@ fn descriptors_become_annotations() {
         "---@overload fun(x: number, y?: number): Host.Point\n",
         "---@operator mul(number): Host.Point\n---@operator unm: Host.Point\n",
         "---@param ... integer\n",
+        "---@async\n---@param self Host.Unit\n---@param order Host.Order.Input\n\
+         ---@return Host.Order.Table\n",
+        "---@async\n---@param self Host.Unit\nfunction members.rest(self) end\n",
+        "--- What to do next.\n---@class Host.Order.Input\n--- Whom it is for.\n\
+         ---@field public side Host.Side|Host.Side.Name\n---@field public private? integer\n",
+        "---@field public next Host.Order.Table[]\n",
     ] {
         assert!(text.contains(expected), "no {expected:?} in:\n{text}");
     }

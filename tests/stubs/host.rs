@@ -43,8 +43,30 @@ pub struct Archer {
     arrows: u8,
 }
 
+/// What to do next.
+#[derive(lua_bridge::FromLua, lua_bridge::IntoLua)]
+pub struct Order {
+    /// Whom it is for.
+    side: Side,
+    #[lua(default = 1, name = "private")]
+    rank: u8,
+    #[lua(name = "end")]
+    done: Option<lua_bridge::Function>,
+    #[lua(default)]
+    next: Vec<Order>,
+}
+
 #[lua_bridge::export]
 impl Unit {
+    async fn obey(_this: Obj<Self>, order: Order) -> Order {
+        order
+    }
+
+    #[lua(overridable, latent)]
+    fn rest(_this: Obj<Self>, _lua: &mut Lua) -> lua_bridge::Result<()> {
+        Ok(())
+    }
+
     /// Deals damage.
     #[lua(overridable)]
     fn hurt(this: Obj<Self>, lua: &mut Lua, amount: i32) -> lua_bridge::Result<i32> {

@@ -46,6 +46,13 @@ integer(archer.side)
 archer:join("Green") --! param-type-mismatch
 print(Host.Side.Green) --! undefined-field
 
+-- Plain tables
+local order = archer:obey({ side = "Red", ["end"] = print, next = { { side = Host.Side.Blue } } })
+integer(archer:obey(order).next[1].private)
+archer:obey({ private = 2 }) --! missing-fields
+archer:obey({ side = "Red", private = "high" }) --! assign-type-mismatch
+print(order.rank) --! undefined-field
+
 -- Modules
 ---@class Sniper : Host.Archer.Instance
 ---@field shots integer

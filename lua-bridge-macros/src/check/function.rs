@@ -37,12 +37,33 @@ pub fn function(function: &Function, errors: &mut Errors) {
         errors.at(borrowed, "this result borrows, and cannot be copied; return an owned value");
     }
     role(function, errors);
+    asynchronous(function, errors);
+}
+
+fn asynchronous(function: &Function, errors: &mut Errors) {
+    let Some(token) = function.sig.asyncness else { return };
+    if !cfg!(feature = "async") {
+        errors.at(token, "exporting an `async fn` needs the `async` feature of `lua-bridge`");
+    }
+    if !matches!(function.role, Role::Plain) {
+        errors.at(token, "only a plain function or method can be `async`");
+    }
+    for param in &function.params {
+        let advice = match param.passing {
+            Passing::Owned if !types::borrows(&param.ty) => continue,
+            Passing::Token => "use the token in a plain `fn` that returns `Async::new(future)`",
+            Passing::Out | Passing::InOut => "return the value",
+            Passing::Borrowed => "take an `Obj<T>`, or a struct by value",
+            Passing::Text | Passing::Owned => "take an owned value, such as a `String`",
+        };
+        errors.at(
+            &param.ty,
+            format!("an `async fn` outlives its call, so it cannot borrow; {advice}"),
+        );
+    }
 }
 
 fn signature(sig: &Signature, errors: &mut Errors) {
-    if let Some(token) = sig.asyncness {
-        errors.at(token, "an `async fn` cannot be exported");
-    }
     if let Some(token) = sig.unsafety {
         errors.at(token, "an `unsafe fn` cannot be exported, since any script could call it");
     }

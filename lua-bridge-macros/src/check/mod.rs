@@ -5,7 +5,7 @@ mod derive;
 mod function;
 
 pub use block::block;
-pub use derive::{enumeration, record};
+pub use derive::{enumeration, record, table};
 pub use function::function;
 
 use std::collections::HashSet;

@@ -23,7 +23,13 @@ pub fn callable(function: &Function, path: TokenStream) -> TokenStream {
         }
         arguments.push(if param.is_out() { quote!(&mut *#name) } else { quote!(#name) });
     }
-    let result = copy(&copying, quote!(#path(#(#arguments),*)));
+    let call = quote!(#path(#(#arguments),*));
+    let result = if function.sig.asyncness.is_some() {
+        let result = copy(&copying, quote!(#call.await));
+        quote!(async move { #result })
+    } else {
+        copy(&copying, call)
+    };
     quote_spanned!(blaming(&function.sig.ident)=> |#(#inputs),*| { #result })
 }
 

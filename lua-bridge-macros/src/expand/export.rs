@@ -108,9 +108,10 @@ fn member(block: &Block, function: &Function) -> Option<TokenStream> {
             let variant = operator_variant(name);
             quote!(operator(::lua_bridge::Operator::#variant, #definition))
         }
-        Role::Overridable { .. } => {
+        Role::Overridable { latent } => {
+            let latent = latent.then(|| quote!(.latent()));
             let native = callable(function, associated(&native_name(&function.sig.ident)));
-            quote!(function(#definition.overridable(#native)))
+            quote!(function(#definition.overridable(#native) #latent))
         }
         Role::Getter => {
             let setters = block.functions().filter_map(|it| setter(function, it));

@@ -2,7 +2,7 @@
 
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
-use syn::{Expr, ExprLit, Lit};
+use syn::{Expr, ExprLit, Lit, Type};
 
 use super::callable::callable;
 use super::{blaming, with_doc};
@@ -27,12 +27,17 @@ fn default(param: &Param) -> Option<TokenStream> {
         Some(reference) if param.passing != Passing::Text => &reference.elem,
         _ => &param.ty,
     });
+    let value = typed_default(&ty, value);
+    Some(quote!(.default(#name, #value)))
+}
+
+/// A default as a `ty`. A literal will do for a `String`.
+pub fn typed_default(ty: &Type, value: &Expr) -> TokenStream {
     let span = blaming(value);
-    let value = match value {
+    match value {
         Expr::Lit(ExprLit { lit: Lit::Str(_), .. }) => {
             quote_spanned!(span=> <#ty as ::core::convert::From<_>>::from(#value))
         }
         _ => quote_spanned!(span=> ::core::convert::identity::<#ty>(#value)),
-    };
-    Some(quote!(.default(#name, #value)))
+    }
 }

@@ -9,11 +9,13 @@ mod enumeration;
 mod export;
 mod function;
 mod record;
+mod table;
 
 pub use dispatch::split_overridables;
 pub use enumeration::enumeration;
 pub use export::{block, free_function};
 pub use record::record;
+pub use table::{from_table, into_table};
 
 use proc_macro2::{Span, TokenStream};
 use quote::quote;
@@ -29,8 +31,14 @@ fn blaming(tokens: &impl Spanned) -> Span {
 
 /// The builder call that sets a doc, if there is one.
 fn with_doc(doc: &Doc) -> Option<TokenStream> {
-    let (first, rest) = doc.split_first()?;
-    Some(quote!(.with_doc(::core::concat!(#first #(, "\n", #rest)*))))
+    let text = doc_text(doc);
+    (!doc.is_empty()).then(|| quote!(.with_doc(#text)))
+}
+
+/// A doc as one string constant.
+fn doc_text(doc: &Doc) -> TokenStream {
+    let Some((first, rest)) = doc.split_first() else { return quote!("") };
+    quote!(::core::concat!(#first #(, "\n", #rest)*))
 }
 
 /// Declares `__KEY`, a member's interned name.

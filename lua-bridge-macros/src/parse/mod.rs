@@ -7,11 +7,13 @@ mod function;
 mod naming;
 mod options;
 mod record;
+mod table;
 
 pub use attributes::strip_options;
 pub use enumeration::enumeration;
 pub use export::{block, free_function};
 pub use record::record;
+pub use table::table;
 
 use crate::errors::Errors;
 

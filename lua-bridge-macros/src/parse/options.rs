@@ -122,6 +122,14 @@ impl<'a> Options<'a> {
         self.assigned(key, " = expression", Some)
     }
 
+    /// Reads `key` or `key = expression`.
+    pub fn flag_or_expr(&mut self, key: &'static str) -> Option<Option<Expr>> {
+        if self.settings.iter().any(|it| it.key == key && matches!(it.value, Value::Flag)) {
+            return self.flag(key).map(|_| None);
+        }
+        self.expr(key).map(Some)
+    }
+
     pub fn ident(&mut self, key: &'static str) -> Option<Ident> {
         self.assigned(key, " = identifier", |expr| match expr {
             Expr::Path(path) => path.path.get_ident().cloned(),

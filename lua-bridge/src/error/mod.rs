@@ -1,11 +1,13 @@
 //! The one error type, and how its message is built up on the way out.
 
+mod excerpt;
 mod kind;
 
 use std::error::Error as StdError;
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
+pub(crate) use excerpt::excerpt;
 pub use kind::ErrorKind;
 
 /// The result of anything that touches Lua.
@@ -13,7 +15,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failure in a script, in the host, or between them.
 ///
-/// `{}` prints the message; `{:#}` and `{:?}` add the traceback.
+/// `{}` prints the message; `{:#}` and `{:?}` add the source line and the traceback.
 ///
 /// ```
 /// # use lua_bridge::{Chunk, Env, ErrorKind};
@@ -32,6 +34,7 @@ pub(crate) struct Details {
     pub kind: ErrorKind,
     pub message: Vec<u8>,
     pub trace: Trace,
+    pub source_line: Option<String>,
     pub source: Option<Arc<dyn StdError + Send + Sync>>,
     /// Came out of Lua, so it is complete and goes back in unchanged.
     pub raised: bool,
@@ -58,6 +61,7 @@ impl Error {
             kind,
             message: message.into(),
             trace: Trace::default(),
+            source_line: None,
             source: None,
             raised: false,
             ticket: None,
@@ -138,6 +142,12 @@ impl Error {
         self.0.trace.place.as_ref().map(|&(_, line)| line)
     }
 
+    /// The text of that line, once [`Lua::quote`](crate::Lua::quote) or
+    /// [`Chunk::quote`](crate::Chunk::quote) has found it.
+    pub fn source_line(&self) -> Option<&str> {
+        self.0.source_line.as_deref()
+    }
+
     /// The script's calls at the moment of the error, innermost first.
     pub fn traceback(&self) -> Option<&str> {
         self.0.trace.traceback.as_deref()
@@ -197,6 +207,9 @@ impl Error {
 impl Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&String::from_utf8_lossy(self.message()))?;
+        if let (true, Some(line), Some(text)) = (f.alternate(), self.line(), self.source_line()) {
+            write!(f, "\n{line:>5} | {text}")?;
+        }
         match self.traceback() {
             Some(traceback) if f.alternate() => write!(f, "\n{traceback}"),
             _ => Ok(()),

@@ -1,8 +1,10 @@
 //! Lua values as Rust sees them, conversions, and typed calls in both directions.
 
+mod call_stack;
 mod chunk;
 mod collections;
 mod convert;
+mod fields;
 mod function;
 mod handle;
 mod host_fn;
@@ -20,10 +22,12 @@ mod value;
 
 use std::cell::{Cell, RefCell};
 
+pub use call_stack::CallStack;
 pub use chunk::Chunk;
 pub(crate) use collections::wrong_length;
 pub use convert::{Exit, FromLua, IntoLua, MAX_DEPTH};
 pub(crate) use convert::{from_lua_by_slot, into_lua_by_push};
+pub use fields::{FieldShape, Fields, TableShape};
 pub use function::Function;
 pub use host_fn::HostFn;
 pub(crate) use host_fn::Outline;

@@ -17,6 +17,7 @@ mod boxes;
 mod closure;
 mod failure;
 mod finalizers;
+mod frames;
 mod gc;
 mod guard;
 mod indexing;
@@ -44,6 +45,8 @@ mod watch;
 
 pub(crate) use backend::{At, Peeked};
 pub(crate) use closure::{Callable, Fallback, Label};
+pub use frames::Frame;
+pub(crate) use frames::Variables;
 pub use gc::GcMode;
 pub use guard::StackGuard;
 pub(crate) use indexing::Indexing;
@@ -61,7 +64,7 @@ pub use thread::ThreadStatus;
 pub use token::Lua;
 pub(crate) use trampoline::{Entry, State, entry, guarded};
 pub(crate) use userdata::{Block, KindId, Seal, Tag};
-pub use watch::CancelHandle;
+pub use watch::{CancelHandle, HookEvent, HookOn};
 
 /// The back end that this build uses: `"direct"` or `"portable"`.
 pub const BACK_END: &str = if cfg!(direct) { "direct" } else { "portable" };

@@ -8,8 +8,6 @@ struct Actor;
 
 #[export]
 impl Actor {
-    async fn asynchronous() {}
-
     unsafe fn dangerous() {}
 
     fn generic<T>(a: T, b: Vec<impl Copy>) {}

@@ -1,10 +1,15 @@
 //! The table of operations: one row for each way that each can end.
 
+mod debugging;
+mod derived;
+mod described;
 mod events;
+mod futures;
 mod limits;
 mod modules;
 mod objects;
 mod scripts;
+mod serialized;
 mod tasks;
 mod values;
 
@@ -23,6 +28,8 @@ const DONE: Expected = Gives("()");
 pub fn all() -> Vec<Operation> {
     let of_scripts = unconfined().into_iter().filter(|op| matches!(op.body, Body::Script(_)));
     let confined = of_scripts.chain(limits::limits()).chain(limits::libraries());
+    let hooks = debugging::hooks().into_iter().map(|op| Operation { stops_if_starved: true, ..op });
+    let confined = confined.chain(hooks);
     confined.map(|op| Operation { sandboxed: true, ..op }).chain(unconfined()).collect()
 }
 
@@ -46,6 +53,12 @@ pub fn unconfined() -> Vec<Operation> {
         events::in_scripts(),
         tasks::tasks(),
         tasks::in_scripts(),
+        futures::futures(),
+        derived::tables(),
+        serialized::serialized(),
+        described::described(),
+        debugging::hooks(),
+        debugging::debugging(),
     ]
     .concat();
     all.retain(|op| cfg!(panic = "unwind") || !matches!(op.expected, Panics));

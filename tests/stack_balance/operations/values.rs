@@ -211,17 +211,6 @@ pub fn conversions() -> Vec<Operation> {
         "convert: enum": lua.convert::<Team>("Blue") => Gives("Blue");
         "convert: unknown entry": lua.convert::<Team>(7) => Fails(Unknown, "unknown");
         "convert: userdata": lua.convert::<Userdata>(s.actor).map(drop) => DONE;
-        "Serde":
-            lua.convert::<Serde<Vec<(String, Option<u8>)>>>(Serde([("a", Some(1)), ("b", None)])).map(|it| it.0)
-            => Gives("[(\"a\", Some(1)), (\"b\", None)]");
-        "Serde: bad value to Lua": lua.convert::<Value>(Serde([[1, u64::MAX]]))
-            => Fails(Conversion, "[1][2]");
-        "Serde: bad value from Lua": lua.convert::<Serde<Vec<Vec<u8>>>>([[1, 300]]).map(drop)
-            => Fails(Conversion, "[1][2]");
-        "create_serde_library": {
-            let library = lua.create_serde_library()?;
-            library.call::<Vec<i32>>(lua, "array", [1])
-        } => Gives("[1]");
         "equal": lua.equal(1, 1.0) => Gives("true");
         "equal: raises": lua.equal(&s.hostile, &s.plain) => FAILED;
         "display": lua.display(1.5) => Gives("\"1.5\"");

@@ -3,6 +3,7 @@
 mod delegates;
 mod functions;
 mod shapes;
+mod tables;
 mod text;
 mod types;
 
@@ -13,6 +14,7 @@ use rustc_hash::FxHashSet;
 
 use crate::error::{Error, Result};
 use crate::object::MetaRef;
+use crate::value::TableShape;
 use crate::vm::Lua;
 use functions::Outline;
 use text::Text;
@@ -63,13 +65,15 @@ struct Writer<'a> {
     out: Text,
     mentioned: FxHashSet<String>,
     waiting: VecDeque<MetaRef>,
+    /// The plain tables that were mentioned, with their names.
+    tables: Vec<(&'static TableShape, String)>,
 }
 
 impl<'a> Writer<'a> {
     fn new(lua: &'a mut Lua) -> Self {
         let prefix = text::type_word(&lua.namespace());
-        let (out, mentioned, waiting) = Default::default();
-        Self { lua, prefix, out, mentioned, waiting }
+        let (out, mentioned, waiting, tables) = Default::default();
+        Self { lua, prefix, out, mentioned, waiting, tables }
     }
 
     fn host(mut self) -> Result<String> {
@@ -91,8 +95,12 @@ impl<'a> Writer<'a> {
                 self.mention(meta);
             }
         }
-        while let Some(meta) = self.waiting.pop_front() {
-            self.describe_type(meta)?;
+        for next_table in 0.. {
+            while let Some(meta) = self.waiting.pop_front() {
+                self.describe_type(meta)?;
+            }
+            let Some((table, name)) = self.tables.get(next_table).cloned() else { break };
+            self.describe_table(table, &name)?;
         }
         Ok(self.out.into())
     }

@@ -27,9 +27,10 @@ impl Writer<'_> {
             Shape::Userdata => "userdata".into(),
             Shape::LightUserdata => "lightuserdata".into(),
             Shape::Object => "Bridge.Object".into(),
-            Shape::Named(_) | Shape::Rust(_) => match self.meta_of_shape(shape)? {
-                Some(meta) => self.host_annotation(meta, flow),
-                None => "any".into(),
+            Shape::Named(_) | Shape::Rust(_) => match (self.meta_of_shape(shape)?, shape) {
+                (Some(meta), _) => self.host_annotation(meta, flow),
+                (None, Shape::Rust(id)) => self.mention_table(*id, flow).unwrap_or("any".into()),
+                (None, _) => "any".into(),
             },
             Shape::Optional(inner) => format!("{}|nil", self.annotation(inner, flow)?),
             Shape::Array(element) => match self.annotation(element, flow)? {

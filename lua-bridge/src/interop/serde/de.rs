@@ -13,9 +13,10 @@ pub(super) struct Reader<'a> {
     at: StackIndex,
 }
 
-/// Reads a part of a value, one level deeper, and leaves the stack as it was.
+/// Reads a part of a value, counted against the limits, and leaves the stack as it was.
 fn part<R>(lua: &mut Lua, at: StackIndex, read: impl FnOnce(Reader) -> Result<R>) -> Result<R> {
-    lua.guard().nested(|lua| read(Reader { lua, at }))
+    lua.spend(size_of::<R>())?;
+    read(Reader { lua: &mut lua.guard(), at })
 }
 
 impl<'a> Reader<'a> {
@@ -45,7 +46,7 @@ impl<'a> Reader<'a> {
 
     fn entries<'de, V: Visitor<'de>>(mut self, visitor: V, are_fields: bool) -> Result<V::Value> {
         let Some(table) = self.table()? else { return Err(self.mismatch(&visitor)) };
-        visitor.visit_map(Entries::start(self.lua, table, are_fields)?)
+        self.lua.nested(|lua| visitor.visit_map(Entries::start(lua, table, are_fields)?))
     }
 }
 
@@ -72,6 +73,7 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
     serde::forward_to_deserialize_any!(identifier);
 
     fn deserialize_any<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value> {
+        self.lua.spend(self.lua.bytes_at(self.at).map_or(0, <[u8]>::len))?;
         if let Some(bytes) = self.lua.bytes_at(self.at) {
             return match std::str::from_utf8(bytes) {
                 Ok(text) => visitor.visit_str(text),
@@ -107,7 +109,7 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
         if self.is_nothing() {
             return visitor.visit_none();
         }
-        part(self.lua, self.at, |reader| visitor.visit_some(reader))
+        self.lua.nested(|lua| part(lua, self.at, |reader| visitor.visit_some(reader)))
     }
 
     fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
@@ -127,7 +129,7 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
         _: &'static str,
         visitor: V,
     ) -> Result<V::Value> {
-        part(self.lua, self.at, |reader| visitor.visit_newtype_struct(reader))
+        self.lua.nested(|lua| part(lua, self.at, |reader| visitor.visit_newtype_struct(reader)))
     }
 
     fn deserialize_seq<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value> {
@@ -137,12 +139,14 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
             len += 1;
             Ok(())
         })?;
-        let mut elements = Elements { lua: self.lua, table, done: 0, len };
-        let value = visitor.visit_seq(&mut elements)?;
-        if elements.done < len {
-            return Err(Error::expected(format_args!("{} elements", elements.done), len));
-        }
-        Ok(value)
+        self.lua.nested(|lua| {
+            let mut elements = Elements { lua, table, done: 0, len };
+            let value = visitor.visit_seq(&mut elements)?;
+            if elements.done < len {
+                return Err(Error::expected(format_args!("{} elements", elements.done), len));
+            }
+            Ok(value)
+        })
     }
 
     fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value> {
@@ -194,7 +198,7 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
             }
             _ => return Err(lua.mismatch(expected, at)),
         }
-        visitor.visit_enum(Variant { lua, name: variant })
+        lua.nested(|lua| visitor.visit_enum(Variant { lua, name: variant }))
     }
 
     fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {

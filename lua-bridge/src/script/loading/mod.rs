@@ -1,5 +1,6 @@
 //! Finding, loading and reloading modules.
 
+mod quote;
 mod reload;
 mod require;
 mod sources;

@@ -1,13 +1,13 @@
 //! The hook, and the handing over of the clock between coroutines.
 //!
 //! Lua keeps one hook for each thread. [`Watch::sync_hook`] alone sets it and [`hook`] gets every
-//! event, so whatever else wants events adds its mask to the first and its case to the second.
+//! event, for the clock and for the host's own hook.
 
 use std::ffi::c_int;
 
 use lua_sys::*;
 
-use super::{Watch, pace};
+use super::{Watch, debugger, pace};
 use crate::vm::{Lua, State};
 
 /// As a hook's count, marks a coroutine that a stop has killed. Lua may have left its hooks off
@@ -21,17 +21,26 @@ const PATIENCE: u32 = 4;
 impl Watch {
     /// Gives a live thread the hook that is due. This neither allocates nor reads the stack.
     pub(super) fn sync_hook(&self, thread: State) {
-        let period = self.pace.period();
-        let count = if self.is_stopping() { 1 } else { period as c_int };
-        // C functions can be called without any instruction in between, as `__close` for one.
-        // With a large block about, they can be slow or many.
-        let mask = LUA_MASKCOUNT | if period < pace::LONGEST { LUA_MASKCALL } else { 0 };
+        let wanted = self.debugger.mask.get();
+        let (count, mask) = if self.is_on() {
+            let count = if self.is_stopping() { 1 } else { self.pace.period() as c_int };
+            (count, wanted | LUA_MASKCOUNT | if self.counts_calls() { LUA_MASKCALL } else { 0 })
+        } else {
+            // Calls show which coroutine runs next.
+            (0, if wanted == 0 { 0 } else { wanted | LUA_MASKCALL })
+        };
         // SAFETY: the thread is alive, and Lua allows this call at any moment.
         unsafe {
             if (lua_gethookcount(thread), lua_gethookmask(thread)) != (count, mask) {
                 lua_sethook(thread, Some(hook), mask, count);
             }
         }
+    }
+
+    /// C functions can be called without any instruction in between, as `__close` for one. With a
+    /// large block about, they can be slow or many.
+    fn counts_calls(&self) -> bool {
+        self.pace.period() < pace::LONGEST
     }
 }
 
@@ -43,10 +52,12 @@ unsafe extern "C-unwind" fn hook(state: State, record: *mut lua_Debug) {
         #[cfg(not(direct))]
         watch.growth.last.set(None);
         if (*record).event != LUA_HOOKCOUNT {
-            if (watch.is_stopping() || watch.step()) && is_script_call(state) {
+            let is_call = matches!((*record).event, LUA_HOOKCALL | LUA_HOOKTAILCALL);
+            let is_counted = is_call && watch.counts_calls();
+            if is_counted && (watch.is_stopping() || watch.step()) && is_script_call(state) {
                 halt(state);
             }
-            return;
+            return debugger::on_event(watch, state, record);
         }
         let must_stop = watch.poll();
         watch.sync_hook(state);
@@ -94,6 +105,9 @@ pub(in crate::vm) unsafe fn halt(state: State) -> ! {
 /// Runs `body`, which runs code on `thread` and does not raise, with the clock's eye on `thread`.
 pub(super) fn switch(watch: &Watch, thread: State, body: impl FnOnce() -> c_int) -> c_int {
     if !watch.is_on() {
+        if watch.debugger.mask.get() != 0 {
+            watch.sync_hook(thread);
+        }
         return body();
     }
     // A new coroutine has a fresh count, so the hook alone might never run.

@@ -14,6 +14,7 @@
 mod alarm;
 mod allocator;
 mod clock;
+mod debugger;
 mod hook;
 mod pace;
 
@@ -25,6 +26,7 @@ use std::time::Duration;
 
 use lua_sys::*;
 
+pub use debugger::{HookEvent, HookOn};
 pub(super) use hook::{close_thread, halt, resume_thread};
 
 use super::{Lua, State, traceback};
@@ -77,6 +79,8 @@ impl CancelHandle {
 enum Reason {
     TimeLimit,
     Cancelled,
+    /// The host's hook failed.
+    Hook,
 }
 
 /// The clock of one `Env`.
@@ -102,6 +106,7 @@ pub(super) struct Watch {
     /// Inside [`Lua::despite_stop`].
     lenient: Cell<bool>,
     pace: pace::Pace,
+    debugger: debugger::Debugger,
     #[cfg(direct)]
     alarm: OnceCell<alarm::Alarm>,
     #[cfg(not(direct))]
@@ -170,6 +175,7 @@ impl Watch {
     pub(super) fn wind(&self) {
         if self.reason.take().is_some() {
             self.trace.take();
+            self.debugger.failure.take();
         }
         self.deadline.set(self.limit.get().map_or(u64::MAX, clock::after));
     }
@@ -207,15 +213,18 @@ impl Watch {
         let mut error = match reason {
             Reason::TimeLimit => Error::new(ErrorKind::TimeLimit, "time limit exceeded"),
             Reason::Cancelled => Error::new(ErrorKind::Cancelled, "cancelled by the host"),
+            Reason::Hook => self.debugger.failure.borrow().clone().unwrap_or_else(Error::memory),
         };
         if let (Reason::Cancelled, Some(handle)) = (reason, self.cancel.get()) {
             handle.reset();
         }
         let trace = self.trace.borrow().clone().unwrap_or_default();
-        if let Some((chunk, line)) = &trace.place {
+        if let Some((chunk, line)) = trace.place.as_ref().filter(|_| reason != Reason::Hook) {
             error = error.context(format_args!("{chunk}:{line}"));
         }
-        error.0.trace = trace;
+        if error.traceback().is_none() {
+            error.0.trace = trace;
+        }
         error.0.raised = true;
         error
     }

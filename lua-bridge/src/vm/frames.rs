@@ -1,0 +1,124 @@
+//! The script functions that a thread is in, and their variables.
+//!
+//! Invariant: only Lua functions are shown, and of those only the variables that the source names.
+//! The slots and upvalues of C functions hold the bridge's own values, which nobody else may have.
+
+use std::ffi::{CStr, c_char, c_int};
+
+use lua_sys::*;
+
+use super::{Lua, LuaType, StackIndex, State};
+use crate::error::Result;
+
+/// The most upvalues that a function has. It has fewer locals.
+const MAX_VARIABLES: usize = 255;
+
+/// A call of a script's function: see [`CallStack`](crate::CallStack).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Frame {
+    /// The name of the function's chunk.
+    pub chunk: String,
+    /// The line that it is at; `None` in stripped bytecode.
+    pub line: Option<u32>,
+    /// The name that its caller knows it by; `None` after a tail call, or a call by the host.
+    pub name: Option<String>,
+    /// The line where it starts; `None` for the body of a chunk.
+    pub defined_at: Option<u32>,
+}
+
+/// Which variables of a frame are meant.
+#[derive(Clone, Copy)]
+pub(crate) enum Variables {
+    Locals,
+    Upvalues,
+}
+
+/// # Safety
+/// `text` is null or a C string.
+unsafe fn owned(text: *const c_char) -> Option<String> {
+    // SAFETY: the caller's promise.
+    (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned())
+}
+
+impl Lua {
+    /// The records of the Lua functions of the thread in a slot, or else of the running one,
+    /// innermost first. They are valid until any Lua runs.
+    fn records(&self, thread: Option<StackIndex>) -> impl Iterator<Item = (State, lua_Debug)> {
+        let thread = thread.map_or(self.state(), |at| {
+            assert!(self.type_at(at) == LuaType::Thread);
+            // SAFETY: the slot holds a thread.
+            unsafe { lua_tothread(self.state(), at.get() as c_int) }
+        });
+        let interrupted = self.interrupted_thread().filter(|_| thread == self.state());
+        let calls = |thread| {
+            // SAFETY: the thread is anchored or running, and stays so while `self` is borrowed.
+            // Zero is valid for each field, and these options neither push nor allocate.
+            (0..).map_while(move |level| unsafe {
+                let mut record: lua_Debug = std::mem::zeroed();
+                (lua_getstack(thread, level, &mut record) != 0).then(|| {
+                    lua_getinfo(thread, c"Sl".as_ptr(), &mut record);
+                    (thread, record)
+                })
+            })
+        };
+        // SAFETY: `S` sets `what` to a static string.
+        let is_script =
+            |(_, record): &(_, lua_Debug)| unsafe { CStr::from_ptr(record.what) } != c"C";
+        [thread].into_iter().chain(interrupted).flat_map(calls).filter(is_script)
+    }
+
+    /// The calls of the thread in a slot, or else of the running one, innermost first.
+    pub(crate) fn frames_at(&self, thread: Option<StackIndex>) -> impl Iterator<Item = Frame> {
+        // SAFETY: no Lua runs while `self` is borrowed, so the record and its strings are valid.
+        self.records(thread).map(|(thread, mut record)| unsafe {
+            lua_getinfo(thread, c"n".as_ptr(), &mut record);
+            let is_named = matches!(record.source.cast::<u8>().read(), b'@' | b'=');
+            let chunk = if is_named { record.source.add(1) } else { record.short_src.as_ptr() };
+            Frame {
+                chunk: owned(chunk).unwrap_or_default(),
+                line: record.currentline.try_into().ok(),
+                name: owned(record.name),
+                defined_at: record.linedefined.try_into().ok().filter(|&line| line > 0),
+            }
+        })
+    }
+
+    /// Pushes the variables of one of [`frames_at`](Self::frames_at), if there is that one, and
+    /// returns their names.
+    pub(crate) fn push_variables(
+        &mut self,
+        thread: Option<StackIndex>,
+        frame: usize,
+        which: Variables,
+    ) -> Result<Option<Vec<String>>> {
+        let Some((thread, mut record)) = self.records(thread).nth(frame) else { return Ok(None) };
+        self.ensure(MAX_VARIABLES + 1)?;
+        self.grow(thread, 1)?;
+        let (state, function, mut names) = (self.state(), self.next_slot(), Vec::new());
+        // SAFETY: both threads have room. Making room runs no Lua and moves no call's record, and
+        // nothing below allocates. The function anchors the names.
+        unsafe {
+            lua_getinfo(thread, c"f".as_ptr(), &mut record);
+            lua_xmove(thread, state, 1);
+            for n in 1..=MAX_VARIABLES as c_int {
+                let (name, holder) = match which {
+                    Variables::Locals => (lua_getlocal(thread, &record, n), thread),
+                    Variables::Upvalues => {
+                        (lua_getupvalue(state, function.get() as c_int, n), state)
+                    }
+                };
+                let Some(name) = owned(name) else { break };
+                // Such as `(temporary)` and `(for state)`.
+                if name.starts_with('(') {
+                    lua_pop(holder, 1);
+                } else {
+                    lua_xmove(holder, state, 1);
+                    names.push(name);
+                }
+            }
+            lua_remove(state, function.get() as c_int);
+        }
+        Ok(Some(names))
+    }
+}
