@@ -63,7 +63,7 @@ fn errors_give_the_path() -> Result<()> {
         "local ok = { hp = 1 }
          fails('enemies[3].hp: expected u64, got string',
            function() load { enemies = { ok, ok, { hp = 'full' } } } end)
-         fails('enemies[1].moveSpeed: expected number',
+         fails('enemies[1].moveSpeed: expected f64',
            function() load { enemies = { { hp = 1, moveSpeed = {} } } } end)
          fails('enemies[1]: expected a table for Foe, got number', function() load { enemies = { 1 } } end)
          fails('enemies: expected array, got nil',

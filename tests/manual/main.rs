@@ -73,9 +73,9 @@ fn every_page_with_a_rust_sample_is_a_doctest() {
 
 fn has_heading(text: &str, anchor: &str) -> bool {
     let headings = text.lines().filter(|line| line.starts_with('#'));
-    headings.map(|line| line.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-")).any(
-        |heading| heading == anchor,
-    )
+    headings
+        .map(|line| line.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-"))
+        .any(|heading| heading == anchor)
 }
 
 #[test]

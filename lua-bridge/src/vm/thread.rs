@@ -85,7 +85,8 @@ impl Lua {
             ThreadStatus::Finished => return Err(Error::usage("cannot resume a dead coroutine")),
         }
         let (thread, arguments) = (self.thread_at(at), self.stack_height() - at.get());
-        self.grow(thread, arguments + 1)?;
+        // One more than is checked below, which would grow a stack that is exactly full.
+        self.grow(thread, arguments + 2)?;
         let (status, trace, ours) = (Cell::new(LUA_OK), Cell::new(None), Cell::new(None));
         // SAFETY: `at` anchors the thread, which has room for the arguments or a refusal. Only
         // `luaL_checkstack` raises, on the protected thread, and `trace` lives outside the body.

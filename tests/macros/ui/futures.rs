@@ -1,3 +1,5 @@
+#![allow(unused_variables)]
+
 use lua_bridge::{Class, Lua, Obj, export};
 
 #[derive(Class)]

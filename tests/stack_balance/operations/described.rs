@@ -138,7 +138,9 @@ fn chest_class(lua: &mut Lua) -> Result<HostType> {
     if let Some(class) = lua.find_type("Chest")? {
         return Ok(class);
     }
-    let item = Type::raw_structure("Item", opaque::<Item>());
+    // One type for every attempt, since an attempt may end between the two definitions.
+    thread_local!(static ITEM: Type = Type::raw_structure("Item", opaque::<Item>()));
+    let item = ITEM.with(Type::clone);
     let [open, rest] = overridables()?;
     // SAFETY: each offset, access and function is for the Rust type that is stored there, and an
     // id is the address of a live chest, or 0.

@@ -90,10 +90,10 @@ member_ref! {
     /// use lua_bridge::{Class, Delegate, Env};
     ///
     /// #[derive(Class, Default)]
-    /// struct Gate { admits: Delegate<(i32,), bool> }
+    /// struct Turnstile { admits: Delegate<(i32,), bool> }
     ///
     /// let mut env = Env::new()?;
-    /// let admits = Gate::admits(env.spawn(Gate::default())?);
+    /// let admits = Turnstile::admits(env.spawn(Turnstile::default())?);
     /// assert_eq!(admits.execute(&mut env, (7,))?, None);
     /// admits.bind(&mut env, |level: i32| level >= 5)?;
     /// assert_eq!(admits.execute(&mut env, (7,))?, Some(true));
