@@ -40,17 +40,13 @@ impl Drop for Bench {
 
 fn main() -> ExitCode {
     let mut contender = Contender::default();
-    let names = (0..)
-        .map(|index| scenario_name(index))
-        .take_while(|name| !name.is_null());
+    let names = (0..).map(|index| scenario_name(index)).take_while(|name| !name.is_null());
     for (index, name) in names.enumerate() {
         // SAFETY: the names are C string literals.
         let name = unsafe { CStr::from_ptr(name) }.to_string_lossy();
         contender.add(&name, move || {
             // SAFETY: the index has a name, so it is in range, and the length is the text's own.
-            Ok(Bench(unsafe {
-                scenario_open(index, WORKLOADS.as_ptr(), WORKLOADS.len())
-            }))
+            Ok(Bench(unsafe { scenario_open(index, WORKLOADS.as_ptr(), WORKLOADS.len()) }))
         });
     }
     contender.serve()

@@ -57,11 +57,7 @@ pub struct Start {
 /// How the actor at `index`, counted from 0, begins.
 pub fn start(index: usize) -> Start {
     Start {
-        body: Body {
-            x: (index * 37 % 1021) as f64,
-            y: (index * 101 % 1019) as f64,
-            hp: 100,
-        },
+        body: Body { x: (index * 37 % 1021) as f64, y: (index * 101 % 1019) as f64, hp: 100 },
         vx: (index % 17) as f64 - 8.0,
         vy: (index % 13) as f64 - 6.0,
         target: (index * 7919 + 1) % ACTORS,
@@ -69,12 +65,9 @@ pub fn start(index: usize) -> Start {
 }
 
 fn checksum(bodies: impl IntoIterator<Item = Body>) -> u64 {
-    let words = bodies
-        .into_iter()
-        .flat_map(|body| [body.x.to_bits(), body.y.to_bits(), body.hp as u64]);
-    words.fold(0, |sum, word| {
-        (sum.rotate_left(23) ^ word).wrapping_mul(0x9E37_79B9_7F4A_7C15)
-    })
+    let words =
+        bodies.into_iter().flat_map(|body| [body.x.to_bits(), body.y.to_bits(), body.hp as u64]);
+    words.fold(0, |sum, word| (sum.rotate_left(23) ^ word).wrapping_mul(0x9E37_79B9_7F4A_7C15))
 }
 
 /// The game in plain Rust, to check a contender against.
@@ -85,10 +78,7 @@ pub struct Referee {
 
 impl Default for Referee {
     fn default() -> Self {
-        Self {
-            actors: (0..ACTORS).map(start).collect(),
-            cooldowns: vec![0; ACTORS],
-        }
+        Self { actors: (0..ACTORS).map(start).collect(), cooldowns: vec![0; ACTORS] }
     }
 }
 
@@ -104,12 +94,7 @@ impl Referee {
     }
 
     fn tick(&mut self, index: usize) {
-        let Start {
-            body,
-            vx,
-            vy,
-            target,
-        } = &mut self.actors[index];
+        let Start { body, vx, vy, target } = &mut self.actors[index];
         for (position, velocity) in [(&mut body.x, vx), (&mut body.y, vy)] {
             *position += *velocity * DT;
             if !(0.0..=1024.0).contains(position) {

@@ -16,9 +16,5 @@ pub type Result<T, E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 
 /// Fails unless a scenario's loop gave the value that it should.
 pub fn expect_equal<T: PartialEq + std::fmt::Display>(found: T, expected: T) -> Result<()> {
-    if found == expected {
-        Ok(())
-    } else {
-        Err(format!("expected {expected}, got {found}").into())
-    }
+    if found == expected { Ok(()) } else { Err(format!("expected {expected}, got {found}").into()) }
 }

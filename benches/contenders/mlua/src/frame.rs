@@ -25,9 +25,7 @@ pub struct Game {
 }
 
 fn find(actors: &[Actor], id: usize) -> mlua::Result<&Actor> {
-    actors
-        .get(id)
-        .ok_or_else(|| Error::runtime("unknown actor"))
+    actors.get(id).ok_or_else(|| Error::runtime("unknown actor"))
 }
 
 /// The functions that `frame_by_index.lua` takes from its host.
@@ -49,9 +47,7 @@ fn host_functions(lua: &Lua, actors: &Rc<[Actor]>) -> mlua::Result<Table> {
         find(actors, id)?.body.update(|body| Body { x, y, ..body });
         Ok(())
     })?;
-    let hp = function(lua, actors, |actors, id| {
-        Ok(find(actors, id)?.body.get().hp)
-    })?;
+    let hp = function(lua, actors, |actors, id| Ok(find(actors, id)?.body.get().hp))?;
     let set_hp = function(lua, actors, |actors, (id, hp)| {
         find(actors, id)?.body.update(|body| Body { hp, ..body });
         Ok(())
@@ -63,9 +59,7 @@ fn host_functions(lua: &Lua, actors: &Rc<[Actor]>) -> mlua::Result<Table> {
     })?;
     let damage = function(lua, actors, |actors, (id, amount): (usize, i64)| {
         let listeners = find(actors, id)?.on_damaged.borrow();
-        listeners
-            .iter()
-            .try_for_each(|(owner, listener)| listener.call::<()>((owner, amount)))
+        listeners.iter().try_for_each(|(owner, listener)| listener.call::<()>((owner, amount)))
     })?;
     lua.create_table_from([
         ("position", position),
@@ -80,10 +74,7 @@ fn host_functions(lua: &Lua, actors: &Rc<[Actor]>) -> mlua::Result<Table> {
 impl Game {
     pub fn new() -> Result<Self> {
         let lua = Lua::new();
-        let actor = |id| Actor {
-            body: Cell::new(start(id).body),
-            on_damaged: RefCell::default(),
-        };
+        let actor = |id| Actor { body: Cell::new(start(id).body), on_damaged: RefCell::default() };
         let actors: Rc<[Actor]> = (0..ACTORS).map(actor).collect();
         let chunk = lua.load(harness::FRAME_BY_INDEX).set_name("@frame_by_index.lua");
         let (spawn, tick): (Function, Function) = chunk.call(host_functions(&lua, &actors)?)?;
@@ -92,13 +83,7 @@ impl Game {
             spawn.call((id, start.vx, start.vy, start.target))
         };
         let instances = (0..ACTORS).map(instance).collect::<mlua::Result<_>>()?;
-        Ok(Self {
-            actors,
-            instances,
-            tick,
-            referee: Referee::default(),
-            _lua: lua,
-        })
+        Ok(Self { actors, instances, tick, referee: Referee::default(), _lua: lua })
     }
 }
 
@@ -113,7 +98,6 @@ impl Scenario for Game {
     }
 
     fn check(&mut self, frames: i64) -> Result<()> {
-        self.referee
-            .check(frames, self.actors.iter().map(|actor| actor.body.get()))
+        self.referee.check(frames, self.actors.iter().map(|actor| actor.body.get()))
     }
 }

@@ -65,9 +65,7 @@ impl UserData for Body {
 
 /// A new object bound to `module`.
 pub fn bind(lua: &Lua, module: Table) -> Result<Table> {
-    let chunk = lua
-        .load(include_str!("instance.lua"))
-        .set_name("@instance.lua");
+    let chunk = lua.load(include_str!("instance.lua")).set_name("@instance.lua");
     chunk.call((Actor::<0>::default(), module))
 }
 
@@ -85,14 +83,8 @@ pub fn install(lua: &Lua, module: Table) -> Result<()> {
     let location = lua.create_userdata(Location(Rc::default()))?;
 
     globals.set("nop", Function::wrap_raw(|| ()))?;
-    globals.set(
-        "add",
-        Function::wrap_raw(|a: i64, b: i64| a.wrapping_add(b)),
-    )?;
-    globals.set(
-        "vec",
-        Function::wrap_raw(|x: f64, y: f64, z: f64| Vec3([x, y, z])),
-    )?;
+    globals.set("add", Function::wrap_raw(|a: i64, b: i64| a.wrapping_add(b)))?;
+    globals.set("vec", Function::wrap_raw(|x: f64, y: f64, z: f64| Vec3([x, y, z])))?;
     globals.set("echo", echo)?;
     globals.set("sum_diff", Function::wrap_raw(sum_diff))?;
     globals.set("count", Function::wrap_raw(count))?;

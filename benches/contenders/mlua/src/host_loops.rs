@@ -78,11 +78,7 @@ struct Ticking {
 impl Ticking {
     /// Runs the module's `Tick` if there is one, else the native body.
     fn dispatch(&mut self, dt: f64) -> mlua::Result<()> {
-        if let Some(Binding {
-            instance,
-            module,
-            tick,
-        }) = &self.binding
+        if let Some(Binding { instance, module, tick }) = &self.binding
             && let Some(tick) = module.get::<Option<Function>>(tick)?
         {
             return tick.call((instance, dt));
@@ -101,14 +97,7 @@ fn override_dispatch() -> Result<impl Scenario> {
     let module: Table = workloads.host("Ticker")?;
     let instance = globals::bind(&workloads.lua, module.clone())?;
     let tick = workloads.lua.create_string("Tick")?;
-    let mut object = Ticking {
-        binding: Some(Binding {
-            instance,
-            module,
-            tick,
-        }),
-        ticks: 0,
-    };
+    let mut object = Ticking { binding: Some(Binding { instance, module, tick }), ticks: 0 };
     Ok(move |n| {
         object.dispatch_many(n)?;
         workloads.check_total(n)
@@ -143,10 +132,7 @@ fn task_switch() -> Result<impl Scenario> {
     let workloads = Workloads::new()?;
     let waiting = Rc::new(Cell::new(false));
     let flag = waiting.clone();
-    workloads
-        .lua
-        .load(WAIT)
-        .call::<()>(Function::wrap_raw(move || flag.set(true)))?;
+    workloads.lua.load(WAIT).call::<()>(Function::wrap_raw(move || flag.set(true)))?;
     Ok(move |n| {
         let task = workloads.lua.create_thread(workloads.host("task")?)?;
         task.resume::<()>(n)?;

@@ -35,15 +35,9 @@ struct Workloads {
 impl Workloads {
     fn new() -> Result<Self> {
         let lua = Lua::new();
-        let workloads: Table = lua
-            .load(harness::WORKLOADS)
-            .set_name("@workloads.lua")
-            .eval()?;
-        let this = Self {
-            scenarios: workloads.get("scenarios")?,
-            host: workloads.get("host")?,
-            lua,
-        };
+        let workloads: Table = lua.load(harness::WORKLOADS).set_name("@workloads.lua").eval()?;
+        let this =
+            Self { scenarios: workloads.get("scenarios")?, host: workloads.get("host")?, lua };
         globals::install(&this.lua, this.host("Ticker")?)?;
         Ok(this)
     }

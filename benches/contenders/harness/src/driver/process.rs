@@ -16,15 +16,11 @@ pub struct Program {
 
 impl Program {
     pub fn new(column: Column, path: String) -> Result<Self> {
-        let mut program = Self {
-            column,
-            path,
-            scenarios: Vec::new(),
-        };
+        let mut program = Self { column, path, scenarios: Vec::new() };
         for name in program.start()?.ask("list")?.split_whitespace() {
             if !SCENARIOS.iter().any(|scenario| scenario.name == name) {
                 return Err(
-                    format!("{} offers the unknown scenario `{name}`", column.name()).into(),
+                    format!("{} offers the unknown scenario `{name}`", column.name()).into()
                 );
             }
             program.scenarios.push(name.to_owned());
@@ -55,19 +51,12 @@ pub struct Process {
 
 impl Process {
     fn spawn(column: Column, command: &mut Command) -> Result<Self> {
-        command
-            .arg(column.name())
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped());
+        command.arg(column.name()).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = command.spawn().map_err(|error| {
             format!("cannot start {}: {error}", command.get_program().display())
         })?;
         let answers = BufReader::new(child.stdout.take().expect("stdout is piped"));
-        Ok(Self {
-            column,
-            child,
-            answers,
-        })
+        Ok(Self { column, child, answers })
     }
 
     /// The nanoseconds that `n` operations take.

@@ -12,11 +12,7 @@ const RATIOS: [(Column, Column); 3] = [(Bridge, C), (Bridge, Mlua), (Mlua, C)];
 pub fn json(scenarios: &[&Scenario], figures: &Figures) -> String {
     let entry = |scenario: &&Scenario| {
         let field = |column: Column| {
-            Some(format!(
-                "\"{}\": {:.2}",
-                column.name(),
-                figures.cost(scenario.name, column)?
-            ))
+            Some(format!("\"{}\": {:.2}", column.name(), figures.cost(scenario.name, column)?))
         };
         let fields: Vec<_> = JSON_COLUMNS.into_iter().filter_map(field).collect();
         (!fields.is_empty())
@@ -32,19 +28,13 @@ pub fn costs(unit: &str, columns: &[Column], scenarios: &[&Scenario], figures: &
     ratios.retain(|(a, b)| columns.contains(a) && columns.contains(b));
     let heading = |unit: &str| row(unit, columns.iter().map(|column| column.name().to_owned()));
     let (mut costs, mut bytes) = (vec![heading(unit)], vec![heading("bytes/op")]);
-    costs[0].extend(
-        ratios
-            .iter()
-            .map(|(a, b)| format!("{}/{}", a.name(), b.name())),
-    );
+    costs[0].extend(ratios.iter().map(|(a, b)| format!("{}/{}", a.name(), b.name())));
     for &&Scenario { name, .. } in scenarios {
         let cost = |column| figures.cost(name, column);
         let ratio = |&(a, b)| cell(cost(a).zip(cost(b)).map(|(a, b)| a / b), 2);
         let cells = columns.iter().map(|&column| cell(cost(column), 1));
         costs.push(row(name, cells.chain(ratios.iter().map(ratio))));
-        let sizes = columns
-            .iter()
-            .map(|&column| figures.bytes.get(&(name, column)).copied());
+        let sizes = columns.iter().map(|&column| figures.bytes.get(&(name, column)).copied());
         if sizes.clone().any(|size| size.is_some()) {
             bytes.push(row(name, sizes.map(|size| cell(size, 1))));
         }
@@ -57,10 +47,7 @@ pub fn costs(unit: &str, columns: &[Column], scenarios: &[&Scenario], figures: &
 
 /// Every target with its verdict, and a tally.
 pub fn targets(scenarios: &[&Scenario], figures: &Figures) -> String {
-    let mut rows = vec![row(
-        "scenario",
-        ["target", "bridge", "verdict"].map(String::from),
-    )];
+    let mut rows = vec![row("scenario", ["target", "bridge", "verdict"].map(String::from))];
     for scenario in scenarios {
         for target in scenario.targets {
             let (figure, verdict) = match target.judge(scenario.name, figures) {
@@ -75,10 +62,7 @@ pub fn targets(scenarios: &[&Scenario], figures: &Figures) -> String {
         }
     }
     let tally = ["met", "missed", "not measured"].map(|verdict| {
-        format!(
-            "{} {verdict}",
-            rows.iter().filter(|row| row[3] == verdict).count()
-        )
+        format!("{} {verdict}", rows.iter().filter(|row| row[3] == verdict).count())
     });
     format!("{}\n{}\n", align(&rows, 2), tally.join(", "))
 }
@@ -95,20 +79,10 @@ fn cell(figure: Option<f64>, decimals: usize) -> String {
 fn align(rows: &[Vec<String>], left: usize) -> String {
     let pad = |(index, cell): (usize, &String)| {
         let width = rows.iter().map(|row| row[index].len()).max().unwrap_or(0);
-        if index < left {
-            format!("{cell:<width$}")
-        } else {
-            format!("{cell:>width$}")
-        }
+        if index < left { format!("{cell:<width$}") } else { format!("{cell:>width$}") }
     };
-    let line = |row: &Vec<String>| {
-        row.iter()
-            .enumerate()
-            .map(pad)
-            .collect::<Vec<_>>()
-            .join("  ")
-            + "\n"
-    };
+    let line =
+        |row: &Vec<String>| row.iter().enumerate().map(pad).collect::<Vec<_>>().join("  ") + "\n";
     rows.iter().map(line).collect()
 }
 
@@ -120,9 +94,7 @@ mod tests {
     fn figures() -> Figures {
         let cost = [(Bridge, 12.0), (Column::Portable, 15.0), (C, 10.0)];
         Figures {
-            cost: cost
-                .map(|(column, cost)| (("empty_call", column), cost))
-                .into(),
+            cost: cost.map(|(column, cost)| (("empty_call", column), cost)).into(),
             ..Figures::default()
         }
     }
@@ -130,18 +102,12 @@ mod tests {
     #[test]
     fn json_leaves_out_what_was_not_measured_and_the_side_columns() {
         let text = json(&[&SCENARIOS[0], &SCENARIOS[1]], &figures());
-        assert_eq!(
-            text,
-            "{\n  \"empty_call\": {\"bridge\": 12.00, \"c\": 10.00}\n}\n"
-        );
+        assert_eq!(text, "{\n  \"empty_call\": {\"bridge\": 12.00, \"c\": 10.00}\n}\n");
     }
 
     #[test]
     fn a_target_without_figures_is_neither_met_nor_missed() {
         let text = targets(&[&SCENARIOS[0], &SCENARIOS[1]], &figures());
-        assert!(
-            text.ends_with("0 met, 1 missed, 1 not measured\n"),
-            "{text}"
-        );
+        assert!(text.ends_with("0 met, 1 missed, 1 not measured\n"), "{text}");
     }
 }

@@ -45,19 +45,16 @@ impl Target {
         let bridge = |scenario| figures.cost(scenario, Column::Bridge);
         let at_most = |figure: f64, limit: f64| Some((figure, figure <= limit));
         match *self {
-            Self::Times(limit, column, other) => at_most(
-                bridge(scenario)? / figures.cost(other.unwrap_or(scenario), column)?,
-                limit,
-            ),
+            Self::Times(limit, column, other) => {
+                at_most(bridge(scenario)? / figures.cost(other.unwrap_or(scenario), column)?, limit)
+            }
             Self::Beats(column) => {
                 let ratio = bridge(scenario)? / figures.cost(scenario, column)?;
                 Some((ratio, ratio < 1.0))
             }
             Self::Spread(limit, scenarios) => {
-                let costs: Vec<_> = scenarios
-                    .iter()
-                    .map(|&name| bridge(name))
-                    .collect::<Option<_>>()?;
+                let costs: Vec<_> =
+                    scenarios.iter().map(|&name| bridge(name)).collect::<Option<_>>()?;
                 let extreme = |pick: fn(f64, f64) -> f64| costs.iter().copied().reduce(pick);
                 at_most(extreme(f64::max)? / extreme(f64::min)?, limit)
             }
@@ -101,27 +98,17 @@ mod tests {
             bytes: [(("a", Bridge), 0.5)].into(),
         };
         assert_eq!(Times(0.5, C, None).judge("a", &figures), Some((0.5, true)));
-        assert_eq!(
-            Times(1.3, C, Some("a")).judge("b", &figures),
-            Some((1.5, false))
-        );
+        assert_eq!(Times(1.3, C, Some("a")).judge("b", &figures), Some((1.5, false)));
         assert_eq!(Times(1.0, C, None).judge("b", &figures), None);
         assert_eq!(Beats(Mlua).judge("a", &figures), Some((1.0, false)));
-        assert_eq!(
-            Spread(2.0, &["a", "b"]).judge("a", &figures),
-            Some((3.0, false))
-        );
+        assert_eq!(Spread(2.0, &["a", "b"]).judge("a", &figures), Some((3.0, false)));
         assert_eq!(Spread(2.0, &["a", "z"]).judge("a", &figures), None);
         assert_eq!(Bytes(0.0).judge("a", &figures), Some((0.5, false)));
     }
 
     #[test]
     fn targets_refer_only_to_scenarios_that_exist() {
-        for name in SCENARIOS
-            .iter()
-            .flat_map(|s| s.targets)
-            .flat_map(Target::refers_to)
-        {
+        for name in SCENARIOS.iter().flat_map(|s| s.targets).flat_map(Target::refers_to) {
             assert!(SCENARIOS.iter().any(|s| s.name == *name), "{name}");
         }
     }
