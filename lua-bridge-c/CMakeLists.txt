@@ -60,7 +60,7 @@ target_link_options(lua_bridge_shared PRIVATE
 set_target_properties(lua_bridge_shared PROPERTIES
   OUTPUT_NAME lua_bridge
   VERSION ${PROJECT_VERSION}
-  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+  SOVERSION ${PROJECT_VERSION_MAJOR}
   LINK_DEPENDS "${exports}")
 
 # Lua's headers get a folder of their own, so that they replace no other Lua's.
@@ -83,7 +83,7 @@ install(FILES ../LICENSE TYPE DOC)
 set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/lua-bridge")
 install(EXPORT lua-bridge NAMESPACE lua-bridge:: FILE lua-bridgeConfig.cmake
   DESTINATION "${package_dir}")
-write_basic_package_version_file(lua-bridgeConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(lua-bridgeConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES "${PROJECT_BINARY_DIR}/lua-bridgeConfigVersion.cmake" DESTINATION "${package_dir}")
 
 # A linker prefers the shared library whatever `pkg-config --static` says, hence a second file.

@@ -30,7 +30,8 @@
 // GROWTH. A later version adds functions, flags, statuses and kinds of value, and fields only at
 // the end of a descriptor or of lb_variadic. Every other struct keeps its layout. So take any
 // status but LB_OK for a failure, and zero a descriptor before filling it in. One from a newer
-// header passes if the fields that this library does not know are zero.
+// header passes if the fields that this library does not know are zero. A new built-in type is
+// spelled with `<` or other punctuation that no name may have, so it never takes a host's name.
 //
 // THREADS. An env and its handles stay on the thread that opened it. Any number run side by side.
 //

@@ -147,3 +147,25 @@ TEST(every_destructor_runs_whichever_allocation_fails) {
     }
     CHECK(failures > 5);
 }
+
+TEST(a_finalizer_cannot_free_a_result_while_it_converts) {
+    using Names = std::vector<std::string>;
+    auto names = std::make_shared<Names>();
+    const auto refill = [names]() -> const Names & { return *names = Names(200, std::string(99, 'x')); };
+    env.define("Names", refill);
+    env.define("Both", [refill] {
+        const Names &all = refill();
+        return std::tuple<const Names &, std::string_view, const char *>(all, all[0], all[1].c_str());
+    });
+    env.define("Clear", [names] { Names().swap(*names); });
+    env.exec(R"(
+        local cleared, name = 0, ('x'):rep(99)
+        local function arm() setmetatable({}, {__gc = function()
+          Host.Clear(); cleared = cleared + 1; if cleared < 50 then arm() end
+        end}) end
+        collectgarbage('generational', 1); arm()
+        while cleared < 50 do
+          local all, first, second = Host.Both()
+          assert(#Host.Names() == 200 and all[200] == name and first == name and second == name)
+        end)");
+}

@@ -30,7 +30,8 @@
 // GROWTH. A later version adds functions, flags, statuses and kinds of value, and fields only at
 // the end of a descriptor or of lb_variadic. Every other struct keeps its layout. So take any
 // status but LB_OK for a failure, and zero a descriptor before filling it in. One from a newer
-// header passes if the fields that this library does not know are zero.
+// header passes if the fields that this library does not know are zero. A new built-in type is
+// spelled with `<` or other punctuation that no name may have, so it never takes a host's name.
 //
 // THREADS. An env and its handles stay on the thread that opened it. Any number run side by side.
 //
@@ -122,6 +123,9 @@ struct lua_State;
 // lb_config.omit_libraries: `utf8`.
 #define LB_LIB_UTF8 128
 
+// The revision of this header. It grows by one with each release that adds to it.
+#define LB_VERSION 1
+
 // lb_value.kind: nil.
 #define LB_NIL 0
 
@@ -202,7 +206,8 @@ struct lua_State;
 #define LB_READ_ONLY 1
 
 // lb_property.flags, alone: a class's property of type `any` that has no memory or thunk of the
-// host's, which uses lb_get and lb_set. Unlike a handle it is no root, so cycles are collected.
+// host's, which uses lb_get and lb_set. In an object that Lua owns it is no root, unlike a
+// handle, so cycles through it are collected.
 #define LB_SLOT 2
 
 // lb_type.category: its values are objects, with identity and a lifetime.
@@ -533,6 +538,8 @@ typedef lb_status (*lb_loader)(struct lb_env *env, lb_handle request, lb_name na
 
 // What the thunk of an LB_VARIADIC function gets as `params`.
 typedef struct lb_variadic {
+    // Its sizeof, in the library that made it.
+    size_t size;
     // The arguments, after `self`. lb_convert checks one against a type.
     const struct lb_value *args;
     size_t arg_count;
@@ -603,6 +610,9 @@ lb_status lb_release(lb_handle handle);
 
 // Makes a second handle to the same thing, to be released separately. 0 gives 0.
 lb_status lb_retain(lb_handle handle, lb_handle *copy);
+
+// The LB_VERSION that the library was built with.
+uint32_t lb_version(void);
 
 // Opens an env, with everything that lb_export has registered. `config` may be NULL.
 lb_status lb_open(const struct lb_config *config, struct lb_env **env);

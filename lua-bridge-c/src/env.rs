@@ -14,6 +14,15 @@ use crate::input::{descriptor, lb_name, required, usage};
 use crate::reflect::{Catalog, lb_string};
 use crate::status::{boundary, failure, lb_status, script_boundary};
 
+/// The revision of this header. It grows by one with each release that adds to it.
+pub const LB_VERSION: u32 = 1;
+
+/// The LB_VERSION that the library was built with.
+#[unsafe(no_mangle)]
+pub extern "C" fn lb_version() -> u32 {
+    LB_VERSION
+}
+
 fn cancel_handles() -> MutexGuard<'static, BTreeMap<usize, CancelHandle>> {
     static HANDLES: Mutex<BTreeMap<usize, CancelHandle>> = Mutex::new(BTreeMap::new());
     HANDLES.lock().unwrap_or_else(PoisonError::into_inner)

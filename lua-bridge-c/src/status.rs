@@ -131,7 +131,7 @@ pub(crate) fn script_boundary(body: impl FnOnce() -> Result<()>) -> lb_status {
     status
 }
 
-/// Fails the host's call from a copy, which has no result to fail with. No script can catch it.
+/// Fails a copy, which has no result to fail with.
 #[cold]
 pub(crate) fn unwind_with(error: Error) -> ! {
     resume_unwind(Box::new(error))

@@ -35,11 +35,13 @@ mod interop;
 pub mod __private;
 mod state;
 
-pub use env::*;
+pub use env::{CancelHandle, Env, EnvBuilder, SANDBOX_MEMORY_LIMIT, SANDBOX_TIME_LIMIT};
 pub use error::{Error, ErrorKind, Result};
-#[allow(unused_imports)]
-pub use interop::*;
-pub use lua_bridge_macros::*;
+#[cfg(feature = "serde")]
+pub use interop::Serde;
+#[cfg(feature = "bevy_reflect")]
+pub use interop::{Reflected, bevy_reflect};
+pub use lua_bridge_macros::{Class, Enum, FromLua, IntoLua, Struct, export};
 /// Lua's C API.
 pub use lua_sys as sys;
 pub use object::{
@@ -50,11 +52,20 @@ pub use reflect::{
     MapAccess, Member, Operator, ParamBuffer, ParamDef, ParamInfo, PropertyDef, Reflect, Signature,
     Storage, Struct, Type, TypeDef,
 };
-pub use script::*;
+pub use script::Spawn;
+pub use script::events::{
+    Delegate, DelegateArgs, DelegateRef, Multicast, MulticastRef, Slot, SlotRef, Subscription,
+};
+pub use script::loading::ReloadReport;
+#[cfg(feature = "watch")]
+pub use script::loading::ScriptWatcher;
+#[cfg(feature = "async")]
+pub use script::tasks::{Async, Call};
+pub use script::tasks::{Completion, Pending, Task};
 pub use value::{
     Bytes, CallStack, Chunk, FromLua, FromLuaMulti, Function, HostFn, IntoLua, IntoLuaMulti, Key,
-    LightUserdata, LuaString, MAX_DEPTH, Mode, Pairs, Resumed, Shape, Table, Thread, Userdata,
-    Value, Variadic,
+    LightUserdata, LuaString, MAX_DEPTH, Mode, Pairs, Resumed, Returns, Shape, Table, Thread,
+    Userdata, Value, Variadic,
 };
 pub use vm::{
     BACK_END, Frame, GcMode, HookEvent, HookOn, Libraries, Lua, StackGuard, ThreadStatus,

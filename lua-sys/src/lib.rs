@@ -45,7 +45,8 @@ mod api;
 /// they say nothing about a tree given by `LUA_SOURCE_DIR`; a build script can tell from
 /// `DEP_LUA_CUSTOM`. A pointer to the opaque [`lua_State`] may be cast
 /// to this module's struct of that name. Fields that C declares `volatile` (`hook`,
-/// `hookmask` and `trap`) are plain here.
+/// `hookmask` and `trap`) are plain here. This module may change in any release.
+#[doc(hidden)]
 #[allow(missing_docs)]
 #[rustfmt::skip]
 #[path = "generated/internal.rs"]

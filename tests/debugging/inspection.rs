@@ -126,3 +126,23 @@ fn the_most_locals_and_upvalues_fit() -> Result<()> {
     assert_eq!(env.eval::<(usize, usize)>(source)?, (200, 255));
     Ok(())
 }
+
+#[test]
+fn a_coroutine_that_died_of_memory_shows_no_slot_that_is_gone() -> Result<()> {
+    let mut env = Env::builder().memory_limit(1 << 20).build()?;
+    let names = (1..=150).map(|n| format!("v{n}")).collect::<Vec<_>>().join(", ");
+    let thread: Thread = env.eval(format!(
+        "local big = ('x'):rep(4e5)
+         local thread = coroutine.create(function()
+           local first, {names} = 1
+           while true do first = {{ first }} end
+         end)
+         assert(not coroutine.resume(thread))
+         return thread"
+    ))?;
+    env.collect_garbage()?;
+    let locals = thread.call_stack(&mut env)?.locals(0)?;
+    assert_eq!(locals[0].0, "first");
+    assert!(locals.iter().skip(1).all(|(_, value)| !matches!(value, Value::Table(_))));
+    Ok(())
+}

@@ -145,3 +145,32 @@ fn what_a_chunk_gives_its_tables_to_own_belongs_to_the_running_ones() {
          assert(#bell.OnRing == 0 and task:IsDone() and Bridge.Stats().tasks == 1)",
     );
 }
+
+#[test]
+fn local_listeners_of_one_name_are_each_replaced() {
+    let source = |number| {
+        format!(
+            "do local function hear() note 'a{number}' end bell.OnRing:Add(hear) end
+             do local function hear() note 'b{number}' end bell.OnRing:Add(hear) end
+             return {{}}"
+        )
+    };
+    let mut scene = running(&source(1));
+    edit(&mut scene, &source(2));
+    edit(&mut scene, &source(3));
+    scene.run("bell.OnRing:Broadcast(1) logged 'a3 b3'");
+}
+
+#[test]
+fn the_subscription_of_any_load_cancels_the_listener() {
+    let source = "local function hear() end
+        table.insert(subscriptions, bell.OnRing:Add(hear))
+        return {}";
+    for load in 1..=3 {
+        let mut scene = Scene::with(Env::builder().hot_reload());
+        scene.run("subscriptions = {}");
+        (0..3).for_each(|_| edit(&mut scene, source));
+        scene.run(&format!("assert(#bell.OnRing == 1); subscriptions[{load}]:Cancel()"));
+        scene.run("assert(#bell.OnRing == 0)");
+    }
+}

@@ -320,3 +320,28 @@ fn a_small_table_cannot_stand_for_more_than_the_limits_allow() -> lua_bridge::Re
     assert_eq!(error.kind(), ErrorKind::TimeLimit);
     Ok(())
 }
+
+#[derive(Serialize, Deserialize, Debug, PartialEq)]
+#[serde(tag = "kind")]
+enum Tagged {
+    Leaf { slots: BTreeMap<u8, bool> },
+    Branch { child: Box<Tagged> },
+}
+
+#[test]
+fn a_map_with_the_keys_of_an_array_comes_back_as_a_map() {
+    let mut env = env();
+    let leaf = Tagged::Leaf { slots: [(1, true), (2, false)].into() };
+    env.set_global("leaf", Serde(&leaf)).unwrap();
+    assert_eq!(env.global::<Serde<Tagged>>("leaf").unwrap().0, leaf);
+}
+
+#[test]
+fn a_deep_tagged_tree_fits_a_small_thread() {
+    let read = || {
+        let tree = "local t = { kind = 'Leaf', slots = {} }
+            for _ = 1, 190 do t = { kind = 'Branch', child = t } end return t";
+        assert!(matches!(env().eval(tree), Ok(Serde(Tagged::Branch { .. }))));
+    };
+    std::thread::Builder::new().stack_size(256 << 10).spawn(read).unwrap().join().unwrap();
+}

@@ -25,7 +25,7 @@ enum Temper {
 impl Temper {
     const COUNT: usize = 3;
 
-    fn is_safe(self) -> bool {
+    fn harmless(self) -> bool {
         self != Self::VeryAngry
     }
 }
@@ -78,7 +78,7 @@ fn an_enum_is_found_by_its_rust_type_and_takes_exports() -> Result<()> {
     let mut env = env();
     let ty = env.type_of::<Temper>()?;
     assert_eq!((env.define(Temper::definition())?, env.eval("return Host.Mood")?), (ty, ty));
-    let seen = env.eval("return Host.Mood.COUNT, Host.Mood.is_safe('Glad')");
+    let seen = env.eval("return Host.Mood.COUNT, Host.Mood.harmless('Glad')");
     assert_eq!(seen.ok(), Some((3, true)));
     Ok(())
 }

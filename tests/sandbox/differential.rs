@@ -224,3 +224,31 @@ fn extremes_and_misuse_agree() {
         twins.agree(&format!("return pcall({function})"), &[]);
     }
 }
+
+#[test]
+fn require_is_luas() {
+    let twins = Twins::new();
+    for searchers in [
+        "nil",
+        "{}",
+        "{ 1 }",
+        "{ function() end, function() return 7 end, function(n) return n, n end, type }",
+        "{ function() error 'search' end }",
+        "{ function() return error, 'origin' end }",
+        "{ function() return function() end end }",
+        "{ function() return function() return false end, 1, 2 end }",
+        "{ function() return function(...) return select('#', ...) .. table.concat { ... } end, 5 end }",
+        "{ function() return function(name) package.loaded[name] = 3 end, 5 end }",
+    ] {
+        for name in ["'m'", "4", "'m\\0z'", "", "'string'"] {
+            twins.agree(
+                &format!(
+                    "package.searchers, package.loaded.m, package.loaded['4'] = {searchers}, nil, nil
+                     local all = table.pack(require({name}))
+                     return all.n, all[1] == string or all[1], all[2], package.loaded.m"
+                ),
+                &[],
+            );
+        }
+    }
+}

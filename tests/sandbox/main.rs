@@ -1,5 +1,6 @@
 //! The sandbox, the time limit and cancellation.
 
+mod bridge;
 mod confinement;
 mod differential;
 mod limits;

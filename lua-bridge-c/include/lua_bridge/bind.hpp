@@ -29,6 +29,41 @@ template <class T> decltype(auto) argument(Lua &lua, Slot &slot) {
     else return C::load(lua, *reinterpret_cast<typename C::Raw *>(&slot));
 }
 
+template <class T> constexpr bool is_vector = false;
+template <class T> constexpr bool is_vector<std::vector<T>> = true;
+template <class T> constexpr bool is_optional = false;
+template <class T> constexpr bool is_optional<std::optional<T>> = true;
+
+// A copy that converts as `value` does. Objects stand for their addresses.
+template <class T> auto snapshot(const T &value) {
+    if constexpr (is_vector<T>) {
+        using Element = typename T::value_type;
+        std::vector<decltype(snapshot(std::declval<Element>()))> copy;
+        for (const Element &element : value) copy.push_back(snapshot(element));
+        return copy;
+    } else if constexpr (is_optional<T>) {
+        return value ? std::optional(snapshot(*value)) : std::nullopt;
+    } else if constexpr (std::is_same_v<typename Convert<T>::Raw, lb_object>) {
+        if constexpr (std::is_pointer_v<T>) return value;
+        else return std::addressof(value);
+    } else if constexpr (std::is_convertible_v<T, const char *> && std::is_pointer_v<T>) {
+        return value ? std::optional<std::string>(value) : std::nullopt;
+    } else if constexpr (std::is_same_v<T, std::string_view>) {
+        return std::string(value);
+    } else {
+        return value;
+    }
+}
+
+// Converting a result can run a finalizer, and so a script that frees what the result borrows.
+template <class Declared, class Value> decltype(auto) detached(Value &&value) {
+    if constexpr (std::is_lvalue_reference_v<Declared> || ConvertOf<Declared>::borrows) {
+        return snapshot(value);
+    } else {
+        return std::forward<Value>(value);
+    }
+}
+
 // How a value goes back to Lua. Most go as `any`, whose handle keeps new objects alive.
 template <class T, class Plain = std::decay_t<T>> struct Output {
     static constexpr bool is_direct =
@@ -106,6 +141,8 @@ struct Function<Self, F, Signature<R, Args...>> final : Callback {
     std::vector<lb_param> params;
 
 private:
+    template <size_t I> using Result = std::tuple_element_t<I, Tuple>;
+
     void add(std::string name, std::string type, size_t slot, uint32_t mode) {
         params.push_back({sizeof(lb_param), keep(std::move(name)), keep(std::move(type)),
                           slot * sizeof(Slot), mode, nullptr});
@@ -122,18 +159,18 @@ private:
     void add_params(std::index_sequence<A...>, std::index_sequence<I...>) {
         (add_argument<Args>(A), ...);
         (add("result" + std::to_string(I + 1),
-             Output<std::tuple_element_t<I, Tuple>>::spelling(lua), arity + I, I ? LB_OUT : LB_RETURN),
+             Output<Result<I>>::spelling(lua), arity + I, I ? LB_OUT : LB_RETURN),
          ...);
     }
 
     template <class Value, size_t... I>
     void store([[maybe_unused]] Slot *slots, Value &&value, std::index_sequence<I...>) {
         if constexpr (std::is_same_v<R, Tuple>) {
-            (Output<std::tuple_element_t<I, Tuple>>::store(
-                 lua, slots + I, std::get<I>(std::forward<Value>(value))),
-             ...);
+            std::tuple<decltype(detached<Result<I>>(std::get<I>(std::forward<Value>(value))))...>
+                all{detached<Result<I>>(std::get<I>(std::forward<Value>(value)))...};
+            (Output<Result<I>>::store(lua, slots + I, std::get<I>(std::move(all))), ...);
         } else {
-            Output<R>::store(lua, slots, std::forward<Value>(value));
+            Output<R>::store(lua, slots, detached<R>(std::forward<Value>(value)));
         }
     }
 
@@ -189,7 +226,7 @@ private:
     static lb_status read(lb_env *, void *self, void *slot, void *data) noexcept {
         return guard([&] {
             Value copy = std::invoke(of(data).get, *static_cast<Self *>(self));
-            Output<Value>::store(of(data).lua, slot, std::move(copy));
+            Output<Value>::store(of(data).lua, slot, detached<Value>(std::move(copy)));
         });
     }
 

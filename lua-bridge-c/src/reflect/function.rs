@@ -78,7 +78,7 @@ pub struct lb_function {
     /// A metamethod's name, such as `__add`, makes an operator, which gets both operands in order.
     pub(crate) name: lb_name,
     pub(crate) flags: u32,
-    thunk: lb_thunk,
+    pub(super) thunk: lb_thunk,
     /// At most 64, `self` included.
     params: *const lb_param,
     param_count: usize,

@@ -18,7 +18,8 @@ use crate::value::{Constant, lb_value};
 /// lb_property.flags: scripts cannot assign it, or anything inside it.
 pub const LB_READ_ONLY: u32 = 1;
 /// lb_property.flags, alone: a class's property of type `any` that has no memory or thunk of the
-/// host's, which uses lb_get and lb_set. Unlike a handle it is no root, so cycles are collected.
+/// host's, which uses lb_get and lb_set. In an object that Lua owns it is no root, unlike a
+/// handle, so cycles through it are collected.
 pub const LB_SLOT: u32 = 2;
 
 /// Describes a property of a class, or a field of a struct: by its offset, or by `get`.
@@ -113,10 +114,12 @@ impl lb_property {
     }
 
     fn slot(&self, name: &str, owner: &Owner) -> Result<PropertyDef> {
-        let is_bare = self.flags == LB_SLOT && self.get.or(self.set).is_none();
+        let is_bare = self.flags == LB_SLOT && self.get.or(self.set).is_none() && self.offset == 0;
         match is_bare && owner.structure.is_none() && self.r#type.get("type")? == "any" {
             true => Ok(PropertyDef::slot::<Value>(name)),
-            false => Err(malformed("a slot is a class's `any`, with no thunk and no other flag")),
+            false => {
+                Err(malformed("a slot is a class's `any`, with no thunk, offset or other flag"))
+            }
         }
     }
 
@@ -166,6 +169,9 @@ impl lb_function {
                 LB_DELEGATE if is_class => PropertyDef::dynamic_delegate(name, &signature()?),
                 _ => return self.define(builder, owner).map(Member::Function),
             };
+            if self.thunk.is_some() {
+                return Err(malformed("a delegate has no thunk"));
+            }
             builder.user_data(self.data, self.finalize);
             Ok(Member::Property(delegate.with_doc(self.doc()?)))
         })

@@ -131,10 +131,18 @@ impl lb_type {
             || self.free_object.is_some()
             || self.retain.or(self.release).is_some();
         let has_members = self.property_count | self.function_count | self.constant_count != 0;
+        let has_container_parts =
+            !self.container.is_null() || is_set(&self.key) || is_set(&self.element);
         Err(match self.category {
             0 | 10.. => malformed(format_args!("{} is no category", self.category)),
             LB_STRUCT.. if has_class_parts => {
                 malformed("only a class has a base, a module or object callbacks")
+            }
+            _ if has_container_parts && self.category < LB_ARRAY => {
+                malformed("only a container has `container`, `key` or `element`")
+            }
+            LB_CLASS | LB_ENUM | LB_LIBRARY | LB_EXTENSION if !self.storage.is_null() => {
+                malformed("only a struct or container has a storage")
             }
             LB_ARRAY.. if has_members => malformed("a container has no members"),
             LB_EXTENSION.. if self.resolve.is_some() => malformed("this category has no resolver"),

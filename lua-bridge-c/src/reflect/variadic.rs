@@ -18,6 +18,8 @@ use crate::value::{OwnedValue, lb_value};
 /// What the thunk of an LB_VARIADIC function gets as `params`.
 #[repr(C)]
 pub struct lb_variadic {
+    /// Its sizeof, in the library that made it.
+    size: usize,
     /// The arguments, after `self`. lb_convert checks one against a type.
     args: *const lb_value,
     arg_count: usize,
@@ -55,7 +57,9 @@ impl Body {
             })?;
             let answer = Rc::new(ResultsRequest::default());
             let request = context.hold(answer.clone());
-            let mut params = lb_variadic { args: args.as_ptr(), arg_count: args.len(), request };
+            let size = size_of::<lb_variadic>();
+            let mut params =
+                lb_variadic { size, args: args.as_ptr(), arg_count: args.len(), request };
             let params = (&raw mut params).cast();
             let status = context.lend(lua, |env| thunk(env, this.cast(), params, data.pointer));
             release(request);

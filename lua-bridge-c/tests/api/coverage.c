@@ -46,9 +46,9 @@ void check_coverage(const char *header) {
         const char *name = declared_in(line);
         if (!name) continue;
         functions++;
-        // This one has no status, and every check calls it.
+        // These have no status.
         const Seen *it = record_of(name);
-        if (!strcmp(it->name, "lb_last_error")) continue;
+        if (!strcmp(it->name, "lb_last_error") || !strcmp(it->name, "lb_version")) continue;
         bool can_succeed = strncmp(it->name, "lb_fail", 7);
         if (!CHECK(it->failed && (it->succeeded || !can_succeed)))
             fprintf(stderr, "    no test sees %s %s\n", it->name, it->failed ? "succeed" : "fail");

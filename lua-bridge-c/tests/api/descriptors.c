@@ -152,3 +152,12 @@ TEST(a_longer_descriptor_passes_if_its_unknown_part_is_zero) {
     longer.unknown = 0;
     OK(lb_define(env, &longer.known));
 }
+
+TEST(a_field_that_a_descriptor_does_not_use_is_zero) {
+    CHECK(lb_version() == LB_VERSION);
+    MALFORMED("only a container", it.type.element = "i32");
+    MALFORMED("only a container", AS(LB_STRUCT), it.type.container = &it.container);
+    MALFORMED("only a struct or container", it.type.storage = &it.storage);
+    MALFORMED("has no thunk", it.function.flags = LB_DELEGATE);
+    MALFORMED("offset", it.properties[1].type = "any", it.properties[1].flags = LB_SLOT);
+}

@@ -7,6 +7,7 @@ static lb_handle last_request;
 // Returns its arguments backwards, after a method's `hp`.
 THUNK(reverse) {
     const lb_variadic *call = params;
+    CHECK(call->size == sizeof *call);
     lb_value *results = calloc(call->arg_count + 1, sizeof *results);
     size_t count = 0;
     if (self) results[count++] = lb_integer(((Unit *)self)->hp);

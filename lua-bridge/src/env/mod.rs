@@ -9,7 +9,7 @@ mod stubs;
 use std::ops::{Deref, DerefMut};
 
 pub use builder::EnvBuilder;
-pub use sandbox::*;
+pub use sandbox::{CancelHandle, SANDBOX_MEMORY_LIMIT, SANDBOX_TIME_LIMIT};
 
 use crate::error::Result;
 use crate::vm::{Lua, Owner};
@@ -37,7 +37,9 @@ impl Env {
 
 impl Drop for Env {
     fn drop(&mut self) {
-        self.close_objects();
+        // A request that came too late for its call is not meant for the goodbyes.
+        _ = self.cancel_handle().map(|handle| handle.reset());
+        self.enter(Lua::close_objects);
     }
 }
 

@@ -138,8 +138,9 @@ impl Lua {
         };
         // SAFETY: a probe is a value of the map's key type, and outlives this operation.
         let copy = unsafe { Owned::copy_of(key_type, key) }?;
-        let address = copy.as_ptr();
-        let anchor = self.push_anchor(Rc::new(copy), address, key_type.layout().size())?;
+        let (address, bytes) =
+            (copy.as_ptr(), key_type.layout().size() + self.owned_footprint(&copy));
+        let anchor = self.push_anchor(Rc::new(copy), address, bytes)?;
         self.set_user_value(view, MAP_KEY);
         Ok(Step::Key(anchor))
     }

@@ -56,6 +56,11 @@ impl ConstantDef {
         Self { name: name.into(), doc: String::new(), shape: T::produces(), push: fallback(value) }
     }
 
+    /// The name that scripts use.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// Sets the text that editors show.
     #[must_use]
     pub fn with_doc(self, doc: impl Into<String>) -> Self {

@@ -24,7 +24,8 @@ pub unsafe trait Storage: 'static {
     /// `target` is uninitialised memory of the layout.
     unsafe fn construct(&self, target: *mut u8) -> bool;
 
-    /// Makes a copy of `source` at `target`.
+    /// Makes a copy of `source` at `target`. With no memory for it, unwind with an
+    /// [`Error`](crate::Error) of the kind `Memory` as the payload, which a script gets as that error.
     ///
     /// # Safety
     /// `source` is a value, and `target` is uninitialised memory of the layout.
@@ -121,7 +122,23 @@ impl RowStorage {
     }
 }
 
-// SAFETY: each method applies the element's to each element. A panic half-way leaks the others.
+/// The elements that a copy has made so far, to destroy if the next one fails.
+struct Made<'a> {
+    row: &'a RowStorage,
+    target: *mut u8,
+    count: usize,
+}
+
+impl Drop for Made<'_> {
+    fn drop(&mut self) {
+        for at in self.row.offsets().take(self.count) {
+            // SAFETY: the element is a value, in a row that its owner takes to be uninitialised.
+            unsafe { self.row.element.storage().destroy(self.target.add(at)) };
+        }
+    }
+}
+
+// SAFETY: each method applies the element's to each element.
 unsafe impl Storage for RowStorage {
     fn layout(&self) -> Layout {
         self.layout
@@ -137,9 +154,13 @@ unsafe impl Storage for RowStorage {
     }
 
     unsafe fn copy(&self, target: *mut u8, source: *const u8) {
-        // SAFETY: as in `construct`.
-        self.offsets()
-            .for_each(|at| unsafe { self.element.storage().copy(target.add(at), source.add(at)) });
+        let mut made = Made { row: self, target, count: 0 };
+        for at in self.offsets() {
+            // SAFETY: as in `construct`.
+            unsafe { self.element.storage().copy(target.add(at), source.add(at)) };
+            made.count += 1;
+        }
+        std::mem::forget(made);
     }
 
     unsafe fn assign(&self, target: *mut u8, source: *mut u8) {

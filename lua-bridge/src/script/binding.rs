@@ -193,6 +193,7 @@ impl Lua {
             return Ok(number);
         }
         let table = lua.make_ref(slot)?;
+        lua.charge(name.len() + size_of::<(Ref, Rc<str>, usize, u32)>())?;
         let modules = &mut *lua.shared().script.modules.borrow_mut();
         Ok(*modules.numbers.entry(table.address()).or_insert_with(|| {
             modules.all.push((table, name.into()));

@@ -9,10 +9,7 @@ mod spawn;
 pub(crate) mod tasks;
 mod validate;
 
-pub use events::*;
-pub use loading::*;
 pub use spawn::Spawn;
-pub use tasks::*;
 
 /// This layer's part of an `Env`.
 #[derive(Default)]

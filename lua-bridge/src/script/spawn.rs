@@ -95,7 +95,7 @@ impl Lua {
     /// # Errors
     /// If it is released already. A script's error goes to the error handler.
     pub fn destroy<T>(&mut self, object: Obj<T>) -> Result<()> {
-        self.ownership_of(object).map(|_| self.discard(object.erase()))
+        self.ownership_of(object).map(|_| self.enter(|lua| lua.discard(object.erase())))
     }
 
     pub(crate) fn discard(&mut self, object: Obj) {

@@ -8,6 +8,7 @@ use std::mem::needs_drop;
 use std::ptr::NonNull;
 
 use super::param::Params;
+use super::sealed::{Outcome, Sealed};
 use super::{Detached, Exit, IntoLuaMulti, Mode, Param, Shape, for_each_arity};
 use crate::error::{Error, Result};
 use crate::vm::{Callable, Lua, State, guarded};
@@ -46,12 +47,17 @@ pub struct Outline {
     pub(crate) latent: bool,
 }
 
-/// What a host function returns.
-pub trait Returns {
+/// What a host function returns: any [`IntoLuaMulti`] type, bare or in this crate's [`Result`].
+pub trait Returns: Sealed<Outcome> {
+    /// What the script gets.
     type Success: IntoLuaMulti;
 
+    #[doc(hidden)]
     fn into_result(self) -> Result<Self::Success>;
 }
+
+impl<T: IntoLuaMulti> Sealed<Outcome> for T {}
+impl<T: IntoLuaMulti> Sealed<Outcome> for Result<T> {}
 
 impl<T: IntoLuaMulti> Returns for T {
     type Success = T;

@@ -29,10 +29,10 @@ pub use convert::{Exit, FromLua, IntoLua, MAX_DEPTH};
 pub(crate) use convert::{from_lua_by_slot, into_lua_by_push};
 pub use fields::{FieldShape, Fields, TableShape};
 pub use function::Function;
-pub use host_fn::HostFn;
 pub(crate) use host_fn::Outline;
 #[cfg(feature = "async")]
-pub(crate) use host_fn::{Plain, Returns};
+pub(crate) use host_fn::Plain;
+pub use host_fn::{HostFn, Returns};
 pub use key::Key;
 pub use multi::{FromLuaMulti, IntoLuaMulti, Variadic};
 pub(crate) use multi::{for_each_arity, sealed};

@@ -12,6 +12,8 @@ pub(crate) mod sealed {
     pub trait Sealed<Direction> {}
     pub enum In {}
     pub enum Out {}
+    pub enum Outcome {}
+    pub enum Arguments {}
 }
 
 use sealed::{In, Out, Sealed};
@@ -119,7 +121,8 @@ impl<T> FromIterator<T> for Variadic<T> {
     }
 }
 
-impl<T, Direction> Sealed<Direction> for Variadic<T> {}
+impl<T> Sealed<In> for Variadic<T> {}
+impl<T> Sealed<Out> for Variadic<T> {}
 
 impl<T: FromLua> FromLuaMulti for Variadic<T> {
     const COUNT: usize = 0;
@@ -162,7 +165,9 @@ pub(crate) use for_each_arity;
 
 macro_rules! tuple {
     ($(($part:ident $marker:ident))*) => {
-        impl<Direction, $($part),*> Sealed<Direction> for ($($part,)*) {}
+        impl<$($part),*> Sealed<In> for ($($part,)*) {}
+        impl<$($part),*> Sealed<Out> for ($($part,)*) {}
+        impl<$($part),*> Sealed<sealed::Arguments> for ($($part,)*) {}
 
         #[allow(unused, clippy::unused_unit, reason = "the empty tuple")]
         impl<$($part: FromLuaMulti),*> FromLuaMulti for ($($part,)*) {

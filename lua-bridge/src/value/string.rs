@@ -75,7 +75,9 @@ impl FromLua for String {
     }
 
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
-        let text = as_text(lua.expect_bytes(at)?)?.to_owned();
+        let (source, mut text) = (as_text(lua.expect_bytes(at)?)?, Self::new());
+        text.try_reserve_exact(source.len()).map_err(|_| Error::memory())?;
+        text.push_str(source);
         lua.spend(text.len()).map(|()| text)
     }
 }
@@ -88,7 +90,9 @@ impl FromLua for Bytes {
     }
 
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
-        let bytes = lua.expect_bytes(at)?.to_vec();
+        let (source, mut bytes) = (lua.expect_bytes(at)?, Vec::new());
+        bytes.try_reserve_exact(source.len()).map_err(|_| Error::memory())?;
+        bytes.extend_from_slice(source);
         lua.spend(bytes.len()).map(|()| Self(bytes))
     }
 }

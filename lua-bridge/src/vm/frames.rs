@@ -41,6 +41,20 @@ unsafe fn owned(text: *const c_char) -> Option<String> {
     (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned())
 }
 
+/// Whether an error has ended a coroutine in the call that `record` is of.
+///
+/// # Safety
+/// The thread is alive.
+unsafe fn has_failed_in(thread: State, record: &lua_Debug) -> bool {
+    // SAFETY: the caller's promise, and zero is valid for each field.
+    unsafe {
+        let mut innermost: lua_Debug = std::mem::zeroed();
+        lua_status(thread) > LUA_YIELD
+            && lua_getstack(thread, 0, &mut innermost) != 0
+            && innermost.i_ci == record.i_ci
+    }
+}
+
 impl Lua {
     /// The records of the Lua functions of the thread in a slot, or else of the running one,
     /// innermost first. They are valid until any Lua runs.
@@ -99,9 +113,14 @@ impl Lua {
         // SAFETY: both threads have room. Making room runs no Lua and moves no call's record, and
         // nothing below allocates. The function anchors the names.
         unsafe {
+            let count = match which {
+                // An error puts its value anywhere in the innermost frame. What lay above is gone.
+                Variables::Locals if has_failed_in(thread, &record) => lua_gettop(thread),
+                _ => MAX_VARIABLES as c_int,
+            };
             lua_getinfo(thread, c"f".as_ptr(), &mut record);
             lua_xmove(thread, state, 1);
-            for n in 1..=MAX_VARIABLES as c_int {
+            for n in 1..=count.min(MAX_VARIABLES as c_int) {
                 let (name, holder) = match which {
                     Variables::Locals => (lua_getlocal(thread, &record, n), thread),
                     Variables::Upvalues => {

@@ -29,6 +29,8 @@ pub(crate) struct VmState {
     pub(super) watch: Watch,
     /// The string `__gc`, if tables may have no finalizer.
     pub(super) banned_finalizer: OnceCell<Ref>,
+    /// Null in an `Env` without a clock.
+    pub(super) finalizer_thread: Cell<*mut lua_State>,
     /// The innermost recording of births, if one is going on.
     pub(super) recording: Cell<Option<*const std::ffi::c_void>>,
     fixed: OnceCell<Fixed>,
@@ -58,6 +60,7 @@ impl VmState {
             opt_ins,
             watch: Watch::default(),
             banned_finalizer: OnceCell::new(),
+            finalizer_thread: Cell::new(ptr::null_mut()),
             recording: Cell::new(None),
             fixed: OnceCell::new(),
         }

@@ -14,6 +14,7 @@ use crate::error::{Error, Result};
 
 /// What a coroutine is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ThreadStatus {
     /// It has not started, or has yielded.
     Suspended,

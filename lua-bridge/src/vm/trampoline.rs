@@ -75,6 +75,10 @@ fn stage(lua: &mut Lua, failure: Result<Error, Panic>) {
     const KEPT_SLOTS: usize = 2;
     lua.truncate(KEPT_SLOTS);
     let error = failure.unwrap_or_else(|panic| {
+        // How a `Storage::copy` fails.
+        if panic.downcast_ref::<Error>().is_some_and(|it| it.kind() == ErrorKind::Memory) {
+            return Error::memory();
+        }
         let message = format!("the host panicked: {}", panic_text(&panic));
         lua.vm().failures.keep_panic(panic);
         Error::new(ErrorKind::Host, message)

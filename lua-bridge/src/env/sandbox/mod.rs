@@ -77,6 +77,7 @@ impl EnvBuilder {
         }
         Ok(self.then(move |lua| {
             lua.start_watching()?;
+            lua.renew_require()?;
             lua.set_time_limit(time_limit)
         }))
     }

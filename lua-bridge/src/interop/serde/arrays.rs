@@ -1,17 +1,18 @@
 //! Tells arrays from maps, for types that take whichever they are given.
 //!
-//! An empty table could be either, so arrays are remembered in a weak set. A metatable would do
-//! too, but scripts could reach and change it, or else could not set their own.
+//! An empty table could be either, and so could one with the keys 1 to n, so a weak table remembers
+//! which were made as what. A metatable would do too, but scripts could reach and change it, or
+//! else could not set their own.
 
 use crate::error::Result;
 use crate::vm::{Lua, StackIndex};
 
-/// The slot of the set of tables that are known to be arrays.
+/// The slot of the table that says of others whether they are arrays.
 #[derive(Clone, Copy)]
 pub(super) struct Marks(StackIndex);
 
 impl Marks {
-    /// Stack: pushes the set.
+    /// Stack: pushes that table.
     pub fn push(lua: &mut Lua) -> Result<Self> {
         let holder = lua.push_registry_table(c"lua-bridge.serde")?;
         if lua.raw_get_index(holder, 1)?.is_nil() {
@@ -23,14 +24,14 @@ impl Marks {
         Ok(Self(holder))
     }
 
-    pub fn add(self, lua: &mut Lua, table: StackIndex) -> Result<()> {
+    pub fn add(self, lua: &mut Lua, table: StackIndex, is_array: bool) -> Result<()> {
         lua.push_copy(table)?;
-        lua.push_boolean(true)?;
+        lua.push_boolean(is_array)?;
         lua.raw_set(self.0)
     }
 }
 
-/// Whether a table's keys are 1 to n. Only a marked one may be empty, or have gaps.
+/// Whether a table's keys are 1 to n. A mark decides where they could be an array's.
 pub(super) fn is_array(lua: &mut Lua, table: StackIndex) -> Result<bool> {
     let mut lua = lua.guard();
     let (key, mut count, mut last) = (lua.next_slot(), 0, 0);
@@ -40,9 +41,7 @@ pub(super) fn is_array(lua: &mut Lua, table: StackIndex) -> Result<bool> {
         (count, last) = (count + 1, last.max(index));
         lua.pop(1);
     }
-    if count > 0 && count == last {
-        return Ok(true);
-    }
     let marks = Marks::push(&mut lua)?;
-    Ok(!lua.raw_get(marks.0, table)?.is_nil())
+    lua.raw_get(marks.0, table)?;
+    Ok(lua.boolean_at(lua.top()).unwrap_or(count > 0 && count == last))
 }

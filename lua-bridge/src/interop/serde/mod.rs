@@ -56,7 +56,8 @@ impl<T: DeserializeOwned> FromLua for Serde<T> {
     from_lua_by_slot!();
 
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
-        T::deserialize(de::Reader::new(&mut lua.guard(), at)).map(Self)
+        // serde walks what it has buffered by itself, with no help from the reader.
+        lua.enter(|lua| T::deserialize(de::Reader::new(&mut lua.guard(), at)).map(Self))
     }
 }
 
@@ -95,7 +96,7 @@ impl Lua {
             let marks = arrays::Marks::push(&mut lua)?;
             (&table).push_onto(&mut lua)?;
             let slot = lua.top();
-            marks.add(&mut lua, slot).map(|()| table)
+            marks.add(&mut lua, slot, true).map(|()| table)
         });
         let array = Value::Function(self.create_function_from(&array)?);
         self.create_map([("null", Value::NULL), ("array", array)])

@@ -59,7 +59,7 @@ impl<'a> Writer<'a> {
 
     fn array(self, len: usize, variant: Option<&'static str>) -> Result<Compound<'a>> {
         let table = self.lua.push_table(len.min(MAX_RESERVED), 0)?;
-        self.marks.add(self.lua, table)?;
+        self.marks.add(self.lua, table, true)?;
         Ok(Compound { writer: self, table, variant, len: 0, has_key: false })
     }
 }
@@ -266,6 +266,9 @@ impl ser::SerializeMap for Compound<'_> {
         self.writer.part(key, Place::Element).map_err(|error| error.context("key"))?;
         if self.writer.lua.float_at(self.table.plus(1)).is_some_and(f64::is_nan) {
             return Err(Error::conversion("a key cannot be NaN"));
+        }
+        if self.writer.lua.integer_at(self.table.plus(1)) == Some(1) {
+            self.writer.marks.add(self.writer.lua, self.table, false)?;
         }
         self.has_key = true;
         Ok(())

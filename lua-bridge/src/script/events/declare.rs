@@ -6,6 +6,7 @@ use std::rc::Rc;
 use super::Role;
 use crate::error::Result;
 use crate::reflect::{FunctionDef, ParamDef, PropertyDef, Reflect, Signature, Type};
+use crate::value::sealed::{Arguments, Sealed};
 use crate::value::{FromLuaMulti, IntoLuaMulti, Key, Mode, Outline, Shape, for_each_arity};
 use crate::vm::{Callable, Lua, StackIndex};
 
@@ -48,8 +49,10 @@ markers! {
     /// The host reaches it through a [`DelegateRef`](crate::DelegateRef).
     Delegate<A, R = ()>;
 
-    /// A field of a class that holds a Lua value of type `T`, or nil. Unlike a handle it is no
-    /// root, so cycles through it are collected. The host reaches it through a
+    /// A field of a class that holds a Lua value of type `T`, or nil. In an object that Lua owns
+    /// it is no root, unlike a handle, so cycles through it are collected.
+    ///
+    /// The host reaches it through a
     /// [`SlotRef`](crate::SlotRef).
     Slot<T>;
 }
@@ -59,7 +62,7 @@ markers! {
     message = "`{Self}` cannot be the arguments of a delegate",
     note = "use a tuple of types that can be properties, such as `()`, `(i32,)` or `(i32, String)`"
 )]
-pub trait DelegateArgs: IntoLuaMulti + Clone + 'static {
+pub trait DelegateArgs: IntoLuaMulti + Sealed<Arguments> + Clone + 'static {
     #[doc(hidden)]
     fn types() -> Vec<Type>;
 }

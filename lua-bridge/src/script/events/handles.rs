@@ -21,7 +21,10 @@ pub struct Subscription {
 impl Subscription {
     /// Removes the listener. Returns false if it was gone already, or belongs to another `Env`.
     pub fn cancel(self, lua: &mut Lua) -> bool {
-        lua.find_list(self.object, self.number).is_some_and(|list| lua.remove(&list, self.serial))
+        lua.find_list(self.object, self.number).is_some_and(|list| {
+            lua.remove(&list, self.serial)
+                || list.survivor_of(self.serial).is_some_and(|serial| lua.remove(&list, serial))
+        })
     }
 }
 
@@ -174,11 +177,6 @@ impl<A: DelegateArgs, R: FromLuaMulti> DelegateRef<A, R> {
     /// Whether there is a live listener.
     pub fn is_bound(self, lua: &mut Lua) -> Result<bool> {
         lua.has_listener(self.object, self.name, &[Role::Single])
-    }
-
-    /// Counts the live listeners: 0 or 1.
-    pub fn len(self, lua: &mut Lua) -> Result<usize> {
-        lua.delegate_len(self.object, self.name, &[Role::Single])
     }
 }
 

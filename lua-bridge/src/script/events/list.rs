@@ -117,6 +117,8 @@ struct Contents {
     /// In the order of their serials.
     entries: Vec<Entry>,
     index: FxHashMap<Identity, Serial>,
+    /// For a listener, those that reloads have merged into it.
+    merged: FxHashMap<Serial, Vec<Serial>>,
     live: usize,
     /// How many of the live ones have a weak owner.
     weak: usize,
@@ -252,13 +254,31 @@ impl List {
         Some(old)
     }
 
-    /// Rebuilds the index, and returns the listeners that repeat an earlier one.
-    pub fn reindex(&self) -> Vec<Serial> {
+    /// Makes the subscription of `repeat`, and those that stood for it, stand for `first`.
+    pub fn merge(&self, repeat: Serial, first: Serial) {
+        let merged = &mut self.contents.borrow_mut().merged;
+        let earlier = merged.remove(&repeat).unwrap_or_default();
+        merged.entry(first).or_default().extend(earlier.into_iter().chain([repeat]));
+    }
+
+    /// Forgets the subscriptions that stand for a listener besides its own, and counts them.
+    pub fn forget_merged(&self, serial: Serial) -> usize {
+        self.contents.borrow_mut().merged.remove(&serial).map_or(0, |all| all.len())
+    }
+
+    /// The listener that one which is gone was merged into.
+    pub fn survivor_of(&self, serial: Serial) -> Option<Serial> {
+        let contents = self.contents.borrow();
+        contents.merged.iter().find(|(_, all)| all.contains(&serial)).map(|(&first, _)| first)
+    }
+
+    /// Rebuilds the index, and returns the listeners that repeat an earlier one, each with that.
+    pub fn reindex(&self) -> Vec<(Serial, Serial)> {
         let Contents { entries, index, .. } = &mut *self.contents.borrow_mut();
         index.clear();
         let repeats = entries.iter().filter_map(|Entry { listener, callee }| {
             let first = *index.entry((listener.owner, callee.clone()?)).or_insert(listener.serial);
-            (first != listener.serial).then_some(listener.serial)
+            (first != listener.serial).then_some((listener.serial, first))
         });
         repeats.collect()
     }

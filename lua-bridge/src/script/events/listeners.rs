@@ -235,7 +235,7 @@ impl Lua {
             }
         }
         self.free_cell(list, listener.cell);
-        self.refund(bytes_of(&callee));
+        self.refund(bytes_of(&callee) + list.forget_merged(serial) * size_of::<Serial>());
         true
     }
 

@@ -1,6 +1,6 @@
 //! Keeps listeners in step with a hot reload.
 
-use super::list::{List, Owner};
+use super::list::{List, Owner, Serial};
 use crate::error::Result;
 use crate::vm::{Lua, LuaType, StackIndex};
 
@@ -11,10 +11,22 @@ impl Lua {
         self.record_successors(map)?;
         for list in self.all_lists() {
             let outcome = self.retarget_listeners(&list, map);
-            list.reindex().into_iter().for_each(|repeat| _ = self.remove(&list, repeat));
+            list.reindex().into_iter().for_each(|pair| self.merge_listeners(&list, pair));
             outcome?;
         }
         Ok(())
+    }
+
+    /// Removes a listener that repeats another, which its subscription cancels from now on.
+    fn merge_listeners(&mut self, list: &List, (repeat, first): (Serial, Serial)) {
+        if self.charge(size_of::<Serial>()).is_ok() {
+            // A finalizer may have removed either.
+            match list.get(first).and(list.get(repeat)) {
+                Some(_) => list.merge(repeat, first),
+                None => return self.refund(size_of::<Serial>()),
+            }
+        }
+        self.remove(list, repeat);
     }
 
     fn record_successors(&mut self, map: StackIndex) -> Result<()> {

@@ -1,6 +1,8 @@
 //! Lua's `require`, with a searcher that goes through the host's sources.
 
+use std::cell::RefCell;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::rc::Rc;
 
 use super::sources::Search;
 use crate::error::{Error, Result};
@@ -10,6 +12,21 @@ use crate::vm::{Lua, LuaType, StackIndex, entry};
 /// The second argument of a loader from `package.preload`.
 pub(super) const PRELOAD_ORIGIN: &[u8] = b":preload:";
 
+/// In bytes. The bridge keeps copies of the names of the modules that it binds or reloads.
+const LONGEST_NAME: usize = 1024;
+
+fn check_module_name(name: &[u8]) -> Result<&[u8]> {
+    match name.len() {
+        ..=LONGEST_NAME => Ok(name),
+        _ => Err(Error::limit(format!("a module's name is longer than {LONGEST_NAME} bytes"))),
+    }
+}
+
+/// The name that a searcher is given.
+fn searched_name(lua: &mut Lua, at: StackIndex) -> Result<Vec<u8>> {
+    check_module_name(lua.expect_bytes(at).map_err(|error| error.in_argument(1))?).map(Vec::from)
+}
+
 /// The package library as it was opened, whatever scripts do to the globals.
 #[derive(Clone)]
 pub(super) struct Package {
@@ -17,7 +34,7 @@ pub(super) struct Package {
     pub loaded: Table,
     pub preload: Table,
     pub search_path: Function,
-    require: Function,
+    require: Rc<RefCell<Function>>,
 }
 
 /// Replaces the searcher of Lua files, which would load bytecode.
@@ -27,7 +44,7 @@ pub(super) fn install(lua: &mut Lua) -> Result<()> {
         loaded: table.get(lua, "loaded")?,
         preload: table.get(lua, "preload")?,
         search_path: table.get(lua, "searchpath")?,
-        require: lua.global("require")?,
+        require: Rc::new(RefCell::new(lua.global("require")?)),
         table,
     };
     _ = lua.loading().package.set(package);
@@ -37,7 +54,7 @@ pub(super) fn install(lua: &mut Lua) -> Result<()> {
 /// A searcher: pushes a loader and its origin, or else what was tried.
 fn search_sources(lua: &mut Lua) -> Result<usize> {
     let name = StackIndex::new(1);
-    let bytes = lua.expect_bytes(name).map_err(|error| error.in_argument(1))?.to_vec();
+    let bytes = searched_name(lua, name)?;
     match lua.find_source(&bytes)? {
         Search::Found(chunk) => {
             chunk.push_onto(lua)?;
@@ -53,7 +70,7 @@ fn search_sources(lua: &mut Lua) -> Result<usize> {
 /// The searcher of `package.preload` while hot reload is on.
 pub(super) fn search_preload(lua: &mut Lua) -> Result<usize> {
     let name = StackIndex::new(1);
-    let bytes = lua.expect_bytes(name).map_err(|error| error.in_argument(1))?.to_vec();
+    let bytes = searched_name(lua, name)?;
     if lua.push_preloader(&bytes)?.is_nil() {
         lua.push_bytes(&[b"no field package.preload['", &*bytes, b"']"].concat())?;
         return Ok(1);
@@ -84,11 +101,20 @@ impl Lua {
         Value::from_slot(&mut lua, module)
     }
 
+    /// Takes up the `require` that the clock has put in the place of Lua's.
+    pub(crate) fn renew_require(&mut self) -> Result<()> {
+        if let Ok(held) = self.package().map(|package| package.require.clone()) {
+            held.replace(self.global("require")?);
+        }
+        Ok(())
+    }
+
     /// Like [`require`](Self::require), but pushes the module.
     pub(crate) fn push_required(&mut self, name: &str) -> Result<StackIndex> {
         let module = self.next_slot();
         if !self.push_loaded(name)? {
-            let require = self.package().map_err(|error| error.context(name))?.require.clone();
+            let require =
+                self.package().map_err(|error| error.context(name))?.require.borrow().clone();
             self.pop_from(module);
             self.push_handler()?;
             self.push_copy(require.0.at())?;
@@ -102,6 +128,7 @@ impl Lua {
 
     /// Pushes `package.loaded[name]`, and returns whether that counts as loaded.
     pub(crate) fn push_loaded(&mut self, name: &str) -> Result<bool> {
+        check_module_name(name.as_bytes())?;
         let slot = self.next_slot();
         if !self.push_held(|lua| lua.loading().package.get().map(|package| &package.loaded.0))? {
             return self.push_nil().map(|()| false);

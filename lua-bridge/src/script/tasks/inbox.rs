@@ -100,8 +100,13 @@ impl Lua {
     /// returns.
     ///
     /// Returns whether all is delivered. A very long chain, in which each delivery causes the
-    /// next, takes several calls.
+    /// next, takes several calls, and so does a backlog that outlasts the time limit.
     pub fn settle_waits(&mut self) -> bool {
+        self.deliver_notices(true)
+    }
+
+    /// Delivers within one time limit: a `fresh` one, or the rest of the last call's.
+    fn deliver_notices(&mut self, fresh: bool) -> bool {
         let Some(inbox) = self.tasks().inbox.get().cloned() else { return true };
         if self.is_outermost() {
             // Their functions failed after they had asked to wait.
@@ -109,7 +114,7 @@ impl Lua {
         }
         if inbox.backlog() > 0 && !inbox.delivering.replace(true) {
             self.finally(
-                |lua| (0..ROUNDS).for_each(|_| lua.deliver_round(&inbox)),
+                |lua| lua.timed(fresh, |lua| (0..ROUNDS).for_each(|_| lua.deliver_round(&inbox))),
                 |_| {
                     inbox.delivering.set(false);
                     if inbox.backlog() > 0 {
@@ -123,6 +128,10 @@ impl Lua {
 
     fn deliver_round(&mut self, inbox: &Inbox) {
         for _ in 0..inbox.backlog() {
+            // What is left gets the next call's time, if there is to be one.
+            if self.is_stopping() && !inbox.closing.get() {
+                return;
+            }
             let notice = inbox.notices.borrow_mut().pop_front();
             match notice {
                 Some(Notice::Ended(wait)) => self.wake(&wait),
@@ -135,6 +144,6 @@ impl Lua {
 
     /// Delivers what had to wait until the host had control.
     pub(crate) fn settle_tasks(&mut self) {
-        self.settle_waits();
+        self.deliver_notices(false);
     }
 }

@@ -6,7 +6,7 @@
 
 use crate::error::Result;
 use crate::object::SELF;
-use crate::vm::{Lua, LuaType, Ref, StackIndex, entry};
+use crate::vm::{Lua, LuaType, Ref, StackIndex, timed_finalizer};
 
 pub(super) struct Tables {
     /// Each owner's keeper, with weak keys. A keeper maps addresses to coroutines.
@@ -52,7 +52,7 @@ impl Lua {
             let mut make = |weak_keys| self.push_weak_table(weak_keys).and_then(|_| self.pop_ref());
             let (by_owner, by_address) = (make(true)?, make(false)?);
             let metatable = self.push_table(0, 1)?;
-            self.set_entry(metatable, "__gc", entry(finalize), &[])?;
+            self.set_entry(metatable, "__gc", timed_finalizer(finalize), &[])?;
             let metatable = self.pop_ref()?;
             _ = self.tasks().weak.set(Tables { by_owner, by_address, metatable });
         }
@@ -63,7 +63,7 @@ impl Lua {
     /// Asks for a keeper's finalizer, also if that has run before.
     fn arm_keeper(&mut self, keeper: StackIndex) -> Result<()> {
         self.push_weak_part(|it| &it.metatable)?;
-        self.set_metatable_at(keeper);
+        self.set_finalizing_metatable(keeper);
         Ok(())
     }
 

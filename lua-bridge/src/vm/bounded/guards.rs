@@ -18,6 +18,18 @@ unsafe fn original(state: State) -> c_int {
     unsafe { lua_tocfunction(state, lua_upvalueindex(1)).map_or(0, |function| function(state)) }
 }
 
+/// For a function that can take long without allocating.
+pub(super) unsafe extern "C-unwind" fn in_time(state: State) -> c_int {
+    // SAFETY: Lua calls this.
+    unsafe {
+        let call = Call::new(state);
+        if call.watch.poll() {
+            call.halt();
+        }
+        original(state)
+    }
+}
+
 /// For a function that reads each argument in full. A script can pass one huge string a million
 /// times, so the arguments may not add up to more than all of its memory.
 pub(super) unsafe extern "C-unwind" fn many_strings(state: State) -> c_int {

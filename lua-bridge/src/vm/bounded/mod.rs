@@ -6,6 +6,7 @@
 mod coroutines;
 mod guards;
 mod matcher;
+mod modules;
 mod sort;
 mod source;
 mod strings;
@@ -42,6 +43,7 @@ const REPLACED: &[(&str, &str, Entry)] = &[
 ];
 
 const GUARDED: &[(&str, &str, Entry)] = &[
+    ("_G", "collectgarbage", guards::in_time),
     ("_G", "print", guards::many_strings),
     ("_G", "warn", guards::many_strings),
     ("debug", "traceback", guards::shallow_traceback),
@@ -64,6 +66,12 @@ impl Lua {
         }
         for &(library, name, entry) in GUARDED {
             self.replace_function(library, name, entry, true)?;
+        }
+        let mut lua = self.guard();
+        let loaded = lua.push_registry_table(c"_LOADED")?;
+        if lua.raw_get_field(loaded, "package")? == LuaType::Table {
+            let (package, globals) = (lua.top(), lua.push_globals()?);
+            lua.set_entry(globals, "require", modules::require, &[At::Slot(package)])?;
         }
         Ok(())
     }

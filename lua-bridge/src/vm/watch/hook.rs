@@ -103,7 +103,7 @@ pub(in crate::vm) unsafe fn halt(state: State) -> ! {
 }
 
 /// Runs `body`, which runs code on `thread` and does not raise, with the clock's eye on `thread`.
-pub(super) fn switch(watch: &Watch, thread: State, body: impl FnOnce() -> c_int) -> c_int {
+pub(in crate::vm) fn switch(watch: &Watch, thread: State, body: impl FnOnce() -> c_int) -> c_int {
     if !watch.is_on() {
         if watch.debugger.mask.get() != 0 {
             watch.sync_hook(thread);

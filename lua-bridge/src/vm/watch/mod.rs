@@ -27,7 +27,7 @@ use std::time::Duration;
 use lua_sys::*;
 
 pub use debugger::{HookEvent, HookOn};
-pub(super) use hook::{close_thread, halt, resume_thread};
+pub(super) use hook::{close_thread, halt, resume_thread, switch};
 
 use super::{Lua, State, traceback};
 use crate::error::{Error, ErrorKind, Result, Trace};
@@ -234,6 +234,7 @@ impl Lua {
     /// Turns the clock on for good, in a new `Env` that has run no script.
     pub(crate) fn start_watching(&mut self) -> Result<()> {
         self.bound_libraries()?;
+        self.make_finalizer_thread()?;
         let (vm, main) = (self.vm(), self.state());
         let cancel = CancelHandle(Arc::default());
         #[cfg(direct)]
@@ -292,6 +293,11 @@ impl Lua {
         Ok(())
     }
 
+    /// Whether the running call is being stopped, so that no script can run in it.
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.vm().watch.poll()
+    }
+
     /// Runs cleanup that must finish even if the call is being stopped, such as a rollback. It may
     /// allocate and walk tables, so its work must be bounded. Scripts still cannot run.
     pub(crate) fn despite_stop<R>(&mut self, body: impl FnOnce(&mut Lua) -> R) -> R {
@@ -317,7 +323,7 @@ impl Lua {
 
     /// Runs `body` under the clock. If that is not running, `fresh` gives it a new deadline;
     /// otherwise `body` counts as part of the call that has just ended.
-    pub(super) fn timed<R>(&mut self, fresh: bool, body: impl FnOnce(&mut Lua) -> R) -> R {
+    pub(crate) fn timed<R>(&mut self, fresh: bool, body: impl FnOnce(&mut Lua) -> R) -> R {
         let watch = &self.vm().watch;
         if !watch.is_on() || watch.in_call.get() {
             return body(self);

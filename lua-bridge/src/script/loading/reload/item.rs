@@ -3,9 +3,10 @@
 //! Invariant: a pool's tables keep alive every object that its items name, so no address is reused.
 
 use std::ffi::c_void;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher};
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::error::Result;
 use crate::vm::{Lua, LuaType, StackIndex};
@@ -13,15 +14,42 @@ use crate::vm::{Lua, LuaType, StackIndex};
 /// The identity of a table, function, userdata or thread.
 pub(super) type Address = usize;
 
+/// A string. Equal ones from one pool share their bytes, so comparing and hashing take one step.
+#[derive(Clone, Eq)]
+pub(super) struct Text {
+    hash: u64,
+    bytes: Rc<[u8]>,
+}
+
+impl PartialEq for Text {
+    fn eq(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.bytes, &other.bytes) || self.hash == other.hash && **self == **other
+    }
+}
+
+impl Hash for Text {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.hash.hash(hasher);
+    }
+}
+
+impl std::ops::Deref for Text {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
 /// A value. Unlike in Lua, NaN equals itself and `1` differs from `1.0`.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Item {
     Nil,
     Boolean(bool),
     Integer(i64),
     Float(u64),
     Pointer(*mut c_void),
-    String(Rc<[u8]>),
+    String(Text),
     Table(Address),
     Function(Address),
     /// A userdata, a coroutine or a bound object's instance.
@@ -53,7 +81,10 @@ pub(super) struct Pool {
     own: StackIndex,
     /// What the last load's snapshot names.
     inherited: Option<StackIndex>,
-    strings: FxHashMap<Address, Rc<[u8]>>,
+    strings: FxHashMap<Address, Text>,
+    texts: FxHashSet<Text>,
+    /// The length of all strings and names that were read.
+    pub text_bytes: usize,
 }
 
 /// Whether a table's metatable is out of scripts' reach, as those of the bridge's tables are.
@@ -69,7 +100,23 @@ fn is_instance(lua: &mut Lua, table: StackIndex) -> Result<bool> {
 impl Pool {
     /// Stack: pushes the pool's own table.
     pub fn new(lua: &mut Lua, inherited: Option<StackIndex>) -> Result<Self> {
-        Ok(Self { own: lua.push_table(0, 0)?, inherited, strings: FxHashMap::default() })
+        let (own, strings, texts) = (lua.push_table(0, 0)?, Default::default(), Default::default());
+        Ok(Self { own, inherited, strings, texts, text_bytes: 0 })
+    }
+
+    /// Makes the texts that are read from now on share their bytes with these.
+    pub fn share<'a>(&mut self, texts: impl Iterator<Item = &'a Text>) {
+        self.texts.extend(texts.cloned());
+    }
+
+    pub fn text(&mut self, bytes: &[u8]) -> Text {
+        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(bytes);
+        let text = Text { hash, bytes: bytes.into() };
+        self.text_bytes += bytes.len();
+        self.texts.get(&text).cloned().unwrap_or_else(|| {
+            self.texts.insert(text.clone());
+            text
+        })
     }
 
     pub fn read(&mut self, lua: &mut Lua, at: StackIndex) -> Result<Item> {
@@ -90,7 +137,7 @@ impl Pool {
             LuaType::String if self.strings.contains_key(&address) => {
                 return Ok(Item::String(self.strings[&address].clone()));
             }
-            LuaType::String => Item::String(lua.bytes_at(at).unwrap_or_default().into()),
+            LuaType::String => Item::String(self.text(lua.bytes_at(at).unwrap_or_default())),
             LuaType::Table if !is_instance(lua, at)? => Item::Table(address),
             LuaType::Function => Item::Function(address),
             LuaType::Table | LuaType::Userdata | LuaType::Thread => Item::Opaque(address),
@@ -108,6 +155,7 @@ impl Pool {
     }
 
     pub fn push(&self, lua: &mut Lua, item: &Item) -> Result<StackIndex> {
+        lua.check_time()?;
         match *item {
             Item::Nil | Item::Metatable => lua.push_nil(),
             Item::Boolean(value) => lua.push_boolean(value),

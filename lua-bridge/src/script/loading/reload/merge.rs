@@ -59,16 +59,16 @@ impl<'a> Merge<'a> {
         }
         let mut report = self.progress.report;
         let name =
-            |load: &Snapshot, position: usize| local_path(&load.locals[position]).to_string();
+            |load: &Snapshot, position: usize| local_path(&load.locals[position].name).to_string();
         report.added.extend(self.pairing.added_locals.iter().map(|&at| name(self.new, at)));
         report.removed.extend(self.pairing.removed_locals.iter().map(|&at| name(self.last, at)));
-        for (name, new) in &self.new.listeners {
-            let last = self.last.listeners.get(name);
-            let is_reported = self.new.contents().any(|item| item == new);
-            if !is_reported
+        let reported: FxHashSet<_> = self.new.contents().filter_map(Item::address).collect();
+        for (key, new) in &self.new.listeners {
+            let last = self.last.listeners.get(key);
+            if new.address().is_some_and(|function| !reported.contains(&function))
                 && last.and_then(|it| self.pairing.new_version(it)).as_ref() == Some(new)
             {
-                report.replaced.push(format!("local {}", String::from_utf8_lossy(name)));
+                report.replaced.push(local_path(&key.0).to_string());
             }
         }
         report.sort();
@@ -163,7 +163,7 @@ impl<'a> Merge<'a> {
         let variable = last.captures[0];
         let running = self.pool.get_local(lua, variable)?;
         let place = Place { last: &last.value, new: &new.value };
-        let value = self.resolve(lua, &place, &running, || local_path(new))?;
+        let value = self.resolve(lua, &place, &running, || local_path(&new.name))?;
         // Closures that the chunk handed to others cannot be joined, but they start from here.
         self.pool.set_local(lua, new.captures[0], &value)?;
         let is_local_function = running == last.value && self.is_new_function(&value);

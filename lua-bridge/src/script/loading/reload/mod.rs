@@ -31,6 +31,9 @@ use crate::vm::{At, Lua, LuaType, StackIndex, entry};
 /// The registry's table from each module's name to the anchors of its snapshot.
 const ANCHORS: &CStr = c"lua-bridge.snapshots";
 
+/// Each `Add` copies its function's name, outside the memory limit.
+const LONGEST_LISTENER_NAME: usize = 64;
+
 /// The modules that can be reloaded.
 #[derive(Default)]
 pub(super) struct Modules {
@@ -208,11 +211,12 @@ impl Lua {
         let modules = self.loading().modules.get();
         let loader = modules.and_then(|modules| Some(modules.borrow().loaders.last()?.0));
         if let Some(loader) = loader.filter(|_| self.is_lua_function_at(function))
-            && let Some(name) = self.local_holding(function, loader)?
+            && let Some(mut name) = self.local_holding(function, loader)?
         {
             let function = self.make_ref(function)?;
+            name.truncate(LONGEST_LISTENER_NAME);
             if let Some((_, listeners)) = self.modules()?.borrow_mut().loaders.last_mut() {
-                listeners.entry(name).or_insert(function);
+                listeners.push((name, function));
             }
         }
         Ok(())
@@ -235,14 +239,23 @@ impl Lua {
         Ok(())
     }
 
-    fn record(&mut self, name: &str, print: u64, snapshot: Snapshot, pool: &Pool) -> Result<()> {
+    fn record(
+        &mut self,
+        name: &str,
+        print: u64,
+        mut snapshot: Snapshot,
+        pool: &Pool,
+    ) -> Result<()> {
         let mut lua = self.guard();
         let all_anchors = lua.push_registry_table(ANCHORS)?;
         pool.push_anchors(&mut lua, snapshot.addresses())?;
-        lua.raw_set_field(all_anchors, name)?;
+        snapshot.bytes += name.len() + size_of::<(Record, Snapshot)>();
+        lua.charge(snapshot.bytes)?;
+        lua.raw_set_field(all_anchors, name).inspect_err(|_| lua.refund(snapshot.bytes))?;
         let records = &mut lua.modules()?.borrow_mut().records;
         let rank = records.get(name).map_or(records.len(), |record| record.rank);
-        records.insert(name.into(), Record { rank, fingerprint: print, snapshot: snapshot.into() });
+        let record = Record { rank, fingerprint: print, snapshot: snapshot.into() };
+        lua.refund(records.insert(name.into(), record).map_or(0, |last| last.snapshot.bytes));
         Ok(())
     }
 
@@ -297,6 +310,7 @@ impl Lua {
             let pool = RefCell::new(lua.push_pool(name)?);
             // Read only now, since a host loader may have reloaded the module during the search.
             let last = lua.modules()?.borrow().records[name].snapshot.clone();
+            pool.borrow_mut().share(last.texts());
             let backup = Backup::new(lua, &pool.borrow(), &last)?;
             let (height, is_done) = (lua.stack_height(), Cell::new(false));
             let attempt = Attempt { name, fingerprint, loader, last: &last, backup: &backup };
@@ -366,7 +380,7 @@ impl Attempt<'_> {
         if last.root().is_some() && new.root().is_none() {
             return Err(cannot_reload(name, "the new source does not return a table of its own"));
         }
-        let pairing = Pairing::new(last, &new);
+        let pairing = Pairing::new(lua, last, &new)?;
         let progress = Progress::default();
         let merge = Merge { last, new: &new, pairing: &pairing, pool, backup, progress };
         let report = ReloadReport { module: name.into(), ..merge.run(lua)? };

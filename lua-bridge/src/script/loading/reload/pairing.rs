@@ -10,22 +10,29 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::item::{Address, Item};
+use super::item::{Address, Item, Text};
 use super::snapshot::{Local, Snapshot};
+use crate::error::Result;
+use crate::vm::Lua;
 
 /// How a report names a place. Empty for the module table.
 pub(super) type Path = Rc<str>;
 
-/// The path of an entry, cut short so that deep data takes linear time.
+/// Paths and the names in them are cut at this length, so that deep data takes linear time.
+const LONGEST: usize = 120;
+
+fn shortened(name: &[u8]) -> std::borrow::Cow<'_, str> {
+    String::from_utf8_lossy(&name[..name.len().min(LONGEST)])
+}
+
 pub(super) fn entry_path(table: &str, key: &Item) -> Path {
-    const LONGEST: usize = 120;
     if table.len() > LONGEST {
         return format!("{}...", table.trim_end_matches('.')).into();
     }
     let dot = if table.is_empty() { "" } else { "." };
     match key {
         Item::String(name) => {
-            format!("{table}{dot}{}", String::from_utf8_lossy(&name[..name.len().min(LONGEST)]))
+            format!("{table}{dot}{}", shortened(name))
         }
         Item::Metatable => format!("{table}{dot}(metatable)"),
         Item::Integer(index) => format!("{table}[{index}]"),
@@ -36,8 +43,8 @@ pub(super) fn entry_path(table: &str, key: &Item) -> Path {
     .into()
 }
 
-pub(super) fn local_path(local: &Local) -> Path {
-    format!("local {}", String::from_utf8_lossy(&local.name)).into()
+pub(super) fn local_path(name: &Text) -> Path {
+    format!("local {}", shortened(name)).into()
 }
 
 #[derive(Default)]
@@ -54,7 +61,7 @@ pub(super) struct Pairing {
 }
 
 impl Pairing {
-    pub fn new(last: &Snapshot, new: &Snapshot) -> Self {
+    pub fn new(lua: &Lua, last: &Snapshot, new: &Snapshot) -> Result<Self> {
         let mut matcher = Matcher::new(last, new);
         if let (Some(last_root), Some(new_root)) = (last.root(), new.root()) {
             matcher.pair_tables(last_root, new_root, "".into());
@@ -64,27 +71,27 @@ impl Pairing {
                 matcher.propose(old, value, || "".into());
             }
         }
-        matcher.decide_all();
+        matcher.decide_all(lua)?;
         for (name, listener) in &new.listeners {
             if let Some(old) = last.listeners.get(name) {
                 matcher.propose(old, listener, || "".into());
             }
         }
-        matcher.decide_all();
+        matcher.decide_all(lua)?;
         for (name, value) in &new.globals {
             if let Some(old) = last.globals.get(name).filter(|&old| old != value) {
                 matcher.propose(old, value, || entry_path("_G", name));
             }
         }
-        matcher.decide_all();
+        matcher.decide_all(lua)?;
         // A running table that this load only passed on is its own version, if it has no other.
         for (name, value) in &new.globals {
             if value.address().is_some_and(|table| last.tables.contains_key(&table)) {
                 matcher.propose(value, value, || entry_path("_G", name));
             }
         }
-        matcher.decide_all();
-        matcher.finish()
+        matcher.decide_all(lua)?;
+        Ok(matcher.finish())
     }
 
     /// What stands for a value of this load in the running module.
@@ -121,7 +128,7 @@ fn matchable_locals(load: &Snapshot, other: &Snapshot) -> FxHashSet<usize> {
     let in_both: FxHashSet<_> = other.locals.iter().map(|local| local.identity).collect();
     let is_matchable = |local: &Local| {
         // Old code keeps its environment, unless that is the module's own data.
-        let is_data = local.name != b"_ENV"
+        let is_data = *local.name != *b"_ENV"
             || local.value.address().is_some_and(|table| load.tables.contains_key(&table));
         local.is_own && is_data && !in_both.contains(&local.identity)
     };
@@ -132,10 +139,10 @@ fn matchable_locals(load: &Snapshot, other: &Snapshot) -> FxHashSet<usize> {
 fn by_name<'a>(
     load: &'a Snapshot,
     positions: &FxHashSet<usize>,
-) -> FxHashMap<&'a [u8], Option<usize>> {
+) -> FxHashMap<&'a Text, Option<usize>> {
     let mut names = FxHashMap::default();
     for &position in positions {
-        let name = &*load.locals[position].name;
+        let name = &load.locals[position].name;
         names.entry(name).and_modify(|only| *only = None).or_insert(Some(position));
     }
     names
@@ -162,14 +169,16 @@ impl<'a> Matcher<'a> {
         }
     }
 
-    fn decide_all(&mut self) {
+    fn decide_all(&mut self, lua: &Lua) -> Result<()> {
         self.pair_locals_by_name();
         while !self.proposals.is_empty() {
             while let Some(Reverse((_, path, old, new))) = self.proposals.pop() {
+                lua.check_time()?;
                 self.decide(old, new, path);
             }
             self.pair_locals_by_name();
         }
+        Ok(())
     }
 
     fn finish(mut self) -> Pairing {
@@ -263,7 +272,7 @@ impl<'a> Matcher<'a> {
             self.free_last_locals.remove(&old);
             self.pairing.locals.insert(new, old);
             let (old, new) = (&self.last.locals[old], &self.new.locals[new]);
-            self.propose(&old.value, &new.value, || local_path(new));
+            self.propose(&old.value, &new.value, || local_path(&new.name));
         }
     }
 }

@@ -2,16 +2,16 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::item::{Address, Capture, Entries, Item, Pool, is_protected};
+use super::item::{Address, Capture, Entries, Item, Pool, Text, is_protected};
 use crate::error::{ErrorKind, Result};
 use crate::vm::{Lua, LuaType, Ref, StackIndex};
 
-/// The file-level local functions that a chunk has added to delegates, by name.
-pub(super) type Listeners = FxHashMap<Vec<u8>, Ref>;
+/// The file-level local functions that a chunk has added to delegates, in order, with their names.
+pub(super) type Listeners = Vec<(Vec<u8>, Ref)>;
 
 /// A variable that functions capture.
 pub(super) struct Local {
-    pub name: Vec<u8>,
+    pub name: Text,
     pub identity: usize,
     pub value: Item,
     /// Never empty.
@@ -31,10 +31,12 @@ pub(super) struct Snapshot {
     pub locals: Vec<Local>,
     /// The globals that hold one of those tables or functions.
     pub globals: Entries,
-    /// The load's [`Listeners`].
-    pub listeners: FxHashMap<Vec<u8>, Item>,
+    /// The load's [`Listeners`], by name and by how many of that name came before.
+    pub listeners: FxHashMap<(Text, usize), Item>,
     /// For each host struct, a copy that nothing changes.
     pub copies: FxHashMap<Address, Item>,
+    /// About how much memory this takes outside Lua's heap.
+    pub bytes: usize,
 }
 
 /// The facts about a load that say what belongs to the module.
@@ -60,6 +62,7 @@ impl Snapshot {
             globals: Entries::default(),
             listeners: FxHashMap::default(),
             copies: FxHashMap::default(),
+            bytes: 0,
         };
         let mut walk = Walk {
             source: lua.function_source(load.loader)?,
@@ -74,8 +77,14 @@ impl Snapshot {
         walk.add_globals(&mut lua)?;
         walk.add_listeners(&mut lua)?;
         while let Some(item) = walk.pending.pop() {
+            lua.check_time()?;
             walk.visit(&mut lua.guard(), item)?;
+            // It is paid for once it is kept, but must not outgrow the limit meanwhile.
+            let bytes = walk.snapshot.bytes + walk.pool.text_bytes;
+            lua.charge(bytes)?;
+            lua.refund(bytes);
         }
+        walk.snapshot.bytes += walk.pool.text_bytes;
         Ok(walk.snapshot)
     }
 
@@ -88,6 +97,15 @@ impl Snapshot {
     pub fn contents(&self) -> impl Iterator<Item = &Item> {
         let entries = self.tables.values().flatten().flat_map(|(key, value)| [key, value]);
         entries.chain(self.locals.iter().map(|local| &local.value))
+    }
+
+    /// The strings and names that a later load is compared with.
+    pub fn texts(&self) -> impl Iterator<Item = &Text> {
+        let strings = self.contents().chain(self.globals.keys()).filter_map(|item| match item {
+            Item::String(text) => Some(text),
+            _ => None,
+        });
+        strings.chain(self.locals.iter().map(|local| &local.name))
     }
 
     /// Every object that the snapshot names.
@@ -179,12 +197,19 @@ impl Walk<'_> {
     }
 
     fn add_listeners(&mut self, lua: &mut Lua) -> Result<()> {
+        let (mut noted, mut counts) = (FxHashSet::default(), FxHashMap::<Text, usize>::default());
         for (name, function) in std::mem::take(&mut self.load.listeners) {
+            lua.check_time()?;
+            if !noted.insert(function.address()) {
+                continue;
+            }
             lua.push_copy(function.at())?;
-            let function = self.pool.read_top(lua)?;
+            let (name, function) = (self.pool.text(&name), self.pool.read_top(lua)?);
             lua.pop(1);
             self.pending.push(function.clone());
-            self.snapshot.listeners.insert(name, function);
+            let count = counts.entry(name.clone()).or_default();
+            self.snapshot.listeners.insert((name, *count), function);
+            *count += 1;
         }
         Ok(())
     }
@@ -217,6 +242,8 @@ impl Walk<'_> {
                 let entries = self.pool.entries(lua, slot)?;
                 let items = entries.iter().flat_map(|(key, value)| [key, value]);
                 self.pending.extend(items.filter(|item| item.address().is_some()).cloned());
+                self.snapshot.bytes +=
+                    size_of::<Entries>() + entries.capacity() * size_of::<(Item, Item)>();
                 self.snapshot.tables.insert(address, entries);
             }
             Item::Function(_) if self.is_made(address) && lua.is_lua_function_at(slot) => {
@@ -240,12 +267,14 @@ impl Walk<'_> {
             let Some((name, identity)) = lua.push_upvalue(slot, number)? else { break };
             let position = *self.local_positions.entry(identity).or_insert(locals.len());
             if position == locals.len() {
-                let value = self.pool.read_top(lua)?;
+                let (name, value) = (self.pool.text(&name), self.pool.read_top(lua)?);
+                self.snapshot.bytes += size_of::<Local>();
                 self.pending.push(value.clone());
                 locals.push(Local { name, identity, value, captures: Vec::new(), is_own });
             }
             locals[position].captures.push(Capture { function, number });
             positions.push(position);
+            self.snapshot.bytes += size_of::<(Capture, usize)>();
             lua.pop(1);
         }
         self.snapshot.functions.insert(function, positions);

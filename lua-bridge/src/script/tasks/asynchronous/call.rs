@@ -9,7 +9,7 @@ use std::task::{Context, Poll, Waker};
 use crate::error::Result;
 use crate::object::Obj;
 use crate::script::tasks::Task;
-use crate::value::{FromLuaMulti, Function, IntoLuaMulti};
+use crate::value::{FromLuaMulti, Function, IntoLua, IntoLuaMulti};
 use crate::vm::{Lua, StackIndex};
 
 struct Reply<R> {
@@ -98,7 +98,7 @@ impl Lua {
     /// Calls a global function that may wait: see [`Function::call_async`].
     pub async fn call_async<R: FromLuaMulti + 'static>(
         &mut self,
-        name: &str,
+        name: impl IntoLua,
         args: impl IntoLuaMulti,
     ) -> Result<R> {
         self.global::<Function>(name)?.call_async(self, args).await

@@ -1,0 +1,172 @@
+//! The bridge's own work for a script is held to the limits.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use lua_bridge::{Class, Completion, Env, ErrorKind, Lua, Result, Spawn};
+
+use crate::{SHORT, hurried};
+
+#[derive(Class, Default)]
+struct Crate {
+    piles: HashMap<String, Vec<u8>>,
+}
+
+fn sandbox() -> Result<Env> {
+    let builder = Env::builder().sandbox().hot_reload().memory_limit(8 << 20);
+    let mut env = builder.time_limit(Duration::MAX).on_error(|_| {}).build()?;
+    env.register("Crate", Crate::default)?;
+    env.exec("function spin() while true do end end")?;
+    Ok(env)
+}
+
+/// Registers `Note`, and returns how often it was called.
+fn counter(env: &mut Env) -> Result<Rc<Cell<u32>>> {
+    let count = Rc::new(Cell::new(0));
+    let inner = count.clone();
+    env.register("Note", move || inner.update(|count| count + 1)).map(|()| count)
+}
+
+#[test]
+fn what_a_collection_runs_is_timed() -> Result<()> {
+    for garbage in [
+        "package.loaded.M = {Deinitialize = spin}; Bridge.Bind(Crate(), 'M')",
+        "local function fail() error(setmetatable({}, {__tostring = spin})) end
+         package.loaded.M = {Deinitialize = fail}; Bridge.Bind(Crate(), 'M')",
+        "Bridge.Task({}, function()
+           local _ <close> = setmetatable({}, {__close = spin}); coroutine.yield()
+         end)",
+    ] {
+        let mut env = sandbox()?;
+        env.set_gc_running(false)?;
+        env.exec(garbage)?;
+        let error = hurried(&mut env, |env| env.exec("collectgarbage()"));
+        assert_eq!(error.kind(), ErrorKind::TimeLimit, "{garbage}");
+        env.exec("collectgarbage(); assert(Bridge.Stats().instances + Bridge.Stats().tasks == 0)")?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_script_cannot_misuse_the_thread_of_finalizers() -> Result<()> {
+    sandbox()?.exec(
+        "local threads = {}
+         package.loaded.M = {Deinitialize = function()
+           local thread = coroutine.running()
+           local closed = coroutine.wrap(pcall)(coroutine.close, thread)
+           threads[#threads + 1] = not closed and not pcall(coroutine.yield) and thread
+         end}
+         for round = 1, 2 do
+           coroutine.wrap(Bridge.Bind)(Crate(), 'M'); collectgarbage(); collectgarbage()
+           assert(not coroutine.resume(threads[round], print) and coroutine.close(threads[round]))
+         end",
+    )
+}
+
+#[test]
+fn many_goodbyes_share_one_limit() -> Result<()> {
+    let mut env = sandbox()?;
+    let started = counter(&mut env)?;
+    env.exec("package.loaded.M = {Deinitialize = function() Note(); spin() end}")?;
+    for _ in 0..5 {
+        env.spawn_with(Crate::default(), Spawn::new().module("M"))?;
+    }
+    env.set_time_limit(Some(SHORT))?;
+    drop(env);
+    assert!(started.get() <= 1);
+    Ok(())
+}
+
+#[test]
+fn a_late_request_to_cancel_spares_the_goodbyes() -> Result<()> {
+    let mut env = sandbox()?;
+    let started = counter(&mut env)?;
+    env.exec("package.loaded.M = {Deinitialize = function() Note() end}")?;
+    env.spawn_with(Crate::default(), Spawn::new().module("M"))?;
+    env.cancel_handle()?.cancel();
+    drop(env);
+    assert_eq!(started.get(), 1);
+    Ok(())
+}
+
+#[test]
+fn a_backlog_of_tasks_waits_for_the_next_call_once_time_is_up() -> Result<()> {
+    let mut env = sandbox()?;
+    let (started, waits) = (counter(&mut env)?, Rc::new(Cell::new(Vec::<Completion<()>>::new())));
+    let inner = waits.clone();
+    env.register("Wait", move |lua: &mut Lua| {
+        let (pending, completion) = lua.wait::<()>()?;
+        inner.set(inner.take().into_iter().chain([completion]).collect());
+        Ok(pending)
+    })?;
+    env.exec(
+        "Bridge.Task(function() pcall(Wait); spin() end)
+         for _ = 1, 3 do Bridge.Task(function() pcall(Wait); Note() end) end",
+    )?;
+    env.set_time_limit(Some(SHORT))?;
+    drop(waits.take());
+    assert!(!env.settle_waits() && started.get() == 0);
+    env.set_time_limit(None)?;
+    while !env.settle_waits() {}
+    assert_eq!((started.get(), env.task_count()), (3, 0));
+    Ok(())
+}
+
+#[test]
+fn the_bridges_copies_count_against_the_memory_limit() -> Result<()> {
+    for script in [
+        "local data = ('x'):rep(1e6)
+         for i = 1, 50 do package.preload[i .. ''] = function() return {data} end; require(i) end",
+        "local box, views = Crate(), {}
+         for i = 1, 50 do
+           local key = {('x'):rep(1e6) .. i}
+           box.piles[key[1]] = {}; views[i] = box.piles[key[1]]; box.piles[key[1]] = nil
+         end",
+        "local box = Crate()
+         for i = 1, 1e4 do
+           local name = ('x'):rep(1000) .. i
+           package.loaded[name] = {}; Bridge.Bind(box, name); Bridge.Unbind(box)
+           package.loaded[name] = nil
+         end",
+    ] {
+        assert_eq!(sandbox()?.exec(script).unwrap_err().kind(), ErrorKind::Memory, "{script}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_reload_gives_back_the_memory_of_the_last_snapshot() -> Result<()> {
+    sandbox()?.exec(
+        "local data = ('x'):rep(1e5)
+         package.preload.M = function() return {data} end
+         for _ = 1, 100 do Bridge.Reload 'M' end",
+    )
+}
+
+#[test]
+fn a_modules_name_has_a_limit() -> Result<()> {
+    let mut env = sandbox()?;
+    env.exec("name = ('x'):rep(1025); package.preload[name] = function() return {} end")?;
+    for call in
+        ["require(name)", "Bridge.Bind(Crate(), name)", "Bridge.Reload(name)", "Class(name)"]
+    {
+        let error = env.exec(call).unwrap_err();
+        assert!(error.to_string().contains("longer than 1024 bytes"), "{call}: {error}");
+    }
+    Ok(())
+}
+
+#[test]
+fn the_host_loads_modules_through_the_timed_require() -> Result<()> {
+    let mut env = crate::sandbox();
+    env.exec(
+        "local big = ('x'):rep(3e4)
+         getmetatable('').__call = string.upper
+         for i = 1, 2e6 do package.searchers[i] = big end",
+    )?;
+    let error = hurried(&mut env, |env| env.require("M").map(drop));
+    assert_eq!(error.kind(), ErrorKind::TimeLimit);
+    Ok(())
+}
