@@ -60,7 +60,7 @@ fn execute_gives_none_a_result_or_the_error() {
     assert_eq!(error.to_string(), "Bell.MayRing: expected a result, got no value");
     scene.run("bell.MayRing:Bind(function() error('boom', 0) end)");
     assert_eq!(may_ring.execute(&mut scene.env, (1,)).unwrap_err().to_string(), "boom");
-    assert_eq!(may_ring.len(&mut scene.env).unwrap(), 1);
+    assert!(may_ring.is_bound(&mut scene.env).unwrap());
     may_ring.unbind(&mut scene.env).unwrap();
     assert!(!may_ring.is_bound(&mut scene.env).unwrap());
     assert_eq!(scene.env.stack_height(), 0);

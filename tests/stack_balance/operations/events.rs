@@ -84,8 +84,8 @@ pub fn delegates() -> Vec<Operation> {
             let (ask, listener) = (Actor::ask(s.actor), lua.global("Fail")?);
             ask.bind_function(lua, &listener)?;
             ask.unbind(lua)?;
-            Ok((ask.is_bound(lua)?, ask.len(lua)?, ask.execute(lua, (1,))?))
-        } => Gives("(false, 0, None)");
+            Ok((ask.is_bound(lua)?, ask.execute(lua, (1,))?))
+        } => Gives("(false, None)");
         "DelegateRef::execute: raises": {
             listen(lua, s.actor, &ASK, "Fail")?;
             Actor::ask(s.actor).execute(lua, (1,))
