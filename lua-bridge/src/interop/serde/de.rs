@@ -183,20 +183,20 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
     ) -> Result<V::Value> {
         let (lua, at) = (self.lua, self.at);
         let variant = lua.next_slot();
-        let expected = format_args!("a variant of {name}, as \"Name\" or {{ Name = value }}");
+        let expected = || format!("a variant of {name}, as \"Name\" or {{ Name = value }}");
         match lua.type_at(at) {
             LuaType::String => lua.push_copy(at).and_then(|()| lua.push_nil())?,
             LuaType::Table => {
                 lua.push_nil()?;
                 if !lua.next_pair(at)? {
-                    return Err(Error::expected(expected, "an empty table"));
+                    return Err(Error::expected(expected(), "an empty table"));
                 }
                 lua.push_copy(variant)?;
                 if lua.next_pair(at)? {
-                    return Err(Error::expected(expected, "a table with several keys"));
+                    return Err(Error::expected(expected(), "a table with several keys"));
                 }
             }
-            _ => return Err(lua.mismatch(expected, at)),
+            _ => return Err(lua.mismatch(expected(), at)),
         }
         lua.nested(|lua| visitor.visit_enum(Variant { lua, name: variant }))
     }
