@@ -4,7 +4,7 @@
 
 use super::place::unwrap_options;
 use super::{MetaRef, SELF};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::reflect::{Kind, Type, with_scalar};
 use crate::value::IntoLua;
 use crate::vm::{Lua, StackIndex};
@@ -169,8 +169,10 @@ impl Lua {
 
     /// `__tostring` of structs and containers.
     pub(super) fn value_to_string(&mut self) -> Result<usize> {
-        let mut text = self.type_name_at(SELF);
+        let meta = self.block_at(SELF).and_then(|block| self.meta_of_kind(block.kind()));
+        let mut text = meta.map_or_else(|| self.type_name_at(SELF), |meta| meta.name.to_string());
         match self.value_block(SELF).map(|(block, meta)| (self.copy_block(block), meta)) {
+            Some((Err(error), _)) if error.kind() == ErrorKind::Memory => return Err(error),
             Some((Ok(copy), meta)) if meta.category.is_some() => {
                 let mut fields = Vec::new();
                 // SAFETY: the copy is private, and of this type.
@@ -178,9 +180,14 @@ impl Lua {
                     self.each_part(meta, copy.as_ptr(), &mut |lua, name, part| {
                         if let (PartName::Field(name), Some((ty, part))) = (name, part) {
                             let mut lua = lua.guard();
-                            let shown =
-                                lua.push_value(ty, part, true).map(|()| lua.show(lua.slot(1), 2));
-                            fields.push(format!("{name} = {}", shown.as_deref().unwrap_or("?")));
+                            let shown = match lua.push_value(ty, part, true) {
+                                Ok(()) => lua.show(lua.slot(1), 2),
+                                Err(error) if error.kind() == ErrorKind::Memory => {
+                                    return Err(error);
+                                }
+                                Err(_) => "?".into(),
+                            };
+                            fields.push(format!("{name} = {shown}"));
                         }
                         Ok(())
                     })
