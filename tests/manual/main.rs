@@ -45,7 +45,7 @@ fn run_samples(path: &Path, text: &str) -> Result<usize> {
         match title.strip_prefix("-- ").and_then(|file| file.strip_suffix(".lua")) {
             Some(module) => {
                 env.set_source(module, sample)?;
-                env.exec(&format!("Host.World.Spawn(Host.Pawn, '{module}'):TakeDamage(10)"))?;
+                env.exec(format!("Host.World.Spawn(Host.Pawn, '{module}'):TakeDamage(10)"))?;
             }
             None => env.exec(Chunk::new(sample).name(path.display().to_string()))?,
         }
