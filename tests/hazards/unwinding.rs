@@ -61,14 +61,14 @@ fn a_panic_reaches_the_host_whatever_catches_it() -> Result<()> {
 }
 
 #[derive(Struct, Clone)]
-struct Mine {}
+struct Sapling {}
 
 #[derive(Class)]
-struct Minefield {
-    mine: Mine,
+struct Orchard {
+    mine: Sapling,
 }
 
-impl Drop for Mine {
+impl Drop for Sapling {
     fn drop(&mut self) {
         boom();
     }
@@ -78,12 +78,12 @@ impl Drop for Mine {
 fn a_destructor_that_panics_in_the_collector_goes_to_the_error_handler() -> Result<()> {
     let (mut env, log) = open_with(Env::builder())?;
     let plant = |lua: &mut Lua| {
-        let mine = Mine {};
+        let mine = Sapling {};
         let closure = lua.create_function(move || _ = &mine)?;
         lua.set_global("mines", vec![Value::Function(closure)])?;
         let mines: Table = lua.global("mines")?;
-        mines.append(lua, Minefield { mine: Mine {} })?;
-        mines.append(lua, Mine {})
+        mines.append(lua, Orchard { mine: Sapling {} })?;
+        mines.append(lua, Sapling {})
     };
     plant(&mut env)?;
     env.exec("mines = nil collectgarbage() collectgarbage()")?;
@@ -237,4 +237,36 @@ fn arguments_are_converted_before_objects_are_borrowed() -> Result<()> {
     env.exec("assert(hp(actor, function() actor.hp = 1 end) == 1)")?;
     fails(env.exec("hp(actor, function() destroy(actor) end)"), Released, "released");
     Ok(())
+}
+
+#[test]
+fn a_panic_in_an_arrays_copy_and_then_in_its_cleanup_does_not_abort() -> Result<()> {
+    thread_local!(static IS_ARMED: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
+    #[derive(lua_bridge::Struct, Default)]
+    struct Sapling {
+        is_live: bool,
+    }
+    impl Clone for Sapling {
+        fn clone(&self) -> Self {
+            IS_ARMED.set(self.is_live);
+            assert!(!self.is_live);
+            Self::default()
+        }
+    }
+    impl Drop for Sapling {
+        fn drop(&mut self) {
+            assert!(!IS_ARMED.take());
+        }
+    }
+    #[derive(lua_bridge::Class, Default)]
+    struct Orchard {
+        a: [Sapling; 2],
+        b: [Sapling; 2],
+    }
+    let mut env = Env::new()?;
+    env.register("Field", Orchard::default)?;
+    let copy = || env.exec("local f = Field(); f.a[2].is_live = true; f.b = f.a");
+    assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(copy)).is_err());
+    assert!(!IS_ARMED.get());
+    env.exec("Field()")
 }

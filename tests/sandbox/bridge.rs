@@ -61,6 +61,9 @@ fn a_script_cannot_misuse_the_thread_of_finalizers() -> Result<()> {
          for round = 1, 2 do
            coroutine.wrap(Bridge.Bind)(Crate(), 'M'); collectgarbage(); collectgarbage()
            assert(not coroutine.resume(threads[round], print) and coroutine.close(threads[round]))
+           local done
+           local function dive() pcall(dive); done = done or pcall(coroutine.close, threads[round]) end
+           dive()
          end",
     )
 }
@@ -109,7 +112,8 @@ fn a_backlog_of_tasks_waits_for_the_next_call_once_time_is_up() -> Result<()> {
     drop(waits.take());
     assert!(!env.settle_waits() && started.get() == 0);
     env.set_time_limit(None)?;
-    while !env.settle_waits() {}
+    env.cancel_handle()?.cancel();
+    assert!(!env.settle_waits() && env.settle_waits());
     assert_eq!((started.get(), env.task_count()), (3, 0));
     Ok(())
 }
@@ -168,5 +172,23 @@ fn the_host_loads_modules_through_the_timed_require() -> Result<()> {
     )?;
     let error = hurried(&mut env, |env| env.require("M").map(drop));
     assert_eq!(error.kind(), ErrorKind::TimeLimit);
+    Ok(())
+}
+
+#[test]
+fn a_stop_does_not_skip_the_end_of_collected_owners_tasks() -> Result<()> {
+    let mut env = sandbox()?;
+    env.register("Cancel", |lua: &mut Lua| lua.cancel_handle().map(|handle| handle.cancel()))?;
+    env.set_gc_running(false)?;
+    // The string makes the hook look at calls, and the last object is finalized first.
+    env.exec(
+        "big = ('x'):rep(1e5)
+         for _ = 1, 5 do Bridge.Task({}, coroutine.yield) end
+         package.loaded.M = {Deinitialize = function() Cancel(); spin() end}
+         Bridge.Bind(Crate(), 'M')",
+    )?;
+    assert_eq!(env.exec("collectgarbage()").unwrap_err().kind(), ErrorKind::Cancelled);
+    env.exec("collectgarbage(); collectgarbage()")?;
+    assert_eq!(env.task_count(), 0);
     Ok(())
 }

@@ -133,7 +133,9 @@ impl Drop for Made<'_> {
     fn drop(&mut self) {
         for at in self.row.offsets().take(self.count) {
             // SAFETY: the element is a value, in a row that its owner takes to be uninitialised.
-            unsafe { self.row.element.storage().destroy(self.target.add(at)) };
+            let destroy = || unsafe { self.row.element.storage().destroy(self.target.add(at)) };
+            // A second panic would abort, and dropping its payload could cause a third.
+            std::mem::forget(std::panic::catch_unwind(std::panic::AssertUnwindSafe(destroy)));
         }
     }
 }

@@ -24,7 +24,7 @@ unsafe extern "C-unwind" fn run_aside<F: Fn(&mut Lua) -> Result<usize> + Copy>(
     state: State,
 ) -> c_int {
     // SAFETY: Lua calls this, and nothing here needs a drop. The registry anchors the thread. With
-    // no call of its own it is empty, and has room for two values; scripts see it as dead.
+    // no call of its own it is empty, and has room for three values; scripts see it as dead.
     unsafe {
         let vm = Lua::new(state).vm();
         let thread = vm.finalizer_thread.get();
@@ -35,7 +35,9 @@ unsafe extern "C-unwind" fn run_aside<F: Fn(&mut Lua) -> Result<usize> + Copy>(
         lua_pushcfunction(thread, Some(run::<F>));
         lua_pushvalue(state, 1);
         lua_xmove(state, thread, 1);
-        if switch(&vm.watch, thread, || lua_pcall(thread, 1, 0, 0)) != LUA_OK {
+        // This tells the hook that the call is the bridge's own, which a stop lets through.
+        lua_pushlightuserdata(thread, std::ptr::null_mut());
+        if switch(&vm.watch, thread, || lua_pcall(thread, 2, 0, 0)) != LUA_OK {
             lua_xmove(thread, state, 1);
             lua_error(state);
         }

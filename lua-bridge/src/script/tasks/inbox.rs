@@ -113,8 +113,17 @@ impl Lua {
             drop(inbox.parked.take());
         }
         if inbox.backlog() > 0 && !inbox.delivering.replace(true) {
+            let deliver = |lua: &mut Lua| {
+                // With no call to fail, a request to cancel ends here.
+                match lua.check_time() {
+                    Err(stop) if fresh && lua.is_outermost() && !inbox.closing.get() => {
+                        lua.report_error(&stop);
+                    }
+                    _ => (0..ROUNDS).for_each(|_| lua.deliver_round(&inbox)),
+                }
+            };
             self.finally(
-                |lua| lua.timed(fresh, |lua| (0..ROUNDS).for_each(|_| lua.deliver_round(&inbox))),
+                |lua| lua.timed(fresh, deliver),
                 |_| {
                     inbox.delivering.set(false);
                     if inbox.backlog() > 0 {
@@ -129,7 +138,7 @@ impl Lua {
     fn deliver_round(&mut self, inbox: &Inbox) {
         for _ in 0..inbox.backlog() {
             // What is left gets the next call's time, if there is to be one.
-            if self.is_stopping() && !inbox.closing.get() {
+            if self.check_time().is_err() && !inbox.closing.get() {
                 return;
             }
             let notice = inbox.notices.borrow_mut().pop_front();

@@ -184,8 +184,12 @@ impl Lua {
         }));
         let record = Record { thread, task: Some(task.clone()), wait: None, serial };
         let stale = self.tasks().records.borrow_mut().insert(address, record);
-        if let Some(lost) = stale.and_then(|record| record.task) {
+        if let Some(Record { task: Some(lost), wait, .. }) = stale {
             // Lua had no memory to call its owner's finalizer.
+            if let Some(wait) = wait {
+                wait.cancel();
+                task.0.inbox.post(Notice::Cancelled(wait));
+            }
             self.end_task(&lost);
         }
         self.tasks().live.borrow_mut().insert(task.0.key, task.clone());

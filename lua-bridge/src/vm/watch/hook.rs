@@ -163,8 +163,11 @@ pub(in crate::vm) unsafe fn resume_thread(
 pub(in crate::vm) unsafe fn close_thread(thread: State, from: State) -> c_int {
     // SAFETY: the caller's promise.
     unsafe {
-        let watch = &Lua::new(from).vm().watch;
-        if watch.is_on() && lua_gethookcount(thread) == KILLED {
+        let vm = Lua::new(from).vm();
+        let watch = &vm.watch;
+        // Closing would hand the caller's count of C calls on to every later finalizer.
+        let is_spared = thread == vm.finalizer_thread.get();
+        if is_spared || watch.is_on() && lua_gethookcount(thread) == KILLED {
             return LUA_OK;
         }
         switch(watch, thread, || lua_closethread(thread, from))

@@ -293,11 +293,6 @@ impl Lua {
         Ok(())
     }
 
-    /// Whether the running call is being stopped, so that no script can run in it.
-    pub(crate) fn is_stopping(&self) -> bool {
-        self.vm().watch.poll()
-    }
-
     /// Runs cleanup that must finish even if the call is being stopped, such as a rollback. It may
     /// allocate and walk tables, so its work must be bounded. Scripts still cannot run.
     pub(crate) fn despite_stop<R>(&mut self, body: impl FnOnce(&mut Lua) -> R) -> R {

@@ -31,7 +31,7 @@ use crate::vm::{At, Lua, LuaType, StackIndex, entry};
 /// The registry's table from each module's name to the anchors of its snapshot.
 const ANCHORS: &CStr = c"lua-bridge.snapshots";
 
-/// Each `Add` copies its function's name, outside the memory limit.
+/// The names of listeners are copied while a chunk runs, outside the memory limit.
 const LONGEST_LISTENER_NAME: usize = 64;
 
 /// The modules that can be reloaded.
@@ -211,12 +211,13 @@ impl Lua {
         let modules = self.loading().modules.get();
         let loader = modules.and_then(|modules| Some(modules.borrow().loaders.last()?.0));
         if let Some(loader) = loader.filter(|_| self.is_lua_function_at(function))
-            && let Some(mut name) = self.local_holding(function, loader)?
+            && let Some(name) = self.local_holding(function, loader)?
         {
             let function = self.make_ref(function)?;
-            name.truncate(LONGEST_LISTENER_NAME);
+            let name = name[..name.len().min(LONGEST_LISTENER_NAME)].to_vec();
             if let Some((_, listeners)) = self.modules()?.borrow_mut().loaders.last_mut() {
-                listeners.push((name, function));
+                let rank = listeners.len();
+                listeners.entry(function.address()).or_insert((rank, name, function));
             }
         }
         Ok(())

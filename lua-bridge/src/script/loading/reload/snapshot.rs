@@ -6,8 +6,8 @@ use super::item::{Address, Capture, Entries, Item, Pool, Text, is_protected};
 use crate::error::{ErrorKind, Result};
 use crate::vm::{Lua, LuaType, Ref, StackIndex};
 
-/// The file-level local functions that a chunk has added to delegates, in order, with their names.
-pub(super) type Listeners = Vec<(Vec<u8>, Ref)>;
+/// The file-level local functions that a chunk has added to delegates: each one's rank and name.
+pub(super) type Listeners = FxHashMap<Address, (usize, Vec<u8>, Ref)>;
 
 /// A variable that functions capture.
 pub(super) struct Local {
@@ -197,12 +197,12 @@ impl Walk<'_> {
     }
 
     fn add_listeners(&mut self, lua: &mut Lua) -> Result<()> {
-        let (mut noted, mut counts) = (FxHashSet::default(), FxHashMap::<Text, usize>::default());
-        for (name, function) in std::mem::take(&mut self.load.listeners) {
+        let mut counts = FxHashMap::<Text, usize>::default();
+        let mut listeners: Vec<_> =
+            std::mem::take(&mut self.load.listeners).into_values().collect();
+        listeners.sort_unstable_by_key(|&(rank, ..)| rank);
+        for (_, name, function) in listeners {
             lua.check_time()?;
-            if !noted.insert(function.address()) {
-                continue;
-            }
             lua.push_copy(function.at())?;
             let (name, function) = (self.pool.text(&name), self.pool.read_top(lua)?);
             lua.pop(1);
