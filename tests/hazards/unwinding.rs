@@ -61,14 +61,14 @@ fn a_panic_reaches_the_host_whatever_catches_it() -> Result<()> {
 }
 
 #[derive(Struct, Clone)]
-struct Sapling {}
+struct Mine {}
 
 #[derive(Class)]
-struct Orchard {
-    mine: Sapling,
+struct Minefield {
+    mine: Mine,
 }
 
-impl Drop for Sapling {
+impl Drop for Mine {
     fn drop(&mut self) {
         boom();
     }
@@ -78,12 +78,12 @@ impl Drop for Sapling {
 fn a_destructor_that_panics_in_the_collector_goes_to_the_error_handler() -> Result<()> {
     let (mut env, log) = open_with(Env::builder())?;
     let plant = |lua: &mut Lua| {
-        let mine = Sapling {};
+        let mine = Mine {};
         let closure = lua.create_function(move || _ = &mine)?;
         lua.set_global("mines", vec![Value::Function(closure)])?;
         let mines: Table = lua.global("mines")?;
-        mines.append(lua, Orchard { mine: Sapling {} })?;
-        mines.append(lua, Sapling {})
+        mines.append(lua, Minefield { mine: Mine {} })?;
+        mines.append(lua, Mine {})
     };
     plant(&mut env)?;
     env.exec("mines = nil collectgarbage() collectgarbage()")?;

@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use lua_bridge::{Class, Completion, Env, ErrorKind, Lua, Result, Spawn};
+use lua_bridge::{
+    Class, Completion, Env, ErrorKind, FromLua, IntoLua, Lua, Reflect, Result, Spawn, Struct,
+};
 
 use crate::{SHORT, hurried};
 
@@ -190,5 +192,54 @@ fn a_stop_does_not_skip_the_end_of_collected_owners_tasks() -> Result<()> {
     assert_eq!(env.exec("collectgarbage()").unwrap_err().kind(), ErrorKind::Cancelled);
     env.exec("collectgarbage(); collectgarbage()")?;
     assert_eq!(env.task_count(), 0);
+    Ok(())
+}
+
+#[derive(Struct, Clone, Default)]
+struct Link {
+    next: Option<Box<Link>>,
+}
+
+#[derive(FromLua, IntoLua, Clone)]
+struct Note {
+    text: String,
+}
+
+impl Reflect for Note {
+    fn heap_size(&self) -> usize {
+        self.text.len()
+    }
+}
+
+#[derive(Class, Default)]
+struct Chain {
+    head: Box<Link>,
+    notes: Vec<Option<Box<Note>>>,
+}
+
+#[test]
+fn a_boxed_struct_has_views_and_cannot_be_nested_without_end() -> Result<()> {
+    let mut env = sandbox()?;
+    env.set_global("chain", Chain::default())?;
+    env.exec(
+        "chain.head.next = {}
+         local second = chain.head.next
+         second.next = {}
+         assert(chain.head.next.next and not pcall(function() chain.head = nil end))
+         chain.head = {}
+         assert(second.next and not chain.head.next)",
+    )?;
+    let error = env.exec("for _ = 1, 300 do chain.head = {next = chain.head} end").unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Limit);
+    Ok(())
+}
+
+#[test]
+fn a_type_with_its_own_conversions_counts_what_it_says() -> Result<()> {
+    let mut env = sandbox()?;
+    env.set_global("chain", Chain::default())?;
+    env.exec("note = {text = ('x'):rep(1e6)}; for _ = 1, 20 do chain.notes = {note} end")?;
+    let error = env.exec("for i = 1, 20 do chain.notes[i] = note end").unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Memory);
     Ok(())
 }

@@ -62,8 +62,8 @@ impl Lua {
                 }
                 Kind::Leaf(codec) => codec.read(self, at, target),
                 Kind::Optional(inner, access) => {
-                    let value =
-                        (!self.is_nil_at(at)).then(|| self.read_owned(inner, at)).transpose()?;
+                    let is_wanted = access.is_box || !self.is_nil_at(at);
+                    let value = is_wanted.then(|| self.read_owned(inner, at)).transpose()?;
                     (access.make)(target, value.as_ref().map_or(ptr::null(), |it| it.as_ptr()));
                     Ok(())
                 }

@@ -9,11 +9,10 @@ use std::cell::RefCell;
 
 use rustc_hash::FxHashMap;
 
-use super::place::{unwrap_options, view_of};
+use super::place::view_of;
 use super::{Obj, entries::ObjectId};
 use crate::error::Result;
 use crate::reflect::{Kind, Owned, Type};
-use crate::value::Bytes;
 use crate::vm::{Block, Lua, Tag};
 
 #[derive(Default)]
@@ -38,9 +37,12 @@ impl Lua {
         }
         // SAFETY: the caller's promise covers the parts too.
         unsafe {
-            let (ty, value) = unwrap_options(ty, value);
             match ty.kind() {
                 _ if value.is_null() => 0,
+                Kind::Optional(inner, access) => (access.get)(value).map_or(0, |value| {
+                    usize::from(access.is_box) * inner.layout().size()
+                        + self.footprint(inner, value)
+                }),
                 Kind::Array(element, access) => {
                     let len = access.len(value);
                     let own =
@@ -63,14 +65,6 @@ impl Lua {
                 }
                 Kind::Struct => {
                     self.known_meta(ty.key()).map_or(0, |meta| self.fields_footprint(meta, value))
-                }
-                _ if ty.is::<String>() => (&*value.cast::<String>()).len(),
-                _ if ty.is::<Bytes>() => (&*value.cast::<Bytes>()).len(),
-                _ if ty.is::<Option<String>>() => {
-                    (*value.cast::<Option<String>>()).as_ref().map_or(0, String::len)
-                }
-                _ if ty.is::<Option<Bytes>>() => {
-                    (*value.cast::<Option<Bytes>>()).as_ref().map_or(0, |it| it.len())
                 }
                 _ => ty.storage().heap_size(value),
             }

@@ -86,6 +86,8 @@ pub unsafe trait MapAccess: 'static {
 
 /// Access to an `Option`.
 pub(crate) struct OptionAccess {
+    /// The value is on the heap, and never missing.
+    pub is_box: bool,
     pub get: unsafe fn(*mut u8) -> Option<*mut u8>,
     /// Makes `Some` of a copy, or `None` of null, in uninitialised memory.
     pub make: unsafe fn(*mut u8, *const u8),
@@ -212,17 +214,12 @@ impl<T: Reflect> Reflect for Option<T> {
         let (name, shape) =
             (format!("{}?", inner.name()), Shape::Optional(inner.shape().clone().into()));
         if !inner.has_views() {
-            return Type::leaf(
-                &name,
-                shape,
-                Some(|| None),
-                crate::FromLua::from_slot,
-                <Self as crate::IntoLua>::push_onto,
-            );
+            return Type::measured::<Self>(&name, shape, Some(|| None));
         }
         // SAFETY: the callers pass an `Option<T>`, memory for one, and a `T` or null.
         let access = unsafe {
             OptionAccess {
+                is_box: false,
                 get: |option| {
                     (*option.cast::<Self>()).as_mut().map(|inner| ptr::from_mut(inner).cast())
                 },
@@ -232,6 +229,35 @@ impl<T: Reflect> Reflect for Option<T> {
             }
         };
         Type::rust::<Self>(&name, shape, Kind::Optional(inner, access), Some(|| None))
+    }
+
+    fn heap_size(&self) -> usize {
+        self.as_ref().map_or(0, T::heap_size)
+    }
+}
+
+impl<T: Reflect> Reflect for Box<T> {
+    fn reflect() -> Type {
+        let inner = Type::of::<T>();
+        let (name, shape) = (inner.name().to_owned(), inner.shape().clone());
+        if !inner.has_views() {
+            return Type::measured::<Self>(&name, shape, None);
+        }
+        // SAFETY: the callers pass a `Box<T>`, memory for one, and a `T`.
+        let access = unsafe {
+            OptionAccess {
+                is_box: true,
+                get: |boxed| Some((&raw mut **boxed.cast::<Self>()).cast()),
+                make: |target, inner| {
+                    target.cast::<Self>().write(Self::new((*inner.cast::<T>()).clone()))
+                },
+            }
+        };
+        Type::rust::<Self>(&name, shape, Kind::Optional(inner, access), None)
+    }
+
+    fn heap_size(&self) -> usize {
+        size_of::<T>() + T::heap_size(self)
     }
 }
 

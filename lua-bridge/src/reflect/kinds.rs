@@ -1,7 +1,8 @@
 //! The traits that the derives implement, and descriptors of the built-in types.
 
+use super::storage::RustStorage;
 use super::ty::Text;
-use super::{Kind, Scalar, Type, TypeDef};
+use super::{Kind, Scalar, Type, TypeDef, TypeKey};
 use crate::error::{Error, Result};
 use crate::value::{Bytes, FromLua, Function, IntoLua, LightUserdata, LuaString, Shape, Table};
 use crate::value::{Thread, Userdata, Value};
@@ -10,7 +11,8 @@ use crate::vm::{Lua, StackIndex};
 /// A type that can be a property, a field, an element or a dynamic parameter.
 ///
 /// `#[derive(Struct)]` and `#[derive(Enum)]` implement it. For a type with conversions of its own,
-/// `impl Reflect for MyType {}` is enough.
+/// `impl Reflect for MyType {}` is enough. The bridge cannot see into such a type, so it must not
+/// hold, at any depth, the struct that it is a field of: a script could nest that without limit.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a property",
     note = "derive `Struct` or `Enum` for it, or hide the field with `#[lua(skip)]`"
@@ -18,7 +20,13 @@ use crate::vm::{Lua, StackIndex};
 pub trait Reflect: FromLua + IntoLua + Clone + 'static {
     /// Describes this very type. Call it through [`Type::of`].
     fn reflect() -> Type {
-        Type::plain::<Self>(None)
+        Type::measured::<Self>(std::any::type_name::<Self>(), Self::produces(), None)
+    }
+
+    /// For a type with conversions of its own: about how many bytes this value holds outside
+    /// itself. They count against the memory limit when a script stores it.
+    fn heap_size(&self) -> usize {
+        0
     }
 }
 
@@ -102,13 +110,34 @@ macro_rules! plain {
 }
 
 plain!("isize" isize: Some(|| 0), "usize" usize: Some(|| 0), "i128" i128: Some(|| 0),
-    "u128" u128: Some(|| 0), "bytes" Bytes: Some(Bytes::default), "any" Value: Some(Value::default),
+    "u128" u128: Some(|| 0), "any" Value: Some(Value::default),
     "string" LuaString: None, "table" Table: None, "function" Function: None, "thread" Thread: None,
     "userdata" Userdata: None,
     "light userdata" LightUserdata: Some(|| LightUserdata(std::ptr::null_mut())));
 
+impl Reflect for Bytes {
+    fn reflect() -> Type {
+        Type::measured("bytes", Self::produces(), Some(Self::default))
+    }
+
+    fn heap_size(&self) -> usize {
+        self.len()
+    }
+}
+
 impl Reflect for String {
     fn reflect() -> Type {
-        Type::rust("text", Shape::String, Kind::Leaf(Box::new(Text)), Some(Self::new))
+        let storage = RustStorage::measured(Some(Self::new));
+        Type::new(
+            TypeKey::of::<Self>(),
+            "text".into(),
+            Shape::String,
+            Kind::Leaf(Box::new(Text)),
+            storage,
+        )
+    }
+
+    fn heap_size(&self) -> usize {
+        self.len()
     }
 }

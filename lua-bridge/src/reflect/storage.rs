@@ -65,11 +65,19 @@ pub unsafe trait Storage: 'static {
 pub(super) struct RustStorage<T> {
     pub default: Option<fn() -> T>,
     pub equal: Option<fn(&T, &T) -> bool>,
+    pub heap_size: fn(&T) -> usize,
 }
 
 impl<T> RustStorage<T> {
     pub fn new(default: Option<fn() -> T>) -> Self {
-        Self { default, equal: None }
+        Self { default, equal: None, heap_size: |_| 0 }
+    }
+
+    pub fn measured(default: Option<fn() -> T>) -> Self
+    where
+        T: super::Reflect,
+    {
+        Self { heap_size: T::heap_size, ..Self::new(default) }
     }
 }
 
@@ -101,6 +109,11 @@ unsafe impl<T: Clone + 'static> Storage for RustStorage<T> {
     unsafe fn destroy(&self, value: *mut u8) {
         // SAFETY: the caller's promise.
         unsafe { value.cast::<T>().drop_in_place() }
+    }
+
+    unsafe fn heap_size(&self, value: *const u8) -> usize {
+        // SAFETY: the caller's promise.
+        (self.heap_size)(unsafe { &*value.cast() })
     }
 
     unsafe fn equal(&self, a: *const u8, b: *const u8) -> Option<bool> {

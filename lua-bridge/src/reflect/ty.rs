@@ -79,7 +79,7 @@ pub(crate) trait Codec {
 pub(crate) enum Kind {
     Scalar(Scalar),
     Leaf(Box<dyn Codec>),
-    /// A struct or container, or nil.
+    /// A struct or container in an `Option` or a `Box`.
     Optional(Type, OptionAccess),
     /// Its members are in the `TypeDef` of the same key.
     Struct,
@@ -173,6 +173,16 @@ impl Type {
         Self::leaf(type_name::<T>(), T::produces(), default, T::from_slot, T::push_onto)
     }
 
+    /// Describes a type that crosses by its conversions, and says what it holds.
+    pub(super) fn measured<T: Reflect>(
+        name: &str,
+        shape: Shape,
+        default: Option<fn() -> T>,
+    ) -> Self {
+        let kind = Kind::Leaf(Box::new(Converter(T::from_slot, T::push_onto, PhantomData)));
+        Self::new(TypeKey::of::<T>(), name.into(), shape, kind, RustStorage::measured(default))
+    }
+
     pub(crate) fn leaf<T: Clone + 'static>(
         name: &str,
         shape: Shape,
@@ -233,7 +243,7 @@ impl Type {
             name.into(),
             shape,
             Kind::Struct,
-            RustStorage { default, equal },
+            RustStorage { equal, ..RustStorage::new(default) },
         )
     }
 
