@@ -170,7 +170,7 @@ fn a_script_that_exits_leaves_the_state_open() -> Result<()> {
     if std::env::var_os(CHILD).is_some() {
         return open()?.exec("on_collect(function() os.exit(9) end) os.exit(7, true)");
     }
-    let mut child = std::process::Command::new(std::env::current_exe()?);
+    let mut child = crate::runner::target_command(std::env::current_exe()?);
     child.args(["a_script_that_exits_leaves_the_state_open"]).env(CHILD, "1");
     assert_eq!(child.output()?.status.code(), Some(7));
     Ok(())

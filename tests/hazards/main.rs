@@ -3,6 +3,8 @@
 
 #[path = "../stack_balance/probes.rs"]
 mod probes;
+#[path = "../../lua-sys/tests/support/runner.rs"]
+mod runner;
 mod support;
 
 // Hazards.
