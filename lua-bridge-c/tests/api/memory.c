@@ -64,6 +64,8 @@ TEST(what_scripts_store_in_the_host_counts_against_the_limit) {
 #define TOO_LONG ((size_t)PTRDIFF_MAX / 2)
 
 TEST(a_copy_that_finds_no_memory_fails_the_call_and_changes_nothing) {
+    // Such a copy unwinds inside the library.
+    if (getenv("PANIC_ABORT")) return;
     Hoard hoard = {0};
     lb_string *last = NULL;
     int32_t key = 2;
@@ -82,7 +84,18 @@ TEST(a_copy_that_finds_no_memory_fails_the_call_and_changes_nothing) {
     OK(lb_string_set(&unit_memory.name, lb_cstr("a")));
     unit_memory.name.len = TOO_LONG;
     FAILS(LB_ERROR_MEMORY, "memory", lb_exec(env, lb_cstr("return u.name"), NULL, NULL, 0));
+    CHECK(luaL_dostring(watched, "return u.name") && strstr(lua_tostring(watched, -1), "memory"));
+    lua_pop(watched, 1);
     RUN("assert(u.hp == 10)");
+
+    lb_string row[2] = {{0}, {0}};
+    OK(lb_convert(env, eval("return { 'a', 'b' }"), "text[2]", row));
+    row[1].len = TOO_LONG;
+    FAILS(LB_ERROR_MEMORY, "memory", lb_array_push(env, "array<text[2]>", &(lb_array){0}, row));
+    row[1].len = 1;
+    OK(lb_convert(env, eval("return { '', '' }"), "text[2]", row));
+    lb_string_free(&row[0]);
+    lb_string_free(&row[1]);
     OK(lb_convert(env, eval("return {}"), "Hoard", &hoard));
     lb_string_free(&hoard.text);
 }
