@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::alloc::Layout;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// The life cycle of values of a type that is described at run time.
 ///
@@ -147,8 +148,8 @@ impl Drop for Made<'_> {
         for at in self.row.offsets().take(self.count) {
             // SAFETY: the element is a value, in a row that its owner takes to be uninitialised.
             let destroy = || unsafe { self.row.element.storage().destroy(self.target.add(at)) };
-            // A second panic would abort, and dropping its payload could cause a third.
-            std::mem::forget(std::panic::catch_unwind(std::panic::AssertUnwindSafe(destroy)));
+            // A second panic would abort.
+            _ = catch_unwind(AssertUnwindSafe(destroy)).map_err(crate::vm::discard);
         }
     }
 }

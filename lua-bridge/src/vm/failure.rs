@@ -51,7 +51,7 @@ impl Failures {
 }
 
 /// Drops a panic's payload, whose own `Drop` may panic.
-pub(super) fn discard(panic: Panic) {
+pub(crate) fn discard(panic: Panic) {
     if let Err(second) = catch_unwind(AssertUnwindSafe(|| drop(panic))) {
         std::mem::forget(second);
     }

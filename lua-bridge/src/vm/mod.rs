@@ -45,6 +45,7 @@ mod watch;
 
 pub(crate) use backend::{At, Peeked};
 pub(crate) use closure::{Callable, Fallback, Label};
+pub(crate) use failure::discard;
 pub(crate) use finalizers::timed_finalizer;
 pub use frames::Frame;
 pub(crate) use frames::Variables;
