@@ -15,7 +15,7 @@ pub(super) const GRACE: usize = 8 * 1024;
 
 impl Watch {
     /// Whether `block`, which is being resized, can be the running thread's stack. While that
-    /// moves, its calls cannot be read.
+    /// moves, the public API cannot read its calls.
     #[cfg(direct)]
     fn may_be_moving(&self, block: *mut c_void) -> bool {
         let thread = self.running.get().cast::<lua_sys::internal::lua_State>();
@@ -28,9 +28,42 @@ impl Watch {
         !block.is_null()
     }
 
+    /// Notes the running thread's place just before its stack moves. A refusal runs no message
+    /// handler, so there may be no later chance.
+    #[cfg(direct)]
+    fn note_place_before_move(&self) {
+        use std::{iter::successors, ptr::NonNull};
+
+        if !self.lacks_place() {
+            return;
+        }
+        let thread = self.running.get().cast::<lua_sys::internal::lua_State>();
+        // SAFETY: only `luaD_reallocstack` resizes a stack, and it has turned each call's `func`
+        // into an offset in the old block, which is still whole. A traceback reads the stack
+        // through `func` alone, and Lua gets its offsets back.
+        unsafe {
+            let stack = (*thread).stack.p;
+            let calls = || {
+                successors(NonNull::new((*thread).ci), |call| {
+                    NonNull::new((*call.as_ptr()).previous)
+                })
+            };
+            for call in calls().map(NonNull::as_ptr) {
+                (*call).func.p = stack.byte_offset((*call).func.offset);
+            }
+            self.note_place(thread.cast());
+            for call in calls().map(NonNull::as_ptr) {
+                (*call).func.offset = (*call).func.p.byte_offset_from(stack);
+            }
+        }
+    }
+
     #[cold]
     fn has_grace(&self, block: *mut c_void, more: usize) -> bool {
-        if !self.may_be_moving(block) {
+        if self.may_be_moving(block) {
+            #[cfg(direct)]
+            self.note_place_before_move();
+        } else {
             self.note_place(self.running.get());
         }
         self.lenient.get()
