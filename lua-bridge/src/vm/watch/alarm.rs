@@ -11,7 +11,6 @@
 //! - Lua, compiled apart from us, reads the word with one aligned load, and either value is valid.
 //!   It does not cache the absence of `__call`, so nothing outlasts the swap.
 
-use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread::{self, Thread};
@@ -42,8 +41,8 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 struct Wiring {
     name: *mut *mut TString,
     original: *mut TString,
-    /// A lookup reads only a name's hash, and compares its address.
-    decoy: MaybeUninit<TString>,
+    /// A lookup reads only a name's tag and hash, and compares its address.
+    decoy: TString,
     cancel: CancelHandle,
     deadline: Option<u64>,
     /// It was set since the last round, so it will probably be set again soon.
@@ -62,7 +61,7 @@ impl Wiring {
         if clock::now() >= deadline || self.cancel.heed() {
             self.rang = true;
             // SAFETY: the alarm is set, so the state is open; `clear` runs before `decoy` is freed.
-            unsafe { AtomicPtr::from_ptr(self.name) }.store(self.decoy.as_mut_ptr(), Relaxed);
+            unsafe { AtomicPtr::from_ptr(self.name) }.store(&raw mut self.decoy, Relaxed);
         }
         true
     }
@@ -92,8 +91,10 @@ impl Alarm {
             let name = &raw mut (*(*state.cast::<vm::lua_State>()).l_G).tmname[CALL];
             (name, *name)
         };
-        let (decoy, deadline) = (MaybeUninit::zeroed(), None);
-        let wiring = Wiring { name, original, decoy, cancel, deadline, used: false, rang: false };
+        // SAFETY: the fields are integers and raw pointers.
+        let decoy = TString { tt: vm::LUA_VSHRSTR as u8, ..unsafe { std::mem::zeroed() } };
+        let wiring =
+            Wiring { name, original, decoy, cancel, deadline: None, used: false, rang: false };
         let wiring = Arc::new(Mutex::new(wiring));
         let Keeper { thread, alarms } = &mut *lock(&KEEPER);
         let keeper = match thread {
