@@ -167,13 +167,16 @@ fn a_modules_name_has_a_limit() -> Result<()> {
 #[test]
 fn the_host_loads_modules_through_the_timed_require() -> Result<()> {
     let mut env = crate::sandbox();
+    let (handle, reached) = (env.cancel_handle()?, counter(&mut env)?);
+    env.register("Cancel", move || handle.cancel())?;
+    // These searchers run no instruction and allocate nothing, so only `require` can see the stop.
     env.exec(
-        "local big = ('x'):rep(3e4)
-         getmetatable('').__call = string.upper
-         for i = 1, 2e6 do package.searchers[i] = big end",
+        "package.searchers = {Cancel}
+         for i = 2, 1000 do package.searchers[i] = math.tointeger end
+         table.insert(package.searchers, Note)",
     )?;
-    let error = hurried(&mut env, |env| env.require("M").map(drop));
-    assert_eq!(error.kind(), ErrorKind::TimeLimit);
+    assert_eq!(env.require("M").unwrap_err().kind(), ErrorKind::Cancelled);
+    assert_eq!(reached.get(), 0);
     Ok(())
 }
 
