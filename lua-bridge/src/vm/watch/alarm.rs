@@ -26,6 +26,15 @@ use crate::vm::State;
 const CALL: usize = 23;
 const INTERVAL: Duration = Duration::from_millis(5);
 
+/// A name that no table has. A lookup reads only a name's tag and hash, and compares its address.
+struct Decoy(TString);
+
+// SAFETY: nothing writes to it, and its pointers are null.
+unsafe impl Sync for Decoy {}
+
+// SAFETY: the fields are integers and raw pointers.
+static DECOY: Decoy = Decoy(TString { tt: vm::LUA_VSHRSTR as u8, ..unsafe { std::mem::zeroed() } });
+
 /// The thread, and the alarms that it serves.
 struct Keeper {
     thread: Option<Thread>,
@@ -41,8 +50,6 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 struct Wiring {
     name: *mut *mut TString,
     original: *mut TString,
-    /// A lookup reads only a name's tag and hash, and compares its address.
-    decoy: TString,
     cancel: CancelHandle,
     deadline: Option<u64>,
     /// It was set since the last round, so it will probably be set again soon.
@@ -60,8 +67,9 @@ impl Wiring {
         let Some(deadline) = self.deadline else { return used };
         if clock::now() >= deadline || self.cancel.heed() {
             self.rang = true;
-            // SAFETY: the alarm is set, so the state is open; `clear` runs before `decoy` is freed.
-            unsafe { AtomicPtr::from_ptr(self.name) }.store(&raw mut self.decoy, Relaxed);
+            let decoy = (&raw const DECOY.0).cast_mut();
+            // SAFETY: the alarm is set, so the state is open.
+            unsafe { AtomicPtr::from_ptr(self.name) }.store(decoy, Relaxed);
         }
         true
     }
@@ -91,10 +99,7 @@ impl Alarm {
             let name = &raw mut (*(*state.cast::<vm::lua_State>()).l_G).tmname[CALL];
             (name, *name)
         };
-        // SAFETY: the fields are integers and raw pointers.
-        let decoy = TString { tt: vm::LUA_VSHRSTR as u8, ..unsafe { std::mem::zeroed() } };
-        let wiring =
-            Wiring { name, original, decoy, cancel, deadline: None, used: false, rang: false };
+        let wiring = Wiring { name, original, cancel, deadline: None, used: false, rang: false };
         let wiring = Arc::new(Mutex::new(wiring));
         let Keeper { thread, alarms } = &mut *lock(&KEEPER);
         let keeper = match thread {
