@@ -214,13 +214,16 @@ fn a_stop_that_is_first_seen_as_the_stack_grows_has_its_place() -> Result<()> {
         env.register("Cancel", move || handle.cancel())?;
         let source = format!(
             "local t, wrap = {{}}, coroutine.wrap; setmetatable(t, {{__call = t}})
-             local function f() Cancel(); {growth} end
+             local function f()
+                 Cancel()
+                 {growth}
+             end
              {caller}()"
         );
         let error = env.exec(Chunk::new(&source).name("grow.lua")).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Cancelled, "{source}");
         if BACK_END == "direct" {
-            assert_eq!(error.to_string(), "grow.lua:2: cancelled by the host", "{source}");
+            assert_eq!(error.to_string(), "grow.lua:4: cancelled by the host", "{source}");
         }
         assert_eq!(env.eval::<i64>(HEALTH_CHECK)?, 200_000, "{source}");
     }
