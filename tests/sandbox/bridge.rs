@@ -9,7 +9,7 @@ use lua_bridge::{
     Class, Completion, Env, ErrorKind, FromLua, IntoLua, Lua, Reflect, Result, Spawn, Struct,
 };
 
-use crate::{SHORT, hurried};
+use crate::{SHORT, hurried, register_cancel};
 
 #[derive(Class, Default)]
 struct Crate {
@@ -167,8 +167,8 @@ fn a_modules_name_has_a_limit() -> Result<()> {
 #[test]
 fn the_host_loads_modules_through_the_timed_require() -> Result<()> {
     let mut env = crate::sandbox();
-    let (handle, reached) = (env.cancel_handle()?, counter(&mut env)?);
-    env.register("Cancel", move || handle.cancel())?;
+    let reached = counter(&mut env)?;
+    register_cancel(&mut env)?;
     // These searchers run no instruction and allocate nothing, so only `require` can see the stop.
     env.exec(
         "package.searchers = {Cancel}
@@ -183,7 +183,7 @@ fn the_host_loads_modules_through_the_timed_require() -> Result<()> {
 #[test]
 fn a_stop_does_not_skip_the_end_of_collected_owners_tasks() -> Result<()> {
     let mut env = sandbox()?;
-    env.register("Cancel", |lua: &mut Lua| lua.cancel_handle().map(|handle| handle.cancel()))?;
+    register_cancel(&mut env)?;
     env.set_gc_running(false)?;
     // The string makes the hook look at calls, and the last object is finalized first.
     env.exec(

@@ -8,7 +8,7 @@ use lua_bridge::{
     BACK_END, CancelHandle, Chunk, Env, ErrorKind, Function, Lua, Result, Table, ThreadStatus,
 };
 
-use crate::{SHORT, hurried, sandbox};
+use crate::{SHORT, hurried, register_cancel, sandbox};
 
 const HEALTH_CHECK: &str = "
     local double = setmetatable({}, {__call = function(_, n) return n * 2 end})
@@ -210,8 +210,7 @@ fn a_stop_that_is_first_seen_as_the_stack_grows_has_its_place() -> Result<()> {
     let growths = ["t()", "table.unpack({}, 1, 1e5)"];
     for (growth, caller) in growths.into_iter().flat_map(|it| [(it, "f"), (it, "wrap(f)")]) {
         let mut env = sandbox();
-        let handle = env.cancel_handle()?;
-        env.register("Cancel", move || handle.cancel())?;
+        register_cancel(&mut env)?;
         let source = format!(
             "local t, wrap = {{}}, coroutine.wrap; setmetatable(t, {{__call = t}})
              local function f()

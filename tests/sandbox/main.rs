@@ -16,6 +16,12 @@ fn sandbox() -> Env {
     Env::builder().sandbox().time_limit(Duration::MAX).build().unwrap()
 }
 
+/// Registers `Cancel`, which asks for the running call to stop.
+fn register_cancel(env: &mut Env) -> Result<()> {
+    let handle = env.cancel_handle()?;
+    env.register("Cancel", move || handle.cancel())
+}
+
 /// The error of `work` under a short limit, which is lifted afterwards.
 fn hurried(env: &mut Env, work: impl FnOnce(&mut Env) -> Result<()>) -> Error {
     env.set_time_limit(Some(SHORT)).unwrap();
