@@ -9,7 +9,7 @@ pub use inventory;
 pub use crate::object::typed::{enum_from_slot, enum_type};
 pub use crate::reflect::{Export, Target};
 pub use crate::script::dispatch::dispatch_with_outs;
-pub use crate::value::{Exit, FieldShape, Fields, TableShape};
+pub use crate::value::{Exit, FieldShape, Fields, TableShape, exported};
 pub use crate::vm::StackIndex;
 pub use crate::{
     __impl_class as impl_class, __impl_enum as impl_enum, __impl_struct as impl_struct,

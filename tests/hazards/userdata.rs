@@ -396,3 +396,28 @@ fn an_object_that_dies_while_it_is_pushed_leaves_its_slot_to_the_next() -> Resul
     assert_eq!(env.display(pushed)?, "Actor (released)");
     Ok(())
 }
+
+#[test]
+fn an_fn_mut_that_two_envs_share_is_never_entered_twice() -> Result<()> {
+    thread_local!(static GUEST: Cell<Option<Env>> = const { Cell::new(None) });
+
+    fn check<Capture: 'static>(mut capture: Capture) -> Result<()> {
+        let visit = FunctionDef::new("Visit", move || {
+            let _exclusive = &mut capture;
+            GUEST.take().map_or(Ok(()), |mut guest| guest.exec("Host.Visit()"))
+        });
+        let (mut env, mut guest) = (Env::new()?, Env::new()?);
+        env.define_function(visit.clone())?;
+        guest.define_function(visit)?;
+        GUEST.set(Some(guest));
+        let error = env.exec("Host.Visit()").unwrap_err().to_string();
+        assert!(error.contains("an `FnMut` cannot be called while it runs"), "{error}");
+        env.exec("Host.Visit()")
+    }
+
+    /// Has no bytes, but a library can rely on there being one `&mut` to it.
+    struct Permit;
+
+    check(0_u32)?;
+    check(Permit)
+}

@@ -8,8 +8,13 @@ use crate::adaptation::{Adaptation, Copying};
 use crate::model::{Function, Passing};
 use crate::types::{referent, without_lifetimes};
 
-/// Gives `path` itself if it can, and else a closure that calls it.
 pub fn callable(function: &Function, path: TokenStream) -> TokenStream {
+    let adapted = adapted(function, path);
+    quote!(::lua_bridge::__private::exported(#adapted))
+}
+
+/// Gives `path` itself if it can, and else a closure that calls it.
+fn adapted(function: &Function, path: TokenStream) -> TokenStream {
     let Ok(Adaptation::Closure(copying)) = Adaptation::of(function) else { return path };
     let (mut inputs, mut arguments) = (Vec::new(), Vec::new());
     for (index, param) in function.params.iter().enumerate() {

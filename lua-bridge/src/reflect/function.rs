@@ -73,7 +73,7 @@ pub(crate) fn fallback(value: impl IntoLua + Clone + 'static) -> Fallback {
 impl FunctionDef {
     /// Describes a Rust function or closure.
     pub fn new<M>(name: impl Into<String>, function: impl HostFn<M>) -> Self {
-        Self::from_outline(name.into(), function.into_outline())
+        Self::from_outline(name.into(), function.into_outline::<false>())
     }
 
     /// Describes a Rust function whose first Lua parameter is `self`.
@@ -138,7 +138,7 @@ impl FunctionDef {
         if !self.is_method {
             self.mistake = Some("only a method can be overridden".into());
         }
-        self.native = Some(native.into_outline().callable);
+        self.native = Some(native.into_outline::<false>().callable);
         self
     }
 

@@ -154,7 +154,7 @@ impl Lua {
     /// # Ok::<(), lua_bridge::Error>(())
     /// ```
     pub fn register<M>(&mut self, name: &str, function: impl HostFn<M>) -> Result<()> {
-        let function = self.function_from(function.into_outline().callable.named(name))?;
+        let function = self.function_from(function.into_outline::<true>().callable.named(name))?;
         self.set_global(name, function)
     }
 }

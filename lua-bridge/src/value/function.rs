@@ -38,7 +38,7 @@ impl Function {
 impl Lua {
     /// Makes a Lua function of a Rust function or closure.
     pub fn create_function<M>(&mut self, function: impl HostFn<M>) -> Result<Function> {
-        self.function_from(function.into_outline().callable)
+        self.function_from(function.into_outline::<true>().callable)
     }
 
     pub(crate) fn function_from(&mut self, callable: Callable) -> Result<Function> {

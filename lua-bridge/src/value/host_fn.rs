@@ -34,8 +34,26 @@ use crate::vm::{Callable, Lua, State, guarded};
     note = "the result cannot borrow from an object: return a copy"
 )]
 pub trait HostFn<Marker>: 'static {
+    /// `UNCHECKED` says that no check against re-entry is needed: the function is `Copy`, or only
+    /// one `Env` will ever have it.
     #[doc(hidden)]
-    fn into_outline(self) -> Outline;
+    fn into_outline<const UNCHECKED: bool>(self) -> Outline;
+}
+
+/// A function that `#[export]` found.
+pub struct Exported(Outline);
+
+/// Keeps the knowledge that a function is `Copy`, which a builder's bound would lose.
+pub fn exported<M>(function: impl HostFn<M> + Copy) -> Exported {
+    Exported(function.into_outline::<true>())
+}
+
+#[doc(hidden)]
+#[diagnostic::do_not_recommend]
+impl HostFn<Exported> for Exported {
+    fn into_outline<const UNCHECKED: bool>(self) -> Outline {
+        self.0
+    }
 }
 
 /// A host function with its types erased.
@@ -98,17 +116,19 @@ type Success<F, Kind, P> = <<F as Invoke<'static, Kind, P>>::Output as Returns>:
 
 /// Runs every phase but the pushing of results.
 #[inline(always)]
-unsafe fn run<F, Kind, P>(lua: &mut Lua) -> Result<(Success<F, Kind, P>, P::Held)>
+unsafe fn run<F, Kind, P, const UNCHECKED: bool>(
+    lua: &mut Lua,
+) -> Result<(Success<F, Kind, P>, P::Held)>
 where
     F: for<'s> Invoke<'s, Kind, P>,
     P: Params,
 {
     // SAFETY: `outline` pairs this entry with a `RefCell<F>`. An `F` with no bytes and no drop has
-    // no state to be released. `F` works for every `'s`, so it cannot tell that `'static` stands
-    // for the rest of this call.
+    // no state to be released, and `UNCHECKED` means that its copy aliases no other call's `&mut F`.
+    // `F` works for every `'s`, so it cannot tell that `'static` stands for the rest of this call.
     unsafe {
         let (stateless, shared);
-        let function = if const { size_of::<F>() == 0 && !needs_drop::<F>() } {
+        let function = if const { UNCHECKED && size_of::<F>() == 0 && !needs_drop::<F>() } {
             stateless = RefCell::new(NonNull::<F>::dangling().read());
             &stateless
         } else {
@@ -123,7 +143,7 @@ where
     }
 }
 
-unsafe extern "C-unwind" fn entry<F, Kind, P>(state: State) -> c_int
+unsafe extern "C-unwind" fn entry<F, Kind, P, const UNCHECKED: bool>(state: State) -> c_int
 where
     F: for<'s> Invoke<'s, Kind, P>,
     P: Params,
@@ -131,17 +151,17 @@ where
     // SAFETY: Lua calls this, and each value moves on before anything can raise.
     unsafe {
         if P::HAS_OUTS {
-            let (result, held) = guarded(state, |lua| run::<F, Kind, P>(lua));
+            let (result, held) = guarded(state, |lua| run::<F, Kind, P, UNCHECKED>(lua));
             Exit::after(state, |lua| result.push_all(lua).and_then(|()| P::push_outs(held, lua))).0
         } else {
-            guarded(state, |lua| run::<F, Kind, P>(lua).map(|(result, _)| result))
+            guarded(state, |lua| run::<F, Kind, P, UNCHECKED>(lua).map(|(result, _)| result))
                 .finish_all(state)
                 .0
         }
     }
 }
 
-fn outline<F, Kind, P>(function: F) -> Outline
+fn outline<F, Kind, P, const UNCHECKED: bool>(function: F) -> Outline
 where
     F: for<'s> Invoke<'s, Kind, P> + 'static,
     P: Params,
@@ -149,7 +169,7 @@ where
     let mut results = Vec::new();
     Success::<F, Kind, P>::shapes(&mut results);
     // SAFETY: this is the data that `run` expects.
-    let callable = unsafe { Callable::new(entry::<F, Kind, P>, RefCell::new(function)) };
+    let callable = unsafe { Callable::new(entry::<F, Kind, P, UNCHECKED>, RefCell::new(function)) };
     Outline { callable, params: P::describe(), results, latent: Success::<F, Kind, P>::LATENT }
 }
 
@@ -202,8 +222,8 @@ macro_rules! host_fns {
             F: FnMut($($part),*) -> R + 'static,
             F: for<'s> Invoke<'s, Plain, ($(($part, $marker),)*)>,
         {
-            fn into_outline(self) -> Outline {
-                outline::<F, Plain, ($(($part, $marker),)*)>(self)
+            fn into_outline<const UNCHECKED: bool>(self) -> Outline {
+                outline::<F, Plain, ($(($part, $marker),)*), UNCHECKED>(self)
             }
         }
 
@@ -213,8 +233,9 @@ macro_rules! host_fns {
             F: Fn(&'static mut Lua, $($part),*) -> R + 'static,
             F: for<'s> Invoke<'s, WithLua, ($(($part, $marker),)*)>,
         {
-            fn into_outline(self) -> Outline {
-                outline::<F, WithLua, ($(($part, $marker),)*)>(self)
+            fn into_outline<const UNCHECKED: bool>(self) -> Outline {
+                // An `Fn` may be re-entered.
+                outline::<F, WithLua, ($(($part, $marker),)*), true>(self)
             }
         }
     };

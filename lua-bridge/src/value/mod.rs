@@ -32,7 +32,7 @@ pub use function::Function;
 pub(crate) use host_fn::Outline;
 #[cfg(feature = "async")]
 pub(crate) use host_fn::Plain;
-pub use host_fn::{HostFn, Returns};
+pub use host_fn::{HostFn, Returns, exported};
 pub use key::Key;
 pub use multi::{FromLuaMulti, IntoLuaMulti, Variadic};
 pub(crate) use multi::{for_each_arity, sealed};

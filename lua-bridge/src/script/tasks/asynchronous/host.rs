@@ -81,9 +81,9 @@ macro_rules! async_fns {
             R: Future<Output: Returns<Success: 'static>> + 'static,
             $($part: for<'s, 'o> Param<$marker, Item<'s, 'o> = $part> + 'static,)*
         {
-            fn into_outline(mut self) -> Outline {
+            fn into_outline<const UNCHECKED: bool>(mut self) -> Outline {
                 let wrapped = move |$($part: $part),*| Async::new(self($($part),*));
-                HostFn::<(Plain, _, $(($part, $marker),)*)>::into_outline(wrapped)
+                HostFn::<(Plain, _, $(($part, $marker),)*)>::into_outline::<UNCHECKED>(wrapped)
             }
         }
     };
