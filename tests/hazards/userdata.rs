@@ -337,6 +337,26 @@ fn closing_drops_every_payload_once() -> Result<()> {
 }
 
 #[test]
+fn a_finalizer_of_a_closing_env_finds_only_newer_functions_released() -> Result<()> {
+    let (mut env, seen) = (Env::new()?, Rc::new(Cell::new(Vec::new())));
+    let sink = seen.clone();
+    env.register("report", move |outcomes: Vec<String>| sink.set(outcomes))?;
+    env.define_function(FunctionDef::new("Older", || "ran"))?;
+    env.define_function(FunctionDef::new("Newer", || "ran"))?;
+    env.exec(
+        "local older = Host.Older
+        last = setmetatable({}, { __gc = function()
+            report { older(), (select(2, pcall(Host.Newer))) }
+        end })
+        Host.Newer()",
+    )?;
+    drop(env);
+    let seen = seen.take();
+    assert!(seen[0] == "ran" && seen[1].contains("released"), "{seen:?}");
+    Ok(())
+}
+
+#[test]
 fn a_base_that_is_not_the_first_field_is_found() -> Result<()> {
     let mut env = open()?;
     let guard = env.spawn(Guard { shifts: [1, 2, 3], actor: Actor::new(50) })?;
@@ -411,7 +431,7 @@ fn an_fn_mut_that_two_envs_share_is_never_entered_twice() -> Result<()> {
         guest.define_function(visit)?;
         GUEST.set(Some(guest));
         let error = env.exec("Host.Visit()").unwrap_err().to_string();
-        assert!(error.contains("an `FnMut` cannot be called while it runs"), "{error}");
+        assert!(error.contains("this function is already running for another `Env`"), "{error}");
         env.exec("Host.Visit()")
     }
 

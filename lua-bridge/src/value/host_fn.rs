@@ -56,7 +56,7 @@ impl HostFn<Exported> for Exported {
     }
 }
 
-/// A host function with its types erased.
+/// A host function with its types erased. Users cannot name it, so `HostFn` is sealed.
 #[derive(Clone)]
 pub struct Outline {
     pub(crate) callable: Callable,
@@ -176,7 +176,7 @@ where
 /// One definition can serve two `Env`s, and its closure can own the second.
 #[cold]
 fn reentered() -> Error {
-    Error::usage("an `FnMut` cannot be called while it runs")
+    Error::usage("this function is already running for another `Env`")
 }
 
 macro_rules! host_fns {
