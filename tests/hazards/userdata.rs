@@ -338,15 +338,16 @@ fn closing_drops_every_payload_once() -> Result<()> {
 
 #[test]
 fn a_finalizer_of_a_closing_env_finds_only_newer_functions_released() -> Result<()> {
-    let (mut env, seen) = (Env::new()?, Rc::new(Cell::new(Vec::new())));
+    let (mut env, seen) = (Env::new()?, Log::default());
     let sink = seen.clone();
-    env.register("report", move |outcomes: Vec<String>| sink.set(outcomes))?;
+    env.register("report", move |outcome: String| sink.push(outcome))?;
     env.define_function(FunctionDef::new("Older", || "ran"))?;
     env.define_function(FunctionDef::new("Newer", || "ran"))?;
     env.exec(
         "local older = Host.Older
         last = setmetatable({}, { __gc = function()
-            report { older(), (select(2, pcall(Host.Newer))) }
+            report(older())
+            report((select(2, pcall(Host.Newer))))
         end })
         Host.Newer()",
     )?;
@@ -430,8 +431,8 @@ fn an_fn_mut_that_two_envs_share_is_never_entered_twice() -> Result<()> {
         env.define_function(visit.clone())?;
         guest.define_function(visit)?;
         GUEST.set(Some(guest));
-        let error = env.exec("Host.Visit()").unwrap_err().to_string();
-        assert!(error.contains("this function is already running for another `Env`"), "{error}");
+        let cause = "this function is already running for another `Env`";
+        fails(env.exec("Host.Visit()"), Usage, cause);
         env.exec("Host.Visit()")
     }
 
