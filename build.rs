@@ -1,17 +1,28 @@
-//! Compiles Lua: the pinned release, or the tree that `LUA_SOURCE_DIR` names.
+//! Patches and compiles Lua: the pinned release, or the tree that `LUA_SOURCE_DIR` names.
 
-#[path = "vendor/custom.rs"]
-mod custom;
+#[path = "vendor/build/compiler.rs"]
+mod compiler;
+#[path = "vendor/build/edits.rs"]
+mod edits;
+#[path = "vendor/build/patch.rs"]
+mod patch;
+#[path = "vendor/build/pinned.rs"]
+mod pinned;
+#[path = "vendor/build/tree.rs"]
+mod tree;
 
-use std::{env, error::Error, path::Path, process::ExitCode};
+use std::path::{Path, PathBuf};
+use std::{env, error::Error, process::ExitCode};
+
+use compiler::Compiler;
+use tree::Tree;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-/// Applies to debug builds too: unoptimised, Lua needs over a megabyte of native stack.
-const OPT_LEVEL: &str = "2";
+const PORTABLE: &str = "lua-bridge uses its slower portable back end";
 
 fn main() -> ExitCode {
-    match build() {
+    match pinned::serve_search().unwrap_or_else(build) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error}");
@@ -21,39 +32,62 @@ fn main() -> ExitCode {
 }
 
 fn build() -> Result<()> {
-    let target = env::var("TARGET")?;
-    watch_environment(&target);
-    let api_checks = env::var_os("CARGO_CFG_DEBUG_ASSERTIONS").is_some();
+    println!("cargo:rerun-if-env-changed=LUA_SOURCE_DIR");
+    println!("cargo:rerun-if-changed=vendor/abi_check.c");
+    println!("cargo:rerun-if-changed=vendor/patch");
+    let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
+    let Some(root) = env::var_os("LUA_SOURCE_DIR").filter(|root| !root.is_empty()) else {
+        return compile(&Tree::new(pinned::find_sources(&out)?), &out, false);
+    };
+    println!("cargo:custom=1");
+    let root = Path::new(&root);
+    Tree::of_user(root)
+        .and_then(|tree| compile(&tree, &out, true))
+        .map_err(|error| format!("LUA_SOURCE_DIR={}: {error}", root.display()).into())
+}
 
-    match env::var_os("LUA_SOURCE_DIR").filter(|dir| !dir.is_empty()) {
-        Some(dir) => {
-            let dir = Path::new(&dir);
-            let include = custom::build(dir, &target, api_checks)
-                .map_err(|error| format!("LUA_SOURCE_DIR={}: {error}", dir.display()))?;
-            println!("cargo:include={}", include.display());
-            println!("cargo:custom=1");
-        }
-        None => lua_src::Build::new()
-            .opt_level(OPT_LEVEL)
-            .debug(api_checks)
-            .try_build(lua_src::Lua54)?
-            .print_cargo_metadata(),
+fn compile(tree: &Tree, out: &Path, is_users: bool) -> Result<()> {
+    let (copy, include) = (out.join("src"), out.join("include"));
+    let compiler = Compiler::new(&copy, tree.folder(), out)?;
+    let mut files = tree.copy_to(&copy)?;
+    tree.copy_headers_to(&include)?;
+    if is_users {
+        compiler.check(Path::new("vendor/abi_check.c")).map_err(|report| {
+            format!("this tree does not match the lua-sys bindings:\n{report}")
+        })?;
     }
+    // The patch and the direct back end know the 64-bit layout alone.
+    if env::var("CARGO_CFG_TARGET_POINTER_WIDTH")? == "64" {
+        match patch_copy(&compiler, &copy, is_users) {
+            Ok(()) => {
+                files.push("vendor/patch/bridge.c".into());
+                println!("cargo:patched=1");
+            }
+            Err(reason) => {
+                warn(&format!("Lua is not patched, so {PORTABLE}: {reason}"));
+                tree.copy_to(&copy)?;
+            }
+        }
+    }
+    compiler.archive(&files)?;
+    println!("cargo:include={}", include.display());
     Ok(())
 }
 
-/// `lua-src` obeys the compiler's variables, but does not tell cargo that it read them.
-fn watch_environment(target: &str) {
-    println!("cargo:rerun-if-env-changed=LUA_SOURCE_DIR");
-    for name in ["CC", "CFLAGS", "AR"] {
-        for spelling in [
-            name.to_owned(),
-            format!("HOST_{name}"),
-            format!("TARGET_{name}"),
-            format!("{name}_{target}"),
-            format!("{name}_{}", target.replace(['-', '.'], "_")),
-        ] {
-            println!("cargo:rerun-if-env-changed={spelling}");
-        }
+/// Edits the copy. After an error it may be half done.
+fn patch_copy(compiler: &Compiler, copy: &Path, is_users: bool) -> Result<()> {
+    let outcome = patch::apply(copy, edits::EDITS)?;
+    compiler.check(Path::new("vendor/patch/layout.c"))?;
+    // Around an anchor, a user's tree may have other names than those that our lines use.
+    if is_users {
+        compiler.check(Path::new("vendor/patch/bridge.c"))?;
+        let mut sources = outcome.edited.iter().filter(|name| name.ends_with(".c"));
+        sources.try_for_each(|name| compiler.check(&copy.join(name)))?;
     }
+    outcome.warnings.iter().for_each(|warning| warn(warning));
+    Ok(())
+}
+
+fn warn(text: &str) {
+    text.lines().for_each(|line| println!("cargo:warning={line}"));
 }

@@ -1,4 +1,4 @@
-//! Chooses the back end: `direct` needs the pinned Lua on a 64-bit target.
+//! Chooses the back end: `direct` needs a Lua that `lua-vendor` could patch.
 
 use std::env;
 
@@ -6,8 +6,7 @@ fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rustc-check-cfg=cfg(direct)");
     let is_set = |name| env::var_os(name).is_some();
-    let wide = env::var("CARGO_CFG_TARGET_POINTER_WIDTH").as_deref() == Ok("64");
-    if wide && !is_set("CARGO_FEATURE_PORTABLE") && !is_set("DEP_LUA_CUSTOM") {
+    if is_set("DEP_LUA_PATCHED") && !is_set("CARGO_FEATURE_PORTABLE") {
         println!("cargo::rustc-cfg=direct");
     }
 }

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use crate::error::Result;
 use crate::reflect::{FunctionDef, ParamBuffer, Scalar, Signature, SmallBuffer, with_scalar};
 use crate::value::{Exit, FromLua, IntoLua, Mode, Outline};
-use crate::vm::{Callable, Entry, Lua, StackIndex, State, guarded};
+use crate::vm::{Callable, Entry, Leaf, Lua, StackIndex, State, guarded};
 
 /// The host's side of a dynamic function.
 pub(crate) type Invoker = Rc<Invoke>;
@@ -59,50 +59,93 @@ impl Scalars for Mixed {
     const ALL: Option<Scalar> = None;
 }
 
-fn thunk<S: Scalars>(count: usize, returns: bool) -> Entry {
-    fn all<S: Scalars, const R: bool>() -> [Entry; QUICK + 1] {
-        [quick::<0, S, R>, quick::<1, S, R>, quick::<2, S, R>, quick::<3, S, R>, quick::<4, S, R>]
+/// A way to run a call, of which [`entries`] makes both ways in.
+trait Thunk {
+    /// # Safety
+    /// Lua has called a closure that `Dynamic::callable` made for this thunk.
+    unsafe fn run(state: State) -> c_int;
+}
+
+/// The host's side takes the token, so it needs a frame. The leaf builds that itself, which spares
+/// it all that Lua does for other C functions.
+fn entries<T: Thunk>() -> (Entry, Option<Leaf>) {
+    unsafe extern "C-unwind" fn entry<T: Thunk>(state: State) -> c_int {
+        // SAFETY: Lua calls this.
+        unsafe { T::run(state) }
     }
-    (if returns { all::<S, true>() } else { all::<S, false>() })[count]
+    #[cfg(direct)]
+    unsafe extern "C-unwind" fn leaf<T: Thunk>(
+        state: State,
+        function: *mut std::ffi::c_void,
+        wanted: c_int,
+    ) -> c_int {
+        // SAFETY: the VM calls this, and in its frame the call is like any other.
+        unsafe { crate::vm::LeafCall::new(state, function, wanted).in_frame(|state| T::run(state)) }
+    }
+    #[cfg(direct)]
+    return (entry::<T>, Some(leaf::<T>));
+    #[cfg(not(direct))]
+    (entry::<T>, None)
+}
+
+fn quick_entries<S: Scalars>(count: usize, returns: bool) -> (Entry, Option<Leaf>) {
+    fn of<S: Scalars, const R: bool>(count: usize) -> (Entry, Option<Leaf>) {
+        match count {
+            0 => entries::<Quick<0, S, R>>(),
+            1 => entries::<Quick<1, S, R>>(),
+            2 => entries::<Quick<2, S, R>>(),
+            3 => entries::<Quick<3, S, R>>(),
+            _ => entries::<Quick<QUICK, S, R>>(),
+        }
+    }
+    if returns { of::<S, true>(count) } else { of::<S, false>(count) }
 }
 
 /// The thunk of `N` scalar arguments and, if it `RETURNS`, one scalar result.
-unsafe extern "C-unwind" fn quick<const N: usize, S: Scalars, const RETURNS: bool>(
-    state: State,
-) -> c_int {
-    // SAFETY: `callable` pairs this entry with a `Dynamic` whose scalars fit a small buffer, and
-    // are as `S` says.
-    unsafe {
-        let ending = guarded(state, |lua| {
-            let function = lua.closure_data::<Dynamic>()?;
-            let mut memory = MaybeUninit::<SmallBuffer>::uninit();
-            let base = memory.as_mut_ptr().cast::<u8>();
-            for (&(scalar, offset), position) in function.inputs[..N].iter().zip(1..) {
-                let at = StackIndex::new(position);
-                let read = match S::ALL {
-                    Some(scalar) => lua.read_scalar(scalar, at, base.add((position - 1) * WIDE)),
-                    None => read_scalar(lua, scalar, at, base.add(offset.into())),
+struct Quick<const N: usize, S, const RETURNS: bool>(S);
+
+impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk for Quick<N, S, RETURNS> {
+    #[inline(always)]
+    unsafe fn run(state: State) -> c_int {
+        // SAFETY: `callable` pairs this entry with a `Dynamic` whose scalars fit a small buffer, and
+        // are as `S` says.
+        unsafe {
+            let ending = guarded(state, |lua| {
+                let function = lua.closure_data::<Dynamic>()?;
+                let mut memory = MaybeUninit::<SmallBuffer>::uninit();
+                let base = memory.as_mut_ptr().cast::<u8>();
+                for (&(scalar, offset), position) in function.inputs[..N].iter().zip(1..) {
+                    let at = StackIndex::new(position);
+                    let read = match S::ALL {
+                        Some(scalar) => {
+                            lua.read_scalar(scalar, at, base.add((position - 1) * WIDE))
+                        }
+                        None => read_scalar(lua, scalar, at, base.add(offset.into())),
+                    };
+                    read.map_err(move |error| error.in_argument(position))?;
+                }
+                let result = match S::ALL {
+                    _ if !RETURNS => None,
+                    Some(scalar) => Some((scalar, base.add(N * WIDE))),
+                    None => {
+                        function.result.map(|(scalar, offset)| (scalar, base.add(offset.into())))
+                    }
                 };
-                read.map_err(move |error| error.in_argument(position))?;
-            }
-            let result = match S::ALL {
-                _ if !RETURNS => None,
-                Some(scalar) => Some((scalar, base.add(N * WIDE))),
-                None => function.result.map(|(scalar, offset)| (scalar, base.add(offset.into()))),
-            };
-            if let Some((scalar, target)) = result {
-                with_scalar!(scalar, T => target.cast::<T>().write(T::default()));
-            }
-            // Every value is a scalar, so there is nothing to drop.
-            let mut buffer = ManuallyDrop::new(ParamBuffer::from_raw(&function.signature, base));
-            (*function.invoke_at)(lua, &mut buffer)?;
-            if let Some(suspend) = buffer.suspension {
-                return Ok(Err(suspend));
-            }
-            let Some((scalar, source)) = result else { return Ok(Ok(0)) };
-            lua.push_scalar(scalar, source).map(|()| Ok(1))
-        });
-        end(state, ending)
+                if let Some((scalar, target)) = result {
+                    with_scalar!(scalar, T => target.cast::<T>().write(T::default()));
+                }
+                // Every value is a scalar, so there is nothing to drop.
+                let mut buffer =
+                    ManuallyDrop::new(ParamBuffer::from_raw(&function.signature, base));
+                (*function.invoke_at)(lua, &mut buffer)?;
+                if let Some(suspend) = buffer.suspension {
+                    return Ok(Err(suspend));
+                }
+                let Some((scalar, source)) = result else { return Ok(Ok(0)) };
+                lua.push_scalar(scalar, source).map(|()| Ok(1))
+            });
+            end(state, ending)
+        }
     }
 }
 
@@ -117,22 +160,28 @@ unsafe fn read_scalar(
     unsafe { lua.read_scalar(scalar, at, target) }
 }
 
-unsafe extern "C-unwind" fn general(state: State) -> c_int {
-    // SAFETY: `callable` pairs this entry with a `Dynamic`.
-    unsafe {
-        let ending = guarded(state, |lua| {
-            let function = lua.closure_data::<Dynamic>()?;
-            function.signature.with_buffer(|buffer| {
-                let arguments = lua.stack_height();
-                lua.fill_buffer(buffer, 0)?;
-                (function.invoke)(lua, buffer)?;
-                match buffer.suspension {
-                    Some(suspend) => Ok(Err(suspend)),
-                    None => lua.return_buffer(buffer, 0, arguments).map(Ok),
-                }
-            })
-        });
-        end(state, ending)
+/// The thunk of any signature.
+enum General {}
+
+impl Thunk for General {
+    #[inline(never)]
+    unsafe fn run(state: State) -> c_int {
+        // SAFETY: `callable` pairs this entry with a `Dynamic`.
+        unsafe {
+            let ending = guarded(state, |lua| {
+                let function = lua.closure_data::<Dynamic>()?;
+                function.signature.with_buffer(|buffer| {
+                    let arguments = lua.stack_height();
+                    lua.fill_buffer(buffer, 0)?;
+                    (function.invoke)(lua, buffer)?;
+                    match buffer.suspension {
+                        Some(suspend) => Ok(Err(suspend)),
+                        None => lua.return_buffer(buffer, 0, arguments).map(Ok),
+                    }
+                })
+            });
+            end(state, ending)
+        }
     }
 }
 
@@ -163,14 +212,14 @@ impl Dynamic {
             places.enumerate().all(|(n, it)| (Some(it.0), it.1.into()) == (scalar, n * WIDE))
         };
         let returns = function.result.is_some();
-        let entry = match is_quick {
-            true if are_all(i64::ALL) => thunk::<i64>(count, returns),
-            true if are_all(f64::ALL) => thunk::<f64>(count, returns),
-            true => thunk::<Mixed>(count, returns),
-            false => general,
+        let (entry, leaf) = match is_quick {
+            true if are_all(i64::ALL) => quick_entries::<i64>(count, returns),
+            true if are_all(f64::ALL) => quick_entries::<f64>(count, returns),
+            true => quick_entries::<Mixed>(count, returns),
+            false => entries::<General>(),
         };
         // SAFETY: every one of these entries reads a `Dynamic`.
-        unsafe { Callable::new(entry, function) }
+        unsafe { Callable::new(entry, function).with_leaf(leaf) }
     }
 }
 

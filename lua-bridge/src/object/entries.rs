@@ -4,6 +4,8 @@
 //! overwrites the address with a released mark and moves the generation on, so nothing dangles and
 //! a slot's next object is not mistaken for its last.
 
+use std::cell::Cell;
+
 use rustc_hash::FxHashMap;
 
 use crate::error::{Error, Result};
@@ -14,6 +16,7 @@ const RELEASED: u64 = 0xDEAD;
 /// Who decides when an object dies.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
+#[repr(u8)]
 pub enum Ownership {
     /// It lives until the host destroys it. Only `Bridge.Ref` tells the host to keep it.
     #[default]
@@ -27,6 +30,7 @@ pub enum Ownership {
 
 /// Where an object's memory is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub(crate) enum Home {
     /// In a box that the `Env` owns.
     Boxed,
@@ -55,13 +59,26 @@ pub(crate) struct Binding {
     pub is_initialized: bool,
 }
 
-pub(super) struct Entry {
+/// What it takes to reach an object. Many fit in the cache, since the rest is in [`Entry`].
+/// This is `BridgeSlot` in `vendor/patch/bridge_host.h`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Slot {
     /// An address or an id, by `home`.
     pub target: u64,
     generation: u32,
     pub kind: KindId,
     pub home: Home,
     pub ownership: Ownership,
+}
+
+const _: () = assert!(size_of::<Slot>() == 16 && std::mem::offset_of!(Slot, home) == 14);
+const _: () = assert!(Home::Adopted as u8 == 1 && Ownership::Shared as u8 == 1);
+
+/// Who holds the object of a slot.
+#[derive(Default)]
+pub(super) struct Entry {
+    is_shared: bool,
     /// How many of its userdata await their finalizer. Not kept for host-owned objects.
     pub userdata: u16,
     /// The host has been told to retain it.
@@ -75,8 +92,7 @@ pub(super) struct Entry {
 impl Entry {
     /// Whether the host's collector must keep the object. A bound one's own instance does not count.
     pub fn is_referenced(&self) -> bool {
-        self.pins > 0
-            || (self.ownership == Ownership::Shared && self.userdata > 0 && self.binding.is_none())
+        self.pins > 0 || (self.is_shared && self.userdata > 0 && self.binding.is_none())
     }
 }
 
@@ -85,7 +101,9 @@ pub(super) type Identity = (KindId, bool, u64);
 
 #[derive(Default)]
 pub(super) struct Entries {
-    slots: Vec<Entry>,
+    slots: Vec<Slot>,
+    /// One for each slot.
+    entries: Vec<Entry>,
     free: Vec<u32>,
     /// The objects that the host knows by address or id.
     pub known: FxHashMap<Identity, ObjectId>,
@@ -95,92 +113,87 @@ pub(super) struct Entries {
 }
 
 impl Entries {
+    /// The slot of a live object.
     #[inline(always)]
-    pub fn get(&self, id: ObjectId) -> Option<&Entry> {
+    pub fn slot(&self, id: ObjectId) -> Option<&Slot> {
         self.slots
             .get(id.slot as usize)
-            .filter(|entry| entry.generation == id.generation && entry.home != Home::Free)
+            .filter(|slot| slot.generation == id.generation && slot.home != Home::Free)
+    }
+
+    #[inline(always)]
+    pub fn get(&self, id: ObjectId) -> Option<&Entry> {
+        self.slot(id)?;
+        self.entries.get(id.slot as usize)
     }
 
     /// The class and address of a live object that needs no locator.
     #[inline(always)]
     pub fn in_place(&self, id: ObjectId) -> Option<(KindId, *mut u8)> {
-        let entry = self.slots.get(id.slot as usize)?;
-        let address = std::ptr::with_exposed_provenance_mut(entry.target as usize);
-        (entry.generation == id.generation && matches!(entry.home, Home::Boxed | Home::Adopted))
-            .then_some((entry.kind, address))
+        let slot = self.slots.get(id.slot as usize)?;
+        let address = std::ptr::with_exposed_provenance_mut(slot.target as usize);
+        (slot.generation == id.generation && matches!(slot.home, Home::Boxed | Home::Adopted))
+            .then_some((slot.kind, address))
     }
 
     #[inline(always)]
     pub fn get_mut(&mut self, id: ObjectId) -> Option<&mut Entry> {
-        self.get(id)?;
-        self.slots.get_mut(id.slot as usize)
+        self.slot(id)?;
+        self.entries.get_mut(id.slot as usize)
     }
 
-    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (ObjectId, &Entry)> {
-        let live = self.slots.iter().enumerate().filter(|(_, entry)| entry.home != Home::Free);
-        live.map(|(slot, entry)| {
-            (ObjectId { slot: slot as u32, generation: entry.generation }, entry)
+    pub fn set_target(&mut self, id: ObjectId, target: u64) {
+        self.slots[id.slot as usize].target = target;
+    }
+
+    /// Each live object, with its class.
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (ObjectId, KindId, &Entry)> {
+        let all = self.slots.iter().zip(&self.entries).enumerate();
+        all.filter(|(_, (slot, _))| slot.home != Home::Free).map(|(index, (slot, entry))| {
+            (ObjectId { slot: index as u32, generation: slot.generation }, slot.kind, entry)
         })
     }
 
-    fn entry(
-        generation: u32,
-        kind: KindId,
-        home: Home,
-        target: u64,
-        ownership: Ownership,
-    ) -> Entry {
-        let (userdata, is_retained, pins, binding, instance) = (0, false, 0, None, None);
-        Entry {
-            target,
-            generation,
-            kind,
-            home,
-            ownership,
-            userdata,
-            is_retained,
-            pins,
-            binding,
-            instance,
-        }
-    }
-
+    /// Takes a slot. `start` is where the VM learns the slots' address.
     pub fn insert(
         &mut self,
-        kind: KindId,
-        home: Home,
-        target: u64,
+        (kind, home, target): (KindId, Home, u64),
         ownership: Ownership,
+        start: &Cell<*const Slot>,
     ) -> Result<ObjectId> {
-        if let Some(slot) = self.free.pop() {
-            let entry = &mut self.slots[slot as usize];
-            *entry = Self::entry(entry.generation, kind, home, target, ownership);
-            return Ok(ObjectId { slot, generation: entry.generation });
-        }
-        let slot = u32::try_from(self.slots.len()).map_err(|_| Error::limit("too many objects"))?;
+        let index = self.free.pop().map_or_else(|| self.add_slot(start), Ok)?;
+        let slot = &mut self.slots[index as usize];
+        *slot = Slot { target, kind, home, ownership, ..*slot };
+        self.entries[index as usize].is_shared = ownership == Ownership::Shared;
+        Ok(ObjectId { slot: index, generation: slot.generation })
+    }
+
+    fn add_slot(&mut self, start: &Cell<*const Slot>) -> Result<u32> {
+        // An instance remembers its slot plus one.
+        let index = u32::try_from(self.slots.len()).ok().filter(|&index| index < u32::MAX);
+        let index = index.ok_or_else(|| Error::limit("too many objects"))?;
         if self.slots.len() == self.slots.capacity() {
-            // Growing by a quarter keeps the cost per object low, and is still amortised.
-            self.slots.try_reserve_exact(self.slots.len() / 4 + 16).map_err(|_| Error::memory())?;
+            // Growing by an eighth keeps the cost per object low, and is still amortised.
+            let more = self.slots.len() / 8 + 16;
+            self.entries.try_reserve_exact(more).map_err(|_| Error::memory())?;
+            self.slots.try_reserve_exact(more).map_err(|_| Error::memory())?;
         }
-        self.slots.push(Self::entry(0, kind, home, target, ownership));
-        Ok(ObjectId { slot, generation: 0 })
+        let (kind, home, ownership) = (KindId(0), Home::Free, Ownership::Host);
+        self.slots.push(Slot { target: RELEASED, generation: 0, kind, home, ownership });
+        self.entries.push(Entry::default());
+        start.set(self.slots.as_ptr());
+        Ok(index)
     }
 
     /// Frees a slot, and returns what it held.
-    pub fn remove(&mut self, id: ObjectId) -> Option<Entry> {
-        let entry = self.get_mut(id)?;
-        let vacant = Self::entry(
-            id.generation.wrapping_add(1),
-            entry.kind,
-            Home::Free,
-            RELEASED,
-            Ownership::Host,
-        );
-        let entry = std::mem::replace(entry, vacant);
+    pub fn remove(&mut self, id: ObjectId) -> Option<(Slot, Entry)> {
+        let entry = std::mem::take(self.get_mut(id)?);
+        let slot = &mut self.slots[id.slot as usize];
+        let generation = id.generation.wrapping_add(1);
+        let vacant = Slot { target: RELEASED, generation, home: Home::Free, ..*slot };
         // A slot whose generations are used up stays empty.
         self.free.extend((id.generation != u32::MAX).then_some(id.slot));
         self.bound -= usize::from(entry.binding.is_some());
-        Some(entry)
+        Some((std::mem::replace(slot, vacant), entry))
     }
 }

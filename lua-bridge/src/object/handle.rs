@@ -6,13 +6,15 @@ use std::any::{TypeId, type_name};
 use std::marker::PhantomData;
 use std::ptr;
 
-use super::entries::{Entry, ObjectId};
+use super::entries::{Entry, ObjectId, Slot};
 use super::place::object_of;
 use super::{Home, HostType, MetaRef};
 use crate::error::{Error, ErrorKind, Result};
 use crate::reflect::{Extends, Reflect, Type, TypeKey};
-use crate::value::{FromLua, IntoLua, Key, Shape, from_lua_by_slot, into_lua_by_push};
-use crate::vm::{Block, KindId, Lua, LuaType, Peeked, Ref, StackIndex, Tag, glance};
+use crate::value::{
+    FromLua, IntoLua, Key, Shape, from_lua_by_slot, into_lua_by_push, to_register_by,
+};
+use crate::vm::{At, Block, KindId, Lua, LuaType, Peeked, Ref, Register, StackIndex, glance};
 
 /// The field of an instance that holds its userdata.
 pub(crate) static OBJECT: Key = Key::new("Object");
@@ -153,13 +155,31 @@ impl<T> std::fmt::Debug for Root<T> {
     }
 }
 
+/// What one of our userdata, or an instance, stands for.
+#[derive(Clone, Copy)]
+pub(super) enum Referent {
+    /// An object, which may be dead.
+    Object(ObjectId, KindId),
+    /// A struct, a container, a view or nothing any more.
+    Other(Block),
+}
+
 impl Lua {
     #[inline(always)]
     pub(super) fn handle(&self, id: ObjectId, kind: KindId) -> Obj {
         Obj { id, env: self.objects().tag, kind: kind.0.into(), class: PhantomData }
     }
 
-    /// Reads the slot of a live object of this `Env`.
+    /// The slot of a live object of this `Env`.
+    #[inline(always)]
+    pub(super) fn slot_of<T>(&self, object: Obj<T>) -> Result<Slot> {
+        let objects = self.objects();
+        glance(&objects.entries, |all| all.slot(object.id).copied())
+            .filter(|_| object.env == objects.tag)
+            .ok_or_else(move || self.packed_not_alive(object.erase().into()))
+    }
+
+    /// Reads the entry of a live object of this `Env`.
     #[inline(always)]
     pub(super) fn with_entry<T, R: Copy + 'static>(
         &self,
@@ -212,7 +232,7 @@ impl Lua {
 
     #[inline(always)]
     pub(crate) fn class_meta<T>(&self, object: Obj<T>) -> Result<MetaRef> {
-        let kind = self.with_entry(object, |entry| entry.kind)?;
+        let kind = self.slot_of(object)?.kind;
         self.meta_of_kind(kind).ok_or_else(|| self.not_alive(object.cast()))
     }
 
@@ -220,7 +240,7 @@ impl Lua {
     #[inline]
     pub fn is_alive<T>(&self, object: Obj<T>) -> bool {
         object.env == self.objects().tag
-            && glance(&self.objects().entries, |all| all.get(object.id).map(drop)).is_some()
+            && glance(&self.objects().entries, |all| all.slot(object.id).map(drop)).is_some()
     }
 
     /// The object's own class.
@@ -240,9 +260,9 @@ impl Lua {
     /// from the object's world.
     #[inline(always)]
     pub(super) fn object_address(&self, object: Obj, exclusive: bool) -> Result<*mut u8> {
-        match self.with_entry(object, |entry| (entry.home, entry.target))? {
-            (Home::Located, id) => self.locate(object, id, exclusive),
-            (_, address) => Ok(ptr::with_exposed_provenance_mut(address as usize)),
+        match self.slot_of(object)? {
+            Slot { home: Home::Located, target: id, .. } => self.locate(object, id, exclusive),
+            Slot { target, .. } => Ok(ptr::with_exposed_provenance_mut(target as usize)),
         }
     }
 
@@ -326,30 +346,37 @@ impl Lua {
         Ok(lua.object_in_userdata(key.plus(2)))
     }
 
-    /// Like [`peek_cast`](Self::peek_cast), for the userdata or the instance in a slot.
+    /// A shortcut to what a userdata or an instance stands for, and to where `T` starts in that.
     #[inline(always)]
-    pub(super) fn peek_argument<T: 'static>(&self, at: StackIndex) -> Option<(Block, usize)> {
-        match self.peek_cast::<T>(at.into()) {
-            None => self.peek_cast_of_instance::<T>(at),
-            found => found,
+    pub(super) fn peek_referent<T: 'static>(&self, at: At) -> Option<(Referent, usize)> {
+        if let Some((block, offset)) = self.peek_cast::<T>(at) {
+            let object = object_of(block).map(|id| Referent::Object(id, block.kind()));
+            return Some((object.unwrap_or(Referent::Other(block)), offset));
         }
+        let (kind, [slot, generation]) = self.peek_instance_id(at)?;
+        Some((Referent::Object(ObjectId { slot, generation }, kind), self.peek_offset::<T>(kind)?))
     }
 
-    #[inline(never)]
-    fn peek_cast_of_instance<T: 'static>(&self, at: StackIndex) -> Option<(Block, usize)> {
-        let found = self.peek_cast::<T>(self.peek_userdata_of_instance(at)?.into());
-        found.filter(|(block, _)| block.tag() == Tag::Object)
+    /// A shortcut to the live object, of any class, that a userdata or an instance stands for.
+    #[inline(always)]
+    fn peek_live_object(&self, at: At) -> Option<Obj> {
+        let object = match self.peek_instance_id(at) {
+            Some((kind, [slot, generation])) => self.handle(ObjectId { slot, generation }, kind),
+            None => {
+                self.block_at(at).and_then(|it| Some(self.handle(object_of(it)?, it.kind())))?
+            }
+        };
+        self.is_alive(object).then_some(object)
     }
 
-    /// A shortcut to the `Object` of the instance in a slot, which a script may have changed.
+    /// Like [`peek_live_object`](Self::peek_live_object), for an object of class `T`.
     #[inline(always)]
-    fn peek_userdata_of_instance(&self, at: StackIndex) -> Option<Peeked> {
-        let (instance, key) = (self.peek(at)?, OBJECT.peek(self)?);
-        let mark = self.peek_entry(self.peek_metatable(instance)??, key)??;
-        if self.light_userdata_at(mark) != Some(self.instance_mark()) {
-            return None;
+    fn peek_object_as<T: 'static>(&self, at: At) -> Option<Obj<T>> {
+        if class_key::<T>().is_none() {
+            return self.peek_live_object(at).map(Obj::cast);
         }
-        self.peek_entry(instance, key)?
+        let (Referent::Object(id, kind), _) = self.peek_referent::<T>(at)? else { return None };
+        Some(self.handle(id, kind).cast()).filter(|&object| self.is_alive(object))
     }
 
     #[inline(always)]
@@ -372,7 +399,7 @@ impl Lua {
             Some((object, class))
                 if key.is_none_or(|key| self.find_offset(class, key).is_some()) =>
             {
-                self.with_entry(object, |_| object)
+                self.slot_of(object).map(|_| object)
             }
             _ => {
                 let expected = expected(self);
@@ -420,18 +447,18 @@ impl<T: 'static> FromLua for Obj<T> {
 
     #[inline(always)]
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
-        let block = match class_key::<T>() {
-            Some(_) => lua.peek_argument::<T>(at).map(|(block, _)| block),
-            None => lua.block_at(at).or_else(|| lua.block_at(lua.peek_userdata_of_instance(at)?)),
-        };
-        if let Some(block) = block
-            && let Some(object) = object_of(block).map(|id| lua.handle(id, block.kind()))
-            && lua.is_alive(object)
-        {
-            return Ok(object.cast());
+        if let Some(object) = lua.peek_object_as(at.into()) {
+            return Ok(object);
         }
         let expected = |lua: &mut Lua| lua.name_of(TypeId::of::<T>(), type_name::<T>());
         lua.live_object_at(at, class_key::<T>(), expected).map(Obj::cast)
+    }
+
+    const READS_REGISTERS: bool = true;
+
+    #[inline(always)]
+    fn from_register(value: Register<'_>) -> Option<Self> {
+        value.lua().peek_object_as(value.at())
     }
 }
 
@@ -446,6 +473,10 @@ impl<T: 'static> IntoLua for Obj<T> {
     fn push_onto(self, lua: &mut Lua) -> Result<()> {
         lua.push_object(self.cast())
     }
+
+    to_register_by!(|this, registers| {
+        registers.lua().peek_instance(this.erase()).map(|instance| registers.hold(instance))
+    });
 
     #[inline(always)]
     fn is_gone(&self, lua: &Lua) -> bool {
@@ -496,12 +527,17 @@ impl Type {
         let named = Shape::Named(class.into());
         let (name, resolved) =
             (class.to_owned(), std::cell::Cell::new(HostType::from_bits([0, 0])));
-        let read = move |lua: &mut Lua, at| {
+        let read = move |lua: &mut Lua, at: StackIndex| {
             if optional && lua.is_nil_at(at) {
                 return Ok(Obj::NULL);
             }
             if resolved.get().to_bits()[0] != lua.objects().tag {
                 resolved.set(lua.meta_named(&name).map(|class| lua.host_type(class))?);
+            }
+            // The same class needs no walk through the ancestors.
+            let found = lua.peek_live_object(at.into());
+            if let Some(object) = found.filter(|it| it.kind == resolved.get().to_bits()[1]) {
+                return Ok(object);
             }
             lua.live_object_at(at, Some(lua.meta_of_handle(resolved.get())?.key), |_| name.clone())
         };

@@ -5,7 +5,7 @@
 use std::alloc::Layout;
 use std::ptr;
 
-use super::entries::{Identity, ObjectId};
+use super::entries::{Identity, ObjectId, Slot};
 use super::views::CHILDREN;
 use super::{Binding, Home, HostType, MetaRef, Obj, Ownership, Root, SELF};
 use crate::error::{Error, Result};
@@ -42,7 +42,8 @@ impl Lua {
         if self.objects().closing.get() {
             return Err(Error::usage("the Env is closing"));
         }
-        let id = self.objects().entries.borrow_mut().insert(class.kind, home, target, ownership)?;
+        let (objects, place) = (self.objects(), (class.kind, home, target));
+        let id = objects.entries.borrow_mut().insert(place, ownership, &objects.slots)?;
         Ok(self.handle(id, class.kind))
     }
 
@@ -59,9 +60,8 @@ impl Lua {
         self.charge(bytes)?;
         let object =
             self.insert(class, Home::Boxed, 0, ownership).inspect_err(|_| self.refund(bytes))?;
-        if let Some(entry) = self.objects().entries.borrow_mut().get_mut(object.id) {
-            entry.target = Box::into_raw(Box::new(value)).expose_provenance() as u64;
-        }
+        let address = Box::into_raw(Box::new(value)).expose_provenance();
+        self.objects().entries.borrow_mut().set_target(object.id, address as u64);
         Ok(object)
     }
 
@@ -105,7 +105,7 @@ impl Lua {
     fn find_known(&self, class: MetaRef, home: Home, target: u64) -> Option<Obj> {
         let entries = self.objects().entries.borrow();
         let id = *entries.known.get(&identity(class, home, target))?;
-        Some(self.handle(id, entries.get(id)?.kind))
+        Some(self.handle(id, entries.slot(id)?.kind))
     }
 
     /// Finds the object that was adopted at an address, as this class or a relative.
@@ -120,12 +120,12 @@ impl Lua {
 
     /// The id that an object was exposed under, if it was.
     pub fn id_of<T>(&self, object: Obj<T>) -> Result<Option<u64>> {
-        self.with_entry(object, |entry| (entry.home == Home::Located).then_some(entry.target))
+        self.slot_of(object).map(|slot| (slot.home == Home::Located).then_some(slot.target))
     }
 
     /// Who decides when an object dies.
     pub fn ownership_of<T>(&self, object: Obj<T>) -> Result<Ownership> {
-        self.with_entry(object, |entry| entry.ownership)
+        self.slot_of(object).map(|slot| slot.ownership)
     }
 
     /// Holds an object as a script would, which keeps a Lua-owned or shared one alive.
@@ -183,15 +183,11 @@ impl Lua {
 
     /// Pushes an object's userdata, making one if needed. False if the object is dead or doomed.
     pub(crate) fn push_userdata(&mut self, object: Obj) -> Result<bool> {
-        let Ok((kind, ownership, count)) =
-            self.with_entry(object, |it| (it.kind, it.ownership, it.userdata))
-        else {
-            return Ok(false);
-        };
+        let Ok(Slot { kind, ownership, .. }) = self.slot_of(object) else { return Ok(false) };
         if self.push_current_userdata(object)? {
             return Ok(true);
         }
-        if ownership == Ownership::Lua && count > 0 {
+        if ownership == Ownership::Lua && self.with_entry(object, |it| it.userdata)? > 0 {
             // The weak map has dropped it, and its finalizer is queued.
             return Ok(false);
         }
@@ -314,12 +310,7 @@ impl Lua {
 
     /// Every live object, in the order of their slots.
     pub(crate) fn live_objects(&self) -> Vec<Obj> {
-        self.objects()
-            .entries
-            .borrow()
-            .iter()
-            .map(|(id, entry)| self.handle(id, entry.kind))
-            .collect()
+        self.objects().entries.borrow().iter().map(|(id, kind, _)| self.handle(id, kind)).collect()
     }
 
     /// Refuses new objects from now on.
@@ -331,16 +322,16 @@ impl Lua {
     pub(crate) fn release(&mut self, object: Obj) {
         let Ok(class) = self.class_meta(object) else { return };
         let mut entries = self.objects().entries.borrow_mut();
-        let Some(entry) = entries.remove(object.id) else { return };
+        let Some((slot, _entry)) = entries.remove(object.id) else { return };
         entries.attachments.remove(&object.id.slot);
-        if entry.home != Home::Boxed {
-            entries.known.remove(&identity(class, entry.home, entry.target));
+        if slot.home != Home::Boxed {
+            entries.known.remove(&identity(class, slot.home, slot.target));
         }
         drop(entries);
         self.close_account(object);
-        let address = ptr::with_exposed_provenance_mut::<u8>(entry.target as usize);
-        let is_ours = entry.ownership == Ownership::Lua;
-        match (entry.home, class.free_box.get()) {
+        let address = ptr::with_exposed_provenance_mut::<u8>(slot.target as usize);
+        let is_ours = slot.ownership == Ownership::Lua;
+        match (slot.home, class.free_box.get()) {
             (Home::Boxed, Some(free)) => {
                 self.refund(if is_ours { class.layout.size() } else { 0 });
                 // SAFETY: the slot owned this box, and no borrow of it outlives `&mut self`.

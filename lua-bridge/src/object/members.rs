@@ -4,14 +4,14 @@
 
 use std::rc::Rc;
 
-use super::meta::{Prop, PropRef, Source};
-use super::place::{Step, view_of};
-use super::views::{CHILDREN, Place};
+use super::meta::{Field, Meta, Prop, PropRef, Source};
+use super::place::Step;
+use super::views::Place;
 use super::{HostType, KEY, MetaRef, SELF, VALUE};
 use crate::error::{Error, Result};
 use crate::reflect::{Access, Category, Location, Member, PropertyDef, Scalar, with_scalar};
-use crate::value::{FromLua, IntoLua, PeekScalar};
-use crate::vm::{At, Block, Callable, Indexing, Label, Lua, LuaType, Peeked, Seal, StackIndex};
+use crate::value::{FromLua, IntoLua};
+use crate::vm::{At, Block, Callable, InstanceParts, Label, Lua, LuaType, StackIndex, entry};
 
 /// What a type has under a name.
 pub(crate) enum Lookup {
@@ -140,65 +140,10 @@ impl Lua {
             }
         };
         let read_only = def.is_read_only();
-        let (owner, seal) = (meta.kind, self.seal_of(meta.kind).unwrap_or(Seal::NONE));
-        let prop = Prop { owner, seal, scalar, read_only, offset, part_offset, label, source };
+        let (field, owner) =
+            (Field::new(scalar, offset, part_offset.is_some(), read_only), meta.kind);
+        let prop = Prop { field, owner, scalar, read_only, offset, part_offset, label, source };
         Ok(meta.keep(def.name(), prop))
-    }
-
-    /// The property that a value of a member table stands for, with its owner and that one's address.
-    #[inline(always)]
-    fn peek_property(&self, member: Peeked, owner: Peeked) -> Option<(PropRef, Block, *mut u8)> {
-        // SAFETY: as in `look_up_cached`.
-        let prop = unsafe { PropRef::from_light(self.light_userdata_at(member)?) };
-        let block = self.sealed_block_at(owner, |_| Some(prop.seal))?;
-        Some((prop, block, self.peek_address(block)?))
-    }
-
-    /// A shortcut that pushes the member that a key names, if it has been used before and is a
-    /// function, a scalar, or a part that has its view.
-    #[inline(always)]
-    pub(crate) fn peek_and_push_member(
-        &mut self,
-        Indexing { members, key, .. }: Indexing,
-        owner: impl FnOnce(&Lua) -> Option<Peeked>,
-    ) -> Option<()> {
-        let member = self.peek_entry(members, key)??;
-        if self.light_userdata_at(member).is_none() {
-            return self.push_peeked([member]);
-        }
-        let owner = owner(self)?;
-        let (prop, _, address) = self.peek_property(member, owner)?;
-        let Some(scalar) = prop.scalar else {
-            prop.part_offset?;
-            let view = self.peek_entry(self.peek_user_value(owner, CHILDREN)?, key)??;
-            return self.push_peeked([view]);
-        };
-        let field = address.wrapping_add(prop.offset);
-        self.peek_room(1)?;
-        // SAFETY: the owner has a scalar of this type there, and nothing has run since.
-        unsafe {
-            match scalar {
-                Scalar::U64 => self.push_integer(field.cast::<u64>().read().try_into().ok()?),
-                _ => self.push_scalar(scalar, field),
-            }
-        }
-        .ok()
-    }
-
-    /// A shortcut that assigns [`VALUE`] to the scalar that a key names, if it has been used before.
-    #[inline(always)]
-    pub(crate) fn peek_and_assign_member(
-        &mut self,
-        Indexing { members, key, .. }: Indexing,
-        owner: Peeked,
-    ) -> Option<()> {
-        let (prop, block, address) = self.peek_property(self.peek_entry(members, key)??, owner)?;
-        if prop.read_only || view_of(block).is_some_and(|view| view.read_only) {
-            return None;
-        }
-        let field = address.wrapping_add(prop.offset);
-        // SAFETY: the owner has a scalar of this type there, and nothing has run since.
-        with_scalar!(prop.scalar?, T => T::peek(self, VALUE).map(|it| unsafe { field.cast::<T>().write(it) }))
     }
 
     /// # Safety
@@ -335,14 +280,23 @@ impl Lua {
         metatable: StackIndex,
         members: StackIndex,
     ) -> Result<()> {
-        self.set_indexing(metatable, "__index", (peek_and_push, index), &[members.into()])?;
-        self.set_indexing(metatable, "__newindex", (peek_and_assign, new_index), &[members.into()])
+        self.set_entry(metatable, "__index", entry(index), &[members.into()])?;
+        self.set_entry(metatable, "__newindex", entry(new_index), &[members.into()])
     }
-}
 
-#[inline(always)]
-fn peek_and_push(lua: &mut Lua, indexing: Indexing) -> Option<usize> {
-    lua.peek_and_push_member(indexing, |_| Some(indexing.target)).map(|()| 1)
+    /// Lets the VM reach a type's members by itself, for a finished metatable of its userdata or
+    /// instances. The `__index` there has the member table and the parts among its upvalues.
+    pub(crate) fn enable_shortcuts(
+        &mut self,
+        metatable: StackIndex,
+        meta: &Meta,
+        instance: Option<InstanceParts>,
+    ) {
+        let slots = self.objects().slots.as_ptr().cast_const().cast();
+        // SAFETY: only `resolve_member` fills a member table, with functions and with `Prop`s of its
+        // type, which start with their `Field`. `Entries::insert` keeps `slots` current.
+        unsafe { self.mark_metatable(metatable, (meta.kind, meta.members.at()), instance, slots) }
+    }
 }
 
 fn index(lua: &mut Lua) -> Result<usize> {
@@ -357,11 +311,6 @@ fn index(lua: &mut Lua) -> Result<usize> {
         _ => return Ok(1),
     };
     lua.read_property(prop, SELF).map(|()| 1)
-}
-
-#[inline(always)]
-fn peek_and_assign(lua: &mut Lua, indexing: Indexing) -> Option<usize> {
-    lua.peek_and_assign_member(indexing, indexing.target).map(|()| 0)
 }
 
 fn new_index(lua: &mut Lua) -> Result<usize> {

@@ -22,6 +22,7 @@ use crate::vm::{At, Block, KindId, Lua, Ref, Seal, glance};
 pub(crate) struct Meta {
     pub key: TypeKey,
     pub kind: KindId,
+    pub seal: Seal,
     pub name: String,
     /// `None` for a container.
     pub category: Option<Category>,
@@ -46,11 +47,32 @@ pub(crate) struct Meta {
     pub(super) free_box: Cell<Option<unsafe fn(*mut u8)>>,
 }
 
+/// What the patched VM reads of a property: `BridgeField` in `vendor/patch/bridge_host.h`.
+#[repr(C)]
+pub(super) struct Field {
+    offset: usize,
+    kind: u8,
+    writable_kind: u8,
+}
+
+impl Field {
+    /// A struct or container at a plain offset.
+    const PART: u8 = Scalar::U64 as u8 + 1;
+    const OTHER: u8 = Self::PART + 1;
+
+    /// The arguments are those of the [`Prop`].
+    pub fn new(scalar: Option<Scalar>, offset: usize, is_part: bool, read_only: bool) -> Self {
+        let other = if is_part { Self::PART } else { Self::OTHER };
+        let kind = scalar.map_or(other, |scalar| scalar as u8);
+        Self { offset, kind, writable_kind: if read_only { Self::OTHER } else { kind } }
+    }
+}
+
 /// One property, as objects of one class have it.
+#[repr(C)]
 pub(crate) struct Prop {
+    pub(super) field: Field,
     pub owner: KindId,
-    /// That of `owner`.
-    pub seal: Seal,
     /// Set if the property is a scalar at a plain `offset`.
     pub scalar: Option<Scalar>,
     pub read_only: bool,

@@ -8,7 +8,7 @@ use super::{KEY, MetaRef, SELF, containers};
 use crate::error::{Error, Result};
 use crate::reflect::{Category, Kind, Member, Operator, Type, TypeDef};
 use crate::value::IntoLua;
-use crate::vm::{At, Lua, StackIndex, entry};
+use crate::vm::{At, Lua, Seal, StackIndex, entry};
 
 impl Lua {
     pub(super) fn create_meta(
@@ -57,10 +57,11 @@ impl Lua {
             lua.install_operators(metatable, &ancestor.name, &ancestor.def())?;
         }
         lua.install_operators(metatable, def.name(), &def)?;
-        let members = lua.make_ref(members)?;
+        let (members, kind) = (lua.make_ref(members)?, lua.register_kind(metatable)?);
         let meta = Meta {
             key: def.key,
-            kind: lua.register_kind(metatable)?,
+            kind,
+            seal: lua.seal_of(kind).unwrap_or(Seal::NONE),
             name: def.name().into(),
             category,
             layout: def.layout,
@@ -76,6 +77,9 @@ impl Lua {
             table: Default::default(),
             free_box: Default::default(),
         };
+        if matches!(category, Some(Category::Class | Category::Struct)) {
+            lua.enable_shortcuts(metatable, &meta, None);
+        }
         Ok(lua.keep_meta(meta))
     }
 
@@ -104,11 +108,12 @@ impl Lua {
     /// what it found under the names that the extension takes.
     fn refresh_heir(&mut self, heir: MetaRef, target: MetaRef, extension: &TypeDef) -> Result<()> {
         let metatable = self.push_kind_metatable(heir.kind)?;
-        self.install_operators(metatable, &target.name, extension)?;
         let nearer: Vec<_> = heir.lineage().take_while(|(it, _)| it.kind != target.kind).collect();
-        for (class, _) in nearer.into_iter().rev() {
-            self.install_operators(metatable, &class.name, &class.def())?;
-        }
+        self.keeping_mark(metatable, |lua| {
+            lua.install_operators(metatable, &target.name, extension)?;
+            let mut nearer = nearer.into_iter().rev();
+            nearer.try_for_each(|(it, _)| lua.install_operators(metatable, &it.name, &it.def()))
+        })?;
         for name in extension.members().iter().map(Member::name) {
             for cache in [Some(&heir.members), heir.table.get()].into_iter().flatten() {
                 self.push_nil()?;

@@ -55,6 +55,8 @@ pub(crate) struct ObjectState {
     metas: meta::Metas,
     catalog: RefCell<catalog::Catalog>,
     entries: RefCell<entries::Entries>,
+    /// Where the slots of `entries` start, for the patched VM.
+    slots: Cell<*const entries::Slot>,
     /// The userdata of each object, by slot, held weakly.
     userdata: OnceCell<Ref>,
     pins: referencer::Pins,
@@ -71,6 +73,7 @@ impl Default for ObjectState {
             metas: Default::default(),
             catalog: Default::default(),
             entries: Default::default(),
+            slots: Default::default(),
             userdata: Default::default(),
             pins: Default::default(),
             accounts: Default::default(),

@@ -3,15 +3,17 @@
 #![allow(unsafe_code)]
 
 use std::any::{TypeId, type_name};
-use std::mem::ManuallyDrop;
+use std::mem::{ManuallyDrop, needs_drop};
 use std::ops::{Deref, DerefMut};
 
+use super::MetaRef;
 use super::entries::ObjectId;
-use super::place::{object_of, view_of};
+use super::handle::Referent;
+use super::place::view_of;
 use crate::error::{Error, ErrorKind, Result};
 use crate::reflect::{Category, Owned, Reflect, Type, TypeKey, exports};
-use crate::value::{Claim, Detached, Mode, Param, Shape};
-use crate::vm::{Block, KindId, Lua, LuaType, StackIndex, Tag};
+use crate::value::{Claim, Detached, Mode, Param, Room, Shape, peek_optional};
+use crate::vm::{Block, KindId, Lua, LuaType, Register, StackIndex, Tag};
 
 /// What a reference parameter will point into.
 enum Source {
@@ -21,6 +23,8 @@ enum Source {
     Value(Block),
     /// A copy of a view or a table. [`Borrow`] drops it, which keeps the other cases inline.
     Copy(ManuallyDrop<Box<Owned>>),
+    /// A leaf call's copy of the view that stands for this address.
+    Peeked(MetaRef, *mut u8),
 }
 
 pub struct Borrow {
@@ -45,13 +49,10 @@ impl Drop for Borrow {
 impl Borrow {
     #[inline(always)]
     fn fetch<T: 'static>(lua: &mut Lua, at: StackIndex, exclusive: bool) -> Result<Self> {
-        let known = lua.peek_argument::<T>(at).and_then(|(block, offset)| match object_of(block) {
-            Some(id) => Some(Source::Object(id, block.kind(), offset)),
-            None => (block.tag() == Tag::Value).then_some(Source::Value(block)),
-        });
-        let source = match known {
-            Some(source) => source,
-            None => find_source::<T>(lua, at, exclusive)?,
+        let source = match lua.peek_referent::<T>(at.into()) {
+            Some((Referent::Object(id, kind), offset)) => Source::Object(id, kind, offset),
+            Some((Referent::Other(block), _)) if block.tag() == Tag::Value => Source::Value(block),
+            _ => find_source::<T>(lua, at, exclusive)?,
         };
         Ok(Self { source, address: std::ptr::null_mut() })
     }
@@ -64,8 +65,7 @@ impl Borrow {
                     Some((_, address)) => (address, None),
                     None => claim_elsewhere(lua, id, kind, exclusive)?,
                 };
-                // Odd, so that it is no userdata's address.
-                (address.wrapping_add(offset), id.slot as usize * 2 + 1, world)
+                (address.wrapping_add(offset), claim_target(id), world)
             }
             Source::Value(block) => {
                 (lua.address_of_block(block)?, block.payload::<u8>().addr(), None)
@@ -74,9 +74,56 @@ impl Borrow {
                 self.address = copy.as_ptr();
                 return Ok(None);
             }
+            Source::Peeked(..) => return Ok(None),
         };
         self.address = address;
         Ok(Some(Claim { target, exclusive, world }))
+    }
+
+    /// # Safety
+    /// As for [`Param::peek`].
+    #[inline(always)]
+    unsafe fn peek<T: 'static>(
+        value: Register<'_>,
+        room: *mut Room,
+        exclusive: bool,
+    ) -> Option<(Self, Option<Claim>)> {
+        let fits = const {
+            !needs_drop::<T>()
+                && size_of::<T>() <= size_of::<Room>()
+                && align_of::<T>() <= align_of::<Room>()
+        };
+        let (source, address, target) = match value.lua().peek_referent::<T>(value.at())? {
+            (Referent::Object(id, kind), offset) => {
+                let address = value.lua().peek_object(id)?.1.wrapping_add(offset);
+                (Source::Object(id, kind, offset), address, claim_target(id))
+            }
+            (Referent::Other(block), _) if block.tag() == Tag::Value => {
+                (Source::Value(block), block.payload(), block.payload::<u8>().addr())
+            }
+            (Referent::Other(block), _) if fits => {
+                // SAFETY: the userdata stands for a `T`, which fits the room and needs no drop.
+                let (meta, address) = unsafe { copy_view(value.lua(), block, room, exclusive) }?;
+                return Some((
+                    Self { source: Source::Peeked(meta, address), address: room.cast() },
+                    None,
+                ));
+            }
+            _ => return None,
+        };
+        Some((Self { source, address }, Some(Claim { target, exclusive, world: None })))
+    }
+
+    /// # Safety
+    /// As for [`Param::commit_peeked`].
+    #[inline(always)]
+    unsafe fn write_back_peeked(&self) {
+        if let Source::Peeked(meta, view) = self.source
+            && let Some(ty) = &meta.value_type
+        {
+            // SAFETY: both are of this type, and with no script run the view's owner has not moved.
+            unsafe { ty.storage().assign(view, self.address) }
+        }
     }
 
     #[inline(always)]
@@ -91,6 +138,30 @@ impl Borrow {
     }
 }
 
+/// Odd, so that it is no userdata's address.
+#[inline(always)]
+fn claim_target(id: ObjectId) -> usize {
+    id.slot as usize * 2 + 1
+}
+
+/// Copies a view into `room`, and gives its type and address. It declines all else.
+///
+/// # Safety
+/// The room is private, and what the userdata stands for fits there.
+#[inline(never)]
+unsafe fn copy_view(
+    lua: &Lua,
+    block: Block,
+    room: *mut Room,
+    exclusive: bool,
+) -> Option<(MetaRef, *mut u8)> {
+    view_of(block).filter(|view| !(exclusive && view.read_only))?;
+    let (meta, address) = (lua.meta_of_kind(block.kind())?, lua.peek_view_address(block)?);
+    // SAFETY: the view stands for a value of its type.
+    unsafe { meta.value_type.as_ref()?.storage().copy(room.cast(), address) };
+    Some((meta, address))
+}
+
 #[cold]
 #[inline(never)]
 fn find_source<T: 'static>(lua: &mut Lua, at: StackIndex, exclusive: bool) -> Result<Source> {
@@ -99,8 +170,8 @@ fn find_source<T: 'static>(lua: &mut Lua, at: StackIndex, exclusive: bool) -> Re
             let offset = lua.find_offset(class, key);
             return Ok(offset.map(|offset| Source::Object(object.id, class.kind, offset)));
         }
-        let own = lua.value_block(at).filter(|(it, meta)| meta.key == key && it.tag() != Tag::View);
-        Ok(own.and_then(|(block, meta)| lua.find_offset(meta, key).map(|_| Source::Value(block))))
+        let own = lua.value_block(at).filter(|&(_, meta)| lua.find_offset(meta, key).is_some());
+        Ok(own.filter(|(it, _)| it.tag() != Tag::View).map(|(block, _)| Source::Value(block)))
     }
     match in_place(lua, at, TypeKey::of::<T>())? {
         Some(source) => Ok(source),
@@ -165,6 +236,7 @@ macro_rules! references {
             type Held = Borrow;
             type Item<'s, 'o> = &'o $($mutability)? T;
             const BORROWS: bool = true;
+            const IN_REGISTERS: bool = true;
 
             fn shape() -> Shape {
                 Shape::Rust(TypeId::of::<T>())
@@ -178,6 +250,20 @@ macro_rules! references {
             #[inline(always)]
             fn claim(held: &mut Borrow, lua: &mut Lua) -> Result<Option<Claim>> {
                 held.claim(lua, $exclusive)
+            }
+
+            #[inline(always)]
+            unsafe fn peek(value: Register<'_>, room: *mut Room) -> Option<(Borrow, Option<Claim>)> {
+                // SAFETY: the room is passed on.
+                unsafe { Borrow::peek::<T>(value, room, $exclusive) }
+            }
+
+            #[inline(always)]
+            unsafe fn commit_peeked(held: &mut Borrow) {
+                if $exclusive {
+                    // SAFETY: it came from `peek` above.
+                    unsafe { held.write_back_peeked() }
+                }
             }
 
             #[inline(always)]
@@ -197,6 +283,7 @@ macro_rules! references {
             type Held = Option<Borrow>;
             type Item<'s, 'o> = Option<&'o $($mutability)? T>;
             const BORROWS: bool = true;
+            const IN_REGISTERS: bool = true;
 
             fn shape() -> Shape {
                 Shape::Optional(Shape::Rust(TypeId::of::<T>()).into())
@@ -210,6 +297,20 @@ macro_rules! references {
             #[inline(always)]
             fn claim(held: &mut Self::Held, lua: &mut Lua) -> Result<Option<Claim>> {
                 held.as_mut().map_or(Ok(None), |held| held.claim(lua, $exclusive))
+            }
+
+            #[inline(always)]
+            unsafe fn peek(value: Register<'_>, room: *mut Room) -> Option<(Self::Held, Option<Claim>)> {
+                // SAFETY: the room is passed on.
+                unsafe { peek_optional::<&$($mutability)? T, ByReference>(value, room) }
+            }
+
+            #[inline(always)]
+            unsafe fn commit_peeked(held: &mut Self::Held) {
+                if let Some(held) = held.as_ref().filter(|_| $exclusive) {
+                    // SAFETY: it came from `peek` above.
+                    unsafe { held.write_back_peeked() }
+                }
             }
 
             #[inline(always)]

@@ -24,14 +24,37 @@ pub(super) enum Step {
     Whole,
 }
 
-/// The payload of a view. Its user values anchor the parent and the key.
+/// The payload of a view. Its user values anchor the parent and the key. The patched VM reads the
+/// first four fields, as `BridgeBlock` in `vendor/patch/bridge_host.h`.
 #[derive(Clone, Copy)]
+#[repr(C)]
 pub(super) struct View {
     pub parent: Block,
-    pub step: Step,
+    /// Where the view starts in its parent, if that `is_fixed`.
+    offset: usize,
+    is_fixed: bool,
+    pub read_only: bool,
     /// How many steps lead here.
     pub depth: u8,
-    pub read_only: bool,
+    pub step: Step,
+}
+
+impl View {
+    pub fn new(parent: Block, step: Step, depth: u8, read_only: bool) -> Self {
+        let fixed = match step {
+            Step::Field(prop) => prop.part_offset,
+            Step::Whole => Some(0),
+            _ => None,
+        };
+        Self {
+            parent,
+            offset: fixed.unwrap_or(0),
+            is_fixed: fixed.is_some(),
+            read_only,
+            depth,
+            step,
+        }
+    }
 }
 
 #[inline(always)]
@@ -79,14 +102,19 @@ impl Lua {
 
     /// A shortcut to that address, if only fixed offsets lead to it.
     #[inline(always)]
-    pub(super) fn peek_address(&self, mut block: Block) -> Option<*mut u8> {
-        // An object stands apart, so that it pays for no loop.
-        if let Some(id) = object_of(block) {
-            return Some(self.peek_object(id)?.1);
+    fn peek_address(&self, block: Block) -> Option<*mut u8> {
+        match object_of(block) {
+            Some(id) => Some(self.peek_object(id)?.1),
+            None => self.peek_view_address(block),
         }
+    }
+
+    /// The loop of [`peek_address`](Self::peek_address), which an object need not pay for.
+    #[inline(never)]
+    pub(super) fn peek_view_address(&self, mut block: Block) -> Option<*mut u8> {
         let mut offset = 0;
-        while let Some(View { parent, step: Step::Field(prop), .. }) = view_of(block) {
-            (block, offset) = (parent, offset + prop.part_offset?);
+        while let Some(view @ View { is_fixed: true, .. }) = view_of(block) {
+            (block, offset) = (view.parent, offset + view.offset);
         }
         let whole = match object_of(block) {
             Some(id) => self.peek_object(id)?.1,

@@ -122,8 +122,8 @@ impl Lua {
         let entries = self.objects().entries.borrow();
         entries
             .iter()
-            .filter(|(_, it)| it.is_referenced())
-            .map(|(id, it)| self.handle(id, it.kind))
+            .filter(|(.., it)| it.is_referenced())
+            .map(|(id, kind, _)| self.handle(id, kind))
             .collect()
     }
 
@@ -136,8 +136,8 @@ impl Lua {
     pub fn leak_report(&self) -> LeakReport {
         let class_name = |object| self.class_meta(object).ok().map(|class| class.name.clone());
         let mut classes = BTreeMap::<String, ClassUsage>::new();
-        for (id, entry) in self.objects().entries.borrow().iter() {
-            let Some(class) = class_name(self.handle(id, entry.kind)) else { continue };
+        for (id, kind, entry) in self.objects().entries.borrow().iter() {
+            let Some(class) = class_name(self.handle(id, kind)) else { continue };
             let usage = classes
                 .entry(class.clone())
                 .or_insert(ClassUsage { class, ..ClassUsage::default() });

@@ -8,7 +8,7 @@ use std::mem::{MaybeUninit, needs_drop};
 use crate::error::{Error, Result};
 use crate::reflect::{Enum, Owned, Reflect, Type, TypeKey, entry_at};
 use crate::value::{Exit, FromLua, IntoLua, Shape, from_lua_by_slot, into_lua_by_push};
-use crate::vm::{Lua, StackIndex, State, Tag, guarded};
+use crate::vm::{At, Lua, Register, Registers, StackIndex, State, Tag, guarded};
 
 /// Passes a struct of another crate by value, once [`Lua::define`] has described it.
 ///
@@ -37,9 +37,14 @@ impl<T: Clone + 'static> FromLua for Foreign<T> {
 
     #[inline]
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
+        if let Some(copy) = peek_struct(lua, at.into()) {
+            return Ok(Self(copy));
+        }
         if let Some((block, meta)) =
             lua.value_block(at).filter(|(_, meta)| meta.key == TypeKey::of::<T>())
         {
+            // Lets `from_register` take the next one.
+            lua.find_offset(meta, meta.key);
             // SAFETY: the userdata stands for a `T`, and cloning has no token to run Lua with.
             let mut copy = unsafe { &*lua.address_of_block(block)?.cast::<T>() }.clone();
             if needs_drop::<T>() {
@@ -61,6 +66,43 @@ impl<T: Clone + 'static> FromLua for Foreign<T> {
             Ok(Self(value.assume_init()))
         }
     }
+
+    const READS_REGISTERS: bool = !needs_drop::<T>();
+
+    #[inline(always)]
+    fn from_register(value: Register<'_>) -> Option<Self> {
+        peek_struct(value.lua(), value.at()).map(Self)
+    }
+}
+
+/// A shortcut to a copy of a struct that needs no drop, from a value or a view.
+#[inline(always)]
+fn peek_struct<T: Clone + 'static>(lua: &Lua, at: At) -> Option<T> {
+    let (block, _) = lua.peek_cast::<T>(at).filter(|_| !needs_drop::<T>())?;
+    let address = match block.tag() {
+        Tag::Value => block.payload(),
+        Tag::View => lua.peek_view_address(block)?,
+        _ => return None,
+    };
+    // SAFETY: only a class has bases, so this is a `T`. Cloning has no token to run Lua with.
+    Some(unsafe { &*address.cast::<T>() }.clone())
+}
+
+/// Moves a struct that needs no drop into a new userdata, as the result of a leaf call.
+///
+/// # Safety
+/// Either the result or the value is then forgotten.
+#[inline(always)]
+pub unsafe fn struct_to_register<'a, T: 'static>(
+    value: &T,
+    registers: Registers<'a>,
+) -> Option<Register<'a>> {
+    let meta = registers.lua().known_meta(TypeKey::of::<T>())?;
+    if needs_drop::<T>() || meta.value_type.is_none() {
+        return None;
+    }
+    // SAFETY: this kind stores a `T` in place, and the caller gives the value up.
+    unsafe { registers.value((meta.kind, meta.seal), !meta.is_flat, value) }
 }
 
 impl<T: Clone + 'static> IntoLua for Foreign<T> {
@@ -84,6 +126,12 @@ impl<T: Clone + 'static> IntoLua for Foreign<T> {
             block.set_tag(Tag::Value);
         }
         Ok(())
+    }
+
+    #[inline(always)]
+    unsafe fn to_register<'a>(&self, registers: Registers<'a>) -> Option<Register<'a>> {
+        // SAFETY: the caller forgets the value with its wrapper, or else the result.
+        unsafe { struct_to_register(&self.0, registers) }
     }
 
     #[inline(always)]
@@ -112,6 +160,12 @@ pub fn enum_from_slot<T: Enum>(lua: &mut Lua, at: StackIndex) -> Result<T> {
     }
     let value = entry_at(lua, at, T::NAME, T::ENTRIES.iter().copied())?;
     T::from_value(value).ok_or_else(|| Error::unknown("entry", value.to_string().as_bytes()))
+}
+
+/// Converts the argument of a leaf call into an enum, from an entry's value.
+#[inline(always)]
+pub fn enum_from_register<T: Enum>(value: Register<'_>) -> Option<T> {
+    value.lua().integer_at(value.at()).and_then(T::from_value)
 }
 
 /// Describes an enum. Its default is its first entry.

@@ -14,7 +14,7 @@ use crate::reflect::{Kind, Owned, Type};
 use crate::value::MAX_DEPTH;
 use crate::vm::{Block, Lua, LuaType, StackIndex, Tag};
 
-/// The user value with the views of a userdata's parts.
+/// The user value with the views of a userdata's parts. The patched VM reads it too.
 pub(super) const CHILDREN: u8 = 1;
 const PARENT: u8 = 2;
 const MAP_KEY: u8 = 3;
@@ -103,14 +103,10 @@ impl Lua {
         };
         let read_only = matches!(step, Step::Field(prop) if prop.read_only)
             || view_of(place.parent).is_some_and(|parent| parent.read_only);
+        let view = View::new(place.parent, step, place.depth() as u8 + 1, read_only);
         // SAFETY: the block was sized for this payload.
         unsafe {
-            block.payload::<View>().write(View {
-                parent: place.parent,
-                step,
-                depth: place.depth() as u8 + 1,
-                read_only,
-            });
+            block.payload::<View>().write(view);
             block.set_tag(Tag::View);
         }
         if self.push_user_value(place.parent_at, CHILDREN)?.is_nil() {
@@ -168,10 +164,9 @@ impl Lua {
         match (copy, view_of(block)) {
             (Some(parent), Some(view)) => {
                 lua.set_user_value(slot, PARENT);
+                let detached = View::new(parent, Step::Whole, view.depth, view.read_only);
                 // SAFETY: the payload is a view, whose new parent is of its own type and anchored.
-                unsafe {
-                    block.payload::<View>().write(View { parent, step: Step::Whole, ..view })
-                };
+                unsafe { block.payload::<View>().write(detached) };
             }
             // Its element is gone, and it must not follow the one that comes next.
             _ => block.release(),

@@ -33,7 +33,8 @@ impl TypeKey {
     }
 }
 
-/// The types that convert with no allocation, and with no code but ours.
+/// The types that convert with no allocation, and with no code but ours. The patched VM knows
+/// them by their order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Scalar {
     I64,

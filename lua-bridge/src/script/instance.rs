@@ -1,12 +1,14 @@
 //! Instances: the tables that stand for bound objects.
 //!
 //! All instances of one module and class share a metatable, whose functions have these upvalues.
+//! `vendor/patch/bridge_members.h` has the shortcuts for `index` and `new_index`, and follows their
+//! order of look-ups.
 
 use crate::error::{Error, Result};
 use crate::object::{HostType, KEY, Lookup, MetaRef, OBJECT, SELF, VALUE};
 use crate::reflect::Member;
 use crate::value::{FromLua, IntoLua, Key, Table, Value};
-use crate::vm::{At, Indexing, Lua, LuaType, Peeked, StackIndex, entry, glance};
+use crate::vm::{At, InstanceParts, Lua, LuaType, Peeked, StackIndex, entry, glance};
 
 const MEMBERS: At = At::Upvalue(1);
 const CLASS: At = At::Upvalue(2);
@@ -54,32 +56,12 @@ impl Lua {
         Ok(kind)
     }
 
-    /// A shortcut to `module[key]`. `Some(None)` says that it is certainly nil.
-    #[inline(always)]
-    fn peek_module_field(&self, mut module: Peeked, key: Peeked) -> Option<Option<Peeked>> {
-        // The first step stands apart, so that a module without parents pays for no loop.
-        let mut found = self.peek_entry(module, key)?;
-        let mut steps = 0..QUICK_PARENTS;
-        while found.is_none() {
-            let Some(metatable) = self.peek_metatable(module)? else { break };
-            steps.next()?;
-            module = self.peek_entry(metatable, INDEX.peek(self)?)??;
-            found = self.peek_entry(module, key)?;
-        }
-        Some(found)
-    }
-
     /// A shortcut to a module's function. `Some(None)` says that it certainly has none.
     #[inline(always)]
     pub(super) fn peek_module_function(&self, module: u32, name: &Key) -> Option<Option<Peeked>> {
         let modules = &self.shared().script.modules;
         let table = glance(modules, |it| self.peek(it.all.get(module as usize)?.0.at()))?;
-        self.peek_module_field(table, name.peek(self)?)
-    }
-
-    #[inline(always)]
-    fn peek_own_userdata(&self, instance: Peeked) -> Option<Peeked> {
-        self.peek_entry(instance, OBJECT.peek(self)?)?
+        self.peek_field(table.into(), name.peek(self)?)
     }
 
     /// Pushes `module[key]` and returns true, unless that is nil.
@@ -181,19 +163,22 @@ impl Lua {
         "Super".push_onto(self)?;
         "Overridden".push_onto(self)?;
         self.push_natives(class, class_table)?;
-        let [class_table, parent, overridden, natives] =
-            [0, 1, 2, 3].map(|n| At::Slot(class_table.plus(n)));
-        let upvalues =
-            [class.members.at(), class_table, module.into(), parent, overridden, natives];
-        let metatable = self.push_hidden_metatable(&class.name)?;
-        self.set_indexing(metatable, "__index", (peek_and_push, index), &upvalues)?;
-        self.set_indexing(metatable, "__newindex", (peek_and_assign, new_index), &upvalues[..2])?;
-        self.set_entry(metatable, "__tostring", entry(Lua::object_to_string), &[])?;
         OBJECT.push_onto(self)?;
+        let [parent, overridden, natives, object] = [1, 2, 3, 4].map(|n| class_table.plus(n));
+        let [b, c, d, e, f] = [class_table, module, parent, overridden, natives].map(At::Slot);
+        let upvalues = [class.members.at(), b, c, d, e, f];
+        let metatable = self.push_hidden_metatable(&class.name)?;
+        self.set_entry(metatable, "__index", entry(index), &upvalues)?;
+        self.set_entry(metatable, "__newindex", entry(new_index), &upvalues[..2])?;
+        self.set_entry(metatable, "__tostring", entry(Lua::object_to_string), &[])?;
+        self.push_copy(object)?;
         self.push_light_userdata(self.instance_mark())?;
         self.raw_set(metatable)?;
         self.copy_operators(class, metatable)?;
-        self.make_ref(metatable)
+        let held = self.make_ref(metatable)?;
+        let parts = InstanceParts { module, natives, names: [object, parent, overridden] };
+        self.enable_shortcuts(metatable, &class, Some(parts));
+        Ok(held)
     }
 
     /// Lets the operators of a class work on its instances.
@@ -256,21 +241,6 @@ impl Lua {
     }
 }
 
-#[inline(always)]
-fn peek_and_push(lua: &mut Lua, indexing: Indexing) -> Option<usize> {
-    let Indexing { target, key, .. } = indexing;
-    let address = lua.address_at(key);
-    let (is_super, is_overridden) =
-        (address == lua.address_at(SUPER_NAME), address == lua.address_at(OVERRIDDEN_NAME));
-    match lua.peek_module_field(lua.peek(MODULE)?, key)? {
-        _ if is_super => None,
-        Some(field) => lua.push_peeked([field]),
-        None if is_overridden => None,
-        None => lua.peek_and_push_member(indexing, |lua| lua.peek_own_userdata(target)),
-    }
-    .map(|()| 1)
-}
-
 fn index(lua: &mut Lua) -> Result<usize> {
     let key = lua.address_at(KEY);
     if key == lua.address_at(SUPER_NAME) {
@@ -290,11 +260,6 @@ fn index(lua: &mut Lua) -> Result<usize> {
         }
         Lookup::Missing => Ok(0),
     }
-}
-
-#[inline(always)]
-fn peek_and_assign(lua: &mut Lua, indexing: Indexing) -> Option<usize> {
-    lua.peek_and_assign_member(indexing, lua.peek_own_userdata(indexing.target)?).map(|()| 0)
 }
 
 fn new_index(lua: &mut Lua) -> Result<usize> {

@@ -9,7 +9,7 @@ use std::ffi::c_int;
 
 use super::{Shape, Value};
 use crate::error::{Error, Result};
-use crate::vm::{Lua, StackIndex, State, guarded};
+use crate::vm::{Lua, Register, Registers, StackIndex, State, guarded};
 
 /// How deep conversions may nest. Each container and each user type on the way counts as one.
 pub const MAX_DEPTH: usize = 200;
@@ -51,6 +51,17 @@ pub trait FromLua: Sized {
         let value = Value::from_slot(lua, at)?;
         lua.guard().nested(|lua| Self::from_lua(value, lua))
     }
+
+    /// Whether `from_register` ever succeeds.
+    #[doc(hidden)]
+    const READS_REGISTERS: bool = false;
+
+    /// Converts an argument of a leaf call as `from_slot` would, or declines.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn from_register(_: Register<'_>) -> Option<Self> {
+        None
+    }
 }
 
 /// A type that can be turned into a Lua value.
@@ -70,6 +81,16 @@ pub trait IntoLua: Sized {
     fn push_onto(self, lua: &mut Lua) -> Result<()> {
         let value = lua.guard().nested(|lua| self.into_lua(lua))?;
         value.push_onto(lua)
+    }
+
+    /// Makes a result of a leaf call as `push_onto` would, or declines.
+    ///
+    /// # Safety
+    /// This may move out of `self`, so either the result or `self` is then forgotten.
+    #[doc(hidden)]
+    #[inline(always)]
+    unsafe fn to_register<'a>(&self, _: Registers<'a>) -> Option<Register<'a>> {
+        None
     }
 
     /// Whether this is a handle to something dead, which `Some` turns into nil.
@@ -126,6 +147,21 @@ macro_rules! finish_with_one {
     };
 }
 
+/// Implements `to_register` for a type that it only reads.
+macro_rules! to_register_by {
+    (|$this:ident, $registers:ident| $body:expr) => {
+        #[inline(always)]
+        #[allow(unsafe_code)]
+        unsafe fn to_register<'a>(
+            &self,
+            $registers: $crate::vm::Registers<'a>,
+        ) -> Option<$crate::vm::Register<'a>> {
+            let $this = self;
+            $body
+        }
+    };
+}
+
 /// Implements `from_lua` for a type that implements `from_slot`.
 macro_rules! from_lua_by_slot {
     () => {
@@ -144,7 +180,7 @@ macro_rules! into_lua_by_push {
     };
 }
 
-pub(crate) use {finish_with_one, from_lua_by_slot, into_lua_by_push};
+pub(crate) use {finish_with_one, from_lua_by_slot, into_lua_by_push, to_register_by};
 
 impl Lua {
     /// Takes a value to Lua and back as another type, such as to or from [`Value`].
@@ -229,6 +265,17 @@ impl<T: FromLua> FromLua for Option<T> {
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
         if lua.is_nil_at(at) { Ok(None) } else { T::from_slot(lua, at).map(Some) }
     }
+
+    const READS_REGISTERS: bool = T::READS_REGISTERS;
+
+    #[inline(always)]
+    fn from_register(value: Register<'_>) -> Option<Self> {
+        if value.lua().is_nil_at(value.at()) {
+            Some(None)
+        } else {
+            T::from_register(value).map(Some)
+        }
+    }
 }
 
 impl<T: IntoLua> IntoLua for Option<T> {
@@ -244,6 +291,12 @@ impl<T: IntoLua> IntoLua for Option<T> {
             Some(value) if !value.is_gone(lua) => value.push_onto(lua),
             _ => lua.push_nil(),
         }
+    }
+
+    #[inline(always)]
+    unsafe fn to_register<'a>(&self, registers: Registers<'a>) -> Option<Register<'a>> {
+        // SAFETY: the caller forgets the value with its `Option`. What is gone declines by itself.
+        self.as_ref().map_or(registers.nil(), |value| unsafe { value.to_register(registers) })
     }
 }
 

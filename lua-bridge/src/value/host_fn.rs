@@ -11,7 +11,7 @@ use super::param::Params;
 use super::sealed::{Outcome, Sealed};
 use super::{Detached, Exit, IntoLuaMulti, Mode, Param, Shape, for_each_arity};
 use crate::error::{Error, Result};
-use crate::vm::{Callable, Lua, State, guarded};
+use crate::vm::{Callable, Leaf, Lua, State, guarded};
 
 /// A function or closure that Lua can call.
 ///
@@ -99,6 +99,7 @@ impl<T: IntoLuaMulti> Returns for Result<T> {
 /// So converting the result can safely run any script.
 pub trait Invoke<'s, Kind, P: Params>: Sized {
     type Output: Returns;
+    const TAKES_LUA: bool;
 
     /// # Safety
     /// `held` has just been prepared, and the arguments are on the stack.
@@ -112,7 +113,12 @@ pub trait Invoke<'s, Kind, P: Params>: Sized {
 pub enum Plain {}
 pub enum WithLua {}
 
-type Success<F, Kind, P> = <<F as Invoke<'static, Kind, P>>::Output as Returns>::Success;
+pub(super) type Success<F, Kind, P> = <<F as Invoke<'static, Kind, P>>::Output as Returns>::Success;
+
+/// Whether a call can make its own `F` rather than find the closure's.
+pub(super) const fn is_stateless<F>(unchecked: bool) -> bool {
+    unchecked && size_of::<F>() == 0 && !needs_drop::<F>()
+}
 
 /// Runs every phase but the pushing of results.
 #[inline(always)]
@@ -128,7 +134,7 @@ where
     // `F` works for every `'s`, so it cannot tell that `'static` stands for the rest of this call.
     unsafe {
         let (stateless, shared);
-        let function = if const { UNCHECKED && size_of::<F>() == 0 && !needs_drop::<F>() } {
+        let function = if const { is_stateless::<F>(UNCHECKED) } {
             stateless = RefCell::new(NonNull::<F>::dangling().read());
             &stateless
         } else {
@@ -161,6 +167,22 @@ where
     }
 }
 
+fn leaf<F, Kind, P, const UNCHECKED: bool>() -> Option<Leaf>
+where
+    F: for<'s> Invoke<'s, Kind, P>,
+    P: Params,
+{
+    #[cfg(direct)]
+    if const {
+        !<F as Invoke<'static, Kind, P>>::TAKES_LUA
+            && P::IN_REGISTERS
+            && !Success::<F, Kind, P>::LATENT
+    } {
+        return Some(super::leaf::leaf::<F, Kind, P, UNCHECKED>);
+    }
+    None
+}
+
 fn outline<F, Kind, P, const UNCHECKED: bool>(function: F) -> Outline
 where
     F: for<'s> Invoke<'s, Kind, P> + 'static,
@@ -168,8 +190,15 @@ where
 {
     let mut results = Vec::new();
     Success::<F, Kind, P>::shapes(&mut results);
-    // SAFETY: this is the data that `run` expects.
-    let callable = unsafe { Callable::new(entry::<F, Kind, P, UNCHECKED>, RefCell::new(function)) };
+    // SAFETY: this is the data that `run` and the leaf expect.
+    let callable = unsafe {
+        Callable::new(entry::<F, Kind, P, UNCHECKED>, RefCell::new(function)).with_leaf(leaf::<
+            F,
+            Kind,
+            P,
+            UNCHECKED,
+        >())
+    };
     Outline { callable, params: P::describe(), results, latent: Success::<F, Kind, P>::LATENT }
 }
 
@@ -188,6 +217,7 @@ macro_rules! host_fns {
             F: for<'o> FnMut($($part::Item<'s, 'o>),*) -> R,
         {
             type Output = R;
+            const TAKES_LUA: bool = false;
 
             #[inline(always)]
             unsafe fn invoke(this: &RefCell<F>, _: &mut Lua, held: &mut ($($part::Held,)*)) -> Result<R> {
@@ -205,6 +235,7 @@ macro_rules! host_fns {
             F: for<'o> Fn(&'o mut Lua, $($part::Item<'s, 'o>),*) -> R,
         {
             type Output = R;
+            const TAKES_LUA: bool = true;
 
             #[inline(always)]
             unsafe fn invoke(this: &RefCell<F>, lua: &mut Lua, held: &mut ($($part::Held,)*)) -> Result<R> {

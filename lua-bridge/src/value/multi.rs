@@ -6,7 +6,7 @@ use std::ops::{Deref, DerefMut};
 
 use super::{Exit, FromLua, IntoLua, Shape};
 use crate::error::Result;
-use crate::vm::{Lua, StackIndex, State};
+use crate::vm::{Lua, Results, StackIndex, State};
 
 pub(crate) mod sealed {
     pub trait Sealed<Direction> {}
@@ -42,6 +42,16 @@ pub trait IntoLuaMulti: Sized + Sealed<Out> {
 
     #[doc(hidden)]
     fn push_all(self, lua: &mut Lua) -> Result<()>;
+
+    /// Makes the results of a leaf call as `push_all` would, or declines.
+    ///
+    /// # Safety
+    /// As for `IntoLua::to_register`.
+    #[doc(hidden)]
+    #[inline(always)]
+    unsafe fn add_results(&self, _: &mut Results<'_>) -> Option<()> {
+        None
+    }
 
     /// # Safety
     /// As for `IntoLua::finish_call`.
@@ -79,6 +89,12 @@ impl<T: IntoLua> IntoLuaMulti for T {
     #[inline(always)]
     fn push_all(self, lua: &mut Lua) -> Result<()> {
         self.push_onto(lua)
+    }
+
+    #[inline(always)]
+    unsafe fn add_results(&self, results: &mut Results<'_>) -> Option<()> {
+        // SAFETY: the caller forgets `self` or the results.
+        results.add(|registers| unsafe { self.to_register(registers) })
     }
 
     #[inline(always)]
@@ -195,6 +211,14 @@ macro_rules! tuple {
                 let ($($part,)*) = self;
                 $($part.push_all(lua)?;)*
                 Ok(())
+            }
+
+            #[inline(always)]
+            unsafe fn add_results(&self, results: &mut Results<'_>) -> Option<()> {
+                let ($($part,)*) = self;
+                // SAFETY: the caller forgets every part with the tuple, or else all results.
+                $(unsafe { $part.add_results(results) }?;)*
+                Some(())
             }
         }
     };

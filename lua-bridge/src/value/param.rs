@@ -5,6 +5,8 @@
 //! 2. `claim` finds the objects to borrow. From here until the function returns, no Lua runs.
 //! 3. `item` hands the function its values and references.
 //! 4. `commit` writes back into views and structs, and `push_out` adds to the results.
+//!
+//! A leaf call runs no script, so `peek` stands for the first two and `commit_peeked` for the last.
 
 #![allow(unsafe_code)]
 
@@ -13,7 +15,9 @@ use std::any::TypeId;
 use super::string::as_text;
 use super::{FromLua, Shape, Variadic, for_each_arity};
 use crate::error::{Error, Result};
-use crate::vm::{Lua, StackIndex};
+#[cfg(direct)]
+use crate::vm::Arguments;
+use crate::vm::{Lua, Register, StackIndex};
 
 /// Which way a parameter's value travels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,8 +45,13 @@ pub struct Claim {
 }
 
 impl Claim {
+    #[inline(always)]
+    fn overlaps(self, other: Self) -> bool {
+        self.target == other.target && (self.exclusive || other.exclusive)
+    }
+
     fn check(self, other: Self) -> Result<()> {
-        if self.target == other.target && (self.exclusive || other.exclusive) {
+        if self.overlaps(other) {
             return Err(Error::usage("the same object is passed twice, once mutably"));
         }
         match (self.world, other.world) {
@@ -54,6 +63,10 @@ impl Claim {
     }
 }
 
+/// Memory on the native stack in which a leaf call can keep the copy of one argument.
+#[repr(align(16))]
+pub struct Room(#[allow(dead_code, reason = "only its size matters")] [u8; 128]);
+
 /// A type that a host function can take. The marker `M` keeps the implementations apart.
 ///
 /// # Safety
@@ -64,6 +77,8 @@ pub unsafe trait Param<M> {
     type Item<'s, 'o>;
     const MODE: Mode = Mode::In;
     const BORROWS: bool = false;
+    /// Whether `peek` ever succeeds.
+    const IN_REGISTERS: bool = false;
 
     fn shape() -> Shape;
 
@@ -74,8 +89,22 @@ pub unsafe trait Param<M> {
         Ok(None)
     }
 
+    /// Does the work of `fetch` and `claim` for a leaf call, or declines. Its claim is in no world.
+    ///
     /// # Safety
-    /// Called once, after `claim`, while the arguments are on the stack.
+    /// `room` is this parameter's alone, and outlives the result.
+    #[inline(always)]
+    unsafe fn peek(_: Register<'_>, _room: *mut Room) -> Option<(Self::Held, Option<Claim>)> {
+        None
+    }
+
+    /// # Safety
+    /// `held` came from `peek`, and no script has run since.
+    #[inline(always)]
+    unsafe fn commit_peeked(_: &mut Self::Held) {}
+
+    /// # Safety
+    /// Called once, after `claim` or `peek`, while the arguments are on the stack.
     unsafe fn item<'s, 'o>(held: &'o mut Self::Held) -> Self::Item<'s, 'o>;
 
     #[inline(always)]
@@ -104,6 +133,7 @@ impl Detached for Rest {}
 unsafe impl<T: FromLua> Param<ByValue> for T {
     type Held = Option<T>;
     type Item<'s, 'o> = T;
+    const IN_REGISTERS: bool = T::READS_REGISTERS;
 
     fn shape() -> Shape {
         T::accepts()
@@ -112,6 +142,11 @@ unsafe impl<T: FromLua> Param<ByValue> for T {
     #[inline(always)]
     fn fetch(lua: &mut Lua, at: StackIndex) -> Result<Option<T>> {
         T::from_slot(lua, at).map(Some)
+    }
+
+    #[inline(always)]
+    unsafe fn peek(value: Register<'_>, _: *mut Room) -> Option<(Option<T>, Option<Claim>)> {
+        Some((Some(T::from_register(value)?), None))
     }
 
     #[inline(always)]
@@ -145,6 +180,22 @@ unsafe impl<T: FromLua> Param<Rest> for Variadic<T> {
     }
 }
 
+/// [`Param::peek`] for the `Option` of a parameter.
+///
+/// # Safety
+/// As for that.
+#[inline(always)]
+pub(crate) unsafe fn peek_optional<P: Param<M>, M>(
+    value: Register<'_>,
+    room: *mut Room,
+) -> Option<(Option<P::Held>, Option<Claim>)> {
+    if value.lua().is_nil_at(value.at()) {
+        return Some((None, None));
+    }
+    // SAFETY: the room is passed on.
+    unsafe { P::peek(value, room) }.map(|(held, claim)| (Some(held), claim))
+}
+
 /// Implements `Param` for a string that is borrowed from its slot, and for its `Option`.
 macro_rules! borrowed_string {
     ($($ty:ty: $check:expr),*) => {$(
@@ -152,6 +203,7 @@ macro_rules! borrowed_string {
         unsafe impl Param<BySlot> for &$ty {
             type Held = *const $ty;
             type Item<'s, 'o> = &'s $ty;
+            const IN_REGISTERS: bool = true;
 
             fn shape() -> Shape {
                 Shape::String
@@ -160,6 +212,12 @@ macro_rules! borrowed_string {
             #[inline(always)]
             fn fetch(lua: &mut Lua, at: StackIndex) -> Result<*const $ty> {
                 lua.expect_bytes(at).and_then($check).map(std::ptr::from_ref)
+            }
+
+            #[inline(always)]
+            unsafe fn peek(value: Register<'_>, _: *mut Room) -> Option<(Self::Held, Option<Claim>)> {
+                let string: Result<&$ty> = $check(value.lua().bytes_at(value.at())?);
+                Some((string.ok()?, None))
             }
 
             #[inline(always)]
@@ -173,6 +231,7 @@ macro_rules! borrowed_string {
         unsafe impl Param<BySlot> for Option<&$ty> {
             type Held = Option<*const $ty>;
             type Item<'s, 'o> = Option<&'s $ty>;
+            const IN_REGISTERS: bool = true;
 
             fn shape() -> Shape {
                 Shape::Optional(Shape::String.into())
@@ -181,6 +240,12 @@ macro_rules! borrowed_string {
             #[inline(always)]
             fn fetch(lua: &mut Lua, at: StackIndex) -> Result<Self::Held> {
                 if lua.is_nil_at(at) { Ok(None) } else { <&$ty as Param<BySlot>>::fetch(lua, at).map(Some) }
+            }
+
+            #[inline(always)]
+            unsafe fn peek(value: Register<'_>, room: *mut Room) -> Option<(Self::Held, Option<Claim>)> {
+                // SAFETY: the room is passed on.
+                unsafe { peek_optional::<&$ty, BySlot>(value, room) }
             }
 
             #[inline(always)]
@@ -207,6 +272,22 @@ pub trait Params {
     fn commit(held: &mut Self::Held, lua: &mut Lua) -> Result<()>;
 
     fn push_outs(held: Self::Held, lua: &mut Lua) -> Result<()>;
+
+    /// A [`Room`] for each parameter.
+    type Room;
+    const COUNT: usize;
+    const IN_REGISTERS: bool;
+
+    /// Does the work of `prepare` for a leaf call, or declines.
+    ///
+    /// # Safety
+    /// `room` is this call's alone, and outlives the result.
+    #[cfg(direct)]
+    unsafe fn peek(arguments: Arguments<'_>, room: *mut Self::Room) -> Option<Self::Held>;
+
+    /// # Safety
+    /// As for [`Param::commit_peeked`].
+    unsafe fn commit_peeked(held: &mut Self::Held);
 }
 
 /// Counts through the argument slots.
@@ -231,6 +312,16 @@ fn check_claims(claims: &[Option<Claim>]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(direct)]
+#[inline(always)]
+fn any_overlap(claims: &[Option<Claim>]) -> bool {
+    (0..claims.len()).any(|index| {
+        claims[..index]
+            .iter()
+            .any(|earlier| earlier.zip(claims[index]).is_some_and(|(a, b)| a.overlaps(b)))
+    })
 }
 
 macro_rules! params {
@@ -267,6 +358,31 @@ macro_rules! params {
                 let mut positions = Positions(0);
                 $(positions.next(|at| $part::push_out($part, lua, at))?;)*
                 Ok(())
+            }
+
+            type Room = [Room; <[&str]>::len(&[$(stringify!($part)),*])];
+            const COUNT: usize = size_of::<Self::Room>() / size_of::<Room>();
+            const IN_REGISTERS: bool = true $(&& $part::IN_REGISTERS)*;
+
+            #[cfg(direct)]
+            #[inline(always)]
+            unsafe fn peek(arguments: Arguments<'_>, room: *mut Self::Room) -> Option<Self::Held> {
+                let mut position = 0;
+                $(
+                    position += 1;
+                    // SAFETY: the array has a room for each position.
+                    let $part = unsafe {
+                        $part::peek(arguments.get(position), room.cast::<Room>().add(position - 1))
+                    }?;
+                )*
+                let may_overlap = usize::saturating_sub(0 $(+ usize::from($part::BORROWS))*, 1) != 0;
+                (!may_overlap || !any_overlap(&[$($part.1),*])).then_some(($($part.0,)*))
+            }
+
+            #[inline(always)]
+            unsafe fn commit_peeked(($($part,)*): &mut Self::Held) {
+                // SAFETY: each came from its own `peek`.
+                $(unsafe { $part::commit_peeked($part) };)*
             }
         }
     };

@@ -1,14 +1,9 @@
 //! Numbers and booleans. A conversion is exact, or it fails.
 
 use super::convert::finish_with_one;
-use super::{FromLua, IntoLua, Shape, from_lua_by_slot, into_lua_by_push};
+use super::{FromLua, IntoLua, Shape, from_lua_by_slot, into_lua_by_push, to_register_by};
 use crate::error::{Error, Result};
-use crate::vm::{Lua, StackIndex};
-
-/// A shortcut to [`FromLua`] that makes no error. It may decline what that would convert.
-pub(crate) trait PeekScalar: Sized {
-    fn peek(lua: &Lua, at: StackIndex) -> Option<Self>;
-}
+use crate::vm::{At, Lua, Register, StackIndex};
 
 #[cold]
 fn out_of_range(value: impl std::fmt::Debug, name: &str) -> Error {
@@ -42,13 +37,6 @@ impl Lua {
 
 macro_rules! integers {
     ($($ty:ident)*) => {$(
-        impl PeekScalar for $ty {
-            #[inline(always)]
-            fn peek(lua: &Lua, at: StackIndex) -> Option<Self> {
-                lua.integer_at(at)?.try_into().ok()
-            }
-        }
-
         impl FromLua for $ty {
             from_lua_by_slot!();
 
@@ -60,6 +48,13 @@ macro_rules! integers {
             fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
                 let integer = lua.exact_integer(at, stringify!($ty))?;
                 Self::try_from(integer).map_err(|_| out_of_range(integer, stringify!($ty)))
+            }
+
+            const READS_REGISTERS: bool = true;
+
+            #[inline(always)]
+            fn from_register(value: Register<'_>) -> Option<Self> {
+                value.lua().integer_at(value.at())?.try_into().ok()
             }
         }
 
@@ -75,24 +70,26 @@ macro_rules! integers {
             fn push_onto(self, lua: &mut Lua) -> Result<()> {
                 lua.push_integer(i64::try_from(self).map_err(|_| out_of_range(self, "a Lua integer"))?)
             }
+
+            to_register_by!(|this, registers| registers.integer(i64::try_from(*this).ok()?));
         }
     )*};
 }
 
 integers!(i8 i16 i32 i64 i128 isize u8 u16 u32 u64 u128 usize);
 
+/// The number at a place, as a float type.
+macro_rules! number_at {
+    ($lua:expr, $at:expr, $ty:ty) => {
+        match $lua.float_at($at) {
+            Some(float) => Some(float as $ty),
+            None => $lua.integer_at($at).map(|integer| integer as $ty),
+        }
+    };
+}
+
 macro_rules! floats {
     ($($ty:ident)*) => {$(
-        impl PeekScalar for $ty {
-            #[inline(always)]
-            fn peek(lua: &Lua, at: StackIndex) -> Option<Self> {
-                match lua.float_at(at) {
-                    Some(float) => Some(float as Self),
-                    None => lua.integer_at(at).map(|integer| integer as Self),
-                }
-            }
-        }
-
         impl FromLua for $ty {
             from_lua_by_slot!();
 
@@ -102,7 +99,14 @@ macro_rules! floats {
 
             #[inline(always)]
             fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
-                Self::peek(lua, at).ok_or_else(|| lua.mismatch(stringify!($ty), at))
+                number_at!(lua, at, $ty).ok_or_else(|| lua.mismatch(stringify!($ty), at))
+            }
+
+            const READS_REGISTERS: bool = true;
+
+            #[inline(always)]
+            fn from_register(value: Register<'_>) -> Option<Self> {
+                number_at!(value.lua(), value.at(), $ty)
             }
         }
 
@@ -118,17 +122,17 @@ macro_rules! floats {
             fn push_onto(self, lua: &mut Lua) -> Result<()> {
                 lua.push_float(self.into())
             }
+
+            to_register_by!(|this, registers| registers.float((*this).into()));
         }
     )*};
 }
 
 floats!(f32 f64);
 
-impl PeekScalar for bool {
-    #[inline(always)]
-    fn peek(lua: &Lua, at: StackIndex) -> Option<Self> {
-        lua.boolean_at(at).or_else(|| lua.is_nil_at(at).then_some(false))
-    }
+#[inline(always)]
+fn truth_at(lua: &Lua, at: At) -> Option<bool> {
+    lua.boolean_at(at).or_else(|| lua.is_nil_at(at).then_some(false))
 }
 
 impl FromLua for bool {
@@ -140,7 +144,14 @@ impl FromLua for bool {
 
     #[inline(always)]
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
-        Self::peek(lua, at).ok_or_else(|| lua.mismatch("bool", at))
+        truth_at(lua, at.into()).ok_or_else(|| lua.mismatch("bool", at))
+    }
+
+    const READS_REGISTERS: bool = true;
+
+    #[inline(always)]
+    fn from_register(value: Register<'_>) -> Option<Self> {
+        truth_at(value.lua(), value.at())
     }
 }
 
@@ -156,4 +167,6 @@ impl IntoLua for bool {
     fn push_onto(self, lua: &mut Lua) -> Result<()> {
         lua.push_boolean(self)
     }
+
+    to_register_by!(|this, registers| registers.boolean(*this));
 }

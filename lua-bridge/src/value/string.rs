@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use std::ops::Deref;
 
 use super::handle::handle;
-use super::{Exit, FromLua, IntoLua, Shape, from_lua_by_slot, into_lua_by_push};
+use super::{Exit, FromLua, IntoLua, Shape, from_lua_by_slot, into_lua_by_push, to_register_by};
 use crate::error::{Error, Result};
 use crate::vm::{Lua, StackIndex, State};
 
@@ -111,6 +111,8 @@ macro_rules! into_string {
                 let $this = &self;
                 lua.push_bytes($bytes)
             }
+
+            to_register_by!(|$this, registers| registers.string($bytes));
 
             #[inline(always)]
             unsafe fn finish_call(self, state: State) -> Exit {

@@ -1,19 +1,23 @@
 //! Host functions as Lua closures.
 //!
 //! Every host function is a C closure whose first upvalue owns its [`Callable`], and points at
-//! that one's data.
+//! that one's data. If it has a [`Leaf`], that is the second.
 
 use std::any::Any;
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 use std::rc::Rc;
 
 use lua_sys::lua_pushcclosure;
 
-use super::{At, Entry, Lua, StackIndex, State, guarded};
+use super::{At, Entry, Lua, StackIndex, State, backend, guarded};
 use crate::error::{Error, Result};
 
 /// Pushes a parameter's default value.
 pub(crate) type Fallback = Rc<dyn Fn(&mut Lua) -> Result<()>>;
+
+/// A quicker way into a host function, which the patched VM tries first. It takes the thread, the
+/// slot of the function and the number of results that are wanted: see `vendor/patch/bridge_calls.h`.
+pub(crate) type Leaf = unsafe extern "C-unwind" fn(State, *mut c_void, c_int) -> c_int;
 
 /// The names that a function's errors mention.
 #[derive(Clone, Default)]
@@ -58,6 +62,7 @@ impl Label {
 #[derive(Clone)]
 pub(crate) struct Callable {
     entry: Entry,
+    leaf: Option<Leaf>,
     data: Rc<dyn Any>,
     pub label: Label,
     /// Each with its position, in ascending order.
@@ -70,8 +75,14 @@ impl Callable {
     /// # Safety
     /// `entry` reads the data as a `T`, if at all.
     pub(crate) unsafe fn new<T: 'static>(entry: Entry, data: T) -> Self {
-        let label = Label::default();
-        Self { entry, data: Rc::new(data), label, defaults: Vec::new(), skips_first: false }
+        let (data, label) = (Rc::new(data), Label::default());
+        Self { entry, leaf: None, data, label, defaults: Vec::new(), skips_first: false }
+    }
+
+    /// # Safety
+    /// `leaf` reads the data as the entry does, and scripts cannot tell the two apart.
+    pub(crate) unsafe fn with_leaf(self, leaf: Option<Leaf>) -> Self {
+        Self { leaf, ..self }
     }
 
     /// Makes a callable of a function that reads and pushes the stack itself.
@@ -119,14 +130,58 @@ unsafe extern "C-unwind" fn prelude(state: State) -> c_int {
     }
 }
 
+#[cfg(direct)]
+impl super::LeafCall {
+    /// The data of the called function, unless that is released.
+    #[inline(always)]
+    pub(crate) fn data(self) -> Option<*mut u8> {
+        // SAFETY: `push_callable` puts one of our userdata there, and the closure anchors it.
+        unsafe { super::Block::at(self.upvalue_block()) }.boxed()
+    }
+}
+
+/// What [`prelude`] is to an entry. It leaves a call that needs a default to that.
+#[cfg(direct)]
+unsafe extern "C-unwind" fn leaf_prelude(
+    state: State,
+    function: *mut c_void,
+    wanted: c_int,
+) -> c_int {
+    // SAFETY: the VM calls this, for a closure that `push_leaf` has given its four upvalues.
+    unsafe {
+        let call = super::LeafCall::new(state, function, wanted);
+        call.data().map_or(super::LeafCall::DECLINED, |_| call.forward())
+    }
+}
+
 impl Lua {
+    /// Pushes the upvalues that a callable has for its leaf, if it has one.
+    fn push_leaf(&mut self, callable: &Callable, plain: bool) -> Result<()> {
+        match callable.leaf {
+            Some(leaf) if plain => self.push_light_userdata(leaf as *mut c_void),
+            #[cfg(direct)]
+            Some(leaf) if callable.defaults.iter().all(|(position, _)| position.get() < 64) => {
+                let bits = callable.defaults.iter().map(|(position, _)| 1 << position.get());
+                self.push_light_userdata(leaf_prelude as Leaf as *mut c_void)?;
+                self.push_light_userdata(leaf as *mut c_void)?;
+                self.push_integer(bits.fold(callable.skips_first.into(), |all, bit: i64| all | bit))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Pushes a C function that has copies of `upvalues`.
     pub(crate) fn push_closure(&mut self, entry: Entry, upvalues: &[At]) -> Result<()> {
         if upvalues.is_empty() {
             return self.push_entry(entry);
         }
         upvalues.iter().try_for_each(|&upvalue| self.push_copy(upvalue))?;
-        let count = upvalues.len();
+        self.wrap_in_closure(entry, upvalues.len())
+    }
+
+    /// Replaces the top `count` values by a C function that has them as its upvalues.
+    fn wrap_in_closure(&mut self, entry: Entry, count: usize) -> Result<()> {
+        assert!(count <= self.stack_height());
         // SAFETY: the upvalues are on top.
         unsafe { self.protect(count, |state| lua_pushcclosure(state, Some(entry), count as c_int)) }
     }
@@ -137,9 +192,14 @@ impl Lua {
         let bytes = size_of::<Callable>() + size_of_val(&*callable.data);
         let target = Rc::as_ptr(&callable.data).cast_mut().cast();
         let (callable, anchor) = (Rc::new(callable), self.next_slot());
-        self.push_box(self.vm().fixed().callable, 0, (callable, target), bytes)?;
-        self.push_closure(entry, &[anchor.into()])?;
-        self.replace(anchor);
+        self.push_box(self.vm().fixed().callable, 0, (callable.clone(), target), bytes)?;
+        self.push_leaf(&callable, plain)?;
+        let count = self.next_slot().get() - anchor.get();
+        self.wrap_in_closure(entry, count)?;
+        if count > 1 {
+            // SAFETY: the slot holds the new closure, whose second upvalue is a leaf.
+            unsafe { backend::mark_leaf(self.state(), anchor.into()) };
+        }
         Ok(())
     }
 

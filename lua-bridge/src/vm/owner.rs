@@ -10,6 +10,7 @@ use super::boxes::Boxes;
 use super::failure::{Failures, discard, panic_text};
 use super::native_stack::RoomyRange;
 use super::refs::Registry;
+use super::shortcuts::Classes;
 use super::userdata::Kinds;
 use super::watch::Watch;
 use super::{KindId, Lua, Memory, OptIns, Output, Ref, StackIndex, entry, memory, output};
@@ -22,6 +23,7 @@ pub(crate) struct VmState {
     pub(super) failures: Failures,
     pub(super) registry: Rc<Registry>,
     pub(super) kinds: Kinds,
+    pub(super) classes: Classes,
     pub(super) memory: Memory,
     pub(super) boxes: Boxes,
     pub(super) output: Output,
@@ -54,6 +56,7 @@ impl VmState {
             failures: Failures::default(),
             registry: Rc::default(),
             kinds: Kinds::default(),
+            classes: Classes::default(),
             memory,
             boxes: Boxes::default(),
             output,

@@ -53,23 +53,16 @@ impl Lua {
         unsafe { backend::peek_item(self.state(), table.into(), index) }
     }
 
-    /// The metatable of a table. `Some(None)` says that it certainly has none.
+    /// Like [`peek_entry`](Self::peek_entry), and then in the tables that `__index` leads to.
     #[inline(always)]
-    pub(crate) fn peek_metatable<'a>(&self, table: impl Into<At<'a>>) -> Option<Option<Peeked>> {
+    pub(crate) fn peek_field(&self, table: At, key: Peeked) -> Option<Option<Peeked>> {
         // SAFETY: the token's invariants.
-        unsafe { backend::peek_metatable(self.state(), table.into()) }
-    }
-
-    /// A user value, counted from 1, unless it is nil.
-    #[inline(always)]
-    pub(crate) fn peek_user_value<'a>(&self, at: impl Into<At<'a>>, n: u8) -> Option<Peeked> {
-        // SAFETY: the token's invariants.
-        unsafe { backend::peek_user_value(self.state(), at.into(), n) }
+        unsafe { backend::peek_field(self.state(), table, key.into()) }
     }
 
     /// Declines unless `count` values fit without the stack growing, which allocates.
     #[inline(always)]
-    pub(crate) fn peek_room(&self, count: usize) -> Option<()> {
+    fn peek_room(&self, count: usize) -> Option<()> {
         // SAFETY: the token's invariants.
         unsafe { backend::has_room(self.state(), count) }.then_some(())
     }

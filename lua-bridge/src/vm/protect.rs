@@ -40,29 +40,25 @@ impl Lua {
     /// Stack: the handler stays, and all results replace the function and its arguments.
     #[inline(always)]
     pub(crate) fn call_slots(&mut self, handler: StackIndex) -> Result<()> {
-        let (arguments, handler) = self.arguments_above(handler);
-        // SAFETY: the handler, the function and the arguments are on the stack.
-        let status = self.enter(|lua| unsafe {
-            lua_pcallk(lua.state(), arguments, LUA_MULTRET, handler, 0, None)
-        });
+        let status = self.enter(|lua| lua.call_above(handler));
         self.outcome(status)
     }
 
     /// Like [`call_slots`](Self::call_slots), within an [`enter`](Self::enter), and with no results.
     #[inline(always)]
     pub(crate) fn run_entered(&mut self, handler: StackIndex) -> Result<()> {
-        let (arguments, handler) = self.arguments_above(handler);
-        // SAFETY: the handler, the function and the arguments are on the stack.
-        let status = unsafe { lua_pcallk(self.state(), arguments, 0, handler, 0, None) };
+        let status = self.call_above(handler);
         self.flag_stop();
-        self.outcome(status)
+        self.outcome(status)?;
+        self.truncate(handler.get());
+        Ok(())
     }
 
     #[inline(always)]
-    fn arguments_above(&self, handler: StackIndex) -> (c_int, c_int) {
-        let arguments = (self.stack_height() as c_int) - (handler.get() as c_int) - 1;
-        assert!(arguments >= 0);
-        (arguments, handler.get() as c_int)
+    fn call_above(&mut self, handler: StackIndex) -> c_int {
+        assert!(handler.get() < self.stack_height());
+        // SAFETY: the handler and the function are on the stack.
+        unsafe { backend::call(self.state(), handler.get()) }
     }
 
     #[inline(always)]

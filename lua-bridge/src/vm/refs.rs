@@ -51,7 +51,7 @@ impl Ref {
 
     #[inline(always)]
     pub(crate) fn address(&self) -> usize {
-        self.address.addr()
+        self.address.expose_provenance()
     }
 
     /// The place of a ref that the `Env`'s own state holds. Users' refs go through [`Lua::own`].

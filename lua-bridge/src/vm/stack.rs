@@ -275,7 +275,8 @@ impl Lua {
         self.ensure(1)?;
         // SAFETY: there is room, and the caller vouches for the bytes.
         unsafe {
-            if backend::push_interned(self.state(), &*bytes) {
+            if let Some(string) = backend::peek_interned(self.state(), &*bytes) {
+                backend::push_copy(self.state(), string.into());
                 return Ok(());
             }
             self.push_new_bytes(bytes)

@@ -53,7 +53,7 @@ pub(super) unsafe extern "C-unwind" fn run<F: Fn(&mut Lua) -> Result<usize> + Co
 /// # Safety
 /// An `F` has existed.
 #[inline(always)]
-pub(super) unsafe fn conjure<F: Copy>() -> F {
+unsafe fn conjure<F: Copy>() -> F {
     const { assert!(size_of::<F>() == 0) };
     // SAFETY: it has no bytes, so this is a copy of that one.
     unsafe { std::ptr::dangling::<F>().read() }
@@ -67,6 +67,19 @@ unsafe fn raise(state: State, failure: Result<Error, Panic>) -> ! {
         stage(Lua::new(state), failure);
         lua_error(state);
         std::hint::unreachable_unchecked()
+    }
+}
+
+#[cfg(direct)]
+impl super::LeafCall {
+    /// Raises for a leaf that has failed, from the frame that the ordinary path would have had.
+    ///
+    /// # Safety
+    /// As for [`guarded`], and the call has not ended.
+    #[inline(always)]
+    pub(crate) unsafe fn raise(self, failure: Result<Error, Panic>) -> c_int {
+        // SAFETY: the failure moves into `raise`, which is done with it before it jumps.
+        unsafe { self.in_frame(|state| raise(state, failure)) }
     }
 }
 

@@ -15,11 +15,11 @@ use super::backend::{self, At};
 use super::{Lua, LuaType, Ref, StackIndex, State, glance};
 use crate::error::{Error, Result};
 
-const MAGIC: u16 = 0x1688;
+pub(super) const MAGIC: u16 = 0x1688;
 /// What Lua promises for a block: 8, but 4 on 32-bit x86 outside Windows.
 const BLOCK_ALIGN: usize = align_of::<lua_Number>();
 
-/// What a payload is.
+/// What a payload is. The patched VM knows these numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub(crate) enum Tag {
@@ -47,10 +47,16 @@ pub(crate) struct Seal(usize);
 impl Seal {
     /// No userdata has this one.
     pub(crate) const NONE: Self = Self(usize::MAX);
+
+    #[inline(always)]
+    pub(super) fn address(self) -> *const std::ffi::c_void {
+        std::ptr::with_exposed_provenance(self.0)
+    }
 }
 
 const _: () = assert!(size_of::<Descriptor>().is_multiple_of(BLOCK_ALIGN));
 
+/// The start of `BridgeBlock` in `vendor/patch/bridge_host.h`.
 #[repr(C)]
 struct Descriptor {
     magic: u16,
@@ -65,6 +71,7 @@ pub(super) struct Kinds(RefCell<Vec<Ref>>);
 
 /// One of our userdata. Whoever holds this must keep the userdata anchored.
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(transparent)]
 pub(crate) struct Block(NonNull<Descriptor>);
 
 impl Block {
@@ -110,8 +117,28 @@ impl Block {
     }
 
     #[inline(always)]
-    const fn size(payload: Layout) -> usize {
+    pub(super) const fn size(payload: Layout) -> usize {
         size_of::<Descriptor>() + payload.size() + payload.align().saturating_sub(BLOCK_ALIGN)
+    }
+
+    /// # Safety
+    /// `start` is the memory of one of our userdata, with its descriptor.
+    #[inline(always)]
+    pub(super) unsafe fn at(start: *mut u8) -> Self {
+        // SAFETY: a userdata's memory is not null.
+        Self(unsafe { NonNull::new_unchecked(start.cast()) })
+    }
+
+    /// Writes the descriptor of a new block, which starts at `start` and has its [`size`](Self::size).
+    #[inline(always)]
+    pub(super) unsafe fn describe(start: *mut u8, kind: KindId, align: usize, tag: Tag) -> Self {
+        let unpadded = start.addr() + size_of::<Descriptor>();
+        let padding = if align > BLOCK_ALIGN { unpadded.wrapping_neg() % align } else { 0 } as u16;
+        // SAFETY: the block has room for its descriptor.
+        unsafe {
+            start.cast::<Descriptor>().write(Descriptor { magic: MAGIC, kind, padding, tag });
+            Self::at(start)
+        }
     }
 
     /// Writes the descriptor of a new block, and gives it its metatable.
@@ -123,15 +150,12 @@ impl Block {
         align: usize,
         finalize: bool,
     ) -> Self {
-        let unpadded = start.addr() + size_of::<Descriptor>();
-        let padding = if align > BLOCK_ALIGN { unpadded.wrapping_neg() % align } else { 0 } as u16;
         // SAFETY: the caller's new userdata is on top, starts at `start`, and has a free slot above.
         unsafe {
-            let descriptor = NonNull::new_unchecked(start.cast());
-            descriptor.write(Descriptor { magic: MAGIC, kind, padding, tag: Tag::Released });
+            let block = Self::describe(start, kind, align, Tag::Released);
             let kinds = lua.vm().kinds.0.borrow();
             backend::attach_metatable(lua.state(), kinds[usize::from(kind.0)].at(), finalize);
-            Self(descriptor)
+            block
         }
     }
 }
@@ -249,7 +273,7 @@ impl Lua {
     #[inline(always)]
     pub(super) unsafe fn upvalue_block(&self) -> Block {
         // SAFETY: the caller's promise; only the full `debug` library can change an upvalue.
-        unsafe { Block(NonNull::new_unchecked(backend::upvalue_block(self.state()).cast())) }
+        unsafe { Block::at(backend::upvalue_block(self.state())) }
     }
 
     /// Pushes a user value, counted from 1; nil if the userdata has none.

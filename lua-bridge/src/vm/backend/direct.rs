@@ -1,9 +1,11 @@
-//! Stack primitives that read and write the pinned VM's structs.
+//! Stack primitives that read and write the patched VM's structs.
 //!
 //! Only what needs no allocation, no write barrier and no error is done here. A stack has no
 //! barrier. Values are copied as payload and tag, never as 16 bytes: a stack slot keeps its
 //! to-be-closed link in the padding, and a table node its key's tag.
 
+mod leaf;
+mod patch;
 mod peek;
 
 use std::ffi::{c_int, c_void};
@@ -13,9 +15,13 @@ use std::ptr;
 use lua_sys::internal::{self as vm, StackValue, TString, TValue, Table, Udata, Udata0, Value};
 use lua_sys::{LUA_OK, LUA_TNONE, lua_CFunction, lua_State};
 
+pub(crate) use self::leaf::LeafCall;
+pub(in crate::vm) use self::leaf::new_userdata;
+pub(in crate::vm) use self::patch::{call, mark_leaf, mark_metatable, mark_of, peek_instance_id};
 pub(crate) use self::peek::Peeked;
 pub(in crate::vm) use self::peek::{
-    peek, peek_entry, peek_indexing, peek_item, peek_metatable, peek_user_value,
+    peek, peek_entry, peek_field, peek_interned, peek_item, peeked_boolean, peeked_float,
+    peeked_integer, peeked_nil,
 };
 use super::{At, Identity, RawUserdata};
 
@@ -260,37 +266,6 @@ pub(in crate::vm) unsafe fn replace(state: *mut lua_State, index: usize) {
     }
 }
 
-/// Pushes a string if Lua has interned it already, which takes no allocation.
-#[inline(always)]
-pub(in crate::vm) unsafe fn push_interned(state: *mut lua_State, text: &[u8]) -> bool {
-    if text.len() > vm::LUAI_MAXSHORTLEN as usize {
-        return false;
-    }
-    // SAFETY: the string table has `size` buckets, a power of two, chained through `hnext`.
-    unsafe {
-        let global = (*thread(state)).l_G;
-        let hash = text.iter().rev().fold((*global).seed ^ text.len() as u32, |hash, &byte| {
-            hash ^ (hash << 5).wrapping_add(hash >> 2).wrapping_add(byte.into())
-        });
-        let bucket = hash as usize & ((*global).strt.size as usize - 1);
-        let mut string = *(*global).strt.hash.add(bucket);
-        while !string.is_null() {
-            let contents = string.cast::<u8>().add(offset_of!(TString, contents));
-            let held = ptr::slice_from_raw_parts(contents, (*string).shrlen.into());
-            if (*string).hash == hash && &*held == text {
-                // A string of the other white is about to be swept; only Lua may revive it.
-                let dead = (*string).marked & ((*global).currentwhite ^ WHITE_BITS) != 0;
-                if !dead {
-                    push(state, Value { gc: string.cast() }, SHORT_STRING);
-                }
-                return !dead;
-            }
-            string = (*string).u.hnext;
-        }
-        false
-    }
-}
-
 /// The value under a short string, or null.
 #[inline(always)]
 unsafe fn find_string(table: *const Table, key: *mut vm::GCObject) -> *mut TValue {
@@ -371,7 +346,8 @@ pub(in crate::vm) unsafe fn raw_get_index(
     unsafe { get(state, table, TValue { value_: Value { i }, tt_: INTEGER }) }
 }
 
-/// Pops a key and a value into `table` if it has that key already. Otherwise does nothing.
+/// Pops a key and a value into `table` if it has that key already. It may decline, and then
+/// does nothing.
 #[inline(always)]
 pub(in crate::vm) unsafe fn overwrite(state: *mut lua_State, table: At) -> bool {
     // SAFETY: the caller has pushed both. The value needs no barrier, as it is not collectable.
@@ -382,7 +358,11 @@ pub(in crate::vm) unsafe fn overwrite(state: *mut lua_State, table: At) -> bool 
             return false;
         }
         match find(table.value_.gc.cast(), read(top.sub(2).cast())) {
-            Some(slot) if !slot.is_null() && (*slot).tt_ & TYPE_BITS != NIL => {
+            Some(slot)
+                if !slot.is_null()
+                    && (*slot).tt_ & TYPE_BITS != NIL
+                    && !patch::depends_on(table.value_.gc.cast(), slot) =>
+            {
                 (*slot).value_ = value.value_;
                 (*slot).tt_ = value.tt_;
                 (*thread(state)).top.p = top.sub(2);

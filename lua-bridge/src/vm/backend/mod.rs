@@ -1,4 +1,4 @@
-//! The stack primitives, twice: `direct` reads the pinned VM's structs, and `portable` uses the
+//! The stack primitives, twice: `direct` reads the patched VM's structs, and `portable` uses the
 //! public C API alone. Both have the same signatures and results.
 //!
 //! Every function needs a state that meets the invariants of `vm`. None raises. A function that
@@ -12,9 +12,9 @@ mod portable;
 use std::ffi::c_void;
 
 #[cfg(direct)]
-pub(crate) use direct::Peeked;
-#[cfg(direct)]
 pub(super) use direct::*;
+#[cfg(direct)]
+pub(crate) use direct::{LeafCall, Peeked};
 #[cfg(not(direct))]
 pub(crate) use portable::Peeked;
 #[cfg(not(direct))]

@@ -6,6 +6,7 @@ use std::ptr;
 use lua_sys::*;
 
 use super::{At, Identity, RawUserdata};
+use crate::vm::shortcuts::Class;
 
 /// Enough for `protect`'s function and body, and afterwards for a reader's two temporaries.
 pub(in crate::vm) const SCRATCH: usize = 4;
@@ -27,10 +28,42 @@ macro_rules! declined {
 declined! {
     peek(At) -> Peeked;
     peek_entry(At, At) -> Option<Peeked>;
-    peek_indexing() -> [Peeked; 3];
+    peek_field(At, At) -> Option<Peeked>;
     peek_item(At, i64) -> Peeked;
-    peek_metatable(At) -> Option<Peeked>;
-    peek_user_value(At, u8) -> Peeked;
+    peek_interned(&[u8]) -> Peeked;
+    peek_instance_id(At) -> (*const Class, [u32; 2]);
+    mark_of(At) -> *const Class;
+    new_userdata(usize, bool, *const c_void) -> (Peeked, *mut u8);
+}
+
+/// Defines functions that would make a leaf's result.
+macro_rules! unpeeked {
+    ($($name:ident($($ty:ty)?);)*) => {$(
+        #[inline(always)]
+        pub(in crate::vm) fn $name($(_: $ty)?) -> Option<Peeked> {
+            None
+        }
+    )*};
+}
+
+unpeeked! {
+    peeked_nil();
+    peeked_boolean(bool);
+    peeked_integer(i64);
+    peeked_float(f64);
+}
+
+pub(in crate::vm) unsafe fn mark_metatable(_: *mut lua_State, _: At, _: *const Class) {}
+
+pub(in crate::vm) unsafe fn mark_leaf(_: *mut lua_State, _: At) {}
+
+#[inline]
+pub(in crate::vm) unsafe fn call(state: *mut lua_State, handler: usize) -> c_int {
+    // SAFETY: the caller has pushed the handler and the function.
+    unsafe {
+        let handler = handler as c_int;
+        lua_pcall(state, lua_gettop(state) - handler - 1, LUA_MULTRET, handler)
+    }
 }
 
 /// Runs `read` on an index that holds the value, or returns `missing`.
@@ -176,11 +209,6 @@ pub(in crate::vm) unsafe fn push_copy(state: *mut lua_State, at: At) {
 pub(in crate::vm) unsafe fn replace(state: *mut lua_State, index: usize) {
     // SAFETY: both slots are in the frame.
     unsafe { lua_replace(state, index as c_int) }
-}
-
-#[inline]
-pub(in crate::vm) unsafe fn push_interned(_: *mut lua_State, _: &[u8]) -> bool {
-    false
 }
 
 #[inline]

@@ -9,9 +9,31 @@ pub(crate) struct Peeked {
     pub(super) tag: u8,
 }
 
+impl Peeked {
+    #[inline(always)]
+    pub(super) fn of(value: TValue) -> Self {
+        Self { payload: value.value_, tag: value.tt_ }
+    }
+}
+
+/// Defines a function that gives a value which needs no allocation.
+macro_rules! peeked {
+    ($name:ident($($arg:ident: $ty:ty)?), $payload:expr, $tag:expr) => {
+        #[inline(always)]
+        pub(in crate::vm) fn $name($($arg: $ty)?) -> Option<Peeked> {
+            Some(Peeked { payload: $payload, tag: $tag })
+        }
+    };
+}
+
+peeked!(peeked_nil(), Value { i: 0 }, NIL);
+peeked!(peeked_boolean(value: bool), Value { i: 0 }, if value { TRUE } else { FALSE });
+peeked!(peeked_integer(i: i64), Value { i }, INTEGER);
+peeked!(peeked_float(n: f64), Value { n }, FLOAT);
+
 #[inline(always)]
 fn unless_nil(value: TValue) -> Option<Peeked> {
-    (value.tt_ & TYPE_BITS != NIL).then_some(Peeked { payload: value.value_, tag: value.tt_ })
+    (value.tt_ & TYPE_BITS != NIL).then_some(Peeked::of(value))
 }
 
 /// The value at a place, unless it is nil.
@@ -39,25 +61,22 @@ pub(in crate::vm) unsafe fn peek_entry(
     }
 }
 
-/// The running C closure's first upvalue, which is a table, and then its first two arguments.
+/// Like [`peek_entry`], and then in the tables that `__index` leads to. `None` if it leads elsewhere.
 #[inline(always)]
-pub(in crate::vm) unsafe fn peek_indexing(state: *mut lua_State) -> Option<[Peeked; 3]> {
-    // SAFETY: the caller knows what the function and its upvalue are; slots below `top` are live.
+pub(in crate::vm) unsafe fn peek_field(
+    state: *mut lua_State,
+    table: At,
+    key: At,
+) -> Option<Option<Peeked>> {
+    // SAFETY: `peek_entry` has checked both tags, and the patch gives null or a value.
     unsafe {
-        let function = (*(*thread(state)).ci).func.p;
-        if function.wrapping_add(2) >= (*thread(state)).top.p {
-            return None;
+        if let Some(own) = peek_entry(state, table, key)? {
+            return Some(Some(own));
         }
-        let closure = (*function).val.value_.gc.cast::<vm::CClosure>();
-        let argument = |n| {
-            let value = read(function.add(n).cast());
-            Peeked { payload: value.value_, tag: value.tt_ }
-        };
-        Some([
-            Peeked { payload: (*closure).upvalue[0].value_, tag: TABLE },
-            argument(1),
-            argument(2),
-        ])
+        let [table, key] = [table, key].map(|at| load(state, at).value_.gc);
+        let mut found = ptr::null();
+        (patch::luabridge_find_inherited(state, table.cast(), key.cast(), &mut found) != 0)
+            .then(|| (!found.is_null()).then(|| Peeked::of(read(found))))
     }
 }
 
@@ -75,30 +94,31 @@ pub(in crate::vm) unsafe fn peek_item(state: *mut lua_State, table: At, i: i64) 
     }
 }
 
-/// The metatable of a table, or `Some(None)` if it has none. `None` if that is no table.
+/// A string, if Lua has interned it already.
 #[inline(always)]
-pub(in crate::vm) unsafe fn peek_metatable(
-    state: *mut lua_State,
-    table: At,
-) -> Option<Option<Peeked>> {
-    // SAFETY: the tag is checked.
-    unsafe {
-        let table = load(state, table);
-        if table.tt_ != TABLE {
-            return None;
-        }
-        let gc = (*table.value_.gc.cast::<Table>()).metatable.cast::<vm::GCObject>();
-        Some((!gc.is_null()).then_some(Peeked { payload: Value { gc }, tag: TABLE }))
+pub(in crate::vm) unsafe fn peek_interned(state: *mut lua_State, text: &[u8]) -> Option<Peeked> {
+    if text.len() > vm::LUAI_MAXSHORTLEN as usize {
+        return None;
     }
-}
-
-/// A user value, counted from 1, unless it is nil or missing.
-#[inline(always)]
-pub(in crate::vm) unsafe fn peek_user_value(
-    state: *mut lua_State,
-    at: At,
-    n: u8,
-) -> Option<Peeked> {
-    // SAFETY: the module's contract.
-    unless_nil(unsafe { user_value(state, at, n) })
+    // SAFETY: the string table has `size` buckets, a power of two, chained through `hnext`.
+    unsafe {
+        let global = (*thread(state)).l_G;
+        let hash = text.iter().rev().fold((*global).seed ^ text.len() as u32, |hash, &byte| {
+            hash ^ (hash << 5).wrapping_add(hash >> 2).wrapping_add(byte.into())
+        });
+        let bucket = hash as usize & ((*global).strt.size as usize - 1);
+        let mut string = *(*global).strt.hash.add(bucket);
+        while !string.is_null() {
+            let contents = string.cast::<u8>().add(offset_of!(TString, contents));
+            let held = ptr::slice_from_raw_parts(contents, (*string).shrlen.into());
+            if (*string).hash == hash && &*held == text {
+                // A string of the other white is about to be swept; only Lua may revive it.
+                let dead = (*string).marked & ((*global).currentwhite ^ WHITE_BITS) != 0;
+                let payload = Value { gc: string.cast() };
+                return (!dead).then_some(Peeked { payload, tag: SHORT_STRING });
+            }
+            string = (*string).u.hnext;
+        }
+        None
+    }
 }

@@ -1,0 +1,224 @@
+//! A host function's side of a call that has no frame. `vendor/patch/bridge_calls.h` is the VM's.
+
+use super::patch::luabridge_return;
+use super::*;
+use crate::vm::Leaf;
+
+/// `CIST_C`: the frame is a C function's.
+const C_FRAME: u16 = 2;
+const HOST_FRAME_SLOTS: usize = lua_sys::LUA_MINSTACK as usize;
+
+/// The arguments of a [`Leaf`]. The function and its arguments are the topmost values of the stack,
+/// with room for 20 more, and the thread has a spare frame.
+#[derive(Clone, Copy)]
+pub(crate) struct LeafCall {
+    state: *mut lua_State,
+    function: *mut StackValue,
+    /// How many results the caller takes; negative for all.
+    wanted: c_int,
+}
+
+impl LeafCall {
+    /// What a leaf returns to leave the call to the ordinary path.
+    pub const DECLINED: c_int = -1;
+
+    /// # Safety
+    /// These are the arguments that the VM has given a leaf. The value is not used once that leaf
+    /// has finished or has opened its frame.
+    #[inline(always)]
+    pub unsafe fn new(state: *mut lua_State, function: *mut c_void, wanted: c_int) -> Self {
+        Self { state, function: function.cast(), wanted }
+    }
+
+    #[inline(always)]
+    pub(in crate::vm) fn state(self) -> *mut lua_State {
+        self.state
+    }
+
+    #[inline(always)]
+    fn top(self) -> *mut StackValue {
+        // SAFETY: the thread is running.
+        unsafe { (*thread(self.state)).top.p }
+    }
+
+    /// The closure's upvalue of that number, from 1, which it must have.
+    #[inline(always)]
+    unsafe fn upvalue(self, n: usize) -> Value {
+        // SAFETY: the VM calls only a marked closure's leaf.
+        unsafe {
+            let closure = (*self.function).val.value_.gc.cast::<vm::CClosure>();
+            (*(&raw const (*closure).upvalue).cast::<TValue>().add(n - 1)).value_
+        }
+    }
+
+    /// The block of the closure's first upvalue.
+    #[inline(always)]
+    pub(in crate::vm) fn upvalue_block(self) -> *mut u8 {
+        // SAFETY: `push_callable` puts a userdata with no user values there.
+        unsafe { self.upvalue(1).gc.cast::<u8>().add(offset_of!(Udata0, bindata)) }
+    }
+
+    /// Makes the first `count` arguments readable: those that are missing read as nil.
+    #[inline(always)]
+    pub(in crate::vm) fn pad_arguments(self, count: usize) {
+        assert!(count <= HOST_FRAME_SLOTS);
+        if count > 0 && self.function.wrapping_add(count) >= self.top() {
+            // SAFETY: these slots are free, and within the room above the top.
+            unsafe { fill_with_nil(self.top(), self.function.add(count + 1)) };
+        }
+    }
+
+    /// # Safety
+    /// `position` is from 1 to what [`pad_arguments`](Self::pad_arguments) was given.
+    #[inline(always)]
+    pub(in crate::vm) unsafe fn argument(self, position: usize) -> Peeked {
+        // SAFETY: that slot holds a value.
+        Peeked::of(unsafe { read(self.function.add(position).cast()) })
+    }
+
+    /// Ends the call with these results, and returns what the leaf returns.
+    ///
+    /// # Safety
+    /// The values are alive, and the call is not used again.
+    #[inline(always)]
+    pub(in crate::vm) unsafe fn finish(self, results: &[Peeked]) -> c_int {
+        assert!(results.len() <= HOST_FRAME_SLOTS);
+        // SAFETY: there is room for these, and the caller has room for as many as it wants.
+        unsafe {
+            for (index, result) in results.iter().enumerate() {
+                let slot = &raw mut (*self.function.add(index)).val;
+                ((*slot).value_, (*slot).tt_) = (result.payload, result.tag);
+            }
+            let kept = usize::try_from(self.wanted).unwrap_or(results.len());
+            (*thread(self.state)).top.p = self.function.add(kept);
+            if kept > results.len() {
+                fill_with_nil(self.function.add(results.len()), self.function.add(kept));
+            }
+        }
+        results.len() as c_int
+    }
+
+    /// Builds the frame that the ordinary path would have, runs `body` as the C function, and ends
+    /// the call with the results that it counts.
+    ///
+    /// # Safety
+    /// `body` is fit to be called by Lua, and the call is not used again.
+    #[inline(always)]
+    pub unsafe fn in_frame(self, body: impl FnOnce(*mut lua_State) -> c_int) -> c_int {
+        // SAFETY: the VM has checked for the spare frame and its room. A frame stays where it is while
+        // it is in use, and its function follows the stack's moves.
+        unsafe {
+            let thread = thread(self.state);
+            let frame = (*(*thread).ci).next;
+            ((*frame).func.p, (*frame).top.p) = (self.function, self.top().add(HOST_FRAME_SLOTS));
+            ((*frame).nresults, (*frame).callstatus) = (self.wanted as i16, C_FRAME);
+            (*thread).ci = frame;
+            let count = body(self.state);
+            // A frame with a to-be-closed slot wants a negative number of results.
+            let is_plain = (*thread).hookmask == 0 && c_int::from((*frame).nresults) <= count;
+            match (*frame).nresults {
+                1 if is_plain => {
+                    let first = read((*thread).top.p.sub(count as usize).cast());
+                    (*thread).top.p = (*frame).func.p;
+                    push(self.state, first.value_, first.tt_);
+                }
+                0 if is_plain => (*thread).top.p = (*frame).func.p,
+                _ => {
+                    luabridge_return(self.state, count);
+                    return count;
+                }
+            }
+            (*thread).ci = (*frame).previous;
+            count
+        }
+    }
+
+    /// Goes on to the leaf in the third upvalue, unless an argument needs its default. Bit N of
+    /// the fourth upvalue says that position N has one; bit 0, that the first argument is skipped.
+    ///
+    /// # Safety
+    /// The closure has those upvalues, and the call is not used again.
+    pub(in crate::vm) unsafe fn forward(self) -> c_int {
+        // SAFETY: every slot that is read or moved lies between the function and the top.
+        unsafe {
+            let leaf = std::mem::transmute::<*mut c_void, Leaf>(self.upvalue(3).p);
+            let bits = self.upvalue(4).i as u64;
+            let (skipped, first, top) = (bits as usize & 1, self.function.add(1), self.top());
+            let mut defaults = bits & !1;
+            while defaults != 0 {
+                let slot = self.function.wrapping_add(skipped + defaults.trailing_zeros() as usize);
+                if slot >= top || (*slot).val.tt_ & TYPE_BITS == NIL {
+                    return Self::DECLINED;
+                }
+                defaults &= defaults - 1;
+            }
+            if skipped == 0 {
+                return leaf(self.state, self.function.cast(), self.wanted);
+            }
+            let Some(rest) = top.offset_from_unsigned(first).checked_sub(1) else {
+                return Self::DECLINED;
+            };
+            let copy = |from: usize, to: usize| {
+                let value = read(first.add(from).cast());
+                ((*first.add(to)).val.value_, (*first.add(to)).val.tt_) = (value.value_, value.tt_);
+            };
+            let table = read(first.cast());
+            (0..rest).for_each(|index| copy(index + 1, index));
+            (*thread(self.state)).top.p = top.sub(1);
+            let count = leaf(self.state, self.function.cast(), self.wanted);
+            if count == Self::DECLINED {
+                (0..rest).rev().for_each(|index| copy(index, index + 1));
+                ((*first).val.value_, (*first).val.tt_) = (table.value_, table.tt_);
+                (*thread(self.state)).top.p = top;
+            }
+            count
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn fill_with_nil(mut slot: *mut StackValue, end: *mut StackValue) {
+    while slot < end {
+        // SAFETY: the caller's range is within a stack. Volatile keeps this rare loop from being
+        // unrolled in every leaf.
+        unsafe { (&raw mut (*slot).val.tt_).write_volatile(NIL) };
+        slot = slot.wrapping_add(1);
+    }
+}
+
+/// Makes a userdata of `len` bytes and no more than one user value, and gives its block. Declines
+/// if the collector is due for a step or memory is short, so it neither runs a script nor raises.
+/// The metatable has no `__gc`.
+#[inline(always)]
+pub(in crate::vm) unsafe fn new_userdata(
+    state: *mut lua_State,
+    len: usize,
+    has_user_value: bool,
+    metatable: *const c_void,
+) -> Option<(Peeked, *mut u8)> {
+    let header = if has_user_value { size_of::<Udata>() } else { offset_of!(Udata0, bindata) };
+    // SAFETY: the memory is filled in as a new, white userdata and linked with the other objects
+    // before the collector next runs, which then frees it with this same size.
+    unsafe {
+        let (global, size) = ((*thread(state)).l_G, header + len);
+        if (*global).GCdebt.checked_add_unsigned(size)? > 0 {
+            return None;
+        }
+        let allocate = (*global).frealloc.unwrap_unchecked();
+        let start = allocate((*global).ud, ptr::null_mut(), lua_sys::LUA_TUSERDATA as usize, size);
+        let data = ptr::NonNull::new(start)?.as_ptr().cast::<Udata>();
+        (*global).GCdebt += size as isize;
+        (*data).next = ptr::replace(&raw mut (*global).allgc, data.cast());
+        (*data).tt = vm::LUA_VUSERDATA as u8;
+        (*data).marked = (*global).currentwhite & WHITE_BITS;
+        ((*data).nuvalue, (*data).len) = (has_user_value.into(), len);
+        (*data).metatable = metatable.cast_mut().cast();
+        if has_user_value {
+            (*data).uv[0].uv.tt_ = NIL;
+        }
+        Some((
+            Peeked { payload: Value { p: start }, tag: USERDATA },
+            start.cast::<u8>().add(header),
+        ))
+    }
+}

@@ -1,0 +1,107 @@
+//! The fields and functions that `vendor/patch` adds to the VM.
+
+use super::*;
+use crate::vm::shortcuts::Class;
+
+/// `BRIDGE_MARK`, in `Table.flags`.
+const MARK: u8 = 1 << 6;
+
+/// A table as the patch lays it out. `vendor/patch/bridge_tables.h` says what `bridge` holds.
+#[repr(C)]
+struct PatchedTable {
+    stock: Table,
+    bridge: Appended,
+}
+
+#[repr(C)]
+union Appended {
+    class: *const Class,
+    id: u64,
+}
+
+unsafe extern "C-unwind" {
+    fn luabridge_identify(class: *const Class, instance: *mut Table) -> u64;
+    pub(super) fn luabridge_find_inherited(
+        state: *mut lua_State,
+        module: *const Table,
+        key: *const TString,
+        found: *mut *const TValue,
+    ) -> c_int;
+    pub(super) fn luabridge_return(state: *mut lua_State, count: c_int);
+    fn luabridge_pcall(state: *mut lua_State, handler: *mut StackValue) -> c_int;
+}
+
+#[inline(always)]
+unsafe fn appended(table: *const Table) -> *mut Appended {
+    // SAFETY: the caller's table was allocated by the patched VM, at the longer size.
+    unsafe { &raw mut (*table.cast::<PatchedTable>().cast_mut()).bridge }
+}
+
+#[inline(always)]
+unsafe fn class_of(metatable: *const Table) -> Option<*const Class> {
+    // SAFETY: the caller passes null or a live table, and the mark says what its field holds.
+    unsafe {
+        (!metatable.is_null() && (*metatable).flags & MARK != 0)
+            .then(|| (*appended(metatable)).class)
+    }
+}
+
+/// Whether replacing `old` would outdate what a table remembers, so that Lua has to do the write.
+#[inline(always)]
+pub(super) unsafe fn depends_on(table: *const Table, old: *const TValue) -> bool {
+    // SAFETY: the caller passes a live table and one of its values.
+    unsafe { (*appended(table)).id != 0 && ((*old).tt_ == USERDATA || (*table).flags & MARK != 0) }
+}
+
+/// Turns the shortcuts on for the values that have this metatable, until it is next written to.
+/// It is a table with no metatable of its own, and `class` outlives it.
+pub(in crate::vm) unsafe fn mark_metatable(state: *mut lua_State, at: At, class: *const Class) {
+    // SAFETY: the caller knows that the value is a table.
+    unsafe {
+        let table = load(state, at).value_.gc.cast::<Table>();
+        (*table).flags |= MARK;
+        (*appended(table)).class = class;
+    }
+}
+
+/// The class that a table is marked with.
+pub(in crate::vm) unsafe fn mark_of(state: *mut lua_State, at: At) -> Option<*const Class> {
+    // SAFETY: the caller knows that the value is a table.
+    unsafe { class_of(load(state, at).value_.gc.cast()) }
+}
+
+/// Says that the second upvalue of the C closure at a place is its leaf.
+pub(in crate::vm) unsafe fn mark_leaf(state: *mut lua_State, at: At) {
+    // SAFETY: the caller knows that the value is such a closure; `layout.c` pins the byte.
+    unsafe {
+        let closure = load(state, at).value_.gc.cast::<u8>();
+        closure.add(offset_of!(vm::CClosure, nupvalues) + 1).write(1);
+    }
+}
+
+/// The class of an instance, and the slot and generation of its object, if that is of this class.
+#[inline(always)]
+pub(in crate::vm) unsafe fn peek_instance_id(
+    state: *mut lua_State,
+    at: At,
+) -> Option<(*const Class, [u32; 2])> {
+    // SAFETY: the tag and the mark are checked, and a class outlives its metatable.
+    unsafe {
+        let value = load(state, at);
+        let table = (value.tt_ == TABLE).then(|| value.value_.gc.cast::<Table>())?;
+        let class = class_of((*table).metatable).filter(|&class| (*class).is_of_instances())?;
+        let id = match (*appended(table)).id {
+            0 => Some(luabridge_identify(class, table)).filter(|&id| id != 0)?,
+            id => id,
+        };
+        Some((class, [(id as u32).wrapping_sub(1), (id >> 32) as u32]))
+    }
+}
+
+/// Calls the value just above the message handler in slot `handler`, with all the values above that,
+/// for all of its results.
+#[inline(always)]
+pub(in crate::vm) unsafe fn call(state: *mut lua_State, handler: usize) -> c_int {
+    // SAFETY: the caller has pushed the handler and the function.
+    unsafe { luabridge_pcall(state, (*(*thread(state)).ci).func.p.add(handler)) }
+}
