@@ -4,7 +4,6 @@ use std::ffi::{CStr, c_char, c_void};
 use std::process::ExitCode;
 
 use harness::{Contender, Result, Scenario, WORKLOADS};
-use lua_vendor as _;
 
 // A failure in these prints its cause and ends the process.
 unsafe extern "C" {
