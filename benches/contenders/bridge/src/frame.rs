@@ -41,9 +41,10 @@ pub struct Game {
 }
 
 impl Game {
-    pub fn new() -> Result<Self> {
+    /// `script` is the source of the fighters' module.
+    pub fn new(script: &'static str) -> Result<Self> {
         let mut env = crate::new_env()?;
-        env.set_source("Fighter", include_str!("frame.lua"))?;
+        env.set_source("Fighter", script)?;
         let mut fighters = Vec::new();
         for Body { x, y, hp } in (0..ACTORS).map(|index| start(index).body) {
             fighters.push(env.spawn(Fighter { x, y, hp, damaged: Multicast::default() })?);

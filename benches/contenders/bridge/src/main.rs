@@ -122,7 +122,8 @@ fn main() -> ExitCode {
     contender.add("listeners_100k", || host_loops::with_workloads(load::listeners));
     contender.add("handles_5m", || host_loops::with_workloads(load::handles));
     contender.add("two_envs", load::two_envs);
-    contender.add("frame", frame::Game::new);
+    contender.add("frame", || frame::Game::new(include_str!("frame.lua")));
+    contender.add("frame_natural", || frame::Game::new(harness::NATURAL_FRAME));
     contender.add("frame_by_index", frame_by_index::Game::new);
     contender.serve()
 }

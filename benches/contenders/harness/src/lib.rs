@@ -11,6 +11,9 @@ pub const WORKLOADS: &str = include_str!("../../workloads.lua");
 /// The source of `frame_by_index.lua`.
 pub const FRAME_BY_INDEX: &str = include_str!("../../frame_by_index.lua");
 
+/// The source of `natural_frame.lua`.
+pub const NATURAL_FRAME: &str = include_str!("../../natural_frame.lua");
+
 /// The result of anything that can end a benchmark.
 pub type Result<T, E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 

@@ -1,6 +1,7 @@
 //! The benchmark scenarios on mlua, through its safe API.
 
 mod frame;
+mod frame_natural;
 mod globals;
 mod host_loops;
 
@@ -68,6 +69,7 @@ fn main() -> ExitCode {
     }
     host_loops::add_to(&mut contender);
     contender.add("frame", frame::Game::new);
+    contender.add("frame_natural", frame_natural::Game::new);
     contender.add("frame_by_index", frame::Game::new);
     contender.serve()
 }

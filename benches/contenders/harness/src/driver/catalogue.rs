@@ -94,5 +94,6 @@ pub const SCENARIOS: &[Scenario] = &[
     scenario("handles_5m", 5_000_000, &[]),
     scenario("two_envs", 400_000, &[]),
     scenario("frame", 4, &[Times(0.5, Mlua, None)]),
+    scenario("frame_natural", 4, &[Times(0.85, Mlua, Some("frame_by_index"))]),
     scenario("frame_by_index", 4, &[Times(0.5, Mlua, None)]),
 ];
