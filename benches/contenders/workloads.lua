@@ -3,7 +3,7 @@
 -- Globals from the host. A scenario reads only those that it needs, when it runs.
 --   nop()
 --   add(a, b), dynamic_add(a, b), c_api_add(a, b)   the sum of two integers
---   vec(x, y, z)     a new struct
+--   vec(x, y, z)     a new struct of three floats, which has a + b and a * number
 --   echo(text)       the same text, pushed anew from its bytes
 --   sum_diff(a, b)   a + b and a - b
 --   count(n)         adds n to a captured total, and returns it
@@ -59,6 +59,12 @@ function scenarios.new_struct(n)
   local f, last = vec, nil
   for _ = 1, n do last = f(1.0, 2.0, 3.0) end
   assert(last)
+end
+
+function scenarios.struct_math(n)
+  local p, v, dt = vec(0.0, 0.0, 0.0), vec(4.0, 8.0, 12.0), 0.25
+  for _ = 1, n do p = p + v * dt end
+  assert(p.x == n and p.y == 2 * n and p.z == 3 * n)
 end
 
 function scenarios.string_call(n)

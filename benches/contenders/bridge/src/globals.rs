@@ -42,6 +42,19 @@ struct Vec3 {
     z: f64,
 }
 
+#[export]
+impl Vec3 {
+    #[lua(operator = "add")]
+    fn plus(self, other: Self) -> Self {
+        Self { x: self.x + other.x, y: self.y + other.y, z: self.z + other.z }
+    }
+
+    #[lua(operator = "mul")]
+    fn times(self, factor: f64) -> Self {
+        Self { x: self.x * factor, y: self.y * factor, z: self.z * factor }
+    }
+}
+
 #[derive(Class, Default)]
 struct Body {
     location: Vec3,

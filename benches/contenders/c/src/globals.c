@@ -10,7 +10,7 @@
 
 enum { CLASSES = 4, MEMBERS_PER_CLASS = 50 };
 
-static const void *actor_metatable, *derived_metatable, *body_metatable, *view_metatable;
+static const void *actor_metatable, *derived_metatable, *body_metatable, *view_metatable, *vec_metatable;
 
 /* The living object that the userdata at `index` points at. Leaves its metatable pushed. */
 static inline void *check_object(lua_State *L, int index, const void *const *metatable) {
@@ -76,6 +76,42 @@ static int refuse(lua_State *L) { return luaL_error(L, "refused"); }
 static int latent_wait(lua_State *L) {
   *(bool *)lua_touserdata(L, lua_upvalueindex(1)) = true;
   return lua_yield(L, 0);
+}
+
+/* Vectors, held by value. An operator gives its result the metatable that a check has left pushed. */
+
+static inline const Vec3 *check_vec(lua_State *L, int index) {
+  const Vec3 *value = lua_touserdata(L, index);
+  if (!value || !lua_getmetatable(L, index) || lua_topointer(L, -1) != vec_metatable)
+    luaL_error(L, "expected a vector");
+  return value;
+}
+
+static int vec_add(lua_State *L) {
+  const Vec3 *a = check_vec(L, 1);
+  Vec3 *sum = lua_newuserdatauv(L, sizeof *sum, 0);
+  const Vec3 *b = check_vec(L, 2); /* If it is missing, this finds a's metatable and fails. */
+  *sum = (Vec3){a->x + b->x, a->y + b->y, a->z + b->z};
+  lua_setmetatable(L, -2);
+  return 1;
+}
+
+static int vec_mul(lua_State *L) {
+  int is_number;
+  double factor = lua_tonumberx(L, 2, &is_number);
+  if (!is_number) return luaL_typeerror(L, 2, "number");
+  Vec3 *product = lua_newuserdatauv(L, sizeof *product, 0);
+  const Vec3 *a = check_vec(L, 1);
+  *product = (Vec3){a->x * factor, a->y * factor, a->z * factor};
+  lua_setmetatable(L, -2);
+  return 1;
+}
+
+static int vec_index(lua_State *L) {
+  if (lua_rawget(L, lua_upvalueindex(1)) != LUA_TLIGHTUSERDATA) return luaL_error(L, "unknown field");
+  size_t offset = (size_t)lua_touserdata(L, -1);
+  lua_pushnumber(L, *(const double *)((const char *)check_vec(L, 1) + offset));
+  return 1;
 }
 
 /* Actors. Upvalue 1 of a metamethod maps names to methods and to field offsets. */
@@ -183,6 +219,13 @@ static void add_field(lua_State *L, const char *name, size_t offset) {
   lua_setfield(L, -2, name);
 }
 
+static void push_vec_members(lua_State *L) {
+  lua_newtable(L);
+  add_field(L, "x", offsetof(Vec3, x));
+  add_field(L, "y", offsetof(Vec3, y));
+  add_field(L, "z", offsetof(Vec3, z));
+}
+
 static void push_actor_members(lua_State *L, lua_CFunction heal) {
   lua_newtable(L);
   lua_pushcfunction(L, heal);
@@ -223,6 +266,7 @@ void select_state(lua_State *L) {
   derived_metatable = find_metatable(L, "Derived");
   body_metatable = find_metatable(L, "Body");
   view_metatable = find_metatable(L, "View");
+  vec_metatable = find_metatable(L, "Vec3");
 }
 
 Actor **push_instance(lua_State *L, const Host *host, Actor *actor) {
@@ -243,15 +287,25 @@ static void install_functions(lua_State *L, Host *host) {
   lua_register(L, "echo", echo);
   lua_register(L, "sum_diff", sum_diff);
   lua_register(L, "refuse", refuse);
-  lua_newtable(L);
-  lua_pushcclosure(L, vec, 1);
-  lua_setglobal(L, "vec");
   lua_pushlightuserdata(L, &host->count);
   lua_pushcclosure(L, count, 1);
   lua_setglobal(L, "count");
   lua_pushlightuserdata(L, &host->waiting);
   lua_pushcclosure(L, latent_wait, 1);
   lua_setglobal(L, "wait");
+}
+
+static void install_vec(lua_State *L) {
+  static const luaL_Reg operators[] = {{"__add", vec_add}, {"__mul", vec_mul}, {NULL, NULL}};
+  lua_createtable(L, 0, 16); /* Spare slots make it unlikely that the operators' keys collide. */
+  luaL_setfuncs(L, operators, 0);
+  push_vec_members(L);
+  lua_pushcclosure(L, vec_index, 1);
+  lua_setfield(L, -2, "__index");
+  lua_pushvalue(L, -1);
+  lua_setfield(L, LUA_REGISTRYINDEX, "Vec3");
+  lua_pushcclosure(L, vec, 1);
+  lua_setglobal(L, "vec");
 }
 
 static void install_actors(lua_State *L, Host *host, int module) {
@@ -285,10 +339,7 @@ static void install_body(lua_State *L, Body *body) {
   make_metatable(L, body_index, body_newindex, 0);
   make_object(L, "Body", body, 1);
 
-  lua_newtable(L);
-  add_field(L, "x", offsetof(Vec3, x));
-  add_field(L, "y", offsetof(Vec3, y));
-  add_field(L, "z", offsetof(Vec3, z));
+  push_vec_members(L);
   make_metatable(L, view_index, view_newindex, 0);
   make_object(L, "View", &body->location, 0);
   lua_setiuservalue(L, -2, 1);
@@ -297,6 +348,7 @@ static void install_body(lua_State *L, Body *body) {
 
 void install_globals(lua_State *L, Host *host) {
   install_functions(L, host);
+  install_vec(L);
   install_actors(L, host, lua_gettop(L));
   install_body(L, &host->body);
   lua_pop(L, 1);

@@ -1,10 +1,12 @@
 //! The globals that `workloads.lua` asks of its host.
 
+use std::array;
 use std::cell::Cell;
 use std::rc::Rc;
 
 use mlua::{
-    AnyUserData, Error, Function, Lua, Result, Table, UserData, UserDataFields, UserDataMethods,
+    AnyUserData, Error, Function, Lua, MetaMethod, Result, Table, UserData, UserDataFields,
+    UserDataMethods, UserDataRef,
 };
 
 /// mlua has no inheritance, so a derived class lists its ancestors' members as its own.
@@ -33,9 +35,24 @@ impl<const OTHER_MEMBERS: usize> UserData for Actor<OTHER_MEMBERS> {
     }
 }
 
-struct Vec3(#[expect(dead_code, reason = "`new_struct` only makes them")] [f64; 3]);
+struct Vec3([f64; 3]);
 
-impl UserData for Vec3 {}
+impl UserData for Vec3 {
+    fn add_fields<F: UserDataFields<Self>>(fields: &mut F) {
+        for (axis, name) in ["x", "y", "z"].into_iter().enumerate() {
+            fields.add_field_method_get(name, move |_, this| Ok(this.0[axis]));
+        }
+    }
+
+    fn add_methods<M: UserDataMethods<Self>>(methods: &mut M) {
+        methods.add_meta_method(MetaMethod::Add, |_, this, other: UserDataRef<Self>| {
+            Ok(Self(array::from_fn(|axis| this.0[axis] + other.0[axis])))
+        });
+        methods.add_meta_method(MetaMethod::Mul, |_, this, factor: f64| {
+            Ok(Self(this.0.map(|part| part * factor)))
+        });
+    }
+}
 
 /// A view of a location that the host shares with it.
 struct Location(Rc<[Cell<f64>; 3]>);

@@ -10,13 +10,14 @@ use std::process::ExitCode;
 use harness::{Contender, Result, Scenario};
 use mlua::{FromLua, Function, Lua, Table};
 
-const SCRIPT_SCENARIOS: [&str; 13] = [
+const SCRIPT_SCENARIOS: [&str; 14] = [
     "empty_call",
     "static_call",
     "method_call",
     "property_get",
     "property_set",
     "new_struct",
+    "struct_math",
     "string_call",
     "multi_return",
     "closure_call",

@@ -70,6 +70,7 @@ pub const SCENARIOS: &[Scenario] = &[
     scenario("property_get", CALLS, &[Times(0.8, C, None)]),
     scenario("property_set", CALLS, &[Times(0.8, C, None)]),
     scenario("new_struct", CALLS, &[Times(1.0, C, None)]),
+    scenario("struct_math", CALLS, &[Times(0.5, C, None)]),
     scenario("host_calls_lua", CALLS, &[Times(1.1, C, None)]),
     scenario("table_get", CALLS, &[Times(0.4, C, None)]),
     scenario("table_get_str", CALLS, NEAR_C),
