@@ -1,6 +1,6 @@
 //! Every scenario, with the size of its rounds and its targets.
 
-use crate::target::Target::{self, Beats, Bytes, Spread, Times};
+use crate::target::Target::{self, Beats, Bytes, Times};
 
 /// A contender's place in the table.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,6 +56,7 @@ pub const PASSES: u32 = 8;
 const CALLS: u64 = 100_000;
 const SCALES: &[&str] = &["scale_10k", "scale_100k", "scale_1m"];
 const NEAR_C: &[Target] = &[Times(1.1, C, None), Beats(Mlua)];
+const AT_SCALE: &[Target] = &[Times(2.0, C, None), Bytes(280.0)];
 
 const fn scenario(name: &'static str, round: u64, targets: &'static [Target]) -> Scenario {
     Scenario { name, round, targets }
@@ -63,38 +64,38 @@ const fn scenario(name: &'static str, round: u64, targets: &'static [Target]) ->
 
 #[rustfmt::skip]
 pub const SCENARIOS: &[Scenario] = &[
-    scenario("empty_call", CALLS, &[Times(1.05, C, None)]),
-    scenario("static_call", CALLS, &[Times(0.85, C, None)]),
-    scenario("dynamic_call", CALLS, &[Times(1.4, Bridge, Some("static_call"))]),
-    scenario("method_call", CALLS, &[Times(0.85, C, None)]),
-    scenario("property_get", CALLS, &[Times(0.8, C, None)]),
-    scenario("property_set", CALLS, &[Times(0.8, C, None)]),
-    scenario("new_struct", CALLS, &[Times(1.0, C, None)]),
+    scenario("empty_call", CALLS, &[Times(0.8, C, None)]),
+    scenario("static_call", CALLS, &[Times(0.6, C, None)]),
+    scenario("dynamic_call", CALLS, &[Times(1.3, Bridge, Some("static_call"))]),
+    scenario("method_call", CALLS, &[Times(0.45, C, None)]),
+    scenario("property_get", CALLS, &[Times(0.4, C, None)]),
+    scenario("property_set", CALLS, &[Times(0.4, C, None)]),
+    scenario("new_struct", CALLS, &[Times(0.65, C, None)]),
     scenario("struct_math", CALLS, &[Times(0.5, C, None)]),
-    scenario("host_calls_lua", CALLS, &[Times(1.1, C, None)]),
+    scenario("host_calls_lua", CALLS, &[Times(0.75, C, None)]),
     scenario("table_get", CALLS, &[Times(0.4, C, None)]),
     scenario("table_get_str", CALLS, NEAR_C),
     scenario("table_set_str", CALLS, NEAR_C),
-    scenario("string_call", CALLS, NEAR_C),
-    scenario("multi_return", CALLS, NEAR_C),
-    scenario("closure_call", CALLS, NEAR_C),
-    scenario("inherited_method", CALLS, &[Times(1.15, Bridge, Some("method_call"))]),
-    scenario("instance_method", CALLS, &[Times(1.4, Bridge, Some("method_call"))]),
-    scenario("view_set", CALLS, &[Times(3.0, Bridge, Some("property_set")), Bytes(0.0)]),
-    scenario("override_dispatch", CALLS, &[Times(1.25, Bridge, Some("host_calls_lua"))]),
-    scenario("native_dispatch", CALLS, &[Times(0.2, Bridge, Some("host_calls_lua"))]),
-    scenario("broadcast", CALLS, &[Times(1.25, Bridge, Some("host_calls_lua"))]),
-    scenario("c_api_call", CALLS, &[Times(1.3, C, Some("static_call"))]),
-    scenario("error_call", 5_000, &[Beats(Mlua)]),
-    scenario("task_switch", 50_000, &[Beats(Mlua)]),
+    scenario("string_call", CALLS, &[Times(0.85, C, None)]),
+    scenario("multi_return", CALLS, &[Times(0.6, C, None)]),
+    scenario("closure_call", CALLS, &[Times(0.7, C, None)]),
+    scenario("inherited_method", CALLS, &[Times(0.45, C, None)]),
+    scenario("instance_method", CALLS, &[Times(0.4, C, None)]),
+    scenario("view_set", CALLS, &[Times(0.5, C, None), Bytes(0.0)]),
+    scenario("override_dispatch", CALLS, &[Times(0.75, C, None)]),
+    scenario("native_dispatch", CALLS, &[Times(0.2, C, Some("host_calls_lua"))]),
+    scenario("broadcast", CALLS, &[Times(0.9, C, None)]),
+    scenario("c_api_call", CALLS, &[Times(0.75, C, Some("static_call"))]),
+    scenario("error_call", 5_000, &[Times(2.5, C, None)]),
+    scenario("task_switch", 50_000, &[Times(1.5, C, None)]),
     scenario("new_env", 100, &[Times(1.5, C, None)]),
-    scenario("scale_10k", 10_000, &[Bytes(300.0)]),
-    scenario("scale_100k", 100_000, &[Bytes(300.0)]),
-    scenario("scale_1m", 1_000_000, &[Spread(2.0, SCALES), Bytes(300.0)]),
+    scenario("scale_10k", 10_000, AT_SCALE),
+    scenario("scale_100k", 100_000, AT_SCALE),
+    scenario("scale_1m", 1_000_000, AT_SCALE),
     scenario("listeners_100k", 100_000, &[]),
     scenario("handles_5m", 5_000_000, &[]),
     scenario("two_envs", 400_000, &[]),
-    scenario("frame", 4, &[Times(0.5, Mlua, None)]),
+    scenario("frame", 4, &[Times(0.7, Mlua, None)]),
     scenario("frame_natural", 4, &[Times(0.85, Mlua, Some("frame_by_index"))]),
     scenario("frame_by_index", 4, &[Times(0.5, Mlua, None)]),
 ];

@@ -24,8 +24,6 @@ pub enum Target {
     Times(f64, Column, Option<&'static str>),
     /// Faster than this contender.
     Beats(Column),
-    /// The slowest of these scenarios takes at most this multiple of the fastest.
-    Spread(f64, &'static [&'static str]),
     /// At most this many bytes an operation.
     Bytes(f64),
 }
@@ -35,7 +33,6 @@ impl Target {
     pub fn refers_to(&self) -> &[&'static str] {
         match self {
             Self::Times(_, _, Some(other)) => slice::from_ref(other),
-            Self::Spread(_, scenarios) => scenarios,
             _ => &[],
         }
     }
@@ -52,12 +49,6 @@ impl Target {
                 let ratio = bridge(scenario)? / figures.cost(scenario, column)?;
                 Some((ratio, ratio < 1.0))
             }
-            Self::Spread(limit, scenarios) => {
-                let costs: Vec<_> =
-                    scenarios.iter().map(|&name| bridge(name)).collect::<Option<_>>()?;
-                let extreme = |pick: fn(f64, f64) -> f64| costs.iter().copied().reduce(pick);
-                at_most(extreme(f64::max)? / extreme(f64::min)?, limit)
-            }
             Self::Bytes(limit) => at_most(*figures.bytes.get(&(scenario, Column::Bridge))?, limit),
         }
     }
@@ -72,7 +63,6 @@ impl fmt::Display for Target {
                 write!(f, "<= {limit} x {}'s {other}", column.name())
             }
             Self::Beats(column) => write!(f, "< {}", column.name()),
-            Self::Spread(limit, _) => write!(f, "within {limit} x across sizes"),
             Self::Bytes(limit) => write!(f, "<= {limit} bytes"),
         }
     }
@@ -101,8 +91,6 @@ mod tests {
         assert_eq!(Times(1.3, C, Some("a")).judge("b", &figures), Some((1.5, false)));
         assert_eq!(Times(1.0, C, None).judge("b", &figures), None);
         assert_eq!(Beats(Mlua).judge("a", &figures), Some((1.0, false)));
-        assert_eq!(Spread(2.0, &["a", "b"]).judge("a", &figures), Some((3.0, false)));
-        assert_eq!(Spread(2.0, &["a", "z"]).judge("a", &figures), None);
         assert_eq!(Bytes(0.0).judge("a", &figures), Some((0.5, false)));
     }
 
