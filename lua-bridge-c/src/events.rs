@@ -5,19 +5,52 @@ use std::mem::MaybeUninit;
 use std::ptr;
 use std::rc::Rc;
 
-use lua_bridge::{FromLua, Function, Key, ParamBuffer, Signature, Subscription};
+use lua_bridge::{FromLua, Function, Key, Lua, Obj, ParamBuffer, Result, Signature, Subscription};
 
 use crate::context::{lb_env, with_env};
 use crate::handles::{lb_handle, release};
-use crate::input::{aligned, descriptor, lb_name, put, required};
+use crate::input::{aligned, descriptor, elements, lb_name, put, required};
 use crate::reflect::{LB_DELEGATE, LB_LATENT, LB_MULTICAST, lb_function};
-use crate::status::lb_status;
+use crate::status::{lb_status, outcome};
 use crate::value::{lb_object, lb_value};
+
+/// The native body of lb_dispatch_each. Its error goes to the error handler.
+pub type lb_native = Option<
+    extern "C" fn(
+        env: *mut lb_env,
+        object: lb_object,
+        params: *mut c_void,
+        data: *mut c_void,
+    ) -> lb_status,
+>;
 
 struct Event {
     name: Key,
     signature: Signature,
     flags: u32,
+}
+
+impl Event {
+    /// # Safety
+    /// While the result lives, `params` is the buffer that the host described, or null.
+    unsafe fn buffer(&self, params: *mut c_void) -> Result<ParamBuffer<'_>> {
+        let layout = self.signature.layout();
+        let base = match layout.size() {
+            0 => ptr::without_provenance_mut(layout.align()),
+            _ => aligned(params, layout.align(), "params")?,
+        };
+        // SAFETY: it is aligned, and the caller vouches for its values.
+        Ok(unsafe { ParamBuffer::from_raw(&self.signature, base) })
+    }
+
+    /// Returns whether a script has handled it.
+    fn dispatch(&self, lua: &mut Lua, object: Obj, params: &mut ParamBuffer) -> Result<bool> {
+        match self.flags {
+            LB_MULTICAST => lua.broadcast_params(object, &self.name, params).map(|()| true),
+            LB_DELEGATE => lua.execute_params(object, &self.name, params),
+            flags => lua.dispatch_params(object, &self.name, params, flags & LB_LATENT != 0),
+        }
+    }
 }
 
 /// Prepares an overridable function, a multicast or a delegate for lb_dispatch, from the
@@ -57,19 +90,41 @@ pub unsafe extern "C" fn lb_dispatch(
 ) -> lb_status {
     with_env(env, |context, lua| {
         let event = context.held::<Event>(event, "an event")?;
-        let (object, name, layout) = (object.get(), &event.name, event.signature.layout());
-        let base = match layout.size() {
-            0 => ptr::without_provenance_mut(layout.align()),
-            _ => aligned(params, layout.align(), "params")?,
-        };
         // SAFETY: the host's buffer is the one that it described.
-        let params = &mut unsafe { ParamBuffer::from_raw(&event.signature, base) };
-        match event.flags {
-            LB_MULTICAST => lua.broadcast_params(object, name, params).map(|()| true),
-            LB_DELEGATE => lua.execute_params(object, name, params),
-            flags => lua.dispatch_params(object, name, params, flags & LB_LATENT != 0),
-        }
-        .map(|it| put(handled, it))
+        let params = &mut unsafe { event.buffer(params) }?;
+        event.dispatch(lua, object.get(), params).map(|it| put(handled, it))
+    })
+}
+
+/// lb_dispatch on each object in turn, with the same `params`. An error goes to the error handler
+/// and spares the other objects; those that are destroyed by their turn are skipped. `native`
+/// (optional) runs for each object that no script handles, and gets `params` and `data`.
+/// Fails only if the arguments are wrong, the host cancels, or an enclosing call is out of time.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_dispatch_each(
+    env: *mut lb_env,
+    objects: *const lb_object,
+    count: usize,
+    event: lb_handle,
+    params: *mut c_void,
+    native: lb_native,
+    data: *mut c_void,
+) -> lb_status {
+    with_env(env, |context, lua| {
+        let event = context.held::<Event>(event, "an event")?;
+        // SAFETY: the host's array has that length, and its buffer is the one that it described.
+        let (objects, mut buffer) =
+            unsafe { (elements(objects, count, "objects")?, event.buffer(params)?) };
+        // A copy, since a script may have the host change its array.
+        let objects: Vec<_> = objects.iter().map(|object| object.get()).collect();
+        lua.dispatch_each(&objects, |lua, object| {
+            match (event.dispatch(lua, object, &mut buffer)?, native) {
+                (false, Some(native)) => outcome(
+                    context.lend(lua, |env| native(env, lb_object::new(object), params, data)),
+                ),
+                _ => Ok(()),
+            }
+        })
     })
 }
 

@@ -127,6 +127,12 @@ impl Entries {
         self.entries.get(id.slot as usize)
     }
 
+    /// Whatever a slot has now, without reading it.
+    #[inline(always)]
+    pub fn at(&self, index: u32) -> Option<(&Slot, &Entry)> {
+        self.slots.get(index as usize).zip(self.entries.get(index as usize))
+    }
+
     /// The class and address of a live object that needs no locator.
     #[inline(always)]
     pub fn in_place(&self, id: ObjectId) -> Option<(KindId, *mut u8)> {

@@ -14,7 +14,9 @@ use crate::reflect::{Extends, Reflect, Type, TypeKey};
 use crate::value::{
     FromLua, IntoLua, Key, Shape, from_lua_by_slot, into_lua_by_push, to_register_by,
 };
-use crate::vm::{At, Block, KindId, Lua, LuaType, Peeked, Ref, Register, StackIndex, glance};
+use crate::vm::{
+    At, Block, KindId, Lua, LuaType, Peeked, Ref, Register, StackIndex, glance, prefetch,
+};
 
 /// The field of an instance that holds its userdata.
 pub(crate) static OBJECT: Key = Key::new("Object");
@@ -241,6 +243,29 @@ impl Lua {
     pub fn is_alive<T>(&self, object: Obj<T>) -> bool {
         object.env == self.objects().tag
             && glance(&self.objects().entries, |all| all.slot(object.id).map(drop)).is_some()
+    }
+
+    /// Whether the object was one of this `Env`, and lives no more.
+    #[inline(always)]
+    pub(crate) fn is_destroyed<T>(&self, object: Obj<T>) -> bool {
+        object.env == self.objects().tag && !self.is_alive(object)
+    }
+
+    /// Starts to load into the cache what scripts will read of the next few objects. Each step
+    /// follows a pointer that an earlier call has asked for.
+    #[inline(always)]
+    pub(crate) fn prefetch_objects<T>(&self, coming: &[Obj<T>]) {
+        let Some(&[_, _, near, _, middle, _, far]) = coming.first_chunk() else { return };
+        glance(&self.objects().entries, |all| {
+            let entry = |object: Obj<T>| all.at(object.id.slot);
+            let instance = |object| Some(entry(object)?.1.instance.as_ref()?.at());
+            entry(far).inspect(|&(slot, entry)| {
+                prefetch([ptr::from_ref(slot).addr(), ptr::from_ref(entry).addr()])
+            });
+            prefetch([entry(middle)?.0.target as usize, self.address_at(instance(middle)?)]);
+            self.prefetch_fields(instance(near)?);
+            Some(())
+        });
     }
 
     /// The object's own class.
@@ -480,7 +505,7 @@ impl<T: 'static> IntoLua for Obj<T> {
 
     #[inline(always)]
     fn is_gone(&self, lua: &Lua) -> bool {
-        self.env == lua.objects().tag && !lua.is_alive(*self)
+        lua.is_destroyed(*self)
     }
 }
 

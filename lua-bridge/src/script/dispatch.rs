@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::object::{Binding, Invoker, Obj, Packed};
 use crate::reflect::{FunctionDef, ParamBuffer, Signature};
 use crate::value::{FromLuaMulti, IntoLuaMulti, Key, Mode};
@@ -159,6 +159,59 @@ impl Lua {
             .map(|()| true)
         };
         self.choose((object.erase(), name), (), overridden, |_, ()| Ok(false))
+    }
+
+    /// Runs `dispatch` on each object in turn, as a game does in every frame. An error goes to the
+    /// error handler and spares the other objects. Those that are destroyed by their turn are
+    /// skipped. Each call into Lua has the time limit to itself.
+    ///
+    /// ```
+    /// use lua_bridge::{Class, Env, Lua, Obj, Result, export};
+    ///
+    /// #[derive(Class, Default)]
+    /// struct Snail { x: f64 }
+    ///
+    /// #[export]
+    /// impl Snail {
+    ///     #[lua(overridable)]
+    ///     fn tick(this: Obj<Self>, lua: &mut Lua, dt: f64) -> Result<()> {
+    ///         lua.get_mut(this).map(|snail| snail.x += dt)
+    ///     }
+    /// }
+    ///
+    /// let mut env = Env::new()?;
+    /// let snails = [env.spawn(Snail::default())?, env.spawn(Snail::default())?];
+    /// env.dispatch_each(&snails, |lua, snail| Snail::tick(snail, lua, 0.5))?;
+    /// assert_eq!(env.get(snails[1])?.x, 0.5);
+    /// # Ok::<(), lua_bridge::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the host cancels, or this runs within a call that is out of time. The rest are left out.
+    #[inline]
+    pub fn dispatch_each<T>(
+        &mut self,
+        objects: &[Obj<T>],
+        mut dispatch: impl FnMut(&mut Lua, Obj<T>) -> Result<()>,
+    ) -> Result<()> {
+        for (index, &object) in objects.iter().enumerate() {
+            self.prefetch_objects(&objects[index..]);
+            if !self.is_destroyed(object)
+                && let Err(error) = dispatch(self, object)
+            {
+                self.dispatch_failed(error)?;
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn dispatch_failed(&mut self, error: Error) -> Result<()> {
+        // Not every error of this kind is a cancel handle's: a wait that the host drops has it too.
+        if error.kind() == ErrorKind::Cancelled && self.was_cancelled() {
+            return Err(error);
+        }
+        self.check_time().map(|()| self.report_error(&error))
     }
 
     /// Whether dispatching `name` on the object would run a script's function.

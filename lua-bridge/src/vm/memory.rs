@@ -130,7 +130,7 @@ unsafe fn resize_pooled(pool: &Pool, block: *mut c_void, old: usize, new: usize)
     unsafe {
         let moved = match (Pool::serves(old), Pool::serves(new)) {
             (false, false) => return resize_plainly(block, new),
-            (true, true) if Pool::are_alike(old, new) => return block,
+            (true, true) if Pool::resize_in_place(block, old, new) => return block,
             (_, true) => pool.take(new),
             (true, false) => resize_plainly(ptr::null_mut(), new),
         };

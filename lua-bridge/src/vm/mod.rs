@@ -59,7 +59,7 @@ pub(crate) use libraries::OptIns;
 pub(crate) use memory::Memory;
 pub(crate) use output::Output;
 pub(crate) use owner::{Owner, VmState};
-pub(crate) use peek::glance;
+pub(crate) use peek::{glance, prefetch};
 pub(crate) use refs::Ref;
 #[cfg(direct)]
 pub use registers::Arguments;

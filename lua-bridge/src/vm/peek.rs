@@ -27,7 +27,30 @@ pub(crate) fn glance<T, R: Copy + 'static>(
     read(unsafe { cell.try_borrow_unguarded() }.ok()?)
 }
 
+/// Asks the processor to load some addresses into its cache. They need not be valid.
+#[inline(always)]
+pub(crate) fn prefetch(addresses: impl IntoIterator<Item = usize>) {
+    for _address in addresses {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch never faults, and every x86-64 has it.
+        unsafe {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            _mm_prefetch::<_MM_HINT_T0>(std::ptr::without_provenance(_address));
+        }
+    }
+}
+
 impl Lua {
+    /// Prefetches the fields of a small table.
+    #[inline(always)]
+    pub(crate) fn prefetch_fields(&self, table: At) {
+        const LINE: usize = 64;
+        // SAFETY: the token's invariants.
+        if let Some(start) = unsafe { backend::fields_address(self.state(), table) } {
+            prefetch([0, 1, 2, 3].map(|line| start.wrapping_add(line * LINE)));
+        }
+    }
+
     /// The value at a place, unless it is nil.
     #[inline(always)]
     pub(crate) fn peek<'a>(&self, at: impl Into<At<'a>>) -> Option<Peeked> {

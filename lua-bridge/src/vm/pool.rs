@@ -23,8 +23,8 @@ const PAGE: Layout = match Layout::from_size_align(PAGE_ALIGN - GRAIN, PAGE_ALIG
 /// How many empty pages wait for reuse.
 const IDLE_PAGES: usize = 64;
 
-/// The start of a page. Its blocks follow.
-#[repr(C, align(16))]
+/// The start of a page. Its blocks follow, so that a table fills exactly one cache line.
+#[repr(C, align(64))]
 struct Page {
     /// Linked through each block's first word.
     free: *mut c_void,
@@ -32,6 +32,23 @@ struct Page {
     previous: *mut Page,
     next: *mut Page,
 }
+
+/// Tells AddressSanitizer that the first `size` bytes of a block are in use, and the rest of its
+/// `step` are not. In other builds this does nothing.
+#[inline(always)]
+fn set_used(_block: *mut c_void, _size: usize, _step: usize) {
+    #[cfg(asan)]
+    {
+        unsafe extern "C" {
+            safe fn __asan_poison_memory_region(start: *const c_void, size: usize);
+            safe fn __asan_unpoison_memory_region(start: *const c_void, size: usize);
+        }
+        __asan_poison_memory_region(_block, _step.next_multiple_of(GRAIN));
+        __asan_unpoison_memory_region(_block, _size);
+    }
+}
+
+const LINK: usize = size_of::<*mut c_void>();
 
 #[derive(Default)]
 pub(super) struct Pool {
@@ -47,9 +64,13 @@ impl Pool {
         (1..=LARGEST).contains(&size)
     }
 
-    /// Whether a block of one size that the pool serves would do for the other.
-    pub fn are_alike(a: usize, b: usize) -> bool {
-        a.div_ceil(GRAIN) == b.div_ceil(GRAIN)
+    /// Lets a block have another size that the pool serves, if it is of the right step for both.
+    pub fn resize_in_place(block: *mut c_void, old: usize, new: usize) -> bool {
+        let fits = old.div_ceil(GRAIN) == new.div_ceil(GRAIN);
+        if fits {
+            set_used(block, new, new);
+        }
+        fits
     }
 
     #[inline(always)]
@@ -65,7 +86,9 @@ impl Pool {
         // SAFETY: a listed page has a free block, which holds the link to the next.
         unsafe {
             let block = (*page).free;
+            set_used(block, LINK, LINK);
             (*page).free = block.cast::<*mut c_void>().read();
+            set_used(block, size, size);
             (*page).in_use += 1;
             if (*page).free.is_null() {
                 unlink(list, page);
@@ -91,11 +114,13 @@ impl Pool {
                 return;
             }
             let mut free = ptr::null_mut();
+            set_used(page.cast(), PAGE.size(), 0);
             for index in (0..(PAGE.size() - size_of::<Page>()) / step).rev() {
                 let block = page.add(1).byte_add(index * step).cast::<*mut c_void>();
                 block.write(free);
                 free = block.cast();
             }
+            set_used(page.add(1).cast(), 0, PAGE.size() - size_of::<Page>());
             page.write(Page { free, in_use: 0, previous: ptr::null_mut(), next: ptr::null_mut() });
             link(self.list(size), page);
         }
@@ -110,14 +135,16 @@ impl Pool {
     }
 
     /// # Safety
-    /// The block came from this pool with a size alike, and is no longer in use.
+    /// The block came from this pool with this size, and is no longer in use.
     #[inline(always)]
     pub unsafe fn give(&self, block: *mut c_void, size: usize) {
         let page = block.map_addr(|address| address & !(PAGE_ALIGN - 1)).cast::<Page>();
         // SAFETY: the block's page lives until its last block is given back.
         unsafe {
             let next = ptr::replace(&raw mut (*page).free, block);
+            set_used(block, LINK, 0);
             block.cast::<*mut c_void>().write(next);
+            set_used(block, 0, size);
             (*page).in_use -= 1;
             if next.is_null() {
                 link(self.list(size), page);
@@ -196,6 +223,22 @@ mod tests {
         // SAFETY: as above.
         let firsts = pool.lists.iter().map(|list| unsafe { list.get().as_ref() });
         firsts.map(|first| std::iter::successors(first, next).count()).sum()
+    }
+
+    #[test]
+    #[cfg(asan)]
+    fn the_sanitizer_sees_freed_blocks_and_the_ends_of_live_ones() {
+        unsafe extern "C" {
+            safe fn __asan_address_is_poisoned(address: *const c_void) -> std::ffi::c_int;
+        }
+        let pool = Pool::default();
+        let block = pool.take(20);
+        let poisoned =
+            || [0, 19, 20].map(|at| __asan_address_is_poisoned(block.wrapping_byte_add(at)));
+        assert_eq!(poisoned(), [0, 0, 1]);
+        // SAFETY: the block has that size, and is not used again.
+        unsafe { pool.give(block, 20) };
+        assert_eq!(poisoned(), [1, 1, 1]);
     }
 
     #[test]

@@ -59,9 +59,7 @@ impl Game {
 impl Scenario for Game {
     fn run(&mut self, frames: i64) -> Result<()> {
         for _ in 0..frames {
-            for &fighter in &self.fighters {
-                Fighter::tick(fighter, &mut self.env, DT)?;
-            }
+            self.env.dispatch_each(&self.fighters, |lua, it| Fighter::tick(it, lua, DT))?;
         }
         Ok(())
     }

@@ -20,8 +20,8 @@ pub(in crate::vm) use self::leaf::new_userdata;
 pub(in crate::vm) use self::patch::{call, mark_leaf, mark_metatable, mark_of, peek_instance_id};
 pub(crate) use self::peek::Peeked;
 pub(in crate::vm) use self::peek::{
-    peek, peek_entry, peek_field, peek_interned, peek_item, peeked_boolean, peeked_float,
-    peeked_integer, peeked_nil,
+    fields_address, peek, peek_entry, peek_field, peek_interned, peek_item, peeked_boolean,
+    peeked_float, peeked_integer, peeked_nil,
 };
 use super::{At, Identity, RawUserdata};
 

@@ -26,6 +26,7 @@ macro_rules! declined {
 }
 
 declined! {
+    fields_address(At) -> usize;
     peek(At) -> Peeked;
     peek_entry(At, At) -> Option<Peeked>;
     peek_field(At, At) -> Option<Peeked>;

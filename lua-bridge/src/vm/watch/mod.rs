@@ -300,6 +300,11 @@ impl Lua {
         self.finally(body, |lua| lua.vm().watch.lenient.set(before))
     }
 
+    /// Whether the host has cancelled the current call, or the one that has just ended.
+    pub(crate) fn was_cancelled(&self) -> bool {
+        self.vm().watch.reason.get() == Some(Reason::Cancelled)
+    }
+
     /// The error of a stop in the current call, or in the one that has just ended.
     #[inline]
     pub(super) fn verdict(&self) -> Option<Error> {
