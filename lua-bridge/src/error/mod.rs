@@ -5,6 +5,7 @@ mod kind;
 
 use std::error::Error as StdError;
 use std::fmt::{self, Display};
+use std::io::Write;
 use std::sync::Arc;
 
 pub(crate) use excerpt::excerpt;
@@ -157,7 +158,7 @@ impl Error {
     #[cold]
     #[must_use]
     pub fn context(self, place: impl Display) -> Self {
-        self.prefixed(format!("{place}: ").as_bytes(), false)
+        self.prefixed(|message| _ = write!(message, "{place}: "), false)
     }
 
     /// Notes that the fault is in a field, extending a path such as `enemies[3].hp`.
@@ -180,12 +181,18 @@ impl Error {
             Some(b'[') => "",
             _ => ".",
         });
-        self.prefixed(step.as_bytes(), true)
+        self.prefixed(|message| message.extend(step.as_bytes()), true)
     }
 
-    fn prefixed(mut self, prefix: &[u8], is_path: bool) -> Self {
+    /// Puts what `write_prefix` writes before the message.
+    fn prefixed(mut self, write_prefix: impl FnOnce(&mut Vec<u8>), is_path: bool) -> Self {
+        /// Most prefixes fit, so the message is allocated once.
+        const USUAL: usize = 80;
         if self.is_open() {
-            self.0.message.splice(..0, prefix.iter().copied());
+            let mut message = Vec::with_capacity(USUAL + self.0.message.len());
+            write_prefix(&mut message);
+            message.extend_from_slice(&self.0.message);
+            self.0.message = message;
             self.0.has_path = is_path;
         }
         self

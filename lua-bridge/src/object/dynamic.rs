@@ -62,8 +62,9 @@ impl Scalars for Mixed {
 /// A way to run a call, of which [`entries`] makes both ways in.
 trait Thunk {
     /// # Safety
-    /// Lua has called a closure that `Dynamic::callable` made for this thunk.
-    unsafe fn run(state: State) -> c_int;
+    /// Lua has called a closure that `Dynamic::callable` made for this thunk. `IN_LEAF` only gives
+    /// each way in a copy of its own, which the compiler then inlines.
+    unsafe fn run<const IN_LEAF: bool>(state: State) -> c_int;
 }
 
 /// The host's side takes the token, so it needs a frame. The leaf builds that itself, which spares
@@ -71,7 +72,7 @@ trait Thunk {
 fn entries<T: Thunk>() -> (Entry, Option<Leaf>) {
     unsafe extern "C-unwind" fn entry<T: Thunk>(state: State) -> c_int {
         // SAFETY: Lua calls this.
-        unsafe { T::run(state) }
+        unsafe { T::run::<false>(state) }
     }
     #[cfg(direct)]
     unsafe extern "C-unwind" fn leaf<T: Thunk>(
@@ -80,7 +81,10 @@ fn entries<T: Thunk>() -> (Entry, Option<Leaf>) {
         wanted: c_int,
     ) -> c_int {
         // SAFETY: the VM calls this, and in its frame the call is like any other.
-        unsafe { crate::vm::LeafCall::new(state, function, wanted).in_frame(|state| T::run(state)) }
+        unsafe {
+            crate::vm::LeafCall::new(state, function, wanted)
+                .in_frame(|state| T::run::<true>(state))
+        }
     }
     #[cfg(direct)]
     return (entry::<T>, Some(leaf::<T>));
@@ -106,7 +110,7 @@ struct Quick<const N: usize, S, const RETURNS: bool>(S);
 
 impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk for Quick<N, S, RETURNS> {
     #[inline(always)]
-    unsafe fn run(state: State) -> c_int {
+    unsafe fn run<const IN_LEAF: bool>(state: State) -> c_int {
         // SAFETY: `callable` pairs this entry with a `Dynamic` whose scalars fit a small buffer, and
         // are as `S` says.
         unsafe {
@@ -165,7 +169,7 @@ enum General {}
 
 impl Thunk for General {
     #[inline(never)]
-    unsafe fn run(state: State) -> c_int {
+    unsafe fn run<const IN_LEAF: bool>(state: State) -> c_int {
         // SAFETY: `callable` pairs this entry with a `Dynamic`.
         unsafe {
             let ending = guarded(state, |lua| {

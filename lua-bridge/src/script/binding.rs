@@ -146,6 +146,9 @@ impl Lua {
 
     /// Whether the table in a slot is what a live object is bound as.
     fn is_instance_of(&mut self, instance: StackIndex, object: Obj) -> Result<bool> {
+        if let Some(own) = self.peek_instance(object) {
+            return Ok(self.address_at(own) == self.address_at(instance));
+        }
         let mut lua = self.guard();
         Ok(lua.is_alive(object)
             && lua.push_object(object).map(|()| lua.raw_equal_at(instance, lua.top()))?)

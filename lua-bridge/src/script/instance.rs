@@ -115,6 +115,11 @@ impl Lua {
 
     /// Pushes a module's function and returns true, if it or a parent has that name.
     pub(super) fn push_module_function(&mut self, module: u32, name: &Key) -> Result<bool> {
+        match self.peek_module_function(module, name) {
+            Some(None) => return Ok(false),
+            Some(Some(function)) if self.push_peeked([function]).is_some() => return Ok(true),
+            _ => {}
+        }
         let table = self.push_module(module)?;
         name.push_onto(self)?;
         let found = self.push_module_field(table.into(), table.plus(1))?;
@@ -133,22 +138,20 @@ impl Lua {
         let fingerprint = (self.module_fingerprint(table))
             .map_err(|error| error.context(format_args!("module '{}'", name(self))))?;
         let pairing = (module, class.kind);
+        let is_checked = self.push_held_in(
+            |lua| &lua.shared().script.modules,
+            |it| it.pairings.get(&pairing).filter(|it| it.1 == fingerprint).map(|it| &it.0),
+        )?;
+        if is_checked {
+            self.replace(table);
+            return Ok(());
+        }
         let known = self.shared().script.modules.borrow().pairings.get(&pairing).cloned();
-        let metatable = match known {
-            Some((metatable, checked)) if checked == fingerprint => metatable,
-            known => {
-                self.check_module(table, &name(self), class)?;
-                let metatable = known
-                    .map_or_else(|| self.create_instance_metatable(table, class), |it| Ok(it.0))?;
-                self.shared()
-                    .script
-                    .modules
-                    .borrow_mut()
-                    .pairings
-                    .insert(pairing, (metatable.clone(), fingerprint));
-                metatable
-            }
-        };
+        self.check_module(table, &name(self), class)?;
+        let metatable =
+            known.map_or_else(|| self.create_instance_metatable(table, class), |it| Ok(it.0))?;
+        let checked = (metatable.clone(), fingerprint);
+        self.shared().script.modules.borrow_mut().pairings.insert(pairing, checked);
         self.pop_from(table);
         self.push_copy(metatable.at())
     }

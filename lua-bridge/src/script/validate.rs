@@ -97,9 +97,10 @@ impl Lua {
     /// A number that changes when a module or its parents gain or lose a field.
     pub(super) fn module_fingerprint(&mut self, module: StackIndex) -> Result<usize> {
         let mut sum = 0usize;
-        self.each_module_field(module, |lua, key, _| {
-            sum = sum.wrapping_add(lua.address_at(key).wrapping_mul(0x9E37_79B9).rotate_left(17));
-            Ok(())
+        self.each_ancestor(module, |lua, table| {
+            lua.each_key_address(table, |key| {
+                sum = sum.wrapping_add(key.wrapping_mul(0x9E37_79B9).rotate_left(17));
+            })
         })?;
         Ok(sum)
     }

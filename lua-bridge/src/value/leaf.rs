@@ -8,7 +8,7 @@
 
 use std::cell::RefCell;
 use std::ffi::{c_int, c_void};
-use std::mem::needs_drop;
+use std::mem::{ManuallyDrop, MaybeUninit, needs_drop};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::NonNull;
 
@@ -61,7 +61,8 @@ where
     P: Params,
 {
     // SAFETY: the function is found as in `host_fn::run`. No script runs during the call, so its
-    // data needs no count, and `invoke` leaves the token unused. `room` outlives `held`.
+    // data needs no count, and `invoke` leaves the token unused. `room` outlives `held`, which
+    // owns nothing once the function has taken its arguments.
     unsafe {
         let stateless;
         let function = if const { is_stateless::<F>(UNCHECKED) } {
@@ -70,8 +71,12 @@ where
         } else {
             &*call.data()?.cast::<RefCell<F>>()
         };
-        let mut room = std::mem::MaybeUninit::<P::Room>::uninit();
-        let mut held = call.read(P::COUNT, |arguments| P::peek(arguments, room.as_mut_ptr()))?;
+        let mut room = MaybeUninit::<P::Room>::uninit();
+        let mut held = ManuallyDrop::new(call.read(
+            P::COUNT,
+            #[inline(always)]
+            |arguments| P::peek(arguments, room.as_mut_ptr()),
+        )?);
         let result =
             <F as Invoke<'static, Kind, P>>::invoke(function, Lua::from_raw(state), &mut held);
         let result = match result.and_then(Returns::into_result) {
@@ -79,9 +84,11 @@ where
             Err(error) => return Some(Outcome::Failed(error)),
         };
         P::commit_peeked(&mut held);
-        drop(held);
         if !needs_drop::<Success<F, Kind, P>>()
-            && let Some(count) = call.try_finish(|results| result.add_results(results))
+            && let Some(count) = call.try_finish(
+                #[inline(always)]
+                |results| result.add_results(results),
+            )
         {
             return Some(Outcome::Ended(count));
         }

@@ -94,7 +94,7 @@ impl<T: IntoLua> IntoLuaMulti for T {
     #[inline(always)]
     unsafe fn add_results(&self, results: &mut Results<'_>) -> Option<()> {
         // SAFETY: the caller forgets `self` or the results.
-        results.add(|registers| unsafe { self.to_register(registers) })
+        results.add(unsafe { self.to_register(results.registers()) }?)
     }
 
     #[inline(always)]

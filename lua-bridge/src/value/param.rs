@@ -77,7 +77,7 @@ pub unsafe trait Param<M> {
     type Item<'s, 'o>;
     const MODE: Mode = Mode::In;
     const BORROWS: bool = false;
-    /// Whether `peek` ever succeeds.
+    /// Whether `peek` ever succeeds. What it gives is never dropped.
     const IN_REGISTERS: bool = false;
 
     fn shape() -> Shape;
@@ -133,7 +133,7 @@ impl Detached for Rest {}
 unsafe impl<T: FromLua> Param<ByValue> for T {
     type Held = Option<T>;
     type Item<'s, 'o> = T;
-    const IN_REGISTERS: bool = T::READS_REGISTERS;
+    const IN_REGISTERS: bool = T::READS_REGISTERS && !std::mem::needs_drop::<T>();
 
     fn shape() -> Shape {
         T::accepts()
@@ -374,9 +374,13 @@ macro_rules! params {
                     let $part = unsafe {
                         $part::peek(arguments.get(position), room.cast::<Room>().add(position - 1))
                     }?;
+                    let $part = (std::mem::ManuallyDrop::new($part.0), $part.1);
                 )*
                 let may_overlap = usize::saturating_sub(0 $(+ usize::from($part::BORROWS))*, 1) != 0;
-                (!may_overlap || !any_overlap(&[$($part.1),*])).then_some(($($part.0,)*))
+                if may_overlap && any_overlap(&[$($part.1),*]) {
+                    return None;
+                }
+                Some(($(std::mem::ManuallyDrop::into_inner($part.0),)*))
             }
 
             #[inline(always)]

@@ -105,10 +105,7 @@ impl Lua {
     /// Pushes the value with which to raise `error` in the running callback.
     pub(super) fn push_error(&mut self, mut error: Error) -> Result<()> {
         if error.is_open() {
-            error = self.label_error(error);
-            if let Some((chunk, line)) = traceback::script_position(self.state()) {
-                error = error.context(format_args!("{chunk}:{line}"));
-            }
+            error = traceback::add_position(self.state(), self.label_error(error));
         }
         if !self.push_error_value(&error)? {
             self.push_bytes(error.message())?;

@@ -3,7 +3,8 @@
 //! Each may decline with `None`, and on the portable back end each always does. So a caller that
 //! tries one has a general path too, which also makes every error.
 //!
-//! Invariant: a [`Peeked`] is used before Lua next runs or allocates.
+//! Invariant: a [`Peeked`] is used before Lua next runs or allocates, or else something else is known
+//! to keep its value alive.
 
 use std::cell::RefCell;
 

@@ -121,11 +121,13 @@ impl std::fmt::Debug for Results<'_> {
 
 impl<'a> Results<'a> {
     #[inline(always)]
-    pub(crate) fn add(
-        &mut self,
-        make: impl FnOnce(Registers<'a>) -> Option<Register<'a>>,
-    ) -> Option<()> {
-        self.values.get_mut(self.count)?.write(make(self.registers)?.value);
+    pub(crate) fn registers(&self) -> Registers<'a> {
+        self.registers
+    }
+
+    #[inline(always)]
+    pub(crate) fn add(&mut self, result: Register<'a>) -> Option<()> {
+        self.values.get_mut(self.count)?.write(result.value);
         self.count += 1;
         Some(())
     }

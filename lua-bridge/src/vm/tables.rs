@@ -121,15 +121,14 @@ impl Lua {
         if self.type_at(table) != LuaType::Table {
             return Err(not_a_table());
         }
-        self.push_copy(table)?;
-        // SAFETY: a key, a value and a table are on top.
+        self.ensure(1)?;
+        // SAFETY: there is room, and then a table, a key and a value are on top.
         unsafe {
-            self.protect(3, |state| {
-                lua_insert(state, -3);
-                lua_rawset(state, -3);
-                lua_pop(state, 1);
-            })
+            backend::insert_copy(self.state(), table, 2);
+            self.protect(3, |state| lua_rawset(state, -3))?;
         }
+        self.pop(1);
+        Ok(())
     }
 
     /// Pops a value into `table[index]`, raw.
@@ -139,15 +138,14 @@ impl Lua {
             return Err(not_a_table());
         }
         assert!(self.stack_height() >= 1);
-        self.push_copy(table)?;
-        // SAFETY: a value and a table are on top.
+        self.ensure(1)?;
+        // SAFETY: there is room, and then a table and a value are on top.
         unsafe {
-            self.protect(2, |state| {
-                lua_insert(state, -2);
-                lua_rawseti(state, -2, index);
-                lua_pop(state, 1);
-            })
+            backend::insert_copy(self.state(), table, 1);
+            self.protect(2, |state| lua_rawseti(state, -2, index))?;
         }
+        self.pop(1);
+        Ok(())
     }
 
     /// Pops a value into `table[name]`, raw.
@@ -205,6 +203,24 @@ impl Lua {
             self.truncate(key.get());
         }
         Ok(())
+    }
+
+    /// Visits each key of `table` as [`address_at`](Self::address_at) gives it, leaving out some or
+    /// all of those for which that is 0.
+    pub(crate) fn each_key_address(
+        &mut self,
+        table: StackIndex,
+        mut visit: impl FnMut(usize),
+    ) -> Result<()> {
+        self.check_time()?;
+        // SAFETY: the token's invariants. `visit` has no token, so the table stays as it is.
+        if unsafe { backend::peek_keys(self.state(), table.into(), &mut visit) }.is_some() {
+            return Ok(());
+        }
+        self.each_pair(table, |lua, key, _| {
+            visit(lua.address_at(key));
+            Ok(())
+        })
     }
 
     /// The raw length of the table or string in a slot.

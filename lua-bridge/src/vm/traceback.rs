@@ -1,12 +1,13 @@
 //! Tracebacks, built on the Rust heap so that they work when Lua is out of memory.
 
+use std::borrow::Cow;
 use std::ffi::{CStr, c_char, c_int};
 use std::fmt::Write;
 
 use lua_sys::*;
 
 use super::{Lua, StackIndex};
-use crate::error::Trace;
+use crate::error::{Error, Trace};
 
 /// A long traceback keeps this many frames at each end.
 const KEPT: c_int = 11;
@@ -34,40 +35,42 @@ fn described(thread: *mut lua_State, level: c_int, what: &CStr) -> Option<Frame>
     Some(frame)
 }
 
-fn text(start: *const c_char) -> String {
+/// The text of one of a frame's strings.
+fn text(_: &Frame, start: *const c_char) -> Cow<'_, str> {
     if start.is_null() {
-        return String::new();
+        return Cow::default();
     }
     // A script can give a chunk or a function a name of any length.
     const LONGEST: usize = 4096;
     // SAFETY: a record's strings end in NUL, and live while its function is on the stack.
     let bytes = unsafe { std::slice::from_raw_parts(start.cast(), libc::strnlen(start, LONGEST)) };
-    String::from_utf8_lossy(bytes).into_owned()
+    // Checking that it is UTF-8 is much quicker than mending it.
+    std::str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::from)
 }
 
 impl Frame {
     /// The chunk and line of a Lua function.
-    fn place(&self) -> Option<(String, u32)> {
-        Some((text(self.0.short_src.as_ptr()), self.0.currentline.try_into().ok()?))
+    fn place(&self) -> Option<(Cow<'_, str>, u32)> {
+        Some((text(self, self.0.short_src.as_ptr()), self.0.currentline.try_into().ok()?))
     }
 
     /// The chunk's name in full; `short_src` is cut to 59 bytes.
     fn full_chunk(&self) -> Option<String> {
-        text(self.0.source).strip_prefix(['@', '=']).map(str::to_owned)
+        text(self, self.0.source).strip_prefix(['@', '=']).map(str::to_owned)
     }
 
     fn write_line(&self, out: &mut String) -> std::fmt::Result {
-        let source = text(self.0.short_src.as_ptr());
+        let source = text(self, self.0.short_src.as_ptr());
         match self.place() {
             Some((_, line)) => write!(out, "\n\t{source}:{line}: in ")?,
             None => write!(out, "\n\t{source}: in ")?,
         }
-        match (text(self.0.namewhat).as_str(), text(self.0.what).as_str()) {
+        match (&*text(self, self.0.namewhat), &*text(self, self.0.what)) {
             ("", "main") => write!(out, "main chunk")?,
             ("", "C") => write!(out, "?")?,
             ("", _) => write!(out, "function <{source}:{}>", self.0.linedefined)?,
-            ("global", _) => write!(out, "function '{}'", text(self.0.name))?,
-            (role, _) => write!(out, "{role} '{}'", text(self.0.name))?,
+            ("global", _) => write!(out, "function '{}'", text(self, self.0.name))?,
+            (role, _) => write!(out, "{role} '{}'", text(self, self.0.name))?,
         }
         if self.0.istailcall != 0 {
             out.push_str("\n\t(tail calls)");
@@ -76,9 +79,18 @@ impl Frame {
     }
 }
 
-/// The chunk and line of the nearest Lua function that led to the running callback.
-pub(super) fn script_position(thread: *mut lua_State) -> Option<(String, u32)> {
-    (0..KEPT).map_while(|level| described(thread, level, c"Sl")).find_map(|frame| frame.place())
+/// Starts an error's message with the chunk and line of the nearest Lua function that led to the
+/// running callback.
+pub(super) fn add_position(thread: *mut lua_State, error: Error) -> Error {
+    // Only a Lua function has a line.
+    let mut callers = (0..KEPT).map_while(|level| described(thread, level, c"l"));
+    let mut frame = callers.find(|frame| frame.0.currentline >= 0);
+    // SAFETY: the record is fresh, and this option neither pushes nor allocates.
+    _ = frame.as_mut().map(|frame| unsafe { lua_getinfo(thread, c"S".as_ptr(), &mut frame.0) });
+    match frame.as_ref().and_then(Frame::place) {
+        Some((chunk, line)) => error.context(format_args!("{chunk}:{line}")),
+        None => error,
+    }
 }
 
 /// How many calls a thread has. Reaching a level takes linear time, so this bisects.
@@ -116,7 +128,7 @@ pub(super) fn capture(thread: *mut lua_State, first: c_int, message: &[u8]) -> T
         if let (None, Some((chunk, line))) = (&named, frame.place()) {
             let is_named = message.starts_with(format!("{chunk}:{line}:").as_bytes());
             let place = if is_named { &mut named } else { &mut innermost };
-            place.get_or_insert_with(|| (frame.full_chunk().unwrap_or(chunk), line));
+            place.get_or_insert_with(|| (frame.full_chunk().unwrap_or_else(|| chunk.into()), line));
         }
     }
     if is_cut {

@@ -3,7 +3,7 @@
 use super::Role;
 use super::list::{Cursor, List, Listener, Owner};
 use crate::error::{Error, Result};
-use crate::object::Obj;
+use crate::object::{Obj, Ownership};
 use crate::value::Key;
 use crate::vm::{Lua, StackIndex};
 
@@ -13,11 +13,6 @@ impl Lua {
     fn push_listener(&mut self, list: &List, cells: StackIndex, it: Listener) -> Result<bool> {
         if !self.push_stored(list, cells, it)? {
             return Ok(false);
-        }
-        if let (Owner::Hosted(object), false) = (it.owner, it.is_method)
-            && self.peek_instance(object).and_then(|owner| self.push_peeked([owner])).is_some()
-        {
-            return Ok(true);
         }
         if it.is_method || it.owner.object().is_some() {
             return self.complete_listener(list, it);
@@ -53,7 +48,12 @@ impl Lua {
         };
         let mut lua = self.guard();
         let (list, cells, handler) = (&*list, lua.slot(1), lua.slot(2));
-        if list.len() == 0 || !lua.push_attachments(object, false)? {
+        // Only a Lua-owned object's cells need to be held. Other ones are pushed if they are needed.
+        if list.len() == 0 {
+            return Ok(());
+        } else if lua.ownership_of(object)? != Ownership::Lua {
+            lua.push_nil()?;
+        } else if !lua.push_attachments(object, false)? {
             return Ok(());
         }
         lua.push_handler()?;
@@ -61,7 +61,7 @@ impl Lua {
         lua.enter(move |lua| {
             let mut cursor = list.cursor();
             while !cursor.is_done() {
-                cursor = match lua.peek_and_push_listener(list, cells, cursor) {
+                cursor = match lua.peek_and_push_listener(list, cursor) {
                     Some(cursor) => cursor,
                     None => match lua.push_next_listener(list, cells, cursor)? {
                         Some(cursor) => cursor,
@@ -77,16 +77,16 @@ impl Lua {
         })
     }
 
-    /// A shortcut that pushes the next listener, if that is a function with no owner.
+    /// A shortcut that pushes the next listener, if that has been called before, and has no owner or
+    /// a bound one.
     #[inline(always)]
-    fn peek_and_push_listener(
-        &mut self,
-        list: &List,
-        cells: StackIndex,
-        cursor: Cursor,
-    ) -> Option<Cursor> {
-        let (cell, cursor) = list.next_ownerless(cursor)?;
-        self.push_peeked([self.peek_item(cells, cell)?]).map(|()| cursor)
+    fn peek_and_push_listener(&mut self, list: &List, cursor: Cursor) -> Option<Cursor> {
+        let (function, owner, cursor) = list.next_remembered(cursor)?;
+        match owner {
+            Owner::Hosted(object) => self.push_peeked([function, self.peek_instance(object)?]),
+            _ => self.push_peeked([function]),
+        }
+        .map(|()| cursor)
     }
 
     /// Pushes the next listener that can be called, if there is one, and moves past it.
@@ -99,6 +99,15 @@ impl Lua {
     ) -> Result<Option<Cursor>> {
         let height = self.stack_height();
         while let Some(listener) = list.next(&mut cursor) {
+            if self.is_nil_at(cells) {
+                if !self.push_attachments(list.object, false)? {
+                    break;
+                }
+                self.replace(cells);
+            }
+            if !listener.is_method && !listener.owner.is_weak() {
+                list.remember_function(cursor, self.peek_item(cells, listener.cell));
+            }
             match self.push_listener(list, cells, listener) {
                 Ok(true) => return Ok(Some(cursor)),
                 Ok(false) => {}

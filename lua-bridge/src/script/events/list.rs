@@ -4,10 +4,11 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::Role;
 use crate::object::Obj;
-use crate::vm::glance;
+use crate::vm::{Peeked, glance};
 
 /// Numbers an `Env`'s listeners in the order that they were added, from 1. None is used twice.
 pub(super) type Serial = u64;
@@ -77,6 +78,8 @@ struct Entry {
     listener: Listener,
     /// `None` once it is removed.
     callee: Option<Callee>,
+    /// The function in the listener's cell, which keeps it alive, once a broadcast has read it there.
+    function: Option<Peeked>,
 }
 
 /// A place in a list, which stays right however the list changes.
@@ -114,8 +117,8 @@ struct Cells {
 
 #[derive(Default)]
 struct Contents {
-    /// In the order of their serials.
-    entries: Vec<Entry>,
+    /// In the order of their serials. Most delegates have one, which is then a cache miss nearer.
+    entries: SmallVec<[Entry; 1]>,
     index: FxHashMap<Identity, Serial>,
     /// For a listener, those that reloads have merged into it.
     merged: FxHashMap<Serial, Vec<Serial>>,
@@ -142,7 +145,9 @@ impl Contents {
     fn compact(&mut self) {
         self.compactions += 1;
         self.entries.retain(|entry| entry.callee.is_some());
-        self.entries.shrink_to(4 * self.live + FEW);
+        if self.entries.capacity() > 4 * self.live + FEW {
+            self.entries.shrink_to_fit();
+        }
         self.index.shrink_to(4 * self.live + FEW);
         self.pruned_to = self.pruned_to.min(self.live);
     }
@@ -217,7 +222,7 @@ impl List {
         let is_method = matches!(callee, Callee::Method(_));
         contents.index.insert((owner, callee.clone()), serial);
         let listener = Listener { serial, cell, owner, is_method };
-        contents.entries.push(Entry { listener, callee: Some(callee) });
+        contents.entries.push(Entry { listener, callee: Some(callee), function: None });
         contents.live += 1;
         contents.weak += usize::from(owner.is_weak());
     }
@@ -227,6 +232,7 @@ impl List {
         let mut contents = self.contents.borrow_mut();
         let entry = contents.entry(serial)?;
         let (listener, identity) = (entry.listener, (entry.listener.owner, entry.callee.take()?));
+        entry.function = None;
         contents.unindex(&identity, serial);
         contents.live -= 1;
         contents.weak -= usize::from(listener.owner.is_weak());
@@ -249,6 +255,7 @@ impl List {
         let entry = contents.entry(serial)?;
         let identity = (std::mem::replace(&mut entry.listener.owner, owner), entry.callee.clone()?);
         entry.callee = function.map(Callee::Function).or(entry.callee.take());
+        entry.function = None;
         let old = std::mem::replace(&mut entry.listener.cell, cell);
         contents.unindex(&identity, serial);
         Some(old)
@@ -276,7 +283,7 @@ impl List {
     pub fn reindex(&self) -> Vec<(Serial, Serial)> {
         let Contents { entries, index, .. } = &mut *self.contents.borrow_mut();
         index.clear();
-        let repeats = entries.iter().filter_map(|Entry { listener, callee }| {
+        let repeats = entries.iter().filter_map(|Entry { listener, callee, .. }| {
             let first = *index.entry((listener.owner, callee.clone()?)).or_insert(listener.serial);
             (first != listener.serial).then_some((listener.serial, first))
         });
@@ -307,17 +314,18 @@ impl List {
         }
     }
 
-    /// A shortcut to the next listener's cell, if that is right ahead and has no owner.
+    /// Notes the function of the listener that `cursor` has just passed, which is in its cell itself.
+    pub fn remember_function(&self, cursor: Cursor, function: Option<Peeked>) {
+        self.contents.borrow_mut().entries[cursor.position - 1].function = function;
+    }
+
+    /// A shortcut to the next listener's function and owner, if it is right ahead and remembered.
     #[inline(always)]
-    pub fn next_ownerless(&self, mut cursor: Cursor) -> Option<(CellIndex, Cursor)> {
+    pub fn next_remembered(&self, mut cursor: Cursor) -> Option<(Peeked, Owner, Cursor)> {
         glance(&self.contents, |Contents { entries, compactions, .. }| {
-            let entry = cursor.peek(entries).filter(|entry| {
-                cursor.compactions == *compactions
-                    && entry.callee.is_some()
-                    && matches!(entry.listener.owner, Owner::Nobody)
-            })?;
+            let entry = cursor.peek(entries).filter(|_| cursor.compactions == *compactions)?;
             cursor.pass(entry);
-            Some((entry.listener.cell, cursor))
+            Some((entry.function?, entry.listener.owner, cursor))
         })
     }
 }

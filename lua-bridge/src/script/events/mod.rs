@@ -136,6 +136,10 @@ impl Lua {
 
     /// Frees the listeners of an object that has just died, and those that it owned.
     pub(crate) fn forget_listeners(&mut self, object: Obj) {
+        // With no list, nothing owns a listener either.
+        if self.events().lists.borrow().is_empty() {
+            return;
+        }
         let lists = self.events().lists.borrow_mut().remove(&object);
         lists.into_iter().flatten().for_each(|list| self.remove_all(&list));
         let owned = self.events().owned.borrow_mut().remove(&object);

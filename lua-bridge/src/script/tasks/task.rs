@@ -281,6 +281,9 @@ impl Lua {
     pub(crate) fn cancel_tasks_since(&mut self, object: Obj, first: u64) {
         let owner = key_of(object);
         let live = self.tasks().live.borrow();
+        if live.is_empty() {
+            return;
+        }
         let tasks: Vec<Task> =
             live.range((owner, first)..=(owner, u64::MAX)).map(|(_, task)| task.clone()).collect();
         drop(live);

@@ -20,8 +20,8 @@ pub(in crate::vm) use self::leaf::new_userdata;
 pub(in crate::vm) use self::patch::{call, mark_leaf, mark_metatable, mark_of, peek_instance_id};
 pub(crate) use self::peek::Peeked;
 pub(in crate::vm) use self::peek::{
-    fields_address, peek, peek_entry, peek_field, peek_interned, peek_item, peeked_boolean,
-    peeked_float, peeked_integer, peeked_nil,
+    fields_address, peek, peek_entry, peek_field, peek_interned, peek_item, peek_keys,
+    peeked_boolean, peeked_float, peeked_integer, peeked_nil,
 };
 use super::{At, Identity, RawUserdata};
 
@@ -250,6 +250,20 @@ pub(in crate::vm) unsafe fn push_copy(state: *mut lua_State, at: At) {
         let value = load(state, at);
         let missing = !matches!(at, At::Ref(_) | At::Peeked(_)) && value.tt_ == NONE;
         push(state, value.value_, if missing { NIL } else { value.tt_ });
+    }
+}
+
+/// Puts a copy of a value, which there is, below the top `count` ones.
+#[inline(always)]
+pub(in crate::vm) unsafe fn insert_copy(state: *mut lua_State, at: At, count: usize) {
+    // SAFETY: the caller has made room, and has pushed that many.
+    unsafe {
+        let (mut moving, first) = (load(state, at), (*thread(state)).top.p.sub(count));
+        for slot in (0..count).map(|index| &raw mut (*first.add(index)).val) {
+            let displaced = read(slot);
+            ((*slot).value_, (*slot).tt_, moving) = (moving.value_, moving.tt_, displaced);
+        }
+        push(state, moving.value_, moving.tt_);
     }
 }
 

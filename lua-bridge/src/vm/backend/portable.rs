@@ -30,6 +30,7 @@ declined! {
     peek(At) -> Peeked;
     peek_entry(At, At) -> Option<Peeked>;
     peek_field(At, At) -> Option<Peeked>;
+    peek_keys(At, &mut impl FnMut(usize)) -> ();
     peek_item(At, i64) -> Peeked;
     peek_interned(&[u8]) -> Peeked;
     peek_instance_id(At) -> (*const Class, [u32; 2]);
@@ -203,6 +204,15 @@ pub(in crate::vm) unsafe fn push_copy(state: *mut lua_State, at: At) {
             At::Upvalue(n) => lua_pushvalue(state, lua_upvalueindex(n.into())),
             At::Ref(held) => drop(lua_rawgeti(state, LUA_REGISTRYINDEX, held.slot().into())),
         }
+    }
+}
+
+#[inline]
+pub(in crate::vm) unsafe fn insert_copy(state: *mut lua_State, at: At, count: usize) {
+    // SAFETY: the caller has made room, and has pushed that many.
+    unsafe {
+        push_copy(state, at);
+        lua_insert(state, -(count as c_int) - 1);
     }
 }
 

@@ -89,10 +89,16 @@ impl LeafCall {
                 let slot = &raw mut (*self.function.add(index)).val;
                 ((*slot).value_, (*slot).tt_) = (result.payload, result.tag);
             }
-            let kept = usize::try_from(self.wanted).unwrap_or(results.len());
-            (*thread(self.state)).top.p = self.function.add(kept);
-            if kept > results.len() {
-                fill_with_nil(self.function.add(results.len()), self.function.add(kept));
+            let top = &raw mut (*thread(self.state)).top.p;
+            // Read without its sign, a wish for all results is larger than any number of them.
+            let wanted = self.wanted as u32 as usize;
+            if wanted <= results.len() {
+                *top = self.function.add(wanted);
+            } else if self.wanted < 0 {
+                *top = self.function.add(results.len());
+            } else {
+                *top = self.function.add(wanted);
+                fill_with_nil(self.function.add(results.len()), *top);
             }
         }
         results.len() as c_int
@@ -201,7 +207,7 @@ pub(in crate::vm) unsafe fn new_userdata(
     // before the collector next runs, which then frees it with this same size.
     unsafe {
         let (global, size) = ((*thread(state)).l_G, header + len);
-        if (*global).GCdebt.checked_add_unsigned(size)? > 0 {
+        if (*global).GCdebt > -(size as isize) {
             return None;
         }
         let allocate = (*global).frealloc.unwrap_unchecked();

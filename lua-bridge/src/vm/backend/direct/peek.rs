@@ -2,7 +2,7 @@
 
 use super::*;
 
-/// A copy of a value that is on no stack. It is good until Lua next runs or allocates.
+/// A copy of a value that is on no stack. It is good for as long as the value is alive.
 #[derive(Clone, Copy)]
 pub(crate) struct Peeked {
     pub(super) payload: Value,
@@ -91,6 +91,31 @@ pub(in crate::vm) unsafe fn peek_item(state: *mut lua_State, table: At, i: i64) 
         }
         let key = TValue { value_: Value { i }, tt_: INTEGER };
         unless_nil(read(find(table.value_.gc.cast(), key)?))
+    }
+}
+
+/// Visits the address of each key of a table that has one. It declines a large table, which would
+/// keep the clock waiting.
+#[inline(always)]
+pub(in crate::vm) unsafe fn peek_keys(
+    state: *mut lua_State,
+    table: At,
+    visit: &mut impl FnMut(usize),
+) -> Option<()> {
+    const LARGE: u8 = 12;
+    // SAFETY: the tag is checked, and a table has `2^lsizenode` nodes, whose keys are set if their
+    // values are.
+    unsafe {
+        let table =
+            Some(load(state, table)).filter(|it| it.tt_ == TABLE)?.value_.gc.cast::<Table>();
+        for index in 0..1 << Some((*table).lsizenode).filter(|&log| log < LARGE)? {
+            let node = &raw const (*(*table).node.add(index)).u;
+            let has_address = c_int::from((*node).key_tt & TYPE_BITS) >= lua_sys::LUA_TSTRING;
+            if (*node).tt_ & TYPE_BITS != NIL && has_address {
+                visit((*node).key_val.p.addr());
+            }
+        }
+        Some(())
     }
 }
 
