@@ -10,15 +10,17 @@ use harness::frame::{ACTORS, Body, DT, Referee, start};
 use harness::{Result, Scenario};
 use mlua::{Error, FromLuaMulti, Function, IntoLuaMulti, Lua, Table};
 
+use crate::kept::{KeptFunction, KeptTable, handle};
+
 struct Actor {
     body: Cell<Body>,
     /// Each listener, after its owner.
-    on_damaged: RefCell<Vec<(Table, Function)>>,
+    on_damaged: RefCell<Vec<(KeptTable, KeptFunction)>>,
 }
 
 pub struct Game {
     actors: Rc<[Actor]>,
-    instances: Vec<Table>,
+    instances: Vec<KeptTable>,
     tick: Function,
     referee: Referee,
     _lua: Lua,
@@ -57,9 +59,12 @@ fn host_functions(lua: &Lua, actors: &Rc<[Actor]>) -> mlua::Result<Table> {
         listeners.map_err(Error::runtime)?.push((owner, listener));
         Ok(())
     })?;
-    let damage = function(lua, actors, |actors, (id, amount): (usize, i64)| {
-        let listeners = find(actors, id)?.on_damaged.borrow();
-        listeners.iter().try_for_each(|(owner, listener)| listener.call::<()>((owner, amount)))
+    let actors = actors.clone();
+    let damage = lua.create_function(move |lua, (id, amount): (usize, i64)| {
+        let listeners = find(&actors, id)?.on_damaged.borrow();
+        listeners.iter().try_for_each(|(owner, listener)| {
+            handle::<Function>(lua, listener)?.call::<()>((owner, amount))
+        })
     })?;
     lua.create_table_from([
         ("position", position),
@@ -73,7 +78,7 @@ fn host_functions(lua: &Lua, actors: &Rc<[Actor]>) -> mlua::Result<Table> {
 
 impl Game {
     pub fn new() -> Result<Self> {
-        let lua = Lua::new();
+        let lua = crate::new_lua();
         let actor = |id| Actor { body: Cell::new(start(id).body), on_damaged: RefCell::default() };
         let actors: Rc<[Actor]> = (0..ACTORS).map(actor).collect();
         let chunk = lua.load(harness::FRAME_BY_INDEX).set_name("@frame_by_index.lua");

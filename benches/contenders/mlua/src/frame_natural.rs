@@ -10,11 +10,13 @@ use harness::frame::{ACTORS, Body, DT, Referee, start};
 use harness::{Result, Scenario};
 use mlua::{AnyUserData, Error, Function, Lua, ObjectLike, Table, UserData, UserDataMethods};
 
+use crate::kept::{KeptFunction, KeptTable, handle};
+
 /// Its fields are cells, because a listener sets `hp` while `damage` borrows the fighter.
 struct Fighter {
     body: Cell<Body>,
     /// Each listener, after its owner.
-    on_damaged: RefCell<Vec<(Table, Function)>>,
+    on_damaged: RefCell<Vec<(KeptTable, KeptFunction)>>,
 }
 
 impl Fighter {
@@ -44,34 +46,37 @@ impl UserData for Fighter {
             this.on_damaged.try_borrow_mut().map_err(Error::runtime)?.push((owner, listener));
             Ok(())
         });
-        methods.add_method("damage", |_, this, amount: i64| {
+        methods.add_method("damage", |lua, this, amount: i64| {
             let listeners = this.on_damaged.borrow();
-            listeners.iter().try_for_each(|(owner, listener)| listener.call::<()>((owner, amount)))
+            listeners.iter().try_for_each(|(owner, listener)| {
+                handle::<Function>(lua, listener)?.call::<()>((owner, amount))
+            })
         });
     }
 }
 
 pub struct Game {
-    instances: Vec<Table>,
+    instances: Vec<KeptTable>,
     tick: Function,
     referee: Referee,
-    _lua: Lua,
+    lua: Lua,
 }
 
 impl Game {
     pub fn new() -> Result<Self> {
-        let lua = Lua::new();
+        let lua = crate::new_lua();
         let prelude = lua.load(include_str!("fighter.lua")).set_name("@fighter.lua");
         let binder: Function = prelude.call(Fighter::new(start(0).body))?;
         let module: Table =
             lua.load(harness::NATURAL_FRAME).set_name("@natural_frame.lua").eval()?;
         let bind: Function = binder.call(&module)?;
         let instance = |index| bind.call(Fighter::new(start(index).body));
-        let instances: Vec<Table> = (0..ACTORS).map(instance).collect::<mlua::Result<_>>()?;
+        let instances: Vec<KeptTable> = (0..ACTORS).map(instance).collect::<mlua::Result<_>>()?;
         for (instance, start) in instances.iter().zip((0..).map(start)) {
-            instance.call_method::<()>("Aim", (start.vx, start.vy, &instances[start.target]))?;
+            handle::<Table>(&lua, instance)?
+                .call_method::<()>("Aim", (start.vx, start.vy, &instances[start.target]))?;
         }
-        Ok(Self { instances, tick: module.get("Tick")?, referee: Referee::default(), _lua: lua })
+        Ok(Self { instances, tick: module.get("Tick")?, referee: Referee::default(), lua })
     }
 }
 
@@ -86,8 +91,8 @@ impl Scenario for Game {
     }
 
     fn check(&mut self, frames: i64) -> Result<()> {
-        let body = |instance: &Table| {
-            let object: AnyUserData = instance.get("Object")?;
+        let body = |instance| {
+            let object: AnyUserData = handle::<Table>(&self.lua, instance)?.get("Object")?;
             object.borrow_scoped(|fighter: &Fighter| fighter.body.get())
         };
         let bodies: mlua::Result<Vec<_>> = self.instances.iter().map(body).collect();

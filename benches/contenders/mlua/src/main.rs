@@ -1,9 +1,10 @@
-//! The benchmark scenarios on mlua, through its safe API.
+//! The benchmark scenarios on mlua, through its safe API. A cargo feature chooses the VM.
 
 mod frame;
 mod frame_natural;
 mod globals;
 mod host_loops;
+mod kept;
 
 use std::process::ExitCode;
 
@@ -27,6 +28,18 @@ const SCRIPT_SCENARIOS: [&str; 14] = [
     "error_call",
 ];
 
+/// A state that runs scripts as fast as its VM can.
+fn new_lua() -> Lua {
+    let lua = Lua::new();
+    #[cfg(feature = "luau")]
+    {
+        lua.set_compiler(mlua::chunk::Compiler::new().set_optimization_level(2));
+        // Without this, native code falls back to the interpreter when it reads a global.
+        lua.globals().set_safeenv(true);
+    }
+    lua
+}
+
 /// A state with `workloads.lua` loaded and its globals set.
 struct Workloads {
     lua: Lua,
@@ -36,7 +49,7 @@ struct Workloads {
 
 impl Workloads {
     fn new() -> Result<Self> {
-        let lua = Lua::new();
+        let lua = new_lua();
         let workloads: Table = lua.load(harness::WORKLOADS).set_name("@workloads.lua").eval()?;
         let this =
             Self { scenarios: workloads.get("scenarios")?, host: workloads.get("host")?, lua };

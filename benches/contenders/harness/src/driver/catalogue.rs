@@ -10,12 +10,14 @@ pub enum Column {
     Sandbox,
     C,
     Mlua,
+    LuaJit,
+    Luau,
 }
 
-use Column::{Bridge, C, Mlua, Portable, Sandbox};
+use Column::{Bridge, C, LuaJit, Luau, Mlua, Portable, Sandbox};
 
 impl Column {
-    pub const ALL: [Self; 5] = [Bridge, Portable, Sandbox, C, Mlua];
+    pub const ALL: [Self; 7] = [Bridge, Portable, Sandbox, C, Mlua, LuaJit, Luau];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -24,6 +26,8 @@ impl Column {
             Sandbox => "sandbox",
             C => "c",
             Mlua => "mlua",
+            LuaJit => "luajit",
+            Luau => "luau",
         }
     }
 }

@@ -17,12 +17,13 @@ use catalogue::{Column, SCENARIOS, Scenario};
 use process::Program;
 
 const USAGE: &str = "\
-usage: benches/compare [--only COLUMNS] [--json] [--count] [--chart FILE] [SCENARIO...]
+usage: benches/compare [--only COLUMNS] [--jit] [--json] [--count] [--chart FILE] [SCENARIO...]
   --only COLUMNS              build and run only these, such as bridge,c; it comes first
+  --jit                       add the columns luajit and luau: mlua on those VMs
   --json                      print only {\"SCENARIO\": {\"bridge\": N, \"c\": N, \"mlua\": N}}
   --count                     count instructions with callgrind instead of timing
   --chart FILE                also draw the ratios to C, as SVG
-  --contender COLUMN=PROGRAM  run this program as bridge, portable, sandbox, c or mlua";
+  --contender COLUMN=PROGRAM  run this program as bridge, portable, sandbox, c, mlua, luajit or luau";
 
 #[derive(Default)]
 struct Options {

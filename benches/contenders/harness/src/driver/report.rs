@@ -1,13 +1,14 @@
 //! Figures as text.
 
-use crate::catalogue::Column::{self, Bridge, C, Mlua};
+use crate::catalogue::Column::{self, Bridge, C, LuaJit, Luau, Mlua};
 use crate::catalogue::Scenario;
 use crate::target::Figures;
 
 /// The contenders that JSON output has.
 pub const JSON_COLUMNS: [Column; 3] = [Bridge, C, Mlua];
 
-const RATIOS: [(Column, Column); 3] = [(Bridge, C), (Bridge, Mlua), (Mlua, C)];
+const RATIOS: [(Column, Column); 5] =
+    [(Bridge, C), (Bridge, Mlua), (Mlua, C), (Bridge, LuaJit), (Bridge, Luau)];
 
 pub fn json(scenarios: &[&Scenario], figures: &Figures) -> String {
     let entry = |scenario: &&Scenario| {
@@ -92,7 +93,7 @@ mod tests {
     use crate::catalogue::SCENARIOS;
 
     fn figures() -> Figures {
-        let cost = [(Bridge, 12.0), (Column::Portable, 15.0), (C, 10.0)];
+        let cost = [(Bridge, 12.0), (Column::Portable, 15.0), (C, 10.0), (LuaJit, 24.0)];
         Figures {
             cost: cost.map(|(column, cost)| (("empty_call", column), cost)).into(),
             ..Figures::default()
@@ -103,6 +104,14 @@ mod tests {
     fn json_leaves_out_what_was_not_measured_and_the_side_columns() {
         let text = json(&[&SCENARIOS[0], &SCENARIOS[1]], &figures());
         assert_eq!(text, "{\n  \"empty_call\": {\"bridge\": 12.00, \"c\": 10.00}\n}\n");
+    }
+
+    #[test]
+    fn a_ratio_is_shown_only_with_both_of_its_columns() {
+        let table = |columns| costs("ns/op", columns, &[&SCENARIOS[0]], &figures());
+        assert!(!table(&[Bridge, C]).contains("luajit"));
+        let text = table(&[Bridge, LuaJit]);
+        assert!(text.contains("bridge/luajit\n") && text.ends_with("0.50\n"), "{text}");
     }
 
     #[test]
