@@ -19,7 +19,7 @@ use tree::Tree;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-const PORTABLE: &str = "lua-bridge uses its slower portable back end";
+const OUR_SOURCES: [&str; 2] = ["vendor/patch/calls.c", "vendor/patch/members.c"];
 
 fn main() -> ExitCode {
     match pinned::serve_search().unwrap_or_else(build) {
@@ -60,11 +60,13 @@ fn compile(tree: &Tree, out: &Path, is_users: bool) -> Result<()> {
     if env::var("CARGO_CFG_TARGET_POINTER_WIDTH")? == "64" {
         match patch_copy(&compiler, &copy, is_users) {
             Ok(()) => {
-                files.push("vendor/patch/bridge.c".into());
+                files.extend(OUR_SOURCES.map(PathBuf::from));
                 println!("cargo:patched=1");
             }
             Err(reason) => {
-                warn(&format!("Lua is not patched, so {PORTABLE}: {reason}"));
+                warn(&format!(
+                    "Lua is not patched, so lua-bridge uses its slower portable back end: {reason}"
+                ));
                 tree.copy_to(&copy)?;
             }
         }
@@ -80,7 +82,7 @@ fn patch_copy(compiler: &Compiler, copy: &Path, is_users: bool) -> Result<()> {
     compiler.check(Path::new("vendor/patch/layout.c"))?;
     // Around an anchor, a user's tree may have other names than those that our lines use.
     if is_users {
-        compiler.check(Path::new("vendor/patch/bridge.c"))?;
+        OUR_SOURCES.iter().try_for_each(|file| compiler.check(Path::new(file)))?;
         let mut sources = outcome.edited.iter().filter(|name| name.ends_with(".c"));
         sources.try_for_each(|name| compiler.check(&copy.join(name)))?;
     }

@@ -32,6 +32,28 @@ TEST(a_dispatch_is_unhandled_overridden_or_failed) {
     CHECK(params.result == 6 && unit_memory.hp == 10);
 }
 
+static lb_status add_amount(UNUSED lb_env *env, lb_object object, void *params, void *total) {
+    if (memcmp(&object, &unit, sizeof unit) || *(int *)total > 3) return lb_fail("enough");
+    *(int *)total += ((Amount *)params)->amount;
+    return LB_OK;
+}
+
+TEST(a_dispatch_over_many_objects_reports_each_failure_and_goes_on) {
+    lb_handle hurt = event_of(HURT);
+    const lb_object objects[] = {unit, nobody, unit, unit};
+    Amount params = {3, -1};
+    int total = 0;
+    OK(lb_dispatch_each(env, objects, 4, hurt, &params, add_amount, &total));
+    CHECK(total == 6 && reported == 2 && equals(lb_view(last_reported), "enough"));
+    set_source("M", "return { Hurt = function(self, n) calls = (calls or 0) + 1\n"
+                    "  assert(calls > 1, 'too early') return n * calls end }");
+    OK(lb_bind(env, unit, "M", lb_nil()));
+    OK(lb_dispatch_each(env, objects + 2, 2, hurt, &params, NULL, NULL));
+    CHECK(reported == 3 && params.result == 6);
+    OK(lb_dispatch_each(env, NULL, 0, hurt, &params, NULL, NULL));
+    FAILS(LB_ERROR_USAGE, "objects", lb_dispatch_each(env, NULL, 1, hurt, &params, NULL, NULL));
+}
+
 TEST(the_host_asks_for_an_objects_module_and_overrides) {
     lb_string name = {0};
     bool overridden = false;

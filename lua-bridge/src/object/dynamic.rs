@@ -3,154 +3,34 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
-use std::mem::{ManuallyDrop, MaybeUninit};
 use std::rc::Rc;
 
+use super::quick::Places;
 use crate::error::Result;
-use crate::reflect::{FunctionDef, ParamBuffer, Scalar, Signature, SmallBuffer, with_scalar};
+use crate::reflect::{FunctionDef, ParamBuffer, Scalar, Signature};
 use crate::value::{Exit, FromLua, IntoLua, Mode, Outline};
-use crate::vm::{Callable, Entry, Leaf, Lua, StackIndex, State, guarded};
+use crate::vm::{Callable, Entry, Lua, StackIndex, State, guarded};
 
 /// The host's side of a dynamic function.
 pub(crate) type Invoker = Rc<Invoke>;
 type Invoke = dyn Fn(&mut Lua, &mut ParamBuffer) -> Result<()>;
 
-/// The most scalar arguments that have a thunk of their own.
-const QUICK: usize = 4;
-/// The size of an `i64` or `f64`.
-const WIDE: usize = 8;
-
-struct Dynamic {
-    signature: Signature,
+pub(super) struct Dynamic {
+    pub signature: Signature,
     invoke: Invoker,
     /// Where in `invoke` its closure is, which takes a while to work out.
-    invoke_at: *const Invoke,
-    /// For the quick thunks: the type and offset of each argument, and of the result.
-    inputs: [(Scalar, u8); QUICK],
-    result: Option<(Scalar, u8)>,
+    pub invoke_at: *const Invoke,
+    /// Empty unless the function has a quick thunk.
+    pub places: Places,
 }
 
 /// How a call ends: with this many results, or by waiting.
-type Ending = std::result::Result<usize, unsafe fn(State) -> Exit>;
+pub(super) type Ending = std::result::Result<usize, unsafe fn(State) -> Exit>;
 
 #[inline(always)]
-unsafe fn end(state: State, ending: Ending) -> c_int {
+pub(super) unsafe fn end(state: State, ending: Ending) -> c_int {
     // SAFETY: the buffer is gone, so the caller has nothing to drop.
     ending.map_or_else(|suspend| unsafe { suspend(state) }.0, |count| count as c_int)
-}
-
-/// What all the scalars of a quick thunk are, if they are alike. Then they lie side by side from
-/// the start of the buffer, with the result last.
-trait Scalars {
-    const ALL: Option<Scalar>;
-}
-
-impl Scalars for i64 {
-    const ALL: Option<Scalar> = Some(Scalar::I64);
-}
-
-impl Scalars for f64 {
-    const ALL: Option<Scalar> = Some(Scalar::F64);
-}
-
-enum Mixed {}
-
-impl Scalars for Mixed {
-    const ALL: Option<Scalar> = None;
-}
-
-/// A way to run a call, of which [`entries`] makes both ways in.
-trait Thunk {
-    /// # Safety
-    /// Lua has called a closure that `Dynamic::callable` made for this thunk. `IN_LEAF` only gives
-    /// each way in a copy of its own, which the compiler then inlines.
-    unsafe fn run<const IN_LEAF: bool>(state: State) -> c_int;
-}
-
-/// The host's side takes the token, so it needs a frame. The leaf builds that itself, which spares
-/// it all that Lua does for other C functions.
-fn entries<T: Thunk>() -> (Entry, Option<Leaf>) {
-    unsafe extern "C-unwind" fn entry<T: Thunk>(state: State) -> c_int {
-        // SAFETY: Lua calls this.
-        unsafe { T::run::<false>(state) }
-    }
-    #[cfg(direct)]
-    unsafe extern "C-unwind" fn leaf<T: Thunk>(
-        state: State,
-        function: *mut std::ffi::c_void,
-        wanted: c_int,
-    ) -> c_int {
-        // SAFETY: the VM calls this, and in its frame the call is like any other.
-        unsafe {
-            crate::vm::LeafCall::new(state, function, wanted)
-                .in_frame(|state| T::run::<true>(state))
-        }
-    }
-    #[cfg(direct)]
-    return (entry::<T>, Some(leaf::<T>));
-    #[cfg(not(direct))]
-    (entry::<T>, None)
-}
-
-fn quick_entries<S: Scalars>(count: usize, returns: bool) -> (Entry, Option<Leaf>) {
-    fn of<S: Scalars, const R: bool>(count: usize) -> (Entry, Option<Leaf>) {
-        match count {
-            0 => entries::<Quick<0, S, R>>(),
-            1 => entries::<Quick<1, S, R>>(),
-            2 => entries::<Quick<2, S, R>>(),
-            3 => entries::<Quick<3, S, R>>(),
-            _ => entries::<Quick<QUICK, S, R>>(),
-        }
-    }
-    if returns { of::<S, true>(count) } else { of::<S, false>(count) }
-}
-
-/// The thunk of `N` scalar arguments and, if it `RETURNS`, one scalar result.
-struct Quick<const N: usize, S, const RETURNS: bool>(S);
-
-impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk for Quick<N, S, RETURNS> {
-    #[inline(always)]
-    unsafe fn run<const IN_LEAF: bool>(state: State) -> c_int {
-        // SAFETY: `callable` pairs this entry with a `Dynamic` whose scalars fit a small buffer, and
-        // are as `S` says.
-        unsafe {
-            let ending = guarded(state, |lua| {
-                let function = lua.closure_data::<Dynamic>()?;
-                let mut memory = MaybeUninit::<SmallBuffer>::uninit();
-                let base = memory.as_mut_ptr().cast::<u8>();
-                for (&(scalar, offset), position) in function.inputs[..N].iter().zip(1..) {
-                    let at = StackIndex::new(position);
-                    let read = match S::ALL {
-                        Some(scalar) => {
-                            lua.read_scalar(scalar, at, base.add((position - 1) * WIDE))
-                        }
-                        None => read_scalar(lua, scalar, at, base.add(offset.into())),
-                    };
-                    read.map_err(move |error| error.in_argument(position))?;
-                }
-                let result = match S::ALL {
-                    _ if !RETURNS => None,
-                    Some(scalar) => Some((scalar, base.add(N * WIDE))),
-                    None => {
-                        function.result.map(|(scalar, offset)| (scalar, base.add(offset.into())))
-                    }
-                };
-                if let Some((scalar, target)) = result {
-                    with_scalar!(scalar, T => target.cast::<T>().write(T::default()));
-                }
-                // Every value is a scalar, so there is nothing to drop.
-                let mut buffer =
-                    ManuallyDrop::new(ParamBuffer::from_raw(&function.signature, base));
-                (*function.invoke_at)(lua, &mut buffer)?;
-                if let Some(suspend) = buffer.suspension {
-                    return Ok(Err(suspend));
-                }
-                let Some((scalar, source)) = result else { return Ok(Ok(0)) };
-                lua.push_scalar(scalar, source).map(|()| Ok(1))
-            });
-            end(state, ending)
-        }
-    }
 }
 
 #[inline(never)]
@@ -164,65 +44,32 @@ unsafe fn read_scalar(
     unsafe { lua.read_scalar(scalar, at, target) }
 }
 
-/// The thunk of any signature.
-enum General {}
-
-impl Thunk for General {
-    #[inline(never)]
-    unsafe fn run<const IN_LEAF: bool>(state: State) -> c_int {
-        // SAFETY: `callable` pairs this entry with a `Dynamic`.
-        unsafe {
-            let ending = guarded(state, |lua| {
-                let function = lua.closure_data::<Dynamic>()?;
-                function.signature.with_buffer(|buffer| {
-                    let arguments = lua.stack_height();
-                    lua.fill_buffer(buffer, 0)?;
-                    (function.invoke)(lua, buffer)?;
-                    match buffer.suspension {
-                        Some(suspend) => Ok(Err(suspend)),
-                        None => lua.return_buffer(buffer, 0, arguments).map(Ok),
-                    }
-                })
-            });
-            end(state, ending)
-        }
+unsafe extern "C-unwind" fn general(state: State) -> c_int {
+    // SAFETY: `callable` pairs this entry with a `Dynamic`.
+    unsafe {
+        let ending = guarded(state, |lua| {
+            let function = lua.closure_data::<Dynamic>()?;
+            function.signature.with_buffer(|buffer| {
+                let arguments = lua.stack_height();
+                lua.fill_buffer(buffer, 0)?;
+                (function.invoke)(lua, buffer)?;
+                match buffer.suspension {
+                    Some(suspend) => Ok(Err(suspend)),
+                    None => lua.return_buffer(buffer, 0, arguments).map(Ok),
+                }
+            })
+        });
+        end(state, ending)
     }
 }
 
 impl Dynamic {
     fn callable(signature: &Signature, invoke: Invoker) -> Callable {
-        let mut function = Self {
-            signature: signature.clone(),
-            invoke_at: Rc::as_ptr(&invoke),
-            invoke,
-            inputs: [(Scalar::I64, 0); QUICK],
-            result: None,
-        };
-        let mut count = 0;
-        let is_quick = signature.fits_small_buffer()
-            && signature.params().iter().all(|param| {
-                let place = param.scalar.zip(u8::try_from(param.offset).ok());
-                match (param.mode, place) {
-                    (Mode::Return, Some(_)) => function.result = place,
-                    (Mode::In, Some(place)) if count < QUICK => {
-                        (function.inputs[count], count) = (place, count + 1)
-                    }
-                    _ => return false,
-                }
-                true
-            });
-        let are_all = |scalar| {
-            let places = function.inputs[..count].iter().chain(&function.result);
-            places.enumerate().all(|(n, it)| (Some(it.0), it.1.into()) == (scalar, n * WIDE))
-        };
-        let returns = function.result.is_some();
-        let (entry, leaf) = match is_quick {
-            true if are_all(i64::ALL) => quick_entries::<i64>(count, returns),
-            true if are_all(f64::ALL) => quick_entries::<f64>(count, returns),
-            true => quick_entries::<Mixed>(count, returns),
-            false => entries::<General>(),
-        };
-        // SAFETY: every one of these entries reads a `Dynamic`.
+        let places = Places::of(signature);
+        let (entry, leaf) = places.as_ref().map_or((general as Entry, None), Places::entries);
+        let (signature, invoke_at) = (signature.clone(), Rc::as_ptr(&invoke));
+        let function = Self { signature, invoke, invoke_at, places: places.unwrap_or_default() };
+        // SAFETY: each of these reads a `Dynamic`, and a quick thunk the places that chose it.
         unsafe { Callable::new(entry, function).with_leaf(leaf) }
     }
 }

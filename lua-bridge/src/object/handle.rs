@@ -384,7 +384,7 @@ impl Lua {
 
     /// A shortcut to the live object, of any class, that a userdata or an instance stands for.
     #[inline(always)]
-    fn peek_live_object(&self, at: At) -> Option<Obj> {
+    pub(super) fn peek_live_object(&self, at: At) -> Option<Obj> {
         let object = match self.peek_instance_id(at) {
             Some((kind, [slot, generation])) => self.handle(ObjectId { slot, generation }, kind),
             None => {
@@ -414,7 +414,7 @@ impl Lua {
 
     /// The live object in a slot, which must have the class of `key`, if one is given.
     #[inline(never)]
-    fn live_object_at(
+    pub(super) fn live_object_at(
         &mut self,
         at: StackIndex,
         key: Option<TypeKey>,
@@ -544,33 +544,3 @@ macro_rules! root_into_lua {
 }
 
 root_into_lua!(Root<T>, &Root<T>);
-
-impl Type {
-    /// Describes a handle to an object of a named class, stored as a plain [`Obj`]. If it is
-    /// `optional`, nil is stored as [`Obj::NULL`], and a dead object reads as nil.
-    pub fn object(class: &str, optional: bool) -> Self {
-        let named = Shape::Named(class.into());
-        let (name, resolved) =
-            (class.to_owned(), std::cell::Cell::new(HostType::from_bits([0, 0])));
-        let read = move |lua: &mut Lua, at: StackIndex| {
-            if optional && lua.is_nil_at(at) {
-                return Ok(Obj::NULL);
-            }
-            if resolved.get().to_bits()[0] != lua.objects().tag {
-                resolved.set(lua.meta_named(&name).map(|class| lua.host_type(class))?);
-            }
-            // The same class needs no walk through the ancestors.
-            let found = lua.peek_live_object(at.into());
-            if let Some(object) = found.filter(|it| it.kind == resolved.get().to_bits()[1]) {
-                return Ok(object);
-            }
-            lua.live_object_at(at, Some(lua.meta_of_handle(resolved.get())?.key), |_| name.clone())
-        };
-        let push = move |object: Obj, lua: &mut Lua| match optional {
-            true => Some(object).filter(|object| object.env != 0).push_onto(lua),
-            false => object.push_onto(lua),
-        };
-        let shape = if optional { Shape::Optional(named.into()) } else { named };
-        Self::leaf(class, shape, Some(|| Obj::NULL), read, push)
-    }
-}

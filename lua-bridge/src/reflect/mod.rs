@@ -27,6 +27,6 @@ pub(crate) use signature::SmallBuffer;
 pub use signature::{ParamBuffer, ParamDef, Signature};
 pub use storage::Storage;
 pub use ty::Type;
-pub(crate) use ty::{Kind, Scalar, TypeKey, with_scalar};
+pub(crate) use ty::{Codec, Kind, Scalar, TypeKey, with_scalar};
 pub(crate) use type_def::BaseName;
 pub use type_def::{Category, TypeDef};

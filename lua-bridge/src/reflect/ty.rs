@@ -12,7 +12,7 @@ use super::storage::RustStorage;
 use super::{ArrayAccess, EnumEntry, MapAccess, OptionAccess, Reflect, Storage, entry_at};
 use crate::error::{Error, Result};
 use crate::value::{FromLua, IntoLua, Shape, Value};
-use crate::vm::{Lua, StackIndex};
+use crate::vm::{Lua, Register, StackIndex};
 
 /// Tells types apart. Two descriptors with one key describe the same memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -75,6 +75,17 @@ pub(crate) trait Codec {
 
     /// Pushes a value. It is done with `source` before any script can run.
     unsafe fn push(&self, lua: &mut Lua, source: *const u8) -> Result<()>;
+
+    /// Whether the type is a handle to an object, which needs no drop and has a `peek`.
+    fn is_object(&self) -> bool {
+        false
+    }
+
+    /// Like `read`, for the argument of a leaf call. It may decline, and never panics.
+    #[cfg_attr(not(direct), allow(dead_code))]
+    unsafe fn peek(&self, _: Register, _target: *mut u8) -> Option<()> {
+        None
+    }
 }
 
 pub(crate) enum Kind {
@@ -149,7 +160,7 @@ impl Type {
         Self(Rc::new(Description { key, kind, name, shape, layout, storage: Box::new(storage) }))
     }
 
-    pub(super) fn rust<T: Clone + 'static>(
+    pub(crate) fn rust<T: Clone + 'static>(
         name: &str,
         shape: Shape,
         kind: Kind,

@@ -104,5 +104,8 @@ unsafe fn finish_in_frame(
     result: impl IntoLuaMulti,
 ) -> c_int {
     // SAFETY: the call has not ended, and its arguments, which the result may borrow, are in place.
-    unsafe { LeafCall::new(state, function, wanted).in_frame(|state| result.finish_all(state).0) }
+    unsafe {
+        let frame = LeafCall::new(state, function, wanted).open_frame();
+        frame.close(result.finish_all(state).0)
+    }
 }

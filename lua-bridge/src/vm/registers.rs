@@ -173,6 +173,27 @@ impl backend::LeafCall {
     }
 }
 
+#[cfg(direct)]
+impl backend::LeafFrame {
+    /// Like [`LeafCall::try_finish`](backend::LeafCall::try_finish), for the current frame.
+    ///
+    /// # Safety
+    /// If it returns what the leaf must, the frame is not used again.
+    #[inline(always)]
+    pub unsafe fn try_finish(
+        self,
+        make: impl for<'a> FnOnce(&mut Results<'a>) -> Option<()>,
+    ) -> Option<std::ffi::c_int> {
+        // SAFETY: making results reads no argument and runs no script.
+        unsafe {
+            self.leave(
+                #[inline(always)]
+                |call| call.try_finish(make),
+            )
+        }
+    }
+}
+
 /// The arguments of a leaf call.
 #[cfg(direct)]
 #[derive(Clone, Copy)]

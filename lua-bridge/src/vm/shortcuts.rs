@@ -1,5 +1,5 @@
 //! Tells the patched VM about a class, so that it reaches members without calling `__index` or
-//! `__newindex`. `vendor/patch/bridge_members.h` does the rest. On the portable back end no
+//! `__newindex`. `vendor/patch/members.c` does the rest. On the portable back end no
 //! metatable is marked.
 
 use std::cell::RefCell;

@@ -77,9 +77,12 @@ impl super::LeafCall {
     /// # Safety
     /// As for [`guarded`], and the call has not ended.
     #[inline(always)]
-    pub(crate) unsafe fn raise(self, failure: Result<Error, Panic>) -> c_int {
+    pub(crate) unsafe fn raise(self, failure: Result<Error, Panic>) -> ! {
         // SAFETY: the failure moves into `raise`, which is done with it before it jumps.
-        unsafe { self.in_frame(|state| raise(state, failure)) }
+        unsafe {
+            self.open_frame();
+            raise(self.state(), failure)
+        }
     }
 }
 

@@ -68,6 +68,10 @@ pub fn binding() -> Vec<Operation> {
         "dispatch: released": Actor::hit(s.dead, lua, 1) => RELEASED;
         "dispatch: bad argument": lua.dispatch(s.hero, &GREET, u64::MAX, |_, _| Ok(()))
             => Fails(Conversion, "out of range");
+        "dispatch_each": lua.dispatch_each(&[s.actor, s.dead, s.hero], |lua, it| Actor::hit(it, lua, 0).map(drop))
+            => DONE;
+        "dispatch_each: raises": lua.dispatch_each(&[s.hero], |lua, it| Actor::hit(it, lua, -1).map(drop))
+            => Reports("no hit");
         "dispatch_params: native": dispatch_params(lua, s.actor, 8) => Gives("None");
         "dispatch_params: override": dispatch_params(lua, s.hero, 8) => Gives("Some(4)");
         "dispatch_params: raises": dispatch_params(lua, s.hero, -1) => Fails(Runtime, "no hit");

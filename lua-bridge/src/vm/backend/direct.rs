@@ -15,8 +15,8 @@ use std::ptr;
 use lua_sys::internal::{self as vm, StackValue, TString, TValue, Table, Udata, Udata0, Value};
 use lua_sys::{LUA_OK, LUA_TNONE, lua_CFunction, lua_State};
 
-pub(crate) use self::leaf::LeafCall;
 pub(in crate::vm) use self::leaf::new_userdata;
+pub(crate) use self::leaf::{LeafCall, LeafFrame};
 pub(in crate::vm) use self::patch::{call, mark_leaf, mark_metatable, mark_of, peek_instance_id};
 pub(crate) use self::peek::Peeked;
 pub(in crate::vm) use self::peek::{

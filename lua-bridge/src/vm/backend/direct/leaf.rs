@@ -104,38 +104,20 @@ impl LeafCall {
         results.len() as c_int
     }
 
-    /// Builds the frame that the ordinary path would have, runs `body` as the C function, and ends
-    /// the call with the results that it counts.
+    /// Builds the frame that the ordinary path would have, and makes it current.
     ///
     /// # Safety
-    /// `body` is fit to be called by Lua, and the call is not used again.
+    /// The call is not used again. What follows is fit to be called by Lua, and ends the frame.
     #[inline(always)]
-    pub unsafe fn in_frame(self, body: impl FnOnce(*mut lua_State) -> c_int) -> c_int {
-        // SAFETY: the VM has checked for the spare frame and its room. A frame stays where it is while
-        // it is in use, and its function follows the stack's moves.
+    pub unsafe fn open_frame(self) -> LeafFrame {
+        // SAFETY: the VM has checked for the spare frame and its room.
         unsafe {
             let thread = thread(self.state);
             let frame = (*(*thread).ci).next;
             ((*frame).func.p, (*frame).top.p) = (self.function, self.top().add(HOST_FRAME_SLOTS));
             ((*frame).nresults, (*frame).callstatus) = (self.wanted as i16, C_FRAME);
             (*thread).ci = frame;
-            let count = body(self.state);
-            // A frame with a to-be-closed slot wants a negative number of results.
-            let is_plain = (*thread).hookmask == 0 && c_int::from((*frame).nresults) <= count;
-            match (*frame).nresults {
-                1 if is_plain => {
-                    let first = read((*thread).top.p.sub(count as usize).cast());
-                    (*thread).top.p = (*frame).func.p;
-                    push(self.state, first.value_, first.tt_);
-                }
-                0 if is_plain => (*thread).top.p = (*frame).func.p,
-                _ => {
-                    luabridge_return(self.state, count);
-                    return count;
-                }
-            }
-            (*thread).ci = (*frame).previous;
-            count
+            LeafFrame { state: self.state, frame }
         }
     }
 
@@ -178,6 +160,49 @@ impl LeafCall {
                 (*thread(self.state)).top.p = top;
             }
             count
+        }
+    }
+}
+
+/// The frame that a leaf has built. It stays where it is, however the stack moves.
+#[derive(Clone, Copy)]
+pub(crate) struct LeafFrame {
+    state: *mut lua_State,
+    frame: *mut vm::CallInfo,
+}
+
+impl LeafFrame {
+    /// Ends the call with `count` results on top, and returns what the leaf returns.
+    ///
+    /// # Safety
+    /// The frame is current, and is not used again.
+    #[inline(always)]
+    pub unsafe fn close(self, count: c_int) -> c_int {
+        // SAFETY: this is how Lua ends a C function's call.
+        unsafe { luabridge_return(self.state, count) };
+        count
+    }
+
+    /// Lets `finish` end the call as if it had no frame, unless a hook or a to-be-closed slot needs
+    /// Lua's own way. If that gives `None`, the frame goes on.
+    ///
+    /// # Safety
+    /// The frame is current. `finish` leaves the arguments alone, and runs no script.
+    #[inline(always)]
+    pub(in crate::vm) unsafe fn leave(
+        self,
+        finish: impl FnOnce(LeafCall) -> Option<c_int>,
+    ) -> Option<c_int> {
+        // SAFETY: the frame's function follows the stack's moves, and has the frame's room above it.
+        unsafe {
+            let (thread, wanted) = (thread(self.state), c_int::from((*self.frame).nresults));
+            if (*thread).hookmask != 0 || wanted < lua_sys::LUA_MULTRET {
+                return None;
+            }
+            let count =
+                finish(LeafCall { state: self.state, function: (*self.frame).func.p, wanted })?;
+            (*thread).ci = (*self.frame).previous;
+            Some(count)
         }
     }
 }

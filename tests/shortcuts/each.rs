@@ -1,0 +1,79 @@
+//! `dispatch_each`.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use lua_bridge::{Env, EnvBuilder, ErrorKind, Lua, Obj, Result, Spawn};
+
+use crate::host::{self, Unit};
+
+type Reports = Rc<RefCell<Vec<ErrorKind>>>;
+
+/// Twenty units, of which the one at index 2 runs `third` in place of its tick.
+fn crowd(builder: EnvBuilder, third: &str) -> Result<(Env, Vec<Obj<Unit>>, Reports)> {
+    let reports = Reports::default();
+    let sink = reports.clone();
+    let mut env = builder.on_error(move |error| sink.borrow_mut().push(error.kind())).build()?;
+    host::install(&mut env)?;
+    env.set_source("Plain", "return { tick = function(self, by) self.i32 = self.i32 + by end }")?;
+    env.set_source("Third", format!("return {{ tick = function(self) {third} end }}"))?;
+    let options = |index| match index {
+        2 => Spawn::new().module("Third"),
+        _ if index % 2 == 0 => Spawn::new().module("Plain"),
+        _ => Spawn::new(),
+    };
+    let units = (0..20).map(|index| env.spawn_with(Unit::default(), options(index)));
+    let units: Vec<_> = units.collect::<Result<_>>()?;
+    env.set_global("units", units.clone())?;
+    Ok((env, units, reports))
+}
+
+fn tick_all(lua: &mut Lua, units: &[Obj<Unit>]) -> Result<()> {
+    lua.dispatch_each(units, |lua, unit| Unit::tick(unit, lua, 1))
+}
+
+fn ticked(lua: &Lua, units: &[Obj<Unit>]) -> i32 {
+    units.iter().filter_map(|&unit| lua.get(unit).ok()).map(|unit| unit.i32).sum()
+}
+
+#[test]
+fn an_error_goes_to_the_handler_and_spares_the_rest() -> Result<()> {
+    let (mut env, units, reports) = crowd(Env::builder(), "error 'no'")?;
+    tick_all(&mut env, &units)?;
+    assert_eq!((ticked(&env, &units), reports.take()), (19, vec![ErrorKind::Runtime]));
+    Ok(())
+}
+
+#[test]
+fn destroyed_objects_are_skipped_and_strangers_reported() -> Result<()> {
+    let (mut env, mut units, reports) = crowd(Env::builder(), "destroy(units[4]) destroy(units[15])")?;
+    units.insert(9, Env::new()?.spawn(Unit::default())?);
+    tick_all(&mut env, &units)?;
+    assert_eq!((ticked(&env, &units), reports.take()), (17, vec![ErrorKind::Usage]));
+    Ok(())
+}
+
+#[test]
+fn a_runaway_script_uses_up_only_its_own_time() -> Result<()> {
+    let limited = Env::builder().cancellable();
+    let (mut env, units, reports) = crowd(limited, "while true do end")?;
+    env.set_time_limit(Some(Duration::from_millis(200)))?;
+    tick_all(&mut env, &units)?;
+    assert_eq!((ticked(&env, &units), reports.take()), (19, vec![ErrorKind::TimeLimit]));
+
+    env.register("tick_all", |lua: &mut Lua, units: Vec<Obj<Unit>>| tick_all(lua, &units))?;
+    assert_eq!(env.exec("tick_all(units)").unwrap_err().kind(), ErrorKind::TimeLimit);
+    assert_eq!((ticked(&env, &units), reports.take()), (21, vec![]));
+    Ok(())
+}
+
+#[test]
+fn cancelling_ends_the_whole_dispatch() -> Result<()> {
+    let (mut env, units, reports) = crowd(Env::builder().cancellable(), "cancel() while true do end")?;
+    let handle = env.cancel_handle()?;
+    env.register("cancel", move || handle.cancel())?;
+    assert_eq!(tick_all(&mut env, &units).unwrap_err().kind(), ErrorKind::Cancelled);
+    assert_eq!((ticked(&env, &units), reports.take()), (2, vec![]));
+    Ok(())
+}
