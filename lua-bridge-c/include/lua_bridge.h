@@ -533,6 +533,9 @@ typedef struct lb_spawn {
     struct lb_value init;
 } lb_spawn;
 
+// The native body of lb_dispatch_each. Its error goes to the error handler.
+typedef lb_status (*lb_native)(struct lb_env *env, struct lb_object object, void *params, void *data);
+
 // Finds a module, and answers with lb_provide_source. With no answer the search goes on.
 typedef lb_status (*lb_loader)(struct lb_env *env, lb_handle request, lb_name name, void *data);
 
@@ -912,6 +915,18 @@ lb_status lb_dispatch(struct lb_env *env,
                       lb_handle event,
                       void *params,
                       bool *handled);
+
+// lb_dispatch on each object in turn, with the same `params`. An error goes to the error handler
+// and spares the other objects; those that are destroyed by their turn are skipped. `native`
+// (optional) runs for each object that no script handles, and gets `params` and `data`.
+// Fails only if the arguments are wrong, the host cancels, or an enclosing call is out of time.
+lb_status lb_dispatch_each(struct lb_env *env,
+                           const struct lb_object *objects,
+                           size_t count,
+                           lb_handle event,
+                           void *params,
+                           lb_native native,
+                           void *data);
 
 // Says whether the object's module has a function of this name, which lb_dispatch would run.
 lb_status lb_is_overridden(struct lb_env *env,

@@ -129,7 +129,7 @@ fn dynamic(lua: &mut Lua) -> Result<()> {
         params.set(2, (lua.get(unit)?.i32 as u64) << *params.get::<u8>(1)?)
     });
     lua.define_function(sum)?;
-    lua.define(TypeDef::extension("Unit").function(widen))
+    lua.define(TypeDef::extension("Unit").function(widen)).map(drop)
 }
 
 pub fn install(lua: &mut Lua) -> Result<()> {
@@ -159,7 +159,7 @@ pub fn install(lua: &mut Lua) -> Result<()> {
         table.set_metatable(lua, new.as_ref())
     })?;
     lua.register("extend", |lua: &mut Lua| {
-        lua.define(TypeDef::extension("Guard").function(FunctionDef::new("i8", || "a function")))
+        lua.define(TypeDef::extension("Guard").function(FunctionDef::new("i8", || "a function"))).map(drop)
     })?;
     dynamic(lua)
 }
