@@ -10,3 +10,4 @@ pub mod patterns;
 #[allow(dead_code, reason = "only the allocator is needed")]
 #[path = "../../tests/stack_balance/probes.rs"]
 mod probes;
+pub mod shortcuts;

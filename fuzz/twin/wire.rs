@@ -1,4 +1,4 @@
-//! Messages between the `api` target and its twin: a length, then that many bytes.
+//! Messages between a target and its twin: a length, then that many bytes.
 
 use std::io::{Read, Result, Write};
 
