@@ -232,7 +232,7 @@ function cases.dynamic_functions_may_reenter_and_move_the_stack()
   end
 end
 
-function cases.overflows_come_at_the_same_line()
+function cases.too_many_nested_calls_fail_at_the_same_line()
   local unit, v = bound(), Vec2(1, 2)
   local function nest()
     local x = unit.i32
@@ -240,12 +240,6 @@ function cases.overflows_come_at_the_same_line()
     error(select(2, pcall(nest)), 0)
   end
   fails("stack overflow", nest)
-  local function dive()
-    local x = unit.i32
-    count(x)
-    return 1 + dive()
-  end
-  note(pcall(dive))
 end
 
 return cases, function() return log end

@@ -56,6 +56,22 @@ fn a_hook_of_the_debug_library_sees_every_call() -> Result<()> {
     Ok(())
 }
 
+/// A hook needs room on the stack too, so here the portable back end is what must agree.
+#[test]
+fn the_stack_overflows_at_the_line_that_needs_the_most_of_it() -> Result<()> {
+    let (mut env, ..) = open()?;
+    env.exec("unit, v = spawn(), Host.Vec2(1, 2)")?;
+    for work in ["x = unit.i32", "unit.i32 = 1", "count(0)", "x = v * 2"] {
+        // A frame of fewer than 20 slots cannot step over the room that a host function needs.
+        let wide = "local _ = 0 ".repeat(10);
+        let source = format!("local function dive(x) {wide}\n{work}\nreturn 1 + dive() end dive()");
+        let error = env.exec(source).unwrap_err();
+        assert!(error.to_string().contains("stack overflow"), "{error}");
+        assert_eq!(error.line(), Some(2), "{work}");
+    }
+    Ok(())
+}
+
 #[test]
 #[cfg(panic = "unwind")]
 fn a_panic_in_a_leaf_reaches_the_host_and_the_env_goes_on() -> Result<()> {

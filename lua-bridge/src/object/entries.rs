@@ -179,8 +179,8 @@ impl Entries {
         let index = u32::try_from(self.slots.len()).ok().filter(|&index| index < u32::MAX);
         let index = index.ok_or_else(|| Error::limit("too many objects"))?;
         if self.slots.len() == self.slots.capacity() {
-            // Growing by an eighth keeps the cost per object low, and is still amortised.
-            let more = self.slots.len() / 8 + 16;
+            // Growing by a quarter keeps the cost per object low, and is still amortised.
+            let more = self.slots.len() / 4 + 16;
             self.entries.try_reserve_exact(more).map_err(|_| Error::memory())?;
             self.slots.try_reserve_exact(more).map_err(|_| Error::memory())?;
         }
