@@ -47,7 +47,8 @@ fn an_error_goes_to_the_handler_and_spares_the_rest() -> Result<()> {
 
 #[test]
 fn destroyed_objects_are_skipped_and_strangers_reported() -> Result<()> {
-    let (mut env, mut units, reports) = crowd(Env::builder(), "destroy(units[4]) destroy(units[15])")?;
+    let (mut env, mut units, reports) =
+        crowd(Env::builder(), "destroy(units[4]) destroy(units[15])")?;
     units.insert(9, Env::new()?.spawn(Unit::default())?);
     tick_all(&mut env, &units)?;
     assert_eq!((ticked(&env, &units), reports.take()), (17, vec![ErrorKind::Usage]));
@@ -70,7 +71,8 @@ fn a_runaway_script_uses_up_only_its_own_time() -> Result<()> {
 
 #[test]
 fn cancelling_ends_the_whole_dispatch() -> Result<()> {
-    let (mut env, units, reports) = crowd(Env::builder().cancellable(), "cancel() while true do end")?;
+    let (mut env, units, reports) =
+        crowd(Env::builder().cancellable(), "cancel() while true do end")?;
     let handle = env.cancel_handle()?;
     env.register("cancel", move || handle.cancel())?;
     assert_eq!(tick_all(&mut env, &units).unwrap_err().kind(), ErrorKind::Cancelled);

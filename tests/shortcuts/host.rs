@@ -142,7 +142,10 @@ pub fn install(lua: &mut Lua) -> Result<()> {
     lua.register("three", |a: i64, b: Option<f64>, c: bool| (a, b, c))?;
     lua.register("nine", || (1, 2, 3, 4, 5, 6, 7, 8, 9))?;
     lua.register("cut", cut)?;
-    lua.register("flip", |side: Side| if let Side::Left = side { Side::Right } else { Side::Left })?;
+    lua.register(
+        "flip",
+        |side: Side| if let Side::Left = side { Side::Right } else { Side::Left },
+    )?;
     lua.register("same", |unit: Obj<Unit>| Some(unit))?;
     lua.register("list", |len: usize| vec![true; len])?;
     lua.register("spawn", |lua: &mut Lua, kind: Option<&str>| match kind {
@@ -159,7 +162,8 @@ pub fn install(lua: &mut Lua) -> Result<()> {
         table.set_metatable(lua, new.as_ref())
     })?;
     lua.register("extend", |lua: &mut Lua| {
-        lua.define(TypeDef::extension("Guard").function(FunctionDef::new("i8", || "a function"))).map(drop)
+        lua.define(TypeDef::extension("Guard").function(FunctionDef::new("i8", || "a function")))
+            .map(drop)
     })?;
     dynamic(lua)
 }

@@ -76,7 +76,8 @@ fn the_stack_overflows_at_the_line_that_needs_the_most_of_it() -> Result<()> {
 #[cfg(panic = "unwind")]
 fn a_panic_in_a_leaf_reaches_the_host_and_the_env_goes_on() -> Result<()> {
     let (mut env, ..) = open()?;
-    let cut: Function = env.eval("return function(len) return pcall(function() cut('ab', len) end) end")?;
+    let cut: Function =
+        env.eval("return function(len) return pcall(function() cut('ab', len) end) end")?;
     assert!(cut.call::<bool>(&mut env, 1)?);
     assert!(catch_unwind(AssertUnwindSafe(|| cut.run(&mut env, 3))).is_err());
     assert!(cut.call::<bool>(&mut env, 2)?);
