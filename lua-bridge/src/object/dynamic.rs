@@ -25,7 +25,9 @@ pub(super) struct Dynamic {
 }
 
 /// How a call ends: with this many results, or by waiting.
-pub(super) type Ending = std::result::Result<usize, unsafe fn(State) -> Exit>;
+pub(super) type Ending = std::result::Result<usize, Suspend>;
+/// Makes the calling task wait.
+pub(super) type Suspend = unsafe fn(State) -> Exit;
 
 #[inline(always)]
 pub(super) unsafe fn end(state: State, ending: Ending) -> c_int {

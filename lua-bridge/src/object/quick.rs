@@ -8,10 +8,10 @@
 use std::ffi::c_int;
 use std::mem::{ManuallyDrop, MaybeUninit};
 
-use super::dynamic::{Dynamic, Ending, end};
+use super::dynamic::{Dynamic, Ending, Suspend, end};
 use crate::error::Result;
 use crate::reflect::{Kind, ParamBuffer, Scalar, Signature, SmallBuffer, Type, with_scalar};
-use crate::value::{Exit, Mode};
+use crate::value::Mode;
 use crate::vm::{Entry, Leaf, Lua, StackIndex, State, guarded};
 
 /// The most arguments that have a thunk of their own.
@@ -119,11 +119,7 @@ impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk<N, S, RETURNS> {
 
     /// Runs the host's side on a buffer that has its inputs, and gives what makes it wait, if it does.
     #[inline(always)]
-    unsafe fn invoke(
-        lua: &mut Lua,
-        function: &Dynamic,
-        base: *mut u8,
-    ) -> Result<Option<unsafe fn(State) -> Exit>> {
+    unsafe fn invoke(lua: &mut Lua, function: &Dynamic, base: *mut u8) -> Result<Option<Suspend>> {
         // SAFETY: with the result set, the buffer is full. None of its values needs a drop.
         unsafe {
             if let Some((scalar, target)) = Self::result(function, base) {

@@ -81,6 +81,7 @@ impl ConstantDef {
 /// A member of a type.
 #[derive(Clone)]
 #[non_exhaustive]
+#[allow(clippy::large_enum_variant, reason = "users match on the variants, so none can be boxed")]
 pub enum Member {
     /// A property, field, delegate or slot.
     Property(PropertyDef),
