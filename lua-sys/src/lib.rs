@@ -44,7 +44,9 @@ mod api;
 /// **Valid for the pinned build only.** Lua changes these between patch releases, so
 /// they say nothing about a tree given by `LUA_SOURCE_DIR`; a build script can tell from
 /// `DEP_LUA_CUSTOM`. A pointer to the opaque [`lua_State`] may be cast
-/// to this module's struct of that name. Fields that C declares `volatile` (`hook`,
+/// to this module's struct of that name. `lua-vendor`'s patch appends a field to each `Table`, and
+/// gives a meaning to a `CClosure`'s padding and to bit 6 of a table's `flags`; so leave it to
+/// Lua to make those, and to write to a table. Fields that C declares `volatile` (`hook`,
 /// `hookmask` and `trap`) are plain here. This module may change in any release.
 #[doc(hidden)]
 #[allow(missing_docs)]
