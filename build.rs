@@ -41,7 +41,7 @@ fn build() -> Result<()> {
     };
     println!("cargo:custom=1");
     let root = Path::new(&root);
-    Tree::of_user(root)
+    Tree::of_user(root, &out)
         .and_then(|tree| compile(&tree, &out, true))
         .map_err(|error| format!("LUA_SOURCE_DIR={}: {error}", root.display()).into())
 }
@@ -57,7 +57,7 @@ fn compile(tree: &Tree, out: &Path, is_users: bool) -> Result<()> {
         })?;
     }
     // The patch and the direct back end know the 64-bit layout alone.
-    if env::var("CARGO_CFG_TARGET_POINTER_WIDTH")? == "64" {
+    if env::var("CARGO_CFG_TARGET_POINTER_WIDTH")? == "64" && !cfg!(feature = "unpatched") {
         match patch_copy(&compiler, &copy, is_users) {
             Ok(()) => {
                 files.extend(OUR_SOURCES.map(PathBuf::from));

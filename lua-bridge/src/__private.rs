@@ -82,10 +82,10 @@ macro_rules! __impl_from_slot {
             }
 
             $(
-                const READS_REGISTERS: ::core::primitive::bool = true;
+                const __READS_REGISTERS: ::core::primitive::bool = true;
 
                 #[inline(always)]
-                fn from_register(
+                fn __from_register(
                     $value: $crate::__private::Register<'_>,
                 ) -> ::core::option::Option<Self> {
                     $peek
@@ -127,7 +127,7 @@ macro_rules! __impl_struct {
         $crate::__impl_from_slot!($ty, $crate::Shape::Rust(::core::any::TypeId::of::<Self>()), |__lua, __at| {
             <$crate::Foreign<Self> as $crate::FromLua>::from_slot(__lua, __at).map(|__it| __it.0)
         }, |__value| {
-            <$crate::Foreign<Self> as $crate::FromLua>::from_register(__value).map(|__it| __it.0)
+            <$crate::Foreign<Self> as $crate::FromLua>::__from_register(__value).map(|__it| __it.0)
         });
         $crate::__impl_into_via! {
             $ty, $crate::Shape::Rust(::core::any::TypeId::of::<Self>()), |__this, __lua| $crate::Foreign(__this);
@@ -139,7 +139,7 @@ macro_rules! __impl_struct {
             }
 
             #[inline(always)]
-            unsafe fn to_register<'__a>(
+            unsafe fn __to_register<'__a>(
                 &self,
                 __registers: $crate::__private::Registers<'__a>,
             ) -> ::core::option::Option<$crate::__private::Register<'__a>> {
@@ -175,12 +175,12 @@ macro_rules! __impl_enum {
             |__this, __lua| $crate::Enum::value(&__this);
 
             #[inline(always)]
-            unsafe fn to_register<'__a>(
+            unsafe fn __to_register<'__a>(
                 &self,
                 __registers: $crate::__private::Registers<'__a>,
             ) -> ::core::option::Option<$crate::__private::Register<'__a>> {
                 // SAFETY: an integer is only copied.
-                unsafe { $crate::IntoLua::to_register(&$crate::Enum::value(self), __registers) }
+                unsafe { $crate::IntoLua::__to_register(&$crate::Enum::value(self), __registers) }
             }
         }
         impl $crate::Reflect for $ty {

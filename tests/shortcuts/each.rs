@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use lua_bridge::{Env, EnvBuilder, ErrorKind, Lua, Obj, Result, Spawn};
+use lua_bridge::{Env, EnvBuilder, Error, ErrorKind, Key, Lua, Obj, Result, Spawn};
 
 use crate::host::{self, Unit};
 
@@ -77,5 +77,29 @@ fn cancelling_ends_the_whole_dispatch() -> Result<()> {
     env.register("cancel", move || handle.cancel())?;
     assert_eq!(tick_all(&mut env, &units).unwrap_err().kind(), ErrorKind::Cancelled);
     assert_eq!((ticked(&env, &units), reports.take()), (2, vec![]));
+    Ok(())
+}
+
+#[test]
+fn cancelling_ends_a_dispatch_of_tasks_too() -> Result<()> {
+    static TICK: Key = Key::new("tick");
+    let (mut env, units, reports) =
+        crowd(Env::builder().cancellable(), "cancel() while true do end")?;
+    let handle = env.cancel_handle()?;
+    env.register("cancel", move || handle.cancel())?;
+    let outcome =
+        env.dispatch_each(&units, |lua, unit| lua.dispatch_latent(unit, &TICK, 1, |_, _| Ok(())));
+    assert_eq!(outcome.unwrap_err().kind(), ErrorKind::Cancelled);
+    assert_eq!((ticked(&env, &units), reports.take()), (1, vec![]));
+    Ok(())
+}
+
+#[test]
+fn an_earlier_cancel_ends_nothing() -> Result<()> {
+    let (mut env, units, reports) = crowd(Env::builder().cancellable(), "")?;
+    env.cancel_handle()?.cancel();
+    assert!(env.exec("while true do end").is_err());
+    env.dispatch_each(&units, |_, _| Err(Error::new(ErrorKind::Cancelled, "a dropped wait")))?;
+    assert_eq!(reports.take(), [ErrorKind::Cancelled; 20]);
     Ok(())
 }

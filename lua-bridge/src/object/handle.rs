@@ -479,10 +479,10 @@ impl<T: 'static> FromLua for Obj<T> {
         lua.live_object_at(at, class_key::<T>(), expected).map(Obj::cast)
     }
 
-    const READS_REGISTERS: bool = true;
+    const __READS_REGISTERS: bool = true;
 
     #[inline(always)]
-    fn from_register(value: Register<'_>) -> Option<Self> {
+    fn __from_register(value: Register<'_>) -> Option<Self> {
         value.lua().peek_object_as(value.at())
     }
 }

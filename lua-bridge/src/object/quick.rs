@@ -182,7 +182,7 @@ impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk<N, S, RETURNS> {
                         let value = arguments.get(index + 1);
                         match S::ALL {
                             Some(scalar) => with_scalar!(scalar, T => {
-                                base.add(index * WIDE).cast::<T>().write(T::from_register(value)?)
+                                base.add(index * WIDE).cast::<T>().write(T::__from_register(value)?)
                             }),
                             None => peek_input(&(&(*function).places.inputs)[index], value, base)?,
                         }
@@ -205,7 +205,7 @@ impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk<N, S, RETURNS> {
                 #[inline(always)]
                 |results| match result {
                     Some((scalar, at)) => {
-                        with_scalar!(scalar, T => at.cast::<T>().read().add_results(results))
+                        with_scalar!(scalar, T => at.cast::<T>().read().__add_results(results))
                     }
                     None => Some(()),
                 },
@@ -244,7 +244,7 @@ unsafe fn peek_input(
         let target = base.add((*offset).into());
         match ty.kind() {
             Kind::Scalar(scalar) => {
-                with_scalar!(scalar, T => T::from_register(value).map(|it| target.cast::<T>().write(it)))
+                with_scalar!(scalar, T => T::__from_register(value).map(|it| target.cast::<T>().write(it)))
             }
             Kind::Leaf(codec) => codec.peek(value, target),
             _ => None,

@@ -43,7 +43,7 @@ impl<T: Clone + 'static> FromLua for Foreign<T> {
         if let Some((block, meta)) =
             lua.value_block(at).filter(|(_, meta)| meta.key == TypeKey::of::<T>())
         {
-            // Lets `from_register` take the next one.
+            // Lets `__from_register` take the next one.
             lua.find_offset(meta, meta.key);
             // SAFETY: the userdata stands for a `T`, and cloning has no token to run Lua with.
             let mut copy = unsafe { &*lua.address_of_block(block)?.cast::<T>() }.clone();
@@ -67,10 +67,10 @@ impl<T: Clone + 'static> FromLua for Foreign<T> {
         }
     }
 
-    const READS_REGISTERS: bool = !needs_drop::<T>();
+    const __READS_REGISTERS: bool = !needs_drop::<T>();
 
     #[inline(always)]
-    fn from_register(value: Register<'_>) -> Option<Self> {
+    fn __from_register(value: Register<'_>) -> Option<Self> {
         peek_struct(value.lua(), value.at()).map(Self)
     }
 }
@@ -129,7 +129,7 @@ impl<T: Clone + 'static> IntoLua for Foreign<T> {
     }
 
     #[inline(always)]
-    unsafe fn to_register<'a>(&self, registers: Registers<'a>) -> Option<Register<'a>> {
+    unsafe fn __to_register<'a>(&self, registers: Registers<'a>) -> Option<Register<'a>> {
         // SAFETY: the caller forgets the value with its wrapper, or else the result.
         unsafe { struct_to_register(&self.0, registers) }
     }

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::object::{Binding, Invoker, Obj, Packed};
 use crate::reflect::{FunctionDef, ParamBuffer, Signature};
 use crate::value::{FromLuaMulti, IntoLuaMulti, Key, Mode};
@@ -194,24 +194,33 @@ impl Lua {
         objects: &[Obj<T>],
         mut dispatch: impl FnMut(&mut Lua, Obj<T>) -> Result<()>,
     ) -> Result<()> {
+        let cancels = self.cancel_count();
         for (index, &object) in objects.iter().enumerate() {
             self.prefetch_objects(&objects[index..]);
-            if !self.is_destroyed(object)
-                && let Err(error) = dispatch(self, object)
-            {
-                self.dispatch_failed(error)?;
+            if !self.is_destroyed(object) {
+                let outcome = dispatch(self, object);
+                if outcome.is_err() || cancels.is_some() {
+                    self.report_or_stop(outcome, cancels)?;
+                }
             }
         }
         Ok(())
     }
 
-    #[cold]
-    fn dispatch_failed(&mut self, error: Error) -> Result<()> {
-        // Not every error of this kind is a cancel handle's: a wait that the host drops has it too.
-        if error.kind() == ErrorKind::Cancelled && self.was_cancelled() {
-            return Err(error);
+    /// The outcome alone does not tell whether the host has cancelled. A cancelled task ends
+    /// quietly, and a wait that the host drops fails with the same kind of error.
+    fn report_or_stop(&mut self, outcome: Result<()>, cancels_before: Option<u64>) -> Result<()> {
+        let stop = match self.check_time() {
+            Ok(()) if self.cancel_count() != cancels_before => Some(Error::cancelled_by_host()),
+            checked => checked.err(),
+        };
+        if let Err(error) = outcome {
+            if stop.as_ref().is_some_and(|stop| stop.kind() == error.kind()) {
+                return Err(error);
+            }
+            self.report_error(&error);
         }
-        self.check_time().map(|()| self.report_error(&error))
+        stop.map_or(Ok(()), Err)
     }
 
     /// Whether dispatching `name` on the object would run a script's function.

@@ -52,14 +52,14 @@ pub trait FromLua: Sized {
         lua.guard().nested(|lua| Self::from_lua(value, lua))
     }
 
-    /// Whether `from_register` ever succeeds.
+    /// Whether `__from_register` ever succeeds.
     #[doc(hidden)]
-    const READS_REGISTERS: bool = false;
+    const __READS_REGISTERS: bool = false;
 
     /// Converts an argument of a leaf call as `from_slot` would, or declines.
     #[doc(hidden)]
     #[inline(always)]
-    fn from_register(_: Register<'_>) -> Option<Self> {
+    fn __from_register(_: Register<'_>) -> Option<Self> {
         None
     }
 }
@@ -89,7 +89,7 @@ pub trait IntoLua: Sized {
     /// This may move out of `self`, so either the result or `self` is then forgotten.
     #[doc(hidden)]
     #[inline(always)]
-    unsafe fn to_register<'a>(&self, _: Registers<'a>) -> Option<Register<'a>> {
+    unsafe fn __to_register<'a>(&self, _: Registers<'a>) -> Option<Register<'a>> {
         None
     }
 
@@ -147,12 +147,12 @@ macro_rules! finish_with_one {
     };
 }
 
-/// Implements `to_register` for a type that it only reads.
+/// Implements `__to_register` for a type that it only reads.
 macro_rules! to_register_by {
     (|$this:ident, $registers:ident| $body:expr) => {
         #[inline(always)]
         #[allow(unsafe_code)]
-        unsafe fn to_register<'a>(
+        unsafe fn __to_register<'a>(
             &self,
             $registers: $crate::vm::Registers<'a>,
         ) -> Option<$crate::vm::Register<'a>> {
@@ -266,14 +266,14 @@ impl<T: FromLua> FromLua for Option<T> {
         if lua.is_nil_at(at) { Ok(None) } else { T::from_slot(lua, at).map(Some) }
     }
 
-    const READS_REGISTERS: bool = T::READS_REGISTERS;
+    const __READS_REGISTERS: bool = T::__READS_REGISTERS;
 
     #[inline(always)]
-    fn from_register(value: Register<'_>) -> Option<Self> {
+    fn __from_register(value: Register<'_>) -> Option<Self> {
         if value.lua().is_nil_at(value.at()) {
             Some(None)
         } else {
-            T::from_register(value).map(Some)
+            T::__from_register(value).map(Some)
         }
     }
 }
@@ -294,9 +294,9 @@ impl<T: IntoLua> IntoLua for Option<T> {
     }
 
     #[inline(always)]
-    unsafe fn to_register<'a>(&self, registers: Registers<'a>) -> Option<Register<'a>> {
+    unsafe fn __to_register<'a>(&self, registers: Registers<'a>) -> Option<Register<'a>> {
         // SAFETY: the caller forgets the value with its `Option`. What is gone declines by itself.
-        self.as_ref().map_or(registers.nil(), |value| unsafe { value.to_register(registers) })
+        self.as_ref().map_or(registers.nil(), |value| unsafe { value.__to_register(registers) })
     }
 }
 

@@ -87,7 +87,7 @@ where
         if !needs_drop::<Success<F, Kind, P>>()
             && let Some(count) = call.try_finish(
                 #[inline(always)]
-                |results| result.add_results(results),
+                |results| result.__add_results(results),
             )
         {
             return Some(Outcome::Ended(count));

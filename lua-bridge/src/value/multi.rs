@@ -46,10 +46,10 @@ pub trait IntoLuaMulti: Sized + Sealed<Out> {
     /// Makes the results of a leaf call as `push_all` would, or declines.
     ///
     /// # Safety
-    /// As for `IntoLua::to_register`.
+    /// As for `IntoLua::__to_register`.
     #[doc(hidden)]
     #[inline(always)]
-    unsafe fn add_results(&self, _: &mut Results<'_>) -> Option<()> {
+    unsafe fn __add_results(&self, _: &mut Results<'_>) -> Option<()> {
         None
     }
 
@@ -92,9 +92,9 @@ impl<T: IntoLua> IntoLuaMulti for T {
     }
 
     #[inline(always)]
-    unsafe fn add_results(&self, results: &mut Results<'_>) -> Option<()> {
+    unsafe fn __add_results(&self, results: &mut Results<'_>) -> Option<()> {
         // SAFETY: the caller forgets `self` or the results.
-        results.add(unsafe { self.to_register(results.registers()) }?)
+        results.add(unsafe { self.__to_register(results.registers()) }?)
     }
 
     #[inline(always)]
@@ -214,10 +214,10 @@ macro_rules! tuple {
             }
 
             #[inline(always)]
-            unsafe fn add_results(&self, results: &mut Results<'_>) -> Option<()> {
+            unsafe fn __add_results(&self, results: &mut Results<'_>) -> Option<()> {
                 let ($($part,)*) = self;
                 // SAFETY: the caller forgets every part with the tuple, or else all results.
-                $(unsafe { $part.add_results(results) }?;)*
+                $(unsafe { $part.__add_results(results) }?;)*
                 Some(())
             }
         }

@@ -133,7 +133,7 @@ impl Detached for Rest {}
 unsafe impl<T: FromLua> Param<ByValue> for T {
     type Held = Option<T>;
     type Item<'s, 'o> = T;
-    const IN_REGISTERS: bool = T::READS_REGISTERS && !std::mem::needs_drop::<T>();
+    const IN_REGISTERS: bool = T::__READS_REGISTERS && !std::mem::needs_drop::<T>();
 
     fn shape() -> Shape {
         T::accepts()
@@ -146,7 +146,7 @@ unsafe impl<T: FromLua> Param<ByValue> for T {
 
     #[inline(always)]
     unsafe fn peek(value: Register<'_>, _: *mut Room) -> Option<(Option<T>, Option<Claim>)> {
-        Some((Some(T::from_register(value)?), None))
+        Some((Some(T::__from_register(value)?), None))
     }
 
     #[inline(always)]

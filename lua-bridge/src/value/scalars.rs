@@ -50,10 +50,10 @@ macro_rules! integers {
                 Self::try_from(integer).map_err(|_| out_of_range(integer, stringify!($ty)))
             }
 
-            const READS_REGISTERS: bool = true;
+            const __READS_REGISTERS: bool = true;
 
             #[inline(always)]
-            fn from_register(value: Register<'_>) -> Option<Self> {
+            fn __from_register(value: Register<'_>) -> Option<Self> {
                 value.lua().integer_at(value.at())?.try_into().ok()
             }
         }
@@ -102,10 +102,10 @@ macro_rules! floats {
                 number_at!(lua, at, $ty).ok_or_else(|| lua.mismatch(stringify!($ty), at))
             }
 
-            const READS_REGISTERS: bool = true;
+            const __READS_REGISTERS: bool = true;
 
             #[inline(always)]
-            fn from_register(value: Register<'_>) -> Option<Self> {
+            fn __from_register(value: Register<'_>) -> Option<Self> {
                 number_at!(value.lua(), value.at(), $ty)
             }
         }
@@ -147,10 +147,10 @@ impl FromLua for bool {
         truth_at(lua, at.into()).ok_or_else(|| lua.mismatch("bool", at))
     }
 
-    const READS_REGISTERS: bool = true;
+    const __READS_REGISTERS: bool = true;
 
     #[inline(always)]
-    fn from_register(value: Register<'_>) -> Option<Self> {
+    fn __from_register(value: Register<'_>) -> Option<Self> {
         truth_at(value.lua(), value.at())
     }
 }

@@ -40,25 +40,23 @@ impl Lua {
     /// Stack: the handler stays, and all results replace the function and its arguments.
     #[inline(always)]
     pub(crate) fn call_slots(&mut self, handler: StackIndex) -> Result<()> {
-        let status = self.enter(|lua| lua.call_above(handler));
+        let status = self.enter(|lua| lua.call_above(handler, true));
         self.outcome(status)
     }
 
     /// Like [`call_slots`](Self::call_slots), within an [`enter`](Self::enter), and with no results.
     #[inline(always)]
     pub(crate) fn run_entered(&mut self, handler: StackIndex) -> Result<()> {
-        let status = self.call_above(handler);
+        let status = self.call_above(handler, false);
         self.flag_stop();
-        self.outcome(status)?;
-        self.truncate(handler.get());
-        Ok(())
+        self.outcome(status)
     }
 
     #[inline(always)]
-    fn call_above(&mut self, handler: StackIndex) -> c_int {
+    fn call_above(&mut self, handler: StackIndex, keeps_results: bool) -> c_int {
         assert!(handler.get() < self.stack_height());
         // SAFETY: the handler and the function are on the stack.
-        unsafe { backend::call(self.state(), handler.get()) }
+        unsafe { backend::call(self.state(), handler.get(), keeps_results) }
     }
 
     #[inline(always)]

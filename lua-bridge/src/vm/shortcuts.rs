@@ -10,7 +10,7 @@ use std::rc::Rc;
 use super::backend::{self, At};
 use super::{KindId, Lua, LuaType, StackIndex};
 
-/// `BridgeClass` in `vendor/patch/bridge_host.h`. The metatable that is marked with it keeps these
+/// `BridgeClass` in `vendor/patch/luabridge_host.h`. The metatable that is marked with it keeps these
 /// tables and strings alive, in its keys and in the upvalues of its `__index`.
 #[repr(C)]
 pub(super) struct Class {

@@ -56,7 +56,7 @@ impl Seal {
 
 const _: () = assert!(size_of::<Descriptor>().is_multiple_of(BLOCK_ALIGN));
 
-/// The start of `BridgeBlock` in `vendor/patch/bridge_host.h`.
+/// The start of `BridgeBlock` in `vendor/patch/luabridge_host.h`.
 #[repr(C)]
 struct Descriptor {
     magic: u16,

@@ -60,11 +60,15 @@ pub(in crate::vm) unsafe fn mark_metatable(_: *mut lua_State, _: At, _: *const C
 pub(in crate::vm) unsafe fn mark_leaf(_: *mut lua_State, _: At) {}
 
 #[inline]
-pub(in crate::vm) unsafe fn call(state: *mut lua_State, handler: usize) -> c_int {
+pub(in crate::vm) unsafe fn call(
+    state: *mut lua_State,
+    handler: usize,
+    keeps_results: bool,
+) -> c_int {
     // SAFETY: the caller has pushed the handler and the function.
     unsafe {
-        let handler = handler as c_int;
-        lua_pcall(state, lua_gettop(state) - handler - 1, LUA_MULTRET, handler)
+        let (handler, results) = (handler as c_int, if keeps_results { LUA_MULTRET } else { 0 });
+        lua_pcall(state, lua_gettop(state) - handler - 1, results, handler)
     }
 }
 

@@ -94,6 +94,8 @@ pub(super) struct Watch {
     deadline: Cell<u64>,
     /// Why the current call is stopping. Between calls, why the last one did.
     reason: Cell<Option<Reason>>,
+    /// How many calls have been cancelled.
+    cancels: Cell<u64>,
     /// Where the script was at that moment.
     trace: RefCell<Option<Trace>>,
     running: Cell<State>,
@@ -153,6 +155,7 @@ impl Watch {
     #[cold]
     fn stop(&self, reason: Reason) {
         self.reason.set(Some(reason));
+        self.cancels.set(self.cancels.get() + u64::from(reason == Reason::Cancelled));
         self.raises.set(0);
         self.grace.set(allocator::GRACE);
         self.pace.hurry();
@@ -212,7 +215,7 @@ impl Watch {
     fn error(&self, reason: Reason) -> Error {
         let mut error = match reason {
             Reason::TimeLimit => Error::new(ErrorKind::TimeLimit, "time limit exceeded"),
-            Reason::Cancelled => Error::new(ErrorKind::Cancelled, "cancelled by the host"),
+            Reason::Cancelled => Error::cancelled_by_host(),
             Reason::Hook => self.debugger.failure.borrow().clone().unwrap_or_else(Error::memory),
         };
         if let (Reason::Cancelled, Some(handle)) = (reason, self.cancel.get()) {
@@ -227,6 +230,12 @@ impl Watch {
         }
         error.0.raised = true;
         error
+    }
+}
+
+impl Error {
+    pub(crate) fn cancelled_by_host() -> Self {
+        Self::new(ErrorKind::Cancelled, "cancelled by the host")
     }
 }
 
@@ -300,9 +309,11 @@ impl Lua {
         self.finally(body, |lua| lua.vm().watch.lenient.set(before))
     }
 
-    /// Whether the host has cancelled the current call, or the one that has just ended.
-    pub(crate) fn was_cancelled(&self) -> bool {
-        self.vm().watch.reason.get() == Some(Reason::Cancelled)
+    /// How many calls the host has cancelled. `None` if no call can be stopped.
+    #[inline]
+    pub(crate) fn cancel_count(&self) -> Option<u64> {
+        let watch = &self.vm().watch;
+        watch.is_on().then(|| watch.cancels.get())
     }
 
     /// The error of a stop in the current call, or in the one that has just ended.

@@ -1,8 +1,9 @@
-//! A host function's side of a call that has no frame. `vendor/patch/bridge_calls.h` is the VM's.
+//! A host function's side of a call that has no frame. `vendor/patch/luabridge_calls.h` is the VM's.
 
 use super::patch::luabridge_return;
 use super::*;
 use crate::vm::Leaf;
+use crate::vm::memory::allocate;
 
 /// `CIST_C`: the frame is a C function's.
 const C_FRAME: u16 = 2;
@@ -219,6 +220,7 @@ unsafe fn fill_with_nil(mut slot: *mut StackValue, end: *mut StackValue) {
 
 /// Makes a userdata of `len` bytes and no more than one user value, and gives its block. Declines
 /// if the collector is due for a step or memory is short, so it neither runs a script nor raises.
+/// Also declines under another allocator, as the one of a time limit notes the running function.
 /// The metatable has no `__gc`.
 #[inline(always)]
 pub(in crate::vm) unsafe fn new_userdata(
@@ -232,10 +234,11 @@ pub(in crate::vm) unsafe fn new_userdata(
     // before the collector next runs, which then frees it with this same size.
     unsafe {
         let (global, size) = ((*thread(state)).l_G, header + len);
-        if (*global).GCdebt > -(size as isize) {
+        let is_plain =
+            (*global).frealloc.is_some_and(|it| it as usize == allocate as *const () as usize);
+        if (*global).GCdebt > -(size as isize) || !is_plain {
             return None;
         }
-        let allocate = (*global).frealloc.unwrap_unchecked();
         let start = allocate((*global).ud, ptr::null_mut(), lua_sys::LUA_TUSERDATA as usize, size);
         let data = ptr::NonNull::new(start)?.as_ptr().cast::<Udata>();
         (*global).GCdebt += size as isize;

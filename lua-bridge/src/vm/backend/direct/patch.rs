@@ -6,7 +6,7 @@ use crate::vm::shortcuts::Class;
 /// `BRIDGE_MARK`, in `Table.flags`.
 const MARK: u8 = 1 << 6;
 
-/// A table as the patch lays it out. `vendor/patch/bridge_tables.h` says what `bridge` holds.
+/// A table as the patch lays it out. `vendor/patch/luabridge_tables.h` says what `bridge` holds.
 #[repr(C)]
 struct PatchedTable {
     stock: Table,
@@ -28,7 +28,11 @@ unsafe extern "C-unwind" {
         found: *mut *const TValue,
     ) -> c_int;
     pub(super) fn luabridge_return(state: *mut lua_State, count: c_int);
-    fn luabridge_pcall(state: *mut lua_State, handler: *mut StackValue) -> c_int;
+    fn luabridge_pcall(
+        state: *mut lua_State,
+        handler: *mut StackValue,
+        keeps_results: c_int,
+    ) -> c_int;
 }
 
 #[inline(always)]
@@ -101,7 +105,13 @@ pub(in crate::vm) unsafe fn peek_instance_id(
 /// Calls the value just above the message handler in slot `handler`, with all the values above that,
 /// for all of its results.
 #[inline(always)]
-pub(in crate::vm) unsafe fn call(state: *mut lua_State, handler: usize) -> c_int {
+pub(in crate::vm) unsafe fn call(
+    state: *mut lua_State,
+    handler: usize,
+    keeps_results: bool,
+) -> c_int {
     // SAFETY: the caller has pushed the handler and the function.
-    unsafe { luabridge_pcall(state, (*(*thread(state)).ci).func.p.add(handler)) }
+    unsafe {
+        luabridge_pcall(state, (*(*thread(state)).ci).func.p.add(handler), keeps_results.into())
+    }
 }
