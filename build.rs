@@ -19,7 +19,8 @@ use tree::Tree;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-const OUR_SOURCES: [&str; 2] = ["vendor/patch/calls.c", "vendor/patch/members.c"];
+const OUR_SOURCES: [&str; 3] =
+    ["vendor/patch/calls.c", "vendor/patch/members.c", "vendor/patch/prefetch.c"];
 
 fn main() -> ExitCode {
     match pinned::serve_search().unwrap_or_else(build) {

@@ -55,6 +55,31 @@ fn destroyed_objects_are_skipped_and_strangers_reported() -> Result<()> {
     Ok(())
 }
 
+/// The walk looks ahead into the fields of instances, which the sanitizers watch here.
+#[test]
+fn the_fields_of_instances_may_hold_anything_and_change_under_the_walk() -> Result<()> {
+    let forget = "for _, unit in ipairs(units) do
+            if type(unit) == 'table' then unit.own, unit.plain, unit.gone = nil end
+        end
+        collectgarbage()";
+    let (mut env, units, reports) = crowd(Env::builder(), forget)?;
+    env.exec(
+        "local gone = units[19]
+        for index = 1, 17, 2 do
+            local unit, other = units[index], units[index + 2]
+            unit.other, unit.object, unit.own = other, other.Object, Host.Vec2(1, 2)
+            unit.gone, unit.gone_object, unit.file = gone, gone.Object, io.stdout
+            unit.plain, unit.module = setmetatable({}, { __mode = 'v' }), require 'Plain'
+            assert(other.i32 == 0)
+        end
+        for field = 1, 100 do units[9]['field' .. field] = {} end
+        destroy(gone)",
+    )?;
+    tick_all(&mut env, &units)?;
+    assert_eq!((ticked(&env, &units), reports.take()), (18, vec![]));
+    Ok(())
+}
+
 #[test]
 fn a_runaway_script_uses_up_only_its_own_time() -> Result<()> {
     let limited = Env::builder().cancellable();

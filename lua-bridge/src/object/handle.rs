@@ -255,7 +255,7 @@ impl Lua {
     /// follows a pointer that an earlier call has asked for.
     #[inline(always)]
     pub(crate) fn prefetch_objects<T>(&self, coming: &[Obj<T>]) {
-        let Some(&[_, _, near, _, middle, _, far]) = coming.first_chunk() else { return };
+        let Some(&[_, next, soon, near, _, middle, _, far]) = coming.first_chunk() else { return };
         glance(&self.objects().entries, |all| {
             let entry = |object: Obj<T>| all.at(object.id.slot);
             let instance = |object| Some(entry(object)?.1.instance.as_ref()?.at());
@@ -263,7 +263,9 @@ impl Lua {
                 prefetch([ptr::from_ref(slot).addr(), ptr::from_ref(entry).addr()])
             });
             prefetch([entry(middle)?.0.target as usize, self.address_at(instance(middle)?)]);
-            self.prefetch_fields(instance(near)?);
+            self.prefetch_through(instance(near)?, 0);
+            self.prefetch_through(instance(soon)?, 1);
+            self.prefetch_through(instance(next)?, 2);
             Some(())
         });
     }

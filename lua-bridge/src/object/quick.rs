@@ -109,12 +109,17 @@ impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk<N, S, RETURNS> {
 
     #[inline(always)]
     fn result(function: &Dynamic, base: *mut u8) -> Option<(Scalar, *mut u8)> {
-        let (scalar, offset) = match S::ALL {
-            _ if !RETURNS => return None,
-            Some(scalar) => (scalar, N * WIDE),
-            None => function.places.result.map(|(scalar, offset)| (scalar, offset.into()))?,
-        };
-        Some((scalar, base.wrapping_add(offset)))
+        if let Some(scalar) = S::ALL {
+            return Self::last_of(scalar, base);
+        }
+        let (scalar, offset) = function.places.result.filter(|_| RETURNS)?;
+        Some((scalar, base.wrapping_add(offset.into())))
+    }
+
+    /// The result, if all the values are `scalar`.
+    #[inline(always)]
+    fn last_of(scalar: Scalar, base: *mut u8) -> Option<(Scalar, *mut u8)> {
+        RETURNS.then(|| (scalar, base.wrapping_add(N * WIDE)))
     }
 
     /// Runs the host's side on a buffer that has its inputs, and gives what makes it wait, if it does.
@@ -201,6 +206,8 @@ impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk<N, S, RETURNS> {
             if let Some(suspend) = suspension {
                 return frame.close(suspend(state).0);
             }
+            // What is known when compiling is not read back from the native stack.
+            let result = S::ALL.map_or(result, |scalar| Self::last_of(scalar, base));
             let finished = frame.try_finish(
                 #[inline(always)]
                 |results| match result {

@@ -42,14 +42,12 @@ pub(crate) fn prefetch(addresses: impl IntoIterator<Item = usize>) {
 }
 
 impl Lua {
-    /// Prefetches the fields of a small table.
+    /// Prefetches an instance's fields at depth 0, the tables and userdata in them at 1, and at 2
+    /// the objects that those stand for.
     #[inline(always)]
-    pub(crate) fn prefetch_fields(&self, table: At) {
-        const LINE: usize = 64;
+    pub(crate) fn prefetch_through(&self, instance: At, depth: u8) {
         // SAFETY: the token's invariants.
-        if let Some(start) = unsafe { backend::fields_address(self.state(), table) } {
-            prefetch([0, 1, 2, 3].map(|line| start.wrapping_add(line * LINE)));
-        }
+        unsafe { backend::prefetch_through(self.state(), instance, depth) }
     }
 
     /// The value at a place, unless it is nil.

@@ -26,7 +26,6 @@ macro_rules! declined {
 }
 
 declined! {
-    fields_address(At) -> usize;
     peek(At) -> Peeked;
     peek_entry(At, At) -> Option<Peeked>;
     peek_field(At, At) -> Option<Peeked>;
@@ -58,6 +57,8 @@ unpeeked! {
 pub(in crate::vm) unsafe fn mark_metatable(_: *mut lua_State, _: At, _: *const Class) {}
 
 pub(in crate::vm) unsafe fn mark_leaf(_: *mut lua_State, _: At) {}
+
+pub(in crate::vm) unsafe fn prefetch_through(_: *mut lua_State, _: At, _: u8) {}
 
 #[inline]
 pub(in crate::vm) unsafe fn call(

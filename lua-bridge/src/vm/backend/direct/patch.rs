@@ -28,6 +28,7 @@ unsafe extern "C-unwind" {
         found: *mut *const TValue,
     ) -> c_int;
     pub(super) fn luabridge_return(state: *mut lua_State, count: c_int);
+    fn luabridge_prefetch(instance: *const Table, depth: c_int);
     fn luabridge_pcall(
         state: *mut lua_State,
         handler: *mut StackValue,
@@ -99,6 +100,18 @@ pub(in crate::vm) unsafe fn peek_instance_id(
             id => id,
         };
         Some((class, [(id as u32).wrapping_sub(1), (id >> 32) as u32]))
+    }
+}
+
+/// One step of `vendor/patch/prefetch.c`, if the value is a table.
+#[inline(always)]
+pub(in crate::vm) unsafe fn prefetch_through(state: *mut lua_State, at: At, depth: u8) {
+    // SAFETY: the tag is checked.
+    unsafe {
+        let value = load(state, at);
+        if value.tt_ == TABLE {
+            luabridge_prefetch(value.value_.gc.cast(), depth.into());
+        }
     }
 }
 

@@ -119,16 +119,6 @@ pub(in crate::vm) unsafe fn peek_keys(
     }
 }
 
-/// Where the hash part of a table starts.
-#[inline(always)]
-pub(in crate::vm) unsafe fn fields_address(state: *mut lua_State, table: At) -> Option<usize> {
-    // SAFETY: the tag is checked.
-    unsafe {
-        let table = load(state, table);
-        (table.tt_ == TABLE).then(|| (*table.value_.gc.cast::<Table>()).node.addr())
-    }
-}
-
 /// A string, if Lua has interned it already.
 #[inline(always)]
 pub(in crate::vm) unsafe fn peek_interned(state: *mut lua_State, text: &[u8]) -> Option<Peeked> {
