@@ -59,8 +59,9 @@ fn destroyed_objects_are_skipped_and_strangers_reported() -> Result<()> {
 #[test]
 fn the_fields_of_instances_may_hold_anything_and_change_under_the_walk() -> Result<()> {
     let forget = "for _, unit in ipairs(units) do
-            if type(unit) == 'table' then unit.own, unit.plain, unit.gone = nil end
+            if has_ticked and type(unit) == 'table' then unit.own, unit.plain, unit.gone = nil end
         end
+        has_ticked = true
         collectgarbage()";
     let (mut env, units, reports) = crowd(Env::builder(), forget)?;
     env.exec(
@@ -76,7 +77,8 @@ fn the_fields_of_instances_may_hold_anything_and_change_under_the_walk() -> Resu
         destroy(gone)",
     )?;
     tick_all(&mut env, &units)?;
-    assert_eq!((ticked(&env, &units), reports.take()), (18, vec![]));
+    tick_all(&mut env, &units)?;
+    assert_eq!((ticked(&env, &units), reports.take()), (2 * 18, vec![]));
     Ok(())
 }
 

@@ -259,13 +259,16 @@ impl Lua {
         glance(&self.objects().entries, |all| {
             let entry = |object: Obj<T>| all.at(object.id.slot);
             let instance = |object| Some(entry(object)?.1.instance.as_ref()?.at());
-            entry(far).inspect(|&(slot, entry)| {
-                prefetch([ptr::from_ref(slot).addr(), ptr::from_ref(entry).addr()])
-            });
-            prefetch([entry(middle)?.0.target as usize, self.address_at(instance(middle)?)]);
-            self.prefetch_through(instance(near)?, 0);
-            self.prefetch_through(instance(soon)?, 1);
-            self.prefetch_through(instance(next)?, 2);
+            if let Some((slot, entry)) = entry(far) {
+                prefetch([ptr::from_ref(slot).addr(), ptr::from_ref(entry).addr()]);
+            }
+            prefetch(entry(middle).map(|(slot, _)| slot.target as usize));
+            prefetch(instance(middle).map(|at| self.address_at(at)));
+            for (object, depth) in [(near, 0), (soon, 1), (next, 2)] {
+                if let Some(at) = instance(object) {
+                    self.prefetch_through(at, depth);
+                }
+            }
             Some(())
         });
     }
