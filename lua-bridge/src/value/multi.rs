@@ -91,6 +91,7 @@ impl<T: IntoLua> IntoLuaMulti for T {
         self.push_onto(lua)
     }
 
+    #[doc(hidden)]
     #[inline(always)]
     unsafe fn __add_results(&self, results: &mut Results<'_>) -> Option<()> {
         // SAFETY: the caller forgets `self` or the results.
