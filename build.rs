@@ -19,8 +19,37 @@ use tree::Tree;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-const OUR_SOURCES: [&str; 3] =
-    ["vendor/patch/calls.c", "vendor/patch/members.c", "vendor/patch/prefetch.c"];
+/// A part of the patch. It is applied as a whole, less its optional edits, or not at all.
+struct Part {
+    /// Its folder under `vendor/patch`, and the key under which dependent crates learn of it.
+    name: &'static str,
+    edits: &'static [patch::Edit],
+    sources: &'static [&'static str],
+    /// What a tree loses without it.
+    loss: &'static str,
+}
+
+const LIMITS: Part = Part {
+    name: "limits",
+    edits: edits::LIMITS,
+    sources: &["collector.c", "ephemerons.c", "interrupts.c", "nesting.c", "strings.c"],
+    loss: "Lua has no interrupts, so a count hook stands in, which halves the speed under a time \
+           limit and cannot stop library functions or finalizers; nor does the collector see the \
+           host's memory or the memory limit",
+};
+
+const SHORTCUTS: Part = Part {
+    name: "shortcuts",
+    edits: edits::SHORTCUTS,
+    sources: &["calls.c", "layout.c", "members.c", "prefetch.c"],
+    loss: "Lua has no shortcuts, so lua-bridge uses its slower portable back end",
+};
+
+impl Part {
+    fn sources(&self) -> impl Iterator<Item = PathBuf> {
+        self.sources.iter().map(|file| Path::new("vendor/patch").join(self.name).join(file))
+    }
+}
 
 fn main() -> ExitCode {
     match pinned::serve_search().unwrap_or_else(build) {
@@ -57,20 +86,23 @@ fn compile(tree: &Tree, out: &Path, is_users: bool) -> Result<()> {
             format!("this tree does not match the lua-sys bindings:\n{report}")
         })?;
     }
-    // The patch and the direct back end know the 64-bit layout alone.
-    if env::var("CARGO_CFG_TARGET_POINTER_WIDTH")? == "64" && !cfg!(feature = "unpatched") {
-        match patch_copy(&compiler, &copy, is_users) {
-            Ok(()) => {
-                files.extend(OUR_SOURCES.map(PathBuf::from));
-                println!("cargo:patched=1");
-            }
+    // The shortcuts and the direct back end know the 64-bit layout alone.
+    let wants_shortcuts =
+        env::var("CARGO_CFG_TARGET_POINTER_WIDTH")? == "64" && !cfg!(feature = "no-shortcuts");
+    let mut applied = Vec::<&Part>::new();
+    for part in [&LIMITS].into_iter().chain(wants_shortcuts.then_some(&SHORTCUTS)) {
+        match patch_copy(&compiler, &copy, part, is_users) {
+            Ok(()) => applied.push(part),
             Err(reason) => {
-                warn(&format!(
-                    "Lua is not patched, so lua-bridge uses its slower portable back end: {reason}"
-                ));
+                warn(&format!("{}: {reason}", part.loss));
                 tree.copy_to(&copy)?;
+                applied.iter().try_for_each(|part| patch::apply(&copy, part.edits).map(drop))?;
             }
         }
+    }
+    for part in applied {
+        files.extend(part.sources());
+        println!("cargo:{}=1", part.name);
     }
     compiler.archive(&files)?;
     println!("cargo:include={}", include.display());
@@ -78,12 +110,13 @@ fn compile(tree: &Tree, out: &Path, is_users: bool) -> Result<()> {
 }
 
 /// Edits the copy. After an error it may be half done.
-fn patch_copy(compiler: &Compiler, copy: &Path, is_users: bool) -> Result<()> {
-    let outcome = patch::apply(copy, edits::EDITS)?;
-    compiler.check(Path::new("vendor/patch/layout.c"))?;
-    // Around an anchor, a user's tree may have other names than those that our lines use.
+fn patch_copy(compiler: &Compiler, copy: &Path, part: &Part, is_users: bool) -> Result<()> {
+    let outcome = patch::apply(copy, part.edits)?;
+    // `layout.c` fails for another layout, which a target or `CFLAGS` can bring too. Around an
+    // anchor, a user's tree may also have other names than those that our lines use.
+    let mut ours = part.sources().filter(|file| is_users || file.ends_with("layout.c"));
+    ours.try_for_each(|file| compiler.check(&file))?;
     if is_users {
-        OUR_SOURCES.iter().try_for_each(|file| compiler.check(Path::new(file)))?;
         let mut sources = outcome.edited.iter().filter(|name| name.ends_with(".c"));
         sources.try_for_each(|name| compiler.check(&copy.join(name)))?;
     }

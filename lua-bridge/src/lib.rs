@@ -68,5 +68,5 @@ pub use value::{
     Userdata, Value, Variadic,
 };
 pub use vm::{
-    BACK_END, Frame, GcMode, HookEvent, HookOn, Libraries, Lua, StackGuard, ThreadStatus,
+    BACK_END, Clock, Frame, GcMode, HookEvent, HookOn, Libraries, Lua, StackGuard, ThreadStatus,
 };

@@ -2,7 +2,6 @@
 
 mod bridge;
 mod confinement;
-mod differential;
 mod limits;
 
 use std::time::Duration;

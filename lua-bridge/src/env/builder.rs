@@ -6,7 +6,7 @@ use std::cell::RefCell;
 use super::Env;
 use crate::error::{Error, Result};
 use crate::state::Shared;
-use crate::vm::{GcMode, Libraries, Lua, Memory, OptIns, Output, Owner, VmState};
+use crate::vm::{GcMode, Libraries, Lua, Memory, OptIns, Output, Owner, VmState, WhenShort};
 
 type Step = Box<dyn FnOnce(&mut Lua) -> Result<()>>;
 
@@ -34,6 +34,7 @@ pub struct EnvBuilder {
     exports: Option<crate::object::Filter>,
     namespace: Option<String>,
     allocator: Option<Box<dyn GlobalAlloc>>,
+    stays_on_stack: bool,
     output: Output,
     /// Run in order on the open `Env`, before its memory limit applies.
     steps: Vec<Step>,
@@ -76,6 +77,15 @@ impl EnvBuilder {
         Self { allocator: Some(Box::new(allocator)), ..self }
     }
 
+    /// Keeps every call on the stack that the host makes it on, as a conservative collector such
+    /// as Boehm's needs. A call that runs out of room then fails with "C stack overflow".
+    ///
+    /// By default, a call that finds less than 640 KiB free moves to a stack of the `Env`'s own.
+    /// A host on fibers must [name their stacks](Lua::set_native_stack).
+    pub fn stay_on_stack(self) -> Self {
+        Self { stays_on_stack: true, ..self }
+    }
+
     /// Takes each line of `print`, without its line end. The default is stdout.
     pub fn on_print(mut self, sink: impl FnMut(&[u8]) + 'static) -> Self {
         self.output.print = Some(RefCell::new(Box::new(sink)));
@@ -104,9 +114,13 @@ impl EnvBuilder {
     }
 
     fn open(self) -> Result<Env> {
-        let memory = Memory::new(self.allocator, self.memory_limit.is_some());
+        let memory = Memory::new(self.allocator);
         let vm = VmState::new(memory, self.output, self.opt_ins);
-        let mut env = Env(Owner::open(Shared::new(vm))?);
+        let [at_first, later] = match self.stays_on_stack {
+            true => [WhenShort::Proceed, WhenShort::Fail],
+            false => [WhenShort::Switch; 2],
+        };
+        let mut env = Env(Owner::open(Shared::new(vm), at_first)?);
         env.open_libraries(self.libraries)?;
         env.set_visibility(self.exports, self.hide_unlisted_types)?;
         let namespace = self.namespace.as_deref().unwrap_or("Host");
@@ -123,6 +137,7 @@ impl EnvBuilder {
             }
             env.set_memory_limit(Some(limit));
         }
+        env.set_when_stack_is_short(later)?;
         Ok(env)
     }
 }
@@ -156,6 +171,16 @@ impl EnvBuilder {
     /// Every library that a script loads is sound, as for [`Lua::preload_c_module`].
     pub unsafe fn allow_c_modules(mut self) -> Self {
         self.opt_ins.c_modules = true;
+        self
+    }
+
+    /// Lets `os.setlocale` change the locale of the process. Without this it only tells the locale.
+    ///
+    /// # Safety
+    /// While a script may call it, no other thread uses the locale. Every `Env` does, as do many
+    /// functions of the C library.
+    pub unsafe fn allow_setlocale(mut self) -> Self {
+        self.opt_ins.locale = true;
         self
     }
 }

@@ -328,7 +328,7 @@ impl Lua {
             BaseName::Named(name) => lua.meta_named(name),
         };
         let base = self.finally(
-            |lua| lua.enter(find),
+            |lua| lua.recurse(find),
             |lua| lua.objects().catalog.borrow_mut().waiting = waiting,
         )?;
         if !base.is_class() {

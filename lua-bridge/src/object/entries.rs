@@ -60,7 +60,7 @@ pub(crate) struct Binding {
 }
 
 /// What it takes to reach an object. Many fit in the cache, since the rest is in [`Entry`].
-/// This is `BridgeSlot` in `vendor/patch/luabridge_host.h`.
+/// This is `BridgeSlot` in `vendor/patch/shortcuts/luabridge_host.h`.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct Slot {

@@ -47,7 +47,7 @@ pub(crate) struct Meta {
     pub(super) free_box: Cell<Option<unsafe fn(*mut u8)>>,
 }
 
-/// What the patched VM reads of a property: `BridgeField` in `vendor/patch/luabridge_host.h`.
+/// What the patched VM reads of a property: `BridgeField` in `vendor/patch/shortcuts/luabridge_host.h`.
 #[repr(C)]
 pub(super) struct Field {
     offset: usize,

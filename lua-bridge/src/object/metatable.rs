@@ -126,12 +126,7 @@ impl Lua {
 
     fn fill_class_metatable(&mut self, metatable: StackIndex, members: StackIndex) -> Result<()> {
         self.fill_member_access(metatable, members)?;
-        self.set_entry(
-            metatable,
-            "__gc",
-            crate::vm::timed_finalizer(super::lifetime::finalize),
-            &[],
-        )?;
+        self.set_entry(metatable, "__gc", entry(super::lifetime::finalize), &[])?;
         self.set_entry(metatable, "__tostring", entry(Lua::object_to_string), &[])
     }
 

@@ -25,7 +25,7 @@ pub(super) enum Step {
 }
 
 /// The payload of a view. Its user values anchor the parent and the key. The patched VM reads the
-/// first four fields, as `BridgeBlock` in `vendor/patch/luabridge_host.h`.
+/// first four fields, as `BridgeBlock` in `vendor/patch/shortcuts/luabridge_host.h`.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct View {

@@ -1,7 +1,7 @@
 //! Instances: the tables that stand for bound objects.
 //!
 //! All instances of one module and class share a metatable, whose functions have these upvalues.
-//! `vendor/patch/members.c` has the shortcuts for `index` and `new_index`, and follows their
+//! `vendor/patch/shortcuts/members.c` has the shortcuts for `index` and `new_index`, and follows their
 //! order of look-ups.
 
 use crate::error::{Error, Result};

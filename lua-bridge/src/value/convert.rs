@@ -216,8 +216,7 @@ impl Lua {
         if self.has_memory_limit() && state.depth.get() > 0 {
             let spent = state.spent.get().saturating_add(bytes);
             state.spent.set(spent);
-            self.charge(spent)?;
-            self.refund(spent);
+            self.make_room(spent)?;
         }
         self.check_time()
     }
@@ -243,7 +242,7 @@ impl Lua {
             self.shared().value.spent.set(0);
         }
         self.shared().value.depth.set(depth + levels);
-        self.finally(|lua| lua.enter(body), |lua| lua.shared().value.depth.set(depth))
+        self.finally(|lua| lua.recurse(body), |lua| lua.shared().value.depth.set(depth))
     }
 }
 

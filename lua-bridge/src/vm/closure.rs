@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 pub(crate) type Fallback = Rc<dyn Fn(&mut Lua) -> Result<()>>;
 
 /// A quicker way into a host function, which the patched VM tries first. It takes the thread, the
-/// slot of the function and the number of results that are wanted: see `vendor/patch/luabridge_calls.h`.
+/// slot of the function and the number of results that are wanted: see `vendor/patch/shortcuts/luabridge_calls.h`.
 pub(crate) type Leaf = unsafe extern "C-unwind" fn(State, *mut c_void, c_int) -> c_int;
 
 /// The names that a function's errors mention.

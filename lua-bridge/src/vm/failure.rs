@@ -79,7 +79,9 @@ impl Lua {
         if let Some(panic) = self.vm().failures.take_panic() {
             resume_unwind(panic);
         }
-        if self.is_outermost() && self.attention_flag().replace(false) {
+        // Each call that ends during a stop has to fail.
+        let is_stopping = self.vm().interrupts.is_stopping();
+        if self.is_outermost() && self.attention_flag().replace(is_stopping) {
             drop(self.vm().failures.in_flight.take());
             self.forget_error_values();
             self.settle();
@@ -120,14 +122,14 @@ impl Lua {
     pub(super) fn pop_error(&mut self, status: c_int) -> Error {
         let slot = self.top();
         let trace = self.vm().failures.trace.take();
-        let error = match self.verdict_with(trace.as_ref()) {
+        let error = match self.stop_error_with(trace.as_ref()) {
             Some(stop) => stop,
             None if status == LUA_ERRMEM => Error::memory(),
             None => {
                 // The value's `__tostring` gets what is left of the failed call's time.
                 let trace = trace.filter(|_| status == LUA_ERRRUN).unwrap_or_default();
                 let error = self.timed(false, |lua| lua.error_at(slot, status, trace));
-                self.verdict().unwrap_or(error)
+                self.stop_error().unwrap_or(error)
             }
         };
         self.pop_from(slot);

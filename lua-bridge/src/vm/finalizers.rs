@@ -1,7 +1,4 @@
-//! Keeps finalizers from escaping the clock: a `__gc` runs where no hook does.
-//!
-//! The bridge's own, which call scripts, move to a thread whose hook is on. The sandbox allows no
-//! others.
+//! Keeps finalizers out of the sandbox.
 //!
 //! Lua finalizes a table only if its metatable has a `__gc` at the moment when it is set. A script
 //! can add one later, so the ban must also hold when the bridge or the host sets a metatable.
@@ -10,65 +7,25 @@ use std::ffi::c_int;
 
 use lua_sys::*;
 
-use super::trampoline::run;
-use super::watch::switch;
-use super::{Entry, Lua, LuaType, StackIndex, State, traceback};
+use super::{Lua, LuaType, StackIndex, State};
 use crate::error::Result;
 
-/// Like [`entry`](super::entry), for a `__gc` that may call scripts.
-pub(crate) fn timed_finalizer<F: Fn(&mut Lua) -> Result<usize> + Copy + 'static>(_: F) -> Entry {
-    run_aside::<F>
-}
-
-unsafe extern "C-unwind" fn run_aside<F: Fn(&mut Lua) -> Result<usize> + Copy>(
-    state: State,
-) -> c_int {
-    // SAFETY: Lua calls this, and nothing here needs a drop. The registry anchors the thread. With
-    // no call of its own it is empty, and has room for three values; scripts see it as dead.
+/// The sandbox's `setmetatable`. The upvalues are Lua's own, and the string `__gc`.
+unsafe extern "C-unwind" fn set_plain_metatable(state: State) -> c_int {
+    // SAFETY: Lua calls this, and nothing here needs a drop. The raw read follows a check of the
+    // type, and the original has no upvalues, so it can run in this frame.
     unsafe {
-        let vm = Lua::new(state).vm();
-        let thread = vm.finalizer_thread.get();
-        if thread.is_null() || traceback::frame(thread, 0).is_some() {
-            return run::<F>(state);
+        if lua_type(state, 2) == LUA_TTABLE {
+            lua_pushvalue(state, lua_upvalueindex(2));
+            let is_plain = lua_rawget(state, 2) == LUA_TNIL;
+            luaL_argcheck(state, is_plain, 2, c"__gc is not allowed in the sandbox".as_ptr());
+            lua_pop(state, 1);
         }
-        lua_settop(state, 1);
-        lua_pushcfunction(thread, Some(run::<F>));
-        lua_pushvalue(state, 1);
-        lua_xmove(state, thread, 1);
-        // This tells the hook that the call is the bridge's own, which a stop lets through.
-        lua_pushlightuserdata(thread, std::ptr::null_mut());
-        if switch(&vm.watch, thread, || lua_pcall(thread, 2, 0, 0)) != LUA_OK {
-            lua_xmove(thread, state, 1);
-            lua_error(state);
-        }
+        lua_tocfunction(state, lua_upvalueindex(1)).map_or(0, |original| original(state))
     }
-    0
-}
-
-unsafe extern "C-unwind" fn do_nothing(_: State) -> c_int {
-    0
 }
 
 impl Lua {
-    /// Makes the thread on which each [`timed_finalizer`] runs from now on.
-    pub(super) fn make_finalizer_thread(&mut self) -> Result<()> {
-        self.ensure(1)?;
-        let made = std::cell::Cell::new(std::ptr::null_mut());
-        // SAFETY: there is room, and the registry anchors the thread for good.
-        unsafe {
-            self.protect(0, |state| {
-                made.set(lua_newthread(state));
-                lua_rawsetp(state, LUA_REGISTRYINDEX, made.get().cast());
-                // A first call leaves it a frame, so that later ones need no memory to start.
-                lua_pushcfunction(made.get(), Some(do_nothing));
-                lua_pcall(made.get(), 0, 0, 0);
-                lua_settop(made.get(), 0);
-            })
-        }?;
-        self.vm().finalizer_thread.set(made.get());
-        Ok(())
-    }
-
     /// Like [`set_metatable_at`](Self::set_metatable_at), for one whose `__gc` is the bridge's.
     pub(crate) fn set_finalizing_metatable(&mut self, table: StackIndex) {
         assert!(self.type_at(table) == LuaType::Table && table < self.top());
@@ -79,10 +36,13 @@ impl Lua {
 
     /// From now on `setmetatable` refuses a `__gc`, and every other way ignores it.
     pub(crate) fn refuse_script_finalizers(&mut self) -> Result<()> {
-        self.push_bytes(b"__gc")?;
-        let name = self.pop_ref()?;
-        _ = self.vm().banned_finalizer.set(name);
-        self.guard_setmetatable()
+        let mut lua = self.guard();
+        let (globals, original, name) = (lua.push_globals()?, lua.slot(2), lua.slot(3));
+        lua.raw_get_field(globals, "setmetatable")?;
+        lua.push_bytes(b"__gc")?;
+        let held = lua.make_ref(name)?;
+        _ = lua.vm().banned_finalizer.set(held);
+        lua.set_entry(globals, "setmetatable", set_plain_metatable, &[original.into(), name.into()])
     }
 
     /// Pops a table or nil, and makes it the metatable of the table in a slot.

@@ -64,22 +64,19 @@ impl Lua {
             // SAFETY: the slot holds a thread.
             unsafe { lua_tothread(self.state(), at.get() as c_int) }
         });
-        let interrupted = self.interrupted_thread().filter(|_| thread == self.state());
-        let calls = |thread| {
-            // SAFETY: the thread is anchored or running, and stays so while `self` is borrowed.
-            // Zero is valid for each field, and these options neither push nor allocate.
-            (0..).map_while(move |level| unsafe {
-                let mut record: lua_Debug = std::mem::zeroed();
-                (lua_getstack(thread, level, &mut record) != 0).then(|| {
-                    lua_getinfo(thread, c"Sl".as_ptr(), &mut record);
-                    (thread, record)
-                })
+        // SAFETY: the thread is anchored or running, and stays so while `self` is borrowed. Zero is
+        // valid for each field, and these options neither push nor allocate.
+        let calls = (0..).map_while(move |level| unsafe {
+            let mut record: lua_Debug = std::mem::zeroed();
+            (lua_getstack(thread, level, &mut record) != 0).then(|| {
+                lua_getinfo(thread, c"Sl".as_ptr(), &mut record);
+                (thread, record)
             })
-        };
+        });
         // SAFETY: `S` sets `what` to a static string.
         let is_script =
             |(_, record): &(_, lua_Debug)| unsafe { CStr::from_ptr(record.what) } != c"C";
-        [thread].into_iter().chain(interrupted).flat_map(calls).filter(is_script)
+        calls.filter(is_script)
     }
 
     /// The calls of the thread in a slot, or else of the running one, innermost first.

@@ -70,6 +70,7 @@ pub(crate) struct OptIns {
     pub debug: bool,
     pub bytecode: bool,
     pub c_modules: bool,
+    pub locale: bool,
 }
 
 const STANDARD: [(Libraries, &CStr, Entry); 9] = [
@@ -151,6 +152,26 @@ unsafe extern "C-unwind" fn exit_open(state: State) -> c_int {
     }
 }
 
+/// `os.setlocale`, which changes nothing: that would race with every other thread that uses the C
+/// library. Naming the locale that is set already succeeds. The original is upvalue 1.
+unsafe extern "C-unwind" fn keep_locale(state: State) -> c_int {
+    // SAFETY: Lua calls this, and nothing here needs a drop. The original has no upvalues of its
+    // own, and with nil for a locale it only asks.
+    unsafe {
+        luaL_optlstring(state, 1, std::ptr::null(), std::ptr::null_mut());
+        lua_settop(state, 2);
+        lua_pushvalue(state, 1);
+        lua_pushnil(state);
+        lua_replace(state, 1);
+        lua_tocfunction(state, lua_upvalueindex(1)).map(|original| original(state));
+        if lua_isnil(state, 3) == 0 && lua_rawequal(state, 3, -1) == 0 {
+            lua_warning(state, c"os.setlocale needs the host's `allow_setlocale`".as_ptr(), 0);
+            lua_pushnil(state);
+        }
+    }
+    1
+}
+
 impl Lua {
     pub(crate) fn open_libraries(&mut self, libraries: Libraries) -> Result<()> {
         let opt_ins = self.vm().opt_ins;
@@ -185,6 +206,10 @@ impl Lua {
             let os = lua.top();
             lua.raw_get_field(os, "exit")?;
             lua.set_entry(os, "exit", exit_open, &[os.plus(1).into()])?;
+            if !opt_ins.locale {
+                lua.raw_get_field(os, "setlocale")?;
+                lua.set_entry(os, "setlocale", keep_locale, &[os.plus(2).into()])?;
+            }
         }
         if !opt_ins.c_modules && lua.raw_get_field(globals, "package")? == LuaType::Table {
             let package = lua.top();

@@ -5,7 +5,6 @@ use std::ffi::CString;
 use lua_sys::*;
 
 use super::Lua;
-use super::bounded::load_bytes;
 use crate::error::{Error, ErrorKind, Result};
 
 /// Drops a byte order mark and the text of a `#!` line, keeping the line numbers.
@@ -49,7 +48,12 @@ impl Lua {
             CString::new(format!("@{}", name.replace('\0', "\\0"))).unwrap_or_default();
         let mut status = LUA_OK;
         // SAFETY: the body owns nothing, and `lua_load` leaves the function or its error.
-        unsafe { self.call_raw(0, |state| status = load_bytes(state, source, &chunk_name, mode)) }?;
+        unsafe {
+            let (text, name) = (source.as_ptr().cast(), chunk_name.as_ptr());
+            self.call_raw(0, |state| {
+                status = luaL_loadbufferx(state, text, source.len(), name, mode.as_ptr());
+            })
+        }?;
         if status == LUA_OK {
             return Ok(());
         }

@@ -13,24 +13,31 @@ use crate::error::{Error, Result};
 /// What `malloc` gives, and so what C modules may assume.
 const ALIGN: usize = 16;
 
-/// Where an `Env`'s memory comes from, and how much of it is in use.
+/// Where an `Env`'s memory comes from, and how much of it is in use. The first four fields are
+/// `BridgeMemory` in `vendor/patch/limits/luabridge_limits.h`, by which the collector paces itself.
+#[repr(C)]
 pub(crate) struct Memory {
     used: Cell<usize>,
+    /// The part of `used` that Lua's values hold on the host's heap.
+    host: Cell<usize>,
     limit: Cell<usize>,
+    /// What the collector asks for beyond the limit, so that finalizers can run.
+    overdraft: Cell<usize>,
     refusals: Cell<usize>,
     custom: Option<Box<dyn GlobalAlloc>>,
     pool: Option<Pool>,
 }
 
 impl Memory {
-    /// A script could leave the pool's pages nearly empty, so an `Env` that is to be `limited` has
-    /// none. Nor has a debug build, so that memory checkers see every `free`.
-    pub(crate) fn new(custom: Option<Box<dyn GlobalAlloc>>, limited: bool) -> Self {
+    /// A debug build has no pool, so that memory checkers see every `free`.
+    pub(crate) fn new(custom: Option<Box<dyn GlobalAlloc>>) -> Self {
         Self {
             used: Cell::new(0),
+            host: Cell::new(0),
             limit: Cell::new(usize::MAX),
+            overdraft: Cell::new(0),
             refusals: Cell::new(0),
-            pool: (custom.is_none() && !limited && !cfg!(debug_assertions)).then(Pool::default),
+            pool: (custom.is_none() && !cfg!(debug_assertions)).then(Pool::default),
             custom,
         }
     }
@@ -45,8 +52,12 @@ impl Memory {
         more <= self.limit.get().saturating_sub(self.used.get())
     }
 
+    fn allows_with_overdraft(&self, more: usize) -> bool {
+        more <= self.limit.get().saturating_add(self.overdraft.get()).saturating_sub(self.used.get())
+    }
+
     #[cold]
-    pub(super) fn refuse(&self) -> *mut c_void {
+    fn refuse(&self) -> *mut c_void {
         self.refusals.set(self.refusals.get().wrapping_add(1));
         ptr::null_mut()
     }
@@ -124,14 +135,19 @@ unsafe fn resize_plainly(block: *mut c_void, size: usize) -> *mut c_void {
     ptr::null_mut()
 }
 
-/// A block's size says whether it is the pool's or `malloc`'s.
-unsafe fn resize_pooled(pool: &Pool, block: *mut c_void, old: usize, new: usize) -> *mut c_void {
+/// A block's size says whether it is the pool's or `malloc`'s. The pool's pages stay within `limit`.
+unsafe fn resize_pooled(
+    (pool, limit): (&Pool, usize),
+    block: *mut c_void,
+    old: usize,
+    new: usize,
+) -> *mut c_void {
     // SAFETY: the block came from here with the size `old`, or is null with 0.
     unsafe {
         let moved = match (Pool::serves(old), Pool::serves(new)) {
             (false, false) => return resize_plainly(block, new),
             (true, true) if Pool::resize_in_place(block, old, new) => return block,
-            (_, true) => pool.take(new),
+            (_, true) => pool.take(new, limit),
             (true, false) => resize_plainly(ptr::null_mut(), new),
         };
         if block.is_null() || (moved.is_null() && new != 0) {
@@ -153,12 +169,12 @@ unsafe fn resize(memory: &Memory, block: *mut c_void, old: usize, new: usize) ->
     unsafe {
         // For a new block, Lua passes the type of the object as its old size.
         let old = if block.is_null() { 0 } else { old };
-        if new > old && !memory.allows(new - old) {
+        if new > old && !memory.allows_with_overdraft(new - old) {
             return memory.refuse();
         }
         let resized = match (&memory.custom, &memory.pool) {
             (Some(custom), _) => resize_custom(&**custom, block.cast(), old, new).cast(),
-            (None, Some(pool)) => resize_pooled(pool, block, old, new),
+            (None, Some(pool)) => resize_pooled((pool, memory.limit.get()), block, old, new),
             (None, None) => resize_plainly(block, new),
         };
         if resized.is_null() && new != 0 {
@@ -177,11 +193,9 @@ impl Lua {
 
     /// Sets or lifts the limit on [`used_memory`](Self::used_memory). Past it, allocations fail
     /// with [`ErrorKind::Memory`](crate::ErrorKind::Memory).
-    ///
-    /// For scripts that you do not trust, give the builder a limit too. Without one, small blocks
-    /// share pages, whose unused parts are not counted.
     pub fn set_memory_limit(&mut self, bytes: Option<usize>) {
         self.vm().memory.limit.set(bytes.unwrap_or(usize::MAX));
+        self.add_debt(0);
     }
 
     #[inline(always)]
@@ -189,21 +203,62 @@ impl Lua {
         self.vm().memory.limit.get() != usize::MAX
     }
 
-    /// Counts memory outside Lua's heap against the limit. May run finalizers.
-    pub(crate) fn charge(&mut self, bytes: usize) -> Result<()> {
-        if !self.vm().memory.allows(bytes) {
+    /// Fails unless this many more bytes fit under the limit. May run finalizers.
+    #[inline]
+    pub(crate) fn make_room(&mut self, bytes: usize) -> Result<()> {
+        if self.vm().memory.allows(bytes) { Ok(()) } else { self.collect_for(bytes) }
+    }
+
+    #[cold]
+    fn collect_for(&mut self, bytes: usize) -> Result<()> {
+        // The second collection frees what the first one has finalized.
+        for _ in 0..2 {
             self.check_time()?;
             self.collect_garbage()?;
-            if !self.vm().memory.allows(bytes) {
-                return Err(Error::memory());
+            if self.vm().memory.allows_with_overdraft(bytes) {
+                return Ok(());
             }
         }
-        self.vm().memory.used.set(self.used_memory() + bytes);
-        Ok(())
+        Err(Error::memory())
+    }
+
+    /// Counts memory outside Lua's heap, for the limit and for the collector. May run finalizers.
+    pub(crate) fn charge(&mut self, bytes: usize) -> Result<()> {
+        self.make_room(bytes).map(|()| self.count_host_memory(bytes))
+    }
+
+    /// Like [`charge`](Self::charge), for memory that is there whether or not it fits.
+    pub(crate) fn count_host_memory(&self, bytes: usize) {
+        let memory = &self.vm().memory;
+        // Only a host that overstates its sizes comes near this, and Lua's blocks must still count.
+        let bytes = bytes.min((isize::MAX as usize).saturating_sub(memory.host.get()));
+        memory.used.update(|used| used + bytes);
+        memory.host.update(|host| host + bytes);
+        if bytes > 0 {
+            self.add_debt(bytes as isize);
+        }
     }
 
     pub(crate) fn refund(&self, bytes: usize) {
-        self.vm().memory.used.set(self.used_memory() - bytes);
+        let memory = &self.vm().memory;
+        let bytes = bytes.min(memory.host.get());
+        memory.used.update(|used| used - bytes);
+        memory.host.update(|host| host - bytes);
+        if bytes > 0 {
+            self.add_debt(-(bytes as isize));
+        }
+    }
+
+    /// Brings the collector's next step nearer by this many bytes. With 0 it looks at the limit.
+    fn add_debt(&self, _bytes: isize) {
+        #[cfg(interrupts)]
+        {
+            unsafe extern "C" {
+                fn luabridge_add_debt(state: super::State, bytes: isize);
+            }
+            // SAFETY: the state is open, and the call only moves a counter.
+            unsafe { luabridge_add_debt(self.state(), _bytes) }
+        }
     }
 }
 
@@ -214,7 +269,7 @@ mod tests {
     #[test]
     fn a_block_keeps_its_bytes_between_the_pool_and_malloc() {
         let sizes = [1, 16, 17, 200, 256, 257, 5000];
-        let memory = Memory { pool: Some(Pool::default()), ..Memory::new(None, false) };
+        let memory = Memory { pool: Some(Pool::default()), ..Memory::new(None) };
         let data = ptr::from_ref(&memory).cast_mut().cast();
         for (old, new) in sizes.into_iter().flat_map(|old| sizes.map(|new| (old, new))) {
             // SAFETY: each call passes the block's present size.

@@ -12,7 +12,6 @@
 #![allow(unsafe_code)]
 
 mod backend;
-mod bounded;
 mod boxes;
 mod closure;
 mod failure;
@@ -20,7 +19,9 @@ mod finalizers;
 mod frames;
 mod gc;
 mod guard;
+mod hooks;
 mod inspect;
+mod interrupts;
 mod libraries;
 mod load;
 mod memory;
@@ -42,21 +43,22 @@ mod traceback;
 mod trampoline;
 mod upvalues;
 mod userdata;
-mod watch;
 
 #[cfg(direct)]
 pub(crate) use backend::LeafCall;
 pub(crate) use backend::{At, Peeked};
 pub(crate) use closure::{Callable, Fallback, Label, Leaf};
 pub(crate) use failure::discard;
-pub(crate) use finalizers::timed_finalizer;
 pub use frames::Frame;
 pub(crate) use frames::Variables;
 pub use gc::GcMode;
 pub use guard::StackGuard;
+pub use hooks::{HookEvent, HookOn};
+pub use interrupts::{CancelHandle, Clock};
 pub use libraries::Libraries;
 pub(crate) use libraries::OptIns;
 pub(crate) use memory::Memory;
+pub(crate) use native_stack::WhenShort;
 pub(crate) use output::Output;
 pub(crate) use owner::{Owner, VmState};
 pub(crate) use peek::{glance, prefetch};
@@ -72,7 +74,6 @@ pub use thread::ThreadStatus;
 pub use token::Lua;
 pub(crate) use trampoline::{Entry, State, entry, guarded};
 pub(crate) use userdata::{Block, KindId, Seal, Tag};
-pub use watch::{CancelHandle, HookEvent, HookOn};
 
 /// The back end that this build uses: `"direct"` or `"portable"`.
 pub const BACK_END: &str = if cfg!(direct) { "direct" } else { "portable" };

@@ -1,7 +1,7 @@
 //! Where `print`, warnings and errors with no caller go.
 
 use std::cell::{Cell, RefCell};
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -47,13 +47,22 @@ impl Output {
         }
     }
 
+    /// Warns where no caller could take a panic.
+    pub(super) fn warn_quietly(&self, message: &[u8]) {
+        catch_unwind(AssertUnwindSafe(|| self.warn(message))).unwrap_or_else(discard);
+    }
+
+    /// Reports where no caller could take a panic.
+    pub(super) fn report_quietly(&self, error: &Error) {
+        catch_unwind(AssertUnwindSafe(|| self.report(error))).unwrap_or_else(discard);
+    }
+
     /// Drops a host value where no caller could take a panic, and reports one as an error.
     pub(super) fn drop_quietly<T>(&self, value: T) {
         let Err(panic) = catch_unwind(AssertUnwindSafe(|| drop(value))) else { return };
         let message = format!("a destructor panicked: {}", panic_text(&panic));
         discard(panic);
-        let report = || self.report(&Error::new(ErrorKind::Host, message));
-        catch_unwind(AssertUnwindSafe(report)).unwrap_or_else(discard);
+        self.report_quietly(&Error::new(ErrorKind::Host, message));
     }
 
     fn finish_warning(&self, message: &[u8]) {
@@ -79,10 +88,13 @@ pub(super) unsafe extern "C-unwind" fn on_warning(
 ) {
     // A script can pass one large string many times over.
     const LONGEST: usize = 1 << 20;
-    // SAFETY: the owner frees the state after `lua_close`, and Lua passes a C string.
-    let (vm, piece) = unsafe { (&*vm.cast::<VmState>(), CStr::from_ptr(piece).to_bytes()) };
+    // SAFETY: the owner frees the state after `lua_close`.
+    let vm = unsafe { &*vm.cast::<VmState>() };
     let mut message = vm.output.unfinished.take();
-    message.extend(&piece[..piece.len().min(LONGEST - message.len())]);
+    // SAFETY: Lua passes a C string, and no more of it is read than lies before its end.
+    message.extend(unsafe {
+        std::slice::from_raw_parts(piece.cast::<u8>(), libc::strnlen(piece, LONGEST - message.len()))
+    });
     if more != 0 {
         vm.output.unfinished.replace(message);
     } else if let Err(panic) = catch_unwind(AssertUnwindSafe(|| vm.output.finish_warning(&message)))
@@ -98,9 +110,7 @@ pub(super) fn print(lua: &mut Lua) -> Result<usize> {
         lua.push_tostring(StackIndex::new(position))?;
         let text = lua.bytes_at(lua.top()).unwrap_or_default();
         // The line counts against the memory limit, though only for this moment.
-        let bytes = line.len() + text.len();
-        lua.charge(bytes)?;
-        lua.refund(bytes);
+        lua.make_room(line.len() + text.len())?;
         line.extend((position > 1).then_some(b'\t'));
         line.extend(lua.bytes_at(lua.top()).unwrap_or_default());
         lua.pop(1);

@@ -8,18 +8,20 @@ use lua_sys::*;
 
 use super::boxes::Boxes;
 use super::failure::{Failures, discard, panic_text};
-use super::native_stack::RoomyRange;
+use super::hooks::Hooks;
+use super::interrupts::Interrupts;
+use super::native_stack::NativeStack;
 use super::refs::Registry;
 use super::shortcuts::Classes;
 use super::userdata::Kinds;
-use super::watch::Watch;
-use super::{KindId, Lua, Memory, OptIns, Output, Ref, StackIndex, entry, memory, output};
+use super::{KindId, Lua, Memory, OptIns, Output, Ref, StackIndex, WhenShort, entry};
+use super::{memory, output};
 use crate::error::{Error, ErrorKind, Result};
 use crate::state::Shared;
 
 /// This layer's part of an `Env`.
 pub(crate) struct VmState {
-    pub(super) roomy: RoomyRange,
+    pub(super) native_stack: NativeStack,
     pub(super) failures: Failures,
     pub(super) registry: Rc<Registry>,
     pub(super) kinds: Kinds,
@@ -28,11 +30,10 @@ pub(crate) struct VmState {
     pub(super) boxes: Boxes,
     pub(super) output: Output,
     pub(super) opt_ins: OptIns,
-    pub(super) watch: Watch,
+    pub(super) interrupts: Interrupts,
+    pub(super) hooks: Hooks,
     /// The string `__gc`, if tables may have no finalizer.
     pub(super) banned_finalizer: OnceCell<Ref>,
-    /// Null in an `Env` without a clock.
-    pub(super) finalizer_thread: Cell<*mut lua_State>,
     /// The innermost recording of births, if one is going on.
     pub(super) recording: Cell<Option<*const std::ffi::c_void>>,
     fixed: OnceCell<Fixed>,
@@ -52,7 +53,7 @@ pub(super) struct Fixed {
 impl VmState {
     pub(crate) fn new(memory: Memory, output: Output, opt_ins: OptIns) -> Self {
         Self {
-            roomy: RoomyRange::default(),
+            native_stack: NativeStack::default(),
             failures: Failures::default(),
             registry: Rc::default(),
             kinds: Kinds::default(),
@@ -61,9 +62,9 @@ impl VmState {
             boxes: Boxes::default(),
             output,
             opt_ins,
-            watch: Watch::default(),
+            interrupts: Interrupts::new(),
+            hooks: Hooks::default(),
             banned_finalizer: OnceCell::new(),
-            finalizer_thread: Cell::new(ptr::null_mut()),
             recording: Cell::new(None),
             fixed: OnceCell::new(),
         }
@@ -82,7 +83,7 @@ pub(crate) struct Owner {
 }
 
 impl Owner {
-    pub(crate) fn open(shared: Shared) -> Result<Self> {
+    pub(crate) fn open(shared: Shared, when_short: WhenShort) -> Result<Self> {
         let shared = NonNull::from(Box::leak(Box::new(shared)));
         // SAFETY: `shared` stays where it is until the state is closed, or failed to open.
         let mut owner = unsafe {
@@ -96,6 +97,7 @@ impl Owner {
             lua_setwarnf(main.as_ptr(), Some(output::on_warning), vm.cast());
             Self { main, shared }
         };
+        owner.lua().set_when_stack_is_short(when_short)?;
         let fixed = owner.lua_mut().guard().make_fixed()?;
         _ = owner.lua().vm().fixed.set(fixed);
         Ok(owner)
@@ -118,10 +120,10 @@ impl Drop for Owner {
     fn drop(&mut self) {
         let main = self.main.as_ptr();
         self.lua().vm().registry.spare_thread.set(ptr::null_mut());
-        self.lua().vm().watch.start_closing();
+        self.lua().begin_call(true);
         // Not `enter`: there is no token once this returns.
         // SAFETY: nothing runs, and finalizers still find `shared`.
-        super::native_stack::with_reserve(|| unsafe { lua_close(main) });
+        unsafe { self.shared.as_ref().vm.find_room(main, true, &mut || lua_close(main)) };
         // SAFETY: nothing else points to `shared` now.
         let shared = unsafe { Box::from_raw(self.shared.as_ptr()) };
         let vm = &shared.vm;
@@ -134,14 +136,34 @@ impl Drop for Owner {
     }
 }
 
+/// Shows the patched VM the `Env`'s signals and memory. Raises: out of memory.
+///
+/// # Safety
+/// `state` is the main thread, with room for a value, and is the only one.
+#[cfg(interrupts)]
+unsafe fn attach(state: *mut lua_State) {
+    use std::ffi::c_void;
+
+    unsafe extern "C-unwind" {
+        fn luabridge_attach(state: *mut lua_State, signals: *const c_void, memory: *const c_void);
+    }
+    // SAFETY: the caller's promise. Both outlive the state, and what Lua writes is in a `Cell`.
+    unsafe {
+        let vm = Lua::new(state).vm();
+        luabridge_attach(state, vm.interrupts.signals(), ptr::from_ref(&vm.memory).cast());
+    }
+}
+
 impl Lua {
     fn make_fixed(&mut self) -> Result<Fixed> {
         const SPARE_SLOTS: usize = 40;
         self.ensure(2)?;
         let spare = Cell::new(ptr::null_mut());
-        // SAFETY: there is room. The registry anchors the spare thread for good.
+        // SAFETY: there is room, and no coroutine yet. The registry anchors the spare one for good.
         unsafe {
             self.protect(0, |state| {
+                #[cfg(interrupts)]
+                attach(state);
                 spare.set(lua_newthread(state));
                 lua_rawsetp(state, LUA_REGISTRYINDEX, spare.get().cast());
                 lua_pushglobaltable(state);

@@ -3,6 +3,9 @@
 //! The collector frees in bursts, far more than `malloc`'s own cache holds. Pages also keep objects
 //! of one kind together, so a pass over many of them misses the cache less.
 //!
+//! A script can leave pages nearly empty, which the memory limit does not see. So the pages stay
+//! within that limit, and further blocks are *loose*: they come from the system one by one.
+//!
 //! Invariant: a page is in the list of its size exactly if it has a free block.
 
 use std::alloc::{GlobalAlloc, Layout, System};
@@ -10,7 +13,7 @@ use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr;
 
-/// The step between sizes, and the alignment of every block.
+/// The step between sizes, and the alignment of a page's blocks.
 const GRAIN: usize = 16;
 const LARGEST: usize = 256;
 /// A block finds its page by rounding its address down to this.
@@ -48,6 +51,20 @@ fn set_used(_block: *mut c_void, _size: usize, _step: usize) {
     }
 }
 
+/// A loose block starts this far into its allocation, and so is told from a page's by its address.
+/// That is the alignment that Lua needs.
+const LOOSE_OFFSET: usize = GRAIN / 2;
+
+#[inline(always)]
+fn is_loose(block: *mut c_void) -> bool {
+    block.addr() & LOOSE_OFFSET != 0
+}
+
+fn loose_layout(size: usize) -> Layout {
+    let size = size.min(LARGEST).next_multiple_of(GRAIN) + LOOSE_OFFSET;
+    Layout::from_size_align(size, GRAIN).unwrap_or(PAGE)
+}
+
 const LINK: usize = size_of::<*mut c_void>();
 
 #[derive(Default)]
@@ -56,6 +73,8 @@ pub(super) struct Pool {
     /// Linked through `next`.
     idle: Cell<*mut Page>,
     idle_count: Cell<usize>,
+    /// Those in use, and those that are idle.
+    page_count: Cell<usize>,
 }
 
 impl Pool {
@@ -97,9 +116,14 @@ impl Pool {
         }
     }
 
-    /// A block of a size that the pool serves, or null.
-    pub fn take(&self, size: usize) -> *mut c_void {
+    /// A block of a size that the pool serves, or null. No page is added beyond `limit` bytes.
+    pub fn take(&self, size: usize, limit: usize) -> *mut c_void {
         if self.list(size).get().is_null() {
+            if self.idle.get().is_null() && self.page_count.get() >= limit / PAGE_ALIGN {
+                // SAFETY: the layout is not empty.
+                let start = ptr::NonNull::new(unsafe { System.alloc(loose_layout(size)) });
+                return start.map_or(ptr::null_mut(), |it| it.as_ptr().wrapping_add(LOOSE_OFFSET).cast());
+            }
             self.add_page(size);
         }
         self.take_ready(size).unwrap_or_default()
@@ -109,7 +133,11 @@ impl Pool {
         let step = size.clamp(1, LARGEST).next_multiple_of(GRAIN);
         // SAFETY: the page is ours alone, and each block lies within it.
         unsafe {
-            let page = self.take_idle().unwrap_or_else(|| System.alloc(PAGE).cast());
+            let page = self.take_idle().unwrap_or_else(|| {
+                let page = System.alloc(PAGE);
+                self.page_count.update(|count| count + usize::from(!page.is_null()));
+                page.cast()
+            });
             if page.is_null() {
                 return;
             }
@@ -139,8 +167,11 @@ impl Pool {
     #[inline(always)]
     pub unsafe fn give(&self, block: *mut c_void, size: usize) {
         let page = block.map_addr(|address| address & !(PAGE_ALIGN - 1)).cast::<Page>();
-        // SAFETY: the block's page lives until its last block is given back.
+        // SAFETY: the block's page lives until its last block is given back. `take` made a loose one.
         unsafe {
+            if is_loose(block) {
+                return give_loose(block, size);
+            }
             let next = ptr::replace(&raw mut (*page).free, block);
             set_used(block, LINK, 0);
             block.cast::<*mut c_void>().write(next);
@@ -164,12 +195,19 @@ impl Pool {
             }
             unlink(self.list(size), page);
             if self.idle_count.get() == IDLE_PAGES {
+                self.page_count.update(|count| count - 1);
                 return System.dealloc(page.cast(), PAGE);
             }
             (*page).next = self.idle.replace(page);
             self.idle_count.set(self.idle_count.get() + 1);
         }
     }
+}
+
+#[cold]
+unsafe fn give_loose(block: *mut c_void, size: usize) {
+    // SAFETY: `take` allocated the block, at this offset and for a size of the same step.
+    unsafe { System.dealloc(block.byte_sub(LOOSE_OFFSET).cast(), loose_layout(size)) }
 }
 
 #[inline(always)]
@@ -232,7 +270,7 @@ mod tests {
             safe fn __asan_address_is_poisoned(address: *const c_void) -> std::ffi::c_int;
         }
         let pool = Pool::default();
-        let block = pool.take(20);
+        let block = pool.take(20, usize::MAX);
         let poisoned =
             || [0, 19, 20].map(|at| __asan_address_is_poisoned(block.wrapping_byte_add(at)));
         assert_eq!(poisoned(), [0, 0, 1]);
@@ -242,8 +280,9 @@ mod tests {
     }
 
     #[test]
-    fn blocks_never_overlap_and_empty_pages_are_returned() {
-        let (pool, mut held, mut seed) = (Pool::default(), Vec::new(), 7u64);
+    fn blocks_never_overlap_and_pages_are_limited_and_returned() {
+        const LIMIT: usize = 1 << 21;
+        let (pool, mut held, mut seed, mut loose) = (Pool::default(), Vec::new(), 7u64, 0);
         let mut below = |limit: usize| {
             seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1);
             (seed >> 33) as usize % limit
@@ -253,8 +292,10 @@ mod tests {
             for round in 0..rounds {
                 if below(10) < takes_in_ten {
                     let (size, fill) = (1 + below(LARGEST), round as u8);
-                    let block = pool.take(size).cast::<u8>();
-                    assert_eq!(block.addr() % GRAIN, 0);
+                    let block = pool.take(size, LIMIT).cast::<u8>();
+                    assert_eq!(block.addr() % LOOSE_OFFSET, 0);
+                    assert!(pool.page_count.get() * PAGE_ALIGN <= LIMIT);
+                    loose += usize::from(is_loose(block.cast()));
                     // SAFETY: the block has that size.
                     unsafe { block.write_bytes(fill, size) };
                     held.push((block, size, fill));
@@ -268,7 +309,7 @@ mod tests {
                 }
             }
         }
-        assert!(held.is_empty());
+        assert!(held.is_empty() && loose > 0);
         assert_eq!((listed_pages(&pool), pool.idle_count.get()), (pool.lists.len(), IDLE_PAGES));
     }
 }

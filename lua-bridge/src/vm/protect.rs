@@ -48,7 +48,6 @@ impl Lua {
     #[inline(always)]
     pub(crate) fn run_entered(&mut self, handler: StackIndex) -> Result<()> {
         let status = self.call_above(handler, false);
-        self.flag_stop();
         self.outcome(status)
     }
 
@@ -70,7 +69,7 @@ impl Lua {
     #[cold]
     fn after_call(&mut self, status: c_int) -> Result<()> {
         let outcome = match status {
-            LUA_OK => self.verdict().map_or(Ok(()), Err),
+            LUA_OK => self.stop_error().map_or(Ok(()), Err),
             _ => Err(self.pop_error(status)),
         };
         self.attend();

@@ -1,5 +1,5 @@
 //! Tells the patched VM about a class, so that it reaches members without calling `__index` or
-//! `__newindex`. `vendor/patch/members.c` does the rest. On the portable back end no
+//! `__newindex`. `vendor/patch/shortcuts/members.c` does the rest. On the portable back end no
 //! metatable is marked.
 
 use std::cell::RefCell;
@@ -10,7 +10,7 @@ use std::rc::Rc;
 use super::backend::{self, At};
 use super::{KindId, Lua, LuaType, StackIndex};
 
-/// `BridgeClass` in `vendor/patch/luabridge_host.h`. The metatable that is marked with it keeps these
+/// `BridgeClass` in `vendor/patch/shortcuts/luabridge_host.h`. The metatable that is marked with it keeps these
 /// tables and strings alive, in its keys and in the upvalues of its `__index`.
 #[repr(C)]
 pub(super) struct Class {

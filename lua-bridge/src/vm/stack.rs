@@ -189,9 +189,7 @@ impl Lua {
         let refusals = self.vm().memory.refusals();
         // SAFETY: `lua_checkstack` does not raise, and runs no finalizer.
         match unsafe { lua_checkstack(thread, (count + SCRATCH) as c_int) } {
-            0 if self.vm().memory.refusals() != refusals => {
-                self.check_time().and(Err(Error::memory()))
-            }
+            0 if self.vm().memory.refusals() != refusals => Err(Error::memory()),
             0 => Err(Error::limit("stack overflow")),
             _ => Ok(()),
         }
@@ -285,6 +283,10 @@ impl Lua {
 
     #[inline(never)]
     unsafe fn push_new_bytes(&mut self, bytes: *const [u8]) -> Result<()> {
+        const LONG: usize = 8 * 1024;
+        if bytes.len() > LONG {
+            self.check_time()?;
+        }
         // Where protection takes a frame, Lua would collect before it grew the stack for that.
         if !cfg!(direct) {
             self.ensure(LUA_MINSTACK as usize + SCRATCH)?;

@@ -154,7 +154,7 @@ impl Lua {
             let (caller, frame) = ((*own).ci, (*(*own).ci).next);
             let has_room =
                 backend::has_room(state, SLOTS) && backend::has_room(thread, arguments + 1);
-            if frame.is_null() || !has_room || self.vm().watch.is_on() {
+            if frame.is_null() || !has_room {
                 return None;
             }
             lua_xmove(state, thread, arguments as c_int);
@@ -179,9 +179,12 @@ impl Lua {
                 }
                 Ok(status == LUA_YIELD)
             };
-            if self.vm().failures.need_attention() {
-                self.attend();
+            if !self.vm().failures.need_attention() {
+                return Some(outcome);
             }
+            // A task's own protected call catches a stop.
+            let outcome = outcome.and_then(|yielded| self.stop_error().map_or(Ok(yielded), Err));
+            self.attend();
             Some(outcome)
         }
     }
@@ -198,7 +201,7 @@ impl Lua {
         arguments: usize,
         results: &mut c_int,
     ) -> c_int {
-        use super::watch::{close_thread, resume_thread};
+        use super::thread::{close_thread, resume_thread};
 
         // SAFETY: the caller's promise. A refusal leaves the coroutine as it was.
         unsafe {

@@ -8,7 +8,6 @@ use std::ffi::c_int;
 
 use lua_sys::*;
 
-use super::watch::{close_thread, resume_thread};
 use super::{Lua, LuaType, StackIndex, State, traceback};
 use crate::error::{Error, Result};
 
@@ -22,6 +21,36 @@ pub enum ThreadStatus {
     Running,
     /// It has returned, failed or been closed.
     Finished,
+}
+
+/// `lua_resume`, under the host's hook.
+///
+/// # Safety
+/// As for `lua_resume`; `from` is the running thread of an `Env`.
+#[inline(always)]
+pub(super) unsafe fn resume_thread(
+    thread: State,
+    from: State,
+    arguments: c_int,
+    results: &mut c_int,
+) -> c_int {
+    // SAFETY: the caller's promise.
+    unsafe {
+        Lua::new(from).vm().hooks.pass_on(thread);
+        lua_resume(thread, from, arguments, results)
+    }
+}
+
+/// `lua_closethread`, under the host's hook.
+///
+/// # Safety
+/// As for `lua_closethread`; `from` is the running thread of an `Env`.
+pub(super) unsafe fn close_thread(thread: State, from: State) -> c_int {
+    // SAFETY: the caller's promise.
+    unsafe {
+        Lua::new(from).vm().hooks.pass_on(thread);
+        lua_closethread(thread, from)
+    }
 }
 
 impl Lua {

@@ -106,9 +106,9 @@ fn depth(thread: *mut lua_State) -> c_int {
     low
 }
 
-pub(super) fn is_too_deep(thread: *mut lua_State) -> bool {
-    // SAFETY: the thread is alive, and the token only leads to the watch.
-    unsafe { Lua::new(thread) }.vm().watch.is_on() && frame(thread, SEARCHED).is_some()
+fn is_too_deep(thread: *mut lua_State) -> bool {
+    // SAFETY: the thread is alive, and the token is only read.
+    unsafe { Lua::new(thread) }.vm().interrupts.is_on() && frame(thread, SEARCHED).is_some()
 }
 
 /// Describes the calls of `thread` from level `first`. The place is the one that `message`

@@ -62,9 +62,10 @@ unsafe fn conjure<F: Copy>() -> F {
 #[cold]
 #[inline(never)]
 unsafe fn raise(state: State, failure: Result<Error, Panic>) -> ! {
-    // SAFETY: `stage` consumes the failure and leaves the error value on top.
+    // SAFETY: `stage` consumes the failure and leaves the error value on top, with room above it.
     unsafe {
         stage(Lua::new(state), failure);
+        super::interrupts::raise_if_stopping(state);
         lua_error(state);
         std::hint::unreachable_unchecked()
     }
@@ -100,8 +101,8 @@ fn stage(lua: &mut Lua, failure: Result<Error, Panic>) {
         Error::new(ErrorKind::Host, message)
     });
     // A call that is being stopped has its error already.
-    let push =
-        || if lua.vm().watch.is_stopping() { Err(Error::memory()) } else { lua.push_error(error) };
+    let is_stopping = lua.vm().interrupts.is_stopping();
+    let push = || if is_stopping { lua.push_nil() } else { lua.push_error(error) };
     let mut overflowed = false;
     match catch_unwind(AssertUnwindSafe(push)) {
         Ok(Ok(())) => return,
@@ -112,7 +113,6 @@ fn stage(lua: &mut Lua, failure: Result<Error, Panic>) {
         Err(panic) => lua.vm().failures.keep_panic(panic),
     }
     lua.truncate(KEPT_SLOTS);
-    lua.note_stop();
     let fixed = lua.vm().fixed();
     let message = if overflowed { &fixed.overflow } else { &fixed.out_of_memory }.clone();
     // SAFETY: there is room, as above. Lua knows a memory error by its string.

@@ -56,7 +56,7 @@ impl Seal {
 
 const _: () = assert!(size_of::<Descriptor>().is_multiple_of(BLOCK_ALIGN));
 
-/// The start of `BridgeBlock` in `vendor/patch/luabridge_host.h`.
+/// The start of `BridgeBlock` in `vendor/patch/shortcuts/luabridge_host.h`.
 #[repr(C)]
 struct Descriptor {
     magic: u16,
@@ -183,6 +183,20 @@ impl Lua {
             self.raw_set_field(metatable, field)?;
         }
         Ok(metatable)
+    }
+
+    /// Replaces the table on top by an empty userdata, of no kind, that has it as its metatable.
+    pub(crate) fn wrap_in_userdata(&mut self) -> Result<()> {
+        assert!(self.type_at(self.top()) == LuaType::Table);
+        self.ensure(1)?;
+        // SAFETY: there is room, and a table is on top.
+        unsafe {
+            self.protect(1, |state| {
+                lua_newuserdatauv(state, 0, 0);
+                lua_insert(state, -2);
+                lua_setmetatable(state, -2);
+            })
+        }
     }
 
     pub(crate) fn push_kind_metatable(&mut self, kind: KindId) -> Result<StackIndex> {

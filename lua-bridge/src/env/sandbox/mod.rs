@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::EnvBuilder;
 use crate::error::{Error, Result};
 pub use crate::vm::CancelHandle;
-use crate::vm::Libraries;
+use crate::vm::{Clock, Libraries};
 
 /// The memory limit of a [sandbox](EnvBuilder::sandbox) that is given no other.
 pub const SANDBOX_MEMORY_LIMIT: usize = 64 << 20;
@@ -21,6 +21,7 @@ pub(super) struct SandboxOptions {
     is_on: bool,
     is_cancellable: bool,
     time_limit: Option<Duration>,
+    clock: Option<Clock>,
 }
 
 impl EnvBuilder {
@@ -51,8 +52,8 @@ impl EnvBuilder {
     /// Limits the time of each outermost call. Past it, the call fails with
     /// [`ErrorKind::TimeLimit`](crate::ErrorKind::TimeLimit), whatever the script catches.
     ///
-    /// Lua code runs at about half speed under a limit. Outside the [sandbox](Self::sandbox), a
-    /// script can still block in `io` or `os`, or loop in a `__gc`.
+    /// It goes by the wall clock, unless [`clock`](Self::clock) says otherwise. Outside the
+    /// [sandbox](Self::sandbox), a script can still block in `io` or `os`.
     pub fn time_limit(mut self, limit: Duration) -> Self {
         self.sandbox.time_limit = Some(limit);
         self
@@ -60,9 +61,26 @@ impl EnvBuilder {
 
     /// Allows [`cancel_handle`](crate::Lua::cancel_handle) and
     /// [`set_time_limit`](crate::Lua::set_time_limit) in an `Env` that starts with no time limit.
-    /// It costs as much as having one.
     pub fn cancellable(mut self) -> Self {
         self.sandbox.is_cancellable = true;
+        self
+    }
+
+    /// Chooses what the time limit counts. With [`Clock::Cpu`], a busy machine or a host function
+    /// that sleeps uses up none of a script's time.
+    ///
+    /// ```
+    /// use lua_bridge::{Clock, Env};
+    ///
+    /// # if cfg!(unix) {
+    /// let env = Env::builder().sandbox().clock(Clock::Cpu).build()?;
+    /// # }
+    /// # Ok::<(), lua_bridge::Error>(())
+    /// ```
+    ///
+    /// [`build`](Self::build) fails if the system lacks that clock, or the `Env` can have no limit.
+    pub fn clock(mut self, clock: Clock) -> Self {
+        self.sandbox.clock = Some(clock);
         self
     }
 
@@ -71,13 +89,13 @@ impl EnvBuilder {
         if self.sandbox.is_on {
             self = self.confined()?;
         }
-        let SandboxOptions { is_cancellable, time_limit, .. } = self.sandbox;
+        let SandboxOptions { is_cancellable, time_limit, clock, .. } = self.sandbox;
         if !is_cancellable && time_limit.is_none() {
-            return Ok(self);
+            let refusal = "`clock` needs `time_limit`, `cancellable` or `sandbox`";
+            return if clock.is_none() { Ok(self) } else { Err(Error::usage(refusal)) };
         }
         Ok(self.then(move |lua| {
-            lua.start_watching()?;
-            lua.renew_require()?;
+            lua.enable_interrupts(clock.unwrap_or_default())?;
             lua.set_time_limit(time_limit)
         }))
     }
@@ -87,6 +105,7 @@ impl EnvBuilder {
             (self.opt_ins.debug, "allow_debug_library"),
             (self.opt_ins.bytecode, "allow_bytecode"),
             (self.opt_ins.c_modules, "allow_c_modules"),
+            (self.opt_ins.locale, "allow_setlocale"),
         ];
         if let Some((_, name)) = opt_ins.into_iter().find(|&(is_on, _)| is_on) {
             return Err(Error::usage(format!("the sandbox cannot be combined with `{name}`")));

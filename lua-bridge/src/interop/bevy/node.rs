@@ -99,7 +99,7 @@ impl Node {
             steps.push(step);
             root = parent;
         }
-        lua.enter(|lua| {
+        lua.recurse(|lua| {
             let mut home = root.home.borrow_mut();
             let whole = match &mut *home {
                 Home::Owned(value) => Some(&mut **value),

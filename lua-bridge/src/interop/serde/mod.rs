@@ -57,7 +57,7 @@ impl<T: DeserializeOwned> FromLua for Serde<T> {
 
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
         // serde walks what it has buffered by itself, with no help from the reader.
-        lua.enter(|lua| T::deserialize(de::Reader::new(&mut lua.guard(), at)).map(Self))
+        lua.recurse(|lua| T::deserialize(de::Reader::new(&mut lua.guard(), at)).map(Self))
     }
 }
 

@@ -1,8 +1,6 @@
 //! Lua's `require`, with a searcher that goes through the host's sources.
 
-use std::cell::RefCell;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::rc::Rc;
 
 use super::sources::Search;
 use crate::error::{Error, Result};
@@ -34,7 +32,7 @@ pub(super) struct Package {
     pub loaded: Table,
     pub preload: Table,
     pub search_path: Function,
-    require: Rc<RefCell<Function>>,
+    require: Function,
 }
 
 /// Replaces the searcher of Lua files, which would load bytecode.
@@ -44,7 +42,7 @@ pub(super) fn install(lua: &mut Lua) -> Result<()> {
         loaded: table.get(lua, "loaded")?,
         preload: table.get(lua, "preload")?,
         search_path: table.get(lua, "searchpath")?,
-        require: Rc::new(RefCell::new(lua.global("require")?)),
+        require: lua.global("require")?,
         table,
     };
     _ = lua.loading().package.set(package);
@@ -101,20 +99,12 @@ impl Lua {
         Value::from_slot(&mut lua, module)
     }
 
-    /// Takes up the `require` that the clock has put in the place of Lua's.
-    pub(crate) fn renew_require(&mut self) -> Result<()> {
-        if let Ok(held) = self.package().map(|package| package.require.clone()) {
-            held.replace(self.global("require")?);
-        }
-        Ok(())
-    }
-
     /// Like [`require`](Self::require), but pushes the module.
     pub(crate) fn push_required(&mut self, name: &str) -> Result<StackIndex> {
         let module = self.next_slot();
         if !self.push_loaded(name)? {
             let require =
-                self.package().map_err(|error| error.context(name))?.require.borrow().clone();
+                self.package().map_err(|error| error.context(name))?.require.clone();
             self.pop_from(module);
             self.push_handler()?;
             self.push_copy(require.0.at())?;

@@ -18,17 +18,17 @@ pub(super) struct Record {
 }
 
 impl Lua {
-    /// Pushes the value whose `__close` forgets the coroutine that it runs on.
+    /// Pushes the value whose `__close` forgets the coroutine that it runs on. It is a userdata,
+    /// since a stop closes nothing else.
     pub(super) fn push_sentinel(&mut self) -> Result<()> {
         if !self.push_held(|lua| lua.tasks().sentinel.get())? {
             let close = entry(|lua: &mut Lua| {
                 lua.forget_coroutine(lua.running_thread());
                 Ok(0)
             });
-            let sentinel = self.push_table(0, 1)?;
+            let sentinel = self.push_hidden_metatable("task")?;
             self.set_entry(sentinel, "__close", close, &[])?;
-            self.push_copy(sentinel)?;
-            self.set_metatable_at(sentinel);
+            self.wrap_in_userdata()?;
             let held = self.make_ref(sentinel)?;
             _ = self.tasks().sentinel.set(held);
         }

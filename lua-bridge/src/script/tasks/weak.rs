@@ -6,7 +6,7 @@
 
 use crate::error::Result;
 use crate::object::SELF;
-use crate::vm::{Lua, LuaType, Ref, StackIndex, timed_finalizer};
+use crate::vm::{Lua, LuaType, Ref, StackIndex, entry};
 
 pub(super) struct Tables {
     /// Each owner's keeper, with weak keys. A keeper maps addresses to coroutines.
@@ -52,7 +52,7 @@ impl Lua {
             let mut make = |weak_keys| self.push_weak_table(weak_keys).and_then(|_| self.pop_ref());
             let (by_owner, by_address) = (make(true)?, make(false)?);
             let metatable = self.push_table(0, 1)?;
-            self.set_entry(metatable, "__gc", timed_finalizer(finalize), &[])?;
+            self.set_entry(metatable, "__gc", entry(finalize), &[])?;
             let metatable = self.pop_ref()?;
             _ = self.tasks().weak.set(Tables { by_owner, by_address, metatable });
         }

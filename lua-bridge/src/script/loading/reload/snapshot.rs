@@ -80,9 +80,7 @@ impl Snapshot {
             lua.check_time()?;
             walk.visit(&mut lua.guard(), item)?;
             // It is paid for once it is kept, but must not outgrow the limit meanwhile.
-            let bytes = walk.snapshot.bytes + walk.pool.text_bytes;
-            lua.charge(bytes)?;
-            lua.refund(bytes);
+            lua.make_room(walk.snapshot.bytes + walk.pool.text_bytes)?;
         }
         walk.snapshot.bytes += walk.pool.text_bytes;
         Ok(walk.snapshot)

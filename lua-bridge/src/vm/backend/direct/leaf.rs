@@ -1,4 +1,4 @@
-//! A host function's side of a call that has no frame. `vendor/patch/luabridge_calls.h` is the VM's.
+//! A host function's side of a call that has no frame. `vendor/patch/shortcuts/luabridge_calls.h` is the VM's.
 
 use super::patch::luabridge_return;
 use super::*;
@@ -220,7 +220,7 @@ unsafe fn fill_with_nil(mut slot: *mut StackValue, end: *mut StackValue) {
 
 /// Makes a userdata of `len` bytes and no more than one user value, and gives its block. Declines
 /// if the collector is due for a step or memory is short, so it neither runs a script nor raises.
-/// Also declines under another allocator, as the one of a time limit notes the running function.
+/// Also declines under another allocator, which raw code may have set.
 /// The metatable has no `__gc`.
 #[inline(always)]
 pub(in crate::vm) unsafe fn new_userdata(

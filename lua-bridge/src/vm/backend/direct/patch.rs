@@ -6,7 +6,7 @@ use crate::vm::shortcuts::Class;
 /// `BRIDGE_MARK`, in `Table.flags`.
 const MARK: u8 = 1 << 6;
 
-/// A table as the patch lays it out. `vendor/patch/luabridge_tables.h` says what `bridge` holds.
+/// A table as the patch lays it out. `vendor/patch/shortcuts/luabridge_tables.h` says what `bridge` holds.
 #[repr(C)]
 struct PatchedTable {
     stock: Table,
@@ -103,7 +103,7 @@ pub(in crate::vm) unsafe fn peek_instance_id(
     }
 }
 
-/// One step of `vendor/patch/prefetch.c`, if the value is a table.
+/// One step of `vendor/patch/shortcuts/prefetch.c`, if the value is a table.
 #[inline(always)]
 pub(in crate::vm) unsafe fn prefetch_through(state: *mut lua_State, at: At, depth: u8) {
     // SAFETY: the tag is checked.

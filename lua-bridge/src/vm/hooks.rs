@@ -4,8 +4,9 @@
 //! - The host hears only of Lua functions. Where one of those runs, any script may, so the hook can
 //!   have a token. The bridge's C frames make no such promise.
 //! - The hook runs in a C frame of its own, and never inside itself.
-//! - Lua turns a thread's hooks off during a hook, and for whatever an error in it runs first. So
-//!   under a clock the host's hook runs on another coroutine, and its failure is a stop.
+//! - Where calls can be stopped, the hook's failure is a stop.
+//!
+//! In a Lua that lacks the patch's interrupts, a count hook stands in for them.
 
 use std::cell::{Cell, RefCell};
 use std::ffi::c_int;
@@ -13,9 +14,9 @@ use std::rc::Rc;
 
 use lua_sys::*;
 
-use super::{Reason, Watch, halt};
+use super::interrupts::raise_if_stopping;
+use super::{Lua, State, entry};
 use crate::error::{Error, ErrorKind, Result};
-use crate::vm::{Lua, State, entry};
 
 /// The events that a hook is called for: see [`Lua::set_hook`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,68 +47,92 @@ pub enum HookEvent {
 type Hook = Rc<RefCell<dyn FnMut(&mut Lua, HookEvent) -> Result<()>>>;
 
 #[derive(Default)]
-pub(super) struct Debugger {
+pub(super) struct Hooks {
     hook: RefCell<Option<Hook>>,
     /// The events that the hook wants, as Lua's mask.
-    pub mask: Cell<c_int>,
-    /// While the hook runs: the thread that it has interrupted, and why.
-    paused: Cell<Option<(State, HookEvent)>>,
-    /// While the hook runs on a coroutine of its own: that one.
-    deputy: Cell<Option<State>>,
-    /// What the hook returned there.
-    outcome: Cell<Option<Error>>,
-    /// The error behind [`Reason::Hook`].
-    pub failure: RefCell<Option<Error>>,
+    mask: Cell<c_int>,
+    /// Why the hook runs, while it does.
+    event: Cell<Option<HookEvent>>,
 }
 
-/// Takes an event other than a count.
-///
-/// # Safety
-/// Lua's hook calls this with its own arguments, and holds nothing that needs a drop.
-pub(super) unsafe fn on_event(watch: &Watch, state: State, record: *mut lua_Debug) {
-    // SAFETY: the caller's promise. A hook has room for 20 values, and Lua pops what it leaves.
+/// How many instructions run between two checks of the count hook that stands in for interrupts.
+const STAND_IN_PERIOD: c_int = 128;
+
+impl Hooks {
+    /// Gives a live thread the hook that is due. This neither allocates nor reads the stack.
+    pub fn apply(&self, thread: State) {
+        // SAFETY: the thread is alive, and the token is only read.
+        let interrupts = &unsafe { Lua::new(thread) }.vm().interrupts;
+        // Calls show which coroutine runs next.
+        let mask = if self.mask.get() == 0 { 0 } else { self.mask.get() | LUA_MASKCALL };
+        let (mask, count) = match !cfg!(interrupts) && interrupts.is_on() {
+            true if interrupts.is_stopping() => (mask | LUA_MASKCOUNT, 1),
+            true => (mask | LUA_MASKCOUNT, STAND_IN_PERIOD),
+            false => (mask, 0),
+        };
+        // SAFETY: the thread is alive, and Lua allows this call at any moment.
+        unsafe {
+            if (lua_gethookmask(thread), lua_gethookcount(thread)) != (mask, count) {
+                lua_sethook(thread, Some(on_event), mask, count);
+            }
+        }
+    }
+
+    /// Prepares a coroutine that the host is about to resume or close. It may be older than the hook.
+    #[inline(always)]
+    pub fn pass_on(&self, thread: State) {
+        if self.mask.get() != 0 {
+            self.apply(thread);
+        }
+    }
+}
+
+/// Lua's `lua_Hook`.
+unsafe extern "C-unwind" fn on_event(state: State, record: *mut lua_Debug) {
+    // SAFETY: Lua calls this on a thread of the `Env`, and nothing here needs a drop. A hook has
+    // room for 20 values, and Lua pops what it leaves.
     unsafe {
+        let vm = Lua::new(state).vm();
+        let is_stopping = Lua::new(state).is_out_of_time();
+        // This is how a coroutine loses a hook that was removed.
+        vm.hooks.apply(state);
         let (event, mask) = match (*record).event {
+            LUA_HOOKCOUNT => return raise_if_stopping(state),
             LUA_HOOKLINE => (HookEvent::Line((*record).currentline.max(0) as u32), LUA_MASKLINE),
             LUA_HOOKCALL => (HookEvent::Call, LUA_MASKCALL),
             LUA_HOOKTAILCALL => (HookEvent::TailCall, LUA_MASKCALL),
             _ => (HookEvent::Return, LUA_MASKRET),
         };
-        if !watch.is_on() {
-            // This is how a coroutine loses a hook that was removed.
-            watch.sync_hook(state);
-        }
-        let debugger = &watch.debugger;
-        if debugger.mask.get() == 0 {
+        if vm.hooks.mask.get() == 0 {
             return;
         }
         lua_getinfo(state, c"f".as_ptr(), record);
         if lua_iscfunction(state, -1) != 0 {
-            if event == HookEvent::Call && !watch.is_on() {
-                pass_hook_on(watch, state);
+            if event == HookEvent::Call {
+                pass_hook_on(&vm.hooks, state);
             }
             return;
         }
-        let is_closing = Lua::new(state).vm().registry.spare_thread.get().is_null();
-        let is_due = debugger.mask.get() & mask != 0 && debugger.paused.get().is_none();
-        if is_due && !is_closing && !watch.is_stopping() {
-            deliver(watch, state, event);
+        let is_closing = vm.registry.spare_thread.get().is_null();
+        let is_due = vm.hooks.mask.get() & mask != 0 && vm.hooks.event.get().is_none();
+        if is_due && !is_closing && !is_stopping {
+            deliver(state, event);
         }
     }
 }
 
-/// Without a clock, the `coroutine` library is Lua's own. Its functions have the coroutine that they
-/// will run as their first argument or upvalue, and it may be older than the hook.
+/// The functions of the `coroutine` library have the coroutine that they will run as their first
+/// argument or upvalue, and it may be older than the hook.
 ///
 /// # Safety
 /// A call hook has pushed the C function that is starting.
-unsafe fn pass_hook_on(watch: &Watch, state: State) {
+unsafe fn pass_hook_on(hooks: &Hooks, state: State) {
     // SAFETY: the caller's promise. Slot 1 exists, since the function is on top.
     unsafe {
         lua_getupvalue(state, -1, 1);
         for thread in [lua_tothread(state, 1), lua_tothread(state, -1)] {
             if !thread.is_null() {
-                watch.sync_hook(thread);
+                hooks.apply(thread);
             }
         }
     }
@@ -116,31 +141,29 @@ unsafe fn pass_hook_on(watch: &Watch, state: State) {
 /// Runs the host's hook. Raises: its error, or the stop.
 ///
 /// # Safety
-/// As for [`on_event`].
-unsafe fn deliver(watch: &Watch, state: State, event: HookEvent) {
+/// Lua's hook calls this, and holds nothing that needs a drop.
+unsafe fn deliver(state: State, event: HookEvent) {
     // SAFETY: the caller's promise. Only `stop_for_failure` owns anything, and it does not raise.
     unsafe {
-        watch.debugger.paused.set(Some((state, event)));
-        lua_pushcclosure(state, Some(entry(|lua: &mut Lua| lua.host_hook().map(|()| 0))), 0);
+        let vm = Lua::new(state).vm();
+        vm.hooks.event.set(Some(event));
+        lua_pushcclosure(state, Some(entry(|lua: &mut Lua| lua.run_hook().map(|()| 0))), 0);
         let failed = lua_pcall(state, 0, 0, 0) != LUA_OK;
-        watch.debugger.paused.set(None);
-        watch.debugger.deputy.set(None);
-        if failed && !watch.is_on() {
+        vm.hooks.event.set(None);
+        if failed && !vm.interrupts.is_in_call() {
             lua_error(state);
         }
-        if failed && !watch.is_stopping() {
-            stop_for_failure(watch, state);
+        if failed && !vm.interrupts.is_stopping() {
+            stop_for_failure(state);
         }
-        if watch.poll() {
-            halt(state);
-        }
+        raise_if_stopping(state);
     }
 }
 
 /// # Safety
 /// The hook's error value is on top of the running thread.
 #[cold]
-unsafe fn stop_for_failure(watch: &Watch, state: State) {
+unsafe fn stop_for_failure(state: State) {
     // SAFETY: the caller's promise. The token is only read, and Lua has set this frame's top.
     let lua = unsafe { Lua::new(state) };
     let message = lua.bytes_at(lua.top());
@@ -150,8 +173,7 @@ unsafe fn stop_for_failure(watch: &Watch, state: State) {
         (_, Some(text)) if text == Error::memory().message() => Error::memory(),
         (_, text) => Error::new(ErrorKind::Runtime, text.unwrap_or_default()),
     };
-    lua.drop_quietly(watch.debugger.failure.replace(Some(error)));
-    watch.stop(Reason::Hook);
+    lua.stop_with(error);
 }
 
 impl Lua {
@@ -194,51 +216,27 @@ impl Lua {
     }
 
     fn replace_hook(&mut self, mask: c_int, hook: Option<Hook>) {
-        let (watch, spare) = (&self.vm().watch, self.vm().registry.spare_thread.get());
-        let former = watch.debugger.hook.replace(hook);
-        watch.debugger.mask.set(mask);
-        watch.sync_hook(self.state());
+        let (hooks, spare) = (&self.vm().hooks, self.vm().registry.spare_thread.get());
+        let former = hooks.hook.replace(hook);
+        hooks.mask.set(mask);
+        hooks.apply(self.state());
         if !spare.is_null() {
             // SAFETY: the spare thread is empty and has room, and the main thread is alive.
             unsafe {
                 lua_rawgeti(spare, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD.into());
-                watch.sync_hook(lua_tothread(spare, 1));
+                hooks.apply(lua_tothread(spare, 1));
                 lua_settop(spare, 0);
             }
         }
         drop(former);
     }
 
-    /// The thread whose calls lead to this token's, if this is a hook on a coroutine of its own.
-    pub(in crate::vm) fn interrupted_thread(&self) -> Option<State> {
-        let debugger = &self.vm().watch.debugger;
-        let (thread, _) = debugger.paused.get()?;
-        (debugger.deputy.get() == Some(self.state())).then_some(thread)
-    }
-
-    fn host_hook(&mut self) -> Result<()> {
-        if !self.vm().watch.is_on() {
-            return self.run_hook();
-        }
-        // The error comes back beside Lua, to be given the script's position.
-        self.push_entry(entry(|lua: &mut Lua| {
-            lua.vm().watch.debugger.deputy.set(Some(lua.state()));
-            let outcome = lua.run_hook();
-            lua.vm().watch.debugger.outcome.set(outcome.err());
-            Ok(0)
-        }))?;
-        self.wrap_in_thread()?;
-        let resumed = self.resume_at(self.top());
-        let outcome = self.vm().watch.debugger.outcome.take();
-        resumed.and(outcome.map_or(Ok(()), Err))
-    }
-
     fn run_hook(&mut self) -> Result<()> {
-        let debugger = &self.vm().watch.debugger;
+        let hooks = &self.vm().hooks;
         // A hook that removes itself is dropped once it has returned.
-        let hook = debugger.hook.borrow().clone();
-        match (hook, debugger.paused.get()) {
-            (Some(hook), Some((_, event))) => hook.borrow_mut()(self, event),
+        let hook = hooks.hook.borrow().clone();
+        match (hook, hooks.event.get()) {
+            (Some(hook), Some(event)) => hook.borrow_mut()(self, event),
             _ => Ok(()),
         }
     }

@@ -1,0 +1,82 @@
+//! When the running call's time is up.
+//!
+//! Most calls end between two ticks, and never read a clock. For the others the first tick tells
+//! the latest moment at which they can have begun, so each gets its whole limit and up to one tick more.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::clock::nanoseconds;
+use super::signals::{Signals, TICK};
+use super::{Clock, timer};
+
+/// As a budget, no limit.
+const ENDLESS: u64 = u64::MAX;
+
+pub(super) struct Deadline {
+    pub clock: Cell<Clock>,
+    limit: Cell<Option<Duration>>,
+    /// The limit in nanoseconds, for the next call and for this one.
+    next_budget: Cell<u64>,
+    budget: Cell<u64>,
+    /// By `clock`, once a tick has come.
+    began: Cell<Option<u64>>,
+    /// What the wall clock and `clock` showed when the last tick was taken.
+    last_look: Cell<(u64, u64)>,
+    /// A tick is set, or asked for.
+    is_ticking: Cell<bool>,
+}
+
+impl Deadline {
+    pub fn new() -> Self {
+        Self {
+            clock: Cell::default(),
+            limit: Cell::new(None),
+            next_budget: Cell::new(ENDLESS),
+            budget: Cell::new(ENDLESS),
+            began: Cell::new(None),
+            last_look: Cell::default(),
+            is_ticking: Cell::new(false),
+        }
+    }
+
+    pub fn limit(&self) -> Option<Duration> {
+        self.limit.get()
+    }
+
+    pub fn set_limit(&self, limit: Option<Duration>, signals: &Signals) {
+        self.limit.set(limit);
+        self.next_budget.set(limit.map_or(ENDLESS, nanoseconds));
+        if self.next_budget.get() != ENDLESS && !self.is_ticking.replace(true) {
+            signals.set(TICK);
+        }
+    }
+
+    /// Gives a new call its budget.
+    #[inline(always)]
+    pub fn renew(&self) {
+        self.budget.set(self.next_budget.get());
+        self.began.set(None);
+    }
+
+    /// Notes that the call has just begun. A tick that is set already says nothing of that.
+    pub fn begin_now(&self) {
+        self.began.set(Some(self.clock.get().now()));
+    }
+
+    /// Takes a tick, and returns whether the latest call is overdue.
+    pub fn take_tick(&self, signals: &Arc<Signals>) -> bool {
+        let wants_more = self.budget.get().min(self.next_budget.get()) != ENDLESS;
+        self.is_ticking.set(wants_more);
+        let wall = Clock::Wall.now();
+        let now = if self.clock.get() == Clock::Wall { wall } else { self.clock.get().now() };
+        let ticked_at = timer::take_tick(signals, wants_more);
+        let (last_wall, last) = self.last_look.replace((wall, now));
+        // No clock has run faster than the wall clock between the last look and the tick.
+        let latest_start = now.min(last + ticked_at.saturating_sub(last_wall));
+        let began = self.began.get().unwrap_or(latest_start);
+        self.began.set(Some(began));
+        self.budget.get() != ENDLESS && now.saturating_sub(began) >= self.budget.get()
+    }
+}

@@ -1,0 +1,359 @@
+//! The time limit and cancellation.
+//!
+//! The timer and the cancel handles set bits in one word. The patched VM checks that word in its
+//! interpreter and in its long loops (`vendor/patch/limits/interrupts.c`), and the bridge does so in
+//! [`Lua::check_time`]. The first check after the deadline stops the call.
+//!
+//! Invariants:
+//! - A stop lasts until the outermost call ends. Meanwhile every check fails.
+//! - Lua unwinds a stop with a status of its own, and runs no message handler for it.
+//!   [`Lua::stop_error`] makes the error when it reaches Rust.
+
+mod clock;
+mod deadline;
+mod signals;
+mod timer;
+
+use std::cell::{Cell, RefCell};
+use std::ffi::c_int;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use clock::Clock;
+use deadline::Deadline;
+pub use signals::CancelHandle;
+use signals::{CANCEL, STOP, Signals, TICK};
+
+use super::{Lua, State, traceback};
+use crate::error::{Error, ErrorKind, Result, Trace};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reason {
+    TimeLimit,
+    Cancelled,
+    /// The host's hook failed.
+    Hook,
+}
+
+/// What it takes to stop one `Env`'s calls.
+pub(super) struct Interrupts {
+    signals: Arc<Signals>,
+    /// Set for good when the `Env` is built with a limit or as cancellable.
+    is_on: Cell<bool>,
+    in_call: Cell<bool>,
+    deadline: Deadline,
+    /// Why the current call is stopping. Between calls, why the last one did.
+    reason: Cell<Option<Reason>>,
+    /// Where the script was at that moment.
+    trace: RefCell<Option<Trace>>,
+    /// The error behind [`Reason::Hook`].
+    hook_error: RefCell<Option<Error>>,
+    /// How many calls have been cancelled.
+    cancels: Cell<u64>,
+    /// Inside [`Lua::despite_stop`].
+    is_lenient: Cell<bool>,
+}
+
+/// `must_stop` of `BridgeSignals`.
+unsafe extern "C" fn must_stop(state: State) -> c_int {
+    // SAFETY: Lua passes a thread of the `Env` that owns these signals. The token is only read.
+    unsafe { Lua::new(state) }.must_stop().into()
+}
+
+impl Interrupts {
+    pub fn new() -> Self {
+        Self {
+            signals: Signals::new(must_stop),
+            is_on: Cell::new(false),
+            in_call: Cell::new(false),
+            deadline: Deadline::new(),
+            reason: Cell::new(None),
+            trace: RefCell::new(None),
+            hook_error: RefCell::new(None),
+            cancels: Cell::new(0),
+            is_lenient: Cell::new(false),
+        }
+    }
+
+    /// The `BridgeSignals` that the VM is to check. They last as long as `self`.
+    #[cfg(interrupts)]
+    pub fn signals(&self) -> *const std::ffi::c_void {
+        Arc::as_ptr(&self.signals).cast()
+    }
+
+    #[inline(always)]
+    pub fn is_on(&self) -> bool {
+        self.is_on.get()
+    }
+
+    /// Whether a call is running that can be stopped.
+    #[inline(always)]
+    pub fn is_in_call(&self) -> bool {
+        self.in_call.get()
+    }
+
+    #[inline(always)]
+    pub fn is_stopping(&self) -> bool {
+        self.in_call.get() && self.reason.get().is_some()
+    }
+
+    /// Serves the bits of the word, and returns whether the call must stop.
+    fn poll(&self) -> bool {
+        if self.is_stopping() {
+            return true;
+        }
+        let bits = self.signals.bits();
+        let is_overdue = bits & TICK != 0 && self.deadline.take_tick(&self.signals);
+        if self.in_call.get() && bits & CANCEL != 0 {
+            self.cancels.update(|count| count + 1);
+            self.stop(Reason::Cancelled);
+        } else if self.in_call.get() && is_overdue {
+            self.stop(Reason::TimeLimit);
+        }
+        self.is_stopping()
+    }
+
+    fn stop(&self, reason: Reason) {
+        self.reason.set(Some(reason));
+        self.signals.set(STOP);
+    }
+
+    fn lacks_place(&self) -> bool {
+        self.trace.borrow().as_ref().is_none_or(|trace| trace.place.is_none())
+    }
+
+    fn error(&self, reason: Reason) -> Error {
+        let mut error = match reason {
+            Reason::TimeLimit => Error::new(ErrorKind::TimeLimit, "time limit exceeded"),
+            Reason::Cancelled => Error::cancelled_by_host(),
+            Reason::Hook => self.hook_error.borrow().clone().unwrap_or_else(Error::memory),
+        };
+        if reason == Reason::Cancelled {
+            self.signals.clear(CANCEL);
+        }
+        let trace = self.trace.borrow().clone().unwrap_or_default();
+        if let Some((chunk, line)) = trace.place.as_ref().filter(|_| reason != Reason::Hook) {
+            error = error.context(format_args!("{chunk}:{line}"));
+        }
+        if error.traceback().is_none() {
+            error.0.trace = trace;
+        }
+        error.0.raised = true;
+        error
+    }
+}
+
+impl Error {
+    pub(crate) fn cancelled_by_host() -> Self {
+        Self::new(ErrorKind::Cancelled, "cancelled by the host")
+    }
+}
+
+/// Raises the stop, if the call is stopping.
+///
+/// # Safety
+/// `state` is the running thread, with room for a value. No frame between here and Lua holds a
+/// value that needs a drop.
+#[inline]
+pub(super) unsafe fn raise_if_stopping(state: State) {
+    #[cfg(interrupts)]
+    unsafe extern "C-unwind" {
+        fn luabridge_check(state: State);
+    }
+    // SAFETY: the caller's promise. The token is only read.
+    unsafe {
+        let lua = Lua::new(state);
+        if lua.vm().interrupts.is_on() && lua.must_stop() {
+            #[cfg(interrupts)]
+            luabridge_check(state);
+            // Unpatched, Lua skips the message handler only for this very string.
+            #[cfg(not(interrupts))]
+            {
+                super::backend::push_copy(state, lua.vm().fixed().out_of_memory.at());
+                lua_sys::lua_error(state);
+            }
+        }
+    }
+}
+
+impl Lua {
+    /// Lets calls be stopped from now on, in a new `Env` that has run no script.
+    pub(crate) fn enable_interrupts(&mut self, clock: Clock) -> Result<()> {
+        if clock.read().is_none() {
+            return Err(Error::usage(format!("this system has no {clock:?} clock")));
+        }
+        self.vm().interrupts.deadline.clock.set(clock);
+        self.vm().interrupts.is_on.set(true);
+        self.vm().native_stack.divert_entries();
+        self.vm().hooks.apply(self.state());
+        Ok(())
+    }
+
+    fn enabled_interrupts(&self) -> Result<&Interrupts> {
+        Some(&self.vm().interrupts).filter(|it| it.is_on()).ok_or_else(|| {
+            Error::usage("this Env was built without `time_limit`, `cancellable` or `sandbox`")
+        })
+    }
+
+    /// The time that each outermost call may take.
+    pub fn time_limit(&self) -> Option<Duration> {
+        self.vm().interrupts.deadline.limit()
+    }
+
+    /// Changes or lifts the time limit, from the next outermost call on.
+    ///
+    /// # Errors
+    /// If the `Env` was built with no time limit, and not as
+    /// [`cancellable`](crate::EnvBuilder::cancellable).
+    pub fn set_time_limit(&mut self, limit: Option<Duration>) -> Result<()> {
+        self.enabled_interrupts().map(|it| it.deadline.set_limit(limit, &it.signals))
+    }
+
+    /// Makes a handle with which any thread can stop this `Env`'s scripts.
+    ///
+    /// # Errors
+    /// As for [`set_time_limit`](Self::set_time_limit).
+    pub fn cancel_handle(&self) -> Result<CancelHandle> {
+        self.enabled_interrupts().map(|it| CancelHandle(it.signals.clone()))
+    }
+
+    /// Fails if the running call is out of time or cancelled. A host function that can take long
+    /// calls this as it goes. It costs a branch or two.
+    #[inline]
+    pub fn check_time(&self) -> Result<()> {
+        if self.is_out_of_time() { self.stop_error().map_or(Ok(()), Err) } else { Ok(()) }
+    }
+
+    /// Whether [`check_time`](Self::check_time) would fail.
+    #[inline]
+    pub(crate) fn is_out_of_time(&self) -> bool {
+        let it = &self.vm().interrupts;
+        it.in_call.get() && it.signals.bits() != 0 && self.must_stop() && !it.is_lenient.get()
+    }
+
+    /// Whether the call must stop. If so, this thread's place is that of the stop, unless it has one.
+    #[cold]
+    fn must_stop(&self) -> bool {
+        let interrupts = &self.vm().interrupts;
+        let must_stop = interrupts.poll();
+        if must_stop {
+            // The call is to fail even if something in it catches the stop.
+            self.attention_flag().set(true);
+            if interrupts.lacks_place() {
+                interrupts.trace.replace(Some(traceback::capture(self.state(), 0, b"")));
+            }
+        }
+        must_stop
+    }
+
+    /// Stops the running call with the error of the host's hook.
+    pub(super) fn stop_with(&self, error: Error) {
+        self.drop_quietly(self.vm().interrupts.hook_error.replace(Some(error)));
+        self.vm().interrupts.stop(Reason::Hook);
+    }
+
+    /// Runs cleanup that must finish even if the call is being stopped, such as a rollback. It may
+    /// allocate and walk tables, so its work must be bounded. Scripts still cannot run.
+    pub(crate) fn despite_stop<R>(&mut self, body: impl FnOnce(&mut Lua) -> R) -> R {
+        let before = self.vm().interrupts.is_lenient.replace(true);
+        self.finally(body, |lua| lua.vm().interrupts.is_lenient.set(before))
+    }
+
+    /// How many calls the host has cancelled. `None` if no call can be stopped.
+    #[inline]
+    pub(crate) fn cancel_count(&self) -> Option<u64> {
+        let interrupts = &self.vm().interrupts;
+        interrupts.is_on().then(|| interrupts.cancels.get())
+    }
+
+    /// The error of a stop in the current call, or in the one that has just ended.
+    #[inline]
+    pub(super) fn stop_error(&self) -> Option<Error> {
+        let interrupts = &self.vm().interrupts;
+        interrupts.reason.get().map(|reason| interrupts.error(reason))
+    }
+
+    /// Like [`stop_error`](Self::stop_error), with a trace for a stop that has none of its own.
+    pub(super) fn stop_error_with(&self, trace: Option<&Trace>) -> Option<Error> {
+        let interrupts = &self.vm().interrupts;
+        if interrupts.reason.get().is_some() && trace.is_some() && interrupts.lacks_place() {
+            interrupts.trace.replace(trace.cloned());
+        }
+        self.stop_error()
+    }
+
+    /// Runs `body` under the clock. If that is not running, `fresh` gives it a new deadline;
+    /// otherwise `body` counts as part of the call that has just ended.
+    #[inline(always)]
+    pub(crate) fn timed<R>(&mut self, fresh: bool, body: impl FnOnce(&mut Lua) -> R) -> R {
+        if !self.begin_call(fresh) {
+            return body(self);
+        }
+        self.finally(body, |lua| lua.end_call())
+    }
+
+    /// Starts the clock, and returns true, unless it runs already or the `Env` has none.
+    #[inline(always)]
+    pub(super) fn begin_call(&self, fresh: bool) -> bool {
+        let interrupts = &self.vm().interrupts;
+        if !interrupts.is_on() || interrupts.in_call.replace(true) {
+            return false;
+        }
+        self.vm().native_stack.admit_entries();
+        if fresh {
+            interrupts.deadline.renew();
+        }
+        if interrupts.signals.bits() != 0 || interrupts.reason.get().is_some() {
+            self.begin_interrupted(fresh);
+        }
+        true
+    }
+
+    #[cold]
+    fn begin_interrupted(&self, fresh: bool) {
+        let interrupts = &self.vm().interrupts;
+        if fresh {
+            interrupts.deadline.begin_now();
+            interrupts.reason.take();
+            interrupts.trace.take();
+            self.drop_quietly(interrupts.hook_error.take());
+        }
+        if let Some(reason) = interrupts.reason.get() {
+            interrupts.stop(reason);
+        }
+        self.must_stop();
+    }
+
+    #[inline(always)]
+    fn end_call(&self) {
+        let interrupts = &self.vm().interrupts;
+        // The last step may have been a long one, with no check after it.
+        if interrupts.signals.bits() != 0 && self.must_stop() {
+            interrupts.signals.clear(STOP);
+        }
+        interrupts.in_call.set(false);
+        self.vm().native_stack.divert_entries();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Env, ErrorKind, Lua, Result, Table};
+
+    #[test]
+    fn cleanup_finishes_despite_a_stop_but_runs_no_script() -> Result<()> {
+        let mut env = Env::builder().cancellable().build()?;
+        env.register("Undo", |lua: &mut Lua, list: Table, script: crate::Function| {
+            lua.cancel_handle()?.cancel();
+            assert!(lua.check_time().is_err());
+            lua.despite_stop(|lua| {
+                let count = lua.globals().get::<Vec<i64>>(lua, "numbers")?.len();
+                list.set(lua, 1, "x".repeat(count << 16))?;
+                script.run(lua, ())
+            })
+        })?;
+        let script = "list, numbers = {}, {1, 2}; Undo(list, function() ran = true end)";
+        assert_eq!(env.exec(script).unwrap_err().kind(), ErrorKind::Cancelled);
+        env.exec("assert(#list[1] == 2 << 16 and not ran)")
+    }
+}

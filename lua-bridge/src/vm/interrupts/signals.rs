@@ -1,0 +1,74 @@
+//! The word through which any thread interrupts an `Env`, and the handle that cancels with it.
+
+use std::ffi::c_int;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI32, AtomicU64};
+
+use crate::vm::State;
+
+/// It is time to look at the clock.
+pub(super) const TICK: i32 = 1;
+/// The host has asked to cancel, and no call has failed for it yet.
+pub(super) const CANCEL: i32 = 2;
+/// The running call is stopping.
+pub(super) const STOP: i32 = 4;
+
+/// It starts as `BridgeSignals` in `vendor/patch/limits/luabridge_limits.h`. The timer and the
+/// cancel handles share it, so it can outlive its `Env`.
+#[derive(Debug)]
+#[repr(C)]
+pub(super) struct Signals {
+    word: AtomicI32,
+    must_stop: unsafe extern "C" fn(State) -> c_int,
+    /// The wall clock just after the timer last set [`TICK`]. The timer's lock guards it.
+    pub ticked_at: AtomicU64,
+}
+
+impl Signals {
+    pub fn new(must_stop: unsafe extern "C" fn(State) -> c_int) -> Arc<Self> {
+        Arc::new(Self { word: AtomicI32::new(0), must_stop, ticked_at: AtomicU64::new(0) })
+    }
+
+    #[inline(always)]
+    pub fn bits(&self) -> i32 {
+        self.word.load(Relaxed)
+    }
+
+    pub fn set(&self, bit: i32) {
+        self.word.fetch_or(bit, Relaxed);
+    }
+
+    /// Returns whether the bit was set.
+    pub fn clear(&self, bit: i32) -> bool {
+        self.word.fetch_and(!bit, Relaxed) & bit != 0
+    }
+}
+
+/// Stops an [`Env`](crate::Env)'s script from any thread.
+///
+/// ```
+/// use lua_bridge::{Env, ErrorKind};
+///
+/// let mut env = Env::builder().cancellable().build()?;
+/// let handle = env.cancel_handle()?;
+/// std::thread::spawn(move || handle.cancel());
+/// assert_eq!(env.exec("while true do end").unwrap_err().kind(), ErrorKind::Cancelled);
+/// assert_eq!(env.eval::<i32>("return 1 + 1")?, 2);
+/// # Ok::<(), lua_bridge::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct CancelHandle(pub(super) Arc<Signals>);
+
+impl CancelHandle {
+    /// Makes the running call fail with [`Cancelled`](crate::ErrorKind::Cancelled), or the next one
+    /// if none runs. That failure uses the request up. Once the `Env` is gone, this does nothing.
+    pub fn cancel(&self) {
+        self.0.set(CANCEL);
+    }
+
+    /// Withdraws a request that no call has seen, and returns whether there was one.
+    pub fn reset(&self) -> bool {
+        self.0.clear(CANCEL)
+    }
+}

@@ -1,0 +1,76 @@
+//! Where the running thread's own stack is.
+
+use std::cell::OnceCell;
+
+/// A range of addresses.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Bounds {
+    pub low: usize,
+    pub size: usize,
+}
+
+impl Bounds {
+    pub fn between(low: usize, high: usize) -> Self {
+        Self { low, size: high.saturating_sub(low) }
+    }
+
+    pub fn contains(self, address: usize) -> bool {
+        address.wrapping_sub(self.low) < self.size
+    }
+
+    /// What is left without the lowest `bytes`.
+    pub fn above(self, bytes: usize) -> Self {
+        Self::between(self.low.saturating_add(bytes), self.low + self.size)
+    }
+}
+
+/// A stack with no limit is said to reach down to the heap, which may hold fibers' stacks later.
+const LARGEST: usize = 1 << 30;
+
+/// `None` if the system does not tell.
+pub(super) fn of_thread() -> Option<Bounds> {
+    thread_local! {
+        static KNOWN: OnceCell<Option<Bounds>> = const { OnceCell::new() };
+    }
+    let known = KNOWN.with(|known| *known.get_or_init(ask_system));
+    known.map(|it| it.above(it.size.saturating_sub(LARGEST))).or_else(guess)
+}
+
+#[cfg(any(target_os = "linux", target_os = "android"))]
+fn ask_system() -> Option<Bounds> {
+    let mut attributes = std::mem::MaybeUninit::uninit();
+    let (mut low, mut size) = (std::ptr::null_mut(), 0);
+    // SAFETY: the attributes are read and destroyed only if the first call has made them.
+    unsafe {
+        if libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) != 0 {
+            return None;
+        }
+        let status = libc::pthread_attr_getstack(attributes.as_ptr(), &mut low, &mut size);
+        libc::pthread_attr_destroy(attributes.as_mut_ptr());
+        (status == 0).then(|| Bounds { low: low.addr(), size })
+    }
+}
+
+#[cfg(target_vendor = "apple")]
+fn ask_system() -> Option<Bounds> {
+    // SAFETY: both calls only read the running thread's record.
+    let (high, size) = unsafe {
+        let thread = libc::pthread_self();
+        (libc::pthread_get_stackaddr_np(thread).addr(), libc::pthread_get_stacksize_np(thread))
+    };
+    Some(Bounds { low: high.checked_sub(size)?, size })
+}
+
+#[cfg(not(any(target_os = "linux", target_os = "android", target_vendor = "apple")))]
+fn ask_system() -> Option<Bounds> {
+    None
+}
+
+/// `stacker` knows only the low end, so it takes a fiber's stack a little above for the thread's.
+fn guess() -> Option<Bounds> {
+    // The callers' frames lie a little above this one.
+    const CALLERS: usize = 4096;
+    let (here, remaining) = (super::stack_address(), stacker::remaining_stack()?);
+    let is_plausible = (1..LARGEST).contains(&remaining);
+    Some(Bounds { low: here - remaining, size: if is_plausible { remaining + CALLERS } else { 0 } })
+}

@@ -1,0 +1,231 @@
+//! Keeps Lua from overflowing the native stack.
+//!
+//! Lua limits its nested C calls to 200 but does not count bytes, and alone may use 512 KiB. Every
+//! entry into Lua therefore needs `RESERVE` free bytes. With fewer it moves to a segment of our own,
+//! or, if the host forbids that, leaves Lua fewer calls. Endless recursion then always ends in Lua's
+//! own "C stack overflow".
+
+mod bounds;
+mod segment;
+
+use std::cell::Cell;
+use std::ops::Range;
+
+use bounds::Bounds;
+
+use super::{Lua, State, VmState};
+use crate::error::{Error, ErrorKind, Result};
+
+const RESERVE: usize = 640 * 1024;
+/// The part of the reserve that the innermost call needs: a host function, or handling the error.
+const LAST_CALL: usize = 128 * 1024;
+/// What each of Lua's other calls may take.
+const LEVEL: usize = (RESERVE - LAST_CALL) / 200;
+
+/// What an entry does that finds too little room.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum WhenShort {
+    #[default]
+    Switch,
+    Fail,
+    /// For building an `Env` that is to `Fail`: it runs no script, and the host has had no chance
+    /// to say where its stack is.
+    Proceed,
+}
+
+/// What an `Env` knows of the stack that it runs on.
+#[derive(Default)]
+pub(super) struct NativeStack {
+    /// The addresses at which the stack is known to have its reserve.
+    roomy: Cell<Bounds>,
+    /// How many of those an entry may pass with no more ado: none, if it has a clock to start.
+    admitted: Cell<usize>,
+    when_short: Cell<WhenShort>,
+    /// The stack that the host has named, and the segment that is in use.
+    named: Cell<Option<Bounds>>,
+    segment: Cell<Option<Bounds>>,
+    /// The innermost entry has found no room for another call.
+    is_exhausted: Cell<bool>,
+    has_warned: Cell<bool>,
+}
+
+#[inline(always)]
+fn stack_address() -> usize {
+    let marker = std::mem::MaybeUninit::<u8>::uninit();
+    marker.as_ptr().addr()
+}
+
+impl NativeStack {
+    /// Sends entries down the slow path, which starts the clock.
+    #[inline(always)]
+    pub fn divert_entries(&self) {
+        self.admitted.set(0);
+    }
+
+    #[inline(always)]
+    pub fn admit_entries(&self) {
+        self.admitted.set(self.roomy.get().size);
+    }
+
+    #[inline(always)]
+    fn is_within(&self, size: usize) -> bool {
+        stack_address().wrapping_sub(self.roomy.get().low) < size
+    }
+
+    fn set_roomy(&self, roomy: Bounds) {
+        self.roomy.set(roomy);
+        self.admit_entries();
+    }
+}
+
+/// Gives a stack's state back when an entry ends, also by a panic.
+struct Restore<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for Restore<F> {
+    fn drop(&mut self) {
+        self.0();
+    }
+}
+
+impl VmState {
+    /// Runs `body` with the stack that Lua needs, and with the clock running if there is one.
+    /// `thread` is the running one, unless `body` closes the state.
+    #[cold]
+    pub(super) fn find_room(&self, thread: State, closes: bool, body: &mut dyn FnMut()) {
+        let (stack, here) = (&self.native_stack, stack_address());
+        let ours = [stack.segment.get(), stack.named.get()].into_iter().flatten();
+        let ours = { ours }.find(|it| it.contains(here));
+        let bounds = ours.or_else(|| bounds::of_thread().filter(|it| it.contains(here)));
+        let room = bounds.map_or(0, |bounds| here - bounds.low);
+        match (bounds, stack.when_short.get()) {
+            (Some(bounds), _) if room >= RESERVE => {
+                // A stack that the host names may lie inside the thread's own.
+                if ours.is_some() || stack.named.get().is_none() {
+                    stack.set_roomy(bounds.above(RESERVE));
+                }
+                body();
+            }
+            (_, WhenShort::Switch) if self.on_segment(body) => {}
+            // Where no stack's end is known, as on WebAssembly, there is nothing to go by.
+            (None, _) if bounds::of_thread().is_none() && stack.named.get().is_none() => body(),
+            (_, WhenShort::Proceed) => body(),
+            _ => {
+                if bounds.is_none() && !stack.has_warned.replace(true) {
+                    self.output.warn_quietly(
+                        b"the Env runs on a stack of unknown size, so its calls fail: \
+                          name that stack with `set_native_stack`",
+                    );
+                }
+                self.with_fewer_calls(thread, closes, room.saturating_sub(LAST_CALL) / LEVEL, body);
+            }
+        }
+    }
+
+    /// Returns false, without running `body`, if there is no segment to be had.
+    fn on_segment(&self, body: &mut dyn FnMut()) -> bool {
+        let stack = &self.native_stack;
+        let (roomy, outer) = (stack.roomy.get(), stack.segment.get());
+        let _restore = Restore(|| {
+            stack.segment.set(outer);
+            stack.set_roomy(roomy);
+        });
+        segment::run(&mut |bounds| {
+            stack.segment.set(Some(bounds));
+            stack.set_roomy(bounds.above(RESERVE));
+            body();
+        })
+    }
+
+    fn with_fewer_calls(&self, thread: State, closes: bool, levels: usize, body: &mut dyn FnMut()) {
+        let stack = &self.native_stack;
+        let was_exhausted = stack.is_exhausted.replace(levels == 0);
+        // SAFETY: the thread is running. Lua gives its count back as it was, after an error too.
+        let taken = unsafe { calls::luabridge_take_calls(thread, levels as i32 + 1) };
+        let _restore = Restore(|| {
+            stack.is_exhausted.set(was_exhausted);
+            if !closes {
+                // SAFETY: as above, and the state is still open.
+                unsafe { calls::luabridge_return_calls(thread, taken) }
+            }
+        });
+        body();
+    }
+}
+
+/// `vendor/patch/limits/nesting.c`.
+#[cfg(interrupts)]
+mod calls {
+    unsafe extern "C" {
+        pub fn luabridge_take_calls(thread: super::State, levels: i32) -> i32;
+        pub fn luabridge_return_calls(thread: super::State, taken: i32);
+    }
+}
+
+#[cfg(not(interrupts))]
+mod calls {
+    pub unsafe fn luabridge_take_calls(_: super::State, _: i32) -> i32 {
+        0
+    }
+
+    pub unsafe fn luabridge_return_calls(_: super::State, _: i32) {}
+}
+
+impl Lua {
+    /// Says where the stack of the fiber is on which this `Env` runs, or with `None` forgets that.
+    ///
+    /// An `Env` knows only its thread's own stack. On any other it moves each call to a stack of
+    /// its own, or fails if it was built to [`stay_on_stack`](crate::EnvBuilder::stay_on_stack).
+    /// Naming the fiber's stack avoids both. It is a must for one that lies within the thread's.
+    ///
+    /// # Safety
+    /// Until this is called again, whenever the `Env` is used with the stack pointer in `stack`,
+    /// the part of `stack` below that is free.
+    pub unsafe fn set_native_stack(&mut self, stack: Option<Range<*const u8>>) {
+        let named = stack.map(|it| Bounds::between(it.start.addr(), it.end.addr()));
+        self.vm().native_stack.named.set(named);
+        self.vm().native_stack.set_roomy(Bounds::default());
+    }
+
+    pub(crate) fn set_when_stack_is_short(&self, choice: WhenShort) -> Result<()> {
+        if choice == WhenShort::Fail && !cfg!(interrupts) {
+            return Err(Error::usage("`stay_on_stack` needs a Lua that has the patch's limits"));
+        }
+        self.vm().native_stack.when_short.set(choice);
+        Ok(())
+    }
+
+    /// Runs `body`, which enters Lua, with enough native stack and under the clock.
+    #[inline(always)]
+    pub(crate) fn enter<R>(&mut self, body: impl FnOnce(&mut Lua) -> R) -> R {
+        let stack = &self.vm().native_stack;
+        if stack.is_within(stack.admitted.get()) { body(self) } else { self.enter_slowly(body) }
+    }
+
+    /// Like [`enter`](Self::enter), for one level of a recursion in Rust, which Lua cannot end.
+    pub(crate) fn recurse<R>(&mut self, body: impl FnOnce(&mut Lua) -> Result<R>) -> Result<R> {
+        self.enter(|lua| match lua.vm().native_stack.is_exhausted.get() {
+            true => Err(Error::new(ErrorKind::Runtime, "C stack overflow")),
+            false => body(lua),
+        })
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn enter_slowly<R>(&mut self, body: impl FnOnce(&mut Lua) -> R) -> R {
+        let (mut body, mut result) = (Some(body), None);
+        self.enter_timed(&mut |lua| result = body.take().map(|body| body(lua)));
+        result.expect("`enter_timed` runs its body")
+    }
+
+    fn enter_timed(&mut self, body: &mut dyn FnMut(&mut Lua)) {
+        self.timed(true, |lua| {
+            let stack = &lua.vm().native_stack;
+            if stack.is_within(stack.roomy.get().size) {
+                return body(lua);
+            }
+            // SAFETY: the `Env` outlives this call, and its state is only ever shared.
+            let vm = unsafe { &*std::ptr::from_ref(lua.vm()) };
+            vm.find_room(lua.state(), false, &mut || body(lua));
+        });
+    }
+}
