@@ -41,7 +41,7 @@ const LIMITS: Part = Part {
 const SHORTCUTS: Part = Part {
     name: "shortcuts",
     edits: edits::SHORTCUTS,
-    sources: &["calls.c", "layout.c", "members.c", "prefetch.c"],
+    sources: &["calls.c", "copy.c", "layout.c", "members.c", "prefetch.c"],
     loss: "Lua has no shortcuts, so lua-bridge uses its slower portable back end",
 };
 

@@ -1,112 +1,153 @@
-//! Measures how soon runaway scripts stop, and what the sandbox costs beside a plain `Env`.
+//! Measures how soon runaway scripts stop, and what the sandbox costs beside a plain `Env`. It
+//! fails if either is out of bounds.
 
+#[path = "../tests/sandbox/runaways.rs"]
+mod runaways;
+
+use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use lua_bridge::{BACK_END, Env, ErrorKind, Result};
+use lua_bridge::{BACK_END, Class, Env, ErrorKind, Function, Result, Struct, export};
 
-const LIMIT: Duration = Duration::from_millis(200);
-const ROUNDS: usize = 25;
+use runaways::Runaway;
+
+const LATEST_STOP_MS: f64 = 50.0;
+const COST_INSIDE: f64 = 1.15;
+const COST_OF_ENTRY: f64 = 1.5;
+
+#[derive(Struct, Clone, Copy, Default)]
+struct Point {
+    x: f64,
+}
+
+#[derive(Class, Default)]
+struct Unit {
+    hp: i64,
+    name: String,
+}
+
+#[export]
+impl Unit {
+    fn heal(&mut self, amount: i64) {
+        self.hp += amount;
+    }
+}
 
 const DATA: &str = r#"
     text = ("The quick (brown) fox, 42 times, jumps over the_lazy dog. "):rep(500)
     code = ("do local x = math.floor(1.5) + 2 end\n"):rep(500)
     numbers, words = {}, {}
     for i = 1, 5000 do numbers[i] = i * 7919 % 5003; words[i] = tostring(numbers[i]) end
-    function sum(_) local n = 0 for i = 1, 100000 do n = n + i % 7 end end
+    function sum() local n = 0 for i = 1, 100000 do n = n + i % 7 end end
+    function fib(n) return n < 2 and n or fib(n - 1) + fib(n - 2) end
     function copy(list) return table.pack(table.unpack(list)) end
+    co = coroutine.create(function() while true do coroutine.yield() end end)
 "#;
 
-/// A name, an expression, and how often to evaluate it in a round.
+/// A name, a statement, and how often to run it in a round.
 const WORK: &[(&str, &str, usize)] = &[
-    ("find, short", "string.find('hello world', 'wor')", 20_000),
-    ("find, plain", "text:find('the_lazy cat', 1, true)", 50),
-    ("find, pattern", "text:find('%d%d%d')", 5),
-    ("find, backtracking", "('a'):rep(16):find('a*a*a*a*a-b')", 10),
-    ("match, short", "string.match('key = 42', '^(%w+)%s*=%s*(%d+)$')", 10_000),
-    ("match, set", "text:match('^[%w%s%p]*$')", 5),
-    ("gmatch", "(function() for _ in text:gmatch('%a+') do end end)()", 2),
-    ("gsub, string", "text:gsub('(%w+) (%w+)', '%2 %1')", 2),
-    ("gsub, function", "text:gsub('%w+', string.len)", 2),
-    ("gsub, balance", "text:gsub('%b()', '')", 3),
-    ("rep, short", "string.rep('ab', 4)", 20_000),
-    ("rep, long", "string.rep('ab', 1e4, ',')", 50),
-    ("format", "string.format('%d %s %d %s', 1, 'a', 2, 'b')", 10_000),
-    ("insert, remove at the end", "table.insert(numbers, 1), table.remove(numbers)", 20_000),
-    ("insert, remove in front", "table.insert(numbers, 1, 1), table.remove(numbers, 1)", 20),
-    ("move", "table.move(numbers, 1, 5000, 1)", 50),
-    ("concat", "table.concat(words, ',')", 20),
-    ("unpack", "table.unpack(numbers, 1, 200)", 2000),
-    ("sort", "table.sort(copy(numbers))", 2),
-    ("sort, strings", "table.sort(copy(words))", 1),
-    ("sort, order in C", "table.sort(copy(numbers), math.ult)", 1),
-    ("load", "load(code)", 5),
-    ("setmetatable", "setmetatable(numbers, words), setmetatable(numbers, nil)", 20_000),
-    ("wrap", "coroutine.wrap(type)(1)", 5000),
-    ("resume, close", "coroutine.resume(co), coroutine.close(coroutine.create(type))", 5000),
-    ("Lua code", "sum()", 3),
-    ("Lua code, a 100 kB string alive", "sum(text:rep(4))", 3),
-    ("Lua code, a 10 MB string alive", "sum(rawset(_G, 'big', big or text:rep(350)))", 3),
+    ("a loop", "sum()", 3),
+    ("calls of Lua functions", "fib(20)", 2),
+    ("new tables", "local _ = {i, i}", 20_000),
+    ("a host function", "Add(i, 1)", 50_000),
+    ("a host method", "unit:heal(1)", 50_000),
+    ("a number property", "unit.hp = unit.hp + 1", 50_000),
+    ("a new struct", "Point(i)", 20_000),
+    ("pcall", "pcall(type, 1)", 20_000),
+    ("resume", "coroutine.resume(co)", 10_000),
+    ("find", "text:find('the_lazy cat', 1, true)", 50),
+    ("match", "string.match('key = 42', '^(%w+)%s*=%s*(%d+)$')", 5000),
+    ("gsub", "text:gsub('(%w+) (%w+)', '%2 %1')", 2),
+    ("format", "string.format('%d %s %d %s', 1, 'a', 2, 'b')", 5000),
+    ("concat", "table.concat(words, ',')", 10),
+    ("sort", "table.sort(copy(numbers))", 1),
+    ("load", "load(code)", 3),
+    ("setmetatable", "setmetatable(numbers, words); setmetatable(numbers, nil)", 20_000),
 ];
 
-fn sandbox() -> Result<Env> {
-    Env::builder().sandbox().time_limit(Duration::from_secs(60)).build()
+fn open(is_sandbox: bool) -> Result<Env> {
+    let builder = Env::builder();
+    let mut env = if is_sandbox { builder.sandbox() } else { builder }.build()?;
+    env.register("Add", |a: i64, b: i64| a + b)?;
+    env.register("Point", |x: f64| Point { x })?;
+    let unit = env.spawn(Unit::default())?;
+    env.set_global("unit", unit)?;
+    env.exec(DATA).map(|()| env)
 }
 
-/// Lua's own library under a count hook that never fires. Any count hook slows every instruction,
-/// so this tells the cost of a replaced function from that of the loop around it.
-fn hooked() -> Result<Env> {
-    // SAFETY: the scripts use `debug` only to set this hook.
-    let mut env = unsafe { Env::builder().allow_debug_library() }.build()?;
-    env.exec("debug.sethook(type, '', 1 << 30)")?;
-    Ok(env)
-}
-
-fn stop_delays() -> Result<()> {
-    println!("{:32} {:>20}", "Runaway script", "ms after the limit");
-    let mut lister = Env::new()?;
-    let list = lister.load(include_str!("../tests/sandbox/runaways.lua"))?;
-    for entry in list.call::<Vec<Vec<String>>>(&mut lister, BACK_END)? {
-        let mut env = sandbox()?;
-        env.exec(entry.get(2).map_or("", String::as_str))?;
-        let script = env.load(&entry[1])?;
-        env.set_time_limit(Some(LIMIT))?;
-        let start = Instant::now();
-        let outcome = script.run(&mut env, ());
-        let delay = (start.elapsed().as_secs_f64() - LIMIT.as_secs_f64()) * 1e3;
-        assert_eq!(outcome.map_err(|error| error.kind()), Err(ErrorKind::TimeLimit));
-        println!("{:32} {delay:20.1}", entry[0]);
-    }
-    Ok(())
-}
-
-fn costs() -> Result<()> {
-    println!("{:32} {:>12} {:>10} {:>10}", "Work", "sandbox ns", "/ plain", "/ hooked");
-    for &(name, expression, times) in WORK {
-        let source = format!(
-            "local co = coroutine.create(function() while true do coroutine.yield() end end)
-             for _ = 1, {times} do local _ = {expression} end"
-        );
-        let mut contenders = Vec::new();
-        for mut env in [Env::new()?, hooked()?, sandbox()?] {
-            env.exec(DATA)?;
-            contenders.push((env.load(&source)?, env, f64::INFINITY));
+/// The best time of each kind of `Env`, in nanoseconds. Several of each take turns, since the
+/// seed of an `Env`'s string hashes moves its times.
+fn best_times(source: &str, run: impl Fn(&mut Env, &Function) -> Result<()>) -> Result<[f64; 2]> {
+    let mut best = [f64::INFINITY; 2];
+    for is_sandbox in [false, true].repeat(12) {
+        let mut env = open(is_sandbox)?;
+        let (work, best) = (env.load(source)?, &mut best[usize::from(is_sandbox)]);
+        for _ in 0..8 {
+            let start = Instant::now();
+            run(&mut env, &work)?;
+            *best = best.min(start.elapsed().as_secs_f64() * 1e9);
         }
-        for _ in 0..ROUNDS {
-            for (work, env, best) in &mut contenders {
-                let start = Instant::now();
-                work.run(env, ())?;
-                *best = best.min(start.elapsed().as_secs_f64() * 1e9 / times as f64);
-            }
-        }
-        let [plain, hooked, ours] = [0, 1, 2].map(|index| contenders[index].2);
-        println!("{name:32} {ours:12.0} {:10.2} {:10.2}", ours / plain, ours / hooked);
     }
-    Ok(())
+    Ok(best)
 }
 
-fn main() -> Result<()> {
+/// Prints a row, and returns whether its last figure is within the bound.
+fn report(name: &str, figures: &[f64], bound: f64) -> bool {
+    let is_within = figures[figures.len() - 1] <= bound;
+    let figures: String = figures.iter().map(|figure| format!("{figure:12.2}")).collect();
+    println!("{name:32}{figures}{}", if is_within { "" } else { "  FAILED" });
+    is_within
+}
+
+fn costs() -> Result<bool> {
+    const CALLS: usize = 50_000;
+    println!("{:32}{:>12}{:>12}{:>12}", "Work", "plain ns", "sandbox ns", "ratio");
+    let row = |name, times: usize, [plain, ours]: [f64; 2], bound| {
+        report(name, &[plain / times as f64, ours / times as f64, ours / plain], bound)
+    };
+    let mut passed = true;
+    for &(name, statement, times) in WORK {
+        let source = format!("for i = 1, {times} do {statement} end");
+        passed &=
+            row(name, times, best_times(&source, |env, work| work.run(env, ()))?, COST_INSIDE);
+    }
+    let enter = |env: &mut Env, add: &Function| {
+        (0..CALLS).try_for_each(|n| add.call::<i64>(env, (n, 1)).map(drop))
+    };
+    let times = best_times("local a, b = ... return a + b", enter)?;
+    Ok(row("a call into Lua", CALLS, times, COST_OF_ENTRY) && passed)
+}
+
+/// Each script meets three limits, so that it is stopped in different steps. The worst counts.
+fn stop_delays(names: &[String]) -> Result<bool> {
+    println!("{:32}{:>12}", "Runaway script", "ms late");
+    let mut passed = true;
+    for runaway in Runaway::all()?.iter().filter(|it| names.is_empty() || names.contains(&it.name))
+    {
+        let mut worst = f64::MIN;
+        for limit in [20, 47, 200].map(Duration::from_millis) {
+            let (mut env, script) = runaway.prepare()?;
+            env.set_time_limit(Some(limit))?;
+            let start = Instant::now();
+            let outcome = script.run(&mut env, ());
+            worst = worst.max((start.elapsed().as_secs_f64() - limit.as_secs_f64()) * 1e3);
+            assert_eq!(
+                outcome.map_err(|error| error.kind()),
+                Err(ErrorKind::TimeLimit),
+                "{}",
+                runaway.name
+            );
+        }
+        passed &= report(&runaway.name, &[worst], LATEST_STOP_MS);
+    }
+    Ok(passed)
+}
+
+/// Arguments name the only runaways to try.
+fn main() -> Result<ExitCode> {
+    let names: Vec<_> = std::env::args().skip(1).filter(|name| !name.starts_with("--")).collect();
     println!("Back end: {BACK_END}\n");
-    costs()?;
+    let is_cheap = !names.is_empty() || costs()?;
     println!();
-    stop_delays()
+    Ok(if stop_delays(&names)? && is_cheap { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

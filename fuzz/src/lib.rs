@@ -6,7 +6,6 @@ pub mod api;
 pub mod descriptors;
 mod header;
 mod input;
-pub mod patterns;
 #[allow(dead_code, reason = "only the allocator is needed")]
 #[path = "../../tests/stack_balance/probes.rs"]
 mod probes;

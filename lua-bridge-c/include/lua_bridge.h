@@ -84,7 +84,7 @@ struct lua_State;
 // lb_config.flags: allows lb_reload.
 #define LB_HOT_RELOAD 2
 
-// lb_config.flags: allows lb_cancel and lb_set_time_limit. Lua then runs at about half speed.
+// lb_config.flags: allows lb_cancel and lb_set_time_limit.
 #define LB_CANCELLABLE 4
 
 // lb_config.flags: uses Lua's generational collector.
@@ -98,6 +98,16 @@ struct lua_State;
 
 // lb_config.flags: lets `require` load shared libraries from `package.cpath`.
 #define LB_UNSAFE_C_MODULES 64
+
+// lb_config.flags: lets `os.setlocale` change the locale, which races with every other thread.
+#define LB_UNSAFE_SETLOCALE 128
+
+// lb_config.flags: the time limit counts the thread's CPU time, not the wall clock. Unix only.
+#define LB_CPU_TIME 256
+
+// lb_config.flags: never moves a call to another native stack, as Boehm's collector needs. A call
+// that runs out of room fails instead.
+#define LB_STAY_ON_STACK 512
 
 // lb_config.omit_libraries: `package` and `require`, which binding and loaders need.
 #define LB_LIB_PACKAGE 1
@@ -635,6 +645,10 @@ lb_status lb_set_time_limit(struct lb_env *env, double seconds);
 // as it goes, and returns the failure.
 lb_status lb_check_time(struct lb_env *env);
 
+// Says that the env now runs on a fiber whose stack is the `size` bytes from `lowest`. NULL forgets
+// that. On a stack that it does not know, each call moves to one of the env's own.
+lb_status lb_set_native_stack(struct lb_env *env, const void *lowest, size_t size);
+
 // Sets the bytes that Lua may use; 0 is no limit.
 lb_status lb_set_memory_limit(struct lb_env *env, size_t bytes);
 
@@ -861,6 +875,10 @@ lb_status lb_object_state(struct lb_env *env,
 
 // Assigns `name` the name of an object's class.
 lb_status lb_object_class(struct lb_env *env, struct lb_object object, struct lb_string *name);
+
+// Says how many bytes an object holds that scripts cannot see, as in a buffer. The collector and
+// the memory limit count them until it dies. Call it before the buffer grows.
+lb_status lb_object_set_heap_size(struct lb_env *env, struct lb_object object, size_t bytes);
 
 // Finds the object at `address`, or with NULL the one of `id`, as this class or a relative.
 // Gives all zeros if there is none.

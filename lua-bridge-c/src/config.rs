@@ -6,7 +6,7 @@ use std::ptr;
 use std::rc::Rc;
 use std::time::Duration;
 
-use lua_bridge::{Env, EnvBuilder, GcMode, Libraries, Result};
+use lua_bridge::{Clock, Env, EnvBuilder, GcMode, Libraries, Result};
 
 use crate::context::{UserData, lb_finalizer};
 use crate::input::{check_flags, elements, lb_name, lb_str, usage};
@@ -17,7 +17,7 @@ use crate::status::{Report, lb_error};
 pub const LB_SANDBOX: u32 = 1;
 /// lb_config.flags: allows lb_reload.
 pub const LB_HOT_RELOAD: u32 = 2;
-/// lb_config.flags: allows lb_cancel and lb_set_time_limit. Lua then runs at about half speed.
+/// lb_config.flags: allows lb_cancel and lb_set_time_limit.
 pub const LB_CANCELLABLE: u32 = 4;
 /// lb_config.flags: uses Lua's generational collector.
 pub const LB_GENERATIONAL_GC: u32 = 8;
@@ -27,6 +27,13 @@ pub const LB_UNSAFE_DEBUG: u32 = 16;
 pub const LB_UNSAFE_BYTECODE: u32 = 32;
 /// lb_config.flags: lets `require` load shared libraries from `package.cpath`.
 pub const LB_UNSAFE_C_MODULES: u32 = 64;
+/// lb_config.flags: lets `os.setlocale` change the locale, which races with every other thread.
+pub const LB_UNSAFE_SETLOCALE: u32 = 128;
+/// lb_config.flags: the time limit counts the thread's CPU time, not the wall clock. Unix only.
+pub const LB_CPU_TIME: u32 = 256;
+/// lb_config.flags: never moves a call to another native stack, as Boehm's collector needs. A call
+/// that runs out of room fails instead.
+pub const LB_STAY_ON_STACK: u32 = 512;
 
 /// lb_config.omit_libraries: `package` and `require`, which binding and loaders need.
 pub const LB_LIB_PACKAGE: u32 = 1;
@@ -148,7 +155,7 @@ impl lb_config {
     }
 
     fn apply_flags(&self, builder: EnvBuilder) -> Result<EnvBuilder> {
-        check_flags(self.flags, LB_UNSAFE_C_MODULES * 2 - 1, "flags")?;
+        check_flags(self.flags, LB_STAY_ON_STACK * 2 - 1, "flags")?;
         let chosen = (0..u32::BITS).map(|bit| self.flags & (1 << bit));
         // SAFETY: the host answers for the flags that are named unsafe.
         Ok(chosen.fold(builder, |builder, flag| unsafe {
@@ -161,6 +168,9 @@ impl lb_config {
                 LB_UNSAFE_DEBUG => builder.allow_debug_library(),
                 LB_UNSAFE_BYTECODE => builder.allow_bytecode(),
                 LB_UNSAFE_C_MODULES => builder.allow_c_modules(),
+                LB_UNSAFE_SETLOCALE => builder.allow_setlocale(),
+                LB_CPU_TIME => builder.clock(Clock::Cpu),
+                LB_STAY_ON_STACK => builder.stay_on_stack(),
                 _ => builder,
             }
         }))

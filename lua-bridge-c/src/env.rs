@@ -103,6 +103,26 @@ pub unsafe extern "C" fn lb_check_time(env: *mut lb_env) -> lb_status {
     with_env(env, |_, lua| lua.check_time())
 }
 
+/// Says that the env now runs on a fiber whose stack is the `size` bytes from `lowest`. NULL forgets
+/// that. On a stack that it does not know, each call moves to one of the env's own.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_set_native_stack(
+    env: *mut lb_env,
+    lowest: *const std::ffi::c_void,
+    size: usize,
+) -> lb_status {
+    with_env(env, |_, lua| {
+        let lowest = lowest.cast::<u8>();
+        let stack = (!lowest.is_null()).then(|| lowest..lowest.wrapping_add(size));
+        if stack.as_ref().is_some_and(|stack| stack.is_empty()) {
+            return Err(usage(format_args!("{size} bytes are no stack")));
+        }
+        // SAFETY: the host answers for the range.
+        unsafe { lua.set_native_stack(stack) };
+        Ok(())
+    })
+}
+
 /// Sets the bytes that Lua may use; 0 is no limit.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_set_memory_limit(env: *mut lb_env, bytes: usize) -> lb_status {

@@ -155,6 +155,17 @@ pub unsafe extern "C" fn lb_object_class(
     })
 }
 
+/// Says how many bytes an object holds that scripts cannot see, as in a buffer. The collector and
+/// the memory limit count them until it dies. Call it before the buffer grows.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_object_set_heap_size(
+    env: *mut lb_env,
+    object: lb_object,
+    bytes: usize,
+) -> lb_status {
+    with_env(env, |_, lua| lua.set_heap_size(object.get(), bytes))
+}
+
 /// Finds the object at `address`, or with NULL the one of `id`, as this class or a relative.
 /// Gives all zeros if there is none.
 #[unsafe(no_mangle)]

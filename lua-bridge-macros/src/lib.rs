@@ -35,6 +35,7 @@ use model::Category;
 /// |---|---|---|
 /// | the type | `name = "Name"` | Its name in `Host`. |
 /// | | `rename_all = "PascalCase"` | Respells the fields. Also `camelCase`, `snake_case`, `SCREAMING_SNAKE_CASE`, `lowercase` and `UPPERCASE`. |
+/// | | `heap_size = path` | A `fn(&Self) -> usize` that says how many bytes its hidden fields hold: see `TypeDef::heap_size`. |
 /// | a field | `name = "Name"` | Its name, which a tuple struct's field needs. |
 /// | | `skip` | Hides it. Every other field, private ones too, is exported and must be `Reflect`. |
 /// | | `read_only` | Stops scripts from assigning it, or anything inside it. |
@@ -216,7 +217,7 @@ pub fn derive_into_lua(input: TokenStream) -> TokenStream {
 /// | `name = "Name"` | Its name. |
 /// | `constructor` | It runs when a script calls the type. |
 /// | `getter`, `setter` | It computes a property. They pair by name, which a setter's `set_` is no part of. |
-/// | `operator = "add"` | It is that metamethod: `add`, `sub`, `mul`, `div`, `idiv`, `mod`, `pow`, `unm`, `band`, `bor`, `bxor`, `bnot`, `shl`, `shr`, `concat`, `len`, `lt`, `le` or `call`; for a struct, also `eq` or `tostring`. |
+/// | `operator = "add"` | It is that metamethod: `add`, `sub`, `mul`, `div`, `idiv`, `mod`, `pow`, `unm`, `band`, `bor`, `bxor`, `bnot`, `shl`, `shr`, `concat`, `len`, `lt`, `le` or `call`; for a struct, also `eq` or `tostring`. `index` and `newindex` serve the keys that name no member. |
 /// | `overridable` | A module can override it. |
 /// | `overridable, latent` | Its override runs as a task. It returns `Result<()>`. |
 ///

@@ -21,6 +21,7 @@ pub struct Record {
     pub module: Option<LitStr>,
     pub locate: Option<Expr>,
     pub locate_shared: Option<Expr>,
+    pub heap_size: Option<Expr>,
     /// The fields marked `base`, with their types. More than one is a mistake.
     pub bases: Vec<(Member, Type)>,
     pub fields: Vec<Field>,
@@ -188,7 +189,7 @@ pub const OPERATORS: &[(&str, &str)] = &[
     ("mod", "Mod"), ("pow", "Pow"), ("unm", "Neg"), ("band", "BitAnd"), ("bor", "BitOr"),
     ("bxor", "BitXor"), ("bnot", "BitNot"), ("shl", "Shl"), ("shr", "Shr"), ("concat", "Concat"),
     ("len", "Len"), ("eq", "Eq"), ("lt", "Lt"), ("le", "Le"), ("call", "Call"),
-    ("tostring", "ToString"),
+    ("tostring", "ToString"), ("index", "Index"), ("newindex", "NewIndex"),
 ];
 
 /// The variant of `lua_bridge::Operator` for a metamethod's name.

@@ -8,8 +8,11 @@ mod runner;
 mod support;
 
 // Hazards.
+mod closing;
 mod coroutines;
+mod growth;
 mod misuse;
+mod native_stack;
 mod references;
 mod unwinding;
 mod userdata;

@@ -29,9 +29,20 @@ impl FromLua for PushesNothing {
 
 impl Reflect for PushesNothing {}
 
+#[derive(IntoLua)]
+struct Wrapper {
+    field: PushesNothing,
+}
+
 #[test]
 fn a_conversion_that_pushes_nothing_cannot_pop_a_borrowed_argument() -> Result<()> {
-    let attempts: [fn(&mut Lua) -> Result<()>; 6] = [
+    let attempts: [fn(&mut Lua) -> Result<()>; 12] = [
+        |lua| lua.convert::<Value>(Wrapper { field: PushesNothing }).map(drop),
+        |lua| lua.convert::<Value>(PushesNothing).map(drop),
+        |lua| lua.call_method::<()>(PushesNothing, PushesNothing, ()),
+        |lua| lua.equal(1, PushesNothing).map(drop),
+        |lua| lua.display(PushesNothing).map(drop),
+        |lua| lua.push_to_stack(PushesNothing),
         |lua| lua.globals().set(lua, PushesNothing, PushesNothing),
         |lua| lua.globals().raw_set(lua, 1, PushesNothing),
         |lua| lua.create_array([PushesNothing]).map(drop),

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use lua_bridge::{
     Class, Completion, Env, ErrorKind, FromLua, IntoLua, Lua, Reflect, Result, Spawn, Struct,
+    Value, Variadic,
 };
 
 use crate::{SHORT, hurried, register_cancel};
@@ -49,25 +50,6 @@ fn what_a_collection_runs_is_timed() -> Result<()> {
         env.exec("collectgarbage(); assert(Bridge.Stats().instances + Bridge.Stats().tasks == 0)")?;
     }
     Ok(())
-}
-
-#[test]
-fn a_script_cannot_misuse_the_thread_of_finalizers() -> Result<()> {
-    sandbox()?.exec(
-        "local threads = {}
-         package.loaded.M = {Deinitialize = function()
-           local thread = coroutine.running()
-           local closed = coroutine.wrap(pcall)(coroutine.close, thread)
-           threads[#threads + 1] = not closed and not pcall(coroutine.yield) and thread
-         end}
-         for round = 1, 2 do
-           coroutine.wrap(Bridge.Bind)(Crate(), 'M'); collectgarbage(); collectgarbage()
-           assert(not coroutine.resume(threads[round], print) and coroutine.close(threads[round]))
-           local done
-           local function dive() pcall(dive); done = done or pcall(coroutine.close, threads[round]) end
-           dive()
-         end",
-    )
 }
 
 #[test]
@@ -165,11 +147,11 @@ fn a_modules_name_has_a_limit() -> Result<()> {
 }
 
 #[test]
-fn the_host_loads_modules_through_the_timed_require() -> Result<()> {
+fn a_stop_ends_the_search_for_a_module() -> Result<()> {
     let mut env = crate::sandbox();
     let reached = counter(&mut env)?;
     register_cancel(&mut env)?;
-    // These searchers run no instruction and allocate nothing, so only `require` can see the stop.
+    // These searchers run no instruction and allocate nothing.
     env.exec(
         "package.searchers = {Cancel}
          for i = 2, 1000 do package.searchers[i] = math.tointeger end
@@ -185,10 +167,9 @@ fn a_stop_does_not_skip_the_end_of_collected_owners_tasks() -> Result<()> {
     let mut env = sandbox()?;
     register_cancel(&mut env)?;
     env.set_gc_running(false)?;
-    // The string makes the hook look at calls, and the last object is finalized first.
+    // The last object is finalized first.
     env.exec(
-        "big = ('x'):rep(1e5)
-         for _ = 1, 5 do Bridge.Task({}, coroutine.yield) end
+        "for _ = 1, 5 do Bridge.Task({}, coroutine.yield) end
          package.loaded.M = {Deinitialize = function() Cancel(); spin() end}
          Bridge.Bind(Crate(), 'M')",
     )?;
@@ -244,5 +225,69 @@ fn a_type_with_its_own_conversions_counts_what_it_says() -> Result<()> {
     env.exec("note = {text = ('x'):rep(1e6)}; for _ = 1, 20 do chain.notes = {note} end")?;
     let error = env.exec("for i = 1, 20 do chain.notes[i] = note end").unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Memory);
+    Ok(())
+}
+
+thread_local! {
+    /// How often a `Tripwire` was converted.
+    static TRIPS: Cell<u32> = const { Cell::new(0) };
+}
+
+/// Cancels the call when it is converted, either way.
+#[derive(Clone, Default)]
+struct Tripwire;
+
+fn trip(lua: &mut Lua) -> Result<()> {
+    TRIPS.set(TRIPS.get() + 1);
+    lua.cancel_handle().map(|handle| handle.cancel())
+}
+
+impl FromLua for Tripwire {
+    fn from_lua(_: Value, lua: &mut Lua) -> Result<Self> {
+        trip(lua).map(|()| Self)
+    }
+}
+
+impl IntoLua for Tripwire {
+    fn into_lua(self, lua: &mut Lua) -> Result<Value> {
+        trip(lua).map(|()| Value::Integer(1))
+    }
+}
+
+impl Reflect for Tripwire {}
+
+#[derive(Struct, Clone, Default)]
+struct Minefield {
+    row: Vec<Tripwire>,
+    grid: HashMap<i64, Tripwire>,
+}
+
+#[test]
+fn comparing_copying_and_converting_end_at_a_stop() -> Result<()> {
+    let mut env = sandbox()?;
+    let (row, grid) =
+        (vec![Tripwire; 100], (0..100).map(|key| (key, Tripwire)).collect::<HashMap<_, _>>());
+    env.set_global("a", Minefield { row: row.clone(), ..Minefield::default() })?;
+    env.set_global("b", Minefield { grid: grid.clone(), ..Minefield::default() })?;
+    env.register("Row", move || row.clone())?;
+    env.register("Grid", move || grid.clone())?;
+    env.register("Take", |_: Vec<Tripwire>| ())?;
+    env.register("TakeAll", |_: Variadic<Tripwire>| ())?;
+    env.exec("ones = {}; for i = 1, 100 do ones[i] = 1 end")?;
+    for work in [
+        "return a == a:Copy()",
+        "return b == b:Copy()",
+        "Bridge.ToTable(a)",
+        "tostring(b)",
+        "Row()",
+        "Grid()",
+        "Take(ones)",
+        "TakeAll(table.unpack(ones))",
+        "a.row = ones",
+        "b.grid = ones",
+    ] {
+        assert_eq!(env.exec(work).unwrap_err().kind(), ErrorKind::Cancelled, "{work}");
+        assert!(matches!(TRIPS.take(), 1 | 2), "{work}");
+    }
     Ok(())
 }

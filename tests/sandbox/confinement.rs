@@ -122,7 +122,12 @@ fn unsafe_opt_ins_are_refused() {
     let sandbox = || Env::builder().sandbox();
     // SAFETY: none of these is ever built.
     let builders = unsafe {
-        [sandbox().allow_bytecode(), sandbox().allow_c_modules(), sandbox().allow_debug_library()]
+        [
+            sandbox().allow_bytecode(),
+            sandbox().allow_c_modules(),
+            sandbox().allow_debug_library(),
+            sandbox().allow_setlocale(),
+        ]
     };
     for builder in builders {
         assert_eq!(builder.build().unwrap_err().kind(), ErrorKind::Usage);
@@ -136,29 +141,12 @@ fn libraries_that_are_left_out_stay_out() -> Result<()> {
 }
 
 #[test]
-fn one_huge_string_cannot_be_passed_many_times() -> Result<()> {
-    let mut env = sandbox();
-    env.exec("s = (' '):rep(1e6) .. '1'; t = {} for i = 1, 1e5 do t[i] = s end")?;
-    for function in ["math.max", "math.min", "string.char", "string.format", "utf8.char", "warn"] {
-        let error = env.exec(format!("{function}(table.unpack(t))")).unwrap_err();
-        assert!(error.to_string().contains("arguments too long"), "{function}: {error}");
-    }
-    for function in ["os.date", "string.pack", "string.packsize", "string.unpack"] {
-        let error = env.exec(format!("{function}(s)")).unwrap_err();
-        assert!(error.to_string().contains("format too long"), "{function}: {error}");
-    }
-    Ok(())
-}
-
-#[test]
 fn a_very_deep_traceback_has_the_innermost_calls() -> Result<()> {
     let mut env = sandbox();
     env.exec("function dive(n) if n == 0 then error('bottom') end dive(n - 1) end")?;
-    let from_script: String = env.eval("return select(2, xpcall(dive, debug.traceback, 2e4))")?;
-    for text in [from_script, format!("{:#}", env.run("dive", 20_000).unwrap_err())] {
-        assert!(text.starts_with("chunk:1: bottom\nstack traceback:\n\t[C]: in function 'error'"));
-        assert!(text.ends_with("'dive'\n\t(thousands more calls)"), "{text}");
-    }
+    let text = format!("{:#}", env.run("dive", 20_000).unwrap_err());
+    assert!(text.starts_with("chunk:1: bottom\nstack traceback:\n\t[C]: in function 'error'"));
+    assert!(text.ends_with("'dive'\n\t(thousands more calls)"), "{text}");
     Ok(())
 }
 

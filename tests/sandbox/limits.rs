@@ -4,10 +4,9 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use lua_bridge::{
-    BACK_END, CancelHandle, Chunk, Env, ErrorKind, Function, Lua, Result, Table, ThreadStatus,
-};
+use lua_bridge::{CancelHandle, Chunk, Env, ErrorKind, Function, Lua, Result, Table, ThreadStatus};
 
+use crate::runaways::Runaway;
 use crate::{SHORT, hurried, register_cancel, sandbox};
 
 const HEALTH_CHECK: &str = "
@@ -16,17 +15,12 @@ const HEALTH_CHECK: &str = "
 
 #[test]
 fn every_runaway_stops_and_the_env_goes_on() -> Result<()> {
-    let mut lister = Env::new()?;
-    let list = lister.load(include_str!("runaways.lua"))?;
-    for entry in list.call::<Vec<Vec<String>>>(&mut lister, BACK_END)? {
-        let (name, mut env) = (&entry[0], sandbox());
-        env.exec(entry.get(2).map_or("", String::as_str))?;
-        let script = env.load(Chunk::new(&entry[1]).name("mod.lua"))?;
+    for runaway in Runaway::all()? {
+        let (name, (mut env, script)) = (&runaway.name, runaway.prepare()?);
         let error = hurried(&mut env, |env| script.run(env, ()));
         assert_eq!(error.kind(), ErrorKind::TimeLimit, "{name}: {error:?}");
         assert!(error.to_string().contains("time limit"), "{name}: {error}");
-        // The public API cannot read a thread's calls while a block that may be its stack moves.
-        assert!(error.line().is_some() || BACK_END == "portable", "{name}: {error:?}");
+        assert!(error.line().is_some(), "{name}: {error:?}");
         assert_eq!(env.stack_height(), 0, "{name}");
         assert_eq!(env.eval::<i64>(HEALTH_CHECK)?, 200_000, "{name}");
     }
@@ -71,10 +65,11 @@ fn a_time_limit_works_without_the_sandbox() -> Result<()> {
 }
 
 #[test]
-fn a_plain_env_has_no_hook_and_takes_no_limit() -> Result<()> {
+fn a_time_limit_needs_no_hook_and_a_plain_env_takes_none() -> Result<()> {
     // SAFETY: the script only reads the hook.
-    let mut env = unsafe { Env::builder().allow_debug_library() }.build()?;
+    let mut env = unsafe { Env::builder().allow_debug_library() }.cancellable().build()?;
     assert!(env.eval::<bool>("return debug.gethook() == nil")?);
+    let mut env = Env::new()?;
     assert_eq!(env.set_time_limit(Some(SHORT)).unwrap_err().kind(), ErrorKind::Usage);
     assert_eq!(env.cancel_handle().unwrap_err().kind(), ErrorKind::Usage);
     Ok(())
@@ -206,7 +201,7 @@ fn a_cancelled_call_stays_cancelled_while_it_unwinds() -> Result<()> {
 }
 
 #[test]
-fn a_stop_that_is_first_seen_as_the_stack_grows_has_its_place() -> Result<()> {
+fn a_stop_has_the_line_that_was_about_to_run() -> Result<()> {
     let growths = ["t()", "table.unpack({}, 1, 1e5)"];
     for (growth, caller) in growths.into_iter().flat_map(|it| [(it, "f"), (it, "wrap(f)")]) {
         let mut env = sandbox();
@@ -221,10 +216,27 @@ fn a_stop_that_is_first_seen_as_the_stack_grows_has_its_place() -> Result<()> {
         );
         let error = env.exec(Chunk::new(&source).name("grow.lua")).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Cancelled, "{source}");
-        if BACK_END == "direct" {
-            assert_eq!(error.to_string(), "grow.lua:4: cancelled by the host", "{source}");
-        }
+        assert_eq!(error.to_string(), "grow.lua:4: cancelled by the host", "{source}");
         assert_eq!(env.eval::<i64>(HEALTH_CHECK)?, 200_000, "{source}");
     }
     Ok(())
+}
+
+/// The patch works through long strings in pieces, with a check between.
+#[test]
+fn long_strings_are_searched_and_ordered_as_short_ones_are() -> Result<()> {
+    sandbox().exec(
+        r"math.randomseed(1)
+        for _ = 1, 300 do
+          local wanted = ('a'):rep(math.random(0, 3) == 0 and math.random(5000) or math.random(3)) .. 'b'
+          local before = math.random(0, 3) == 0 and 1 << math.random(8, 17) or math.random(0, 9000)
+          before = math.max(0, before + math.random(-3, 3))
+          local text = ('a'):rep(before) .. wanted .. ('c'):rep(math.random(0, 1) * 2000)
+          assert(text:find(wanted, math.random(before + 1), true) == before + 1)
+          assert(not text:find(wanted, before + 2, true) and text:find('', before + 1, true) == before + 1)
+          local zeros = ('x\0\0'):rep(before // 3)
+          assert(zeros .. 'a' < zeros .. 'b' and zeros < zeros .. '\0' and zeros <= zeros .. '')
+          assert(not (zeros .. 'b\0a' < zeros .. 'a\0b') and zeros .. '\0z' < zeros .. 'a')
+        end",
+    )
 }

@@ -3,6 +3,9 @@
 mod bridge;
 mod confinement;
 mod limits;
+mod memory;
+mod runaways;
+mod threads;
 
 use std::time::Duration;
 

@@ -9,7 +9,15 @@ local long_index = [[
   for _ = 1, 1900 do t = setmetatable({}, {__index = t}) end]]
 local endless = "local t = setmetatable({}, {__len = function() return 1 << 62 end}) "
 
-local all = {
+local many = "s = (' '):rep(1e6) .. '1'; t = {} for i = 1, 1e5 do t[i] = s end"
+local trees = "f = Forest(16, 0)"
+local entries = "f = Forest(0, 2e5)"
+local words = "f = Forest(0, 0); t = {} for i = 1, 2e5 do t[i] = 'word' end"
+local listeners = [[
+  f, owners = Forest(0, 0), {}
+  for i = 1, 5e4 do owners[i] = {}; f.on_fall:Add(owners[i], rawlen) end]]
+
+return {
   {"loop", "while true do end"},
   {"tail calls", "local function f() return f() end f()"},
   {"pcall", spin .. "while true do pcall(spin) end"},
@@ -99,10 +107,38 @@ local all = {
   {"stack overflow", "local function f() f() end while true do pcall(f) end"},
   {"traceback", "while true do debug.traceback() end"},
   {"deep traceback", "local function f() f() end while true do xpcall(f, debug.traceback) end"},
-}
+  {"own __call on a grown stack",
+    own_call .. "collectgarbage('stop'); select('#', table.unpack({}, 1, 9e5)); t()"},
+  {"huge keys with no loop", "f(t, b)", huge .. [[
+    t, f = {[a] = 1}, load("local t, k, v = ... " .. ("v = t[k] "):rep(1e5))]]},
+  {"many gotos", "while true do load(code) end", "code = ('goto a '):rep(3e4) .. '::a::'"},
+  {"naming a function", "while true do debug.traceback() end",
+    "for i = 1, 1e3 do local t = {} for j = 1, 300 do t['k' .. j] = j end package.loaded['m' .. i] = t end"},
+  {"max of huge strings", "while true do math.max(table.unpack(t)) end", many},
+  {"char of huge strings", "while true do string.char(table.unpack(t)) end", many},
+  {"utf8.char of huge strings", "while true do utf8.char(table.unpack(t)) end", many},
+  {"format of huge strings", "while true do string.format(('%d'):rep(1e5), table.unpack(t)) end", many},
+  {"pack of huge strings", "while true do string.pack(('b'):rep(1e5), table.unpack(t)) end", many},
+  {"warn of huge strings", "while true do warn(table.unpack(t)) end", many},
+  {"print of huge strings", "while true do pcall(print, table.unpack(t)) end", many},
+  {"huge pack format", "while true do string.packsize(s) end", "s = (' '):rep(2e7)"},
 
-if ... == "direct" then
-  all[#all + 1] = {"own __call on a grown stack",
-    own_call .. "collectgarbage('stop'); select('#', table.unpack({}, 1, 9e5)); t()"}
-end
-return all
+  -- The bridge's own work. The host's side is in runaways.rs.
+  {"comparing structs", "while f.a == f.b do end", trees},
+  {"copying structs", "while true do f.a:Copy() end", trees},
+  {"assigning structs", "while true do f.a = f.b end", trees},
+  {"structs as tables", "while true do pcall(Bridge.ToTable, f.a) end", trees},
+  {"showing structs", "while true do pcall(tostring, f.a) end", trees},
+  {"starting pairs", "while true do local step = pairs(f.names); step(); step() end", entries},
+  {"maps as tables", "while true do Bridge.ToTable(f.counts) end", entries},
+  {"assigning sets", "while true do f.names = f.names; g.names = f.names end", entries .. "; g = Forest(0, 0)"},
+  {"converting lists", "while true do Echo(t) end", words},
+  {"converting arguments", "while true do Count(table.unpack(t)) end", words},
+  {"converting with serde", "while true do Json(t) end", words},
+  {"storing with serde", "while true do f.data = t end", words},
+  {"counting listeners", "while #f.on_fall > 0 do end", listeners},
+  {"counting everything", "while true do Bridge.Stats() end", listeners},
+  {"broadcasting to C", "while true do f.on_fall:Broadcast() end", listeners},
+  {"reloading", "while true do Bridge.Reload 'M' end",
+    "package.preload.M = function() local M = {} for i = 1, 3e4 do M[i] = {} end return M end"},
+}

@@ -105,21 +105,6 @@ fn a_rescued_instance_of_a_shared_object_is_released() -> Result<()> {
 }
 
 #[test]
-fn a_stop_that_a_result_notices_names_the_function() -> Result<()> {
-    let mut env = Env::builder().cancellable().build()?;
-    let handle = env.cancel_handle()?;
-    env.register("make", move |stop: bool| {
-        if stop {
-            handle.cancel();
-        }
-        host::Vec2::default()
-    })?;
-    let error = env.exec("collectgarbage() make(false) make(false) make(true) while true do end");
-    assert!(error.unwrap_err().traceback().unwrap().contains("function 'make'"));
-    Ok(())
-}
-
-#[test]
 fn a_listeners_results_do_not_stay_on_the_stack() -> Result<()> {
     let (mut env, ..) = open()?;
     let unit = env.spawn(host::Unit::default())?;

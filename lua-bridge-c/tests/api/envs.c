@@ -131,6 +131,8 @@ TEST(a_bad_config_is_refused_and_keeps_its_data) {
     } while (0)
     REFUSED(LB_ERROR_DEFINITION, "size", it.size = 0);
     REFUSED(LB_ERROR_USAGE, "flags", it.flags = 1u << 31);
+    REFUSED(LB_ERROR_USAGE, "time_limit", it.flags = LB_CPU_TIME);
+    REFUSED(LB_ERROR_USAGE, "sandbox", it.flags = LB_SANDBOX | LB_UNSAFE_SETLOCALE);
     REFUSED(LB_ERROR_USAGE, "omit_libraries", it.omit_libraries = 1u << 31);
     REFUSED(LB_ERROR_USAGE, "time limit", it.time_limit = -1);
     REFUSED(LB_ERROR_USAGE, "UTF-8", it.namespace_name = "\xff");
@@ -214,4 +216,15 @@ TEST(a_thunk_learns_that_its_call_is_stopped) {
     reopen_env((lb_config){.flags = LB_CANCELLABLE});
     define_thunk("Work", work_until_stopped);
     FAILS(LB_ERROR_CANCELLED, "", lb_call_value(env, eval("return Host.Work"), NULL, 0, NULL, 0));
+}
+
+TEST(a_host_names_the_stack_to_stay_on) {
+    char here = 0;
+    reopen_env((lb_config){.flags = LB_STAY_ON_STACK | LB_CPU_TIME, .time_limit = 600});
+    FAILS(LB_ERROR_USAGE, "no stack", lb_set_native_stack(env, &here, 0));
+    // This claims that the stack ends just below, where no call has room.
+    OK(lb_set_native_stack(env, (char *)__builtin_frame_address(0) - 100000, 200000));
+    FAILS(LB_ERROR_RUNTIME, "C stack overflow", lb_exec(env, lb_cstr("pcall(type, 1) error()"), NULL, NULL, 0));
+    OK(lb_set_native_stack(env, NULL, 0));
+    RUN("assert(pcall(type, 1))");
 }

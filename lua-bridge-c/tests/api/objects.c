@@ -36,6 +36,17 @@ TEST(a_value_keeps_the_very_instance_after_its_object_dies) {
     RUN("assert(rawequal(u, v) and v.note == 1)");
 }
 
+TEST(an_objects_hidden_memory_counts_until_it_dies) {
+    size_t used = 0;
+    OK(lb_set_memory_limit(env, 2000000));
+    OK(lb_object_set_heap_size(env, unit, 1000000));
+    FAILS(LB_ERROR_MEMORY, "memory", lb_object_set_heap_size(env, unit, 3000000));
+    CHECK(OK(lb_used_memory(env, &used)) && used > 1000000);
+    OK(lb_object_destroy(env, unit));
+    CHECK(OK(lb_used_memory(env, &used)) && used < 1000000);
+    FAILS(LB_ERROR_RELEASED, "released", lb_object_set_heap_size(env, unit, 1));
+}
+
 TEST(a_forged_self_is_refused) {
     RUN("for _, self in ipairs { 42, io.stdout, { Object = io.stdout }, u.spot } do\n"
         "  raises('self', u.Hurt, self, 1)\n"

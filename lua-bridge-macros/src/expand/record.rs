@@ -17,14 +17,14 @@ pub fn record(record: &Record) -> TokenStream {
         ),
         Category::Class => (quote!(::lua_bridge::Class), class_start(record), class_impls(record)),
     };
-    let doc = with_doc(&record.doc);
+    let (doc, heap_size) = (with_doc(&record.doc), record.heap_size.iter());
     let properties = record.fields.iter().map(|field| property(record, field));
     let submit = submit_type(ident, name, described_by.clone());
     quote! {
         #[automatically_derived]
         impl #described_by for #ident {
             fn definition() -> ::lua_bridge::TypeDef {
-                #start #doc #(.property(#properties))*
+                #start #doc #(.heap_size::<Self>(#heap_size))* #(.property(#properties))*
             }
         }
         #others

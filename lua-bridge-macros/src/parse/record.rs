@@ -33,10 +33,12 @@ pub fn record(input: &DeriveInput, category: Category, errors: &mut Errors) -> O
         module: None,
         locate: None,
         locate_shared: None,
+        heap_size: None,
         bases: Vec::new(),
         fields: Vec::new(),
     };
     let case = Case::of(&mut options);
+    record.heap_size = options.expr("heap_size");
     if category == Category::Class {
         record.module = options.string("module");
         record.locate = options.expr("locate");

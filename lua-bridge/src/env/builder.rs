@@ -6,7 +6,9 @@ use std::cell::RefCell;
 use super::Env;
 use crate::error::{Error, Result};
 use crate::state::Shared;
-use crate::vm::{GcMode, Libraries, Lua, Memory, OptIns, Output, Owner, VmState, WhenShort};
+use crate::vm::{
+    Contained, GcMode, Libraries, Lua, Memory, OptIns, Output, Owner, VmState, WhenShort,
+};
 
 type Step = Box<dyn FnOnce(&mut Lua) -> Result<()>>;
 
@@ -54,7 +56,8 @@ impl EnvBuilder {
     /// Chooses, by name, the static exports and resolved types that scripts see. The default is
     /// all of them, and in a sandbox none. What [`Lua::define`] registers is always seen.
     pub fn exports(self, filter: impl Fn(&str) -> bool + 'static) -> Self {
-        Self { exports: Some(std::rc::Rc::new(filter)), ..self }
+        let filter = Contained::new(filter);
+        Self { exports: Some(std::rc::Rc::new(move |name| filter(name))), ..self }
     }
 
     /// Names the global under which scripts find the host's types. The default is `Host`.
@@ -88,20 +91,20 @@ impl EnvBuilder {
 
     /// Takes each line of `print`, without its line end. The default is stdout.
     pub fn on_print(mut self, sink: impl FnMut(&[u8]) + 'static) -> Self {
-        self.output.print = Some(RefCell::new(Box::new(sink)));
+        self.output.print = Some(RefCell::new(Contained::new(Box::new(sink))));
         self
     }
 
     /// Takes each warning, from `warn` or from the bridge. The default is stderr.
     pub fn on_warn(mut self, sink: impl FnMut(&[u8]) + 'static) -> Self {
-        self.output.warn = Some(RefCell::new(Box::new(sink)));
+        self.output.warn = Some(RefCell::new(Contained::new(Box::new(sink))));
         self
     }
 
     /// Takes each error that has no caller: those of listeners, tasks and finalizers. The default
     /// is the `log` crate, or stderr if no logger is set.
     pub fn on_error(mut self, handler: impl FnMut(&Error) + 'static) -> Self {
-        self.output.error = Some(RefCell::new(Box::new(handler)));
+        self.output.error = Some(RefCell::new(Contained::new(Box::new(handler))));
         self
     }
 

@@ -2,6 +2,7 @@
 
 mod excerpt;
 mod kind;
+mod ticket;
 
 use std::error::Error as StdError;
 use std::fmt::{self, Display};
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 pub(crate) use excerpt::excerpt;
 pub use kind::ErrorKind;
+pub(crate) use ticket::{Ticket, Tickets};
 
 /// The result of anything that touches Lua.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -40,7 +42,7 @@ pub(crate) struct Details {
     /// Came out of Lua, so it is complete and goes back in unchanged.
     pub raised: bool,
     /// Names the non-string value that the `Env` keeps for as long as this error lives.
-    pub ticket: Option<Arc<()>>,
+    pub ticket: Option<Arc<Ticket>>,
     /// The stack position of the argument at fault, until the callee's label names it.
     pub argument: Option<usize>,
     /// The message starts with a path such as `enemies[3].hp`.

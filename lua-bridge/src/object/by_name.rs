@@ -16,9 +16,9 @@ use crate::vm::{Callable, Lua, State, guarded};
 fn arrange(lua: &mut Lua) -> Result<c_int> {
     let object = <Obj>::from_slot(lua, SELF).map_err(|error| error.in_argument(1))?;
     let class = lua.class_meta(object)?;
-    let name = lua.expect_bytes(KEY).map_err(|error| error.in_argument(2))?;
+    lua.expect_bytes(KEY).map_err(|error| error.in_argument(2))?;
     let is_static = class
-        .find_member(&String::from_utf8_lossy(name))?
+        .find_member(lua, &String::from_utf8_lossy(lua.bytes_at(KEY).unwrap_or_default()))?
         .is_some_and(|(member, ..)| matches!(&*member, Member::Function(def) if !def.is_method()));
     if !matches!(lua.look_up(class, KEY)?, Lookup::Function) {
         return Err(Error::unknown("function", lua.expect_bytes(KEY)?).context(&class.name));

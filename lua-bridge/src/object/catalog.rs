@@ -112,7 +112,8 @@ impl Lua {
         &mut self,
         resolve: impl Fn(&str) -> Result<Option<TypeDef>> + 'static,
     ) {
-        self.objects().catalog.borrow_mut().resolvers.push(Rc::new(resolve));
+        let resolve = crate::vm::Contained::new(resolve);
+        self.objects().catalog.borrow_mut().resolvers.push(Rc::new(move |name| resolve(name)));
     }
 
     /// Finds a type by its name, whether or not scripts may see it.

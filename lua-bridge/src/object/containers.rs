@@ -2,14 +2,15 @@
 
 #![allow(unsafe_code)]
 
-use std::cell::RefCell;
-use std::rc::Rc;
+use std::hash::Hasher;
+
+use rustc_hash::FxHasher;
 
 use super::place::Step;
-use super::views::Place;
+use super::views::{Name, Place};
 use super::{KEY, MetaRef, SELF, VALUE};
 use crate::error::{Error, ErrorKind, Result};
-use crate::reflect::{ArrayAccess, Kind, MapAccess, Owned, Type};
+use crate::reflect::{ArrayAccess, KeyIdentity, Kind, Map, Owned, Type};
 use crate::value::{FromLua, IntoLua};
 use crate::vm::{At, Block, Lua, LuaType, StackIndex, entry};
 
@@ -30,7 +31,7 @@ struct This {
 
 enum Form<'a> {
     Array(&'a Type, &'a dyn ArrayAccess),
-    Map(&'a Type, Option<&'a Type>, &'a dyn MapAccess),
+    Map(&'a Type, Option<&'a Type>, &'a Map),
 }
 
 impl This {
@@ -43,8 +44,8 @@ impl This {
             return Err(lua.mismatch("container", SELF));
         };
         let form = match meta.value_type.as_ref().map(Type::kind) {
-            Some(Kind::Array(element, access)) => Form::Array(element, &**access),
-            Some(Kind::Map(key, value, access)) => Form::Map(key, value.as_ref(), &**access),
+            Some(Kind::Array(element, access)) => Form::Array(element, &***access),
+            Some(Kind::Map(key, value, access)) => Form::Map(key, value.as_ref(), access),
             _ => return Err(lua.mismatch("container", SELF)),
         };
         let this = This { block, meta };
@@ -73,27 +74,45 @@ impl This {
 
     /// The place of an element. Its key among the views is at [`KEY`]: Lua takes 1.0 for 1.
     fn element(self, index: usize) -> Place {
-        Place { parent: self.block, parent_at: SELF, step: Step::Index(index), key: Some(KEY) }
-    }
-
-    /// The place of a map's value. It may push the key's usual form, since an enum has two.
-    fn entry(self, lua: &mut Lua, key: &Owned, has_views: bool) -> Result<Place> {
-        let mut place = Place {
+        Place {
             parent: self.block,
             parent_at: SELF,
-            step: Step::Probe(key.as_ptr()),
-            key: None,
-        };
-        if has_views && !key.ty().has_views() {
-            lua.push_owned(key, false)?;
-            let slot = lua.top();
-            place.key = (lua.type_at(slot) == LuaType::String || lua.integer_at(slot).is_some())
-                .then_some(slot);
+            step: Step::Index(index),
+            name: Name::Exact(KEY),
         }
-        Ok(place)
     }
 
-    fn contains(self, lua: &mut Lua, access: &dyn MapAccess, key: &Owned) -> Result<bool> {
+    /// The place of a map's value. If that has views, this pushes its name.
+    fn entry(self, lua: &mut Lua, map: &Map, key: &Owned, has_views: bool) -> Result<Place> {
+        let name = if has_views { self.push_name(lua, map, key)? } else { Name::Exact(KEY) };
+        Ok(Place { parent: self.block, parent_at: SELF, step: Step::Probe(key.as_ptr()), name })
+    }
+
+    /// A string or an integer is its own name, in its usual form, since an enum has two.
+    fn push_name(self, lua: &mut Lua, map: &Map, key: &Owned) -> Result<Name> {
+        if !key.ty().has_views() {
+            lua.push_owned(key, false)?;
+            let slot = lua.top();
+            if lua.type_at(slot) == LuaType::String || lua.integer_at(slot).is_some() {
+                return Ok(Name::Exact(slot));
+            }
+        }
+        // SAFETY: the address is of this map, and the key it gives is copied before anything runs.
+        let hash = unsafe {
+            match map.identify(lua.address_of_block(self.block)?, key.as_ptr()) {
+                KeyIdentity::Hash(hash) => hash,
+                KeyIdentity::Key(usual) => {
+                    let (usual, mut hasher) =
+                        (Owned::copy_of(key.ty(), usual)?, FxHasher::default());
+                    lua.hash_value(usual.ty(), usual.as_ptr(), &mut hasher)?;
+                    hasher.finish()
+                }
+            }
+        };
+        lua.push_hashed_name(hash)
+    }
+
+    fn contains(self, lua: &mut Lua, access: &Map, key: &Owned) -> Result<bool> {
         let address = lua.address_of_block(self.block)?;
         // SAFETY: the address is of this map, and the key was read as its key type.
         Ok(unsafe { access.find(address, key.as_ptr()) }.is_some())
@@ -121,12 +140,12 @@ impl This {
         lua: &mut Lua,
         key: &Owned,
         value_type: Option<&Type>,
-        access: &dyn MapAccess,
+        access: &Map,
     ) -> Result<()> {
         let Some(ty) = value_type else {
             return self.contains(lua, access, key)?.then_some(true).push_onto(lua);
         };
-        let place = self.entry(lua, key, ty.has_views())?;
+        let place = self.entry(lua, access, key, ty.has_views())?;
         lua.push_place(place, ty)
     }
 
@@ -136,6 +155,7 @@ impl This {
         let (index, len) = (position(lua).unwrap_or(-1), self.len(lua, &form)?);
         let (last, removes) = (len as i64, lua.is_nil_at(VALUE) && access.is_resizable());
         let place = self.element((index as usize).wrapping_sub(1));
+        let room = element.layout().size().max(1);
         let changed = || Error::usage("the array changed during the assignment");
         if removes && (index == last + 1 || (index == 0 && last == 0)) {
             // `table.remove` does this past the end, where a table has nothing either.
@@ -147,14 +167,12 @@ impl This {
             // SAFETY: the array is resizable, and still has that element.
             unsafe {
                 let array = lua.address_of_block(self.block)?;
-                let freed = lua.footprint(element, access.element(array, len - 1));
-                lua.pay_back(self.block, freed + element.layout().size().max(1));
+                lua.pay_back(self.block, room, (element, access.element(array, len - 1)));
                 access.pop(array);
             }
             Ok(())
         } else if index == last + 1 && access.is_resizable() {
-            let new = lua.value_for_place(place, element, VALUE)?;
-            lua.pay_for(self.block, element.layout().size().max(1))?;
+            let new = lua.value_for_place((place, room), element, VALUE)?;
             lua.detach_view(place)?;
             (self.len(lua, &form)? == len).then_some(()).ok_or_else(changed)?;
             // SAFETY: the array is resizable, and the value is of its element type.
@@ -173,7 +191,7 @@ impl This {
         lua: &mut Lua,
         key_type: &Type,
         ty: Option<&Type>,
-        access: &dyn MapAccess,
+        access: &Map,
     ) -> Result<()> {
         lua.writable_address(self.block)?;
         let removes =
@@ -183,36 +201,40 @@ impl This {
             false => Some(lua.read_owned(key_type, KEY).map_err(|error| error.context("key"))?),
         };
         let Some(key) = key else { return Ok(()) };
-        let place = self.entry(lua, &key, ty.is_some_and(Type::has_views))?;
+        let place = self.entry(lua, access, &key, ty.is_some_and(Type::has_views))?;
         let new = match ty.filter(|_| !removes) {
             Some(ty) if self.contains(lua, access, &key)? => {
                 return lua.assign_place(place, ty, VALUE);
             }
-            Some(ty) => Some(lua.value_for_place(place, ty, VALUE)?),
+            Some(ty) => Some(lua.value_for_place((place, 0), ty, VALUE)?),
             None => None,
         };
-        let room = super::quota::entry_size(key_type, ty) + lua.owned_footprint(&key);
-        lua.pay_for(self.block, if removes { 0 } else { room })?;
+        let room = super::footprint::entry_size(key_type, ty);
+        if !removes {
+            // SAFETY: the key is private.
+            unsafe { lua.pay_for(self.block, room, (key_type, key.as_ptr())) }?;
+        }
         if ty.is_some_and(Type::has_views) {
             lua.detach_view(place)?;
         }
         let map = lua.address_of_block(self.block)?;
         // SAFETY: the key and the value are of the map's types, and nothing runs from here on.
         unsafe {
-            if let Some(old) = access.find(map, key.as_ptr()) {
-                lua.pay_back(self.block, room + ty.map_or(0, |ty| lua.footprint(ty, old)));
+            let old = access.find(map, key.as_ptr());
+            if let Some(old) = old {
+                lua.pay_back(self.block, room, (key_type, key.as_ptr()));
+                ty.inspect(|ty| lua.pay_back(self.block, 0, (ty, old)));
+                access.remove(map, key.as_ptr());
             }
-            access.remove(map, key.as_ptr());
-            if removes {
-                Ok(())
-            } else {
-                access.insert(
-                    map,
-                    key.as_ptr(),
-                    new.as_ref().map_or(std::ptr::null(), |it| it.as_ptr()),
-                )
+            if !removes {
+                let value = new.as_ref().map_or(std::ptr::null(), |it| it.as_ptr());
+                access.insert(map, key.as_ptr(), value)?;
+                if old.is_none() {
+                    lua.hide_from_walk(map, key);
+                }
             }
         }
+        Ok(())
     }
 }
 
@@ -249,18 +271,11 @@ fn length(lua: &mut Lua) -> Result<usize> {
     This::run(lua, |lua, this, form| this.len(lua, &form)?.push_onto(lua).map(|()| 1))
 }
 
-/// A map is walked by a snapshot of its keys, so that a script may change it meanwhile.
 fn pairs(lua: &mut Lua) -> Result<usize> {
     This::run(lua, |lua, this, form| {
         if let Form::Map(key_type, _, access) = form {
-            let (map, mut keys) = (lua.address_of_block(this.block)?, Vec::new());
-            // SAFETY: the address is of this map, and each key is copied before anything runs.
-            unsafe { access.each_key(map, &mut |key| keys.push(Owned::copy_of(key_type, key))) };
-            let keys = keys.into_iter().collect::<Result<Vec<_>>>()?;
-            let room = size_of::<Owned>() + key_type.layout().size();
-            let bytes = keys.iter().map(|key| room + lua.owned_footprint(key)).sum();
-            let remaining = Rc::<Remaining>::new(RefCell::new(keys.into_iter()));
-            lua.push_anchor(remaining, std::ptr::null_mut(), bytes)?;
+            // SAFETY: the form is this container's.
+            unsafe { lua.push_walk(this.block, (key_type, access)) }?;
             lua.push_closure(entry(next_entry), &[lua.top().into(), SELF.into()])?;
         } else {
             lua.push_entry(entry(next_element))?;
@@ -283,21 +298,15 @@ fn next_element(lua: &mut Lua) -> Result<usize> {
     })
 }
 
-/// The keys that a walk over a map has yet to visit. They stay host values, because one that has
-/// been to Lua may not come back: a handle to a dead object does not.
-type Remaining = RefCell<std::vec::IntoIter<Owned>>;
-
-/// The upvalues are the anchor of the [`Remaining`] keys, and their map.
+/// The upvalues are the anchor of a walk, and its map.
 fn next_entry(lua: &mut Lua) -> Result<usize> {
-    let owner = lua.block_at(At::Upvalue(1)).and_then(|anchor| lua.box_owner(anchor));
-    let remaining = owner.and_then(|owner| owner.downcast::<Remaining>().ok());
-    let remaining = remaining.ok_or_else(|| Error::released("iterator"))?;
-    let next = || remaining.borrow_mut().next();
     lua.truncate(0);
     lua.push_copy(At::Upvalue(2))?;
     This::run(lua, |lua, this, form| {
-        let Form::Map(_, value_type, access) = form else { return Ok(0) };
-        while let Some(key) = next() {
+        let Form::Map(key_type, value_type, access) = form else { return Ok(0) };
+        // SAFETY: `pairs` gave this closure both the walk and its map.
+        while let Some(key) = unsafe { lua.next_key((key_type, access)) }? {
+            lua.check_time()?;
             lua.truncate(SELF.get());
             lua.push_owned(&key, false)?;
             this.push_entry(lua, &key, value_type, access)?;

@@ -99,7 +99,9 @@ impl FunctionDef {
         signature: &Signature,
         invoke: impl Fn(&mut Lua, &mut ParamBuffer) -> Result<()> + 'static,
     ) -> Self {
-        Self::from_invokers(name.into(), signature, Rc::new(invoke), None)
+        let invoke = crate::vm::Contained::new(invoke);
+        let invoke: Invoker = Rc::new(move |lua, buffer| invoke(lua, buffer));
+        Self::from_invokers(name.into(), signature, invoke, None)
     }
 
     /// With `native`, the function is overridable and `invoke` dispatches.
@@ -252,7 +254,7 @@ impl Lua {
     ) -> Result<()> {
         let mut lua = self.guard();
         let (ty, slot) = (&buffer.param(index)?.ty, lua.slot(1));
-        value.push_onto(&mut lua)?;
+        lua.push_checked(value)?;
         lua.read_staged(ty, slot).map(|value| value.store(buffer, index))
     }
 

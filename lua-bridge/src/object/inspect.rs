@@ -2,6 +2,10 @@
 
 #![allow(unsafe_code)]
 
+use std::hash::Hash;
+
+use rustc_hash::FxHasher;
+
 use super::place::unwrap_options;
 use super::{MetaRef, SELF};
 use crate::error::{ErrorKind, Result};
@@ -45,16 +49,16 @@ impl Lua {
     ) -> Result<()> {
         // SAFETY: the caller's promise. Finding a part does not change the container.
         self.nested(|lua| unsafe {
+            let mut visit = |lua: &mut Lua, name: PartName, part: Option<(&Type, *mut u8)>| {
+                lua.check_time().and_then(|()| visit(lua, name, part))
+            };
             match meta.ty()?.kind() {
                 Kind::Array(ty, access) => (0..access.len(value)).try_for_each(|index| {
                     visit(lua, PartName::Index(index), Some((ty, access.element(value, index))))
                 }),
-                Kind::Map(key_type, value_type, access) => {
-                    let mut keys = Vec::new();
-                    access.each_key(value, &mut |key| keys.push(key));
-                    keys.into_iter().try_for_each(|key| {
-                        let part = value_type.as_ref().zip(access.find(value, key));
-                        visit(lua, PartName::Key(key_type, key.cast_mut()), part)
+                Kind::Map(key_type, ty, map) => {
+                    map.each_entry(key_type, value, &mut |key, part| {
+                        visit(lua, PartName::Key(key_type, key), ty.as_ref().map(|ty| (ty, part)))
                     })
                 }
                 _ => {
@@ -152,6 +156,42 @@ impl Lua {
                 Ok(())
             })?;
             Ok(equal)
+        }
+    }
+
+    /// Hashes what scripts see of a value, apart from the maps in it.
+    ///
+    /// # Safety
+    /// `value` is of `ty`, and no script can change or free it.
+    pub(super) unsafe fn hash_value(
+        &mut self,
+        ty: &Type,
+        value: *mut u8,
+        hasher: &mut FxHasher,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise covers the parts too.
+        unsafe {
+            let (ty, value) = unwrap_options(ty, value);
+            if value.is_null() || matches!(ty.kind(), Kind::Map(..)) {
+                return Ok(());
+            }
+            if ty.has_views() {
+                let meta = self.meta_of_type(ty)?;
+                return self.each_part(meta, value, &mut |lua, _, part| {
+                    part.map_or(Ok(()), |(ty, part)| lua.hash_value(ty, part, hasher))
+                });
+            }
+            let mut lua = self.guard();
+            let slot = lua.slot(1);
+            // What cannot be shown is left out.
+            if lua.push_value(ty, value, false).is_ok() {
+                lua.object_at(slot)?.map(|(object, _)| object).hash(hasher);
+                // Adding zero makes the two zeros one.
+                let number = lua.float_at(slot).map(|number| (number + 0.0).to_bits());
+                (lua.integer_at(slot), number, lua.boolean_at(slot), lua.bytes_at(slot))
+                    .hash(hasher);
+            }
+            Ok(())
         }
     }
 

@@ -6,6 +6,7 @@ use std::alloc::Layout;
 use std::ptr;
 
 use super::entries::{Identity, ObjectId, Slot};
+use super::quota::object_size;
 use super::views::CHILDREN;
 use super::{Binding, Home, HostType, MetaRef, Obj, Ownership, Root, SELF};
 use crate::error::{Error, Result};
@@ -44,6 +45,10 @@ impl Lua {
         }
         let (objects, place) = (self.objects(), (class.kind, home, target));
         let id = objects.entries.borrow_mut().insert(place, ownership, &objects.slots)?;
+        if ownership == Ownership::Lua {
+            // Its userdata comes next, and finds out whether there is room.
+            self.count_host_memory(object_size(class));
+        }
         Ok(self.handle(id, class.kind))
     }
 
@@ -56,10 +61,7 @@ impl Lua {
         let class = self.meta_of::<T>()?;
         // SAFETY: `release` passes the address that `Box::into_raw` gave for this class.
         class.free_box.set(Some(|address| drop(unsafe { Box::<T>::from_raw(address.cast()) })));
-        let bytes = if ownership == Ownership::Lua { size_of::<T>() } else { 0 };
-        self.charge(bytes)?;
-        let object =
-            self.insert(class, Home::Boxed, 0, ownership).inspect_err(|_| self.refund(bytes))?;
+        let object = self.insert(class, Home::Boxed, 0, ownership)?;
         let address = Box::into_raw(Box::new(value)).expose_provenance();
         self.objects().entries.borrow_mut().set_target(object.id, address as u64);
         Ok(object)
@@ -331,9 +333,9 @@ impl Lua {
         self.close_account(object);
         let address = ptr::with_exposed_provenance_mut::<u8>(slot.target as usize);
         let is_ours = slot.ownership == Ownership::Lua;
+        self.refund(if is_ours { object_size(class) } else { 0 });
         match (slot.home, class.free_box.get()) {
             (Home::Boxed, Some(free)) => {
-                self.refund(if is_ours { class.layout.size() } else { 0 });
                 // SAFETY: the slot owned this box, and no borrow of it outlives `&mut self`.
                 self.drop_quietly(OnDrop(|| unsafe { free(address) }));
             }

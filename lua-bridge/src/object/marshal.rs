@@ -93,10 +93,10 @@ impl Lua {
             }
             let unfinished = Unfinished(ty, target);
             match ty.kind() {
-                _ if same.is_some() => self
-                    .check_nesting(ty, target)
-                    .and_then(|()| self.spend(self.footprint(ty, target))),
-                Kind::Array(element, access) => self.fill_array(element, &**access, at, target),
+                _ if same.is_some() => {
+                    self.check_nesting(ty, target).and_then(|()| self.spend_on_copy(ty, target))
+                }
+                Kind::Array(element, access) => self.fill_array(element, &***access, at, target),
                 Kind::Map(key, value, access) => {
                     self.fill_map(key, value.as_ref(), &**access, at, target)
                 }
@@ -122,7 +122,7 @@ impl Lua {
                 let unknown = || Error::unknown(&format!("{} field", meta.name), &name);
                 let text =
                     lua.bytes_at(key).and(std::str::from_utf8(&name).ok()).ok_or_else(unknown)?;
-                let (member, ..) = meta.find_member(text)?.ok_or_else(unknown)?;
+                let (member, ..) = meta.find_member(lua, text)?.ok_or_else(unknown)?;
                 let Member::Property(crate::PropertyDef {
                     access: Access::Stored(ty, location),
                     ..
@@ -175,7 +175,7 @@ impl Lua {
         map: *mut u8,
     ) -> Result<()> {
         let insert = |lua: &mut Lua, key, value: Option<StackIndex>| {
-            lua.spend(super::quota::entry_size(key_type, value_type))?;
+            lua.spend(super::footprint::entry_size(key_type, value_type))?;
             let key = lua.read_owned(key_type, key).map_err(|error| error.context("key"))?;
             let value = value_type.zip(value).map(|(ty, at)| lua.read_owned(ty, at)).transpose()?;
             // SAFETY: `map` is a new map of these types. Two Lua keys may convert to one.
@@ -271,7 +271,9 @@ impl Lua {
 
     /// Pushes a userdata that owns a value of the type of `meta`.
     pub(super) fn push_boxed_value(&mut self, meta: MetaRef, value: Owned) -> Result<()> {
-        let (address, bytes) = (value.as_ptr(), meta.layout.size() + self.owned_footprint(&value));
+        let (address, bytes) =
+            (value.as_ptr(), self.owned_footprint(&value).saturating_add(meta.layout.size()));
+        self.check_time()?;
         self.push_box(meta.kind, meta.user_values(), (Rc::new(value), address), bytes).map(drop)
     }
 
@@ -284,6 +286,7 @@ impl Lua {
     /// Copies the struct or container that an anchored userdata stands for.
     pub(super) fn copy_block(&mut self, block: Block) -> Result<Owned> {
         let meta = self.meta_of_kind(block.kind()).ok_or_else(gone)?;
+        self.check_time()?;
         // SAFETY: the userdata stands for a value of its type.
         unsafe { Owned::copy_of(meta.ty()?, self.address_of_block(block)?) }
     }

@@ -6,10 +6,12 @@ use std::rc::Rc;
 
 use super::meta::{Field, Meta, Prop, PropRef, Source};
 use super::place::Step;
-use super::views::Place;
+use super::views::{Name, Place};
 use super::{HostType, KEY, MetaRef, SELF, VALUE};
 use crate::error::{Error, Result};
-use crate::reflect::{Access, Category, Location, Member, PropertyDef, Scalar, with_scalar};
+use crate::reflect::{
+    Access, Category, Location, Member, Operator, PropertyDef, Scalar, with_scalar,
+};
 use crate::value::{FromLua, IntoLua};
 use crate::vm::{At, Block, Callable, InstanceParts, Label, Lua, LuaType, StackIndex, entry};
 
@@ -23,9 +25,16 @@ pub(crate) enum Lookup {
     Missing,
 }
 
+/// About what a member takes that a resolver has given, with its descriptors and their names.
+const RESOLVED_MEMBER_SIZE: usize = 1024;
+
 impl MetaRef {
     /// The nearest declaration of a member, with its class and that class's offset in this one.
-    pub(crate) fn find_member(self, name: &str) -> Result<Option<(Rc<Member>, MetaRef, usize)>> {
+    pub(crate) fn find_member(
+        self,
+        lua: &Lua,
+        name: &str,
+    ) -> Result<Option<(Rc<Member>, MetaRef, usize)>> {
         for (meta, offset) in self.lineage() {
             if let Some(member) = meta.own_members.borrow().get(name) {
                 return Ok(Some((member.clone(), meta, offset)));
@@ -35,9 +44,8 @@ impl MetaRef {
             let checked = resolve(name)
                 .and_then(|found| found.map(|it| def.check_member(&it).map(|()| it)).transpose());
             if let Some(member) = checked.map_err(|error| error.context(&meta.name))? {
-                let member = Rc::new(member);
-                meta.own_members.borrow_mut().insert(name.into(), member.clone());
-                return Ok(Some((member, meta, offset)));
+                lua.count_host_memory(RESOLVED_MEMBER_SIZE + 4 * name.len());
+                return Ok(Some((meta.add_member(name, member), meta, offset)));
             }
         }
         Ok(None)
@@ -74,7 +82,7 @@ impl Lua {
         let Some(Ok(name)) = self.bytes_at(key).map(std::str::from_utf8) else {
             return Ok(Lookup::Missing);
         };
-        let found = match meta.find_member(name)? {
+        let found = match meta.find_member(self, name)? {
             None => match builtin(meta, name) {
                 Some(callable) => self.push_callable(callable).map(|()| Lookup::Function)?,
                 None => return Ok(Lookup::Missing),
@@ -214,7 +222,7 @@ impl Lua {
             parent: self.owner_of(prop, owner)?,
             parent_at: owner,
             step: Step::Field(prop),
-            key: Some(KEY),
+            name: Name::Exact(KEY),
         })
     }
 
@@ -257,6 +265,24 @@ impl Lua {
         self.push_copy(handler.plus(1))?;
         self.keep_top_at(handler);
         Ok(())
+    }
+
+    /// Calls a type's `Index` or `NewIndex` with the running metamethod's arguments, and pushes its
+    /// result. False if the type has no such operator.
+    pub(crate) fn call_index_operator(
+        &mut self,
+        meta: MetaRef,
+        operator: Operator,
+    ) -> Result<bool> {
+        let declares =
+            |(it, _): (MetaRef, _)| it.def.borrow().operators().iter().any(|it| it.0 == operator);
+        if !meta.lineage().any(declares) {
+            return Ok(false);
+        }
+        let metatable = self.push_kind_metatable(meta.kind)?;
+        self.raw_get_field(metatable, super::operator_key(operator))?;
+        let call = [self.top(), SELF, KEY, VALUE].map(At::Slot);
+        self.call_accessor(&call[..if operator == Operator::Index { 3 } else { 4 }]).map(|()| true)
     }
 
     /// Finds the member that a metamethod's key names, once its member table has missed.
@@ -304,6 +330,9 @@ fn index(lua: &mut Lua) -> Result<usize> {
         Lookup::Property(prop) => prop,
         Lookup::Missing => match lua.resolve_for_self()? {
             (_, Lookup::Property(prop)) => prop,
+            (meta, Lookup::Missing) if lua.call_index_operator(meta, Operator::Index)? => {
+                return Ok(1);
+            }
             (meta, Lookup::Missing) if meta.is_class() => return Ok(0),
             (meta, Lookup::Missing) => return Err(lua.unknown_key("field").context(&meta.name)),
             _ => return Ok(1),
@@ -318,6 +347,9 @@ fn new_index(lua: &mut Lua) -> Result<usize> {
         Lookup::Property(prop) => prop,
         _ => match lua.resolve_for_self()? {
             (_, Lookup::Property(prop)) => prop,
+            (meta, Lookup::Missing) if lua.call_index_operator(meta, Operator::NewIndex)? => {
+                return Ok(0);
+            }
             (meta, Lookup::Missing) => {
                 return Err(lua
                     .unknown_key(if meta.is_class() { "property" } else { "field" })

@@ -38,6 +38,8 @@ pub(crate) struct Meta {
     pub(super) def: RefCell<Rc<TypeDef>>,
     /// The members that this type itself has, declared or resolved.
     pub(super) own_members: RefCell<FxHashMap<Box<str>, Rc<Member>>>,
+    /// Those of them that are fields, and may hold memory.
+    pub(super) heap_fields: RefCell<Vec<(Type, Location)>>,
     pub(super) props: RefCell<FxHashMap<Box<str>, Rc<Prop>>>,
     /// The properties that an extension has hidden. Views may still point to them.
     pub(super) hidden_props: RefCell<Vec<Rc<Prop>>>,
@@ -166,6 +168,14 @@ impl MetaRef {
     #[inline(always)]
     pub fn is_class(self) -> bool {
         self.category == Some(Category::Class)
+    }
+
+    pub(super) fn add_member(self, name: &str, member: Member) -> Rc<Member> {
+        let field = member.stored().filter(|(ty, _)| ty.storage().needs_destroy());
+        self.heap_fields.borrow_mut().extend(field.map(|(ty, at)| (ty.clone(), at.clone())));
+        let member = Rc::new(member);
+        self.own_members.borrow_mut().insert(name.into(), member.clone());
+        member
     }
 
     /// Keeps a property for good, unless a finalizer has made it meanwhile.

@@ -70,7 +70,8 @@ impl Lua {
             is_flat,
             needs_destroy,
             members,
-            own_members: RefCell::new(def.members().iter().map(by_name).collect()),
+            own_members: Default::default(),
+            heap_fields: Default::default(),
             def: RefCell::new(Rc::new(def)),
             props: Default::default(),
             hidden_props: Default::default(),
@@ -80,7 +81,12 @@ impl Lua {
         if matches!(category, Some(Category::Class | Category::Struct)) {
             lua.enable_shortcuts(metatable, &meta, None);
         }
-        Ok(lua.keep_meta(meta))
+        // A finalizer may have registered the type meanwhile, with its members.
+        let meta = lua.keep_meta(meta);
+        if meta.kind == kind {
+            add_members(meta, &meta.def());
+        }
+        Ok(meta)
     }
 
     /// Adds members to a type that is in use already.
@@ -99,7 +105,7 @@ impl Lua {
             let metatable = lua.top();
             lua.install_constructor(metatable, &merged)?;
         }
-        meta.own_members.borrow_mut().extend(extension.members().iter().map(by_name));
+        add_members(meta, extension);
         drop(meta.def.replace(Rc::new(merged)));
         Ok(())
     }
@@ -150,14 +156,23 @@ impl Lua {
                 self.push_closure(entry(struct_equal), &[declared.into()])?;
                 self.replace(declared);
             }
-            self.raw_set_field(metatable, event)?;
+            self.raw_set_field(metatable, operator_key(*operator))?;
         }
         Ok(())
     }
 }
 
-fn by_name(member: &Member) -> (Box<str>, Rc<Member>) {
-    (member.name().into(), Rc::new(member.clone()))
+fn add_members(meta: MetaRef, def: &TypeDef) {
+    def.members().iter().for_each(|member| _ = meta.add_member(member.name(), member.clone()));
+}
+
+/// Where a metatable keeps an operator. `__index` and `__newindex` are the bridge's own, which call
+/// the host's for a key that names no member.
+pub(crate) fn operator_key(operator: Operator) -> &'static str {
+    match operator {
+        Operator::Index | Operator::NewIndex => operator.metamethod().trim_start_matches('_'),
+        _ => operator.metamethod(),
+    }
 }
 
 /// `__eq` of a struct. The upvalue, if there is one, is the operator that the host declared.

@@ -8,9 +8,11 @@ mod catalog;
 mod containers;
 mod dynamic;
 mod entries;
+mod footprint;
 mod handle;
 mod inspect;
 mod lifetime;
+mod map_walk;
 mod marshal;
 mod members;
 mod meta;
@@ -39,6 +41,7 @@ pub use handle::{AnyClass, Obj, Root};
 pub(crate) use handle::{OBJECT, Packed};
 pub(crate) use members::Lookup;
 pub(crate) use meta::MetaRef;
+pub(crate) use metatable::operator_key;
 pub use params::{InOut, Out};
 pub use referencer::{ClassUsage, LeakReport, PinSite};
 pub use typed::Foreign;
@@ -63,6 +66,7 @@ pub(crate) struct ObjectState {
     userdata: OnceCell<Ref>,
     pins: referencer::Pins,
     accounts: quota::Accounts,
+    habits: map_walk::Habits,
     worlds: world::Worlds,
     closing: Cell<bool>,
 }
@@ -79,6 +83,7 @@ impl Default for ObjectState {
             userdata: Default::default(),
             pins: Default::default(),
             accounts: Default::default(),
+            habits: Default::default(),
             worlds: Default::default(),
             closing: Default::default(),
         }

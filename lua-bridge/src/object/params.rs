@@ -427,7 +427,7 @@ macro_rules! outs {
             }
 
             fn push_out(Outgoing(value, ty): Outgoing<T>, lua: &mut Lua, at: StackIndex) -> Result<()> {
-                if ty.is_some() { lua.push_copy(at) } else { value.push_onto(lua) }
+                if ty.is_some() { lua.push_copy(at) } else { lua.push_checked(value) }
             }
         }
     )*};

@@ -1,7 +1,10 @@
-//! Counts what scripts store in the host's strings and containers against the memory limit.
+//! Counts the host's memory that scripts are responsible for.
 //!
-//! Each object has an account of the bytes that scripts added to it. The host may free them
-//! unseen, so the accounts are measured afresh before a charge is refused.
+//! The collector must see what it can free: boxed values and Lua-owned objects. Under a memory
+//! limit, what scripts store in any other object counts too.
+//!
+//! Each object has an account of its bytes. The host may free them unseen, so the accounts are
+//! measured afresh before a charge is refused.
 
 #![allow(unsafe_code)]
 
@@ -9,86 +12,82 @@ use std::cell::RefCell;
 
 use rustc_hash::FxHashMap;
 
-use super::place::view_of;
-use super::{Obj, entries::ObjectId};
+use super::place::{object_of, view_of};
+use super::{MetaRef, Obj, Ownership};
 use crate::error::Result;
-use crate::reflect::{Kind, Owned, Type};
-use crate::vm::{Block, Lua, Tag};
+use crate::reflect::Type;
+use crate::vm::{Block, Lua};
+
+#[derive(Clone, Copy, Default)]
+struct Account {
+    /// In the fields that scripts see.
+    stored: usize,
+    /// Elsewhere, as the host has said.
+    hidden: usize,
+}
 
 #[derive(Default)]
-pub(super) struct Accounts(RefCell<FxHashMap<Obj, usize>>);
+pub(super) struct Accounts(RefCell<FxHashMap<Obj, Account>>);
 
-/// What a map takes for an entry, beyond its key and value.
-const ENTRY_OVERHEAD: usize = 8;
-
-/// The room that one entry takes in a map's own storage.
-pub(super) fn entry_size(key: &Type, value: Option<&Type>) -> usize {
-    key.layout().size() + value.map_or(0, |ty| ty.layout().size()) + ENTRY_OVERHEAD
+/// What a Lua-owned object takes, with its place in the registry.
+pub(super) fn object_size(class: MetaRef) -> usize {
+    const OVERHEAD: usize = 96;
+    class.layout.size().saturating_add(OVERHEAD)
 }
 
 impl Lua {
-    /// About how many bytes a value holds outside itself; 0 if there is no limit. Runs no Lua.
+    /// Says how many bytes an object holds where scripts cannot see them, as in a hidden buffer.
+    /// The collector and the memory limit count them until it dies. This replaces what was said
+    /// before, here or by [`TypeDef::heap_size`](crate::TypeDef::heap_size).
     ///
-    /// # Safety
-    /// `value` is null or a value of `ty`, and nothing borrows it.
-    pub(super) unsafe fn footprint(&self, ty: &Type, value: *mut u8) -> usize {
-        if !self.has_memory_limit() || !ty.storage().needs_destroy() {
-            return 0;
-        }
-        // SAFETY: the caller's promise covers the parts too.
-        unsafe {
-            match ty.kind() {
-                _ if value.is_null() => 0,
-                Kind::Optional(inner, access) => (access.get)(value).map_or(0, |value| {
-                    usize::from(access.is_box) * inner.layout().size()
-                        + self.footprint(inner, value)
-                }),
-                Kind::Array(element, access) => {
-                    let len = access.len(value);
-                    let own =
-                        if access.is_resizable() { element.layout().size().max(1) } else { 0 };
-                    let walked = if element.storage().needs_destroy() { len } else { 0 };
-                    let parts =
-                        (0..walked).map(|at| self.footprint(element, access.element(value, at)));
-                    len * own + parts.sum::<usize>()
-                }
-                Kind::Map(key_type, value_type, access) => {
-                    let mut keys = Vec::new();
-                    access.each_key(value, &mut |key| keys.push(key));
-                    let size = |&key: &*const u8| {
-                        let part = value_type.as_ref().zip(access.find(value, key));
-                        entry_size(key_type, value_type.as_ref())
-                            + self.footprint(key_type, key.cast_mut())
-                            + part.map_or(0, |(ty, part)| self.footprint(ty, part))
-                    };
-                    keys.iter().map(size).sum()
-                }
-                Kind::Struct => {
-                    self.known_meta(ty.key()).map_or(0, |meta| self.fields_footprint(meta, value))
-                }
-                _ => ty.storage().heap_size(value),
-            }
+    /// # Errors
+    /// If it is released, or the bytes do not fit the limit. Call it before a buffer grows.
+    pub fn set_heap_size<T>(&mut self, object: Obj<T>, bytes: usize) -> Result<()> {
+        let object = object.erase();
+        self.ownership_of(object)?;
+        self.make_room_or_recount(bytes.saturating_sub(self.account(object).hidden))?;
+        // A finalizer may have ended it.
+        self.ownership_of(object)?;
+        self.update_account(object, |account| account.hidden = bytes);
+        Ok(())
+    }
+
+    fn account(&self, object: Obj) -> Account {
+        self.objects().accounts.0.borrow().get(&object).copied().unwrap_or_default()
+    }
+
+    /// Changes an account, and the `Env`'s total with it.
+    fn update_account(&self, object: Obj, change: impl FnOnce(&mut Account)) {
+        let mut accounts = self.objects().accounts.0.borrow_mut();
+        let account = accounts.entry(object).or_default();
+        let sum = |account: &Account| account.stored.saturating_add(account.hidden);
+        let before = sum(account);
+        change(account);
+        self.refund(before.saturating_sub(sum(account)));
+        self.count_host_memory(sum(account).saturating_sub(before));
+        if sum(account) == 0 {
+            accounts.remove(&object);
         }
     }
 
-    /// # Safety
-    /// `value` is a struct or object of the type of `meta`, and nothing borrows it.
-    unsafe fn fields_footprint(&self, meta: super::MetaRef, value: *mut u8) -> usize {
-        let mut total = 0;
-        for (declarer, offset) in meta.lineage() {
-            for member in declarer.own_members.borrow().values() {
-                if let Some((ty, location)) = member.stored() {
-                    // SAFETY: the caller's promise; the declaring type starts at this offset.
-                    total += unsafe { self.footprint(ty, location.within(value.add(offset))) };
-                }
-            }
+    /// Counts what a new Lua-owned object holds already. May run finalizers.
+    pub(crate) fn open_account(&mut self, object: Obj) -> Result<()> {
+        let (class, address) = (self.class_meta(object)?, self.object_address(object, true)?);
+        // SAFETY: the object is of this class, and `&mut self` rules out any borrow.
+        let (stored, hidden) =
+            unsafe { (self.fields_footprint(class, address), class.hidden_size(address)) };
+        if stored > 0 || hidden > 0 {
+            self.make_room_or_recount(stored.saturating_add(hidden))?;
+            self.ownership_of(object)?;
+            self.update_account(object, |account| *account = Account { stored, hidden });
         }
-        total
+        Ok(())
     }
 
-    pub(super) fn owned_footprint(&self, value: &Owned) -> usize {
-        // SAFETY: the value is private.
-        unsafe { self.footprint(value.ty(), value.as_ptr()) }
+    pub(super) fn close_account(&self, object: Obj) {
+        if !self.objects().accounts.0.borrow().is_empty() {
+            self.update_account(object, |account| *account = Account::default());
+        }
     }
 
     /// The value or object that an anchored userdata is part of.
@@ -96,61 +95,84 @@ impl Lua {
         while let Some(view) = view_of(block) {
             block = view.parent;
         }
-        // SAFETY: the tag says what the payload is.
-        let id =
-            (block.tag() == Tag::Object).then(|| unsafe { block.payload::<ObjectId>().read() });
-        (block, id.map(|id| self.handle(id, block.kind())))
+        (block, object_of(block).map(|id| self.handle(id, block.kind())))
     }
 
-    /// Charges for bytes that are about to be stored in a part of a userdata. May run finalizers.
-    pub(super) fn pay_for(&mut self, part: Block, bytes: usize) -> Result<()> {
-        if bytes == 0 || !self.has_memory_limit() {
+    /// Whether what is stored in a part of a userdata counts.
+    fn is_metered(&self, part: Block) -> bool {
+        let is_collected = |object| matches!(self.ownership_of(object), Ok(Ownership::Lua));
+        self.has_memory_limit() || self.payer(part).1.is_none_or(is_collected)
+    }
+
+    /// Charges for a value that is about to be stored in a part of a userdata, where it takes
+    /// `room`. May run finalizers.
+    ///
+    /// # Safety
+    /// As for [`footprint`](Self::footprint).
+    pub(super) unsafe fn pay_for(
+        &mut self,
+        part: Block,
+        room: usize,
+        (ty, value): (&Type, *mut u8),
+    ) -> Result<()> {
+        if !self.is_metered(part) {
             return Ok(());
         }
-        if self.charge(bytes).is_err() {
-            self.measure_accounts();
-            self.charge(bytes)?;
+        // SAFETY: the caller's promise.
+        let bytes = room.saturating_add(unsafe { self.footprint(ty, value) });
+        if bytes == 0 {
+            return Ok(());
         }
+        self.make_room_or_recount(bytes)?;
         match self.payer(part) {
             (_, Some(object)) if self.is_alive(object) => {
-                *self.objects().accounts.0.borrow_mut().entry(object).or_default() += bytes;
+                self.update_account(object, |it| it.stored = it.stored.saturating_add(bytes));
             }
-            (block, _) if self.change_box_charge(block, |charged| charged + bytes).is_some() => {}
-            _ => self.refund(bytes),
+            (block, _) => self.change_box_charge(block, |charged| charged.saturating_add(bytes)),
         }
         Ok(())
     }
 
-    /// Refunds bytes that have left a part of a userdata, as far as they were charged.
-    pub(super) fn pay_back(&self, part: Block, bytes: usize) {
-        if bytes == 0 {
+    /// Refunds a value that is about to leave a part of a userdata, as far as that was charged.
+    ///
+    /// # Safety
+    /// As for [`footprint`](Self::footprint).
+    pub(super) unsafe fn pay_back(&self, part: Block, room: usize, (ty, value): (&Type, *mut u8)) {
+        if !self.is_metered(part) {
             return;
         }
-        let charged = match self.payer(part) {
-            (_, Some(object)) => (self.objects().accounts.0.borrow_mut().get_mut(&object))
-                .map(|account| std::mem::replace(account, account.saturating_sub(bytes))),
-            (block, None) => self.change_box_charge(block, |charged| charged.saturating_sub(bytes)),
-        };
-        self.refund(charged.unwrap_or(0).min(bytes));
-    }
-
-    pub(super) fn close_account(&self, object: Obj) {
-        let mut accounts = self.objects().accounts.0.borrow_mut();
-        if !accounts.is_empty() {
-            self.refund(accounts.remove(&object).unwrap_or(0));
-        }
-    }
-
-    #[cold]
-    fn measure_accounts(&mut self) {
-        for (&object, account) in self.objects().accounts.0.borrow_mut().iter_mut() {
-            if let (Ok(class), Ok(address)) =
-                (self.class_meta(object), self.object_address(object, true))
-            {
-                // SAFETY: the object is of this class, and `&mut self` rules out any borrow.
-                let held = unsafe { self.fields_footprint(class, address) }.min(*account);
-                self.refund(std::mem::replace(account, held) - held);
+        // SAFETY: the caller's promise.
+        let bytes = room.saturating_add(unsafe { self.footprint(ty, value) });
+        match self.payer(part) {
+            _ if bytes == 0 => {}
+            (_, Some(object)) => {
+                self.update_account(object, |it| it.stored = it.stored.saturating_sub(bytes));
             }
+            (block, None) => self.change_box_charge(block, |charged| charged.saturating_sub(bytes)),
         }
+    }
+
+    /// Fails if the bytes do not fit, or if their estimate may have been cut short.
+    fn make_room_or_recount(&mut self, bytes: usize) -> Result<()> {
+        self.check_time()?;
+        self.make_room(bytes).or_else(|_| self.recount().and_then(|()| self.make_room(bytes)))
+    }
+
+    /// Lowers each account to what the fields of its object hold now.
+    #[cold]
+    fn recount(&mut self) -> Result<()> {
+        let objects: Vec<_> = self.objects().accounts.0.borrow().keys().copied().collect();
+        for object in objects {
+            let (Ok(class), Ok(address)) =
+                (self.class_meta(object), self.object_address(object, true))
+            else {
+                continue;
+            };
+            // SAFETY: the object is of this class, and `&mut self` rules out any borrow.
+            let stored = unsafe { self.fields_footprint(class, address) };
+            self.check_time()?;
+            self.update_account(object, |account| account.stored = account.stored.min(stored));
+        }
+        Ok(())
     }
 }

@@ -15,7 +15,7 @@ use super::{Obj, SELF};
 use crate::error::Result;
 use crate::reflect::TypeDef;
 use crate::value::FromLua;
-use crate::vm::{KindId, Lua, StackIndex, Tag, entry};
+use crate::vm::{Contained, KindId, Lua, StackIndex, Tag, entry};
 
 /// The pins that scripts hold, each with the place that made it. A token's payload is its key.
 #[derive(Default)]
@@ -86,6 +86,7 @@ impl TypeDef {
         retain: impl Fn(&mut Lua, Obj) + 'static,
         release: impl Fn(&mut Lua, Obj) + 'static,
     ) -> Self {
+        let (retain, release) = (Contained::new(retain), Contained::new(release));
         self.hold_hook = Some(Rc::new(move |lua, bits, holds| match holds {
             true => retain(lua, Obj::from_bits(bits)),
             false => release(lua, Obj::from_bits(bits)),

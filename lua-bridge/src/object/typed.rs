@@ -54,7 +54,7 @@ impl<T: Clone + 'static> FromLua for Foreign<T> {
                     if !meta.is_flat {
                         lua.check_nesting(ty, copy)?;
                     }
-                    lua.spend(lua.footprint(ty, copy))?;
+                    lua.spend_on_copy(ty, copy)?;
                 }
             }
             return Ok(Self(copy));
@@ -151,7 +151,16 @@ impl<T: Clone + 'static> IntoLua for Foreign<T> {
     }
 }
 
-impl<T: Clone + 'static> Reflect for Foreign<T> {}
+impl<T: Clone + 'static> Reflect for Foreign<T> {
+    fn __footprint(&self, lua: &Lua) -> usize {
+        let meta = lua.known_meta(TypeKey::of::<T>()).filter(|_| needs_drop::<T>());
+        let Some(ty) = meta.as_ref().and_then(|meta| meta.value_type.as_ref()) else { return 0 };
+        // Finding a value's parts takes the right to change it.
+        let mut copy = self.0.clone();
+        // SAFETY: the copy is private, and of this type.
+        unsafe { lua.footprint(ty, (&raw mut copy).cast()) }
+    }
+}
 
 /// Converts a slot into an enum, from an entry's value or name.
 pub fn enum_from_slot<T: Enum>(lua: &mut Lua, at: StackIndex) -> Result<T> {

@@ -25,8 +25,23 @@ pub(super) struct Place {
     pub parent: Block,
     pub parent_at: StackIndex,
     pub step: Step,
-    /// The slot of a value that names the part, among the children. A struct key has none.
-    pub key: Option<StackIndex>,
+    pub name: Name,
+}
+
+/// The slot of the key under which a parent's children have the view of a part.
+#[derive(Clone, Copy)]
+pub(super) enum Name {
+    Exact(StackIndex),
+    /// Other parts may have this key too: see [`Lua::push_hashed_name`]. The view that comes second
+    /// goes under its own address, and the key in the next slot then says that a search is needed.
+    Hashed(StackIndex),
+}
+
+impl Name {
+    fn slot(self) -> StackIndex {
+        let (Self::Exact(slot) | Self::Hashed(slot)) = self;
+        slot
+    }
 }
 
 impl Place {
@@ -56,9 +71,9 @@ impl Lua {
     fn push_existing_view(&mut self, place: Place) -> Result<bool> {
         let children = self.next_slot();
         let found = self.push_user_value(place.parent_at, CHILDREN)? == LuaType::Table
-            && match place.key {
-                Some(key) => self.raw_get(children, key)? == LuaType::Userdata,
-                None => self.search_views(place, children)?,
+            && match place.name {
+                Name::Exact(key) => self.raw_get(children, key)? == LuaType::Userdata,
+                Name::Hashed(key) => self.find_hashed_view(place, children, key)?,
             };
         if found {
             self.keep_top_at(children)
@@ -68,18 +83,42 @@ impl Lua {
         Ok(found)
     }
 
-    /// Finds a view by comparing its key with the place's, and leaves it on top.
-    #[cold]
-    fn search_views(&mut self, place: Place, children: StackIndex) -> Result<bool> {
+    /// Pushes the two keys of a [`Name::Hashed`]. They are odd, which no view's address is.
+    pub(super) fn push_hashed_name(&mut self, hash: u64) -> Result<Name> {
+        let name = Name::Hashed(self.next_slot());
+        let key = |low_bits| std::ptr::without_provenance_mut((hash as usize) << 2 | low_bits);
+        [1, 3].into_iter().try_for_each(|low_bits| self.push_light_userdata(key(low_bits)))?;
+        Ok(name)
+    }
+
+    /// Whether the value on top is the view of a place.
+    fn is_view_of(&mut self, place: Place) -> Result<bool> {
+        let Some(view) = self.block_at(self.top()).and_then(view_of) else { return Ok(false) };
+        // Only the addresses are compared, so it does no harm that one look-up outdates the other.
+        let wanted = self.part_address(place.parent, place.step, false)?;
+        Ok(!wanted.is_null()
+            && self.part_address(view.parent, view.step, false).ok() == Some(wanted))
+    }
+
+    /// Leaves the view of a place on top, if it has one.
+    #[inline(never)]
+    fn find_hashed_view(
+        &mut self,
+        place: Place,
+        children: StackIndex,
+        key: StackIndex,
+    ) -> Result<bool> {
+        self.raw_get(children, key)?;
+        if self.is_view_of(place)? {
+            return Ok(true);
+        }
+        if self.raw_get(children, key.plus(1))?.is_nil() {
+            return Ok(false);
+        }
         self.push_nil()?;
         while self.next_pair(children)? {
-            if let Some(view) = self.block_at(self.top()).and_then(view_of) {
-                let wanted = self.part_address(place.parent, place.step, false)?;
-                if !wanted.is_null()
-                    && self.part_address(view.parent, view.step, false).ok() == Some(wanted)
-                {
-                    return Ok(true);
-                }
+            if self.is_view_of(place)? {
+                return Ok(true);
             }
             self.pop(1);
         }
@@ -115,10 +154,15 @@ impl Lua {
             self.set_user_value(place.parent_at, CHILDREN);
         }
         let children = self.top();
-        // Without a key, the address serves: it is unique, and does not keep the view alive.
-        match place.key {
-            Some(key) => self.push_copy(key)?,
-            None => self.push_light_userdata(block.payload())?,
+        match place.name {
+            Name::Hashed(key) if !self.raw_get(children, key)?.is_nil() => {
+                self.push_copy(key.plus(1))?;
+                self.push_boolean(true)?;
+                self.raw_set(children)?;
+                // The address is unique, and does not keep the view alive.
+                self.push_light_userdata(block.payload())?;
+            }
+            name => self.push_copy(name.slot())?,
         }
         self.push_copy(slot)?;
         self.raw_set(children)?;
@@ -135,7 +179,7 @@ impl Lua {
         // SAFETY: a probe is a value of the map's key type, and outlives this operation.
         let copy = unsafe { Owned::copy_of(key_type, key) }?;
         let (address, bytes) =
-            (copy.as_ptr(), key_type.layout().size() + self.owned_footprint(&copy));
+            (copy.as_ptr(), self.owned_footprint(&copy).saturating_add(key_type.layout().size()));
         let anchor = self.push_anchor(Rc::new(copy), address, bytes)?;
         self.set_user_value(view, MAP_KEY);
         Ok(Step::Key(anchor))
@@ -153,9 +197,10 @@ impl Lua {
         let copy = lua.block_at(slot.plus(1)).filter(|_| has_value);
         if lua.push_user_value(place.parent_at, CHILDREN)? == LuaType::Table {
             let children = lua.top();
-            match place.key {
-                Some(key) => lua.push_copy(key)?,
-                None => lua.push_light_userdata(block.payload())?,
+            lua.raw_get(children, place.name.slot())?;
+            match lua.raw_equal_at(slot, lua.top()) {
+                true => lua.push_copy(place.name.slot())?,
+                false => lua.push_light_userdata(block.payload())?,
             }
             lua.push_nil()?;
             lua.raw_set(children)?;
@@ -174,16 +219,18 @@ impl Lua {
         Ok(())
     }
 
-    /// Converts a slot for a place, so that the whole stays within the limit of nesting.
+    /// Converts a slot for a place, so that the whole stays within the limit of nesting, and pays
+    /// for it and for the `room` that the place is to take.
     pub(super) fn value_for_place(
         &mut self,
-        place: Place,
+        (place, room): (Place, usize),
         ty: &Type,
         value: StackIndex,
     ) -> Result<Owned> {
         self.writable_address(place.parent)?;
         let new = self.nested_by(place.depth(), |lua| lua.read_owned(ty, value))?;
-        self.pay_for(place.parent, self.owned_footprint(&new)).map(|()| new)
+        // SAFETY: the value is private.
+        unsafe { self.pay_for(place.parent, room, (ty, new.as_ptr())) }.map(|()| new)
     }
 
     /// Assigns a slot to a place that exists.
@@ -201,7 +248,7 @@ impl Lua {
                     .map_or(Ok(()), |view| lua.writable_address(view).map(drop));
             }
         }
-        let new = self.value_for_place(place, ty, value)?;
+        let new = self.value_for_place((place, 0), ty, value)?;
         if ty.has_views() {
             self.detach_view(place)?;
         }
@@ -211,7 +258,7 @@ impl Lua {
         }
         // SAFETY: both are values of this type, and nothing has run since the address was found.
         unsafe {
-            self.pay_back(place.parent, self.footprint(ty, address));
+            self.pay_back(place.parent, 0, (ty, address));
             ty.storage().assign(address, new.as_ptr());
         }
         Ok(())

@@ -8,7 +8,7 @@ use std::ptr::{self, NonNull};
 
 use super::Obj;
 use crate::error::{Error, Result};
-use crate::vm::Lua;
+use crate::vm::{Contained, Lua};
 
 /// At most one owned value of each type, and the lent ones, innermost last.
 #[derive(Default)]
@@ -20,9 +20,8 @@ pub(super) struct Worlds {
 impl Drop for Worlds {
     fn drop(&mut self) {
         // SAFETY: each pointer came from a box, and no token is left to reach it.
-        let boxes: Vec<_> =
-            self.owned.take().iter().map(|it| unsafe { Box::from_raw(it.1.as_ptr()) }).collect();
-        drop(boxes);
+        let unbox = |(_, data): (_, NonNull<dyn Any>)| unsafe { Box::from_raw(data.as_ptr()) };
+        drop(self.owned.take().into_iter().map(unbox).map(Contained::new).collect::<Vec<_>>());
     }
 }
 

@@ -1,10 +1,9 @@
-//! Descriptors of arrays, maps, sets and options.
+//! Descriptors of arrays, options and boxes.
 
 #![allow(unsafe_code)]
 
 use std::alloc::Layout;
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
-use std::hash::{BuildHasher, Hash};
+use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::ptr;
 
@@ -12,6 +11,7 @@ use super::storage::{RowStorage, RustStorage};
 use super::{Kind, Reflect, Storage, Type, TypeKey};
 use crate::error::{Error, Result};
 use crate::value::Shape;
+use crate::vm::{Contained, Lua};
 
 /// Access to the elements of an array that is described at run time. No method has access to Lua.
 ///
@@ -46,42 +46,6 @@ pub unsafe trait ArrayAccess: 'static {
     /// # Safety
     /// The array is resizable, and not empty.
     unsafe fn pop(&self, array: *mut u8);
-}
-
-/// Access to the entries of a map or set that is described at run time. No method has access to Lua.
-///
-/// # Safety
-/// `find` and `each_key` give values of the value and key types, valid until the map next changes.
-pub unsafe trait MapAccess: 'static {
-    /// Counts the entries.
-    ///
-    /// # Safety
-    /// Here and below, `map` is a value of the map type, and `key` one of its key type.
-    unsafe fn len(&self, map: *const u8) -> usize;
-
-    /// Finds a key's value. For a set, any pointer says that the key is there.
-    ///
-    /// # Safety
-    /// As for `len`.
-    unsafe fn find(&self, map: *mut u8, key: *const u8) -> Option<*mut u8>;
-
-    /// Adds copies of a key that is not there yet, and of its value.
-    ///
-    /// # Safety
-    /// `value` is a value outside the map, or null for a set.
-    unsafe fn insert(&self, map: *mut u8, key: *const u8, value: *const u8) -> Result<()>;
-
-    /// Destroys a key's entry, if it has one.
-    ///
-    /// # Safety
-    /// As for `len`.
-    unsafe fn remove(&self, map: *mut u8, key: *const u8);
-
-    /// Visits every key.
-    ///
-    /// # Safety
-    /// As for `len`.
-    unsafe fn each_key(&self, map: *const u8, visit: &mut dyn FnMut(*const u8));
 }
 
 /// Access to an `Option`.
@@ -128,25 +92,7 @@ impl Type {
     ) -> Self {
         let (name, shape) =
             (format!("array<{}>", element.name()), Shape::Array(element.shape().clone().into()));
-        Self::new(key, name, shape, Kind::Array(element, Box::new(access)), storage)
-    }
-
-    fn map_with(
-        id: TypeKey,
-        key: Type,
-        value: Option<Type>,
-        storage: impl Storage,
-        access: impl MapAccess,
-    ) -> Self {
-        let keys = Box::new(key.shape().clone());
-        let (name, shape) = match &value {
-            Some(value) => (
-                format!("map<{}, {}>", key.name(), value.name()),
-                Shape::Map(keys, value.shape().clone().into()),
-            ),
-            None => (format!("set<{}>", key.name()), Shape::Set(keys)),
-        };
-        Self::new(id, name, shape, Kind::Map(key, value, Box::new(access)), storage)
+        Self::new(key, name, shape, Kind::Array(element, Contained::new(Box::new(access))), storage)
     }
 
     fn row(element: &Type, count: usize) -> Row {
@@ -182,20 +128,6 @@ impl Type {
         access: impl ArrayAccess,
     ) -> Self {
         Self::array_with(TypeKey::unique(), element, storage, access)
-    }
-
-    /// Describes a map, or with no `value` a set, that is no Rust type. `storage` must construct
-    /// an empty one.
-    ///
-    /// # Safety
-    /// `storage` and `access` are for the same type, which has these keys and values.
-    pub unsafe fn raw_map(
-        key: Type,
-        value: Option<Type>,
-        storage: impl Storage,
-        access: impl MapAccess,
-    ) -> Self {
-        Self::map_with(TypeKey::unique(), key, value, storage, access)
     }
 }
 
@@ -234,6 +166,10 @@ impl<T: Reflect> Reflect for Option<T> {
     fn heap_size(&self) -> usize {
         self.as_ref().map_or(0, T::heap_size)
     }
+
+    fn __footprint(&self, lua: &Lua) -> usize {
+        self.as_ref().map_or(0, |value| value.__footprint(lua))
+    }
 }
 
 impl<T: Reflect> Reflect for Box<T> {
@@ -259,10 +195,14 @@ impl<T: Reflect> Reflect for Box<T> {
     fn heap_size(&self) -> usize {
         size_of::<T>() + T::heap_size(self)
     }
+
+    fn __footprint(&self, lua: &Lua) -> usize {
+        size_of::<T>().saturating_add(T::__footprint(self, lua))
+    }
 }
 
 /// Access to one of Rust's collections.
-struct Std<C>(PhantomData<C>);
+pub(super) struct Std<C>(pub PhantomData<C>);
 
 macro_rules! arrays {
     ($($ty:ty: $push:ident, $pop:ident;)*) => {$(
@@ -301,59 +241,4 @@ macro_rules! arrays {
 arrays! {
     Vec<T>: push, pop;
     VecDeque<T>: push_back, pop_back;
-}
-
-macro_rules! maps {
-    ($([$($generics:tt)*] $ty:ty, $value:expr, $keys:ident, |$map:ident, $k:ident, $v:ident| $find:expr, $insert:expr;)*) => {$(
-        // SAFETY: each method is the collection's own. The callers' promises cover the casts.
-        #[allow(unsafe_op_in_unsafe_fn, reason = "each body is one cast and one call")]
-        unsafe impl<$($generics)*> MapAccess for Std<$ty> {
-            unsafe fn len(&self, map: *const u8) -> usize {
-                (*map.cast::<$ty>()).len()
-            }
-
-            unsafe fn find(&self, map: *mut u8, key: *const u8) -> Option<*mut u8> {
-                let ($map, $k) = (&mut *map.cast::<$ty>(), &*key.cast::<K>());
-                $find
-            }
-
-            unsafe fn insert(&self, map: *mut u8, key: *const u8, $v: *const u8) -> Result<()> {
-                let ($map, $k) = (&mut *map.cast::<$ty>(), (*key.cast::<K>()).clone());
-                $insert;
-                Ok(())
-            }
-
-            unsafe fn remove(&self, map: *mut u8, key: *const u8) {
-                (*map.cast::<$ty>()).remove(&*key.cast::<K>());
-            }
-
-            unsafe fn each_key(&self, map: *const u8, visit: &mut dyn FnMut(*const u8)) {
-                (*map.cast::<$ty>()).$keys().for_each(|key| visit(ptr::from_ref(key).cast()));
-            }
-        }
-
-        impl<$($generics)*> Reflect for $ty {
-            fn reflect() -> Type {
-                let storage = RustStorage::new(Some(Self::default));
-                Type::map_with(TypeKey::of::<Self>(), Type::of::<K>(), $value, storage, Std::<Self>(PhantomData))
-            }
-        }
-    )*};
-}
-
-maps! {
-    [K: Reflect + Eq + Hash, V: Reflect, S: BuildHasher + Clone + Default + 'static]
-    HashMap<K, V, S>, Some(Type::of::<V>()), keys,
-    |map, key, value| map.get_mut(key).map(|found| ptr::from_mut(found).cast()),
-    map.insert(key, (*value.cast::<V>()).clone());
-
-    [K: Reflect + Ord, V: Reflect] BTreeMap<K, V>, Some(Type::of::<V>()), keys,
-    |map, key, value| map.get_mut(key).map(|found| ptr::from_mut(found).cast()),
-    map.insert(key, (*value.cast::<V>()).clone());
-
-    [K: Reflect + Eq + Hash, S: BuildHasher + Clone + Default + 'static] HashSet<K, S>, None, iter,
-    |set, key, _value| set.contains(key).then(ptr::dangling_mut), set.insert(key);
-
-    [K: Reflect + Ord] BTreeSet<K>, None, iter,
-    |set, key, _value| set.contains(key).then(ptr::dangling_mut), set.insert(key);
 }

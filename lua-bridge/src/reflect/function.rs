@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use crate::error::{Error, Result};
 use crate::value::{HostFn, IntoLua, Mode, Outline, Shape};
-use crate::vm::{Callable, Fallback, Label, Lua, StackIndex};
+use crate::vm::{Callable, Contained, Fallback, Label, Lua, StackIndex};
 
 /// One parameter of a [`FunctionDef`].
 #[derive(Clone)]
@@ -67,7 +67,8 @@ pub struct FunctionDef {
 }
 
 pub(crate) fn fallback(value: impl IntoLua + Clone + 'static) -> Fallback {
-    Rc::new(move |lua: &mut Lua| lua.push_one(|lua| value.clone().push_onto(lua)))
+    let value = Contained::new(value);
+    Rc::new(move |lua: &mut Lua| lua.push_checked((*value).clone()))
 }
 
 impl FunctionDef {
@@ -262,4 +263,6 @@ operators! {
     Le "__le" "`a <= b`",
     Call "__call" "`a(...)`",
     ToString "__tostring" "`tostring(a)`, for a struct.",
+    Index "__index" "`a[key]`, for a key that names no member. Nothing is cached.",
+    NewIndex "__newindex" "`a[key] = value`, for a key that names no member. A bound object keeps such fields itself.",
 }

@@ -24,9 +24,15 @@ pub trait Reflect: FromLua + IntoLua + Clone + 'static {
     }
 
     /// For a type with conversions of its own: about how many bytes this value holds outside
-    /// itself. They count against the memory limit when a script stores it.
+    /// itself. The collector and the memory limit count them when a script stores it.
     fn heap_size(&self) -> usize {
         0
+    }
+
+    /// Like `heap_size`, for a type that needs the `Env` to measure itself.
+    #[doc(hidden)]
+    fn __footprint(&self, _: &Lua) -> usize {
+        self.heap_size()
     }
 }
 

@@ -44,6 +44,11 @@ impl Owned {
         }
     }
 
+    pub fn try_clone(&self) -> Result<Self> {
+        // SAFETY: this is a value of its own type.
+        unsafe { Self::copy_of(&self.ty, self.as_ptr()) }
+    }
+
     /// Takes a Rust value, if `ty` describes it.
     pub fn from_rust<T: 'static>(ty: &Type, value: T) -> Result<Self> {
         ty.expect::<T>()?;

@@ -126,7 +126,8 @@ impl PropertyDef {
         ty: Type,
         project: impl Fn(*mut u8) -> *mut u8 + 'static,
     ) -> Self {
-        Self::stored(name.into(), ty, Location::Projected(Rc::new(project)))
+        let project = crate::vm::Contained::new(project);
+        Self::stored(name.into(), ty, Location::Projected(Rc::new(move |owner| project(owner))))
     }
 
     /// Describes a property that a method computes. Like any result, its value is a copy.

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::alloc::Layout;
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// The life cycle of values of a type that is described at run time.
@@ -44,8 +45,8 @@ pub unsafe trait Storage: 'static {
     /// `value` is a value, and is not used again.
     unsafe fn destroy(&self, value: *mut u8);
 
-    /// About how many bytes a plain value, such as a string, holds outside itself. They count
-    /// against the memory limit when a script stores the value.
+    /// About how many bytes a plain value, such as a string, holds outside itself. The collector
+    /// and the memory limit count them when a script stores the value.
     ///
     /// # Safety
     /// `value` is a value.
@@ -134,22 +135,45 @@ impl RowStorage {
     fn offsets(&self) -> impl Iterator<Item = usize> {
         (0..self.count).map(|index| index * self.element.layout().size())
     }
+
+    /// Makes the element at each offset, or else leaves none.
+    ///
+    /// # Safety
+    /// `target` is uninitialised memory for a row. `make` makes the element if it returns true.
+    unsafe fn fill(&self, target: *mut u8, make: impl Fn(usize) -> bool) -> bool {
+        let mut made = Elements { row: self, start: target, indices: 0..0 };
+        for at in self.offsets() {
+            if !make(at) {
+                return false;
+            }
+            made.indices.end += 1;
+        }
+        std::mem::forget(made);
+        true
+    }
 }
 
-/// The elements that a copy has made so far, to destroy if the next one fails.
-struct Made<'a> {
+/// Destroys some elements of a row when it is dropped, as after a panic.
+struct Elements<'a> {
     row: &'a RowStorage,
-    target: *mut u8,
-    count: usize,
+    start: *mut u8,
+    indices: Range<usize>,
 }
 
-impl Drop for Made<'_> {
+impl Elements<'_> {
+    fn destroy_next(&mut self) -> bool {
+        let element = &self.row.element;
+        let next = self.indices.next().map(|index| index * element.layout().size());
+        // SAFETY: the element is a value, which has just left the range.
+        next.map(|at| unsafe { element.storage().destroy(self.start.add(at)) }).is_some()
+    }
+}
+
+impl Drop for Elements<'_> {
     fn drop(&mut self) {
-        for at in self.row.offsets().take(self.count) {
-            // SAFETY: the element is a value, in a row that its owner takes to be uninitialised.
-            let destroy = || unsafe { self.row.element.storage().destroy(self.target.add(at)) };
+        while !self.indices.is_empty() {
             // A second panic would abort.
-            _ = catch_unwind(AssertUnwindSafe(destroy)).map_err(crate::vm::discard);
+            _ = catch_unwind(AssertUnwindSafe(|| self.destroy_next())).map_err(crate::vm::discard);
         }
     }
 }
@@ -166,17 +190,17 @@ unsafe impl Storage for RowStorage {
 
     unsafe fn construct(&self, target: *mut u8) -> bool {
         // SAFETY: the caller's promise; each offset is within the row.
-        self.offsets().all(|at| unsafe { self.element.storage().construct(target.add(at)) })
+        unsafe { self.fill(target, |at| self.element.storage().construct(target.add(at))) }
     }
 
     unsafe fn copy(&self, target: *mut u8, source: *const u8) {
-        let mut made = Made { row: self, target, count: 0 };
-        for at in self.offsets() {
-            // SAFETY: as in `construct`.
-            unsafe { self.element.storage().copy(target.add(at), source.add(at)) };
-            made.count += 1;
-        }
-        std::mem::forget(made);
+        // SAFETY: as in `construct`.
+        unsafe {
+            self.fill(target, |at| {
+                self.element.storage().copy(target.add(at), source.add(at));
+                true
+            })
+        };
     }
 
     unsafe fn assign(&self, target: *mut u8, source: *mut u8) {
@@ -187,7 +211,7 @@ unsafe impl Storage for RowStorage {
     }
 
     unsafe fn destroy(&self, value: *mut u8) {
-        // SAFETY: as in `construct`.
-        self.offsets().for_each(|at| unsafe { self.element.storage().destroy(value.add(at)) });
+        let mut all = Elements { row: self, start: value, indices: 0..self.count };
+        while all.destroy_next() {}
     }
 }

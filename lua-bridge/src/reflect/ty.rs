@@ -9,10 +9,10 @@ use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::storage::RustStorage;
-use super::{ArrayAccess, EnumEntry, MapAccess, OptionAccess, Reflect, Storage, entry_at};
+use super::{ArrayAccess, EnumEntry, Map, OptionAccess, Reflect, Storage, entry_at};
 use crate::error::{Error, Result};
 use crate::value::{FromLua, IntoLua, Shape, Value};
-use crate::vm::{Lua, Register, StackIndex};
+use crate::vm::{Contained, Lua, Register, StackIndex};
 
 /// Tells types apart. Two descriptors with one key describe the same memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -76,6 +76,11 @@ pub(crate) trait Codec {
     /// Pushes a value. It is done with `source` before any script can run.
     unsafe fn push(&self, lua: &mut Lua, source: *const u8) -> Result<()>;
 
+    /// What a value holds outside itself, if the storage's `heap_size` cannot tell.
+    unsafe fn footprint(&self, _: &Lua, _value: *const u8) -> Option<usize> {
+        None
+    }
+
     /// Whether the type is a handle to an object, which needs no drop and has a `peek`.
     fn is_object(&self) -> bool {
         false
@@ -95,9 +100,9 @@ pub(crate) enum Kind {
     Optional(Type, OptionAccess),
     /// Its members are in the `TypeDef` of the same key.
     Struct,
-    Array(Type, Box<dyn ArrayAccess>),
+    Array(Type, Contained<Box<dyn ArrayAccess>>),
     /// Keys and values; a set has no values.
-    Map(Type, Option<Type>, Box<dyn MapAccess>),
+    Map(Type, Option<Type>, Map),
 }
 
 struct Description {
@@ -106,14 +111,27 @@ struct Description {
     name: String,
     shape: Shape,
     layout: Layout,
-    storage: Box<dyn Storage>,
+    storage: Contained<Box<dyn Storage>>,
 }
 
 /// Describes the memory of a property, field, element or dynamic parameter, and how scripts see it.
 #[derive(Clone)]
 pub struct Type(Rc<Description>);
 
-struct Converter<T, Read, Push>(Read, Push, PhantomData<T>);
+struct Converter<T, Read, Push> {
+    read: Contained<Read>,
+    push: Contained<Push>,
+    footprint: Option<fn(&T, &Lua) -> usize>,
+}
+
+fn converter<T: Clone + 'static>(
+    read: impl Fn(&mut Lua, StackIndex) -> Result<T> + 'static,
+    push: impl Fn(T, &mut Lua) -> Result<()> + 'static,
+    footprint: Option<fn(&T, &Lua) -> usize>,
+) -> Kind {
+    let (read, push) = (Contained::new(read), Contained::new(push));
+    Kind::Leaf(Box::new(Converter { read, push, footprint }))
+}
 
 impl<T, Read, Push> Codec for Converter<T, Read, Push>
 where
@@ -123,12 +141,17 @@ where
 {
     unsafe fn read(&self, lua: &mut Lua, at: StackIndex, target: *mut u8) -> Result<()> {
         // SAFETY: the memory is for a `T`.
-        self.0(lua, at).map(|value| unsafe { target.cast::<T>().write(value) })
+        (self.read)(lua, at).map(|value| unsafe { target.cast::<T>().write(value) })
     }
 
     unsafe fn push(&self, lua: &mut Lua, source: *const u8) -> Result<()> {
         // SAFETY: the source is a `T`, and is copied first.
-        self.1(unsafe { (*source.cast::<T>()).clone() }, lua)
+        (self.push)(unsafe { (*source.cast::<T>()).clone() }, lua)
+    }
+
+    unsafe fn footprint(&self, lua: &Lua, value: *const u8) -> Option<usize> {
+        // SAFETY: the value is a `T`.
+        self.footprint.map(|footprint| footprint(unsafe { &*value.cast() }, lua))
     }
 }
 
@@ -157,7 +180,8 @@ impl Type {
         storage: impl Storage,
     ) -> Self {
         let layout = storage.layout();
-        Self(Rc::new(Description { key, kind, name, shape, layout, storage: Box::new(storage) }))
+        let storage = Contained::new(Box::new(storage) as _);
+        Self(Rc::new(Description { key, kind, name, shape, layout, storage }))
     }
 
     pub(crate) fn rust<T: Clone + 'static>(
@@ -191,7 +215,7 @@ impl Type {
         shape: Shape,
         default: Option<fn() -> T>,
     ) -> Self {
-        let kind = Kind::Leaf(Box::new(Converter(T::from_slot, T::push_onto, PhantomData)));
+        let kind = converter(T::from_slot, T::push_onto, Some(T::__footprint));
         Self::new(TypeKey::of::<T>(), name.into(), shape, kind, RustStorage::measured(default))
     }
 
@@ -202,7 +226,7 @@ impl Type {
         read: impl Fn(&mut Lua, StackIndex) -> Result<T> + 'static,
         push: impl Fn(T, &mut Lua) -> Result<()> + 'static,
     ) -> Self {
-        Self::rust(name, shape, Kind::Leaf(Box::new(Converter(read, push, PhantomData))), default)
+        Self::rust(name, shape, converter(read, push, None), default)
     }
 
     /// Describes a Rust type that crosses by conversions chosen at run time.
@@ -276,7 +300,7 @@ impl Type {
         load: impl Fn(*const u8) -> T + 'static,
         store: impl Fn(*mut u8, T) -> Result<()> + 'static,
     ) -> Self {
-        struct Raw<T, Load, Store>(Load, Store, PhantomData<T>);
+        struct Raw<T, Load, Store>(Contained<Load>, Contained<Store>, PhantomData<T>);
         impl<T, Load, Store> Codec for Raw<T, Load, Store>
         where
             T: FromLua + IntoLua,
@@ -291,7 +315,8 @@ impl Type {
                 self.0(source).push_onto(lua)
             }
         }
-        let kind = Kind::Leaf(Box::new(Raw(load, store, PhantomData)));
+        let kind =
+            Kind::Leaf(Box::new(Raw(Contained::new(load), Contained::new(store), PhantomData)));
         Self::new(TypeKey::unique(), name.into(), shape, kind, storage)
     }
 
@@ -314,7 +339,7 @@ impl Type {
     /// How values are made, copied and destroyed.
     #[inline(always)]
     pub fn storage(&self) -> &dyn Storage {
-        &*self.0.storage
+        &**self.0.storage
     }
 
     /// Whether this describes the Rust type `T`.

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::error::{Error, Result};
 use crate::value::Shape;
-use crate::vm::Lua;
+use crate::vm::{Contained, Lua};
 
 /// What a [`TypeDef`] defines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +52,7 @@ pub(crate) struct Locator {
 }
 
 type MemberResolver = Rc<dyn Fn(&str) -> Result<Option<Member>>>;
+type Measure = Rc<dyn Fn(*const u8) -> usize>;
 type HoldHook = Rc<dyn Fn(&mut Lua, [u32; 4], bool)>;
 
 /// Describes a class, struct, enum or library. The derives and `#[export]` build these;
@@ -94,6 +95,7 @@ pub struct TypeDef {
     pub(crate) hold_hook: Option<HoldHook>,
     /// Frees a Lua-owned object that the host made.
     pub(crate) deleter: Option<Rc<dyn Fn(*mut u8)>>,
+    pub(crate) heap_size: Option<Measure>,
     mistake: Option<&'static str>,
 }
 
@@ -116,6 +118,7 @@ impl TypeDef {
             locator: None,
             hold_hook: None,
             deleter: None,
+            heap_size: None,
             mistake: None,
         }
     }
@@ -242,9 +245,11 @@ impl TypeDef {
         self
     }
 
-    /// Finds the members that were not added, on first use. A hit is cached, and a miss is not.
+    /// Finds the members that were not added, on first use. A miss is not cached. A hit is, for
+    /// good, so serve names that have no end with [`Operator::Index`] instead.
     pub fn resolver(self, resolve: impl Fn(&str) -> Result<Option<Member>> + 'static) -> Self {
-        Self { resolver: Some(Rc::new(resolve)), ..self }
+        let resolve = Contained::new(resolve);
+        Self { resolver: Some(Rc::new(move |name| resolve(name))), ..self }
     }
 
     /// Names the module that new objects of this class, and of those derived from it, bind to.
@@ -258,6 +263,7 @@ impl TypeDef {
         self,
         find: impl Fn(&mut W, u64) -> Option<&mut T> + 'static,
     ) -> Self {
+        let find = Contained::new(find);
         let exclusive: Find = Rc::new(move |world, id| {
             // SAFETY: the registry passes the `W` that it has, exclusively.
             find(unsafe { &mut *world.cast() }, id)
@@ -278,7 +284,7 @@ impl TypeDef {
             .locator
             .as_mut()
             .filter(|it| it.world.is_some_and(|world| world.0 == TypeId::of::<W>()));
-        let holds = locator.is_some();
+        let (holds, find) = (locator.is_some(), Contained::new(find));
         if let Some(locator) = locator {
             locator.shared = Some(Rc::new(move |world, id| {
                 // SAFETY: the registry passes the `W` that it has, and only reads the result.
@@ -296,6 +302,7 @@ impl TypeDef {
     /// `find` gives an object of this class, or null. Distinct ids give distinct objects, which
     /// stay put and untouched until the host or a script next runs.
     pub unsafe fn locate_raw(self, find: impl Fn(u64) -> *mut u8 + 'static) -> Self {
+        let find = Contained::new(find);
         let exclusive: Find = Rc::new(move |_, id| find(id));
         Self {
             locator: Some(Locator { world: None, shared: Some(exclusive.clone()), exclusive }),
@@ -305,7 +312,34 @@ impl TypeDef {
 
     /// Says how to free an object that was adopted with [`Ownership::Lua`](crate::Ownership::Lua).
     pub fn deleter(self, delete: impl Fn(*mut u8) + 'static) -> Self {
-        Self { deleter: Some(Rc::new(delete)), ..self }
+        let delete = Contained::new(delete);
+        Self { deleter: Some(Rc::new(move |object| delete(object))), ..self }
+    }
+
+    /// Says how many bytes a struct or object holds where scripts cannot see them, as in a hidden
+    /// buffer. The collector and the memory limit count them while Lua owns the value.
+    ///
+    /// An object is asked when it is made. If that changes, call [`Lua::set_heap_size`].
+    ///
+    /// ```
+    /// use lua_bridge::{Env, TypeDef};
+    ///
+    /// struct Image(Vec<u8>);
+    ///
+    /// let mut env = Env::new()?;
+    /// env.define(TypeDef::class::<Image>("Image").heap_size(|image: &Image| image.0.len()))?;
+    /// let image = env.create_object(Image(vec![0; 1 << 20]))?;
+    /// assert!(env.used_memory() > 1 << 20);
+    /// # Ok::<(), lua_bridge::Error>(())
+    /// ```
+    pub fn heap_size<T: 'static>(self, measure: impl Fn(&T) -> usize + 'static) -> Self {
+        let holds = matches!(self.category, Category::Class | Category::Struct)
+            && self.key == TypeKey::of::<T>();
+        let measure = Contained::new(measure);
+        // SAFETY: a definition of any other type than `T` is refused, so the value is a `T`.
+        let measure: Measure = Rc::new(move |value| measure(unsafe { &*value.cast() }));
+        Self { heap_size: Some(measure), ..self }
+            .require(holds, "`heap_size` is for the type of this class or struct")
     }
 
     /// The name that scripts see.

@@ -111,7 +111,7 @@ impl Lua {
     fn push_bound(&mut self, object: Obj, name: &str, init: impl IntoLua) -> Result<()> {
         self.check_unbound(object)?;
         let init_at = self.next_slot();
-        init.push_onto(self)?;
+        self.push_checked(init)?;
         let module = self.load_module(name)?;
         let instance = self.push_table(0, 1)?;
         self.push_instance_metatable(module, self.class_meta(object)?)?;

@@ -272,7 +272,9 @@ impl FunctionDef {
         {
             return Err(refuse("a latent override cannot return anything"));
         }
-        let (key, native): (_, Invoker) = (Key::from(name.clone()), Rc::new(native));
+        let native = crate::vm::Contained::new(native);
+        let native: Invoker = Rc::new(move |lua, buffer| native(lua, buffer));
+        let key = Key::from(name.clone());
         let body = native.clone();
         let dispatch = move |lua: &mut Lua, params: &mut ParamBuffer| {
             let object: Obj = if params.param(this)?.ty().is::<Obj>() {

@@ -5,8 +5,8 @@
 //! order of look-ups.
 
 use crate::error::{Error, Result};
-use crate::object::{HostType, KEY, Lookup, MetaRef, OBJECT, SELF, VALUE};
-use crate::reflect::Member;
+use crate::object::{HostType, KEY, Lookup, MetaRef, OBJECT, SELF, VALUE, operator_key};
+use crate::reflect::{Member, Operator};
 use crate::value::{FromLua, IntoLua, Key, Table, Value};
 use crate::vm::{At, InstanceParts, Lua, LuaType, Peeked, StackIndex, entry, glance};
 
@@ -189,8 +189,8 @@ impl Lua {
         let source = self.push_kind_metatable(class.kind)?;
         for (ancestor, _) in class.lineage() {
             for (operator, _) in ancestor.def().operators() {
-                self.raw_get_field(source, operator.metamethod())?;
-                self.raw_set_field(metatable, operator.metamethod())?;
+                self.raw_get_field(source, operator_key(*operator))?;
+                self.raw_set_field(metatable, operator_key(*operator))?;
             }
         }
         Ok(())
@@ -225,14 +225,16 @@ impl Lua {
         HostType::from_slot(&mut lua, slot).and_then(|class| lua.meta_of_handle(class))
     }
 
-    /// Finds the host's member that the running metamethod's key names.
+    /// Finds the host's member that the running metamethod's key names. Unless that was cached, it
+    /// gives the class too.
     #[inline(always)]
-    fn host_member(&mut self) -> Result<Lookup> {
+    fn host_member(&mut self) -> Result<(Option<MetaRef>, Lookup)> {
         match self.look_up_cached(MEMBERS, KEY)? {
             Lookup::Missing => {
-                self.class_upvalue().and_then(|class| self.resolve_member(class, KEY))
+                let class = self.class_upvalue()?;
+                Ok((Some(class), self.resolve_member(class, KEY)?))
             }
-            found => Ok(found),
+            found => Ok((None, found)),
         }
     }
 
@@ -255,18 +257,21 @@ fn index(lua: &mut Lua) -> Result<usize> {
     if key == lua.address_at(OVERRIDDEN_NAME) {
         return lua.push_copy(OVERRIDDEN).map(|()| 1);
     }
-    match lua.host_member()? {
+    let (class, found) = lua.host_member()?;
+    match found {
         Lookup::Function | Lookup::Constant => Ok(1),
         Lookup::Property(prop) => {
             let userdata = lua.push_own_userdata()?;
             lua.read_property(prop, userdata).map(|()| 1)
         }
-        Lookup::Missing => Ok(0),
+        Lookup::Missing => class
+            .map_or(Ok(false), |class| lua.call_index_operator(class, Operator::Index))
+            .map(usize::from),
     }
 }
 
 fn new_index(lua: &mut Lua) -> Result<usize> {
-    if let Lookup::Property(prop) = lua.host_member()? {
+    if let (_, Lookup::Property(prop)) = lua.host_member()? {
         let userdata = lua.push_own_userdata()?;
         return lua.write_property(prop, userdata, VALUE).map(|()| 0);
     }
@@ -277,7 +282,7 @@ fn new_index(lua: &mut Lua) -> Result<usize> {
 /// `__index` of `self.Overridden`.
 fn native_index(lua: &mut Lua) -> Result<usize> {
     let (class, name) = (lua.class_upvalue()?, lua.key_text().unwrap_or_default());
-    let found = class.find_member(&name)?;
+    let found = class.find_member(lua, &name)?;
     match found.as_ref().map(|(member, owner, _)| (&**member, owner)) {
         Some((Member::Function(def), owner)) => {
             lua.push_callable(def.callable(format!("{}.{name}", owner.name), true))?;

@@ -84,7 +84,8 @@ impl Lua {
     }
 
     fn welcome_owned(&mut self, object: Obj) -> Result<Root> {
-        let root = self.root(object).inspect_err(|_| self.discard(object))?;
+        let root = self.root(object).and_then(|root| self.open_account(object).map(|()| root));
+        let root = root.inspect_err(|_| self.discard(object))?;
         self.welcome(object, Spawn::new()).map(|()| root)
     }
 
@@ -139,7 +140,7 @@ impl Lua {
     fn unstoppably(&mut self, step: impl FnOnce(&mut Lua)) {
         if let Err(panic) = catch_unwind(AssertUnwindSafe(|| step(self))) {
             self.drop_quietly(panic);
-            self.report_error(&Error::host("the host panicked while its Env was closing"));
+            self.report_quietly(&Error::host("the host panicked while its Env was closing"));
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use crate::error::{Error, Result};
@@ -75,11 +76,13 @@ impl Lua {
 
     /// Repeats the checks of a binding for the live objects that a reloaded table serves.
     pub(super) fn check_users_of(&mut self, reloaded: usize) -> Result<()> {
-        let mut users = BTreeMap::new();
+        let (mut seen, mut users) = (FxHashSet::default(), BTreeMap::new());
         for object in self.live_objects() {
             if let Some(binding) = self.binding_of(object)? {
                 let class = self.class_meta(object)?;
-                users.insert((binding.module, class.name.clone()), class);
+                if seen.insert((binding.module, class.kind)) {
+                    users.insert((binding.module, class.name.clone()), class);
+                }
             }
         }
         users.into_iter().try_for_each(|((module, _), class)| {
@@ -94,13 +97,12 @@ impl Lua {
         })
     }
 
-    /// A number that changes when a module or its parents gain or lose a field.
+    /// A number that changes when a module or its parents gain a field.
     pub(super) fn module_fingerprint(&mut self, module: StackIndex) -> Result<usize> {
         let mut sum = 0usize;
         self.each_ancestor(module, |lua, table| {
-            lua.each_key_address(table, |key| {
-                sum = sum.wrapping_add(key.wrapping_mul(0x9E37_79B9).rotate_left(17));
-            })
+            lua.key_digest(table)
+                .map(|digest| sum = sum.rotate_left(7).wrapping_add(digest as usize))
         })?;
         Ok(sum)
     }
@@ -120,7 +122,7 @@ impl Lua {
             });
         self.each_module_field(module, |lua, key, value| {
             let Some(Ok(field)) = lua.bytes_at(key).map(std::str::from_utf8) else { return Ok(()) };
-            match class.find_member(field)? {
+            match class.find_member(lua, field)? {
                 Some((member, owner, _)) if matches!(*member, Member::Property(_)) => Err(Error::usage(format!(
                     "module '{name}': the field '{field}' would hide the property {}.{field}; set it in Initialize",
                     owner.name

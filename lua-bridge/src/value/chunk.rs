@@ -134,7 +134,7 @@ impl Lua {
     ) -> Result<R> {
         self.call_pushed(|lua| {
             let slot = lua.next_slot();
-            receiver.push_onto(lua)?;
+            lua.push_checked(receiver)?;
             lua.push_callee(slot.into(), name)?;
             lua.rotate(slot, 1);
             args.push_all(lua)

@@ -62,6 +62,7 @@ impl Lua {
         self.with_table(at, "array", |lua, table| {
             let element = lua.next_slot();
             (1..=lua.array_len(table)?).try_for_each(|index| {
+                lua.check_time()?;
                 lua.raw_get_index(table, index)?;
                 visit(lua, element).map_err(|error| error.in_element(index))?;
                 lua.pop_from(element);
@@ -103,8 +104,8 @@ impl Lua {
         let table = self.push_table(elements.size_hint().0, 0)?;
         self.nested(|lua| {
             elements.zip(1..).try_for_each(|(element, index)| {
-                lua.push_one(|lua| element.push_onto(lua))
-                    .map_err(|error| error.in_element(index))?;
+                lua.check_time()?;
+                lua.push_checked(element).map_err(|error| error.in_element(index))?;
                 lua.raw_set_index(table, index)
             })
         })
@@ -118,8 +119,9 @@ impl Lua {
         let table = self.push_table(0, entries.size_hint().0)?;
         self.nested(|lua| {
             entries.try_for_each(|(key, value)| {
-                lua.push_one(|lua| key.push_onto(lua)).map_err(|error| error.context("key"))?;
-                lua.push_one(|lua| value.push_onto(lua))
+                lua.check_time()?;
+                lua.push_checked(key).map_err(|error| error.context("key"))?;
+                lua.push_checked(value)
                     .map_err(|error| error.in_element(lua.show_key(table.plus(1))))?;
                 lua.raw_set(table)
             })

@@ -194,13 +194,19 @@ impl Lua {
     #[inline]
     pub fn convert<T: FromLua>(&mut self, value: impl IntoLua) -> Result<T> {
         let mut lua = self.guard();
-        value.push_onto(&mut lua)?;
+        lua.push_checked(value)?;
         let slot = lua.slot(1);
         T::from_slot(&mut lua, slot)
     }
 
-    /// Pushes a value that the caller is going to pop. Safe code can override `push_onto`, so
+    /// Pushes a value of a type that may be the user's. Safe code can override `push_onto`, so
     /// without this check it could have an argument popped while it borrows from that.
+    #[inline(always)]
+    pub(crate) fn push_checked(&mut self, value: impl IntoLua) -> Result<()> {
+        self.push_one(|lua| value.push_onto(lua))
+    }
+
+    /// Like [`push_checked`](Self::push_checked), for any way to push.
     #[inline(always)]
     pub(crate) fn push_one(&mut self, push: impl FnOnce(&mut Lua) -> Result<()>) -> Result<()> {
         let height = self.stack_height();

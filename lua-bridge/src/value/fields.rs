@@ -73,7 +73,7 @@ impl Fields<'_> {
 
     pub fn set<T: IntoLua>(&mut self, key: &Key, value: T) -> Result<()> {
         key.push_onto(self.lua)?;
-        value.push_onto(self.lua).map_err(|error| error.in_field(key.as_str()))?;
+        self.lua.push_checked(value).map_err(|error| error.in_field(key.as_str()))?;
         self.lua.raw_set(self.table)
     }
 }

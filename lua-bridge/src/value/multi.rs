@@ -145,9 +145,12 @@ impl<T: FromLua> FromLuaMulti for Variadic<T> {
     const COUNT: usize = 0;
 
     fn from_slots(lua: &mut Lua, first: StackIndex, number: usize) -> Result<Self> {
+        lua.check_value_count()?;
         let count = lua.next_slot().get().saturating_sub(first.get());
         lua.nested(|lua| {
-            (0..count).map(|n| T::from_slots(lua, first.plus(n), number + n)).collect()
+            let read =
+                |n| lua.check_time().and_then(|()| T::from_slots(lua, first.plus(n), number + n));
+            (0..count).map(read).collect()
         })
     }
 }
@@ -159,7 +162,9 @@ impl<T: IntoLua> IntoLuaMulti for Variadic<T> {
 
     fn push_all(self, lua: &mut Lua) -> Result<()> {
         lua.ensure(self.len())?;
-        self.0.into_iter().try_for_each(|value| value.push_onto(lua))
+        self.0
+            .into_iter()
+            .try_for_each(|value| lua.check_time().and_then(|()| value.push_onto(lua)))
     }
 }
 

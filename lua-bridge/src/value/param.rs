@@ -166,9 +166,11 @@ unsafe impl<T: FromLua> Param<Rest> for Variadic<T> {
     }
 
     fn fetch(lua: &mut Lua, at: StackIndex) -> Result<Vec<T>> {
+        lua.check_value_count()?;
         lua.nested(|lua| {
             (at.get()..=lua.stack_height())
                 .map(|n| {
+                    lua.check_time()?;
                     T::from_slot(lua, StackIndex::new(n)).map_err(|error| error.in_argument(n))
                 })
                 .collect()

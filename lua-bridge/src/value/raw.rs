@@ -43,7 +43,7 @@ impl Lua {
     /// Pushes a value and leaves it there, for raw code. After an error nothing is pushed.
     pub fn push_to_stack(&mut self, value: impl IntoLua) -> Result<()> {
         let mut lua = self.guard();
-        value.push_onto(&mut lua)?;
+        lua.push_checked(value)?;
         std::mem::forget(lua);
         Ok(())
     }

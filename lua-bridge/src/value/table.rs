@@ -72,8 +72,8 @@ impl Table {
     #[inline]
     pub fn set(&self, lua: &mut Lua, key: impl IntoLua, value: impl IntoLua) -> Result<()> {
         let (table, mut lua) = (lua.own(&self.0)?, lua.guard());
-        lua.push_one(|lua| key.push_onto(lua))?;
-        lua.push_one(|lua| value.push_onto(lua))?;
+        lua.push_checked(key)?;
+        lua.push_checked(value)?;
         lua.assign(table)
     }
 
@@ -81,8 +81,8 @@ impl Table {
     #[inline]
     pub fn raw_set(&self, lua: &mut Lua, key: impl IntoLua, value: impl IntoLua) -> Result<()> {
         let (table, mut lua) = (lua.own(&self.0)?, lua.guard());
-        lua.push_one(|lua| key.push_onto(lua))?;
-        lua.push_one(|lua| value.push_onto(lua))?;
+        lua.push_checked(key)?;
+        lua.push_checked(value)?;
         lua.raw_set(table)
     }
 
@@ -242,7 +242,7 @@ impl Lua {
     #[inline(always)]
     pub(crate) fn push_callee(&mut self, container: At, name: impl IntoLua) -> Result<()> {
         let slot = self.next_slot();
-        name.push_onto(self)?;
+        self.push_checked(name)?;
         self.push_copy(slot)?;
         self.index(container)?;
         if !matches!(

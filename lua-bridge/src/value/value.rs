@@ -169,8 +169,8 @@ impl Lua {
     /// Whether `a == b` in a script, metamethods included.
     pub fn equal(&mut self, a: impl IntoLua, b: impl IntoLua) -> Result<bool> {
         let mut lua = self.guard();
-        a.push_onto(&mut lua)?;
-        b.push_onto(&mut lua)?;
+        lua.push_checked(a)?;
+        lua.push_checked(b)?;
         let (a, b) = (lua.slot(1), lua.slot(2));
         lua.equal_at(a, b)
     }
@@ -178,7 +178,7 @@ impl Lua {
     /// What `tostring` gives for a value, with invalid UTF-8 replaced.
     pub fn display(&mut self, value: impl IntoLua) -> Result<String> {
         let mut lua = self.guard();
-        value.push_onto(&mut lua)?;
+        lua.push_checked(value)?;
         let slot = lua.slot(1);
         lua.push_tostring(slot)?;
         Ok(String::from_utf8_lossy(lua.bytes_at(lua.top()).unwrap_or_default()).into_owned())

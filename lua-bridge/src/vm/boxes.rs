@@ -17,6 +17,9 @@ use crate::error::Result;
 #[derive(Default)]
 pub(super) struct Boxes(pub RefCell<Slab<(Rc<dyn Any>, usize)>>);
 
+/// About what a box takes beyond its payload: its place in the list, its count and `malloc`'s headers.
+const OVERHEAD: usize = 96;
+
 #[repr(C)]
 struct Boxed {
     target: *mut u8,
@@ -33,8 +36,8 @@ impl Block {
 }
 
 impl Lua {
-    /// Pushes a userdata that points at `target`, which `owner` keeps valid. `bytes` count against
-    /// the memory limit meanwhile. The `__gc` of `kind` must call [`release_box`](Self::release_box).
+    /// Pushes a userdata that points at `target`, which `owner` keeps valid. `bytes` count as
+    /// Lua's memory meanwhile. The `__gc` of `kind` must call [`release_box`](Self::release_box).
     pub(crate) fn push_box(
         &mut self,
         kind: KindId,
@@ -43,7 +46,7 @@ impl Lua {
         bytes: usize,
     ) -> Result<Block> {
         let block = self.push_block(kind, Layout::new::<Boxed>(), user_values, true)?;
-        self.charge(bytes)?;
+        self.charge(bytes.saturating_add(OVERHEAD))?;
         let key = self.vm().boxes.0.borrow_mut().insert((owner, bytes));
         // SAFETY: the block was sized for this payload.
         unsafe {
@@ -71,17 +74,16 @@ impl Lua {
         Some(self.vm().boxes.0.borrow()[key].0.clone())
     }
 
-    /// Changes what a boxed payload's release will refund, and returns what that was.
-    pub(crate) fn change_box_charge(
-        &self,
-        block: Block,
-        change: impl FnOnce(usize) -> usize,
-    ) -> Option<usize> {
-        block.boxed()?;
-        // SAFETY: the payload is boxed.
-        let key = unsafe { (*block.payload::<Boxed>()).key };
-        let charged = &mut self.vm().boxes.0.borrow_mut()[key].1;
-        Some(std::mem::replace(charged, change(*charged)))
+    /// Changes how many bytes count for a boxed payload, if `block` has one.
+    pub(crate) fn change_box_charge(&self, block: Block, change: impl FnOnce(usize) -> usize) {
+        if block.boxed().is_some() {
+            // SAFETY: the payload is boxed.
+            let key = unsafe { (*block.payload::<Boxed>()).key };
+            let charged = &mut self.vm().boxes.0.borrow_mut()[key].1;
+            let before = std::mem::replace(charged, change(*charged));
+            self.refund(before.saturating_sub(*charged));
+            self.count_host_memory(charged.saturating_sub(before));
+        }
     }
 
     /// Marks a boxed userdata as released, then drops what it owned.
@@ -93,7 +95,7 @@ impl Lua {
         // SAFETY: the payload was boxed until now.
         let key = unsafe { (*block.payload::<Boxed>()).key };
         let (owner, bytes) = self.vm().boxes.0.borrow_mut().remove(key);
-        self.refund(bytes);
+        self.refund(bytes.saturating_add(OVERHEAD));
         self.vm().output.drop_quietly(owner);
     }
 }

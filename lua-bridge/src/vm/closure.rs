@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use lua_sys::lua_pushcclosure;
 
-use super::{At, Entry, Lua, StackIndex, State, backend, guarded};
+use super::{At, Contained, Entry, Lua, StackIndex, State, backend, guarded};
 use crate::error::{Error, Result};
 
 /// Pushes a parameter's default value.
@@ -75,7 +75,7 @@ impl Callable {
     /// # Safety
     /// `entry` reads the data as a `T`, if at all.
     pub(crate) unsafe fn new<T: 'static>(entry: Entry, data: T) -> Self {
-        let (data, label) = (Rc::new(data), Label::default());
+        let (data, label) = (Rc::new(Contained::new(data)), Label::default());
         Self { entry, leaf: None, data, label, defaults: Vec::new(), skips_first: false }
     }
 
@@ -215,7 +215,7 @@ impl Lua {
     /// The running function is a [`Callable`] that was made with a `T`.
     #[inline(always)]
     pub(crate) unsafe fn closure_data<T>(&self) -> Result<Rc<T>> {
-        // SAFETY: the callable's `Rc` holds a `T`.
+        // SAFETY: the callable's `Rc` holds a `T`, in a wrapper of the same layout.
         unsafe {
             let data = self.upvalue_block().boxed().ok_or_else(released)?.cast::<T>();
             Rc::increment_strong_count(data);

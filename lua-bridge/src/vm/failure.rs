@@ -4,12 +4,11 @@ use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::{Arc, Weak};
 
 use lua_sys::*;
 
 use super::{Lua, LuaType, Ref, StackIndex, traceback};
-use crate::error::{Error, ErrorKind, Result, Trace};
+use crate::error::{Error, ErrorKind, Result, Tickets, Trace};
 
 pub(super) type Panic = Box<dyn Any + Send>;
 
@@ -24,7 +23,7 @@ pub(super) struct Failures {
     /// What the message handler saw of the error being unwound.
     pub trace: RefCell<Option<Trace>>,
     /// The non-string values of live errors, each in a table of its own.
-    values: RefCell<Vec<(Weak<()>, Ref)>>,
+    values: RefCell<Tickets<Ref>>,
     /// An error value's `__tostring` is running; its own error gets no such treatment.
     describing: Cell<bool>,
 }
@@ -90,16 +89,13 @@ impl Lua {
 
     /// Releases the values of errors that are gone.
     pub(crate) fn forget_error_values(&self) {
-        self.vm().failures.values.borrow_mut().retain(|(ticket, _)| ticket.strong_count() > 0);
+        self.vm().failures.values.borrow_mut().forget_returned();
     }
 
     /// Pushes the non-string value that `error` was raised with, if this `Env` has it.
     pub(crate) fn push_error_value(&mut self, error: &Error) -> Result<bool> {
-        let ticket = error.0.ticket.as_ref().map(Arc::as_ptr);
-        let values = self.vm().failures.values.borrow();
-        let found = values.iter().find(|(held, _)| Some(held.as_ptr()) == ticket);
-        let Some(holder) = found.map(|(_, holder)| holder.clone()) else { return Ok(false) };
-        drop(values);
+        let find = |ticket| self.vm().failures.values.borrow().get(ticket).cloned();
+        let Some(holder) = error.0.ticket.as_deref().and_then(find) else { return Ok(false) };
         self.raw_get_index(holder.at(), 1)?;
         Ok(true)
     }
@@ -180,10 +176,8 @@ impl Lua {
         });
         match holder {
             Ok(holder) => {
-                let ticket = Arc::new(());
                 lua.forget_error_values();
-                lua.vm().failures.values.borrow_mut().push((Arc::downgrade(&ticket), holder));
-                error.0.ticket = Some(ticket);
+                error.0.ticket = Some(lua.vm().failures.values.borrow_mut().issue(holder));
                 error
             }
             Err(failure) => failure,

@@ -207,6 +207,8 @@ impl Lua {
             HookOn::Calls => LUA_MASKCALL | LUA_MASKRET,
             HookOn::LinesAndCalls => LUA_MASKLINE | LUA_MASKCALL | LUA_MASKRET,
         };
+        let mut hook = super::Contained::new(hook);
+        let hook = move |lua: &mut Lua, event| hook(lua, event);
         self.replace_hook(mask, Some(Rc::new(RefCell::new(hook))));
     }
 

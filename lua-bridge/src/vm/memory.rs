@@ -6,8 +6,8 @@ use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
 
-use super::Lua;
 use super::pool::Pool;
+use super::{Contained, Lua};
 use crate::error::{Error, Result};
 
 /// What `malloc` gives, and so what C modules may assume.
@@ -24,7 +24,7 @@ pub(crate) struct Memory {
     /// What the collector asks for beyond the limit, so that finalizers can run.
     overdraft: Cell<usize>,
     refusals: Cell<usize>,
-    custom: Option<Box<dyn GlobalAlloc>>,
+    custom: Option<Contained<Box<dyn GlobalAlloc>>>,
     pool: Option<Pool>,
 }
 
@@ -38,7 +38,7 @@ impl Memory {
             overdraft: Cell::new(0),
             refusals: Cell::new(0),
             pool: (custom.is_none() && !cfg!(debug_assertions)).then(Pool::default),
-            custom,
+            custom: custom.map(Contained::new),
         }
     }
 
@@ -53,7 +53,11 @@ impl Memory {
     }
 
     fn allows_with_overdraft(&self, more: usize) -> bool {
-        more <= self.limit.get().saturating_add(self.overdraft.get()).saturating_sub(self.used.get())
+        more <= self
+            .limit
+            .get()
+            .saturating_add(self.overdraft.get())
+            .saturating_sub(self.used.get())
     }
 
     #[cold]
@@ -173,7 +177,7 @@ unsafe fn resize(memory: &Memory, block: *mut c_void, old: usize, new: usize) ->
             return memory.refuse();
         }
         let resized = match (&memory.custom, &memory.pool) {
-            (Some(custom), _) => resize_custom(&**custom, block.cast(), old, new).cast(),
+            (Some(custom), _) => resize_custom(&***custom, block.cast(), old, new).cast(),
             (None, Some(pool)) => resize_pooled((pool, memory.limit.get()), block, old, new),
             (None, None) => resize_plainly(block, new),
         };

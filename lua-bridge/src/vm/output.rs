@@ -5,11 +5,11 @@ use std::ffi::{c_char, c_int, c_void};
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::failure::{discard, panic_text};
-use super::{Lua, StackIndex, VmState};
+use super::failure::discard;
+use super::{Contained, Lua, StackIndex, VmState};
 use crate::error::{Error, ErrorKind, Result};
 
-type Sink<T> = Option<RefCell<Box<dyn FnMut(&T)>>>;
+type Sink<T> = Option<RefCell<Contained<Box<dyn FnMut(&T)>>>>;
 
 /// The host's sinks. None has a token, so none can be re-entered.
 #[derive(Default)]
@@ -33,6 +33,11 @@ fn log_or_print(level: log::Level, text: std::fmt::Arguments) {
 }
 
 impl Output {
+    /// Moves the error handler to an output of its own, which can outlive this one.
+    pub(super) fn split_off_errors(&mut self) -> Self {
+        Self { error: self.error.take(), ..Self::default() }
+    }
+
     pub(super) fn report(&self, error: &Error) {
         match &self.error {
             Some(sink) => sink.borrow_mut()(error),
@@ -55,14 +60,6 @@ impl Output {
     /// Reports where no caller could take a panic.
     pub(super) fn report_quietly(&self, error: &Error) {
         catch_unwind(AssertUnwindSafe(|| self.report(error))).unwrap_or_else(discard);
-    }
-
-    /// Drops a host value where no caller could take a panic, and reports one as an error.
-    pub(super) fn drop_quietly<T>(&self, value: T) {
-        let Err(panic) = catch_unwind(AssertUnwindSafe(|| drop(value))) else { return };
-        let message = format!("a destructor panicked: {}", panic_text(&panic));
-        discard(panic);
-        self.report_quietly(&Error::new(ErrorKind::Host, message));
     }
 
     fn finish_warning(&self, message: &[u8]) {
@@ -93,7 +90,10 @@ pub(super) unsafe extern "C-unwind" fn on_warning(
     let mut message = vm.output.unfinished.take();
     // SAFETY: Lua passes a C string, and no more of it is read than lies before its end.
     message.extend(unsafe {
-        std::slice::from_raw_parts(piece.cast::<u8>(), libc::strnlen(piece, LONGEST - message.len()))
+        std::slice::from_raw_parts(
+            piece.cast::<u8>(),
+            libc::strnlen(piece, LONGEST - message.len()),
+        )
     });
     if more != 0 {
         vm.output.unfinished.replace(message);
@@ -125,6 +125,11 @@ impl Lua {
     /// Gives an error that has no caller to the `Env`'s error handler.
     pub fn report_error(&self, error: &Error) {
         self.vm().output.report(error);
+    }
+
+    /// Like [`report_error`](Self::report_error), where no caller could take the handler's panic.
+    pub(crate) fn report_quietly(&self, error: &Error) {
+        self.vm().output.report_quietly(error);
     }
 
     /// Gives the error, if there is one, to the `Env`'s error handler.

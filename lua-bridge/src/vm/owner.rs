@@ -125,14 +125,16 @@ impl Drop for Owner {
         // SAFETY: nothing runs, and finalizers still find `shared`.
         unsafe { self.shared.as_ref().vm.find_room(main, true, &mut || lua_close(main)) };
         // SAFETY: nothing else points to `shared` now.
-        let shared = unsafe { Box::from_raw(self.shared.as_ptr()) };
-        let vm = &shared.vm;
-        vm.boxes.0.take().drain().for_each(|payload| vm.output.drop_quietly(payload));
-        if let Some(panic) = vm.failures.take_panic() {
+        let mut shared = unsafe { Box::from_raw(self.shared.as_ptr()) };
+        let output = shared.vm.output.split_off_errors();
+        shared.vm.boxes.0.take().drain().for_each(|payload| output.drop_quietly(payload));
+        if let Some(panic) = shared.vm.failures.take_panic() {
             let message = format!("the host panicked while closing: {}", panic_text(&panic));
             discard(panic);
-            vm.output.report(&Error::new(ErrorKind::Host, message));
+            output.report_quietly(&Error::new(ErrorKind::Host, message));
         }
+        output.drop_quietly(shared);
+        Output::default().drop_quietly(output);
     }
 }
 

@@ -122,7 +122,8 @@ impl Pool {
             if self.idle.get().is_null() && self.page_count.get() >= limit / PAGE_ALIGN {
                 // SAFETY: the layout is not empty.
                 let start = ptr::NonNull::new(unsafe { System.alloc(loose_layout(size)) });
-                return start.map_or(ptr::null_mut(), |it| it.as_ptr().wrapping_add(LOOSE_OFFSET).cast());
+                return start
+                    .map_or(ptr::null_mut(), |it| it.as_ptr().wrapping_add(LOOSE_OFFSET).cast());
             }
             self.add_page(size);
         }

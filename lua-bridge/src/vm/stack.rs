@@ -180,6 +180,11 @@ impl Lua {
         self.grow(self.state(), count)
     }
 
+    /// Refuses a frame in which a script has put more values than a call may hold.
+    pub(crate) fn check_value_count(&self) -> Result<()> {
+        if self.stack_height() > MAX_VALUES { Err(too_many_values()) } else { Ok(()) }
+    }
+
     /// Makes room for `count` more values on a thread of this `Env`.
     #[cfg_attr(direct, cold)]
     pub(super) fn grow(&mut self, thread: *mut lua_State, count: usize) -> Result<()> {

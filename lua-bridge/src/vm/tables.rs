@@ -205,24 +205,6 @@ impl Lua {
         Ok(())
     }
 
-    /// Visits each key of `table` as [`address_at`](Self::address_at) gives it, leaving out some or
-    /// all of those for which that is 0.
-    pub(crate) fn each_key_address(
-        &mut self,
-        table: StackIndex,
-        mut visit: impl FnMut(usize),
-    ) -> Result<()> {
-        self.check_time()?;
-        // SAFETY: the token's invariants. `visit` has no token, so the table stays as it is.
-        if unsafe { backend::peek_keys(self.state(), table.into(), &mut visit) }.is_some() {
-            return Ok(());
-        }
-        self.each_pair(table, |lua, key, _| {
-            visit(lua.address_at(key));
-            Ok(())
-        })
-    }
-
     /// The raw length of the table or string in a slot.
     pub(crate) fn raw_len_at(&self, at: StackIndex) -> usize {
         assert!(at.get() <= self.stack_height());

@@ -1,4 +1,4 @@
-//! The sandbox's limits, and the library functions that it replaces.
+//! The sandbox's limits, and the library functions that have interrupts.
 
 use std::time::Duration;
 

@@ -24,7 +24,7 @@ const RELEASED: Expected = Fails(Released, "released");
 const MISMATCH: Expected = Fails(Conversion, "expected");
 const DONE: Expected = Gives("()");
 
-/// Every operation. Those of scripts come twice: the sandbox replaces library functions.
+/// Every operation. Those of scripts come twice: a time limit takes other paths.
 pub fn all() -> Vec<Operation> {
     let of_scripts = unconfined().into_iter().filter(|op| matches!(op.body, Body::Script(_)));
     let confined = of_scripts.chain(limits::limits()).chain(limits::libraries());

@@ -8,7 +8,8 @@ use super::shapes::{Flow, string_union};
 use super::{Writer, text};
 use crate::error::Result;
 use crate::object::MetaRef;
-use crate::reflect::{Category, FunctionDef, Member, Operator, PropertyDef, TypeDef};
+use crate::reflect::{Category, FunctionDef, Member, Operator, ParamInfo, PropertyDef, TypeDef};
+use crate::value::Shape;
 
 /// The words that `@field` would take for a visibility.
 const SCOPES: [&str; 4] = ["public", "protected", "private", "package"];
@@ -162,6 +163,20 @@ impl Writer<'_> {
         let operand = match (operator, function.params()) {
             // The types of these are fixed.
             (Operator::Eq | Operator::Lt | Operator::Le | Operator::ToString, _) => return Ok(()),
+            (Operator::Index | Operator::NewIndex, params) => {
+                // One line serves both, so `NewIndex` speaks only for a type that has no `Index`.
+                let has_index = owner.def().operators().iter().any(|it| it.0 == Operator::Index);
+                let value = match operator {
+                    Operator::Index => function.results().first(),
+                    _ if has_index => return Ok(()),
+                    _ => params.get(2).map(ParamInfo::shape),
+                };
+                let key = params.get(1).map_or(&Shape::Any, ParamInfo::shape);
+                let key = self.annotation(key, Flow::ToHost)?;
+                let value = self.annotation(value.unwrap_or(&Shape::Any), Flow::ToScript)?;
+                self.out.line(format_args!("---@field [{key}] {value}"));
+                return Ok(());
+            }
             (Operator::Call, _) => {
                 let call = Outline::of(function, self)?.without_first_param().as_type();
                 self.out.line(format_args!("---@overload {call}"));

@@ -5,7 +5,7 @@
 use std::cell::RefCell;
 use std::rc::{Rc, Weak};
 
-use bevy_reflect::{PartialReflect, TypeInfo};
+use bevy_reflect::{PartialReflect, ReflectRef, TypeInfo};
 use rustc_hash::FxHashMap;
 
 use super::parts::{Boxed, Step, info_of, name, unwrap_options};
@@ -30,6 +30,26 @@ pub(super) struct Node {
     pub depth: usize,
     home: RefCell<Home>,
     parts: RefCell<FxHashMap<Step, Weak<Node>>>,
+}
+
+/// About how many bytes a value holds outside itself, as far as reflection shows them.
+fn held(value: &dyn PartialReflect, depth: usize) -> usize {
+    let inline = |part| held(part, depth + 1);
+    let outside = |part| size_of_val(part) + inline(part);
+    match value.reflect_ref() {
+        _ if depth >= MAX_DEPTH => 0,
+        ReflectRef::Struct(it) => {
+            (0..it.field_len()).filter_map(|at| it.field_at(at)).map(inline).sum()
+        }
+        ReflectRef::TupleStruct(it) => it.iter_fields().map(inline).sum(),
+        ReflectRef::Tuple(it) => it.iter_fields().map(inline).sum(),
+        ReflectRef::Enum(it) => it.iter_fields().map(|field| inline(field.value())).sum(),
+        ReflectRef::Array(it) => it.iter().map(inline).sum(),
+        ReflectRef::List(it) => it.iter().map(outside).sum(),
+        ReflectRef::Set(it) => it.iter().map(outside).sum(),
+        ReflectRef::Map(it) => it.iter().map(|(key, value)| outside(key) + outside(value)).sum(),
+        _ => value.try_downcast_ref::<String>().map_or(0, String::len),
+    }
 }
 
 impl Node {
@@ -62,10 +82,10 @@ impl Node {
         Ok(part)
     }
 
-    /// The bytes that it holds directly.
+    /// About how many bytes it holds.
     pub fn size(&self) -> usize {
         match &*self.home.borrow() {
-            Home::Owned(value) => size_of::<Self>() + size_of_val(&**value),
+            Home::Owned(value) => size_of::<Self>() + size_of_val(&**value) + held(&**value, 0),
             _ => size_of::<Self>(),
         }
     }

@@ -4,6 +4,7 @@ mod arrays;
 mod de;
 mod error;
 mod ser;
+mod size;
 
 use std::ops::{Deref, DerefMut};
 
@@ -69,7 +70,11 @@ impl<T: Serialize> IntoLua for Serde<T> {
     }
 }
 
-impl<T: Serialize + DeserializeOwned + Clone + 'static> Reflect for Serde<T> {}
+impl<T: Serialize + DeserializeOwned + Clone + 'static> Reflect for Serde<T> {
+    fn __footprint(&self, lua: &Lua) -> usize {
+        size::estimate(lua, &self.0)
+    }
+}
 
 const NULL: LightUserdata = LightUserdata(std::ptr::null_mut());
 

@@ -43,6 +43,7 @@ struct Writer<'a> {
 impl<'a> Writer<'a> {
     /// Pushes a part of the value, one level deeper.
     fn part<T: Serialize + ?Sized>(&mut self, value: &T, place: Place) -> Result<()> {
+        self.lua.check_time()?;
         let (height, marks) = (self.lua.stack_height(), self.marks);
         let outcome = self.lua.nested(|lua| value.serialize(Writer { lua, marks, place }));
         outcome.inspect_err(|_| self.lua.truncate(height))

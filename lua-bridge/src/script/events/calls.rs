@@ -68,6 +68,7 @@ impl Lua {
                         None => break,
                     },
                 };
+                lua.check_time()?;
                 push_args(lua).map_err(|error| error.context(name.as_str()))?;
                 if let Err(error) = lua.run_entered(handler) {
                     lua.listener_failed(error)?;
@@ -99,6 +100,7 @@ impl Lua {
     ) -> Result<Option<Cursor>> {
         let height = self.stack_height();
         while let Some(listener) = list.next(&mut cursor) {
+            self.check_time()?;
             if self.is_nil_at(cells) {
                 if !self.push_attachments(list.object, false)? {
                     break;

@@ -243,7 +243,7 @@ impl List {
     }
 
     /// Gives a listener another cell, an owner of the same kind and perhaps another function, and
-    /// returns its old cell. [`reindex`](Self::reindex) must follow.
+    /// returns its old cell. [`index`](Self::index) must follow.
     pub fn retarget(
         &self,
         serial: Serial,
@@ -279,15 +279,30 @@ impl List {
         contents.merged.iter().find(|(_, all)| all.contains(&serial)).map(|(&first, _)| first)
     }
 
-    /// Rebuilds the index, and returns the listeners that repeat an earlier one, each with that.
-    pub fn reindex(&self) -> Vec<(Serial, Serial)> {
-        let Contents { entries, index, .. } = &mut *self.contents.borrow_mut();
-        index.clear();
-        let repeats = entries.iter().filter_map(|Entry { listener, callee, .. }| {
-            let first = *index.entry((listener.owner, callee.clone()?)).or_insert(listener.serial);
-            (first != listener.serial).then_some((listener.serial, first))
-        });
-        repeats.collect()
+    pub fn identity(&self, serial: Serial) -> Option<Identity> {
+        let mut contents = self.contents.borrow_mut();
+        contents.entry(serial).and_then(|entry| Some((entry.listener.owner, entry.callee.clone()?)))
+    }
+
+    /// Makes this the listener that is found for an identity.
+    pub fn index(&self, identity: Identity, serial: Serial) {
+        self.contents.borrow_mut().index.insert(identity, serial);
+    }
+
+    /// The listeners whose function or owning table has such an address.
+    pub fn listeners_at(&self, is_wanted: impl Fn(usize) -> bool) -> Vec<Serial> {
+        let is_wanted = |entry: &&Entry| match (&entry.callee, entry.listener.owner) {
+            (Some(Callee::Function(address)), _) if is_wanted(*address) => true,
+            (Some(_), Owner::Table(address)) => is_wanted(address),
+            _ => false,
+        };
+        self.contents
+            .borrow()
+            .entries
+            .iter()
+            .filter(is_wanted)
+            .map(|it| it.listener.serial)
+            .collect()
     }
 
     /// Starts a walk that leaves out whatever is added from now on.

@@ -251,6 +251,7 @@ impl Lua {
         if list.has_weak_owners() && self.is_alive(list.object) {
             let mut cursor = list.cursor();
             while let Some(listener) = list.next(&mut cursor) {
+                self.check_time()?;
                 self.confirm(list, listener)?;
             }
         }
@@ -268,6 +269,7 @@ impl Lua {
         let Some(list) = self.checked_list(object, name, wanted)? else { return Ok(false) };
         let mut cursor = list.cursor();
         while let Some(listener) = list.next(&mut cursor) {
+            self.check_time()?;
             if self.confirm(&list, listener)? {
                 return Ok(true);
             }

@@ -62,7 +62,8 @@ pub(crate) struct EventState {
     /// The members that were found, by class and key number.
     roles: RefCell<FxHashMap<(KindId, u32), Role>>,
     last_serial: Cell<Serial>,
-    /// An ephemeron table from each reloaded function to the one that replaced it.
+    /// An ephemeron table from each version of a reloaded function to `{ newest }`. The versions
+    /// share that table, so none keeps those between alive.
     successors: OnceCell<Ref>,
     proxies: proxy::Proxies,
 }
@@ -87,7 +88,7 @@ impl Lua {
     #[cold]
     fn resolve_role(&self, object: Obj, name: &Key, wanted: &[Role]) -> Result<Role> {
         let class = self.class_meta(object)?;
-        let role = class.find_member(name.as_str())?.and_then(|(member, ..)| {
+        let role = class.find_member(self, name.as_str())?.and_then(|(member, ..)| {
             let Member::Property(property) = &*member else { return None };
             match (&property.access, property.shape()) {
                 (Access::Stored(..), _) => None,

@@ -1,5 +1,7 @@
 //! Keeps listeners in step with a hot reload.
 
+use rustc_hash::FxHashSet;
+
 use super::list::{List, Owner, Serial};
 use crate::error::Result;
 use crate::vm::{Lua, LuaType, StackIndex};
@@ -9,12 +11,28 @@ impl Lua {
     /// and from the tables that were merged away to those that took their place.
     pub(crate) fn replace_listeners(&mut self, map: StackIndex) -> Result<()> {
         self.record_successors(map)?;
-        for list in self.all_lists() {
-            let outcome = self.retarget_listeners(&list, map);
-            list.reindex().into_iter().for_each(|pair| self.merge_listeners(&list, pair));
-            outcome?;
+        let mut replaced = FxHashSet::default();
+        self.guard().each_pair(map, |lua, old, _| Ok(_ = replaced.insert(lua.address_at(old))))?;
+        let mut changes = Vec::new();
+        for list in self.events().lists.borrow().values().flatten() {
+            let serials = list.listeners_at(|address| replaced.contains(&address));
+            changes.extend((!serials.is_empty()).then(|| (list.clone(), serials)));
         }
-        Ok(())
+        changes.into_iter().try_for_each(|(list, serials)| {
+            let outcome = self.retarget_listeners(&list, &serials, map);
+            serials.into_iter().for_each(|serial| self.index_listener(&list, serial));
+            outcome
+        })
+    }
+
+    /// Indexes a listener anew. Of two that have become the same, the earlier stays.
+    fn index_listener(&mut self, list: &List, serial: Serial) {
+        let Some(identity) = list.identity(serial) else { return };
+        let twin = self.find_listener(list, &identity).ok().flatten().unwrap_or(serial);
+        list.index(identity, twin.min(serial));
+        if twin != serial {
+            self.merge_listeners(list, (twin.max(serial), twin.min(serial)));
+        }
     }
 
     /// Removes a listener that repeats another, which its subscription cancels from now on.
@@ -38,31 +56,58 @@ impl Lua {
             _ = lua.events().successors.set(table);
         }
         lua.push_held(|lua| lua.events().successors.get())?;
-        // A function that is current has no successor, so no chain can loop.
-        let make_current = |lua: &mut Lua, function: StackIndex| {
-            lua.push_copy(function)?;
-            lua.push_nil()?;
-            lua.raw_set(successors)
-        };
+        // A function that is current leads to no other, so no chain can loop.
+        let mut current = FxHashSet::default();
+        lua.each_pair(map, |lua, _, new| {
+            current.insert(lua.address_at(new));
+            if !lua.push_own_holder(successors, new)? {
+                lua.push_copy(new)?;
+                lua.push_nil()?;
+                lua.raw_set(successors)?;
+            }
+            Ok(())
+        })?;
         lua.each_pair(map, |lua, old, new| {
-            if lua.raw_equal_at(old, new) || lua.type_at(old) != LuaType::Function {
+            if current.contains(&lua.address_at(old)) || lua.type_at(old) != LuaType::Function {
                 return Ok(());
             }
-            make_current(lua, new)?;
-            lua.push_copy(old)?;
+            if !lua.push_own_holder(successors, old)? {
+                lua.push_table(1, 0)?;
+            }
+            let holder = lua.top();
             lua.push_copy(new)?;
-            lua.raw_set(successors)
-        })?;
-        lua.each_pair(map, |lua, _, new| make_current(lua, new))
+            lua.raw_set_index(holder, 1)?;
+            [old, new].into_iter().try_for_each(|version| {
+                lua.push_copy(version)?;
+                lua.push_copy(holder)?;
+                lua.raw_set(successors)
+            })
+        })
     }
 
-    fn retarget_listeners(&mut self, list: &List, map: StackIndex) -> Result<()> {
+    /// Pushes a function's entry among the successors, and says whether that names it as the newest.
+    fn push_own_holder(&mut self, successors: StackIndex, function: StackIndex) -> Result<bool> {
+        if self.raw_get(successors, function)?.is_nil() {
+            return Ok(false);
+        }
+        self.raw_get_index(self.top(), 1)?;
+        let is_newest = self.raw_equal_at(function, self.top());
+        self.pop(1);
+        Ok(is_newest)
+    }
+
+    fn retarget_listeners(
+        &mut self,
+        list: &List,
+        serials: &[Serial],
+        map: StackIndex,
+    ) -> Result<()> {
         let mut lua = self.guard();
-        let (cells, old, mut cursor) = (lua.slot(1), lua.slot(2), list.cursor());
+        let (cells, old) = (lua.slot(1), lua.slot(2));
         if !lua.is_alive(list.object) || !lua.push_attachments(list.object, false)? {
             return Ok(());
         }
-        while let Some(listener) = list.next(&mut cursor) {
+        for listener in serials.iter().filter_map(|&serial| list.get(serial)) {
             if lua.push_stored(list, cells, listener)? {
                 let (mut owner, mut weak_owner) =
                     (listener.owner, listener.owner.is_weak().then(|| old.plus(1)));
@@ -90,8 +135,10 @@ impl Lua {
         let newest = self.next_slot();
         self.push_copy(function)?;
         if self.push_held(|lua| lua.events().successors.get())? {
-            while self.raw_get(newest.plus(1), newest)? == LuaType::Function {
+            while !self.push_own_holder(newest.plus(1), newest)? && !self.is_nil_at(self.top()) {
+                self.raw_get_index(self.top(), 1)?;
                 self.replace(newest);
+                self.pop(1);
             }
             self.truncate(newest.get());
         }

@@ -86,7 +86,7 @@ impl Lua {
             return Ok(());
         }
         name.push_onto(&mut lua)?;
-        lua.push_one(|lua| value.push_onto(lua))?;
+        lua.push_checked(value)?;
         lua.raw_set(attachments)
     }
 }

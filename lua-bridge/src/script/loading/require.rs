@@ -103,8 +103,7 @@ impl Lua {
     pub(crate) fn push_required(&mut self, name: &str) -> Result<StackIndex> {
         let module = self.next_slot();
         if !self.push_loaded(name)? {
-            let require =
-                self.package().map_err(|error| error.context(name))?.require.clone();
+            let require = self.package().map_err(|error| error.context(name))?.require.clone();
             self.pop_from(module);
             self.push_handler()?;
             self.push_copy(require.0.at())?;

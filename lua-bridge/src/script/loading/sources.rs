@@ -53,7 +53,9 @@ impl Lua {
         &mut self,
         loader: impl Fn(&mut Lua, &str) -> Result<Option<Chunk<'static>>> + 'static,
     ) -> Result<()> {
-        self.edit_sources(|sources| sources.loaders.push(Rc::new(loader)))
+        let loader = crate::vm::Contained::new(loader);
+        let loader: Loader = Rc::new(move |lua, name| loader(lua, name));
+        self.edit_sources(|sources| sources.loaders.push(loader))
     }
 
     /// Gives or replaces the source of a module, as the chunk `MODULE.lua`. A module that is loaded

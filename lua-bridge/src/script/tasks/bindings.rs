@@ -30,6 +30,7 @@ fn start(lua: &mut Lua) -> Result<usize> {
     if lua.type_at(function) != LuaType::Function {
         return Err(lua.mismatch("function", function).in_argument(function.get()));
     }
+    lua.check_value_count()?;
     lua.launch(owner, function, None)?.push_onto(lua).map(|()| 1)
 }
 

@@ -163,7 +163,8 @@ impl<T> Completion<T> {
     /// [`Lua::settle_waits`].
     pub fn on_cancel(&self, hook: impl FnOnce(&mut Lua) + 'static) {
         let Some(wait) = &self.wait else { return };
-        wait.hooks.borrow_mut().push(Box::new(hook));
+        let hook = crate::vm::Contained::new(hook);
+        wait.hooks.borrow_mut().push(Box::new(move |lua| hook.into_inner()(lua)));
         if wait.is_cancelled() {
             wait.inbox.post(Notice::Cancelled(wait.clone()));
         }

@@ -18,11 +18,12 @@ use lua_sys::{LUA_OK, LUA_TNONE, lua_CFunction, lua_State};
 pub(in crate::vm) use self::leaf::new_userdata;
 pub(crate) use self::leaf::{LeafCall, LeafFrame};
 pub(in crate::vm) use self::patch::{
-    call, mark_leaf, mark_metatable, mark_of, peek_instance_id, prefetch_through,
+    call, copy_entries, digest_field, mark_leaf, mark_metatable, mark_of, peek_instance_id,
+    prefetch_through,
 };
 pub(crate) use self::peek::Peeked;
 pub(in crate::vm) use self::peek::{
-    peek, peek_entry, peek_field, peek_interned, peek_item, peek_keys, peeked_boolean,
+    peek, peek_entry, peek_field, peek_interned, peek_item, peek_values, peeked_boolean,
     peeked_float, peeked_integer, peeked_nil,
 };
 use super::{At, Identity, RawUserdata};

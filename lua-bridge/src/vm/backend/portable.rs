@@ -29,7 +29,8 @@ declined! {
     peek(At) -> Peeked;
     peek_entry(At, At) -> Option<Peeked>;
     peek_field(At, At) -> Option<Peeked>;
-    peek_keys(At, &mut impl FnMut(usize)) -> ();
+    peek_values(At, &mut impl FnMut(usize, [Peeked; 2])) -> ();
+    digest_field(At) -> *mut u64;
     peek_item(At, i64) -> Peeked;
     peek_interned(&[u8]) -> Peeked;
     peek_instance_id(At) -> (*const Class, [u32; 2]);

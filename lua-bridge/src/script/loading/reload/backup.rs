@@ -14,17 +14,19 @@ pub(super) struct Backup {
     /// The values of the `captures`, from 1.
     values: StackIndex,
     captures: Vec<Capture>,
+    empty: StackIndex,
 }
 
 impl Backup {
     /// Saves the globals, `package.loaded`, and the tables and locals of a module.
     ///
-    /// Stack: pushes 2.
+    /// Stack: pushes 3.
     pub fn new(lua: &mut Lua, pool: &Pool, module: &Snapshot) -> Result<Self> {
         let own_locals = module.locals.iter().filter(|local| local.is_own);
         let backup = Self {
             copies: lua.push_table(0, 0)?,
             values: lua.push_table(0, 0)?,
+            empty: lua.push_table(0, 0)?,
             captures: own_locals.map(|local| local.captures[0]).collect(),
         };
         let mut lua = lua.guard();
@@ -56,7 +58,7 @@ impl Backup {
         if lua.raw_get(self.copies, table)?.is_nil() {
             lua.push_copy(table)?;
             let copy = lua.push_table(0, 0)?;
-            copy_entries(lua, table, copy)?;
+            lua.replace_entries(copy, table)?;
             // The metatable itself could make the copy weak, or give it a finalizer.
             if lua.push_metatable(table)? {
                 let holder = lua.push_table(1, 0)?;
@@ -91,14 +93,12 @@ impl Backup {
         }
         lua.each_pair(self.copies, restore)
     }
-}
 
-fn copy_entries(lua: &mut Lua, from: StackIndex, to: StackIndex) -> Result<()> {
-    lua.each_pair(from, |lua, key, value| {
-        lua.push_copy(key)?;
-        lua.push_copy(value)?;
-        lua.raw_set(to)
-    })
+    /// Frees the copies at once. As garbage, those of the globals would keep the collector busy.
+    pub fn discard(&self, lua: &mut Lua) -> Result<()> {
+        let mut lua = lua.guard();
+        lua.each_pair(self.copies, |lua, _, copy| lua.replace_entries(copy, self.empty))
+    }
 }
 
 fn restore(lua: &mut Lua, table: StackIndex, copy: StackIndex) -> Result<()> {
@@ -107,7 +107,7 @@ fn restore(lua: &mut Lua, table: StackIndex, copy: StackIndex) -> Result<()> {
         lua.raw_get(copy, key)?;
         lua.raw_set(table)
     })?;
-    copy_entries(lua, copy, table)?;
+    lua.add_entries(table, copy)?;
     if lua.push_metatable(copy)? {
         lua.raw_get_index(lua.top(), 1)?;
     } else {

@@ -21,7 +21,7 @@ use self::backup::Backup;
 use self::item::{Address, Pool};
 use self::merge::{Merge, Progress};
 use self::pairing::Pairing;
-use self::snapshot::{Listeners, Load, Snapshot, other_modules};
+use self::snapshot::{Listeners, Load, Snapshot};
 use super::require::{PRELOAD_ORIGIN, fingerprint, origin, search_preload};
 use super::sources::Search;
 use crate::error::{Error, ErrorKind, Result};
@@ -324,6 +324,8 @@ impl Lua {
                             lua.despite_stop(|lua| backup.restore_all(lua, &pool.borrow()));
                         lua.report_failure(restored);
                     }
+                    // Without memory or time for this, the collector does it.
+                    _ = backup.discard(lua);
                 },
             )
         })?;
@@ -336,13 +338,10 @@ impl Lua {
 
     /// The tables that are modules or globals, or that some module made as it loaded.
     fn tables_in_use(&mut self) -> Result<FxHashSet<Address>> {
-        let mut lua = self.guard();
-        let mut tables = other_modules(&mut lua, "")?;
-        let globals = lua.push_globals()?;
-        lua.each_pair(globals, |lua, _, value| {
-            tables.insert(lua.address_at(value));
-            Ok(())
-        })?;
+        let (lua, mut tables) = (self, FxHashSet::default());
+        for holder in [lua.package()?.loaded.clone(), lua.globals()] {
+            lua.each_value_address(holder.0.at(), |address| _ = tables.insert(address))?;
+        }
         let modules = lua.modules()?.borrow();
         tables.extend(modules.records.values().flat_map(|record| record.snapshot.tables.keys()));
         Ok(tables)
@@ -374,6 +373,12 @@ impl Attempt<'_> {
     /// to the running ones that take their place, and returns its slot.
     fn run(&self, lua: &mut Lua, pool: &mut Pool) -> Result<(ReloadReport, StackIndex)> {
         let &Self { name, loader, last, backup, .. } = self;
+        let fields = |lua: &mut Lua, pool: &Pool| {
+            let mut lua = lua.guard();
+            let root = pool.push_object(&mut lua, last.root()?).ok()?;
+            lua.module_fingerprint(root).ok()
+        };
+        let fields_before = fields(lua, pool);
         let (module, born, listeners) = lua.run_loader(loader, [loader.plus(1), loader.plus(2)])?;
         lua.default_result(name, module, last.module.address())?;
         let load = Load { name, loader, module, born, listeners, last: Some(last) };
@@ -385,7 +390,9 @@ impl Attempt<'_> {
         let progress = Progress::default();
         let merge = Merge { last, new: &new, pairing: &pairing, pool, backup, progress };
         let report = ReloadReport { module: name.into(), ..merge.run(lua)? };
-        last.root().map_or(Ok(()), |root| lua.check_users_of(root))?;
+        if fields_before.is_none() || fields(lua, pool) != fields_before {
+            last.root().map_or(Ok(()), |root| lua.check_users_of(root))?;
+        }
         new.rename(|item| pairing.running(item));
         new.refresh_identities(lua, pool)?;
 

@@ -66,7 +66,7 @@ impl Snapshot {
         };
         let mut walk = Walk {
             source: lua.function_source(load.loader)?,
-            other_modules: other_modules(&mut lua, load.name)?,
+            other_modules: FxHashSet::default(),
             pending: vec![snapshot.module.clone()],
             seen: FxHashSet::default(),
             local_positions: FxHashMap::default(),
@@ -74,6 +74,7 @@ impl Snapshot {
             pool,
             snapshot,
         };
+        walk.find_other_modules(&mut lua)?;
         walk.add_globals(&mut lua)?;
         walk.add_listeners(&mut lua)?;
         while let Some(item) = walk.pending.pop() {
@@ -147,22 +148,11 @@ impl Snapshot {
     }
 }
 
-/// The addresses of what `package.loaded` holds under other names.
-pub(super) fn other_modules(lua: &mut Lua, name: &str) -> Result<FxHashSet<Address>> {
-    let (loaded, mut found) = (lua.package()?.loaded.clone(), FxHashSet::default());
-    lua.guard().each_pair(loaded.0.at(), |lua, key, value| {
-        if lua.bytes_at(key) != Some(name.as_bytes()) {
-            found.insert(lua.address_at(value));
-        }
-        Ok(())
-    })?;
-    Ok(found)
-}
-
 /// A traversal with a list of its own, so that no depth of data can overflow a stack.
 struct Walk<'a> {
     load: Load<'a>,
     source: Vec<u8>,
+    /// What could be the module's, but is in `package.loaded` under another name.
     other_modules: FxHashSet<Address>,
     pool: &'a mut Pool,
     snapshot: Snapshot,
@@ -172,10 +162,39 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
+    /// Tells quickly whether an address may be the module's, in a scan of a large table.
+    fn candidates(&self) -> impl Fn(Address) -> bool {
+        let inherited = self.load.last.into_iter().flat_map(|last| last.tables.keys());
+        let (module, mut marks) = (self.snapshot.module.address(), [false; 1024]);
+        let mark_of = |address: Address| address / 16 % 1024;
+        self.load
+            .born
+            .iter()
+            .chain(inherited)
+            .chain(&module)
+            .for_each(|&it| marks[mark_of(it)] = true);
+        move |address| marks[mark_of(address)] && (module == Some(address) || self.is_made(address))
+    }
+
+    fn find_other_modules(&mut self, lua: &mut Lua) -> Result<()> {
+        let (loaded, mut found) = (lua.package()?.loaded.clone(), FxHashSet::default());
+        lua.push_loaded(self.load.name)?;
+        let (mut own, is_candidate) = (Some(lua.address_at(lua.top())), self.candidates());
+        lua.each_value_address(loaded.0.at(), |address| {
+            if is_candidate(address) && own.take_if(|own| *own == address).is_none() {
+                found.insert(address);
+            }
+        })?;
+        drop(is_candidate);
+        self.other_modules = found;
+        Ok(())
+    }
+
     /// Global functions capture the file's locals too.
     fn add_globals(&mut self, lua: &mut Lua) -> Result<()> {
-        let globals = lua.push_globals()?;
-        lua.each_pair(globals, |lua, key, value| {
+        let (globals, is_candidate) = (lua.push_globals()?, self.candidates());
+        let found = lua.push_pairs_where(globals, is_candidate)?;
+        lua.each_pair(found, |lua, key, value| {
             let address = lua.address_at(value);
             let is_new = self.load.born.contains(&address)
                 || self.snapshot.module.address() == Some(address);

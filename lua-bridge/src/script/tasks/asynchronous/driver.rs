@@ -13,13 +13,13 @@ use rustc_hash::FxHashMap;
 use crate::error::Result;
 use crate::script::tasks::Pending;
 use crate::value::{IntoLuaMulti, Returns};
-use crate::vm::Lua;
+use crate::vm::{Contained, Lua};
 
 /// Hands a future's output to its script.
 type Delivery = Box<dyn FnOnce(&mut Lua)>;
 
 struct Job {
-    future: Pin<Box<dyn Future<Output = Delivery>>>,
+    future: Contained<Pin<Box<dyn Future<Output = Delivery>>>>,
     signal: Arc<Signal>,
 }
 
@@ -101,6 +101,7 @@ impl Lua {
         });
         let wakeups = self.inbox().wakeups.clone();
         let signal = Arc::new(Signal { job, is_queued: AtomicBool::new(false), wakeups });
+        let future = Contained::new(future as _);
         self.tasks().jobs.0.borrow_mut().insert(job, Job { future, signal: signal.clone() });
         signal.wake();
         Ok(pending)

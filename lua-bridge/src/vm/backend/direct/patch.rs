@@ -28,6 +28,7 @@ unsafe extern "C-unwind" {
         found: *mut *const TValue,
     ) -> c_int;
     pub(super) fn luabridge_return(state: *mut lua_State, count: c_int);
+    fn luabridge_copy_entries(state: *mut lua_State, to: *mut Table, from: *const Table);
     fn luabridge_prefetch(instance: *const Table, depth: c_int);
     fn luabridge_pcall(
         state: *mut lua_State,
@@ -100,6 +101,27 @@ pub(in crate::vm) unsafe fn peek_instance_id(
             id => id,
         };
         Some((class, [(id as u32).wrapping_sub(1), (id >> 32) as u32]))
+    }
+}
+
+/// Where a table remembers the digest of its keys, unless it uses that field for something else.
+/// The value is 0, or the digest above 32 zeros.
+pub(in crate::vm) unsafe fn digest_field(state: *mut lua_State, at: At) -> Option<*mut u64> {
+    // SAFETY: the tag is checked.
+    unsafe {
+        let value = load(state, at);
+        let table = (value.tt_ == TABLE).then(|| value.value_.gc.cast::<Table>())?;
+        (class_of(table).or(class_of((*table).metatable)).is_none())
+            .then(|| &raw mut (*appended(table)).id)
+    }
+}
+
+/// Gives the table just below the top the entries of the one on top. Raises: out of memory.
+pub(in crate::vm) unsafe fn copy_entries(state: *mut lua_State) {
+    // SAFETY: the caller knows that the two values on top are tables.
+    unsafe {
+        let [to, from] = [-2, -1].map(|at| lua_sys::lua_topointer(state, at).cast_mut().cast());
+        luabridge_copy_entries(state, to, from);
     }
 }
 

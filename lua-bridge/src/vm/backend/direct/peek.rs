@@ -94,25 +94,28 @@ pub(in crate::vm) unsafe fn peek_item(state: *mut lua_State, table: At, i: i64) 
     }
 }
 
-/// Visits the address of each key of a table that has one. It declines a large table, which would
-/// keep the clock waiting.
+/// Visits each entry whose value is a table, function, userdata or thread, with that one's address.
+/// It declines a table with an array part.
 #[inline(always)]
-pub(in crate::vm) unsafe fn peek_keys(
+pub(in crate::vm) unsafe fn peek_values(
     state: *mut lua_State,
     table: At,
-    visit: &mut impl FnMut(usize),
+    visit: &mut impl FnMut(usize, [Peeked; 2]),
 ) -> Option<()> {
-    const LARGE: u8 = 12;
     // SAFETY: the tag is checked, and a table has `2^lsizenode` nodes, whose keys are set if their
     // values are.
     unsafe {
         let table =
             Some(load(state, table)).filter(|it| it.tt_ == TABLE)?.value_.gc.cast::<Table>();
-        for index in 0..1 << Some((*table).lsizenode).filter(|&log| log < LARGE)? {
+        if !(*table).array.is_null() {
+            return None;
+        }
+        for index in 0..1usize << (*table).lsizenode {
             let node = &raw const (*(*table).node.add(index)).u;
-            let has_address = c_int::from((*node).key_tt & TYPE_BITS) >= lua_sys::LUA_TSTRING;
-            if (*node).tt_ & TYPE_BITS != NIL && has_address {
-                visit((*node).key_val.p.addr());
+            if c_int::from((*node).tt_ & TYPE_BITS) >= lua_sys::LUA_TTABLE {
+                let key = Peeked { payload: (*node).key_val, tag: (*node).key_tt };
+                let value = Peeked { payload: (*node).value_, tag: (*node).tt_ };
+                visit(value.payload.p.addr(), [key, value]);
             }
         }
         Some(())

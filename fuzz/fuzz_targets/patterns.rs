@@ -1,7 +1,0 @@
-//! Runs `src/patterns.rs` under libFuzzer.
-
-#![no_main]
-
-libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    lua_bridge_fuzz::patterns::run(data);
-});

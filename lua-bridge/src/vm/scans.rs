@@ -1,0 +1,110 @@
+//! Work on all entries of a table at once. The direct back end needs no call for each.
+
+use super::backend::{self, At};
+use super::{Lua, StackIndex};
+use crate::error::Result;
+
+/// More wanted entries than this may be found the slow way.
+const USUAL_PAIRS: usize = 256;
+
+impl Lua {
+    /// A number that changes when a table gains a key that has an address. Until then, the patched
+    /// VM remembers it.
+    pub(crate) fn key_digest(&mut self, table: StackIndex) -> Result<u32> {
+        // SAFETY: the token's invariants. The slot anchors the table.
+        unsafe {
+            let field = backend::digest_field(self.state(), table.into());
+            if let Some(known) = field.map(|field| (*field >> 32) as u32).filter(|&it| it != 0) {
+                return Ok(known);
+            }
+            let mut sum = 0u64;
+            self.guard().each_pair(table, |lua, key, _| {
+                let product = (lua.address_at(key) as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+                Ok(sum = sum.wrapping_add(product ^ product >> 29))
+            })?;
+            let digest = (sum >> 16) as u32 | 1;
+            // A finalizer may have given the table another use.
+            let field = backend::digest_field(self.state(), table.into());
+            field.inspect(|field| field.write(u64::from(digest) << 32));
+            Ok(digest)
+        }
+    }
+
+    /// Visits the address of each table, function, userdata and thread among the values of a table,
+    /// and perhaps those of other values.
+    pub(crate) fn each_value_address(
+        &mut self,
+        table: At,
+        mut visit: impl FnMut(usize),
+    ) -> Result<()> {
+        self.check_time()?;
+        // SAFETY: the token's invariants. `visit` has no token, so the table stays as it is.
+        if unsafe { backend::peek_values(self.state(), table, &mut |address, _| visit(address)) }
+            .is_some()
+        {
+            return Ok(());
+        }
+        self.guard().each_pair(table, |lua, _, value| Ok(visit(lua.address_at(value))))
+    }
+
+    /// Pushes a table of those entries whose values have a wanted address.
+    pub(crate) fn push_pairs_where(
+        &mut self,
+        table: StackIndex,
+        is_wanted: impl Fn(usize) -> bool,
+    ) -> Result<StackIndex> {
+        let (found, mut pairs) = (self.push_table(0, 0)?, Vec::new());
+        let mut visit = |address, pair| pairs.extend(is_wanted(address).then_some(pair));
+        self.check_time()?;
+        self.ensure(USUAL_PAIRS * 2)?;
+        // SAFETY: the token's invariants. `visit` has no token, so the table stays as it is.
+        let is_done =
+            unsafe { backend::peek_values(self.state(), table.into(), &mut visit) }.is_some();
+        // Only a collection could take a pair from a weak table, and all are pushed before that.
+        if is_done && pairs.iter().all(|&pair| self.push_peeked(pair).is_some()) {
+            return pairs.iter().try_for_each(|_| self.raw_set(found)).map(|()| found);
+        }
+        self.truncate(found.get());
+        self.each_pair(table, |lua, key, value| {
+            if is_wanted(lua.address_at(value)) {
+                [key, value].into_iter().try_for_each(|at| lua.push_copy(at))?;
+                lua.raw_set(found)?;
+            }
+            Ok(())
+        })?;
+        Ok(found)
+    }
+
+    /// Gives a table of the bridge's own the entries of another, in place of those that it has.
+    pub(crate) fn replace_entries(&mut self, to: StackIndex, from: StackIndex) -> Result<()> {
+        let mut lua = self.guard();
+        #[cfg(direct)]
+        {
+            lua.check_time()?;
+            for table in [to, from] {
+                assert!(lua.type_at(table) == super::LuaType::Table);
+                lua.push_copy(table)?;
+            }
+            // SAFETY: two tables are on top, and the body owns nothing.
+            unsafe { lua.protect(2, |state| backend::copy_entries(state)) }
+        }
+        #[cfg(not(direct))]
+        {
+            lua.each_pair(to, |lua, key, _| {
+                lua.push_copy(key)?;
+                lua.push_nil()?;
+                lua.raw_set(to)
+            })?;
+            lua.add_entries(to, from)
+        }
+    }
+
+    /// Sets each key of `from` in `to`, raw.
+    pub(crate) fn add_entries(&mut self, to: StackIndex, from: StackIndex) -> Result<()> {
+        self.each_pair(from, |lua, key, value| {
+            lua.push_copy(key)?;
+            lua.push_copy(value)?;
+            lua.raw_set(to)
+        })
+    }
+}

@@ -1,0 +1,235 @@
+//! The collector sees the host's memory, and garbage never causes a memory error.
+
+use std::cell::Cell;
+use std::collections::HashSet;
+
+use lua_bridge::{
+    Class, Env, EnvBuilder, ErrorKind, Foreign, GcMode, Lua, Multicast, Obj, PropertyDef, Result,
+    Serde, Struct, Type, TypeDef, field,
+};
+
+const GENERATIONAL: GcMode = GcMode::Generational { minor_multiplier: 0, major_multiplier: 0 };
+
+#[derive(Struct, Clone, Default)]
+struct Letter {
+    text: String,
+}
+
+#[derive(Clone, Default)]
+struct Parcel {
+    text: String,
+}
+
+#[derive(Class, Default)]
+struct Depot {
+    letter: Letter,
+    numbers: HashSet<i64>,
+    records: Vec<Serde<Vec<String>>>,
+    parcels: Vec<Option<Foreign<Parcel>>>,
+    on_post: Multicast<()>,
+}
+
+thread_local! {
+    /// The bytes of all buffers now, and the most that they have been.
+    static BUFFERED: Cell<(usize, usize)> = const { Cell::new((0, 0)) };
+}
+
+/// Stands for a large allocation.
+struct Buffer(usize);
+
+impl Buffer {
+    fn new(bytes: usize) -> Self {
+        BUFFERED.with(|it| it.update(|(now, most)| (now + bytes, most.max(now + bytes))));
+        Self(bytes)
+    }
+}
+
+impl Clone for Buffer {
+    fn clone(&self) -> Self {
+        Self::new(self.0)
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        BUFFERED.with(|it| it.update(|(now, most)| (now - self.0, most)));
+    }
+}
+
+#[derive(Class)]
+#[lua(heap_size = |image: &Image| image.pixels.0)]
+struct Image {
+    #[lua(skip)]
+    pixels: Buffer,
+}
+
+#[derive(Class)]
+struct Sprite {
+    #[lua(base)]
+    image: Image,
+}
+
+#[derive(Struct, Clone)]
+#[lua(heap_size = |sound: &Sound| sound.samples.0)]
+struct Sound {
+    #[lua(skip)]
+    samples: Buffer,
+}
+
+fn open(builder: EnvBuilder) -> Result<Env> {
+    let mut env = builder.build()?;
+    let parcel = Type::structure::<Parcel>("Parcel", Some(Parcel::default), None);
+    env.define(
+        TypeDef::structure(parcel).property(PropertyDef::field("text", field!(Parcel, text))),
+    )?;
+    env.register("Depot", Depot::default)?;
+    env.register("Image", |bytes| Image { pixels: Buffer::new(bytes) })?;
+    env.register("Sprite", |bytes| Sprite { image: Image { pixels: Buffer::new(bytes) } })?;
+    env.register("Sound", |bytes| Sound { samples: Buffer::new(bytes) })?;
+    let letter = Letter { text: "x".repeat(10_000) };
+    let depot = env.spawn(Depot { letter, numbers: (0..1000).collect(), ..Depot::default() })?;
+    env.set_global("depot", depot)?;
+    env.exec("package.loaded.M = {Deinitialize = function(self) self.last = {} end}")?;
+    Ok(env)
+}
+
+/// Keeps tables alive until `bytes` are in use.
+fn fill(env: &mut Env, bytes: usize) -> Result<()> {
+    let grow = env.load("for i = 1, 100 do alive = {alive, i, i} end")?;
+    env.collect_garbage()?;
+    while env.used_memory() < bytes {
+        grow.run(env, ())?;
+    }
+    Ok(())
+}
+
+/// Statements that leave garbage, each with how often to run it.
+const GARBAGE: &[(&str, u32)] = &[
+    ("local t = {i}; Depot()", 20_000),
+    ("Bridge.Bind(Depot(), 'M')", 8000),
+    ("Depot().on_post:Add(function() end)", 6000),
+    ("local d = Depot(); d.letter.text = ('x'):rep(5000)", 2000),
+    ("local s = ('x'):rep(5000)", 3000),
+    ("local s = string.format('%s%s', ('x'):rep(3e4), i):upper():gsub('X', 'yy')", 100),
+    ("depot.letter:Copy()", 2000),
+    ("for _ in pairs(depot.numbers) do if _ % 3 == 0 then break end end", 500),
+    ("Bridge.Task({}, coroutine.yield)", 6000),
+    ("Image(1e5)", 300),
+    ("Sound(1e5):Copy()", 300),
+    ("setmetatable({}, finalized)", 50_000),
+    ("load('return ' .. i)", 10_000),
+    ("coroutine.wrap(coroutine.yield)()", 6000),
+    ("pcall(error, {}); pcall(Image, 'x')", 6000),
+];
+
+fn churn(
+    env: &mut Env,
+    (statement, times): (&str, u32),
+    mut each_frame: impl FnMut(&Env),
+) -> Result<()> {
+    env.exec("finalized = {__gc = function() end}")?;
+    let frame = env.load(format!("for i = 1, {} do {statement} end", times / 100))?;
+    for _ in 0..100 {
+        frame
+            .run(env, ())
+            .map_err(|error| lua_bridge::Error::host(format!("{statement}: {error}")))?;
+        each_frame(env);
+    }
+    Ok(())
+}
+
+#[test]
+fn with_most_of_the_limit_alive_no_garbage_causes_a_memory_error() -> Result<()> {
+    const LIMIT: usize = 2 << 20;
+    for builder in [Env::builder(), Env::builder().gc_mode(GENERATIONAL)] {
+        let mut env = open(builder.memory_limit(LIMIT).on_error(|error| panic!("{error:?}")))?;
+        fill(&mut env, LIMIT * 7 / 10)?;
+        GARBAGE.iter().try_for_each(|&garbage| churn(&mut env, garbage, |_| {}))?;
+    }
+    Ok(())
+}
+
+#[test]
+fn without_a_limit_garbage_stays_in_proportion_to_what_is_alive() -> Result<()> {
+    const ALIVE: usize = 500_000;
+    for &garbage in GARBAGE {
+        let (mut env, mut most) = (open(Env::builder())?, 0);
+        fill(&mut env, ALIVE)?;
+        churn(&mut env, garbage, |env| most = most.max(env.used_memory()))?;
+        assert!(most < 5 * ALIVE, "{}: {most} bytes", garbage.0);
+    }
+    Ok(())
+}
+
+#[test]
+fn hidden_buffers_bring_on_collections() -> Result<()> {
+    for builder in [Env::builder(), Env::builder().gc_mode(GENERATIONAL)] {
+        let mut env = open(builder)?;
+        env.exec("for _ = 1, 200 do Image(1e6); Sprite(1e6); Sound(1e6):Copy() end")?;
+    }
+    assert!(matches!(BUFFERED.get(), (0, 1_000_000..20_000_000)), "{:?}", BUFFERED.get());
+    Ok(())
+}
+
+#[test]
+fn after_a_memory_error_the_env_recovers() -> Result<()> {
+    for item in
+        ["{}", "Depot()", "Bridge.Bind(Depot(), 'M')", "Bridge.Task({}, type, 1)", "Image(999)"]
+    {
+        let mut env = open(Env::builder().memory_limit(1 << 20).on_error(|_| {}))?;
+        let hoard = env.load(format!("local all; while true do all = {{all, {item}}} end"))?;
+        for _ in 0..3 {
+            assert_eq!(hoard.run(&mut env, ()).unwrap_err().kind(), ErrorKind::Memory, "{item}");
+            assert_eq!(env.eval::<usize>("return #('x'):rep(2e5)")?, 200_000, "{item}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn what_is_stored_through_serde_or_in_a_foreign_struct_counts() -> Result<()> {
+    for (list, value) in [("records", "{text}"), ("parcels", "{text = text}")] {
+        let mut env = open(Env::builder().memory_limit(4 << 20))?;
+        env.exec(format!("text = ('x'):rep(2e5); for _ = 1, 50 do depot.{list}[1] = {value} end"))?;
+        let error =
+            env.exec(format!("for i = 1, 50 do depot.{list}[i] = {value} end")).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Memory, "{list}");
+    }
+    Ok(())
+}
+
+#[test]
+fn an_objects_hidden_size_counts_until_it_dies() -> Result<()> {
+    let mut env = open(Env::builder().memory_limit(4 << 20))?;
+    env.register("Resize", |lua: &mut Lua, object: Obj, bytes: usize| {
+        lua.set_heap_size(object, bytes)
+    })?;
+    let settled = |env: &mut Env, script: &str| -> Result<usize> {
+        env.exec(format!("{script}; collectgarbage(); collectgarbage()"))?;
+        Ok(env.used_memory() / 500_000)
+    };
+    assert_eq!(settled(&mut env, "image = Sprite(1e6)")?, 2);
+    assert_eq!(settled(&mut env, "Resize(image, 3e6)")?, 6);
+    for script in ["Resize(image, 5e6)", "Image(2e6)", "Sound(2e6)", "Image(math.maxinteger)"] {
+        assert_eq!(env.exec(script).unwrap_err().kind(), ErrorKind::Memory, "{script}");
+    }
+    assert_eq!(settled(&mut env, "Resize(image, 5e5)")?, 1);
+    assert_eq!(settled(&mut env, "image = nil")?, 0);
+    assert_eq!(BUFFERED.get().0, 0);
+    let wrong = TypeDef::class::<Parcel>("Wrong").heap_size(String::len);
+    assert_eq!(env.define(wrong).unwrap_err().kind(), ErrorKind::Definition);
+    Ok(())
+}
+
+#[test]
+fn the_keys_of_a_walk_count_until_it_ends() -> Result<()> {
+    let mut env = open(Env::builder())?;
+    env.set_gc_running(false)?;
+    env.exec("numbers = depot.numbers; for _ in pairs(numbers) do end")?;
+    let before = env.used_memory();
+    env.exec("step = pairs(numbers)")?;
+    assert!(env.used_memory() > before + 8000);
+    env.exec("while step() do end")?;
+    assert!(env.used_memory() < before + 4000);
+    Ok(())
+}
