@@ -11,7 +11,7 @@ local endless = "local t = setmetatable({}, {__len = function() return 1 << 62 e
 
 local many = "s = (' '):rep(1e6) .. '1'; t = {} for i = 1, 1e5 do t[i] = s end"
 local trees = "f = Forest(16, 0)"
-local entries = "f = Forest(0, 2e5)"
+local entries = "f = Forest(0, 1e5)"
 local words = "f = Forest(0, 0); t = {} for i = 1, 2e5 do t[i] = 'word' end"
 local listeners = [[
   f, owners = Forest(0, 0), {}

@@ -7,7 +7,7 @@ use std::ffi::c_int;
 
 use lua_sys::*;
 
-use super::{Lua, LuaType, StackIndex, State};
+use super::{At, Lua, LuaType, StackIndex, State, backend};
 use crate::error::Result;
 
 /// The sandbox's `setmetatable`. The upvalues are Lua's own, and the string `__gc`.
@@ -15,7 +15,8 @@ unsafe extern "C-unwind" fn set_plain_metatable(state: State) -> c_int {
     // SAFETY: Lua calls this, and nothing here needs a drop. The raw read follows a check of the
     // type, and the original has no upvalues, so it can run in this frame.
     unsafe {
-        if lua_type(state, 2) == LUA_TTABLE {
+        let quick = backend::peek_entry(state, StackIndex::new(2).into(), At::Upvalue(2));
+        if !matches!(quick, Some(None)) && lua_type(state, 2) == LUA_TTABLE {
             lua_pushvalue(state, lua_upvalueindex(2));
             let is_plain = lua_rawget(state, 2) == LUA_TNIL;
             luaL_argcheck(state, is_plain, 2, c"__gc is not allowed in the sandbox".as_ptr());

@@ -69,6 +69,7 @@ pub(crate) use refs::Ref;
 #[cfg(direct)]
 pub use registers::Arguments;
 pub use registers::{Register, Registers, Results};
+pub(crate) use scans::Addresses;
 pub(crate) use shortcuts::InstanceParts;
 pub(crate) use stack::LuaType;
 pub use stack::StackIndex;

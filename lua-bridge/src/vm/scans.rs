@@ -1,11 +1,42 @@
 //! Work on all entries of a table at once. The direct back end needs no call for each.
 
+use rustc_hash::FxHashSet;
+
 use super::backend::{self, At};
 use super::{Lua, StackIndex};
 use crate::error::Result;
 
 /// More wanted entries than this may be found the slow way.
 const USUAL_PAIRS: usize = 256;
+
+/// A few addresses, against which very many are tested.
+pub(crate) struct Addresses {
+    all: FxHashSet<usize>,
+    /// Rules most others out in one step.
+    marks: [bool; Self::MARKS],
+}
+
+impl Addresses {
+    const MARKS: usize = 2048;
+
+    #[inline(always)]
+    fn mark_of(address: usize) -> usize {
+        address / 16 % Self::MARKS
+    }
+
+    #[inline(always)]
+    pub fn contains(&self, address: usize) -> bool {
+        self.marks[Self::mark_of(address)] && self.all.contains(&address)
+    }
+}
+
+impl FromIterator<usize> for Addresses {
+    fn from_iter<I: IntoIterator<Item = usize>>(addresses: I) -> Self {
+        let (all, mut marks) = (FxHashSet::from_iter(addresses), [false; Self::MARKS]);
+        all.iter().for_each(|&address| marks[Self::mark_of(address)] = true);
+        Self { all, marks }
+    }
+}
 
 impl Lua {
     /// A number that changes when a table gains a key that has an address. Until then, the patched
@@ -20,7 +51,8 @@ impl Lua {
             let mut sum = 0u64;
             self.guard().each_pair(table, |lua, key, _| {
                 let product = (lua.address_at(key) as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-                Ok(sum = sum.wrapping_add(product ^ product >> 29))
+                sum = sum.wrapping_add(product ^ product >> 29);
+                Ok(())
             })?;
             let digest = (sum >> 16) as u32 | 1;
             // A finalizer may have given the table another use.
@@ -30,36 +62,45 @@ impl Lua {
         }
     }
 
-    /// Visits the address of each table, function, userdata and thread among the values of a table,
-    /// and perhaps those of other values.
+    /// Visits each wanted address that a table, function, userdata or thread among the values of a
+    /// table has, and perhaps those of other values.
     pub(crate) fn each_value_address(
         &mut self,
         table: At,
+        is_wanted: impl Fn(usize) -> bool,
         mut visit: impl FnMut(usize),
     ) -> Result<()> {
         self.check_time()?;
-        // SAFETY: the token's invariants. `visit` has no token, so the table stays as it is.
-        if unsafe { backend::peek_values(self.state(), table, &mut |address, _| visit(address)) }
+        let mut visit_pair = |address, _| visit(address);
+        // SAFETY: the token's invariants. Neither closure has a token, so the table stays as it is.
+        if unsafe { backend::peek_values(self.state(), table, &is_wanted, &mut visit_pair) }
             .is_some()
         {
             return Ok(());
         }
-        self.guard().each_pair(table, |lua, _, value| Ok(visit(lua.address_at(value))))
+        self.guard().each_pair(table, |lua, _, value| {
+            if is_wanted(lua.address_at(value)) {
+                visit(lua.address_at(value));
+            }
+            Ok(())
+        })
     }
 
     /// Pushes a table of those entries whose values have a wanted address.
     pub(crate) fn push_pairs_where(
         &mut self,
         table: StackIndex,
-        is_wanted: impl Fn(usize) -> bool,
+        wanted: &Addresses,
     ) -> Result<StackIndex> {
+        let is_wanted = |address| wanted.contains(address);
         let (found, mut pairs) = (self.push_table(0, 0)?, Vec::new());
-        let mut visit = |address, pair| pairs.extend(is_wanted(address).then_some(pair));
+        let mut visit = |_, pair| pairs.push(pair);
         self.check_time()?;
         self.ensure(USUAL_PAIRS * 2)?;
         // SAFETY: the token's invariants. `visit` has no token, so the table stays as it is.
         let is_done =
-            unsafe { backend::peek_values(self.state(), table.into(), &mut visit) }.is_some();
+            unsafe { backend::peek_values(self.state(), table.into(), &is_wanted, &mut visit) }
+                .is_some();
         // Only a collection could take a pair from a weak table, and all are pushed before that.
         if is_done && pairs.iter().all(|&pair| self.push_peeked(pair).is_some()) {
             return pairs.iter().try_for_each(|_| self.raw_set(found)).map(|()| found);

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::Role;
 use crate::object::Obj;
-use crate::vm::{Peeked, glance};
+use crate::vm::{Addresses, Peeked, glance};
 
 /// Numbers an `Env`'s listeners in the order that they were added, from 1. None is used twice.
 pub(super) type Serial = u64;
@@ -289,20 +289,17 @@ impl List {
         self.contents.borrow_mut().index.insert(identity, serial);
     }
 
-    /// The listeners whose function or owning table has such an address.
-    pub fn listeners_at(&self, is_wanted: impl Fn(usize) -> bool) -> Vec<Serial> {
-        let is_wanted = |entry: &&Entry| match (&entry.callee, entry.listener.owner) {
-            (Some(Callee::Function(address)), _) if is_wanted(*address) => true,
-            (Some(_), Owner::Table(address)) => is_wanted(address),
-            _ => false,
-        };
-        self.contents
-            .borrow()
-            .entries
-            .iter()
-            .filter(is_wanted)
-            .map(|it| it.listener.serial)
-            .collect()
+    /// The listeners whose function or owning table has one of these addresses.
+    pub fn listeners_at(&self, addresses: &Addresses) -> Vec<Serial> {
+        let mut found = Vec::new();
+        for Entry { listener, callee, .. } in &self.contents.borrow().entries {
+            if matches!(callee, Some(Callee::Function(it)) if addresses.contains(*it))
+                || matches!(listener.owner, Owner::Table(it) if addresses.contains(it))
+            {
+                found.push(listener.serial);
+            }
+        }
+        found
     }
 
     /// Starts a walk that leaves out whatever is added from now on.

@@ -11,11 +11,14 @@ impl Lua {
     /// and from the tables that were merged away to those that took their place.
     pub(crate) fn replace_listeners(&mut self, map: StackIndex) -> Result<()> {
         self.record_successors(map)?;
-        let mut replaced = FxHashSet::default();
-        self.guard().each_pair(map, |lua, old, _| Ok(_ = replaced.insert(lua.address_at(old))))?;
-        let mut changes = Vec::new();
+        let mut replaced = Vec::new();
+        self.guard().each_pair(map, |lua, old, _| {
+            replaced.push(lua.address_at(old));
+            Ok(())
+        })?;
+        let (replaced, mut changes) = (replaced.into_iter().collect(), Vec::new());
         for list in self.events().lists.borrow().values().flatten() {
-            let serials = list.listeners_at(|address| replaced.contains(&address));
+            let serials = list.listeners_at(&replaced);
             changes.extend((!serials.is_empty()).then(|| (list.clone(), serials)));
         }
         changes.into_iter().try_for_each(|(list, serials)| {

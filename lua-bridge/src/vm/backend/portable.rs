@@ -29,7 +29,7 @@ declined! {
     peek(At) -> Peeked;
     peek_entry(At, At) -> Option<Peeked>;
     peek_field(At, At) -> Option<Peeked>;
-    peek_values(At, &mut impl FnMut(usize, [Peeked; 2])) -> ();
+    peek_values(At, &impl Fn(usize) -> bool, &mut impl FnMut(usize, [Peeked; 2])) -> ();
     digest_field(At) -> *mut u64;
     peek_item(At, i64) -> Peeked;
     peek_interned(&[u8]) -> Peeked;

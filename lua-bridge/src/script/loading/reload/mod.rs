@@ -340,7 +340,7 @@ impl Lua {
     fn tables_in_use(&mut self) -> Result<FxHashSet<Address>> {
         let (lua, mut tables) = (self, FxHashSet::default());
         for holder in [lua.package()?.loaded.clone(), lua.globals()] {
-            lua.each_value_address(holder.0.at(), |address| _ = tables.insert(address))?;
+            lua.each_value_address(holder.0.at(), |_| true, |address| _ = tables.insert(address))?;
         }
         let modules = lua.modules()?.borrow();
         tables.extend(modules.records.values().flat_map(|record| record.snapshot.tables.keys()));

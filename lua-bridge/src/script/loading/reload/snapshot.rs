@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::item::{Address, Capture, Entries, Item, Pool, Text, is_protected};
 use crate::error::{ErrorKind, Result};
-use crate::vm::{Lua, LuaType, Ref, StackIndex};
+use crate::vm::{Addresses, Lua, LuaType, Ref, StackIndex};
 
 /// The file-level local functions that a chunk has added to delegates: each one's rank and name.
 pub(super) type Listeners = FxHashMap<Address, (usize, Vec<u8>, Ref)>;
@@ -74,8 +74,9 @@ impl Snapshot {
             pool,
             snapshot,
         };
-        walk.find_other_modules(&mut lua)?;
-        walk.add_globals(&mut lua)?;
+        let candidates = walk.candidates();
+        walk.find_other_modules(&mut lua, &candidates)?;
+        walk.add_globals(&mut lua, &candidates)?;
         walk.add_listeners(&mut lua)?;
         while let Some(item) = walk.pending.pop() {
             lua.check_time()?;
@@ -162,38 +163,37 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    /// Tells quickly whether an address may be the module's, in a scan of a large table.
-    fn candidates(&self) -> impl Fn(Address) -> bool {
+    /// What may be the module's.
+    fn candidates(&self) -> Addresses {
         let inherited = self.load.last.into_iter().flat_map(|last| last.tables.keys());
-        let (module, mut marks) = (self.snapshot.module.address(), [false; 1024]);
-        let mark_of = |address: Address| address / 16 % 1024;
         self.load
             .born
             .iter()
             .chain(inherited)
-            .chain(&module)
-            .for_each(|&it| marks[mark_of(it)] = true);
-        move |address| marks[mark_of(address)] && (module == Some(address) || self.is_made(address))
+            .copied()
+            .chain(self.snapshot.module.address())
+            .collect()
     }
 
-    fn find_other_modules(&mut self, lua: &mut Lua) -> Result<()> {
-        let (loaded, mut found) = (lua.package()?.loaded.clone(), FxHashSet::default());
+    fn find_other_modules(&mut self, lua: &mut Lua, candidates: &Addresses) -> Result<()> {
+        let loaded = lua.package()?.loaded.clone();
         lua.push_loaded(self.load.name)?;
-        let (mut own, is_candidate) = (Some(lua.address_at(lua.top())), self.candidates());
-        lua.each_value_address(loaded.0.at(), |address| {
-            if is_candidate(address) && own.take_if(|own| *own == address).is_none() {
-                found.insert(address);
-            }
-        })?;
-        drop(is_candidate);
-        self.other_modules = found;
-        Ok(())
+        let mut own = Some(lua.address_at(lua.top()));
+        lua.each_value_address(
+            loaded.0.at(),
+            |it| candidates.contains(it),
+            |address| {
+                if own.take_if(|own| *own == address).is_none() {
+                    self.other_modules.insert(address);
+                }
+            },
+        )
     }
 
     /// Global functions capture the file's locals too.
-    fn add_globals(&mut self, lua: &mut Lua) -> Result<()> {
-        let (globals, is_candidate) = (lua.push_globals()?, self.candidates());
-        let found = lua.push_pairs_where(globals, is_candidate)?;
+    fn add_globals(&mut self, lua: &mut Lua, candidates: &Addresses) -> Result<()> {
+        let globals = lua.push_globals()?;
+        let found = lua.push_pairs_where(globals, candidates)?;
         lua.each_pair(found, |lua, key, value| {
             let address = lua.address_at(value);
             let is_new = self.load.born.contains(&address)

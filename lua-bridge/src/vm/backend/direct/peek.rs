@@ -94,12 +94,13 @@ pub(in crate::vm) unsafe fn peek_item(state: *mut lua_State, table: At, i: i64) 
     }
 }
 
-/// Visits each entry whose value is a table, function, userdata or thread, with that one's address.
-/// It declines a table with an array part.
+/// Visits each entry whose value is a table, function, userdata or thread at a wanted address. It
+/// declines a table with an array part.
 #[inline(always)]
 pub(in crate::vm) unsafe fn peek_values(
     state: *mut lua_State,
     table: At,
+    is_wanted: &impl Fn(usize) -> bool,
     visit: &mut impl FnMut(usize, [Peeked; 2]),
 ) -> Option<()> {
     // SAFETY: the tag is checked, and a table has `2^lsizenode` nodes, whose keys are set if their
@@ -110,12 +111,16 @@ pub(in crate::vm) unsafe fn peek_values(
         if !(*table).array.is_null() {
             return None;
         }
+        let (null, nodes) = (Value { p: ptr::null_mut() }, (*table).node);
         for index in 0..1usize << (*table).lsizenode {
-            let node = &raw const (*(*table).node.add(index)).u;
-            if c_int::from((*node).tt_ & TYPE_BITS) >= lua_sys::LUA_TTABLE {
+            let node = &raw const (*nodes.add(index)).u;
+            let is_object = c_int::from((*node).tt_ & TYPE_BITS) >= lua_sys::LUA_TTABLE;
+            // Nodes are empty at random, so a branch here is slow. The volatile read keeps one out.
+            let payload = [&raw const null, &raw const (*node).value_][usize::from(is_object)];
+            let address = payload.read_volatile().p.addr();
+            if is_wanted(address) && address != 0 {
                 let key = Peeked { payload: (*node).key_val, tag: (*node).key_tt };
-                let value = Peeked { payload: (*node).value_, tag: (*node).tt_ };
-                visit(value.payload.p.addr(), [key, value]);
+                visit(address, [key, Peeked { payload: *payload, tag: (*node).tt_ }]);
             }
         }
         Some(())
