@@ -127,7 +127,7 @@ impl PropertyDef {
         project: impl Fn(*mut u8) -> *mut u8 + 'static,
     ) -> Self {
         let project = crate::vm::Contained::new(project);
-        Self::stored(name.into(), ty, Location::Projected(Rc::new(move |owner| project(owner))))
+        Self::stored(name.into(), ty, Location::Projected(Rc::new(move |owner| (*project)(owner))))
     }
 
     /// Describes a property that a method computes. Like any result, its value is a copy.

@@ -313,7 +313,7 @@ impl TypeDef {
     /// Says how to free an object that was adopted with [`Ownership::Lua`](crate::Ownership::Lua).
     pub fn deleter(self, delete: impl Fn(*mut u8) + 'static) -> Self {
         let delete = Contained::new(delete);
-        Self { deleter: Some(Rc::new(move |object| delete(object))), ..self }
+        Self { deleter: Some(Rc::new(move |object| (*delete)(object))), ..self }
     }
 
     /// Says how many bytes a struct or object holds where scripts cannot see them, as in a hidden

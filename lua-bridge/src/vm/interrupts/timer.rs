@@ -113,8 +113,8 @@ mod fork {
     /// left half done in a child.
     pub fn prepare() {
         static IS_DONE: AtomicBool = AtomicBool::new(false);
-        // SAFETY: the handlers are plain functions that take this module's lock and give it back.
         if !IS_DONE.load(Relaxed)
+        // SAFETY: the handlers are plain functions that take this module's lock and give it back.
             && unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) } == 0
         {
             IS_DONE.store(true, Relaxed);

@@ -75,7 +75,7 @@ mod system {
                 let outcome = unsafe { psm::on_stack(low, SIZE, || catch_unwind(body)) };
                 segment.keep();
                 outcome.unwrap_or_else(|panic| resume_unwind(panic));
-                return true;
+                true
             }
             no {
                 return false;
