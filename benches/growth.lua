@@ -62,6 +62,19 @@ return {
     for i = 1, n do set[i] = true end
     return repeated(function() for key in pairs(set) do set[key] = nil break end end)(n)
   end },
+  { "pairs: draining 40 sets in turn, two keys a walk", 100, function(n)
+    local sets = {}
+    for s = 1, 40 do
+      sets[s] = Spawn().numbers
+      for i = 1, 2 * n do sets[s][i] = true end
+    end
+    return repeated(function()
+      for _, set in ipairs(sets) do
+        local step = pairs(set)
+        set[step()], set[step()] = nil, nil
+      end
+    end)(n)
+  end },
   { "arrays: filling, viewing and emptying", 2000, function(n)
     local cells, views = Spawn().cells, {}
     return function()
@@ -87,6 +100,15 @@ return {
     package.loaded.M = {}
     for i = 1, n do package.loaded.M["field" .. i] = i end
     return repeated(function() Bridge.Bind(Spawn(), "M") end)(n)
+  end },
+  { "objects: binding to a module that lists them", 1000, function(n)
+    local module = {}
+    package.loaded.M = module
+    return repeated(function(i) module[i] = Bridge.Bind(Spawn(), "M") end)(n)
+  end },
+  { "listeners: adding and counting", 2000, function(n)
+    local event, owners = Spawn().on_event, {}
+    return repeated(function(i) owners[i] = {}; event:Add(owners[i], rawlen); assert(#event == i) end)(n)
   end },
   { "listeners: adding and removing", 2000, function(n)
     local event, owners = Spawn().on_event, {}

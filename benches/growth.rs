@@ -78,7 +78,7 @@ fn operation(env: &mut Env, index: usize) -> Result<Option<(String, u32, Functio
 /// Arguments are words from the names of the only operations to run.
 fn main() -> Result<ExitCode> {
     let words: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with("--")).collect();
-    println!("{:44}{:>8}{:>12}{:>12}{:>8}", "Operation", "N", "ms at N", "ms at 10 N", "ratio");
+    println!("{:52}{:>8}{:>12}{:>12}{:>8}", "Operation", "N", "ms at N", "ms at 10 N", "ratio");
     let (mut lister, mut code) = (Env::new()?, ExitCode::SUCCESS);
     for index in 0.. {
         let Some((name, count, _)) = operation(&mut lister, index)? else { break };
@@ -86,7 +86,7 @@ fn main() -> Result<ExitCode> {
             let (small, large) = (time(index, count)?, time(index, count * 10)?);
             let (ratio, verdict) =
                 (large / small, if large / small > MOST { "  FAILED" } else { "" });
-            println!("{name:44}{count:8}{small:12.2}{large:12.2}{ratio:8.1}{verdict}");
+            println!("{name:52}{count:8}{small:12.2}{large:12.2}{ratio:8.1}{verdict}");
             code = if ratio > MOST { ExitCode::FAILURE } else { code };
         }
     }

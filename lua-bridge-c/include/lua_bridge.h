@@ -646,7 +646,8 @@ lb_status lb_set_time_limit(struct lb_env *env, double seconds);
 lb_status lb_check_time(struct lb_env *env);
 
 // Says that the env now runs on a fiber whose stack is the `size` bytes from `lowest`. NULL forgets
-// that. On a stack that it does not know, each call moves to one of the env's own.
+// that. Do so before the memory is reused. On a stack that it does not know, each call moves to
+// one of the env's own. A fiber whose stack lies within the thread's must be named.
 lb_status lb_set_native_stack(struct lb_env *env, const void *lowest, size_t size);
 
 // Sets the bytes that Lua may use; 0 is no limit.

@@ -104,7 +104,8 @@ pub unsafe extern "C" fn lb_check_time(env: *mut lb_env) -> lb_status {
 }
 
 /// Says that the env now runs on a fiber whose stack is the `size` bytes from `lowest`. NULL forgets
-/// that. On a stack that it does not know, each call moves to one of the env's own.
+/// that. Do so before the memory is reused. On a stack that it does not know, each call moves to
+/// one of the env's own. A fiber whose stack lies within the thread's must be named.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_set_native_stack(
     env: *mut lb_env,

@@ -32,6 +32,11 @@ impl Lua {
         self.settle_tasks();
     }
 
+    /// Gives back memory that has become free unseen, and returns whether more could. Runs no script.
+    pub(crate) fn tidy(&mut self) -> bool {
+        self.prune_all_listeners() | self.recount()
+    }
+
     /// Pushes a table with the contents of the host container in a slot, if that is one.
     pub(crate) fn push_container_as_table(&mut self, at: StackIndex) -> Result<bool> {
         self.push_as_table(at, false)

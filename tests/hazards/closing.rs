@@ -84,6 +84,37 @@ fn each_destructor_that_panics_while_closing_reaches_the_handler() -> Result<()>
 }
 
 #[test]
+fn the_keys_of_an_unfinished_walk_may_panic_while_closing() -> Result<()> {
+    thread_local!(static IS_ARMED: Cell<bool> = const { Cell::new(false) });
+
+    #[derive(Struct, Clone, Default, PartialEq, Eq, Hash)]
+    struct Tag {
+        id: i64,
+    }
+
+    impl Drop for Tag {
+        fn drop(&mut self) {
+            if IS_ARMED.get() {
+                boom();
+            }
+        }
+    }
+
+    #[derive(Class, Default)]
+    struct Tagged {
+        tags: std::collections::HashSet<Tag>,
+    }
+
+    let (mut env, log) = open_with(Env::builder())?;
+    env.set_global("it", Tagged { tags: (0..3).map(|id| Tag { id }).collect() })?;
+    env.exec("walk = pairs(it.tags); for id = 0, 2 do it.tags[{ id = id }] = nil end")?;
+    IS_ARMED.set(true);
+    drop(env);
+    assert_eq!(log.take(), ["a destructor panicked: boom"; 3]);
+    Ok(())
+}
+
+#[test]
 fn a_row_whose_default_panics_drops_the_earlier_elements() {
     thread_local!(static LIVE: Cell<i32> = const { Cell::new(0) });
 

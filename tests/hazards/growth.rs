@@ -125,21 +125,37 @@ fn each_entry_has_one_view_whatever_names_its_key() -> Result<()> {
 }
 
 #[test]
-fn a_walk_after_short_ones_sees_the_keys_that_it_began_with() -> Result<()> {
-    open_board((0..50).map(|x| (x, 0)))?.exec(
-        "local set = board.open
-         for round = 1, 3 do
-           for _ = 1, 5 do for _ in pairs(set) do break end end
-           local seen, count = {}, 0
-           for key in pairs(set) do
-             assert(not seen[key.x] and key.x < round * 1000)
-             seen[key.x], count = true, count + 1
-             set[key] = nil
-             set[{ x = key.x + 1000 }] = true
-           end
-           assert(count == 50 and #set == 50)
-         end",
-    )
+fn a_view_keeps_its_entry_when_the_host_rebuilds_the_map() -> Result<()> {
+    let mut env = open_board((0..5).map(|x| (x, 0)))?;
+    env.exec("view = board.hashed[{ x = 1 }]")?;
+    let board: Obj<Board> = env.global("board")?;
+    let map = &mut env.get_mut(board)?.hashed;
+    *map = map.drain().collect();
+    env.exec("assert(rawequal(view, board.hashed[{ x = 1 }]))")
+}
+
+#[test]
+fn a_walk_after_short_ones_gives_each_key_once() -> Result<()> {
+    let script = "for _, drained in ipairs { 0, 5 } do
+          for _ = 1, 5 do
+            for key in pairs(map) do
+              if drained > 0 then map[key] = nil end
+              break
+            end
+          end
+          local seen, count, len = {}, 0, #map
+          for key, value in pairs(map) do
+            assert(not seen[key.x])
+            seen[key.x], count = true, count + 1
+            map[key] = nil
+            map[key] = value
+            if drained == 0 then map[{ x = key.x + 1000 }] = value end
+          end
+          assert(count == len)
+        end";
+    ["open", "sorted"].into_iter().try_for_each(|field| {
+        open_board((0..50).map(|x| (x, 0)))?.exec(format!("local map = board.{field}; {script}"))
+    })
 }
 
 #[test]
@@ -158,12 +174,12 @@ fn a_module_is_checked_again_only_when_it_gains_a_field() -> Result<()> {
     )?;
     let bind = |env: &mut Env| env.spawn_with(Gate, Spawn::new().module("M")).map(|_| asked.take());
     assert!(bind(&mut env)? >= 100);
-    env.exec("M.f1 = 'another value'")?;
+    env.exec("M.f1 = 'another value'; M[M], M[1] = true, true")?;
     assert_eq!(bind(&mut env)?, 0);
-    for write in ["M.secret = 1", "rawset(M, 'secret', 1)", "Parent.secret = 1"] {
+    for write in ["M.secret = 1", "M.secret = 1", "rawset(M, 'secret', 1)", "Parent.secret = 1"] {
         env.exec(write)?;
         fails(bind(&mut env), ErrorKind::Usage, "would hide the property");
-        env.exec("M.secret, Parent.secret = nil; M.other = not M.other or nil")?;
+        env.exec("M.secret, Parent.secret = nil")?;
         bind(&mut env)?;
     }
     Ok(())
@@ -285,7 +301,8 @@ fn index_operators_serve_the_names_that_are_no_members_and_cache_nothing() -> Re
          assert(s.volume == 7 and s.version == 2 and s.other == nil and s:IsValid())
          fails('Settings.__newindex: argument #2 (value)', function() s.volume = 'loud' end)
          fails('read-only', function() s.IsValid = 1 end)
-         assert(pair[3] == 6 and pair.first == 2)
+         assert(pair[3] == 6 and pair.first == 2 and s[1] == nil)
+         fails('unknown field', function() return pair.second end)
          fails('unknown field', function() pair[3] = 1 end)
          collectgarbage()",
     )?;

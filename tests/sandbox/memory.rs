@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use lua_bridge::{
     Class, Env, EnvBuilder, ErrorKind, Foreign, GcMode, Lua, Multicast, Obj, PropertyDef, Result,
-    Serde, Struct, Type, TypeDef, field,
+    Serde, Struct, Type, TypeDef, export, field,
 };
 
 const GENERATIONAL: GcMode = GcMode::Generational { minor_multiplier: 0, major_multiplier: 0 };
@@ -27,6 +27,20 @@ struct Depot {
     records: Vec<Serde<Vec<String>>>,
     parcels: Vec<Option<Foreign<Parcel>>>,
     on_post: Multicast<()>,
+}
+
+#[export]
+impl Letter {
+    fn erase(&mut self) {
+        self.text = String::new();
+    }
+}
+
+#[export]
+impl Depot {
+    fn drain(&mut self) {
+        self.letter.erase();
+    }
 }
 
 thread_local! {
@@ -89,7 +103,11 @@ fn open(builder: EnvBuilder) -> Result<Env> {
     let letter = Letter { text: "x".repeat(10_000) };
     let depot = env.spawn(Depot { letter, numbers: (0..1000).collect(), ..Depot::default() })?;
     env.set_global("depot", depot)?;
-    env.exec("package.loaded.M = {Deinitialize = function(self) self.last = {} end}")?;
+    env.exec(
+        "package.loaded.M = {Deinitialize = function(self) self.last = {} end}
+         package.loaded.Busy = {Deinitialize = function() for _ = 1, 40 do local _ = {} end end}
+         inbox, draft = Depot(), depot.letter:Copy()",
+    )?;
     Ok(env)
 }
 
@@ -109,6 +127,10 @@ const GARBAGE: &[(&str, u32)] = &[
     ("Bridge.Bind(Depot(), 'M')", 8000),
     ("Depot().on_post:Add(function() end)", 6000),
     ("local d = Depot(); d.letter.text = ('x'):rep(5000)", 2000),
+    ("Bridge.Bind(Depot(), 'Busy')", 8000),
+    ("depot.on_post:Add({}, rawlen)", 10_000),
+    ("inbox.letter.text = ('x'):rep(1000); inbox:drain()", 8000),
+    ("draft.text = ('x'):rep(1000); draft:erase()", 8000),
     ("local s = ('x'):rep(5000)", 3000),
     ("local s = string.format('%s%s', ('x'):rep(3e4), i):upper():gsub('X', 'yy')", 100),
     ("depot.letter:Copy()", 2000),
@@ -156,7 +178,9 @@ fn without_a_limit_garbage_stays_in_proportion_to_what_is_alive() -> Result<()> 
         let (mut env, mut most) = (open(Env::builder())?, 0);
         fill(&mut env, ALIVE)?;
         churn(&mut env, garbage, |env| most = most.max(env.used_memory()))?;
-        assert!(most < 5 * ALIVE, "{}: {most} bytes", garbage.0);
+        // The collector does not run within a batch of finalizers, so their own garbage adds up.
+        let factor = if garbage.0.contains("Busy") { 25 } else { 5 };
+        assert!(most < factor * ALIVE, "{}: {most} bytes", garbage.0);
     }
     Ok(())
 }
@@ -232,4 +256,55 @@ fn the_keys_of_a_walk_count_until_it_ends() -> Result<()> {
     env.exec("while step() do end")?;
     assert!(env.used_memory() < before + 4000);
     Ok(())
+}
+
+#[test]
+fn memory_that_became_free_unseen_serves_luas_own_allocations() -> Result<()> {
+    for (hoard, release) in [
+        (
+            "inbox.letter.text = ('x'):rep(1e5); kept = {kept, inbox}; inbox = Depot()",
+            "while kept do kept[2]:drain(); kept = kept[1] end",
+        ),
+        ("kept = {kept}; depot.on_post:Add(kept, rawlen)", "kept = nil"),
+    ] {
+        let mut env = open(Env::builder().memory_limit(2 << 20))?;
+        let release = env.load(release)?;
+        assert_eq!(
+            env.exec(format!("while true do {hoard} end")).unwrap_err().kind(),
+            ErrorKind::Memory
+        );
+        release.run(&mut env, ())?;
+        (0..2).try_for_each(|_| env.collect_garbage())?;
+        assert_eq!(env.eval::<usize>("return #('x'):rep(7e5)")?, 700_000, "{hoard}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_container_that_a_script_empties_gives_its_room_back() -> Result<()> {
+    let mut env = open(Env::builder())?;
+    env.exec(
+        "for i = 1, 1000 do depot.numbers[i], depot.records[i] = nil, {} end
+         for i = 1000, 2, -1 do depot.records[i] = nil end",
+    )?;
+    let depot: Obj<Depot> = env.global("depot")?;
+    let depot = env.get(depot)?;
+    assert!(depot.numbers.capacity() < 32 && depot.records.capacity() < 32);
+    Ok(())
+}
+
+#[test]
+fn a_failed_reload_restores_the_globals_when_memory_is_full() -> Result<()> {
+    let mut env = open(Env::builder().hot_reload().memory_limit(2 << 20))?;
+    env.set_source("N", "return {}")?;
+    env.exec("require 'N'; kept = {}; for i = 1, 5000 do _G['g' .. i] = i end")?;
+    env.set_source(
+        "N",
+        "for i = 1, 5000 do _G['g' .. i] = nil end
+         for i = 1, 4000 do _G[i + 0.5] = i; _G[i + 0.5] = nil end
+         while true do kept[1] = {kept[1]} end",
+    )?;
+    assert_eq!(env.reload("N").unwrap_err().kind(), ErrorKind::Memory);
+    env.set_memory_limit(None);
+    env.exec("for i = 1, 5000 do assert(_G['g' .. i] == i) end")
 }

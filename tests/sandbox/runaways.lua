@@ -107,10 +107,17 @@ return {
   {"stack overflow", "local function f() f() end while true do pcall(f) end"},
   {"traceback", "while true do debug.traceback() end"},
   {"deep traceback", "local function f() f() end while true do xpcall(f, debug.traceback) end"},
+  {"traceback of another thread", [[
+    local main = coroutine.running()
+    co = coroutine.create(function() while true do debug.traceback(main) end end)
+    local function deep(n) if n == 0 then coroutine.resume(co) else deep(n - 1) end return 1 end
+    deep(5e4)]]},
   {"own __call on a grown stack",
     own_call .. "collectgarbage('stop'); select('#', table.unpack({}, 1, 9e5)); t()"},
   {"huge keys with no loop", "f(t, b)", huge .. [[
     t, f = {[a] = 1}, load("local t, k, v = ... " .. ("v = t[k] "):rep(1e5))]]},
+  {"a traceback through huge functions", "f(50)", [[
+    f = load("local n, x = ... " .. ("x = 1 "):rep(1e6) .. "while n == 0 do end f(n - 1)")]]},
   {"many gotos", "while true do load(code) end", "code = ('goto a '):rep(3e4) .. '::a::'"},
   {"naming a function", "while true do debug.traceback() end",
     "for i = 1, 1e3 do local t = {} for j = 1, 300 do t['k' .. j] = j end package.loaded['m' .. i] = t end"},
@@ -139,6 +146,15 @@ return {
   {"counting listeners", "while #f.on_fall > 0 do end", listeners},
   {"counting everything", "while true do Bridge.Stats() end", listeners},
   {"broadcasting to C", "while true do f.on_fall:Broadcast() end", listeners},
+  {"showing a huge string", "while true do tostring(f.a) end", "f = Forest(0, 0); f.a.note = ('\\1'):rep(8e6)"},
+  {"undoing a reload", "Bridge.Reload 'M'", [[
+    for i = 1, 2e5 do _G['g' .. i] = i end
+    package.preload.M = function() while loaded do end loaded = true return {} end
+    require 'M']]},
+  {"reloading listeners", "while true do Bridge.Reload 'M' end", listeners .. [[
+    package.preload.M = function() return {hear = function() end} end
+    f.on_fall:Clear()
+    for i = 1, #owners do f.on_fall:Add(owners[i], require('M').hear) end]]},
   {"reloading", "while true do Bridge.Reload 'M' end",
     "package.preload.M = function() local M = {} for i = 1, 3e4 do M[i] = {} end return M end"},
 }

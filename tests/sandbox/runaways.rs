@@ -7,14 +7,14 @@ use lua_bridge::{Chunk, Class, Env, Function, Multicast, Result, Serde, Struct, 
 
 #[derive(Struct, Clone, Default)]
 struct Tree {
-    size: i64,
+    note: String,
     branches: Vec<Tree>,
 }
 
 impl Tree {
     fn new(depth: u32) -> Self {
         let branches = if depth == 0 { Vec::new() } else { vec![Self::new(depth - 1); 2] };
-        Self { size: 1, branches }
+        Self { note: String::new(), branches }
     }
 }
 

@@ -137,7 +137,14 @@ unsafe impl ArrayAccess for Access {
     }
 
     unsafe fn pop(&self, array: *mut u8) {
-        (*array.cast::<lb_array>()).truncate(self.len(array) - 1);
+        let array = &mut *array.cast::<lb_array>();
+        array.truncate(array.len - 1);
+        // Only its length counts against the memory limit.
+        if array.buffer().is_some_and(|it| it.capacity / 4 > array.len + 4)
+            && let Ok(mut smaller) = array.copy_into(&self.0, array.len * 2)
+        {
+            std::mem::swap(array, &mut smaller.0);
+        }
     }
 }
 

@@ -220,8 +220,7 @@ impl This {
         let map = lua.address_of_block(self.block)?;
         // SAFETY: the key and the value are of the map's types, and nothing runs from here on.
         unsafe {
-            let old = access.find(map, key.as_ptr());
-            if let Some(old) = old {
+            if let Some(old) = access.find(map, key.as_ptr()) {
                 lua.pay_back(self.block, room, (key_type, key.as_ptr()));
                 ty.inspect(|ty| lua.pay_back(self.block, 0, (ty, old)));
                 access.remove(map, key.as_ptr());
@@ -229,9 +228,6 @@ impl This {
             if !removes {
                 let value = new.as_ref().map_or(std::ptr::null(), |it| it.as_ptr());
                 access.insert(map, key.as_ptr(), value)?;
-                if old.is_none() {
-                    lua.hide_from_walk(map, key);
-                }
             }
         }
         Ok(())

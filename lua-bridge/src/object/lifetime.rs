@@ -46,7 +46,7 @@ impl Lua {
         let (objects, place) = (self.objects(), (class.kind, home, target));
         let id = objects.entries.borrow_mut().insert(place, ownership, &objects.slots)?;
         if ownership == Ownership::Lua {
-            // Its userdata comes next, and finds out whether there is room.
+            // The allocation of its userdata comes next, and enforces the limit.
             self.count_host_memory(object_size(class));
         }
         Ok(self.handle(id, class.kind))

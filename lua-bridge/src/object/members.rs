@@ -10,9 +10,9 @@ use super::views::{Name, Place};
 use super::{HostType, KEY, MetaRef, SELF, VALUE};
 use crate::error::{Error, Result};
 use crate::reflect::{
-    Access, Category, Location, Member, Operator, PropertyDef, Scalar, with_scalar,
+    Access, Category, Location, Member, Operator, ParamInfo, PropertyDef, Scalar, with_scalar,
 };
-use crate::value::{FromLua, IntoLua};
+use crate::value::{FromLua, IntoLua, Shape};
 use crate::vm::{At, Block, Callable, InstanceParts, Label, Lua, LuaType, StackIndex, entry};
 
 /// What a type has under a name.
@@ -268,15 +268,23 @@ impl Lua {
     }
 
     /// Calls a type's `Index` or `NewIndex` with the running metamethod's arguments, and pushes its
-    /// result. False if the type has no such operator.
+    /// result. False if the type has no such operator, or that takes another kind of key.
     pub(crate) fn call_index_operator(
         &mut self,
         meta: MetaRef,
         operator: Operator,
     ) -> Result<bool> {
-        let declares =
-            |(it, _): (MetaRef, _)| it.def.borrow().operators().iter().any(|it| it.0 == operator);
-        if !meta.lineage().any(declares) {
+        let kind = self.type_at(KEY);
+        let takes_key = |(it, _): (MetaRef, _)| {
+            let def = it.def.borrow();
+            let (_, function) = def.operators().iter().find(|it| it.0 == operator)?;
+            Some(match function.params().get(1).map(ParamInfo::shape) {
+                Some(Shape::String) => kind == LuaType::String,
+                Some(Shape::Integer | Shape::Number) => kind == LuaType::Number,
+                _ => true,
+            })
+        };
+        if meta.lineage().find_map(takes_key) != Some(true) {
             return Ok(false);
         }
         let metatable = self.push_kind_metatable(meta.kind)?;

@@ -66,7 +66,7 @@ pub(crate) struct ObjectState {
     userdata: OnceCell<Ref>,
     pins: referencer::Pins,
     accounts: quota::Accounts,
-    habits: map_walk::Habits,
+    drains: map_walk::Drains,
     worlds: world::Worlds,
     closing: Cell<bool>,
 }
@@ -83,7 +83,7 @@ impl Default for ObjectState {
             userdata: Default::default(),
             pins: Default::default(),
             accounts: Default::default(),
-            habits: Default::default(),
+            drains: Default::default(),
             worlds: Default::default(),
             closing: Default::default(),
         }

@@ -4,18 +4,18 @@
 //! limit, what scripts store in any other object counts too.
 //!
 //! Each object has an account of its bytes. The host may free them unseen, so the accounts are
-//! measured afresh before a charge is refused.
+//! measured afresh in each of the collector's cycles, and before a charge is refused.
 
 #![allow(unsafe_code)]
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use rustc_hash::FxHashMap;
 
 use super::place::{object_of, view_of};
 use super::{MetaRef, Obj, Ownership};
 use crate::error::Result;
-use crate::reflect::Type;
+use crate::reflect::{Owned, Type};
 use crate::vm::{Block, Lua};
 
 #[derive(Clone, Copy, Default)]
@@ -27,7 +27,11 @@ struct Account {
 }
 
 #[derive(Default)]
-pub(super) struct Accounts(RefCell<FxHashMap<Obj, Account>>);
+pub(super) struct Accounts {
+    of_objects: RefCell<FxHashMap<Obj, Account>>,
+    /// Whether a script has ever stored anything in a boxed value.
+    has_boxes: Cell<bool>,
+}
 
 /// What a Lua-owned object takes, with its place in the registry.
 pub(super) fn object_size(class: MetaRef) -> usize {
@@ -53,12 +57,12 @@ impl Lua {
     }
 
     fn account(&self, object: Obj) -> Account {
-        self.objects().accounts.0.borrow().get(&object).copied().unwrap_or_default()
+        self.objects().accounts.of_objects.borrow().get(&object).copied().unwrap_or_default()
     }
 
     /// Changes an account, and the `Env`'s total with it.
     fn update_account(&self, object: Obj, change: impl FnOnce(&mut Account)) {
-        let mut accounts = self.objects().accounts.0.borrow_mut();
+        let mut accounts = self.objects().accounts.of_objects.borrow_mut();
         let account = accounts.entry(object).or_default();
         let sum = |account: &Account| account.stored.saturating_add(account.hidden);
         let before = sum(account);
@@ -85,7 +89,7 @@ impl Lua {
     }
 
     pub(super) fn close_account(&self, object: Obj) {
-        if !self.objects().accounts.0.borrow().is_empty() {
+        if !self.objects().accounts.of_objects.borrow().is_empty() {
             self.update_account(object, |account| *account = Account::default());
         }
     }
@@ -123,12 +127,16 @@ impl Lua {
         if bytes == 0 {
             return Ok(());
         }
+        self.keep_tidy();
         self.make_room_or_recount(bytes)?;
         match self.payer(part) {
             (_, Some(object)) if self.is_alive(object) => {
                 self.update_account(object, |it| it.stored = it.stored.saturating_add(bytes));
             }
-            (block, _) => self.change_box_charge(block, |charged| charged.saturating_add(bytes)),
+            (block, _) => {
+                self.objects().accounts.has_boxes.set(true);
+                self.change_box_charge(block, |charged| charged.saturating_add(bytes));
+            }
         }
         Ok(())
     }
@@ -155,13 +163,24 @@ impl Lua {
     /// Fails if the bytes do not fit, or if their estimate may have been cut short.
     fn make_room_or_recount(&mut self, bytes: usize) -> Result<()> {
         self.check_time()?;
-        self.make_room(bytes).or_else(|_| self.recount().and_then(|()| self.make_room(bytes)))
+        self.make_room(bytes).or_else(|_| {
+            self.tidy();
+            self.make_room(bytes)
+        })
     }
 
-    /// Lowers each account to what the fields of its object hold now.
+    /// Lowers each charge to what is held now, as far as there is time. Returns whether there are any.
     #[cold]
-    fn recount(&mut self) -> Result<()> {
-        let objects: Vec<_> = self.objects().accounts.0.borrow().keys().copied().collect();
+    pub(crate) fn recount(&mut self) -> bool {
+        let accounts = &self.objects().accounts;
+        let in_time = |bytes| Some(bytes).filter(|_| !self.is_out_of_time());
+        if accounts.has_boxes.get() {
+            let size =
+                |it: &Owned| self.owned_footprint(it).saturating_add(it.ty().layout().size());
+            self.recount_boxes(|value| in_time(size(value)));
+        }
+        let objects: Vec<_> = accounts.of_objects.borrow().keys().copied().collect();
+        let has_any = accounts.has_boxes.get() || !objects.is_empty();
         for object in objects {
             let (Ok(class), Ok(address)) =
                 (self.class_meta(object), self.object_address(object, true))
@@ -170,9 +189,11 @@ impl Lua {
             };
             // SAFETY: the object is of this class, and `&mut self` rules out any borrow.
             let stored = unsafe { self.fields_footprint(class, address) };
-            self.check_time()?;
+            if self.is_out_of_time() {
+                break;
+            }
             self.update_account(object, |account| account.stored = account.stored.min(stored));
         }
-        Ok(())
+        has_any
     }
 }

@@ -33,7 +33,7 @@ pub(super) struct Place {
 pub(super) enum Name {
     Exact(StackIndex),
     /// Other parts may have this key too: see [`Lua::push_hashed_name`]. The view that comes second
-    /// goes under its own address, and the key in the next slot then says that a search is needed.
+    /// goes under its own address, and the collision is marked under the key in the next slot.
     Hashed(StackIndex),
 }
 

@@ -201,6 +201,12 @@ impl<T: Reflect> Reflect for Box<T> {
     }
 }
 
+/// What to shrink a collection to that a script has mostly emptied. Only its length counts against
+/// the memory limit.
+pub(super) fn smaller_capacity(len: usize, capacity: usize) -> Option<usize> {
+    (capacity / 4 > len + 4).then_some(len * 2)
+}
+
 /// Access to one of Rust's collections.
 pub(super) struct Std<C>(pub PhantomData<C>);
 
@@ -225,7 +231,9 @@ macro_rules! arrays {
             }
 
             unsafe fn pop(&self, array: *mut u8) {
-                (*array.cast::<$ty>()).$pop();
+                let array = &mut *array.cast::<$ty>();
+                array.$pop();
+                smaller_capacity(array.len(), array.capacity()).inspect(|&it| array.shrink_to(it));
             }
         }
 

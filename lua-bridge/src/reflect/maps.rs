@@ -3,11 +3,11 @@
 #![allow(unsafe_code)]
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::hash::{BuildHasher, Hash};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::marker::PhantomData;
 use std::ptr;
 
-use super::containers::Std;
+use super::containers::{Std, smaller_capacity};
 use super::storage::RustStorage;
 use super::{Kind, Owned, Reflect, Storage, Type, TypeKey};
 use crate::error::Result;
@@ -189,12 +189,18 @@ fn erased<V>(value: &mut V) -> *mut u8 {
     ptr::from_mut(value).cast()
 }
 
+/// Not by the map's own hasher, whose seed changes when the host replaces the map.
+fn hash_of<M>(_: &M, key: impl Hash) -> KeyIdentity {
+    KeyIdentity::Hash(BuildHasherDefault::<DefaultHasher>::new().hash_one(key))
+}
+
 /// What the members of a set have in place of a value.
 const PRESENT: *mut u8 = ptr::dangling_mut();
 
 macro_rules! maps {
     ($([$($generics:tt)*] $ty:ty, $value:expr, $keys:ident, |$map:ident, $k:ident, $v:ident| {
         find: $find:expr, insert: $insert:expr, entries: $entries:expr, identity: $identity:expr,
+        $(capacity: $capacity:expr,)?
     })*) => {$(
         // SAFETY: each method is the collection's own. The callers' promises cover the casts.
         #[allow(unsafe_op_in_unsafe_fn, reason = "each body is one cast and one call")]
@@ -215,7 +221,9 @@ macro_rules! maps {
             }
 
             unsafe fn remove(&self, map: *mut u8, key: *const u8) {
-                (*map.cast::<$ty>()).remove(&*key.cast::<K>());
+                let $map = &mut *map.cast::<$ty>();
+                $map.remove(&*key.cast::<K>());
+                $(smaller_capacity($map.len(), $capacity).inspect(|&it| $map.shrink_to(it));)?
             }
 
             unsafe fn each_key(&self, map: *const u8, visit: &mut dyn FnMut(*const u8)) {
@@ -250,7 +258,8 @@ maps! {
         find: map.get_mut(key).map(erased),
         insert: map.insert(key, (*value.cast::<V>()).clone()),
         entries: map.iter_mut().map(|(key, value)| (key, erased(value))),
-        identity: KeyIdentity::Hash(map.hasher().hash_one(key)),
+        identity: hash_of(map, key),
+        capacity: map.capacity(),
     }
 
     [K: Reflect + Ord, V: Reflect] BTreeMap<K, V>, Some(Type::of::<V>()), keys, |map, key, value| {
@@ -265,7 +274,8 @@ maps! {
         find: set.contains(key).then_some(PRESENT),
         insert: set.insert(key),
         entries: set.iter().map(|key| (key, PRESENT)),
-        identity: KeyIdentity::Hash(set.hasher().hash_one(key)),
+        identity: hash_of(set, key),
+        capacity: set.capacity(),
     }
 
     [K: Reflect + Ord] BTreeSet<K>, None, iter, |set, key, _value| {

@@ -82,7 +82,7 @@ impl Drop for Owned {
         let _even_after_a_panic = Free(self.value, block(&self.ty));
         if self.is_live {
             // SAFETY: this is the value's last use.
-            unsafe { self.ty.storage().destroy(self.as_ptr()) }
+            crate::vm::contain(|| unsafe { self.ty.storage().destroy(self.as_ptr()) });
         }
     }
 }

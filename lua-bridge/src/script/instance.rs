@@ -135,16 +135,19 @@ impl Lua {
     pub(super) fn push_instance_metatable(&mut self, module: u32, class: MetaRef) -> Result<()> {
         let table = self.push_module(module)?;
         let name = |lua: &Lua| lua.shared().script.modules.borrow().all[module as usize].1.clone();
-        let fingerprint = (self.module_fingerprint(table))
-            .map_err(|error| error.context(format_args!("module '{}'", name(self))))?;
-        let pairing = (module, class.kind);
-        let is_checked = self.push_held_in(
-            |lua| &lua.shared().script.modules,
-            |it| it.pairings.get(&pairing).filter(|it| it.1 == fingerprint).map(|it| &it.0),
-        )?;
-        if is_checked {
-            self.replace(table);
-            return Ok(());
+        let (pairing, mut fingerprint) = ((module, class.kind), 0);
+        // What is recorded must stand for exactly the fields that were checked.
+        for fresh in [false, true] {
+            fingerprint = (self.module_fingerprint(table, fresh))
+                .map_err(|error| error.context(format_args!("module '{}'", name(self))))?;
+            let is_checked = self.push_held_in(
+                |lua| &lua.shared().script.modules,
+                |it| it.pairings.get(&pairing).filter(|it| it.1 == fingerprint).map(|it| &it.0),
+            )?;
+            if is_checked {
+                self.replace(table);
+                return Ok(());
+            }
         }
         let known = self.shared().script.modules.borrow().pairings.get(&pairing).cloned();
         self.check_module(table, &name(self), class)?;

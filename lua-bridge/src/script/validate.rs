@@ -97,11 +97,11 @@ impl Lua {
         })
     }
 
-    /// A number that changes when a module or its parents gain a field.
-    pub(super) fn module_fingerprint(&mut self, module: StackIndex) -> Result<usize> {
+    /// A hash of the fields' names in a module and its parents: see [`key_digest`](Self::key_digest).
+    pub(super) fn module_fingerprint(&mut self, module: StackIndex, fresh: bool) -> Result<usize> {
         let mut sum = 0usize;
         self.each_ancestor(module, |lua, table| {
-            lua.key_digest(table)
+            lua.key_digest(table, fresh)
                 .map(|digest| sum = sum.rotate_left(7).wrapping_add(digest as usize))
         })?;
         Ok(sum)

@@ -86,6 +86,16 @@ impl Lua {
         }
     }
 
+    /// Lowers the charge of each payload that is a `T` to what `measure` gives, until that gives
+    /// `None`.
+    pub(crate) fn recount_boxes<T: 'static>(&self, measure: impl Fn(&T) -> Option<usize>) {
+        for (_, (owner, charged)) in self.vm().boxes.0.borrow_mut().iter_mut() {
+            let Some(payload) = owner.downcast_ref() else { continue };
+            let Some(bytes) = measure(payload) else { return };
+            self.refund(std::mem::replace(charged, bytes.min(*charged)).saturating_sub(bytes));
+        }
+    }
+
     /// Marks a boxed userdata as released, then drops what it owned.
     pub(crate) fn release_box(&mut self, at: StackIndex) {
         let Some(block) = self.block_at(at).filter(|block| block.tag() == Tag::Boxed) else {

@@ -214,10 +214,10 @@ impl Lua {
     /// # Safety
     /// The running function is a [`Callable`] that was made with a `T`.
     #[inline(always)]
-    pub(crate) unsafe fn closure_data<T>(&self) -> Result<Rc<T>> {
-        // SAFETY: the callable's `Rc` holds a `T`, in a wrapper of the same layout.
+    pub(crate) unsafe fn closure_data<T>(&self) -> Result<Rc<Contained<T>>> {
+        // SAFETY: the callable's `Rc` holds a `T`.
         unsafe {
-            let data = self.upvalue_block().boxed().ok_or_else(released)?.cast::<T>();
+            let data = self.upvalue_block().boxed().ok_or_else(released)?.cast::<Contained<T>>();
             Rc::increment_strong_count(data);
             Ok(Rc::from_raw(data))
         }

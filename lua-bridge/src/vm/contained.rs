@@ -53,9 +53,14 @@ impl<T> DerefMut for Contained<T> {
 impl<T> Drop for Contained<T> {
     fn drop(&mut self) {
         // SAFETY: this is the value's last use.
-        let end = || unsafe { ManuallyDrop::drop(&mut self.0) };
-        catch_unwind(AssertUnwindSafe(end)).unwrap_or_else(hand_on);
+        contain(|| unsafe { ManuallyDrop::drop(&mut self.0) });
     }
+}
+
+/// Runs a host value's destructor as [`Contained`] does.
+#[inline]
+pub(crate) fn contain(destroy: impl FnOnce()) {
+    catch_unwind(AssertUnwindSafe(destroy)).unwrap_or_else(hand_on);
 }
 
 #[cold]

@@ -120,7 +120,10 @@ impl Lua {
         let trace = self.vm().failures.trace.take();
         let error = match self.stop_error_with(trace.as_ref()) {
             Some(stop) => stop,
-            None if status == LUA_ERRMEM => Error::memory(),
+            None if status == LUA_ERRMEM => {
+                self.timed(false, Lua::tidy_now);
+                Error::memory()
+            }
             None => {
                 // The value's `__tostring` gets what is left of the failed call's time.
                 let trace = trace.filter(|_| status == LUA_ERRRUN).unwrap_or_default();

@@ -45,7 +45,14 @@ impl Lua {
         self.forget_error_values();
         // SAFETY: a collection raises nothing: finalizers run under their own protection. It takes
         // no frame, so it works when there is no memory for one.
-        self.enter(|lua| unsafe { lua_gc(lua.state(), LUA_GCCOLLECT) });
+        let collect = |lua: &mut Lua| unsafe { lua_gc(lua.state(), LUA_GCCOLLECT) };
+        self.enter(|lua| {
+            collect(lua);
+            // With a table that is waiting to be finalized, the collection has tidied already.
+            if !lua.is_kept_tidy() {
+                lua.tidy_now();
+            }
+        });
         self.attend();
         Ok(())
     }

@@ -10,6 +10,19 @@ use super::{Lua, LuaType, Ref, StackIndex, State};
 const DEPTH: u8 = 3;
 const ENTRIES: usize = 16;
 
+/// Fails once the call is out of time, since escaping a huge string is slow.
+struct UntilStopped<'a>(&'a mut String, &'a Lua);
+
+impl Write for UntilStopped<'_> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        const ALWAYS_SHOWN: usize = 1 << 16;
+        if self.0.len() > ALWAYS_SHOWN && self.1.is_out_of_time() {
+            return Err(fmt::Error);
+        }
+        self.0.write_str(text)
+    }
+}
+
 /// Writes the value at an absolute index of a live thread.
 unsafe fn write_value(out: &mut String, thread: State, index: c_int, depth: u8) -> fmt::Result {
     // SAFETY: each read follows a check of the type, and each push a check for room.
@@ -23,6 +36,7 @@ unsafe fn write_value(out: &mut String, thread: State, index: c_int, depth: u8) 
             LuaType::Number => write!(out, "{:?}", lua_tonumber(thread, index)),
             LuaType::String => {
                 let bytes = string(thread, index);
+                let out = &mut UntilStopped(out, Lua::new(thread));
                 match std::str::from_utf8(bytes) {
                     Ok(text) => write!(out, "{text:?}"),
                     Err(_) => write!(out, "\"{}\"", bytes.escape_ascii()),

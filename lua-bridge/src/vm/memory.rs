@@ -10,10 +10,10 @@ use super::pool::Pool;
 use super::{Contained, Lua};
 use crate::error::{Error, Result};
 
-/// What `malloc` gives, and so what C modules may assume.
+/// What `malloc` gives, and so what a host's allocator is asked for.
 const ALIGN: usize = 16;
 
-/// Where an `Env`'s memory comes from, and how much of it is in use. The first four fields are
+/// Where an `Env`'s memory comes from, and how much of it is in use. The first five fields are
 /// `BridgeMemory` in `vendor/patch/limits/luabridge_limits.h`, by which the collector paces itself.
 #[repr(C)]
 pub(crate) struct Memory {
@@ -23,6 +23,7 @@ pub(crate) struct Memory {
     limit: Cell<usize>,
     /// What the collector asks for beyond the limit, so that finalizers can run.
     overdraft: Cell<usize>,
+    markings: Cell<usize>,
     refusals: Cell<usize>,
     custom: Option<Contained<Box<dyn GlobalAlloc>>>,
     pool: Option<Pool>,
@@ -36,6 +37,7 @@ impl Memory {
             host: Cell::new(0),
             limit: Cell::new(usize::MAX),
             overdraft: Cell::new(0),
+            markings: Cell::new(0),
             refusals: Cell::new(0),
             pool: (custom.is_none() && !cfg!(debug_assertions)).then(Pool::default),
             custom: custom.map(Contained::new),
@@ -48,7 +50,7 @@ impl Memory {
     }
 
     #[inline(always)]
-    fn allows(&self, more: usize) -> bool {
+    pub(super) fn allows(&self, more: usize) -> bool {
         more <= self.limit.get().saturating_sub(self.used.get())
     }
 
@@ -195,6 +197,11 @@ impl Lua {
         self.vm().memory.used.get()
     }
 
+    /// A number that stays the same for as long as no weak reference is cleared, if the VM tells.
+    pub(crate) fn collection_count(&self) -> Option<usize> {
+        Some(self.vm().memory.markings.get()).filter(|&count| count > 0)
+    }
+
     /// Sets or lifts the limit on [`used_memory`](Self::used_memory). Past it, allocations fail
     /// with [`ErrorKind::Memory`](crate::ErrorKind::Memory).
     pub fn set_memory_limit(&mut self, bytes: Option<usize>) {
@@ -205,6 +212,12 @@ impl Lua {
     #[inline(always)]
     pub(crate) fn has_memory_limit(&self) -> bool {
         self.vm().memory.limit.get() != usize::MAX
+    }
+
+    /// Runs cleanup that must finish even if the `Env` is full. What it allocates must be bounded.
+    pub(crate) fn despite_limit<R>(&mut self, body: impl FnOnce(&mut Lua) -> R) -> R {
+        let limit = self.vm().memory.limit.replace(usize::MAX);
+        self.finally(body, |lua| lua.set_memory_limit(Some(limit)))
     }
 
     /// Fails unless this many more bytes fit under the limit. May run finalizers.

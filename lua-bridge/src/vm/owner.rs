@@ -13,6 +13,7 @@ use super::interrupts::Interrupts;
 use super::native_stack::NativeStack;
 use super::refs::Registry;
 use super::shortcuts::Classes;
+use super::tidying::Tidying;
 use super::userdata::Kinds;
 use super::{KindId, Lua, Memory, OptIns, Output, Ref, StackIndex, WhenShort, entry};
 use super::{memory, output};
@@ -32,6 +33,7 @@ pub(crate) struct VmState {
     pub(super) opt_ins: OptIns,
     pub(super) interrupts: Interrupts,
     pub(super) hooks: Hooks,
+    pub(super) tidying: Tidying,
     /// The string `__gc`, if tables may have no finalizer.
     pub(super) banned_finalizer: OnceCell<Ref>,
     /// The innermost recording of births, if one is going on.
@@ -64,6 +66,7 @@ impl VmState {
             opt_ins,
             interrupts: Interrupts::new(),
             hooks: Hooks::default(),
+            tidying: Tidying::default(),
             banned_finalizer: OnceCell::new(),
             recording: Cell::new(None),
             fixed: OnceCell::new(),

@@ -39,18 +39,21 @@ impl FromIterator<usize> for Addresses {
 }
 
 impl Lua {
-    /// A number that changes when a table gains a key that has an address. Until then, the patched
-    /// VM remembers it.
-    pub(crate) fn key_digest(&mut self, table: StackIndex) -> Result<u32> {
+    /// A hash of a table's string keys. The patched VM remembers it until the table gains one, so unless
+    /// it is `fresh`, it may stand for keys that have been removed too.
+    pub(crate) fn key_digest(&mut self, table: StackIndex, fresh: bool) -> Result<u32> {
         // SAFETY: the token's invariants. The slot anchors the table.
         unsafe {
             let field = backend::digest_field(self.state(), table.into());
-            if let Some(known) = field.map(|field| (*field >> 32) as u32).filter(|&it| it != 0) {
+            if let Some(known) =
+                field.map(|field| (*field >> 32) as u32).filter(|&it| it != 0 && !fresh)
+            {
                 return Ok(known);
             }
             let mut sum = 0u64;
             self.guard().each_pair(table, |lua, key, _| {
-                let product = (lua.address_at(key) as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+                let product = (lua.bytes_at(key).map_or(0, |_| lua.address_at(key)) as u64)
+                    .wrapping_mul(0x9E37_79B9_7F4A_7C15);
                 sum = sum.wrapping_add(product ^ product >> 29);
                 Ok(())
             })?;
@@ -138,6 +141,13 @@ impl Lua {
             })?;
             lua.add_entries(to, from)
         }
+    }
+
+    /// Gives each of two tables the entries of the other, in no time and with no memory. Returns
+    /// false, and does nothing, on the portable back end.
+    pub(crate) fn swap_entries(&mut self, a: StackIndex, b: StackIndex) -> bool {
+        // SAFETY: the token's invariants.
+        unsafe { backend::swap_entries(self.state(), a.into(), b.into()) }.is_some()
     }
 
     /// Sets each key of `from` in `to`, raw.

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::ffi::{CStr, c_char, c_int};
 use std::fmt::Write;
+use std::time::{Duration, Instant};
 
 use lua_sys::*;
 
@@ -118,12 +119,17 @@ pub(super) fn capture(thread: *mut lua_State, first: c_int, message: &[u8]) -> T
     let depth = if is_cut { first + KEPT } else { depth(thread) };
     let skipped = first + KEPT..(depth - KEPT).max(first + KEPT);
     let mut traceback = String::from("stack traceback:");
+    // Lua names a function by reading its caller's code, which can be millions of instructions.
+    // SAFETY: the thread is alive, and the token is only read.
+    let stopped_at = unsafe { Lua::new(thread) }.vm().interrupts.is_stopping().then(Instant::now);
+    let may_name = || stopped_at.is_none_or(|it| it.elapsed() < Duration::from_millis(10));
     let (mut innermost, mut named) = (None, None);
     for level in (first..skipped.start.min(depth)).chain(skipped.end..depth) {
         if level == skipped.end && !skipped.is_empty() {
             _ = write!(traceback, "\n\t({} more calls)", skipped.len());
         }
-        let Some(frame) = described(thread, level, c"Slnt") else { break };
+        let what = if may_name() { c"Slnt" } else { c"Slt" };
+        let Some(frame) = described(thread, level, what) else { break };
         _ = frame.write_line(&mut traceback);
         if let (None, Some((chunk, line))) = (&named, frame.place()) {
             let is_named = message.starts_with(format!("{chunk}:{line}:").as_bytes());

@@ -11,6 +11,9 @@ use crate::vm::Lua;
 /// as much, since they are often variants of a larger enum.
 const HEADER: usize = size_of::<String>();
 
+/// What a map with entries takes besides them: a B-tree has room for eleven at once.
+const MAP: usize = 400;
+
 /// About how many bytes a value holds outside itself. After an error, it is what came before that.
 pub(super) fn estimate<T: Serialize>(lua: &Lua, value: &T) -> usize {
     let mut counter = Counter { lua, bytes: 0 };
@@ -82,7 +85,7 @@ impl ser::Serializer for &mut Counter<'_> {
         serialize_unit_struct(_: Name) -> (): 1, nothing;
         serialize_unit_variant(_: Name, _: u32, _: Name) -> (): 1, nothing;
         serialize_seq(_: Option<usize>) -> Self: HEADER, identity;
-        serialize_map(_: Option<usize>) -> Self: HEADER, identity;
+        serialize_map(len: Option<usize>) -> Self: if len == Some(0) { HEADER } else { MAP }, identity;
         serialize_tuple(_: usize) -> Self: 0, identity;
         serialize_tuple_struct(_: Name, _: usize) -> Self: 0, identity;
         serialize_struct(_: Name, _: usize) -> Self: 0, identity;

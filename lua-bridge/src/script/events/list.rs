@@ -127,6 +127,8 @@ struct Contents {
     weak: usize,
     /// What `live` was after the last pruning.
     pruned_to: usize,
+    /// The number of collections at that time, if that is known.
+    pruned_at: Option<usize>,
     compactions: u64,
 }
 
@@ -196,15 +198,20 @@ impl List {
         self.contents.borrow().weak > 0
     }
 
+    /// Whether it has been pruned since the last of this many collections.
+    pub fn is_pruned(&self, collections: Option<usize>) -> bool {
+        collections.is_some() && self.contents.borrow().pruned_at == collections
+    }
+
     /// Whether enough was added since the last pruning to pay for another.
     pub fn is_due_for_pruning(&self) -> bool {
         let contents = self.contents.borrow();
         contents.live >= 2 * contents.pruned_to + FEW
     }
 
-    pub fn note_pruned(&self) {
+    pub fn note_pruned(&self, collections: Option<usize>) {
         let mut contents = self.contents.borrow_mut();
-        contents.pruned_to = contents.live;
+        (contents.pruned_to, contents.pruned_at) = (contents.live, collections);
     }
 
     pub fn get(&self, serial: Serial) -> Option<Listener> {

@@ -93,6 +93,9 @@ impl Lua {
     fn append(&mut self, list: &Rc<List>, candidate: Candidate) -> Result<Serial> {
         let Candidate { identity, weak_owner, callee } = candidate;
         let bytes = bytes_of(&identity.1);
+        if let Owner::Table(_) = identity.0 {
+            self.keep_tidy();
+        }
         self.charge(bytes)?;
         let cell = self
             .fill_cell(list, identity.0, weak_owner, callee)
@@ -248,14 +251,15 @@ impl Lua {
 
     /// Removes the listeners whose owners were collected, and counts the rest.
     pub(super) fn prune(&mut self, list: &List) -> Result<usize> {
-        if list.has_weak_owners() && self.is_alive(list.object) {
+        let collections = self.collection_count();
+        if list.has_weak_owners() && !list.is_pruned(collections) && self.is_alive(list.object) {
             let mut cursor = list.cursor();
             while let Some(listener) = list.next(&mut cursor) {
                 self.check_time()?;
                 self.confirm(list, listener)?;
             }
         }
-        list.note_pruned();
+        list.note_pruned(collections);
         Ok(list.len())
     }
 

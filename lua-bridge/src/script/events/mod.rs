@@ -159,6 +159,17 @@ impl Lua {
         recent.for_each(|(serial, list)| _ = self.remove(&list, serial));
     }
 
+    /// Removes the listeners whose owners were collected, as far as there is time. Returns whether
+    /// any such owner is left.
+    pub(crate) fn prune_all_listeners(&mut self) -> bool {
+        let lists = self.events().lists.borrow();
+        let weak: Vec<_> =
+            lists.values().flatten().filter(|it| it.has_weak_owners()).cloned().collect();
+        drop(lists);
+        _ = weak.iter().try_for_each(|list| self.prune(list).map(drop));
+        weak.iter().any(|list| list.has_weak_owners())
+    }
+
     /// Counts the live listeners of every delegate.
     pub(crate) fn listener_count(&mut self) -> Result<usize> {
         self.all_lists().iter().map(|list| self.prune(list)).sum()

@@ -22,9 +22,13 @@ impl Lua {
             changes.extend((!serials.is_empty()).then(|| (list.clone(), serials)));
         }
         changes.into_iter().try_for_each(|(list, serials)| {
-            let outcome = self.retarget_listeners(&list, &serials, map);
-            serials.into_iter().for_each(|serial| self.index_listener(&list, serial));
-            outcome
+            // Each batch is left in order, so that a stop can come between two.
+            serials.chunks(1024).try_for_each(|batch| {
+                self.check_time()?;
+                let outcome = self.retarget_listeners(&list, batch, map);
+                batch.iter().for_each(|&serial| self.index_listener(&list, serial));
+                outcome
+            })
         })
     }
 

@@ -19,7 +19,7 @@ pub(in crate::vm) use self::leaf::new_userdata;
 pub(crate) use self::leaf::{LeafCall, LeafFrame};
 pub(in crate::vm) use self::patch::{
     call, copy_entries, digest_field, mark_leaf, mark_metatable, mark_of, peek_instance_id,
-    prefetch_through,
+    prefetch_through, swap_entries,
 };
 pub(crate) use self::peek::Peeked;
 pub(in crate::vm) use self::peek::{

@@ -30,6 +30,7 @@ declined! {
     peek_entry(At, At) -> Option<Peeked>;
     peek_field(At, At) -> Option<Peeked>;
     peek_values(At, &impl Fn(usize) -> bool, &mut impl FnMut(usize, [Peeked; 2])) -> ();
+    swap_entries(At, At) -> ();
     digest_field(At) -> *mut u64;
     peek_item(At, i64) -> Peeked;
     peek_interned(&[u8]) -> Peeked;

@@ -5,7 +5,8 @@
 //! [`Lua::check_time`]. The first check after the deadline stops the call.
 //!
 //! Invariants:
-//! - A stop lasts until the outermost call ends. Meanwhile every check fails.
+//! - A stop lasts until the outermost call ends. Meanwhile every check fails, except the
+//!   bridge's own in [`Lua::despite_stop`].
 //! - Lua unwinds a stop with a status of its own, and runs no message handler for it.
 //!   [`Lua::stop_error`] makes the error when it reaches Rust.
 

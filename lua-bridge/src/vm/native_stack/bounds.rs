@@ -24,7 +24,8 @@ impl Bounds {
     }
 }
 
-/// A stack with no limit is said to reach down to the heap, which may hold fibers' stacks later.
+/// The most of a stack that we trust. With no limit, the system reports that it reaches down to the
+/// heap, which may grow into that range and hold fibers' stacks.
 const LARGEST: usize = 1 << 30;
 
 /// `None` if the system does not tell.
@@ -66,7 +67,8 @@ fn ask_system() -> Option<Bounds> {
     None
 }
 
-/// `stacker` knows only the low end, so it takes a fiber's stack a little above for the thread's.
+/// Asks `stacker`, which knows only the low end. A fiber's stack that lies above the thread's is
+/// therefore mistaken for it.
 fn guess() -> Option<Bounds> {
     // The callers' frames lie a little above this one.
     const CALLERS: usize = 4096;

@@ -38,7 +38,7 @@ pub(crate) enum WhenShort {
 pub(super) struct NativeStack {
     /// The addresses at which the stack is known to have its reserve.
     roomy: Cell<Bounds>,
-    /// How many of those an entry may pass with no more ado: none, if it has a clock to start.
+    /// The size of `roomy`, or 0 to send each entry down the slow path, which starts the clock.
     admitted: Cell<usize>,
     when_short: Cell<WhenShort>,
     /// The stack that the host has named, and the segment that is in use.
@@ -124,10 +124,11 @@ impl VmState {
     /// Returns false, without running `body`, if there is no segment to be had.
     fn on_segment(&self, body: &mut dyn FnMut()) -> bool {
         let stack = &self.native_stack;
-        let (roomy, outer) = (stack.roomy.get(), stack.segment.get());
+        let outer = stack.segment.get();
         let _restore = Restore(|| {
             stack.segment.set(outer);
-            stack.set_roomy(roomy);
+            // The host may have named another stack meanwhile.
+            stack.set_roomy(Bounds::default());
         });
         segment::run(&mut |bounds| {
             stack.segment.set(Some(bounds));

@@ -83,6 +83,7 @@ impl Backup {
         restore(&mut lua, table, table.plus(1))
     }
 
+    /// Restores everything. The copies are of no use afterwards.
     pub fn restore_all(&self, lua: &mut Lua, pool: &Pool) -> Result<()> {
         let mut lua = lua.guard();
         for (index, capture) in (1..).zip(&self.captures) {
@@ -91,7 +92,10 @@ impl Backup {
             lua.set_upvalue(function, capture.number);
             lua.pop_from(function);
         }
-        lua.each_pair(self.copies, restore)
+        lua.each_pair(self.copies, |lua, table, copy| match lua.swap_entries(table, copy) {
+            true => restore_metatable(lua, table, copy),
+            false => restore(lua, table, copy),
+        })
     }
 
     /// Frees the copies at once. As garbage, those of the globals would keep the collector busy.
@@ -108,6 +112,10 @@ fn restore(lua: &mut Lua, table: StackIndex, copy: StackIndex) -> Result<()> {
         lua.raw_set(table)
     })?;
     lua.add_entries(table, copy)?;
+    restore_metatable(lua, table, copy)
+}
+
+fn restore_metatable(lua: &mut Lua, table: StackIndex, copy: StackIndex) -> Result<()> {
     if lua.push_metatable(copy)? {
         lua.raw_get_index(lua.top(), 1)?;
     } else {

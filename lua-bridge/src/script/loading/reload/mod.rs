@@ -320,8 +320,9 @@ impl Lua {
                 |lua| {
                     if !is_done.get() {
                         lua.truncate(height);
-                        let restored =
-                            lua.despite_stop(|lua| backup.restore_all(lua, &pool.borrow()));
+                        let restored = lua.despite_stop(|lua| {
+                            lua.despite_limit(|lua| backup.restore_all(lua, &pool.borrow()))
+                        });
                         lua.report_failure(restored);
                     }
                     // Without memory or time for this, the collector does it.
@@ -376,7 +377,7 @@ impl Attempt<'_> {
         let fields = |lua: &mut Lua, pool: &Pool| {
             let mut lua = lua.guard();
             let root = pool.push_object(&mut lua, last.root()?).ok()?;
-            lua.module_fingerprint(root).ok()
+            lua.module_fingerprint(root, true).ok()
         };
         let fields_before = fields(lua, pool);
         let (module, born, listeners) = lua.run_loader(loader, [loader.plus(1), loader.plus(2)])?;

@@ -29,6 +29,7 @@ unsafe extern "C-unwind" {
     ) -> c_int;
     pub(super) fn luabridge_return(state: *mut lua_State, count: c_int);
     fn luabridge_copy_entries(state: *mut lua_State, to: *mut Table, from: *const Table);
+    fn luabridge_swap_entries(state: *mut lua_State, a: *mut Table, b: *mut Table);
     fn luabridge_prefetch(instance: *const Table, depth: c_int);
     fn luabridge_pcall(
         state: *mut lua_State,
@@ -122,6 +123,16 @@ pub(in crate::vm) unsafe fn copy_entries(state: *mut lua_State) {
     unsafe {
         let [to, from] = [-2, -1].map(|at| lua_sys::lua_topointer(state, at).cast_mut().cast());
         luabridge_copy_entries(state, to, from);
+    }
+}
+
+/// Gives each of two tables the entries of the other. `None` if they are not both tables.
+pub(in crate::vm) unsafe fn swap_entries(state: *mut lua_State, a: At, b: At) -> Option<()> {
+    // SAFETY: the tags are checked.
+    unsafe {
+        let [a, b] = [a, b].map(|at| load(state, at));
+        (a.tt_ == TABLE && b.tt_ == TABLE)
+            .then(|| luabridge_swap_entries(state, a.value_.gc.cast(), b.value_.gc.cast()))
     }
 }
 
