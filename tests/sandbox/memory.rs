@@ -106,6 +106,7 @@ fn open(builder: EnvBuilder) -> Result<Env> {
     env.exec(
         "package.loaded.M = {Deinitialize = function(self) self.last = {} end}
          package.loaded.Busy = {Deinitialize = function() for _ = 1, 40 do local _ = {} end end}
+         package.loaded.Writer = {Deinitialize = function() Sound(2000) end}
          inbox, draft = Depot(), depot.letter:Copy()",
     )?;
     Ok(env)
@@ -128,6 +129,7 @@ const GARBAGE: &[(&str, u32)] = &[
     ("Depot().on_post:Add(function() end)", 6000),
     ("local d = Depot(); d.letter.text = ('x'):rep(5000)", 2000),
     ("Bridge.Bind(Depot(), 'Busy')", 8000),
+    ("Bridge.Bind(Depot(), 'Writer')", 4000),
     ("depot.on_post:Add({}, rawlen)", 10_000),
     ("inbox.letter.text = ('x'):rep(1000); inbox:drain()", 8000),
     ("draft.text = ('x'):rep(1000); draft:erase()", 8000),
@@ -179,7 +181,7 @@ fn without_a_limit_garbage_stays_in_proportion_to_what_is_alive() -> Result<()> 
         fill(&mut env, ALIVE)?;
         churn(&mut env, garbage, |env| most = most.max(env.used_memory()))?;
         // The collector does not run within a batch of finalizers, so their own garbage adds up.
-        let factor = if garbage.0.contains("Busy") { 25 } else { 5 };
+        let factor = if garbage.0.contains("Bind") { 25 } else { 5 };
         assert!(most < factor * ALIVE, "{}: {most} bytes", garbage.0);
     }
     Ok(())

@@ -214,7 +214,8 @@ impl Lua {
         match self.value_block(SELF).map(|(block, meta)| (self.copy_block(block), meta)) {
             Some((Err(error), _)) if error.kind() == ErrorKind::Memory => return Err(error),
             Some((Ok(copy), meta)) if meta.category.is_some() => {
-                let mut fields = Vec::new();
+                let mut separator = "";
+                text.push('(');
                 // SAFETY: the copy is private, and of this type.
                 unsafe {
                     self.each_part(meta, copy.as_ptr(), &mut |lua, name, part| {
@@ -227,12 +228,19 @@ impl Lua {
                                 }
                                 Err(_) => "?".into(),
                             };
-                            fields.push(format!("{name} = {shown}"));
+                            lua.check_time()?;
+                            text.extend([
+                                std::mem::replace(&mut separator, ", "),
+                                name,
+                                " = ",
+                                &shown,
+                            ]);
                         }
                         Ok(())
                     })
                 }?;
-                text += &format!("({})", fields.join(", "));
+                text.push(')');
+                self.check_time()?;
             }
             Some((Ok(_), _)) => text += &format!(": {:#x}", self.address_at(SELF)),
             _ => text += " (released)",

@@ -231,12 +231,32 @@ impl Lua {
         // The second collection frees what the first one has finalized.
         for _ in 0..2 {
             self.check_time()?;
-            self.collect_garbage()?;
+            if !self.collect_in_finalizer() {
+                self.collect_garbage()?;
+            }
             if self.vm().memory.allows_with_overdraft(bytes) {
                 return Ok(());
             }
         }
         Err(Error::memory())
+    }
+
+    /// Inside a finalizer Lua allows only an emergency collection, after which the allocator
+    /// overdraws. Returns false, and does nothing, elsewhere.
+    fn collect_in_finalizer(&mut self) -> bool {
+        #[cfg(interrupts)]
+        {
+            unsafe extern "C" {
+                fn luabridge_collect(state: super::State) -> std::ffi::c_int;
+            }
+            // SAFETY: the first call only asks. An emergency collection raises and runs nothing.
+            unsafe {
+                lua_sys::lua_gc(self.state(), lua_sys::LUA_GCISRUNNING) < 0
+                    && luabridge_collect(self.state()) != 0
+            }
+        }
+        #[cfg(not(interrupts))]
+        false
     }
 
     /// Counts memory outside Lua's heap, for the limit and for the collector. May run finalizers.
