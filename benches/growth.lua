@@ -88,7 +88,7 @@ return {
     return repeated(function() cell:Copy() end)(n)
   end },
   { "garbage: Lua-owned objects", 100000, repeated(function() New() end) },
-  { "garbage: tasks of dead tables", 30000, repeated(function() Bridge.Task({}, coroutine.yield) end) },
+  { "garbage: tasks of dead tables", 100000, repeated(function() Bridge.Task({}, coroutine.yield) end) },
   { "objects: spawning and destroying", 3000, function(n)
     local all = {}
     return function()

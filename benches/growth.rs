@@ -53,20 +53,23 @@ fn open() -> Result<Env> {
     env.exec("Heap = {} for i = 1, 120000 do Heap[i] = { i } end").map(|()| env)
 }
 
-/// The best time of an operation, in milliseconds.
+/// The time of one run of an operation, in milliseconds.
 fn time(index: usize, count: u32) -> Result<f64> {
-    let mut best = f64::INFINITY;
-    for _ in 0..TRIES {
-        let mut env = open()?;
-        let (_, _, prepare): (String, u32, Function) =
-            operation(&mut env, index)?.expect("it was listed");
-        let work: Function = prepare.call(&mut env, count)?;
-        env.collect_garbage()?;
-        let start = Instant::now();
-        work.run(&mut env, ())?;
-        best = best.min(start.elapsed().as_secs_f64() * 1e3);
-    }
-    Ok(best)
+    let mut env = open()?;
+    let (_, _, prepare) = operation(&mut env, index)?.expect("it was listed");
+    let work: Function = prepare.call(&mut env, count)?;
+    env.collect_garbage()?;
+    let start = Instant::now();
+    work.run(&mut env, ()).map(|()| start.elapsed().as_secs_f64() * 1e3)
+}
+
+/// The times at N and at 10 N, of the pair of runs whose ratio is the median. A shared machine
+/// changes its speed, but seldom within a pair.
+fn times(index: usize, count: u32) -> Result<(f64, f64)> {
+    let pair = |_| Ok((time(index, count)?, time(index, count * 10)?));
+    let mut pairs = (0..TRIES).map(pair).collect::<Result<Vec<_>>>()?;
+    pairs.sort_by(|a, b| (a.1 / a.0).total_cmp(&(b.1 / b.0)));
+    Ok(pairs[TRIES / 2])
 }
 
 /// An entry of `growth.lua`: its name, its N, and what prepares it.
@@ -83,7 +86,7 @@ fn main() -> Result<ExitCode> {
     for index in 0.. {
         let Some((name, count, _)) = operation(&mut lister, index)? else { break };
         if words.is_empty() || words.iter().any(|word| name.contains(word)) {
-            let (small, large) = (time(index, count)?, time(index, count * 10)?);
+            let (small, large) = times(index, count)?;
             let (ratio, verdict) =
                 (large / small, if large / small > MOST { "  FAILED" } else { "" });
             println!("{name:52}{count:8}{small:12.2}{large:12.2}{ratio:8.1}{verdict}");

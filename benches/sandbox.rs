@@ -75,52 +75,54 @@ fn open(is_sandbox: bool) -> Result<Env> {
     env.exec(DATA).map(|()| env)
 }
 
-/// The best time of each kind of `Env`, in nanoseconds. Several of each take turns, since the
-/// seed of an `Env`'s string hashes moves its times.
-fn best_times(source: &str, run: impl Fn(&mut Env, &Function) -> Result<()>) -> Result<[f64; 2]> {
-    let mut best = [f64::INFINITY; 2];
-    for is_sandbox in [false, true].repeat(12) {
-        let mut env = open(is_sandbox)?;
-        let (work, best) = (env.load(source)?, &mut best[usize::from(is_sandbox)]);
-        for _ in 0..8 {
-            let start = Instant::now();
-            run(&mut env, &work)?;
-            *best = best.min(start.elapsed().as_secs_f64() * 1e9);
+/// The nanoseconds of a plain `Env` and of a sandbox, in the pair of runs whose ratio is the median.
+/// A shared machine changes its speed, and the seed of an `Env`'s string hashes moves its times.
+fn times(source: &str, run: impl Fn(&mut Env, &Function) -> Result<()>) -> Result<[f64; 2]> {
+    let mut pairs = Vec::new();
+    for _ in 0..15 {
+        let mut envs = [open(false)?, open(true)?];
+        let works = [envs[0].load(source)?, envs[1].load(source)?];
+        for _ in 0..7 {
+            let mut time = |which: usize| {
+                let start = Instant::now();
+                run(&mut envs[which], &works[which]).map(|()| start.elapsed().as_secs_f64() * 1e9)
+            };
+            pairs.push([time(0)?, time(1)?]);
         }
     }
-    Ok(best)
+    pairs.sort_by(|a, b| (a[1] / a[0]).total_cmp(&(b[1] / b[0])));
+    Ok(pairs[pairs.len() / 2])
 }
 
 /// Prints a row, and returns whether its last figure is within the bound.
 fn report(name: &str, figures: &[f64], bound: f64) -> bool {
     let is_within = figures[figures.len() - 1] <= bound;
     let figures: String = figures.iter().map(|figure| format!("{figure:12.2}")).collect();
-    println!("{name:32}{figures}{}", if is_within { "" } else { "  FAILED" });
+    println!("{name:36}{figures}{}", if is_within { "" } else { "  FAILED" });
     is_within
 }
 
 fn costs() -> Result<bool> {
     const CALLS: usize = 50_000;
-    println!("{:32}{:>12}{:>12}{:>12}", "Work", "plain ns", "sandbox ns", "ratio");
-    let row = |name, times: usize, [plain, ours]: [f64; 2], bound| {
-        report(name, &[plain / times as f64, ours / times as f64, ours / plain], bound)
+    println!("{:36}{:>12}{:>12}{:>12}", "Work", "plain ns", "sandbox ns", "ratio");
+    let row = |name, count: usize, [plain, ours]: [f64; 2], bound| {
+        report(name, &[plain / count as f64, ours / count as f64, ours / plain], bound)
     };
     let mut passed = true;
-    for &(name, statement, times) in WORK {
-        let source = format!("for i = 1, {times} do {statement} end");
-        passed &=
-            row(name, times, best_times(&source, |env, work| work.run(env, ()))?, COST_INSIDE);
+    for &(name, statement, count) in WORK {
+        let source = format!("for i = 1, {count} do {statement} end");
+        passed &= row(name, count, times(&source, |env, work| work.run(env, ()))?, COST_INSIDE);
     }
     let enter = |env: &mut Env, add: &Function| {
         (0..CALLS).try_for_each(|n| add.call::<i64>(env, (n, 1)).map(drop))
     };
-    let times = best_times("local a, b = ... return a + b", enter)?;
-    Ok(row("a call into Lua", CALLS, times, COST_OF_ENTRY) && passed)
+    let entry = times("local a, b = ... return a + b", enter)?;
+    Ok(row("a call into Lua", CALLS, entry, COST_OF_ENTRY) && passed)
 }
 
 /// Each script meets three limits, so that it is stopped in different steps. The worst counts.
 fn stop_delays(names: &[String]) -> Result<bool> {
-    println!("{:32}{:>12}", "Runaway script", "ms late");
+    println!("{:36}{:>12}", "Runaway script", "ms late");
     let mut passed = true;
     for runaway in Runaway::all()?.iter().filter(|it| names.is_empty() || names.contains(&it.name))
     {

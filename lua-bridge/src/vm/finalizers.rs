@@ -3,14 +3,14 @@
 //! Lua finalizes a table only if its metatable has a `__gc` at the moment when it is set. A script
 //! can add one later, so the ban must also hold when the bridge or the host sets a metatable.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 
 use lua_sys::*;
 
 use super::{At, Lua, LuaType, StackIndex, State, backend};
 use crate::error::Result;
 
-/// The sandbox's `setmetatable`. The upvalues are Lua's own, and the string `__gc`.
+/// The sandbox's `setmetatable`. The upvalues are the address of Lua's own, and the string `__gc`.
 unsafe extern "C-unwind" fn set_plain_metatable(state: State) -> c_int {
     // SAFETY: Lua calls this, and nothing here needs a drop. The raw read follows a check of the
     // type, and the original has no upvalues, so it can run in this frame.
@@ -22,7 +22,8 @@ unsafe extern "C-unwind" fn set_plain_metatable(state: State) -> c_int {
             luaL_argcheck(state, is_plain, 2, c"__gc is not allowed in the sandbox".as_ptr());
             lua_pop(state, 1);
         }
-        lua_tocfunction(state, lua_upvalueindex(1)).map_or(0, |original| original(state))
+        let original = Lua::new(state).light_userdata_at(At::Upvalue(1)).unwrap_or_default();
+        std::mem::transmute::<*mut c_void, lua_CFunction>(original).map_or(0, |it| it(state))
     }
 }
 
@@ -40,6 +41,10 @@ impl Lua {
         let mut lua = self.guard();
         let (globals, original, name) = (lua.push_globals()?, lua.slot(2), lua.slot(3));
         lua.raw_get_field(globals, "setmetatable")?;
+        // SAFETY: the value is on top, and the call only reads it.
+        let function = unsafe { lua_tocfunction(lua.state(), -1) };
+        lua.pop(1);
+        lua.push_light_userdata(function.map_or(std::ptr::null_mut(), |it| it as *mut c_void))?;
         lua.push_bytes(b"__gc")?;
         let held = lua.make_ref(name)?;
         _ = lua.vm().banned_finalizer.set(held);
