@@ -72,7 +72,7 @@ fn ask_system() -> Option<Bounds> {
 fn guess() -> Option<Bounds> {
     // The callers' frames lie a little above this one.
     const CALLERS: usize = 4096;
-    let (here, remaining) = (super::stack_address(), stacker::remaining_stack()?);
+    let (here, remaining) = (super::stack_pointer(), stacker::remaining_stack()?);
     let is_plausible = (1..LARGEST).contains(&remaining);
     Some(Bounds { low: here - remaining, size: if is_plausible { remaining + CALLERS } else { 0 } })
 }

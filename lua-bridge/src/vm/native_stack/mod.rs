@@ -55,6 +55,14 @@ fn stack_address() -> usize {
     marker.as_ptr().addr()
 }
 
+/// Slower than [`stack_address`], but right under a sanitizer too, which moves locals to the heap.
+fn stack_pointer() -> usize {
+    psm::psm_stack_information! {
+        yes { psm::stack_pointer().addr() }
+        no { stack_address() }
+    }
+}
+
 impl NativeStack {
     /// Sends entries down the slow path, which starts the clock.
     #[inline(always)]
@@ -92,7 +100,7 @@ impl VmState {
     /// `thread` is the running one, unless `body` closes the state.
     #[cold]
     pub(super) fn find_room(&self, thread: State, closes: bool, body: &mut dyn FnMut()) {
-        let (stack, here) = (&self.native_stack, stack_address());
+        let (stack, here) = (&self.native_stack, stack_pointer());
         let ours = [stack.segment.get(), stack.named.get()].into_iter().flatten();
         let ours = { ours }.find(|it| it.contains(here));
         let bounds = ours.or_else(|| bounds::of_thread().filter(|it| it.contains(here)));
