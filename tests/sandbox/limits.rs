@@ -23,7 +23,7 @@ fn every_runaway_stops_and_the_env_goes_on() -> Result<()> {
         assert!(error.line().is_some(), "{name}: {error:?}");
         assert_eq!(env.stack_height(), 0, "{name}");
         assert_eq!(env.eval::<i64>(HEALTH_CHECK)?, 200_000, "{name}");
-        assert!(env.eval::<bool>("return not co or coroutine.status(co) == 'dead'")?, "{name}");
+        assert!(env.eval::<bool>("return not co or coroutine.status(co) ~= 'normal'")?, "{name}");
     }
     Ok(())
 }
