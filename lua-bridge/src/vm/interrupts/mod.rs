@@ -240,6 +240,8 @@ impl Lua {
         if must_stop {
             // The call is to fail even if something in it catches the stop.
             self.attention_flag().set(true);
+            #[cfg(not(interrupts))]
+            self.vm().hooks.apply(self.state());
             if interrupts.lacks_place() {
                 interrupts.trace.replace(Some(traceback::capture(self.state(), 0, b"")));
             }
