@@ -130,7 +130,7 @@ fn a_view_keeps_its_entry_when_the_host_rebuilds_the_map() -> Result<()> {
     env.exec("view = board.hashed[{ x = 1 }]")?;
     let board: Obj<Board> = env.global("board")?;
     let map = &mut env.get_mut(board)?.hashed;
-    *map = map.drain().collect();
+    *map = HashMap::from_iter(map.clone());
     env.exec("assert(rawequal(view, board.hashed[{ x = 1 }]))")
 }
 

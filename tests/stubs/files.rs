@@ -38,6 +38,7 @@ fn descriptors_become_annotations() {
          ---@return Host.Point at\n---@return integer calls\n",
         "---@overload fun(x: number, y?: number): Host.Point\n",
         "---@operator mul(number): Host.Point\n---@operator unm: Host.Point\n",
+        "---@field [integer] boolean\n",
         "---@param ... integer\n",
         "---@async\n---@param self Host.Unit\n---@param order Host.Order.Input\n\
          ---@return Host.Order.Table\n",

@@ -103,6 +103,8 @@ pub fn env() -> Env {
     env.define(point).unwrap();
     let sum = FunctionDef::new("Sum", |all: Variadic<i64>| all.iter().sum::<i64>());
     env.define(TypeDef::library("Math").function(sum)).unwrap();
+    let quiver = FunctionDef::method("index", |archer: &Archer, slot: u8| slot < archer.arrows);
+    env.define(TypeDef::extension_of::<Archer>().operator(Operator::Index, quiver)).unwrap();
     let archer = FunctionDef::new("MakeArcher", |lua: &mut Lua| lua.spawn(Archer::default()));
     env.define_function(archer).unwrap();
     env

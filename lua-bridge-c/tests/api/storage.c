@@ -11,6 +11,24 @@ TEST(a_string_can_be_assigned_part_of_itself) {
     OK(lb_string_free(&text));
 }
 
+TEST(an_array_that_a_script_empties_moves_to_a_smaller_block) {
+    typedef struct { lb_array names; } Shelf;
+    Shelf shelf = {{0}};
+    const lb_property properties[] = {LB_FIELD("names", "array<text>", Shelf, names, 0)};
+    const lb_type type = {TYPE("Shelf", LB_CLASS), .value_size = sizeof shelf, PROPERTIES(properties)};
+    lb_spawn spawn = spawn_of("Shelf", &shelf, 0);
+    lb_object object;
+    OK(lb_define(env, &type));
+    OK(lb_object_new(env, &spawn, &object));
+    OK(lb_set_global(env, "shelf", lb_object_value(object)));
+    RUN("for i = 1, 100 do shelf.names[i] = 'name ' .. i end");
+    uintptr_t before = (uintptr_t)shelf.names.data;
+    RUN("for i = 100, 21, -1 do shelf.names[i] = nil end; assert(shelf.names[20] == 'name 20')");
+    CHECK(shelf.names.len == 20 && (uintptr_t)shelf.names.data != before);
+    OK(lb_object_destroy(env, object));
+    OK(lb_array_free(&shelf.names));
+}
+
 TEST(an_array_grows_from_its_own_elements_and_outlives_its_env) {
     lb_array array = {0};
     int32_t number = 0;

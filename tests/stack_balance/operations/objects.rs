@@ -138,6 +138,8 @@ pub fn objects() -> Vec<Operation> {
             let root = lua.create_object(Guard::default())?;
             lua.module_of(root.obj())
         } => Gives("Some(\"Hero\")");
+        "set_heap_size": lua.set_heap_size(s.actor, 100) => DONE;
+        "set_heap_size: released": lua.set_heap_size(s.dead, 100) => RELEASED;
         "create_object: no class": lua.create_object(Tracked::new()) => Fails(Unknown, "Tracked");
         "destroy": lua.destroy(s.actor).map(|()| lua.is_alive(s.actor)) => Gives("false");
         "destroy: Lua-owned": {
