@@ -6,9 +6,9 @@ use std::marker::PhantomData;
 
 pub use inventory;
 
-pub use crate::object::typed::{enum_from_register, enum_from_slot, enum_type, struct_to_register};
+pub use crate::object::{enum_from_register, enum_from_slot, enum_type, struct_to_register};
 pub use crate::reflect::{Export, Target};
-pub use crate::script::dispatch::dispatch_with_outs;
+pub use crate::script::dispatch_with_outs;
 pub use crate::value::{Exit, FieldShape, Fields, TableShape, exported};
 pub use crate::vm::{Register, Registers, StackIndex};
 pub use crate::{

@@ -52,16 +52,16 @@ pub use reflect::{
     MapAccess, Member, Operator, ParamBuffer, ParamDef, ParamInfo, PropertyDef, Reflect, Signature,
     Storage, Struct, Type, TypeDef,
 };
+pub use script::ReloadReport;
+#[cfg(feature = "watch")]
+pub use script::ScriptWatcher;
 pub use script::Spawn;
-pub use script::events::{
+#[cfg(feature = "async")]
+pub use script::{Async, Call};
+pub use script::{Completion, Pending, Task};
+pub use script::{
     Delegate, DelegateArgs, DelegateRef, Multicast, MulticastRef, Slot, SlotRef, Subscription,
 };
-pub use script::loading::ReloadReport;
-#[cfg(feature = "watch")]
-pub use script::loading::ScriptWatcher;
-#[cfg(feature = "async")]
-pub use script::tasks::{Async, Call};
-pub use script::tasks::{Completion, Pending, Task};
 pub use value::{
     Bytes, CallStack, Chunk, FromLua, FromLuaMulti, Function, HostFn, IntoLua, IntoLuaMulti, Key,
     LightUserdata, LuaString, MAX_DEPTH, Mode, Pairs, Resumed, Returns, Shape, Table, Thread,

@@ -1,8 +1,8 @@
 //! The state of an `Env`: the one place that names every layer.
 
 use crate::error::Result;
-use crate::object::{Obj, ObjectState};
-use crate::script::ScriptState;
+use crate::object::{Obj, ObjectState, push_as_table, recount};
+use crate::script::{ScriptState, end_object, prune_all_listeners, settle_tasks};
 use crate::value::ValueState;
 use crate::vm::{Lua, StackIndex, VmState};
 
@@ -25,25 +25,22 @@ impl Shared {
     }
 }
 
-/// The few moments at which a layer hands over to a later one.
-impl Lua {
-    /// The host is about to get control back, and attention was asked for.
-    pub(crate) fn settle(&mut self) {
-        self.settle_tasks();
-    }
+/// The host is about to get control back, and attention was asked for.
+pub(crate) fn deliver_deferred(lua: &mut Lua) {
+    settle_tasks(lua);
+}
 
-    /// Gives back memory that has become free unseen, and returns whether more could. Runs no script.
-    pub(crate) fn tidy(&mut self) -> bool {
-        self.prune_all_listeners() | self.recount()
-    }
+/// Gives back memory that has become free unseen, and returns whether more could. Runs no script.
+pub(crate) fn reclaim(lua: &mut Lua) -> bool {
+    prune_all_listeners(lua) | recount(lua)
+}
 
-    /// Pushes a table with the contents of the host container in a slot, if that is one.
-    pub(crate) fn push_container_as_table(&mut self, at: StackIndex) -> Result<bool> {
-        self.push_as_table(at, false)
-    }
+/// Pushes a table with the contents of the host container in a slot, if that is one.
+pub(crate) fn push_container_as_table(lua: &mut Lua, at: StackIndex) -> Result<bool> {
+    push_as_table(lua, at, false)
+}
 
-    /// Lua has collected an object that it owns.
-    pub(crate) fn finalize_object(&mut self, object: Obj) {
-        self.discard(object);
-    }
+/// Lua has collected an object that it owns.
+pub(crate) fn finalize_object(lua: &mut Lua, object: Obj) {
+    end_object(lua, object);
 }

@@ -1,17 +1,20 @@
 //! The `Bridge` table.
 
 use crate::error::Result;
-use crate::object::{Obj, SELF};
+use crate::object::{
+    Obj, SELF, call_by_name, instance_count, is_valid_at, pin_at, pin_count, push_as_table,
+    unpin_at,
+};
 use crate::reflect::FunctionDef;
-use crate::script::{loading, tasks};
-use crate::value::{IntoLua, Table, Value};
-use crate::vm::{Callable, Lua, LuaType};
+use crate::script::{create_module, install_require, listener_count, start_from_script};
+use crate::value::{FromLua, IntoLua, Table, Value};
+use crate::vm::{Callable, Lua, LuaType, forget_error_values, push_callable};
 
 fn stats(lua: &mut Lua) -> Result<Table> {
-    lua.forget_error_values();
+    forget_error_values(lua);
     // Counting listeners and tasks prunes the dead ones, so the refs come last.
-    let (listeners, tasks) = (lua.listener_count()?, lua.task_count());
-    let (instances, pins, refs) = (lua.instance_count(), lua.pin_count(), lua.ref_count());
+    let (listeners, tasks) = (listener_count(lua)?, lua.task_count());
+    let (instances, pins, refs) = (instance_count(lua), pin_count(lua), lua.ref_count());
     lua.create_map([
         ("refs", refs),
         ("instances", instances),
@@ -22,46 +25,55 @@ fn stats(lua: &mut Lua) -> Result<Table> {
 }
 
 fn to_table(lua: &mut Lua) -> Result<usize> {
-    if lua.type_at(SELF) == LuaType::Userdata && lua.push_as_table(SELF, true)? {
+    if lua.type_at(SELF) == LuaType::Userdata && push_as_table(lua, SELF, true)? {
         return Ok(1);
     }
     Err(lua.mismatch("a struct or container", SELF).in_argument(1))
 }
 
-/// Sets the globals `Bridge` and `Class`.
+fn reload(lua: &mut Lua) -> Result<usize> {
+    let name = String::from_slot(lua, SELF).map_err(|error| error.in_argument(1))?;
+    lua.reload(&name)?.push_as_table(lua).map(|()| 1)
+}
+
+/// Sets the globals `Bridge` and `Class`, and the searcher of Lua files.
 pub(super) fn install(lua: &mut Lua) -> Result<()> {
     let on_stack = |body: fn(&mut Lua) -> Result<usize>| Callable::on_stack(body);
     let typed = |def: FunctionDef| def.callable(String::new(), false);
     let bind =
         |lua: &mut Lua, object: Obj, module: &str, init: Value| lua.bind(object, module, init);
     let functions = [
-        ("Class", typed(FunctionDef::new("", Lua::create_module))),
+        ("Class", typed(FunctionDef::new("", create_module))),
         ("Bind", typed(FunctionDef::new("", bind).param_names(["object", "module", "init"]))),
         (
             "Unbind",
             typed(FunctionDef::new("", |lua: &mut Lua, object: Obj| lua.unbind(object).map(drop))),
         ),
         ("Stats", typed(FunctionDef::new("", stats))),
-        ("Call", crate::object::call_by_name()),
-        ("IsValid", on_stack(|lua| lua.is_valid_at(SELF)?.push_onto(lua).map(|()| 1))),
-        ("Ref", on_stack(|lua| lua.pin_at(SELF).map(|()| 1).map_err(|error| error.in_argument(1)))),
+        ("Call", call_by_name()),
+        ("IsValid", on_stack(|lua| is_valid_at(lua, SELF)?.push_onto(lua).map(|()| 1))),
+        (
+            "Ref",
+            on_stack(|lua| pin_at(lua, SELF).map(|()| 1).map_err(|error| error.in_argument(1))),
+        ),
         (
             "Unref",
-            on_stack(|lua| lua.unpin_at(SELF).map(|()| 0).map_err(|error| error.in_argument(1))),
+            on_stack(|lua| unpin_at(lua, SELF).map(|()| 0).map_err(|error| error.in_argument(1))),
         ),
         ("ToTable", on_stack(to_table)),
+        ("Task", on_stack(start_from_script)),
+        ("Reload", on_stack(reload)),
     ];
     let mut lua = lua.guard();
-    let table = lua.push_table(0, functions.len() + 2)?;
+    let table = lua.push_table(0, functions.len())?;
     for (name, callable) in functions {
-        lua.push_callable(callable.named(format!("Bridge.{name}")))?;
+        push_callable(&mut lua, callable.named(format!("Bridge.{name}")))?;
         lua.raw_set_field(table, name)?;
     }
     let globals = lua.push_globals()?;
     lua.raw_get_field(table, "Class")?;
     lua.raw_set_field(globals, "Class")?;
-    let bridge = Table(lua.make_ref(table)?);
-    loading::install_loading(&mut lua, &bridge)?;
-    tasks::install_tasks(&mut lua, &bridge)?;
-    lua.set_global("Bridge", bridge)
+    lua.push_copy(table)?;
+    lua.raw_set_field(globals, "Bridge")?;
+    install_require(&mut lua)
 }

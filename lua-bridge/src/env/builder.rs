@@ -4,10 +4,12 @@ use std::alloc::GlobalAlloc;
 use std::cell::RefCell;
 
 use super::Env;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
+use crate::object::{Filter, create_host_table, set_visibility};
 use crate::state::Shared;
 use crate::vm::{
-    Contained, GcMode, Libraries, Lua, Memory, OptIns, Output, Owner, VmState, WhenShort,
+    Contained, GcMode, Libraries, Lua, Memory, OptIns, Output, OwnedState, VmState, WhenShort,
+    open_libraries, set_when_stack_is_short,
 };
 
 type Step = Box<dyn FnOnce(&mut Lua) -> Result<()>>;
@@ -33,7 +35,7 @@ pub struct EnvBuilder {
     pub(super) memory_limit: Option<usize>,
     pub(super) hide_unlisted_types: bool,
     pub(super) sandbox: super::sandbox::SandboxOptions,
-    exports: Option<crate::object::Filter>,
+    exports: Option<Filter>,
     namespace: Option<String>,
     allocator: Option<Box<dyn GlobalAlloc>>,
     stays_on_stack: bool,
@@ -123,11 +125,11 @@ impl EnvBuilder {
             true => [WhenShort::Proceed, WhenShort::Fail],
             false => [WhenShort::Switch; 2],
         };
-        let mut env = Env(Owner::open(Shared::new(vm), at_first)?);
-        env.open_libraries(self.libraries)?;
-        env.set_visibility(self.exports, self.hide_unlisted_types)?;
+        let mut env = Env(OwnedState::open(Shared::new(vm), at_first)?);
+        open_libraries(&mut env, self.libraries)?;
+        set_visibility(&mut env, self.exports, self.hide_unlisted_types)?;
         let namespace = self.namespace.as_deref().unwrap_or("Host");
-        let host = env.create_host_table(namespace)?;
+        let host = create_host_table(&mut env, namespace)?;
         env.set_global(namespace, host)?;
         super::bridge::install(&mut env)?;
         self.steps.into_iter().try_for_each(|step| step(&mut env))?;
@@ -136,11 +138,11 @@ impl EnvBuilder {
             if used > limit {
                 let message =
                     format!("the memory limit is {limit} bytes, but a new Env takes {used}");
-                return Err(Error::new(crate::ErrorKind::Memory, message));
+                return Err(Error::new(ErrorKind::Memory, message));
             }
             env.set_memory_limit(Some(limit));
         }
-        env.set_when_stack_is_short(later)?;
+        set_when_stack_is_short(&env, later)?;
         Ok(env)
     }
 }

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::EnvBuilder;
+use super::builder::EnvBuilder;
 use crate::error::Result;
+use crate::script::enable_hot_reload;
 use crate::value::Chunk;
 use crate::vm::Lua;
 
@@ -33,6 +34,6 @@ impl EnvBuilder {
 
     /// Allows [`Lua::reload`]. Every load of a module then takes a snapshot of its data.
     pub fn hot_reload(self) -> Self {
-        self.then(Lua::enable_hot_reload)
+        self.then(enable_hot_reload)
     }
 }

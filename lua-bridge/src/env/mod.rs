@@ -8,17 +8,18 @@ mod stubs;
 
 use std::ops::{Deref, DerefMut};
 
+use crate::error::Result;
+use crate::script::close_objects;
+use crate::vm::{Lua, OwnedState, enter};
+
 pub use builder::EnvBuilder;
 pub use sandbox::{CancelHandle, SANDBOX_MEMORY_LIMIT, SANDBOX_TIME_LIMIT};
-
-use crate::error::Result;
-use crate::vm::{Lua, Owner};
 
 /// A Lua state and everything that the host has put in it. It derefs to [`Lua`].
 ///
 /// An `Env` stays on the thread that made it. Any number can run side by side. Dropping one runs
 /// each bound object's `Deinitialize`, cancels its tasks, and drops everything that it owns.
-pub struct Env(Owner);
+pub struct Env(OwnedState);
 
 impl Env {
     /// Opens a state with Lua's safe libraries and every static export.
@@ -39,7 +40,7 @@ impl Drop for Env {
     fn drop(&mut self) {
         // A request that came too late for its call is not meant for the goodbyes.
         _ = self.cancel_handle().map(|handle| handle.reset());
-        self.enter(Lua::close_objects);
+        enter(self, close_objects);
     }
 }
 

@@ -9,9 +9,11 @@ use std::fmt::{self, Display};
 use std::io::Write;
 use std::sync::Arc;
 
-pub(crate) use excerpt::excerpt;
-pub use kind::ErrorKind;
-pub(crate) use ticket::{Ticket, Tickets};
+use self::ticket::Ticket;
+
+pub(crate) use self::excerpt::excerpt;
+pub use self::kind::ErrorKind;
+pub(crate) use self::ticket::Tickets;
 
 /// The result of anything that touches Lua.
 pub type Result<T, E = Error> = std::result::Result<T, E>;

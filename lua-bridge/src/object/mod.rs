@@ -2,51 +2,112 @@
 //!
 //! Invariant: an address into an object or a struct is used only until Lua next runs, which any
 //! allocation can cause. So values are converted first, and places are resolved last.
+#![allow(unsafe_code)]
 
-mod by_name;
-mod catalog;
-mod containers;
-mod dynamic;
-mod entries;
-mod footprint;
-mod handle;
-mod inspect;
-mod lifetime;
-mod map_walk;
-mod marshal;
-mod members;
-mod meta;
-mod metatable;
-mod named;
-mod params;
-mod place;
-mod quick;
-mod quota;
-mod referencer;
-mod type_table;
-pub(crate) mod typed;
-mod views;
-mod world;
+/// What one `Env` knows of each type, and how scripts reach its members.
+mod types {
+    pub mod builtins;
+    pub mod catalog;
+    pub mod index;
+    pub mod members;
+    pub mod meta;
+    pub mod metatable;
+    pub mod properties;
+    pub mod tables;
+}
+
+/// Things with an identity and a lifetime.
+mod objects {
+    pub mod access;
+    pub mod convert;
+    pub mod handle;
+    pub mod holds;
+    pub mod leaks;
+    pub mod lifetime;
+    pub mod named;
+    pub mod pins;
+    pub mod table;
+    pub mod userdata;
+    pub mod world;
+}
+
+/// Structs and containers, and views of their parts.
+mod values {
+    pub mod containers;
+    pub mod map_walk;
+    pub mod parts;
+    pub mod place;
+    pub mod push;
+    pub mod read;
+    pub mod typed;
+    pub mod views;
+}
+
+/// Parameters that refer to objects and values, and functions that are described at run time.
+mod calls {
+    pub mod borrows;
+    pub mod buffer;
+    pub mod by_name;
+    pub mod dynamic;
+    pub mod outs;
+    pub mod thunks;
+}
+
+/// The host's memory that scripts are responsible for.
+mod memory {
+    pub mod accounts;
+    pub mod footprint;
+}
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::sync::atomic::{AtomicU32, Ordering};
 
-pub(crate) use by_name::call_by_name;
-pub(crate) use catalog::Filter;
-pub use catalog::HostType;
-pub(crate) use dynamic::Invoker;
-pub use entries::Ownership;
-pub(crate) use entries::{Binding, Home};
-pub use handle::{AnyClass, Obj, Root};
-pub(crate) use handle::{OBJECT, Packed};
-pub(crate) use members::Lookup;
-pub(crate) use meta::MetaRef;
-pub(crate) use metatable::operator_key;
-pub use params::{InOut, Out};
-pub use referencer::{ClassUsage, LeakReport, PinSite};
-pub use typed::Foreign;
-
+use self::memory::accounts::Accounts;
+use self::objects::pins::Pins;
+use self::objects::table::{ObjectSlot, ObjectTable};
+use self::objects::world::Worlds;
+use self::types::catalog::Catalog;
+use self::types::meta::Metas;
+use self::values::map_walk::Drains;
 use crate::vm::{Lua, Ref, StackIndex};
+
+pub(crate) use self::calls::buffer::{fill_buffer, push_inputs, read_outputs, return_buffer};
+pub(crate) use self::calls::by_name::call_by_name;
+pub(crate) use self::calls::dynamic::Invoker;
+pub use self::calls::outs::{InOut, Out};
+pub(crate) use self::memory::accounts::{open_account, recount};
+pub(crate) use self::objects::access::{class_meta, is_destroyed, peek_instance, prefetch_objects};
+pub(crate) use self::objects::convert::{OBJECT, instance_mark, is_valid_at, object_at};
+pub(crate) use self::objects::handle::Packed;
+pub use self::objects::handle::{AnyClass, Obj, Root};
+pub(crate) use self::objects::holds::end_hold;
+pub use self::objects::leaks::{ClassUsage, LeakReport, PinSite};
+pub(crate) use self::objects::lifetime::{
+    begin_closing, insert_boxed, insert_known, live_objects, release_object,
+};
+pub(crate) use self::objects::pins::{pin_at, pin_count, unpin_at};
+pub use self::objects::table::Ownership;
+pub(crate) use self::objects::table::{Binding, Home};
+pub(crate) use self::objects::userdata::{
+    binding_of, instance_count, push_attachments, push_object, push_userdata, set_binding,
+    update_binding,
+};
+pub use self::types::catalog::HostType;
+pub(crate) use self::types::catalog::{
+    Filter, find_function, find_meta, has_type_resolver, host_type, is_visible, meta_of_handle,
+    meta_of_rust, namespace_of, set_visibility, visible_names,
+};
+pub(crate) use self::types::index::{call_index_operator, enable_shortcuts};
+pub(crate) use self::types::members::{Lookup, look_up_cached, resolve_member};
+pub(crate) use self::types::meta::MetaRef;
+pub(crate) use self::types::metatable::operator_key;
+pub(crate) use self::types::properties::{read_property, write_property};
+pub(crate) use self::types::tables::{cache_and_return, create_host_table, key_text};
+pub(crate) use self::values::parts::{object_to_string, values_equal};
+pub(crate) use self::values::push::{push_as_table, push_value_copy};
+pub use self::values::typed::{
+    Foreign, enum_from_register, enum_from_slot, enum_type, struct_to_register,
+};
 
 /// The slots of a metamethod's arguments.
 pub(crate) const SELF: StackIndex = StackIndex::new(1);
@@ -57,17 +118,17 @@ pub(crate) const VALUE: StackIndex = StackIndex::new(3);
 pub(crate) struct ObjectState {
     /// Tells this `Env`'s handles from others'. Never 0.
     tag: u32,
-    metas: meta::Metas,
-    catalog: RefCell<catalog::Catalog>,
-    entries: RefCell<entries::Entries>,
+    metas: Metas,
+    catalog: RefCell<Catalog>,
+    entries: RefCell<ObjectTable>,
     /// Where the slots of `entries` start, for the patched VM.
-    slots: Cell<*const entries::Slot>,
+    slots: Cell<*const ObjectSlot>,
     /// The userdata of each object, by slot, held weakly.
     userdata: OnceCell<Ref>,
-    pins: referencer::Pins,
-    accounts: quota::Accounts,
-    drains: map_walk::Drains,
-    worlds: world::Worlds,
+    pins: Pins,
+    accounts: Accounts,
+    drains: Drains,
+    worlds: Worlds,
     closing: Cell<bool>,
 }
 
@@ -90,9 +151,7 @@ impl Default for ObjectState {
     }
 }
 
-impl Lua {
-    #[inline(always)]
-    fn objects(&self) -> &ObjectState {
-        &self.shared().object
-    }
+#[inline(always)]
+fn object_state(lua: &Lua) -> &ObjectState {
+    &lua.shared().object
 }

@@ -7,8 +7,9 @@ use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::ptr;
 
-use super::storage::{RowStorage, RustStorage};
-use super::{Kind, Reflect, Storage, Type, TypeKey};
+use super::kinds::Reflect;
+use super::storage::{RowStorage, RustStorage, Storage};
+use super::ty::{Kind, Type, TypeKey};
 use crate::error::{Error, Result};
 use crate::value::Shape;
 use crate::vm::{Contained, Lua};

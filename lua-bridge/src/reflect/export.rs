@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 
-use super::{FunctionDef, TypeDef};
+use super::function::FunctionDef;
+use super::type_def::TypeDef;
 
 /// One item that a macro exported. Its descriptor is built when an `Env` first needs it.
 #[derive(Debug)]

@@ -3,8 +3,8 @@
 use std::rc::Rc;
 
 use crate::error::{Error, Result};
-use crate::value::{HostFn, IntoLua, Mode, Outline, Shape};
-use crate::vm::{Callable, Contained, Fallback, Label, Lua, StackIndex};
+use crate::value::{ErasedFn, Function, HostFn, IntoLua, Mode, Shape, function_from, push_checked};
+use crate::vm::{Callable, Contained, Label, Lua, PushDefault, StackIndex};
 
 /// One parameter of a [`FunctionDef`].
 #[derive(Clone)]
@@ -12,7 +12,7 @@ pub struct ParamInfo {
     pub(crate) name: String,
     shape: Shape,
     mode: Mode,
-    pub(crate) default: Option<Fallback>,
+    pub(crate) default: Option<PushDefault>,
 }
 
 impl ParamInfo {
@@ -66,15 +66,15 @@ pub struct FunctionDef {
     mistake: Option<String>,
 }
 
-pub(crate) fn fallback(value: impl IntoLua + Clone + 'static) -> Fallback {
+pub(crate) fn push_default(value: impl IntoLua + Clone + 'static) -> PushDefault {
     let value = Contained::new(value);
-    Rc::new(move |lua: &mut Lua| lua.push_checked((*value).clone()))
+    Rc::new(move |lua: &mut Lua| push_checked(lua, (*value).clone()))
 }
 
 impl FunctionDef {
     /// Describes a Rust function or closure.
     pub fn new<M>(name: impl Into<String>, function: impl HostFn<M>) -> Self {
-        Self::from_outline(name.into(), function.into_outline::<false>())
+        Self::from_erased(name.into(), function.erase::<false>())
     }
 
     /// Describes a Rust function whose first Lua parameter is `self`.
@@ -87,16 +87,16 @@ impl FunctionDef {
         def
     }
 
-    pub(crate) fn from_outline(name: String, outline: Outline) -> Self {
+    pub(crate) fn from_erased(name: String, erased: ErasedFn) -> Self {
         let param = |(shape, mode)| ParamInfo { name: String::new(), shape, mode, default: None };
         Self {
             name,
             doc: String::new(),
-            params: outline.params.into_iter().map(param).collect(),
-            results: outline.results,
+            params: erased.params.into_iter().map(param).collect(),
+            results: erased.results,
             is_method: false,
-            is_latent: outline.latent,
-            callable: outline.callable,
+            is_latent: erased.latent,
+            callable: erased.callable,
             native: None,
             mistake: None,
         }
@@ -117,7 +117,7 @@ impl FunctionDef {
     /// Gives a named parameter the value that nil or a missing argument selects.
     pub fn default(mut self, param: &str, value: impl IntoLua + Clone + 'static) -> Self {
         match self.params.iter_mut().find(|info| info.name == param) {
-            Some(info) => info.default = Some(fallback(value)),
+            Some(info) => info.default = Some(push_default(value)),
             None => {
                 self.mistake =
                     Some(format!("a default is given for the unknown parameter '{param}'"))
@@ -139,7 +139,7 @@ impl FunctionDef {
         if !self.is_method {
             self.mistake = Some("only a method can be overridden".into());
         }
-        self.native = Some(native.into_outline::<false>().callable);
+        self.native = Some(native.erase::<false>().callable);
         self
     }
 
@@ -207,9 +207,9 @@ impl std::fmt::Debug for FunctionDef {
 
 impl Lua {
     /// Makes a Lua function of a descriptor, to store wherever the host likes.
-    pub fn create_function_from(&mut self, def: &FunctionDef) -> Result<crate::Function> {
+    pub fn create_function_from(&mut self, def: &FunctionDef) -> Result<Function> {
         def.check()?;
-        self.function_from(def.callable(def.name.clone(), false))
+        function_from(self, def.callable(def.name.clone(), false))
     }
 }
 

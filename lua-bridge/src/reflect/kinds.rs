@@ -1,11 +1,13 @@
 //! The traits that the derives implement, and descriptors of the built-in types.
 
 use super::storage::RustStorage;
-use super::ty::Text;
-use super::{Kind, Scalar, Type, TypeDef, TypeKey};
+use super::ty::{Kind, Scalar, StringCodec, Type, TypeKey};
+use super::type_def::TypeDef;
 use crate::error::{Error, Result};
-use crate::value::{Bytes, FromLua, Function, IntoLua, LightUserdata, LuaString, Shape, Table};
-use crate::value::{Thread, Userdata, Value};
+use crate::value::{
+    Bytes, FromLua, Function, IntoLua, LightUserdata, LuaString, Shape, Table, Thread, Userdata,
+    Value, exact_integer,
+};
 use crate::vm::{Lua, StackIndex};
 
 /// A type that can be a property, a field, an element or a dynamic parameter.
@@ -80,7 +82,7 @@ pub(crate) fn entry_at<'a>(
     let found = match lua.bytes_at(at) {
         Some(name) => entries.find(|entry| entry.0.as_bytes() == name).ok_or_else(|| unknown(name)),
         None => {
-            let value = lua.exact_integer(at, owner).map_err(|error| match lua.float_at(at) {
+            let value = exact_integer(lua, at, owner).map_err(|error| match lua.float_at(at) {
                 Some(float) => unknown(float.to_string().as_bytes()),
                 None => error,
             })?;
@@ -109,7 +111,7 @@ macro_rules! plain {
     ($($name:literal $ty:ty: $default:expr),*) => {$(
         impl Reflect for $ty {
             fn reflect() -> Type {
-                Type::leaf($name, Self::produces(), $default, Self::from_slot, Self::push_onto)
+                Type::by_conversions($name, Self::produces(), $default, Self::from_slot, Self::push_onto)
             }
         }
     )*};
@@ -138,7 +140,7 @@ impl Reflect for String {
             TypeKey::of::<Self>(),
             "text".into(),
             Shape::String,
-            Kind::Leaf(Box::new(Text)),
+            Kind::Plain(Box::new(StringCodec)),
             storage,
         )
     }

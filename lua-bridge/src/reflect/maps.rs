@@ -8,8 +8,10 @@ use std::marker::PhantomData;
 use std::ptr;
 
 use super::containers::{Std, smaller_capacity};
-use super::storage::RustStorage;
-use super::{Kind, Owned, Reflect, Storage, Type, TypeKey};
+use super::kinds::Reflect;
+use super::owned::Owned;
+use super::storage::{RustStorage, Storage};
+use super::ty::{Kind, Type, TypeKey};
 use crate::error::Result;
 use crate::value::Shape;
 use crate::vm::Contained;
@@ -118,7 +120,7 @@ impl Map {
     /// Copies the keys, for as long as `wants_more` says so of the last copy.
     ///
     /// # Safety
-    /// As for [`each_entry`](Self::each_entry).
+    /// As for `each_entry`.
     pub unsafe fn copy_keys(
         &self,
         key_type: &Type,

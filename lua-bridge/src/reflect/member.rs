@@ -1,9 +1,10 @@
 //! The members of a type, and the entries of an enum.
 
-use super::function::fallback;
-use super::{Access, FunctionDef, PropertyDef, Type};
+use super::function::{FunctionDef, push_default};
+use super::property::{Access, Location, PropertyDef};
+use super::ty::Type;
 use crate::value::{IntoLua, Shape};
-use crate::vm::Fallback;
+use crate::vm::PushDefault;
 
 /// One entry of an enum.
 #[derive(Clone, Debug)]
@@ -47,13 +48,18 @@ pub struct ConstantDef {
     name: String,
     doc: String,
     shape: Shape,
-    pub(crate) push: Fallback,
+    pub(crate) push: PushDefault,
 }
 
 impl ConstantDef {
     /// Describes a constant. Each read of a struct or container gives a fresh copy.
     pub fn new<T: IntoLua + Clone + 'static>(name: impl Into<String>, value: T) -> Self {
-        Self { name: name.into(), doc: String::new(), shape: T::produces(), push: fallback(value) }
+        Self {
+            name: name.into(),
+            doc: String::new(),
+            shape: T::produces(),
+            push: push_default(value),
+        }
     }
 
     /// The name that scripts use.
@@ -93,7 +99,7 @@ pub enum Member {
 
 impl Member {
     /// The type and place of a field that holds a value.
-    pub(crate) fn stored(&self) -> Option<(&Type, &super::Location)> {
+    pub(crate) fn stored(&self) -> Option<(&Type, &Location)> {
         match self {
             Self::Property(PropertyDef { access: Access::Stored(ty, location), .. }) => {
                 Some((ty, location))

@@ -5,8 +5,9 @@
 use std::alloc::{Layout, alloc, dealloc};
 use std::ptr::NonNull;
 
-use super::Type;
+use super::ty::Type;
 use crate::error::{Error, Result};
+use crate::vm::contain;
 
 /// Owns one value, whose address stays the same.
 pub(crate) struct Owned {
@@ -82,7 +83,7 @@ impl Drop for Owned {
         let _even_after_a_panic = Free(self.value, block(&self.ty));
         if self.is_live {
             // SAFETY: this is the value's last use.
-            crate::vm::contain(|| unsafe { self.ty.storage().destroy(self.as_ptr()) });
+            contain(|| unsafe { self.ty.storage().destroy(self.as_ptr()) });
         }
     }
 }

@@ -6,9 +6,12 @@ use std::alloc::Layout;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
-use super::{FunctionDef, Reflect, Type, TypeKey};
+use super::function::FunctionDef;
+use super::kinds::Reflect;
+use super::ty::{Type, TypeKey};
 use crate::error::{Error, Result};
 use crate::value::{HostFn, Shape};
+use crate::vm::Contained;
 
 type Invariant<T> = fn(T) -> T;
 
@@ -126,7 +129,7 @@ impl PropertyDef {
         ty: Type,
         project: impl Fn(*mut u8) -> *mut u8 + 'static,
     ) -> Self {
-        let project = crate::vm::Contained::new(project);
+        let project = Contained::new(project);
         Self::stored(name.into(), ty, Location::Projected(Rc::new(move |owner| (*project)(owner))))
     }
 

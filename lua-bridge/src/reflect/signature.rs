@@ -7,11 +7,12 @@ use std::any::TypeId;
 use std::mem::MaybeUninit;
 use std::rc::Rc;
 
-use super::function::fallback;
-use super::{Scalar, Type, TypeKey, check_fit};
+use super::function::push_default;
+use super::property::check_fit;
+use super::ty::{Scalar, Type, TypeKey};
 use crate::error::{Error, Result};
 use crate::value::{Exit, IntoLua, Mode};
-use crate::vm::{Fallback, State};
+use crate::vm::{PushDefault, State};
 
 /// The most parameters of a dynamic function, its return value included.
 const MAX_PARAMS: usize = u64::BITS as usize;
@@ -23,7 +24,7 @@ pub struct ParamDef {
     pub(crate) name: String,
     pub(crate) ty: Type,
     pub(crate) mode: Mode,
-    pub(crate) default: Option<Fallback>,
+    pub(crate) default: Option<PushDefault>,
     pub(crate) offset: usize,
     /// What `ty` says, at hand for calls.
     pub(crate) scalar: Option<Scalar>,
@@ -56,7 +57,7 @@ impl ParamDef {
 
     /// Gives the value that nil or a missing argument selects.
     pub fn default(self, value: impl IntoLua + Clone + 'static) -> Self {
-        Self { default: Some(fallback(value)), ..self }
+        Self { default: Some(push_default(value)), ..self }
     }
 
     /// Places the parameter, for [`Signature::with_layout`].

@@ -6,6 +6,10 @@ use std::alloc::Layout;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use super::kinds::Reflect;
+use super::ty::Type;
+use crate::vm::drop_panic;
+
 /// The life cycle of values of a type that is described at run time.
 ///
 /// The bridge never moves a value by copying its bytes, so a value may point into itself. No
@@ -77,7 +81,7 @@ impl<T> RustStorage<T> {
 
     pub fn measured(default: Option<fn() -> T>) -> Self
     where
-        T: super::Reflect,
+        T: Reflect,
     {
         Self { heap_size: T::heap_size, ..Self::new(default) }
     }
@@ -126,7 +130,7 @@ unsafe impl<T: Clone + 'static> Storage for RustStorage<T> {
 
 /// The storage of a fixed number of elements in a row.
 pub(super) struct RowStorage {
-    pub element: super::Type,
+    pub element: Type,
     pub count: usize,
     pub layout: Layout,
 }
@@ -173,7 +177,7 @@ impl Drop for Elements<'_> {
     fn drop(&mut self) {
         while !self.indices.is_empty() {
             // A second panic would abort.
-            _ = catch_unwind(AssertUnwindSafe(|| self.destroy_next())).map_err(crate::vm::discard);
+            _ = catch_unwind(AssertUnwindSafe(|| self.destroy_next())).map_err(drop_panic);
         }
     }
 }

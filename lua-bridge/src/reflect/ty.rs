@@ -8,11 +8,14 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::storage::RustStorage;
-use super::{ArrayAccess, EnumEntry, Map, OptionAccess, Reflect, Storage, entry_at};
+use super::containers::{ArrayAccess, OptionAccess};
+use super::kinds::{Reflect, entry_at};
+use super::maps::Map;
+use super::member::EnumEntry;
+use super::storage::{RustStorage, Storage};
 use crate::error::{Error, Result};
-use crate::value::{FromLua, IntoLua, Shape, Value};
-use crate::vm::{Contained, Lua, Register, StackIndex};
+use crate::value::{FromLua, IntoLua, Shape, Value, nested};
+use crate::vm::{Contained, Lua, MAX_ALIGN, Register, StackIndex};
 
 /// Tells types apart. Two descriptors with one key describe the same memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -95,7 +98,7 @@ pub(crate) trait Codec {
 
 pub(crate) enum Kind {
     Scalar(Scalar),
-    Leaf(Box<dyn Codec>),
+    Plain(Box<dyn Codec>),
     /// A struct or container in an `Option` or a `Box`.
     Optional(Type, OptionAccess),
     /// Its members are in the `TypeDef` of the same key.
@@ -130,7 +133,7 @@ fn converter<T: Clone + 'static>(
     footprint: Option<fn(&T, &Lua) -> usize>,
 ) -> Kind {
     let (read, push) = (Contained::new(read), Contained::new(push));
-    Kind::Leaf(Box::new(Converter { read, push, footprint }))
+    Kind::Plain(Box::new(Converter { read, push, footprint }))
 }
 
 impl<T, Read, Push> Codec for Converter<T, Read, Push>
@@ -156,9 +159,9 @@ where
 }
 
 /// The codec of `String`, which needs no copy to be pushed.
-pub(super) struct Text;
+pub(super) struct StringCodec;
 
-impl Codec for Text {
+impl Codec for StringCodec {
     unsafe fn read(&self, lua: &mut Lua, at: StackIndex, target: *mut u8) -> Result<()> {
         // SAFETY: the memory is for a `String`.
         String::from_slot(lua, at).map(|text| unsafe { target.cast::<String>().write(text) })
@@ -206,7 +209,7 @@ impl Type {
     /// Describes a Rust type that crosses by its conversions, as a copy. Only a type with a
     /// `default` can be an element of a fixed array, or an out parameter that starts initialised.
     pub fn plain<T: FromLua + IntoLua + Clone + 'static>(default: Option<fn() -> T>) -> Self {
-        Self::leaf(type_name::<T>(), T::produces(), default, T::from_slot, T::push_onto)
+        Self::by_conversions(type_name::<T>(), T::produces(), default, T::from_slot, T::push_onto)
     }
 
     /// Describes a type that crosses by its conversions, and says what it holds.
@@ -219,7 +222,7 @@ impl Type {
         Self::new(TypeKey::of::<T>(), name.into(), shape, kind, RustStorage::measured(default))
     }
 
-    pub(crate) fn leaf<T: Clone + 'static>(
+    pub(crate) fn by_conversions<T: Clone + 'static>(
         name: &str,
         shape: Shape,
         default: Option<fn() -> T>,
@@ -238,13 +241,13 @@ impl Type {
     ) -> Self {
         let read = move |lua: &mut Lua, at| {
             let value = Value::from_slot(lua, at)?;
-            lua.guard().nested(|lua| from_lua(value, lua))
+            nested(&mut lua.guard(), |lua| from_lua(value, lua))
         };
         let push = move |value, lua: &mut Lua| {
-            let value = lua.guard().nested(|lua| into_lua(value, lua))?;
+            let value = nested(&mut lua.guard(), |lua| into_lua(value, lua))?;
             value.push_onto(lua)
         };
-        Self::leaf(type_name::<T>(), shape, default, read, push)
+        Self::by_conversions(type_name::<T>(), shape, default, read, push)
     }
 
     /// Describes an enum that is stored as the integer type `T`, and accepts only its entries.
@@ -263,7 +266,7 @@ impl Type {
             T::try_from(value)
                 .map_err(|_| Error::conversion(format!("{value} is out of range for {owner}")))
         };
-        Self::leaf(name, Shape::Named(name.into()), Some(T::default), read, T::push_onto)
+        Self::by_conversions(name, Shape::Named(name.into()), Some(T::default), read, T::push_onto)
     }
 
     /// Describes a Rust type as a struct, whose members a [`TypeDef::structure`](super::TypeDef::structure)
@@ -316,7 +319,7 @@ impl Type {
             }
         }
         let kind =
-            Kind::Leaf(Box::new(Raw(Contained::new(load), Contained::new(store), PhantomData)));
+            Kind::Plain(Box::new(Raw(Contained::new(load), Contained::new(store), PhantomData)));
         Self::new(TypeKey::unique(), name.into(), shape, kind, storage)
     }
 
@@ -371,7 +374,7 @@ impl Type {
     /// Whether reading a place of this type gives a view.
     #[inline(always)]
     pub(crate) fn has_views(&self) -> bool {
-        !matches!(self.kind(), Kind::Scalar(_) | Kind::Leaf(_))
+        !matches!(self.kind(), Kind::Scalar(_) | Kind::Plain(_))
     }
 
     /// Whether this is a struct or a container.
@@ -382,11 +385,11 @@ impl Type {
     /// Refuses a layout that no userdata or row could hold.
     pub(crate) fn check_layout(&self) -> Result<()> {
         let (size, align) = (self.layout().size(), self.layout().align());
-        if align > Lua::MAX_ALIGN || size % align != 0 {
+        if align > MAX_ALIGN || size % align != 0 {
             let name = self.name();
             return Err(Error::definition(format!(
                 "{name}: the alignment ({align}) must divide the size ({size}) and be at most {}",
-                Lua::MAX_ALIGN
+                MAX_ALIGN
             )));
         }
         Ok(())

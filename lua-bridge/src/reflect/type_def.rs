@@ -9,10 +9,10 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashSet;
 
-use super::{
-    Access, ConstantDef, EnumEntry, Field, FunctionDef, Kind, Member, Operator, PropertyDef, Type,
-    TypeKey,
-};
+use super::function::{FunctionDef, Operator};
+use super::member::{ConstantDef, EnumEntry, Member};
+use super::property::{Access, Field, Location, PropertyDef};
+use super::ty::{Kind, Type, TypeKey};
 use crate::error::{Error, Result};
 use crate::value::Shape;
 use crate::vm::{Contained, Lua};
@@ -447,9 +447,7 @@ impl TypeDef {
     }
 
     /// The fields that hold values, with their types.
-    pub(crate) fn stored_fields(
-        &self,
-    ) -> impl Iterator<Item = (&PropertyDef, &Type, &super::Location)> {
+    pub(crate) fn stored_fields(&self) -> impl Iterator<Item = (&PropertyDef, &Type, &Location)> {
         self.members.iter().filter_map(|member| match member {
             Member::Property(
                 property @ PropertyDef { access: Access::Stored(ty, location), .. },

@@ -2,10 +2,17 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use super::events::forget_listeners;
+use super::modules::binding::deinitialize;
+use super::tasks::delivery::cancel_all_tasks;
+use super::tasks::task::cancel_tasks_of;
 use crate::error::{Error, Result};
-use crate::object::{Home, HostType, Obj, Ownership, Root};
+use crate::object::{
+    Home, HostType, Obj, Ownership, Root, begin_closing, end_hold, insert_boxed, insert_known,
+    live_objects, meta_of_handle, open_account, release_object,
+};
 use crate::value::Value;
-use crate::vm::Lua;
+use crate::vm::{Lua, drop_quietly, enter, report_failure, report_quietly};
 
 /// How a new object is owned and bound.
 #[derive(Clone, Debug, Default)]
@@ -56,14 +63,14 @@ impl Lua {
 
     /// Like [`spawn`](Self::spawn), with options.
     pub fn spawn_with<T: 'static>(&mut self, value: T, options: Spawn) -> Result<Obj<T>> {
-        let object = self.insert_boxed(value, options.ownership)?;
-        self.welcome(object, options).map(|()| object.cast())
+        let object = insert_boxed(self, value, options.ownership)?;
+        bind_or_end(self, object, options).map(|()| object.cast())
     }
 
     /// Moves a value into an object that Lua owns, as returning it from a function does.
     pub fn create_object<T: 'static>(&mut self, value: T) -> Result<Root<T>> {
-        let object = self.insert_boxed(value, Ownership::Lua)?;
-        self.welcome_owned(object).map(Root::cast)
+        let object = insert_boxed(self, value, Ownership::Lua)?;
+        root_and_bind(self, object).map(Root::cast)
     }
 
     /// Makes an object of what the host keeps in its own storage, under an id that its class's
@@ -74,21 +81,6 @@ impl Lua {
         self.expose_as(class, id, options).map(Obj::cast)
     }
 
-    fn welcome(&mut self, object: Obj, options: Spawn) -> Result<()> {
-        if options.stays_unbound {
-            return Ok(());
-        }
-        self.bind_new(object, options.module.as_deref(), options.init)
-            .map(drop)
-            .inspect_err(|_| self.discard(object))
-    }
-
-    fn welcome_owned(&mut self, object: Obj) -> Result<Root> {
-        let root = self.root(object).and_then(|root| self.open_account(object).map(|()| root));
-        let root = root.inspect_err(|_| self.discard(object))?;
-        self.welcome(object, Spawn::new()).map(|()| root)
-    }
-
     /// Ends an object at once, even inside its own method. Its `Deinitialize` runs, its tasks are
     /// cancelled, and it is released. What the `Env` owns of it is dropped; for an adopted or
     /// exposed object this is the host's notice, to be given while its memory is still valid.
@@ -96,52 +88,67 @@ impl Lua {
     /// # Errors
     /// If it is released already. A script's error goes to the error handler.
     pub fn destroy<T>(&mut self, object: Obj<T>) -> Result<()> {
-        self.ownership_of(object).map(|_| self.enter(|lua| lua.discard(object.erase())))
+        self.ownership_of(object).map(|_| enter(self, |lua| end_object(lua, object.erase())))
     }
+}
 
-    pub(crate) fn discard(&mut self, object: Obj) {
-        let farewell = |lua: &mut Lua| {
-            lua.deinitialize_quietly(object);
-            lua.cancel_tasks_of(object);
-        };
-        self.shared().script.modules.borrow_mut().dying.push(object);
-        self.finally(farewell, |lua| {
-            lua.shared().script.modules.borrow_mut().dying.pop();
-            if lua.is_alive(object) {
-                lua.release(object);
-                lua.forget_listeners(object);
-            }
-        });
-        // Those that the cancelled ones started while they closed.
-        self.cancel_tasks_of(object);
+fn bind_or_end(lua: &mut Lua, object: Obj, options: Spawn) -> Result<()> {
+    if options.stays_unbound {
+        return Ok(());
     }
+    lua.bind_new(object, options.module.as_deref(), options.init)
+        .map(drop)
+        .inspect_err(|_| end_object(lua, object))
+}
 
-    fn deinitialize_quietly(&mut self, object: Obj) {
-        if self.is_alive(object) {
-            let outcome = self.deinitialize(object);
-            self.report_failure(outcome);
+fn root_and_bind(lua: &mut Lua, object: Obj) -> Result<Root> {
+    let root = lua.root(object).and_then(|root| open_account(lua, object).map(|()| root));
+    let root = root.inspect_err(|_| end_object(lua, object))?;
+    bind_or_end(lua, object, Spawn::new()).map(|()| root)
+}
+
+pub(crate) fn end_object(lua: &mut Lua, object: Obj) {
+    let shut_down = |lua: &mut Lua| {
+        deinitialize_quietly(lua, object);
+        cancel_tasks_of(lua, object);
+    };
+    lua.shared().script.modules.borrow_mut().dying.push(object);
+    lua.finally(shut_down, |lua| {
+        lua.shared().script.modules.borrow_mut().dying.pop();
+        if lua.is_alive(object) {
+            release_object(lua, object);
+            forget_listeners(lua, object);
         }
-    }
+    });
+    // Those that the cancelled ones started while they closed.
+    cancel_tasks_of(lua, object);
+}
 
-    /// Ends every object and task. All scripts say goodbye before the first object dies.
-    pub(crate) fn close_objects(&mut self) {
-        self.begin_closing();
-        self.shared().script.modules.borrow_mut().are_all_dying = true;
-        let objects = self.live_objects();
-        let each = |lua: &mut Lua, step: fn(&mut Lua, Obj)| {
-            objects.iter().rev().for_each(|&object| lua.unstoppably(|lua| step(lua, object)));
-        };
-        each(self, Lua::deinitialize_quietly);
-        self.unstoppably(Lua::cancel_all_tasks);
-        each(self, Lua::end_hold);
-        each(self, Lua::release);
+fn deinitialize_quietly(lua: &mut Lua, object: Obj) {
+    if lua.is_alive(object) {
+        let outcome = deinitialize(lua, object);
+        report_failure(lua, outcome);
     }
+}
 
-    fn unstoppably(&mut self, step: impl FnOnce(&mut Lua)) {
-        if let Err(panic) = catch_unwind(AssertUnwindSafe(|| step(self))) {
-            self.drop_quietly(panic);
-            self.report_quietly(&Error::host("the host panicked while its Env was closing"));
-        }
+/// Ends every object and task. All scripts say goodbye before the first object dies.
+pub(crate) fn close_objects(lua: &mut Lua) {
+    begin_closing(lua);
+    lua.shared().script.modules.borrow_mut().are_all_dying = true;
+    let objects = live_objects(lua);
+    let each = |lua: &mut Lua, step: fn(&mut Lua, Obj)| {
+        objects.iter().rev().for_each(|&object| catching_panics(lua, |lua| step(lua, object)));
+    };
+    each(lua, deinitialize_quietly);
+    catching_panics(lua, cancel_all_tasks);
+    each(lua, end_hold);
+    each(lua, release_object);
+}
+
+fn catching_panics(lua: &mut Lua, step: impl FnOnce(&mut Lua)) {
+    if let Err(panic) = catch_unwind(AssertUnwindSafe(|| step(lua))) {
+        drop_quietly(lua, panic);
+        report_quietly(lua, &Error::host("the host panicked while its Env was closing"));
     }
 }
 
@@ -151,7 +158,7 @@ impl Lua {
     /// Like [`expose`](Self::expose), for a class that is known at run time.
     pub fn expose_as(&mut self, class: HostType, id: u64, options: Spawn) -> Result<Obj> {
         // SAFETY: the locator vouches for its addresses.
-        unsafe { self.enter_known(class, Home::Located, id, options) }
+        unsafe { enter_known(self, class, Home::Located, id, options) }
     }
 
     /// Makes an object of the host's own memory. For an address that is known, as this class or
@@ -169,7 +176,7 @@ impl Lua {
     ) -> Result<Obj> {
         // SAFETY: the caller's promise.
         unsafe {
-            self.enter_known(class, Home::Adopted, address.expose_provenance() as u64, options)
+            enter_known(self, class, Home::Adopted, address.expose_provenance() as u64, options)
         }
     }
 
@@ -180,28 +187,28 @@ impl Lua {
     /// # Safety
     /// As for `adopt`.
     pub unsafe fn adopt_owned(&mut self, class: HostType, address: *mut u8) -> Result<Root> {
-        let (class, address) = (self.meta_of_handle(class)?, address.expose_provenance() as u64);
+        let (class, address) = (meta_of_handle(self, class)?, address.expose_provenance() as u64);
         // SAFETY: the caller's promise.
-        match unsafe { self.insert_known(class, Home::Adopted, address, Ownership::Lua) }? {
-            (object, true) => self.welcome_owned(object),
+        match unsafe { insert_known(self, class, Home::Adopted, address, Ownership::Lua) }? {
+            (object, true) => root_and_bind(self, object),
             (_, false) => Err(Error::usage(format!(
                 "the {} at {address:#x} is an object already",
                 class.name
             ))),
         }
     }
+}
 
-    unsafe fn enter_known(
-        &mut self,
-        class: HostType,
-        home: Home,
-        target: u64,
-        options: Spawn,
-    ) -> Result<Obj> {
-        let class = self.meta_of_handle(class)?;
-        // SAFETY: the caller's promise.
-        let (object, is_new) =
-            unsafe { self.insert_known(class, home, target, options.ownership) }?;
-        if is_new { self.welcome(object, options).map(|()| object) } else { Ok(object) }
-    }
+#[allow(unsafe_code)]
+unsafe fn enter_known(
+    lua: &mut Lua,
+    class: HostType,
+    home: Home,
+    target: u64,
+    options: Spawn,
+) -> Result<Obj> {
+    let class = meta_of_handle(lua, class)?;
+    // SAFETY: the caller's promise.
+    let (object, is_new) = unsafe { insert_known(lua, class, home, target, options.ownership) }?;
+    if is_new { bind_or_end(lua, object, options).map(|()| object) } else { Ok(object) }
 }

@@ -1,8 +1,10 @@
 //! Looking at a script that is running or suspended.
 
-use super::{FromLua, IntoLua, Thread, Value};
+use super::convert::{FromLua, IntoLua};
+use super::thread::Thread;
+use super::value::Value;
 use crate::error::{Error, Result};
-use crate::vm::{Frame, Lua, StackGuard, StackIndex, Variables};
+use crate::vm::{Frame, Lua, StackGuard, StackIndex, Variables, frames_at, push_variables};
 
 /// The script functions that one coroutine is in. Host functions are left out.
 ///
@@ -30,7 +32,7 @@ impl CallStack<'_> {
     /// The calls, innermost first. Reaching one takes time in proportion to its number, so `take`
     /// a few of a stack that may be very deep.
     pub fn frames(&self) -> impl Iterator<Item = Frame> {
-        self.lua.frames_at(self.thread)
+        frames_at(&self.lua, self.thread)
     }
 
     /// The parameters and locals that are in scope in a frame, counted from 0, in the order of their
@@ -52,7 +54,7 @@ impl CallStack<'_> {
 
     fn variables(&mut self, frame: usize, which: Variables) -> Result<Vec<(String, Value)>> {
         let mut lua = self.lua.guard();
-        let Some(names) = lua.push_variables(self.thread, frame, which)? else {
+        let Some(names) = push_variables(&mut lua, self.thread, frame, which)? else {
             return Err(Error::usage(format!("the call stack has no frame {frame}")));
         };
         let first = lua.slot(1);

@@ -3,9 +3,13 @@
 use std::borrow::Cow;
 use std::path::Path;
 
-use super::{FromLua, FromLuaMulti, Function, HostFn, IntoLua, IntoLuaMulti, Table};
+use super::convert::{FromLua, IntoLua, push_checked};
+use super::function::{Function, call_pushed, function_from};
+use super::host_fn::entry::HostFn;
+use super::multi::{FromLuaMulti, IntoLuaMulti};
+use super::table::{Table, push_callee};
 use crate::error::{Error, Result};
-use crate::vm::Lua;
+use crate::vm::{Lua, push_chunk, set_upvalue};
 
 /// Source code, with its name and environment. A plain string converts into one.
 ///
@@ -45,11 +49,11 @@ impl<'a> Chunk<'a> {
 
     /// Compiles the chunk and pushes it.
     pub(crate) fn push_onto(&self, lua: &mut Lua) -> Result<()> {
-        lua.push_chunk(&self.source, self.name.as_deref().unwrap_or("chunk"))?;
+        push_chunk(lua, &self.source, self.name.as_deref().unwrap_or("chunk"))?;
         if let Some(globals) = &self.environment {
             let function = lua.top();
             globals.push_onto(lua)?;
-            lua.set_upvalue(function, 1);
+            set_upvalue(lua, function, 1);
         }
         Ok(())
     }
@@ -93,7 +97,7 @@ impl Lua {
 
     /// Runs code, and converts what it returns.
     pub fn eval<'a, R: FromLuaMulti>(&mut self, code: impl Into<Chunk<'a>>) -> Result<R> {
-        self.call_pushed(|lua| code.into().push_onto(lua))
+        call_pushed(self, |lua| code.into().push_onto(lua))
     }
 
     /// The global table.
@@ -132,10 +136,10 @@ impl Lua {
         name: impl IntoLua,
         args: impl IntoLuaMulti,
     ) -> Result<R> {
-        self.call_pushed(|lua| {
+        call_pushed(self, |lua| {
             let slot = lua.next_slot();
-            lua.push_checked(receiver)?;
-            lua.push_callee(slot.into(), name)?;
+            push_checked(lua, receiver)?;
+            push_callee(lua, slot.into(), name)?;
             lua.rotate(slot, 1);
             args.push_all(lua)
         })
@@ -154,7 +158,7 @@ impl Lua {
     /// # Ok::<(), lua_bridge::Error>(())
     /// ```
     pub fn register<M>(&mut self, name: &str, function: impl HostFn<M>) -> Result<()> {
-        let function = self.function_from(function.into_outline::<true>().callable.named(name))?;
+        let function = function_from(self, function.erase::<true>().callable.named(name))?;
         self.set_global(name, function)
     }
 }

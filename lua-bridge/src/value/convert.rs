@@ -7,9 +7,12 @@
 
 use std::ffi::c_int;
 
-use super::{Shape, Value};
+use super::shape::Shape;
+use super::value::Value;
 use crate::error::{Error, Result};
-use crate::vm::{Lua, Register, Registers, StackIndex, State, guarded};
+use crate::vm::{
+    Lua, Register, Registers, StackIndex, State, guarded, has_memory_limit, make_room, recurse,
+};
 
 /// How deep conversions may nest. Each container and each user type on the way counts as one.
 pub const MAX_DEPTH: usize = 200;
@@ -49,7 +52,7 @@ pub trait FromLua: Sized {
     #[inline]
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
         let value = Value::from_slot(lua, at)?;
-        lua.guard().nested(|lua| Self::from_lua(value, lua))
+        nested(&mut lua.guard(), |lua| Self::from_lua(value, lua))
     }
 
     /// Whether `__from_register` ever succeeds.
@@ -79,7 +82,7 @@ pub trait IntoLua: Sized {
     #[doc(hidden)]
     #[inline]
     fn push_onto(self, lua: &mut Lua) -> Result<()> {
-        let value = lua.guard().nested(|lua| self.into_lua(lua))?;
+        let value = nested(&mut lua.guard(), |lua| self.into_lua(lua))?;
         value.push_onto(lua)
     }
 
@@ -194,62 +197,62 @@ impl Lua {
     #[inline]
     pub fn convert<T: FromLua>(&mut self, value: impl IntoLua) -> Result<T> {
         let mut lua = self.guard();
-        lua.push_checked(value)?;
+        push_checked(&mut lua, value)?;
         let slot = lua.slot(1);
         T::from_slot(&mut lua, slot)
     }
+}
 
-    /// Pushes a value of a type that may be the user's. Safe code can override `push_onto`, so
-    /// without this check it could have an argument popped while it borrows from that.
-    #[inline(always)]
-    pub(crate) fn push_checked(&mut self, value: impl IntoLua) -> Result<()> {
-        self.push_one(|lua| value.push_onto(lua))
-    }
+/// Pushes a value of a type that may be the user's. Safe code can override `push_onto`, so
+/// without this check it could have an argument popped while it borrows from that.
+#[inline(always)]
+pub(crate) fn push_checked(lua: &mut Lua, value: impl IntoLua) -> Result<()> {
+    push_one(lua, |lua| value.push_onto(lua))
+}
 
-    /// Like [`push_checked`](Self::push_checked), for any way to push.
-    #[inline(always)]
-    pub(crate) fn push_one(&mut self, push: impl FnOnce(&mut Lua) -> Result<()>) -> Result<()> {
-        let height = self.stack_height();
-        push(self)?;
-        if self.stack_height() == height + 1 { Ok(()) } else { Err(not_one_value()) }
-    }
+/// Like `push_checked`, for any way to push.
+#[inline(always)]
+pub(crate) fn push_one(lua: &mut Lua, push: impl FnOnce(&mut Lua) -> Result<()>) -> Result<()> {
+    let height = lua.stack_height();
+    push(lua)?;
+    if lua.stack_height() == height + 1 { Ok(()) } else { Err(not_one_value()) }
+}
 
-    /// Notes bytes that a nested conversion takes on Rust's heap. One table can hold the same large
-    /// value many times over, so the copies must fit the memory limit, and the time limit.
-    #[inline]
-    pub(crate) fn spend(&mut self, bytes: usize) -> Result<()> {
-        let state = &self.shared().value;
-        if self.has_memory_limit() && state.depth.get() > 0 {
-            let spent = state.spent.get().saturating_add(bytes);
-            state.spent.set(spent);
-            self.make_room(spent)?;
-        }
-        self.check_time()
+/// Notes bytes that a nested conversion takes on Rust's heap. One table can hold the same large
+/// value many times over, so the copies must fit the memory limit, and the time limit.
+#[inline]
+pub(crate) fn count_copy(lua: &mut Lua, bytes: usize) -> Result<()> {
+    let state = &lua.shared().value;
+    if has_memory_limit(lua) && state.depth.get() > 0 {
+        let spent = state.spent.get().saturating_add(bytes);
+        state.spent.set(spent);
+        make_room(lua, spent)?;
     }
+    lua.check_time()
+}
 
-    /// Runs one level of a conversion that may recurse.
-    pub(crate) fn nested<R>(&mut self, body: impl FnOnce(&mut Lua) -> Result<R>) -> Result<R> {
-        self.nested_by(1, body)
-    }
+/// Runs one level of a conversion that may recurse.
+pub(crate) fn nested<R>(lua: &mut Lua, body: impl FnOnce(&mut Lua) -> Result<R>) -> Result<R> {
+    nested_by(lua, 1, body)
+}
 
-    /// Runs a conversion whose result will lie `levels` deeper.
-    pub(crate) fn nested_by<R>(
-        &mut self,
-        levels: usize,
-        body: impl FnOnce(&mut Lua) -> Result<R>,
-    ) -> Result<R> {
-        let depth = self.shared().value.depth.get();
-        if depth + levels > MAX_DEPTH {
-            return Err(Error::limit(format!(
-                "nested deeper than {MAX_DEPTH} levels, or the value contains itself"
-            )));
-        }
-        if depth == 0 {
-            self.shared().value.spent.set(0);
-        }
-        self.shared().value.depth.set(depth + levels);
-        self.finally(|lua| lua.recurse(body), |lua| lua.shared().value.depth.set(depth))
+/// Runs a conversion whose result will lie `levels` deeper.
+pub(crate) fn nested_by<R>(
+    lua: &mut Lua,
+    levels: usize,
+    body: impl FnOnce(&mut Lua) -> Result<R>,
+) -> Result<R> {
+    let depth = lua.shared().value.depth.get();
+    if depth + levels > MAX_DEPTH {
+        return Err(Error::limit(format!(
+            "nested deeper than {MAX_DEPTH} levels, or the value contains itself"
+        )));
     }
+    if depth == 0 {
+        lua.shared().value.spent.set(0);
+    }
+    lua.shared().value.depth.set(depth + levels);
+    lua.finally(|lua| recurse(lua, body), |lua| lua.shared().value.depth.set(depth))
 }
 
 #[cold]

@@ -4,7 +4,10 @@
 
 use std::any::TypeId;
 
-use super::{FromLua, IntoLua, Key, Shape};
+use super::collections::with_table;
+use super::convert::{FromLua, IntoLua, count_copy, nested, push_checked};
+use super::key::Key;
+use super::shape::Shape;
 use crate::error::Result;
 use crate::vm::{Lua, StackIndex};
 
@@ -43,8 +46,8 @@ impl Fields<'_> {
         expected: &str,
         make: impl FnOnce(Fields) -> Result<T>,
     ) -> Result<T> {
-        lua.with_table(at, expected, |lua, table| {
-            lua.spend(size_of::<T>())?;
+        with_table(lua, at, expected, |lua, table| {
+            count_copy(lua, size_of::<T>())?;
             make(Fields { lua, table })
         })
     }
@@ -56,7 +59,7 @@ impl Fields<'_> {
         fill: impl FnOnce(Fields) -> Result<()>,
     ) -> Result<()> {
         let table = lua.push_table(0, count)?;
-        lua.nested(|lua| fill(Fields { lua, table }))
+        nested(lua, |lua| fill(Fields { lua, table }))
     }
 
     pub fn get<T: FromLua>(&mut self, key: &Key) -> Result<T> {
@@ -73,7 +76,7 @@ impl Fields<'_> {
 
     pub fn set<T: IntoLua>(&mut self, key: &Key, value: T) -> Result<()> {
         key.push_onto(self.lua)?;
-        self.lua.push_checked(value).map_err(|error| error.in_field(key.as_str()))?;
+        push_checked(self.lua, value).map_err(|error| error.in_field(key.as_str()))?;
         self.lua.raw_set(self.table)
     }
 }

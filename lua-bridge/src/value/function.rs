@@ -1,9 +1,10 @@
 //! Functions, and calls into Lua.
 
 use super::handle::handle;
-use super::{FromLuaMulti, HostFn, IntoLuaMulti};
+use super::host_fn::entry::HostFn;
+use super::multi::{FromLuaMulti, IntoLuaMulti};
 use crate::error::Result;
-use crate::vm::{Callable, Lua, StackIndex};
+use crate::vm::{Callable, Lua, StackIndex, push_callable};
 
 handle! {
     /// A function, written in Lua or by the host.
@@ -22,7 +23,7 @@ impl Function {
     /// ```
     #[inline]
     pub fn call<R: FromLuaMulti>(&self, lua: &mut Lua, args: impl IntoLuaMulti) -> Result<R> {
-        lua.call_pushed(|lua| {
+        call_pushed(lua, |lua| {
             lua.push_copy(lua.own(&self.0)?)?;
             args.push_all(lua)
         })
@@ -38,36 +39,36 @@ impl Function {
 impl Lua {
     /// Makes a Lua function of a Rust function or closure.
     pub fn create_function<M>(&mut self, function: impl HostFn<M>) -> Result<Function> {
-        self.function_from(function.into_outline::<true>().callable)
+        function_from(self, function.erase::<true>().callable)
     }
+}
 
-    pub(crate) fn function_from(&mut self, callable: Callable) -> Result<Function> {
-        let mut lua = self.guard();
-        lua.push_callable(callable)?;
-        lua.pop_ref().map(Function)
-    }
+pub(crate) fn function_from(lua: &mut Lua, callable: Callable) -> Result<Function> {
+    let mut lua = lua.guard();
+    push_callable(&mut lua, callable)?;
+    lua.pop_ref().map(Function)
+}
 
-    /// Calls the function that `push` pushes, with the arguments that it pushes next.
-    #[inline(always)]
-    pub(crate) fn call_pushed<R: FromLuaMulti>(
-        &mut self,
-        push: impl FnOnce(&mut Lua) -> Result<()>,
-    ) -> Result<R> {
-        self.call_and_read(push, |lua, first| R::from_slots(lua, first, 1))
-    }
+/// Calls the function that `push` pushes, with the arguments that it pushes next.
+#[inline(always)]
+pub(crate) fn call_pushed<R: FromLuaMulti>(
+    lua: &mut Lua,
+    push: impl FnOnce(&mut Lua) -> Result<()>,
+) -> Result<R> {
+    call_and_read(lua, push, |lua, first| R::from_slots(lua, first, 1))
+}
 
-    /// Like [`call_pushed`](Self::call_pushed); `read` gets the slot of the first result.
-    #[inline(always)]
-    pub(crate) fn call_and_read<R>(
-        &mut self,
-        push: impl FnOnce(&mut Lua) -> Result<()>,
-        read: impl FnOnce(&mut Lua, StackIndex) -> Result<R>,
-    ) -> Result<R> {
-        let mut lua = self.guard();
-        let handler = lua.slot(1);
-        lua.push_handler()?;
-        push(&mut lua)?;
-        lua.call_slots(handler)?;
-        read(&mut lua, handler.plus(1))
-    }
+/// Like `call_pushed`; `read` gets the slot of the first result.
+#[inline(always)]
+pub(crate) fn call_and_read<R>(
+    lua: &mut Lua,
+    push: impl FnOnce(&mut Lua) -> Result<()>,
+    read: impl FnOnce(&mut Lua, StackIndex) -> Result<R>,
+) -> Result<R> {
+    let mut lua = lua.guard();
+    let handler = lua.slot(1);
+    lua.push_handler()?;
+    push(&mut lua)?;
+    lua.call_slots(handler)?;
+    read(&mut lua, handler.plus(1))
 }

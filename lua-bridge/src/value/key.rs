@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, PoisonError};
 
-use super::{IntoLua, Shape, into_lua_by_push};
+use super::convert::{IntoLua, into_lua_by_push};
+use super::shape::Shape;
 use crate::error::Result;
-use crate::vm::{Lua, Peeked, glance};
+use crate::vm::{Lua, Peeked, read_unguarded};
 
 const UNNUMBERED: u32 = u32::MAX;
 
@@ -53,7 +54,7 @@ impl Key {
     #[inline(always)]
     pub(crate) fn peek(&self, lua: &Lua) -> Option<Peeked> {
         let number = self.number.load(Ordering::Relaxed) as usize;
-        glance(&lua.shared().value.keys, |keys| lua.peek(keys.get(number)?.as_ref()?.at()))
+        read_unguarded(&lua.shared().value.keys, |keys| lua.peek(keys.get(number)?.as_ref()?.at()))
     }
 
     #[cold]

@@ -7,12 +7,8 @@ mod convert;
 mod fields;
 mod function;
 mod handle;
-mod host_fn;
 mod key;
-#[cfg(direct)]
-mod leaf;
 mod multi;
-mod param;
 mod raw;
 mod scalars;
 mod shape;
@@ -22,31 +18,48 @@ mod thread;
 #[allow(clippy::module_inception, reason = "the file of `Value`")]
 mod value;
 
+/// Rust functions that Lua calls.
+mod host_fn {
+    pub mod entry;
+    #[cfg(direct)]
+    pub mod leaf;
+    pub mod param;
+}
+
 use std::cell::{Cell, RefCell};
 
-pub use call_stack::CallStack;
-pub use chunk::Chunk;
-pub(crate) use collections::wrong_length;
-pub use convert::{Exit, FromLua, IntoLua, MAX_DEPTH};
-pub(crate) use convert::{from_lua_by_slot, into_lua_by_push, to_register_by};
-pub use fields::{FieldShape, Fields, TableShape};
-pub use function::Function;
-pub(crate) use host_fn::Outline;
-#[cfg(feature = "async")]
-pub(crate) use host_fn::Plain;
-pub use host_fn::{HostFn, Returns, exported};
-pub use key::Key;
-pub use multi::{FromLuaMulti, IntoLuaMulti, Variadic};
-pub(crate) use multi::{for_each_arity, sealed};
-pub(crate) use param::peek_optional;
-pub use param::{Claim, Detached, Mode, Param, Room};
-pub use shape::Shape;
-pub use string::{Bytes, LuaString};
-pub use table::{Pairs, Table};
-pub use thread::{Resumed, Thread};
-pub use value::{LightUserdata, Userdata, Value};
-
 use crate::vm::Ref;
+
+pub use self::call_stack::CallStack;
+pub use self::chunk::Chunk;
+pub(crate) use self::collections::{
+    each_element, each_entry, each_member, show_key, with_table, wrong_length,
+};
+pub use self::convert::{Exit, FromLua, IntoLua, MAX_DEPTH};
+pub(crate) use self::convert::{
+    count_copy, from_lua_by_slot, into_lua_by_push, nested, nested_by, push_checked, push_one,
+    to_register_by,
+};
+pub use self::fields::{FieldShape, Fields, TableShape};
+pub use self::function::Function;
+pub(crate) use self::function::{call_pushed, function_from};
+pub(crate) use self::host_fn::entry::ErasedFn;
+#[cfg(feature = "async")]
+pub(crate) use self::host_fn::entry::WithoutLua;
+pub use self::host_fn::entry::{HostFn, Returns, exported};
+pub(crate) use self::host_fn::param::peek_optional;
+pub use self::host_fn::param::{Claim, Detached, Mode, Param, Scratch};
+pub use self::key::Key;
+pub use self::multi::{FromLuaMulti, IntoLuaMulti, Variadic};
+pub(crate) use self::multi::{for_each_arity, required_results, sealed};
+pub(crate) use self::scalars::exact_integer;
+pub use self::shape::Shape;
+pub(crate) use self::string::expect_bytes;
+pub use self::string::{Bytes, LuaString};
+pub(crate) use self::table::blame_key;
+pub use self::table::{Pairs, Table};
+pub use self::thread::{Resumed, Thread};
+pub use self::value::{LightUserdata, Userdata, Value};
 
 /// This layer's part of an `Env`.
 #[derive(Default)]

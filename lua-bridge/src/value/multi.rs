@@ -4,19 +4,19 @@
 
 use std::ops::{Deref, DerefMut};
 
-use super::{Exit, FromLua, IntoLua, Shape};
-use crate::error::Result;
-use crate::vm::{Lua, Results, StackIndex, State};
+use super::convert::{Exit, FromLua, IntoLua, nested};
+use super::shape::Shape;
+use crate::error::{Error, Result};
+use crate::vm::{Lua, LuaType, Results, StackIndex, State};
+use sealed::{In, Out, Sealed};
 
 pub(crate) mod sealed {
     pub trait Sealed<Direction> {}
     pub enum In {}
     pub enum Out {}
     pub enum Outcome {}
-    pub enum Arguments {}
+    pub enum Tuple {}
 }
-
-use sealed::{In, Out, Sealed};
 
 /// Zero or more values from Lua: `()`, one [`FromLua`] type, a tuple of up to 16, or [`Variadic`].
 ///
@@ -75,7 +75,7 @@ impl<T: FromLua> FromLuaMulti for T {
 }
 
 #[cold]
-fn blame_result(error: crate::Error, number: usize) -> crate::Error {
+fn blame_result(error: Error, number: usize) -> Error {
     error.context(format_args!("result #{number}"))
 }
 
@@ -147,7 +147,7 @@ impl<T: FromLua> FromLuaMulti for Variadic<T> {
     fn from_slots(lua: &mut Lua, first: StackIndex, number: usize) -> Result<Self> {
         lua.check_value_count()?;
         let count = lua.next_slot().get().saturating_sub(first.get());
-        lua.nested(|lua| {
+        nested(lua, |lua| {
             let read =
                 |n| lua.check_time().and_then(|()| T::from_slots(lua, first.plus(n), number + n));
             (0..count).map(read).collect()
@@ -189,7 +189,7 @@ macro_rules! tuple {
     ($(($part:ident $marker:ident))*) => {
         impl<$($part),*> Sealed<In> for ($($part,)*) {}
         impl<$($part),*> Sealed<Out> for ($($part,)*) {}
-        impl<$($part),*> Sealed<sealed::Arguments> for ($($part,)*) {}
+        impl<$($part),*> Sealed<sealed::Tuple> for ($($part,)*) {}
 
         #[allow(unused, clippy::unused_unit, reason = "the empty tuple")]
         impl<$($part: FromLuaMulti),*> FromLuaMulti for ($($part,)*) {
@@ -231,3 +231,14 @@ macro_rules! tuple {
 }
 
 for_each_arity!(tuple);
+
+/// Converts a script function's results. Where one is expected, none at all is an error, even
+/// if nil would convert.
+#[inline(always)]
+pub(crate) fn required_results<R: FromLuaMulti>(lua: &mut Lua, first: StackIndex) -> Result<R> {
+    let results = R::from_slots(lua, first, 1)?;
+    if R::COUNT > 0 && lua.type_at(first) == LuaType::None {
+        return Err(Error::expected("a result", "no value"));
+    }
+    Ok(results)
+}

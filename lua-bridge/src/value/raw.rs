@@ -4,7 +4,8 @@
 
 use lua_sys::lua_State;
 
-use super::{FromLua, FromLuaMulti, IntoLua, IntoLuaMulti};
+use super::convert::{FromLua, IntoLua, push_checked};
+use super::multi::{FromLuaMulti, IntoLuaMulti};
 use crate::error::{Error, Result};
 use crate::vm::{Lua, StackIndex};
 
@@ -43,7 +44,7 @@ impl Lua {
     /// Pushes a value and leaves it there, for raw code. After an error nothing is pushed.
     pub fn push_to_stack(&mut self, value: impl IntoLua) -> Result<()> {
         let mut lua = self.guard();
-        lua.push_checked(value)?;
+        push_checked(&mut lua, value)?;
         std::mem::forget(lua);
         Ok(())
     }

@@ -1,7 +1,9 @@
 //! Numbers and booleans. A conversion is exact, or it fails.
 
-use super::convert::finish_with_one;
-use super::{FromLua, IntoLua, Shape, from_lua_by_slot, into_lua_by_push, to_register_by};
+use super::convert::{
+    FromLua, IntoLua, finish_with_one, from_lua_by_slot, into_lua_by_push, to_register_by,
+};
+use super::shape::Shape;
 use crate::error::{Error, Result};
 use crate::vm::{At, Lua, Register, StackIndex};
 
@@ -10,28 +12,26 @@ fn out_of_range(value: impl std::fmt::Debug, name: &str) -> Error {
     Error::conversion(format!("{value:?} is out of range for {name}"))
 }
 
-impl Lua {
-    /// The integer in a slot, wanted as the type called `name`.
-    #[inline(always)]
-    pub(crate) fn exact_integer(&mut self, at: StackIndex, name: &str) -> Result<i64> {
-        match self.integer_at(at) {
-            Some(integer) => Ok(integer),
-            None => self.integer_from_float(at, name),
-        }
+/// The integer in a slot, wanted as the type called `name`.
+#[inline(always)]
+pub(crate) fn exact_integer(lua: &mut Lua, at: StackIndex, name: &str) -> Result<i64> {
+    match lua.integer_at(at) {
+        Some(integer) => Ok(integer),
+        None => integer_from_float(lua, at, name),
     }
+}
 
-    #[cold]
-    fn integer_from_float(&mut self, at: StackIndex, name: &str) -> Result<i64> {
-        // `i64::MAX as f64` rounds up to this, which is already too large.
-        const LIMIT: f64 = (1u64 << 63) as f64;
-        let Some(float) = self.float_at(at) else { return Err(self.mismatch(name, at)) };
-        if !(-LIMIT..LIMIT).contains(&float) {
-            Err(out_of_range(float, name))
-        } else if float.fract() != 0.0 {
-            Err(Error::conversion(format!("expected {name}, but {float:?} has a fraction")))
-        } else {
-            Ok(float as i64)
-        }
+#[cold]
+fn integer_from_float(lua: &mut Lua, at: StackIndex, name: &str) -> Result<i64> {
+    // `i64::MAX as f64` rounds up to this, which is already too large.
+    const LIMIT: f64 = (1u64 << 63) as f64;
+    let Some(float) = lua.float_at(at) else { return Err(lua.mismatch(name, at)) };
+    if !(-LIMIT..LIMIT).contains(&float) {
+        Err(out_of_range(float, name))
+    } else if float.fract() != 0.0 {
+        Err(Error::conversion(format!("expected {name}, but {float:?} has a fraction")))
+    } else {
+        Ok(float as i64)
     }
 }
 
@@ -46,7 +46,7 @@ macro_rules! integers {
 
             #[inline(always)]
             fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
-                let integer = lua.exact_integer(at, stringify!($ty))?;
+                let integer = exact_integer(lua, at, stringify!($ty))?;
                 Self::try_from(integer).map_err(|_| out_of_range(integer, stringify!($ty)))
             }
 

@@ -5,8 +5,11 @@
 use std::borrow::Cow;
 use std::ops::Deref;
 
+use super::convert::{
+    Exit, FromLua, IntoLua, count_copy, from_lua_by_slot, into_lua_by_push, to_register_by,
+};
 use super::handle::handle;
-use super::{Exit, FromLua, IntoLua, Shape, from_lua_by_slot, into_lua_by_push, to_register_by};
+use super::shape::Shape;
 use crate::error::{Error, Result};
 use crate::vm::{Lua, StackIndex, State};
 
@@ -55,15 +58,15 @@ impl Lua {
     pub fn create_string(&mut self, bytes: impl AsRef<[u8]>) -> Result<LuaString> {
         self.convert(bytes.as_ref())
     }
+}
 
-    /// The bytes of the string in a slot.
-    #[inline(always)]
-    pub(crate) fn expect_bytes(&mut self, at: StackIndex) -> Result<&[u8]> {
-        match self.bytes_at(at).map(std::ptr::from_ref) {
-            // SAFETY: this only carries the borrow of `self` past the other arm.
-            Some(bytes) => Ok(unsafe { &*bytes }),
-            None => Err(self.mismatch("string", at)),
-        }
+/// The bytes of the string in a slot.
+#[inline(always)]
+pub(crate) fn expect_bytes(lua: &mut Lua, at: StackIndex) -> Result<&[u8]> {
+    match lua.bytes_at(at).map(std::ptr::from_ref) {
+        // SAFETY: this only carries the borrow of `lua` past the other arm.
+        Some(bytes) => Ok(unsafe { &*bytes }),
+        None => Err(lua.mismatch("string", at)),
     }
 }
 
@@ -75,10 +78,10 @@ impl FromLua for String {
     }
 
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
-        let (source, mut text) = (as_text(lua.expect_bytes(at)?)?, Self::new());
+        let (source, mut text) = (as_text(expect_bytes(lua, at)?)?, Self::new());
         text.try_reserve_exact(source.len()).map_err(|_| Error::memory())?;
         text.push_str(source);
-        lua.spend(text.len()).map(|()| text)
+        count_copy(lua, text.len()).map(|()| text)
     }
 }
 
@@ -90,10 +93,10 @@ impl FromLua for Bytes {
     }
 
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
-        let (source, mut bytes) = (lua.expect_bytes(at)?, Vec::new());
+        let (source, mut bytes) = (expect_bytes(lua, at)?, Vec::new());
         bytes.try_reserve_exact(source.len()).map_err(|_| Error::memory())?;
         bytes.extend_from_slice(source);
-        lua.spend(bytes.len()).map(|()| Self(bytes))
+        count_copy(lua, bytes.len()).map(|()| Self(bytes))
     }
 }
 

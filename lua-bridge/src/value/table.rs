@@ -2,10 +2,14 @@
 
 use std::marker::PhantomData;
 
+use super::collections::{push_array, push_map, show_key};
+use super::convert::{FromLua, IntoLua, push_checked};
+use super::function::call_pushed;
 use super::handle::handle;
-use super::{FromLua, FromLuaMulti, IntoLua, IntoLuaMulti, Value};
+use super::multi::{FromLuaMulti, IntoLuaMulti};
+use super::value::Value;
 use crate::error::{Error, Result};
-use crate::vm::{At, Lua, LuaType, StackIndex};
+use crate::vm::{At, Lua, LuaType, StackIndex, set_metatable_at};
 
 handle! {
     /// A table. Methods called `raw_` ignore metamethods; the others act as a script would.
@@ -53,7 +57,7 @@ impl Table {
         if found.and_then(|value| lua.push_peeked([value])).is_none() {
             self.push_looked_up(&mut lua, slot, look_up)?;
         }
-        T::from_slot(&mut lua, slot.plus(1)).map_err(|error| lua.blame_key(error, slot))
+        T::from_slot(&mut lua, slot.plus(1)).map_err(|error| blame_key(&lua, error, slot))
     }
 
     #[cold]
@@ -72,8 +76,8 @@ impl Table {
     #[inline]
     pub fn set(&self, lua: &mut Lua, key: impl IntoLua, value: impl IntoLua) -> Result<()> {
         let (table, mut lua) = (lua.own(&self.0)?, lua.guard());
-        lua.push_checked(key)?;
-        lua.push_checked(value)?;
+        push_checked(&mut lua, key)?;
+        push_checked(&mut lua, value)?;
         lua.assign(table)
     }
 
@@ -81,8 +85,8 @@ impl Table {
     #[inline]
     pub fn raw_set(&self, lua: &mut Lua, key: impl IntoLua, value: impl IntoLua) -> Result<()> {
         let (table, mut lua) = (lua.own(&self.0)?, lua.guard());
-        lua.push_checked(key)?;
-        lua.push_checked(value)?;
+        push_checked(&mut lua, key)?;
+        push_checked(&mut lua, value)?;
         lua.raw_set(table)
     }
 
@@ -118,7 +122,7 @@ impl Table {
         let mut lua = lua.guard();
         (self, metatable).push_all(&mut lua)?;
         let table = lua.slot(1);
-        lua.set_metatable_at(table);
+        set_metatable_at(&mut lua, table);
         Ok(())
     }
 
@@ -150,8 +154,8 @@ impl Table {
         args: impl IntoLuaMulti,
     ) -> Result<R> {
         let table = lua.own(&self.0)?;
-        lua.call_pushed(|lua| {
-            lua.push_callee(table, name)?;
+        call_pushed(lua, |lua| {
+            push_callee(lua, table, name)?;
             args.push_all(lua)
         })
     }
@@ -172,7 +176,7 @@ fn read_entry<K: FromLua, V: FromLua>(lua: &mut Lua, key: StackIndex) -> Result<
     K::from_slot(lua, key)
         .map_err(|error| error.context("key"))
         .and_then(|first| Ok((first, V::from_slot(lua, key.plus(1))?)))
-        .map_err(|error| lua.blame_key(error, key))
+        .map_err(|error| blame_key(lua, error, key))
 }
 
 /// The iterator of [`Table::pairs`].
@@ -216,7 +220,7 @@ impl Lua {
         elements: impl IntoIterator<Item = T>,
     ) -> Result<Table> {
         let mut lua = self.guard();
-        lua.push_array(elements)?;
+        push_array(&mut lua, elements)?;
         lua.pop_ref().map(Table)
     }
 
@@ -226,43 +230,41 @@ impl Lua {
         entries: impl IntoIterator<Item = (K, V)>,
     ) -> Result<Table> {
         let mut lua = self.guard();
-        lua.push_map(entries)?;
+        push_map(&mut lua, entries)?;
         lua.pop_ref().map(Table)
     }
+}
 
-    #[cold]
-    pub(crate) fn blame_key(&self, error: Error, key: StackIndex) -> Error {
-        match self.bytes_at(key).filter(|name| name.len() <= 80) {
-            Some(name) => error.in_field(String::from_utf8_lossy(name)),
-            None => error.in_element(self.show_key(key)),
-        }
+#[cold]
+pub(crate) fn blame_key(lua: &Lua, error: Error, key: StackIndex) -> Error {
+    match lua.bytes_at(key).filter(|name| name.len() <= 80) {
+        Some(name) => error.in_field(String::from_utf8_lossy(name)),
+        None => error.in_element(show_key(lua, key)),
     }
+}
 
-    /// Pushes `container[name]`, which must exist.
-    #[inline(always)]
-    pub(crate) fn push_callee(&mut self, container: At, name: impl IntoLua) -> Result<()> {
-        let slot = self.next_slot();
-        self.push_checked(name)?;
-        self.push_copy(slot)?;
-        self.index(container)?;
-        if !matches!(
-            self.type_at(slot.plus(1)),
-            LuaType::Function | LuaType::Table | LuaType::Userdata
-        ) {
-            return Err(self.not_callable(slot));
-        }
-        self.replace(slot);
-        Ok(())
+/// Pushes `container[name]`, which must exist.
+#[inline(always)]
+pub(crate) fn push_callee(lua: &mut Lua, container: At, name: impl IntoLua) -> Result<()> {
+    let slot = lua.next_slot();
+    push_checked(lua, name)?;
+    lua.push_copy(slot)?;
+    lua.index(container)?;
+    if !matches!(lua.type_at(slot.plus(1)), LuaType::Function | LuaType::Table | LuaType::Userdata)
+    {
+        return Err(not_callable(lua, slot));
     }
+    lua.replace(slot);
+    Ok(())
+}
 
-    #[cold]
-    fn not_callable(&mut self, name: StackIndex) -> Error {
-        match self.bytes_at(name) {
-            Some(text) if self.is_nil_at(name.plus(1)) => Error::unknown("function", text),
-            _ => {
-                let error = self.mismatch("function", name.plus(1));
-                self.blame_key(error, name)
-            }
+#[cold]
+fn not_callable(lua: &mut Lua, name: StackIndex) -> Error {
+    match lua.bytes_at(name) {
+        Some(text) if lua.is_nil_at(name.plus(1)) => Error::unknown("function", text),
+        _ => {
+            let error = lua.mismatch("function", name.plus(1));
+            blame_key(lua, error, name)
         }
     }
 }

@@ -1,9 +1,11 @@
 //! Coroutines.
 
+use super::convert::IntoLua;
+use super::function::Function;
 use super::handle::handle;
-use super::{FromLuaMulti, Function, IntoLua, IntoLuaMulti};
+use super::multi::{FromLuaMulti, IntoLuaMulti};
 use crate::error::Result;
-use crate::vm::{Lua, ThreadStatus};
+use crate::vm::{Lua, ThreadStatus, close_thread_at, resume_at, thread_status_at, wrap_in_thread};
 
 handle! {
     /// A coroutine.
@@ -43,7 +45,7 @@ impl Thread {
         let mut lua = lua.guard();
         let thread = lua.slot(1);
         (self, args).push_all(&mut lua)?;
-        let yielded = lua.resume_at(thread)?;
+        let yielded = resume_at(&mut lua, thread)?;
         let values = R::from_slots(&mut lua, thread.plus(1), 1)?;
         Ok(if yielded { Resumed::Yielded(values) } else { Resumed::Returned(values) })
     }
@@ -52,7 +54,7 @@ impl Thread {
     pub fn status(&self, lua: &mut Lua) -> Result<ThreadStatus> {
         let mut lua = lua.guard();
         self.push_onto(&mut lua)?;
-        Ok(lua.thread_status_at(lua.slot(1)))
+        Ok(thread_status_at(&lua, lua.slot(1)))
     }
 
     /// Ends the coroutine, running its `<close>` variables.
@@ -63,7 +65,7 @@ impl Thread {
         let mut lua = lua.guard();
         self.push_onto(&mut lua)?;
         let thread = lua.slot(1);
-        lua.close_thread_at(thread)
+        close_thread_at(&mut lua, thread)
     }
 }
 
@@ -72,7 +74,7 @@ impl Lua {
     pub fn create_thread(&mut self, body: &Function) -> Result<Thread> {
         let mut lua = self.guard();
         body.push_onto(&mut lua)?;
-        lua.wrap_in_thread()?;
+        wrap_in_thread(&mut lua)?;
         lua.pop_ref().map(Thread)
     }
 }

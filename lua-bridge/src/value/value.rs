@@ -3,11 +3,15 @@
 use std::ffi::c_void;
 use std::fmt;
 
+use super::convert::{FromLua, IntoLua, from_lua_by_slot, into_lua_by_push, push_checked};
+use super::function::Function;
 use super::handle::handle;
-use super::{FromLua, Function, IntoLua, LuaString, Shape, Table, Thread};
-use super::{from_lua_by_slot, into_lua_by_push};
+use super::shape::Shape;
+use super::string::LuaString;
+use super::table::Table;
+use super::thread::Thread;
 use crate::error::{Error, Result};
-use crate::vm::{Lua, LuaType, StackIndex};
+use crate::vm::{Lua, LuaType, StackIndex, push_error_value};
 
 /// Any Lua value. Its `Debug` form reads like Lua source.
 ///
@@ -169,8 +173,8 @@ impl Lua {
     /// Whether `a == b` in a script, metamethods included.
     pub fn equal(&mut self, a: impl IntoLua, b: impl IntoLua) -> Result<bool> {
         let mut lua = self.guard();
-        lua.push_checked(a)?;
-        lua.push_checked(b)?;
+        push_checked(&mut lua, a)?;
+        push_checked(&mut lua, b)?;
         let (a, b) = (lua.slot(1), lua.slot(2));
         lua.equal_at(a, b)
     }
@@ -178,7 +182,7 @@ impl Lua {
     /// What `tostring` gives for a value, with invalid UTF-8 replaced.
     pub fn display(&mut self, value: impl IntoLua) -> Result<String> {
         let mut lua = self.guard();
-        lua.push_checked(value)?;
+        push_checked(&mut lua, value)?;
         let slot = lua.slot(1);
         lua.push_tostring(slot)?;
         Ok(String::from_utf8_lossy(lua.bytes_at(lua.top()).unwrap_or_default()).into_owned())
@@ -188,7 +192,7 @@ impl Lua {
     /// Only the `Env` that the error came from has the value.
     pub fn error_value(&mut self, error: &Error) -> Result<Value> {
         let mut lua = self.guard();
-        if !lua.push_error_value(error)? {
+        if !push_error_value(&mut lua, error)? {
             lua.push_bytes(error.message())?;
         }
         let slot = lua.top();

@@ -12,73 +12,146 @@
 #![allow(unsafe_code)]
 
 mod backend;
-mod boxes;
-mod closure;
-mod contained;
-mod failure;
-mod finalizers;
-mod frames;
-mod gc;
-mod guard;
-mod hooks;
-mod inspect;
 mod interrupts;
-mod libraries;
-mod load;
-mod memory;
 mod native_stack;
-mod output;
-mod owner;
-mod peek;
-mod pool;
-mod protect;
-mod refs;
-mod registers;
-mod scans;
-mod shortcuts;
-mod stack;
-mod suspend;
-mod tables;
-mod thread;
-mod tidying;
+mod state;
 mod token;
-mod traceback;
-mod trampoline;
-mod upvalues;
-mod userdata;
+
+/// The current frame's values, and the tables and refs that they come from.
+mod stack {
+    pub mod guard;
+    pub mod peek;
+    pub mod refs;
+    pub mod scans;
+    pub mod slots;
+    pub mod tables;
+}
+
+/// Calls in both directions, and the errors that cross with them.
+mod calls {
+    pub mod closure;
+    pub mod failure;
+    pub mod load;
+    pub mod protect;
+    pub mod registers;
+    pub mod trampoline;
+}
+
+/// Our userdata: their layout, their payloads, and what the patched VM knows of them.
+mod userdata {
+    pub mod block;
+    pub mod boxes;
+    pub mod lazy;
+    pub mod shortcuts;
+}
+
+/// Resuming and suspending.
+mod coroutines {
+    pub mod suspend;
+    pub mod thread;
+}
+
+/// The allocator, the memory limit and the collector.
+mod memory {
+    pub mod allocator;
+    pub mod gc;
+    pub mod limit;
+    pub mod pool;
+    pub mod reclaim;
+    pub mod recording;
+}
+
+/// Looking at running scripts.
+mod debug {
+    pub mod frames;
+    pub mod hooks;
+    pub mod inspect;
+    pub mod traceback;
+    pub mod upvalues;
+}
+
+/// The host's output sinks and destructors.
+mod host {
+    pub mod contained;
+    pub mod output;
+}
+
+/// Lua's standard libraries.
+mod libraries {
+    pub mod finalizers;
+    pub mod standard;
+}
 
 #[cfg(direct)]
-pub(crate) use backend::LeafCall;
-pub(crate) use backend::{At, Peeked};
-pub(crate) use closure::{Callable, Fallback, Label, Leaf};
-pub(crate) use contained::{Contained, contain};
-pub(crate) use failure::discard;
-pub use frames::Frame;
-pub(crate) use frames::Variables;
-pub use gc::GcMode;
-pub use guard::StackGuard;
-pub use hooks::{HookEvent, HookOn};
-pub use interrupts::{CancelHandle, Clock};
-pub use libraries::Libraries;
-pub(crate) use libraries::OptIns;
-pub(crate) use memory::Memory;
-pub(crate) use native_stack::WhenShort;
-pub(crate) use output::Output;
-pub(crate) use owner::{Owner, VmState};
-pub(crate) use peek::{glance, prefetch};
-pub(crate) use refs::Ref;
+pub(crate) use self::backend::LeafCall;
+pub(crate) use self::backend::{At, Peeked};
+pub(crate) use self::calls::closure::{
+    Callable, Label, Leaf, PushDefault, closure_data, push_callable, push_closure,
+};
+pub(crate) use self::calls::failure::{
+    DeferredFlag, drop_panic, forget_error_values, has_panic, push_error_value,
+};
+pub(crate) use self::calls::load::push_chunk;
 #[cfg(direct)]
-pub use registers::Arguments;
-pub use registers::{Register, Registers, Results};
-pub(crate) use scans::Addresses;
-pub(crate) use shortcuts::InstanceParts;
-pub(crate) use stack::LuaType;
-pub use stack::StackIndex;
-pub(crate) use suspend::{Bell, Pause, Protected, Suspender};
-pub use thread::ThreadStatus;
-pub use token::Lua;
-pub(crate) use trampoline::{Entry, State, entry, guarded};
-pub(crate) use userdata::{Block, KindId, Seal, Tag};
+pub use self::calls::registers::Arguments;
+pub use self::calls::registers::{Register, Registers, Results};
+pub(crate) use self::calls::trampoline::{CFunction, State, c_function, guarded};
+pub(crate) use self::coroutines::suspend::{Pause, Protected, Suspender};
+pub use self::coroutines::thread::ThreadStatus;
+pub(crate) use self::coroutines::thread::{
+    can_yield, close_thread_at, continue_at, has_yielded_at, push_running_thread, resume_at,
+    running_thread, thread_status_at, wrap_in_thread,
+};
+pub use self::debug::frames::Frame;
+pub(crate) use self::debug::frames::{Variables, frames_at, push_variables};
+pub use self::debug::hooks::{HookEvent, HookOn};
+pub(crate) use self::debug::inspect::show_value;
+pub(crate) use self::debug::upvalues::{
+    function_source, is_lua_function_at, join_upvalue, local_holding, push_upvalue, set_upvalue,
+};
+pub(crate) use self::host::contained::{Contained, contain};
+pub(crate) use self::host::output::{Output, drop_quietly, report_failure, report_quietly};
+pub use self::interrupts::clock::Clock;
+pub use self::interrupts::signals::CancelHandle;
+pub(crate) use self::interrupts::{
+    cancel_count, despite_stop, enable_interrupts, is_out_of_time, timed,
+};
+pub(crate) use self::libraries::finalizers::{
+    refuse_script_finalizers, set_finalizing_metatable, set_metatable_at,
+};
+pub use self::libraries::standard::Libraries;
+pub(crate) use self::libraries::standard::{OptIns, open_libraries};
+pub(crate) use self::memory::allocator::Memory;
+pub use self::memory::gc::GcMode;
+pub(crate) use self::memory::limit::{
+    charge, collection_count, count_host_memory, despite_limit, has_memory_limit, make_room, refund,
+};
+pub(crate) use self::memory::reclaim::keep_reclaiming;
+pub(crate) use self::memory::recording::record_allocations;
+pub(crate) use self::native_stack::{WhenShort, enter, recurse, set_when_stack_is_short};
+pub use self::stack::guard::StackGuard;
+pub(crate) use self::stack::peek::{prefetch, read_unguarded};
+pub(crate) use self::stack::refs::Ref;
+pub(crate) use self::stack::scans::{
+    AddressSet, add_entries, each_value_address, key_digest, push_pairs_where, replace_entries,
+    swap_entries,
+};
+pub(crate) use self::stack::slots::LuaType;
+pub use self::stack::slots::StackIndex;
+pub(crate) use self::state::{OwnedState, VmState, set_box_finalizer};
+pub use self::token::Lua;
+pub(crate) use self::userdata::block::{
+    Block, KindId, MAX_ALIGN, MetatableId, Tag, block_at, block_with_metatable, metatable_id,
+    push_block, push_hidden_metatable, push_kind_metatable, push_user_value, register_kind,
+    return_value, set_user_value, wrap_in_userdata,
+};
+pub(crate) use self::userdata::boxes::{
+    box_owner, change_box_charge, push_anchor, push_box, recount_boxes,
+};
+pub(crate) use self::userdata::lazy::{block_of_kind, lazy_kind, push_lazy};
+pub(crate) use self::userdata::shortcuts::{
+    InstanceParts, keeping_mark, mark_metatable, peek_instance_id,
+};
 
 /// The back end that this build uses: `"direct"` or `"portable"`.
 pub const BACK_END: &str = if cfg!(direct) { "direct" } else { "portable" };

@@ -5,7 +5,7 @@ use std::ptr::{self, NonNull};
 
 use lua_sys::{lua_State, lua_getextraspace};
 
-use super::VmState;
+use super::state::VmState;
 use crate::state::Shared;
 
 /// Access to a running Lua state. An [`Env`](crate::Env) derefs to it, and callbacks receive it.
@@ -43,7 +43,7 @@ impl Lua {
     /// The `Env`'s state. The borrow keeps any `RefCell` guard from living across a call.
     #[inline(always)]
     pub(crate) fn shared(&self) -> &Shared {
-        // SAFETY: `Owner::open` stores the pointer, every new thread copies it, and the owner
+        // SAFETY: `OwnedState::open` stores the pointer, every new thread copies it, and the owner
         // frees it only after `lua_close`.
         unsafe { &**lua_getextraspace(self.state()).cast::<*const Shared>() }
     }

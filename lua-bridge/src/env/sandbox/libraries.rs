@@ -1,8 +1,9 @@
 //! What the sandbox takes out of Lua's libraries.
 
 use crate::error::Result;
+use crate::script::disable_package_path;
 use crate::value::{Table, Value};
-use crate::vm::Lua;
+use crate::vm::{Lua, refuse_script_finalizers};
 
 const REMOVED: &[(&str, &[&str])] = &[
     ("_G", &["dofile", "loadfile"]),
@@ -18,6 +19,6 @@ pub(super) fn confine(lua: &mut Lua) -> Result<()> {
             names.iter().try_for_each(|&name| library.set(lua, name, Value::Nil))?;
         }
     }
-    lua.disable_package_path();
-    lua.refuse_script_finalizers()
+    disable_package_path(lua);
+    refuse_script_finalizers(lua)
 }

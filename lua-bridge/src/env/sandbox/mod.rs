@@ -4,11 +4,11 @@ mod libraries;
 
 use std::time::Duration;
 
-use super::EnvBuilder;
+use super::builder::EnvBuilder;
 use crate::error::{Error, Result};
-pub use crate::vm::CancelHandle;
-use crate::vm::{Clock, Libraries};
+use crate::vm::{Clock, Libraries, enable_interrupts};
 
+pub use crate::vm::CancelHandle;
 /// The memory limit of a [sandbox](EnvBuilder::sandbox) that is given no other.
 pub const SANDBOX_MEMORY_LIMIT: usize = 64 << 20;
 
@@ -95,7 +95,7 @@ impl EnvBuilder {
             return if clock.is_none() { Ok(self) } else { Err(Error::usage(refusal)) };
         }
         Ok(self.then(move |lua| {
-            lua.enable_interrupts(clock.unwrap_or_default())?;
+            enable_interrupts(lua, clock.unwrap_or_default())?;
             lua.set_time_limit(time_limit)
         }))
     }

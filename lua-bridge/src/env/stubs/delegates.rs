@@ -1,7 +1,7 @@
 //! Annotations of delegates. Each gets a class of its own, so that its listeners are typed.
 
 use super::Writer;
-use super::functions::{Outline, accepts_nil};
+use super::functions::{ErasedFn, accepts_nil};
 use super::shapes::Flow;
 use crate::error::Result;
 use crate::value::Shape;
@@ -16,31 +16,31 @@ impl Writer<'_> {
             Shape::Delegate(params, results) => (params, &results[..], "Bridge.Delegate"),
             _ => return Ok(false),
         };
-        let mut extend = |mut outline: Outline, is_listener: bool| -> Result<Outline> {
+        let mut extend = |mut erased: ErasedFn, is_listener: bool| -> Result<ErasedFn> {
             let (inward, outward) = match is_listener {
                 true => (Flow::ToScript, Flow::ToHost),
                 false => (Flow::ToHost, Flow::ToScript),
             };
             for (name, shape) in params {
                 let is_optional = !is_listener && accepts_nil(shape);
-                outline.add_param(name, shape, self.annotation(shape, inward)?, is_optional);
+                erased.add_param(name, shape, self.annotation(shape, inward)?, is_optional);
             }
             for shape in results {
-                outline.add_result(shape, self.annotation(shape, outward)?);
+                erased.add_result(shape, self.annotation(shape, outward)?);
             }
-            Ok(outline)
+            Ok(erased)
         };
-        let method = |doc| Outline::documented(doc).param("self", name);
-        let plain = extend(Outline::default(), true)?.as_type();
-        let owned = extend(Outline::default().param("owner", "any"), true)?.as_type();
+        let method = |doc| ErasedFn::documented(doc).param("self", name);
+        let plain = extend(ErasedFn::default(), true)?.as_type();
+        let owned = extend(ErasedFn::default().param("owner", "any"), true)?.as_type();
         let taking_listener = |doc, result: Option<&str>| {
             let [plain, owned] = [
                 method(doc).param("listener", &plain),
                 method(doc)
-                    .param("owner", "Bridge.Owner")
+                    .param("owner", "Bridge.OwnedState")
                     .param("listener", &format!("string|({owned})")),
             ]
-            .map(|outline| result.into_iter().fold(outline, Outline::result));
+            .map(|erased| result.into_iter().fold(erased, ErasedFn::result));
             plain.overload(&owned)
         };
         let methods = if matches!(shape, Shape::Multicast(_)) {
@@ -63,8 +63,8 @@ impl Writer<'_> {
             self.out.line("---@operator len: integer");
         }
         self.out.line(format_args!("local {TABLE} = {{}}\n"));
-        for (name, outline) in methods {
-            outline.declare(&mut self.out, TABLE, name);
+        for (name, erased) in methods {
+            erased.declare(&mut self.out, TABLE, name);
         }
         self.out.line("end\n");
         Ok(true)

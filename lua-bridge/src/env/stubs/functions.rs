@@ -1,8 +1,8 @@
 //! Annotations of functions.
 
-use super::Writer;
 use super::shapes::Flow;
-use super::text::{self, Text};
+use super::text::Text;
+use super::{Writer, text};
 use crate::error::Result;
 use crate::reflect::FunctionDef;
 use crate::value::{Mode, Shape};
@@ -24,7 +24,7 @@ impl Param {
 
 /// A function's parameters and results, as annotations.
 #[derive(Clone, Default)]
-pub(super) struct Outline {
+pub(super) struct ErasedFn {
     doc: String,
     is_latent: bool,
     params: Vec<Param>,
@@ -33,27 +33,27 @@ pub(super) struct Outline {
     overloads: Vec<String>,
 }
 
-impl Outline {
+impl ErasedFn {
     pub fn of(def: &FunctionDef, writer: &mut Writer) -> Result<Self> {
-        let mut outline = Self { is_latent: def.is_latent(), ..Self::documented(def.doc()) };
+        let mut erased = Self { is_latent: def.is_latent(), ..Self::documented(def.doc()) };
         if def.is_overridable() {
             let gap = if def.doc().is_empty() { "" } else { "\n\n" };
-            outline.doc += &format!("{gap}A module can override this.");
+            erased.doc += &format!("{gap}A module can override this.");
         }
         for shape in def.results() {
-            outline.add_result(shape, writer.annotation(shape, Flow::ToScript)?);
+            erased.add_result(shape, writer.annotation(shape, Flow::ToScript)?);
         }
         for (index, param) in def.params().iter().enumerate() {
             let (shape, mode) = (param.shape(), param.mode());
             let name = if def.is_method() && index == 0 { "self" } else { param.name() };
             let is_optional = param.has_default() || mode == Mode::Out || accepts_nil(shape);
-            outline.add_param(name, shape, writer.annotation(shape, Flow::ToHost)?, is_optional);
+            erased.add_param(name, shape, writer.annotation(shape, Flow::ToHost)?, is_optional);
             if matches!(mode, Mode::Out | Mode::InOut) {
-                let name = outline.params[index].name.clone();
-                outline.results.push((writer.annotation(shape, Flow::ToScript)?, name));
+                let name = erased.params[index].name.clone();
+                erased.results.push((writer.annotation(shape, Flow::ToScript)?, name));
             }
         }
-        Ok(outline)
+        Ok(erased)
     }
 
     pub fn documented(doc: &str) -> Self {

@@ -12,12 +12,14 @@ use std::path::Path;
 
 use rustc_hash::FxHashSet;
 
+use self::functions::ErasedFn;
+use self::text::Text;
 use crate::error::{Error, Result};
-use crate::object::MetaRef;
+use crate::object::{
+    MetaRef, find_function, find_meta, has_type_resolver, namespace_of, visible_names,
+};
 use crate::value::TableShape;
 use crate::vm::Lua;
-use functions::Outline;
-use text::Text;
 
 /// The part that is the same for every host.
 const BRIDGE: &str = include_str!("bridge.meta.lua");
@@ -71,7 +73,7 @@ struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     fn new(lua: &'a mut Lua) -> Self {
-        let prefix = text::type_word(&lua.namespace());
+        let prefix = text::type_word(&namespace_of(lua));
         let (out, mentioned, waiting, tables) = Default::default();
         Self { lua, prefix, out, mentioned, waiting, tables }
     }
@@ -81,17 +83,17 @@ impl<'a> Writer<'a> {
         self.out.line("-- Generated from the host's descriptors. Changes will be overwritten.\n");
         self.out.line("--- The host's types and functions.");
         self.out.line(format_args!("---@class {}", self.prefix));
-        if self.lua.has_type_resolver() {
+        if has_type_resolver(self.lua) {
             // A resolver may know any name.
             self.out.line("---@field [string] any");
         }
         self.out.line("local host = {}");
-        self.out.line(format_args!("{} = host\n", text::global(&self.lua.namespace())));
-        for name in self.lua.visible_names() {
-            if let Some(function) = self.lua.find_function(&name) {
-                let outline = Outline::of(&function, &mut self)?;
-                outline.declare(&mut self.out, "host", &name);
-            } else if let Some(meta) = self.lua.find_meta(&name)? {
+        self.out.line(format_args!("{} = host\n", text::global(&namespace_of(self.lua))));
+        for name in visible_names(self.lua) {
+            if let Some(function) = find_function(self.lua, &name) {
+                let erased = ErasedFn::of(&function, &mut self)?;
+                erased.declare(&mut self.out, "host", &name);
+            } else if let Some(meta) = find_meta(self.lua, &name)? {
                 self.mention(meta);
             }
         }

@@ -2,7 +2,7 @@
 
 use super::{Writer, text};
 use crate::error::{ErrorKind, Result};
-use crate::object::MetaRef;
+use crate::object::{MetaRef, find_meta, meta_of_rust};
 use crate::reflect::Category;
 use crate::value::Shape;
 
@@ -52,8 +52,8 @@ impl Writer<'_> {
     /// The host type that a shape names, if this `Env` has it.
     pub(super) fn meta_of_shape(&mut self, shape: &Shape) -> Result<Option<MetaRef>> {
         let meta = match shape {
-            Shape::Named(name) => self.lua.find_meta(name)?,
-            Shape::Rust(id) => match self.lua.meta_of_rust(*id, "") {
+            Shape::Named(name) => find_meta(self.lua, name)?,
+            Shape::Rust(id) => match meta_of_rust(self.lua, *id, "") {
                 Err(error) if error.kind() == ErrorKind::Unknown => None,
                 found => Some(found?),
             },

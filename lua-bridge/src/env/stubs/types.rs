@@ -3,11 +3,11 @@
 //! `Host.T` names a value of the type, and `Host.T.Type` the table that scripts find under `Host`.
 //! Both derive from `Host.T.Members`. Each type is a block, since a function has only 200 locals.
 
-use super::functions::Outline;
+use super::functions::ErasedFn;
 use super::shapes::{Flow, string_union};
 use super::{Writer, text};
 use crate::error::Result;
-use crate::object::MetaRef;
+use crate::object::{MetaRef, is_visible};
 use crate::reflect::{Category, FunctionDef, Member, Operator, ParamInfo, PropertyDef, TypeDef};
 use crate::value::Shape;
 
@@ -31,7 +31,7 @@ impl Writer<'_> {
                 self.finish_table("type", &def)?;
             }
         }
-        if self.lua.is_visible(def.name()) {
+        if is_visible(self.lua, def.name()) {
             self.out.line(format_args!("{} = type\n", text::entry("host", def.name())));
         }
         self.out.line("end\n");
@@ -64,7 +64,7 @@ impl Writer<'_> {
         for member in def.members() {
             match member {
                 Member::Function(function) => {
-                    Outline::of(function, self)?.declare(&mut self.out, table, function.name());
+                    ErasedFn::of(function, self)?.declare(&mut self.out, table, function.name());
                 }
                 Member::Constant(constant) => {
                     let ty = self.annotation(constant.shape(), Flow::ToScript)?;
@@ -82,7 +82,7 @@ impl Writer<'_> {
         self.out.line(format_args!("---@class {name}.Members{}", base.unwrap_or_default()));
         self.finish_table("members", def)?;
         if !meta.is_class() && def.members().iter().all(|member| member.name() != "Copy") {
-            let copy = Outline::documented("Takes a snapshot.").param("self", name).result(name);
+            let copy = ErasedFn::documented("Takes a snapshot.").param("self", name).result(name);
             copy.declare(&mut self.out, "members", "Copy");
         }
         Ok(())
@@ -143,7 +143,7 @@ impl Writer<'_> {
     /// The language server does not inherit operators, so a class repeats those of its ancestors.
     fn declare_operators(&mut self, meta: MetaRef) -> Result<()> {
         let mut declared = Vec::new();
-        for (owner, _) in meta.lineage() {
+        for (owner, _) in meta.ancestors() {
             for (operator, function) in owner.def().operators() {
                 if !declared.contains(operator) {
                     declared.push(*operator);
@@ -178,7 +178,7 @@ impl Writer<'_> {
                 return Ok(());
             }
             (Operator::Call, _) => {
-                let call = Outline::of(function, self)?.without_first_param().as_type();
+                let call = ErasedFn::of(function, self)?.without_first_param().as_type();
                 self.out.line(format_args!("---@overload {call}"));
                 return Ok(());
             }
@@ -206,7 +206,7 @@ impl Writer<'_> {
         self.out.doc(constructor.map_or("", FunctionDef::doc));
         self.out.line(format_args!("---@class {name}.Type : {bases}Bridge.Type"));
         if let Some(constructor) = constructor {
-            let call = Outline::of(constructor, self)?.as_type();
+            let call = ErasedFn::of(constructor, self)?.as_type();
             self.out.line(format_args!("---@overload {call}"));
         }
         Ok(())

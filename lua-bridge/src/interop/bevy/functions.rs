@@ -8,14 +8,14 @@ use bevy_reflect::std_traits::ReflectDefault;
 use bevy_reflect::{PartialReflect, Type, TypeInfo};
 
 use super::node::Node;
-use super::parts::{self, Boxed, is_core_type};
-use super::plain;
+use super::parts::{Boxed, is_core_type};
 use super::registry::{Registry, unregistered};
 use super::userdata::node_at;
+use super::{parts, plain};
 use crate::error::{Error, Result};
 use crate::object::SELF;
 use crate::reflect::FunctionDef;
-use crate::value::{Mode, Outline, Shape};
+use crate::value::{ErasedFn, Mode, Shape};
 use crate::vm::{Callable, Lua, StackIndex};
 
 /// Splits `game::Player::heal`, or `ai::<impl game::Player>::heal`, into its owner and its name.
@@ -46,7 +46,7 @@ pub(super) fn constructor(registry: &Rc<Registry>, info: &'static TypeInfo) -> F
         registry.push_owned(lua, value).map(|()| 1)
     });
     let (params, results) = (vec![(Shape::Any, Mode::In)], vec![Shape::Any]);
-    FunctionDef::from_outline("new".into(), Outline { callable, params, results, latent: false })
+    FunctionDef::from_erased("new".into(), ErasedFn { callable, params, results, latent: false })
 }
 
 /// One argument of a call.
@@ -97,8 +97,8 @@ impl Registry {
         };
         let function = Function { registry: self.clone(), function, is_method };
         let callable = Callable::on_stack(move |lua| function.call(lua));
-        let outline = Outline { callable, params, results, latent: false };
-        let mut def = FunctionDef::from_outline(name.into(), outline);
+        let erased = ErasedFn { callable, params, results, latent: false };
+        let mut def = FunctionDef::from_erased(name.into(), erased);
         def.is_method = is_method;
         for (param, arg) in def.params.iter_mut().zip(&args) {
             param.name = arg.name().unwrap_or_default().into();

@@ -5,14 +5,15 @@ use std::rc::Rc;
 use bevy_reflect::{PartialReflect, ReflectMut, Type, TypeInfo};
 
 use super::node::Node;
-use super::parts::{self, Boxed, Step, fields, name, variant_of};
+use super::parts;
+use super::parts::{Boxed, Step, fields, name, variant_of};
 use super::read::{field_at, unknown_field};
 use super::registry::Registry;
 use super::userdata::{Seen, node_at, this};
 use crate::error::{Error, ErrorKind, Result};
 use crate::object::{KEY, SELF, VALUE};
-use crate::value::{FromLua, IntoLua};
-use crate::vm::{At, Lua, LuaType, entry};
+use crate::value::{FromLua, IntoLua, exact_integer, nested_by, show_key};
+use crate::vm::{At, Lua, LuaType, c_function, push_closure};
 
 /// The value that a metamethod was called on.
 struct This {
@@ -97,7 +98,7 @@ impl This {
 
     /// Converts [`VALUE`] for a place, so that the whole stays within the limit of nesting.
     fn new_part(&self, lua: &mut Lua, ty: Type) -> Result<Boxed> {
-        lua.nested_by(self.node.depth + 1, |lua| self.registry.read(lua, ty, VALUE))
+        nested_by(lua, self.node.depth + 1, |lua| self.registry.read(lua, ty, VALUE))
     }
 
     /// Whether [`VALUE`] is the view of this very place, so that assigning it does nothing.
@@ -125,7 +126,7 @@ impl This {
     }
 
     fn write_element(&self, lua: &mut Lua, ty: Type, is_list: bool) -> Result<()> {
-        let (position, len) = (lua.exact_integer(KEY, "an index")?, self.len(lua)?);
+        let (position, len) = (exact_integer(lua, KEY, "an index")?, self.len(lua)?);
         let (last, removes) = (len as i64, is_list && lua.is_nil_at(VALUE));
         let step = Step::Index((position as usize).wrapping_sub(1), None);
         let resize = |lua: &mut Lua, new: Option<Boxed>| {
@@ -159,7 +160,7 @@ impl This {
         };
         let key = match removes {
             true => self.possible_key(lua, key_type)?,
-            false => Some(lua.nested_by(self.node.depth + 1, |lua| self.key(lua, key_type))?),
+            false => Some(nested_by(lua, self.node.depth + 1, |lua| self.key(lua, key_type))?),
         };
         let Some(key) = key else { return Ok(()) };
         let new = value_type.filter(|_| !removes).map(|ty| self.new_part(lua, ty)).transpose()?;
@@ -184,7 +185,7 @@ impl This {
         let is_field = matches!(self.node.info, TypeInfo::Struct(_) | TypeInfo::Enum(_));
         match lua.bytes_at(KEY).filter(|_| is_field) {
             Some(field) => error.in_field(String::from_utf8_lossy(field)),
-            None => error.in_element(lua.show_key(KEY)),
+            None => error.in_element(show_key(lua, KEY)),
         }
         .in_field(name(self.node.info))
     }
@@ -246,7 +247,7 @@ pub(super) fn pairs(lua: &mut Lua) -> Result<usize> {
             lua.raw_set_index(list, count)?;
         }
     }
-    lua.push_closure(entry(next), &[list.into()])?;
+    push_closure(lua, c_function(next), &[list.into()])?;
     lua.push_copy(SELF).map(|()| 2)
 }
 

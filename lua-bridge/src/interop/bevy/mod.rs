@@ -19,6 +19,7 @@ use bevy_reflect::func::FunctionRegistryArc;
 use bevy_reflect::{FromReflect, PartialReflect, Type, TypeRegistryArc, Typed};
 
 use crate::error::{Error, Result};
+use crate::object::is_visible;
 use crate::value::{FromLua, IntoLua, Shape, Userdata, from_lua_by_slot, into_lua_by_push};
 use crate::vm::{Lua, StackIndex};
 use node::Node;
@@ -89,7 +90,7 @@ impl Lua {
         }
         let registry = Rc::new(Registry::new(self, types, functions)?);
         for function in registry.functions_of(None) {
-            if self.is_visible(function.name()) {
+            if is_visible(self, function.name()) {
                 self.define_function(function)?;
             }
         }

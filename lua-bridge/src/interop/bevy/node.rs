@@ -12,7 +12,7 @@ use super::parts::{Boxed, Step, info_of, name, unwrap_options};
 use super::registry::Registry;
 use crate::error::{Error, Result};
 use crate::value::MAX_DEPTH;
-use crate::vm::Lua;
+use crate::vm::{Lua, recurse};
 
 type Find = Box<dyn Fn(&mut Lua) -> Result<Option<&mut dyn PartialReflect>>>;
 
@@ -119,7 +119,7 @@ impl Node {
             steps.push(step);
             root = parent;
         }
-        lua.recurse(|lua| {
+        recurse(lua, |lua| {
             let mut home = root.home.borrow_mut();
             let whole = match &mut *home {
                 Home::Owned(value) => Some(&mut **value),

@@ -10,13 +10,16 @@ use bevy_reflect::tuple::DynamicTuple;
 use bevy_reflect::tuple_struct::DynamicTupleStruct;
 use bevy_reflect::{PartialReflect, Type, TypeInfo};
 
-use super::parts::{self, Boxed, Field, fields, is_option, name};
-use super::plain;
+use super::parts::{Boxed, Field, fields, is_option, name};
 use super::registry::{Registry, cannot_make};
 use super::userdata::node_at;
+use super::{parts, plain};
 use crate::error::{Error, Result};
 use crate::reflect::entry_at;
-use crate::value::{MAX_DEPTH, wrong_length};
+use crate::value::{
+    MAX_DEPTH, each_element, each_entry, each_member, nested, nested_by, show_key, with_table,
+    wrong_length,
+};
 use crate::vm::{Lua, LuaType, StackIndex};
 
 /// The value of each field of a struct, tuple or variant, where one was given.
@@ -31,7 +34,7 @@ pub(super) fn field_at(lua: &Lua, fields: &[Field], key: StackIndex) -> Option<u
 }
 
 pub(super) fn unknown_field(lua: &Lua, info: &TypeInfo, key: StackIndex) -> Error {
-    let shown = lua.bytes_at(key).map_or_else(|| lua.show_key(key).into(), <[u8]>::to_vec);
+    let shown = lua.bytes_at(key).map_or_else(|| show_key(lua, key).into(), <[u8]>::to_vec);
     Error::unknown(&format!("{} field", name(info)), &shown)
 }
 
@@ -52,7 +55,7 @@ impl Registry {
             // Otherwise a script could put a recursive type into itself, until dropping it
             // overflowed the native stack.
             let depth = node.with(lua, |value| Ok(parts::depth(value, MAX_DEPTH + 1)))?;
-            return lua.nested_by(depth, |lua| node.with(lua, |value| self.copy(value)));
+            return nested_by(lua, depth, |lua| node.with(lua, |value| self.copy(value)));
         }
         let (info, lua) = (self.info(ty)?, &mut *lua.guard());
         match info {
@@ -62,12 +65,14 @@ impl Registry {
                 let mut all = self.empty(info, &DynamicList::default())?;
                 let target = all.reflect_mut().as_list().map_err(|_| cannot_make(info))?;
                 let item = list.item_ty();
-                lua.each_element(at, |lua, at| self.read(lua, item, at).map(|it| target.push(it)))?;
+                each_element(lua, at, |lua, at| {
+                    self.read(lua, item, at).map(|it| target.push(it))
+                })?;
                 Ok(all)
             }
             TypeInfo::Array(array) => {
                 let (item, mut all) = (array.item_ty(), Vec::new());
-                lua.each_element(at, |lua, at| self.read(lua, item, at).map(|it| all.push(it)))?;
+                each_element(lua, at, |lua, at| self.read(lua, item, at).map(|it| all.push(it)))?;
                 if all.len() != array.capacity() {
                     return Err(wrong_length(array.capacity(), all.len()));
                 }
@@ -76,7 +81,7 @@ impl Registry {
             TypeInfo::Map(map) => {
                 let mut all = self.empty(info, &DynamicMap::default())?;
                 let target = all.reflect_mut().as_map().map_err(|_| cannot_make(info))?;
-                lua.each_entry(at, "map", |lua, key, value| {
+                each_entry(lua, at, "map", |lua, key, value| {
                     let key = self.read_key(lua, map.key_ty(), key)?;
                     self.read(lua, map.value_ty(), value).map(|it| _ = target.insert_boxed(key, it))
                 })?;
@@ -85,7 +90,7 @@ impl Registry {
             TypeInfo::Set(set) => {
                 let mut all = self.empty(info, &DynamicSet::default())?;
                 let target = all.reflect_mut().as_set().map_err(|_| cannot_make(info))?;
-                lua.each_member(at, |lua, key| {
+                each_member(lua, at, |lua, key| {
                     self.read_key(lua, set.value_ty(), key).map(|it| _ = target.insert_boxed(it))
                 })?;
                 Ok(all)
@@ -109,7 +114,7 @@ impl Registry {
         }
         let some = info.as_enum().ok().and_then(|variants| variants.index_of("Some"));
         let [inner] = fields(info, some)[..] else { return Err(cannot_make(info)) };
-        self.build(info, some, vec![Some(lua.nested(|lua| self.read(lua, inner.ty, at))?)])
+        self.build(info, some, vec![Some(nested(lua, |lua| self.read(lua, inner.ty, at))?)])
     }
 
     /// Reads an entry's value or name, `"Variant"`, or `{ Variant = { fields } }`.
@@ -154,7 +159,7 @@ impl Registry {
     ) -> Result<Given> {
         let fields = fields(info, variant);
         let mut given: Given = fields.iter().map(|_| None).collect();
-        lua.with_table(at, name(info), |lua, table| {
+        with_table(lua, at, name(info), |lua, table| {
             lua.each_pair(table, |lua, key, value| {
                 let index =
                     field_at(lua, &fields, key).ok_or_else(|| unknown_field(lua, info, key))?;

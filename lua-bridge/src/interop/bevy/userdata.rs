@@ -4,16 +4,19 @@ use std::rc::Rc;
 
 use bevy_reflect::{PartialReflect, TypeInfo};
 
-use super::members;
 use super::node::Node;
 use super::parts::{Boxed, info_of, name, unwrap_options};
-use super::plain::{self, Plain};
+use super::plain::Plain;
 use super::registry::Registry;
+use super::{members, plain};
 use crate::error::{Error, Result};
 use crate::object::{KEY, SELF};
 use crate::reflect::FunctionDef;
 use crate::value::IntoLua;
-use crate::vm::{Callable, KindId, Lua, StackIndex, Tag, entry};
+use crate::vm::{
+    Callable, KindId, Lua, StackIndex, Tag, block_at, box_owner, c_function, push_box,
+    push_callable, push_hidden_metatable, register_kind, set_box_finalizer,
+};
 
 /// What a script gets for a value.
 pub(super) enum Seen {
@@ -33,12 +36,12 @@ impl Seen {
 
 /// The node of the userdata in a slot, if that is a reflected value.
 pub(super) fn node_at(lua: &Lua, at: StackIndex) -> Option<Rc<Node>> {
-    lua.box_owner(lua.block_at(at)?)?.downcast().ok()
+    box_owner(lua, block_at(lua, at)?)?.downcast().ok()
 }
 
 /// The node of `self`. A finalizer can rescue a userdata that has lost its node.
 pub(super) fn this(lua: &mut Lua) -> Result<Rc<Node>> {
-    node_at(lua, SELF).ok_or_else(|| match lua.block_at(SELF).map(|block| block.tag()) {
+    node_at(lua, SELF).ok_or_else(|| match block_at(lua, SELF).map(|block| block.tag()) {
         Some(Tag::Released) => Error::released(&lua.type_name_at(SELF)),
         _ => lua.mismatch("a reflected value", SELF),
     })
@@ -71,9 +74,8 @@ impl Registry {
         lua.push_light_userdata(address.cast())?;
         if lua.raw_get(self.userdata.at(), slot)?.is_nil() {
             let (kind, size) = (self.kind_of(lua, node.info)?, node.size());
-            lua.push_box(kind, 0, (node, address.cast()), size)?;
-            [slot, lua.top()].into_iter().try_for_each(|at| lua.push_copy(at))?;
-            lua.raw_set(self.userdata.at())?;
+            push_box(lua, kind, 0, (node, address.cast()), size)?;
+            lua.raw_put(self.userdata.at(), slot, lua.top())?;
         }
         lua.keep_top_at(slot);
         Ok(())
@@ -84,11 +86,11 @@ impl Registry {
             return Ok(kind);
         }
         let mut lua = lua.guard();
-        let metatable = lua.push_hidden_metatable(name(info))?;
-        lua.set_box_finalizer(metatable)?;
+        let metatable = push_hidden_metatable(&mut lua, name(info))?;
+        set_box_finalizer(&mut lua, metatable)?;
         let methods = lua.push_table(0, 0)?;
         let mut add = |method: &str, callable: Callable| {
-            lua.push_callable(callable.named(format!("{}.{method}", name(info))))?;
+            push_callable(&mut lua, callable.named(format!("{}.{method}", name(info))))?;
             lua.raw_set_field(methods, method)
         };
         let builtin = |body: fn(&mut Lua) -> Result<usize>| {
@@ -102,13 +104,13 @@ impl Registry {
         }
         let callable = |def: &FunctionDef| def.callable(String::new(), false);
         self.functions_of(Some(info)).iter().try_for_each(|def| add(def.name(), callable(def)))?;
-        lua.set_entry(metatable, "__index", entry(members::index), &[methods.into()])?;
-        lua.set_entry(metatable, "__newindex", entry(members::new_index), &[])?;
-        lua.set_entry(metatable, "__len", entry(members::length), &[])?;
-        lua.set_entry(metatable, "__pairs", entry(members::pairs), &[])?;
-        lua.set_entry(metatable, "__eq", entry(equal), &[])?;
-        lua.set_entry(metatable, "__tostring", entry(to_string), &[])?;
-        let kind = lua.register_kind(metatable)?;
+        lua.set_function(metatable, "__index", c_function(members::index), &[methods.into()])?;
+        lua.set_function(metatable, "__newindex", c_function(members::new_index), &[])?;
+        lua.set_function(metatable, "__len", c_function(members::length), &[])?;
+        lua.set_function(metatable, "__pairs", c_function(members::pairs), &[])?;
+        lua.set_function(metatable, "__eq", c_function(equal), &[])?;
+        lua.set_function(metatable, "__tostring", c_function(to_string), &[])?;
+        let kind = register_kind(&mut lua, metatable)?;
         self.kinds.borrow_mut().insert(info.type_id(), kind);
         Ok(kind)
     }

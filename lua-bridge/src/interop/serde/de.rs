@@ -4,7 +4,8 @@ use serde::de::{self, DeserializeSeed, Visitor};
 
 use super::{NULL, arrays};
 use crate::error::{Error, Result};
-use crate::value::{Bytes, FromLua};
+use crate::object::push_as_table;
+use crate::value::{Bytes, FromLua, count_copy, each_element, nested, show_key};
 use crate::vm::{Lua, LuaType, StackIndex};
 
 /// Reads one slot. It may leave values above the stack's top, so its maker holds a guard.
@@ -15,7 +16,7 @@ pub(super) struct Reader<'a> {
 
 /// Reads a part of a value, counted against the limits, and leaves the stack as it was.
 fn part<R>(lua: &mut Lua, at: StackIndex, read: impl FnOnce(Reader) -> Result<R>) -> Result<R> {
-    lua.spend(size_of::<R>())?;
+    count_copy(lua, size_of::<R>())?;
     read(Reader { lua: &mut lua.guard(), at })
 }
 
@@ -39,14 +40,14 @@ impl<'a> Reader<'a> {
     fn table(&mut self) -> Result<Option<StackIndex>> {
         Ok(match self.lua.type_at(self.at) {
             LuaType::Table => Some(self.at),
-            LuaType::Userdata if self.lua.push_as_table(self.at, true)? => Some(self.lua.top()),
+            LuaType::Userdata if push_as_table(self.lua, self.at, true)? => Some(self.lua.top()),
             _ => None,
         })
     }
 
     fn entries<'de, V: Visitor<'de>>(mut self, visitor: V, are_fields: bool) -> Result<V::Value> {
         let Some(table) = self.table()? else { return Err(self.mismatch(&visitor)) };
-        self.lua.nested(|lua| visitor.visit_map(Entries::start(lua, table, are_fields)?))
+        nested(self.lua, |lua| visitor.visit_map(Entries::start(lua, table, are_fields)?))
     }
 }
 
@@ -73,7 +74,7 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
     serde::forward_to_deserialize_any!(identifier);
 
     fn deserialize_any<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value> {
-        self.lua.spend(self.lua.bytes_at(self.at).map_or(0, <[u8]>::len))?;
+        count_copy(self.lua, self.lua.bytes_at(self.at).map_or(0, <[u8]>::len))?;
         if let Some(bytes) = self.lua.bytes_at(self.at) {
             return match std::str::from_utf8(bytes) {
                 Ok(text) => visitor.visit_str(text),
@@ -109,7 +110,7 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
         if self.is_nothing() {
             return visitor.visit_none();
         }
-        self.lua.nested(|lua| part(lua, self.at, |reader| visitor.visit_some(reader)))
+        nested(self.lua, |lua| part(lua, self.at, |reader| visitor.visit_some(reader)))
     }
 
     fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
@@ -129,17 +130,17 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
         _: &'static str,
         visitor: V,
     ) -> Result<V::Value> {
-        self.lua.nested(|lua| part(lua, self.at, |reader| visitor.visit_newtype_struct(reader)))
+        nested(self.lua, |lua| part(lua, self.at, |reader| visitor.visit_newtype_struct(reader)))
     }
 
     fn deserialize_seq<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value> {
         let Some(table) = self.table()? else { return Err(self.mismatch(&"array")) };
         let mut len = 0;
-        self.lua.each_element(table, |_, _| {
+        each_element(self.lua, table, |_, _| {
             len += 1;
             Ok(())
         })?;
-        self.lua.nested(|lua| {
+        nested(self.lua, |lua| {
             let mut elements = Elements { lua, table, done: 0, len };
             let value = visitor.visit_seq(&mut elements)?;
             if elements.done < len {
@@ -198,7 +199,7 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
             }
             _ => return Err(lua.mismatch(expected(), at)),
         }
-        lua.nested(|lua| visitor.visit_enum(Variant { lua, name: variant }))
+        nested(lua, |lua| visitor.visit_enum(Variant { lua, name: variant }))
     }
 
     fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
@@ -213,7 +214,7 @@ fn under_key(lua: &Lua, key: StackIndex, is_field: bool, error: Error) -> Error 
     };
     match lua.bytes_at(key).and_then(|bytes| std::str::from_utf8(bytes).ok()).filter(is_word) {
         Some(name) if is_field => error.in_field(name),
-        _ => error.in_element(lua.show_key(key)),
+        _ => error.in_element(show_key(lua, key)),
     }
 }
 

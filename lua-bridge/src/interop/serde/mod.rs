@@ -13,9 +13,10 @@ use serde::de::DeserializeOwned;
 
 use crate::error::Result;
 use crate::reflect::{FunctionDef, Reflect};
-use crate::value::{FromLua, IntoLua, LightUserdata, Table, Value};
-use crate::value::{from_lua_by_slot, into_lua_by_push};
-use crate::vm::{Lua, StackIndex};
+use crate::value::{
+    FromLua, IntoLua, LightUserdata, Table, Value, from_lua_by_slot, into_lua_by_push,
+};
+use crate::vm::{Lua, StackIndex, recurse};
 
 /// Converts a value through serde, wherever a conversion is wanted: as a parameter, a result, a
 /// global or a property.
@@ -58,7 +59,7 @@ impl<T: DeserializeOwned> FromLua for Serde<T> {
 
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
         // serde walks what it has buffered by itself, with no help from the reader.
-        lua.recurse(|lua| T::deserialize(de::Reader::new(&mut lua.guard(), at)).map(Self))
+        recurse(lua, |lua| T::deserialize(de::Reader::new(&mut lua.guard(), at)).map(Self))
     }
 }
 

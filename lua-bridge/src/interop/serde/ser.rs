@@ -8,7 +8,7 @@ use serde::ser::{self, Serialize};
 use super::NULL;
 use super::arrays::Marks;
 use crate::error::{Error, Result};
-use crate::value::IntoLua;
+use crate::value::{IntoLua, nested, show_key};
 use crate::vm::{Lua, StackIndex};
 
 /// The most room that a length hint reserves. It is only a hint.
@@ -45,7 +45,7 @@ impl<'a> Writer<'a> {
     fn part<T: Serialize + ?Sized>(&mut self, value: &T, place: Place) -> Result<()> {
         self.lua.check_time()?;
         let (height, marks) = (self.lua.stack_height(), self.marks);
-        let outcome = self.lua.nested(|lua| value.serialize(Writer { lua, marks, place }));
+        let outcome = nested(self.lua, |lua| value.serialize(Writer { lua, marks, place }));
         outcome.inspect_err(|_| self.lua.truncate(height))
     }
 
@@ -280,7 +280,7 @@ impl ser::SerializeMap for Compound<'_> {
             return Err(Error::usage("a map's value was serialized before its key"));
         }
         let pushed = self.writer.part(value, Place::Element);
-        pushed.map_err(|error| error.in_element(self.writer.lua.show_key(self.table.plus(1))))?;
+        pushed.map_err(|error| error.in_element(show_key(self.writer.lua, self.table.plus(1))))?;
         self.writer.lua.raw_set(self.table)
     }
 

@@ -4,10 +4,13 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 
 use super::Role;
+use super::proxy::push_proxy;
 use crate::error::Result;
 use crate::reflect::{FunctionDef, ParamDef, PropertyDef, Reflect, Signature, Type};
-use crate::value::sealed::{Arguments, Sealed};
-use crate::value::{FromLuaMulti, IntoLuaMulti, Key, Mode, Outline, Shape, for_each_arity};
+use crate::value::sealed::{Sealed, Tuple};
+use crate::value::{
+    ErasedFn, FromLuaMulti, IntoLuaMulti, Key, Mode, Shape, for_each_arity, required_results,
+};
 use crate::vm::{Callable, Lua, StackIndex};
 
 macro_rules! markers {
@@ -62,7 +65,7 @@ markers! {
     message = "`{Self}` cannot be the arguments of a delegate",
     note = "use a tuple of types that can be properties, such as `()`, `(i32,)` or `(i32, String)`"
 )]
-pub trait DelegateArgs: IntoLuaMulti + Sealed<Arguments> + Clone + 'static {
+pub trait DelegateArgs: IntoLuaMulti + Sealed<Tuple> + Clone + 'static {
     #[doc(hidden)]
     fn types() -> Vec<Type>;
 }
@@ -121,13 +124,13 @@ impl Declaration {
             _ => Shape::Delegate(params, results),
         };
         let (name, declaration) = (self.name.as_str().to_owned(), Rc::new(self));
-        let outline = Outline {
-            callable: Callable::on_stack(move |lua| lua.push_proxy(&declaration).map(|()| 1)),
+        let erased = ErasedFn {
+            callable: Callable::on_stack(move |lua| push_proxy(lua, &declaration).map(|()| 1)),
             params: vec![(Shape::Object, Mode::In)],
             results: vec![shape],
             latent: false,
         };
-        let mut getter = FunctionDef::from_outline(name, outline);
+        let mut getter = FunctionDef::from_erased(name, erased);
         getter.is_method = true;
         // The getter has no parameter to name, so a spare name fails the registration.
         PropertyDef::computed(getter.param_names(spare_names), None)
@@ -147,7 +150,7 @@ impl PropertyDef {
         params: &[&str],
     ) -> Self {
         let relay: Relay = |lua, first| {
-            let results: R = lua.required_results(first)?;
+            let results: R = required_results(lua, first)?;
             lua.pop_from(first);
             results.push_all(lua)
         };

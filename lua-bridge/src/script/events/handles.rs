@@ -2,12 +2,18 @@
 
 use std::marker::PhantomData;
 
+use super::calls::{broadcast_with, call_single};
+use super::declare::DelegateArgs;
 use super::list::Serial;
-use super::{DELEGATES, DelegateArgs, Role};
+use super::listeners::{
+    add_listener, has_listener, prune_listeners, read_candidate, remove_all_listeners,
+    remove_listener,
+};
+use super::{DELEGATES, Role, checked_list, find_list};
 use crate::error::{Error, Result};
-use crate::object::Obj;
+use crate::object::{Obj, class_meta, push_inputs, read_outputs};
 use crate::reflect::ParamBuffer;
-use crate::value::{FromLuaMulti, Function, HostFn, IntoLua, Key};
+use crate::value::{FromLuaMulti, Function, HostFn, IntoLua, Key, required_results};
 use crate::vm::{Lua, StackIndex};
 
 /// Names one listener of one delegate. Dropping it changes nothing.
@@ -21,9 +27,11 @@ pub struct Subscription {
 impl Subscription {
     /// Removes the listener. Returns false if it was gone already, or belongs to another `Env`.
     pub fn cancel(self, lua: &mut Lua) -> bool {
-        lua.find_list(self.object, self.number).is_some_and(|list| {
-            lua.remove(&list, self.serial)
-                || list.survivor_of(self.serial).is_some_and(|serial| lua.remove(&list, serial))
+        find_list(lua, self.object, self.number).is_some_and(|list| {
+            remove_listener(lua, &list, self.serial)
+                || list
+                    .survivor_of(self.serial)
+                    .is_some_and(|serial| remove_listener(lua, &list, serial))
         })
     }
 }
@@ -113,7 +121,7 @@ impl<A: DelegateArgs> MulticastRef<A> {
     /// Also if an argument does not convert, or the time limit ends the broadcast.
     #[inline]
     pub fn broadcast(self, lua: &mut Lua, args: A) -> Result<()> {
-        lua.broadcast_with((self.object, self.name), |lua| args.clone().push_all(lua))
+        broadcast_with(lua, (self.object, self.name), |lua| args.clone().push_all(lua))
     }
 
     /// Adds a Rust function or closure, of any shape that [`Lua::register`] takes.
@@ -124,22 +132,22 @@ impl<A: DelegateArgs> MulticastRef<A> {
 
     /// Adds a Lua function, unless it is listening already.
     pub fn add_function(self, lua: &mut Lua, listener: &Function) -> Result<Subscription> {
-        lua.add_function((self.object, self.name), &[Role::Multicast], listener)
+        add_listening_function(lua, (self.object, self.name), &[Role::Multicast], listener)
     }
 
     /// Removes every listener.
     pub fn clear(self, lua: &mut Lua) -> Result<()> {
-        lua.clear_delegate(self.object, self.name, &[Role::Multicast])
+        clear_delegate(lua, self.object, self.name, &[Role::Multicast])
     }
 
     /// Whether there is a live listener.
     pub fn is_bound(self, lua: &mut Lua) -> Result<bool> {
-        lua.has_listener(self.object, self.name, &[Role::Multicast])
+        has_listener(lua, self.object, self.name, &[Role::Multicast])
     }
 
     /// Counts the live listeners.
     pub fn len(self, lua: &mut Lua) -> Result<usize> {
-        lua.delegate_len(self.object, self.name, &[Role::Multicast])
+        delegate_len(lua, self.object, self.name, &[Role::Multicast])
     }
 }
 
@@ -150,11 +158,12 @@ impl<A: DelegateArgs, R: FromLuaMulti> DelegateRef<A, R> {
     /// Also if the listener fails, or its result is wrong or missing.
     #[inline]
     pub fn execute(self, lua: &mut Lua, args: A) -> Result<Option<R>> {
-        lua.execute_for_host(
+        execute_for_host(
+            lua,
             (self.object, self.name),
             (),
             |lua, ()| args.push_all(lua),
-            |lua, (), first| lua.required_results(first),
+            |lua, (), first| required_results(lua, first),
         )
     }
 
@@ -166,17 +175,17 @@ impl<A: DelegateArgs, R: FromLuaMulti> DelegateRef<A, R> {
 
     /// Makes a Lua function the listener.
     pub fn bind_function(self, lua: &mut Lua, listener: &Function) -> Result<Subscription> {
-        lua.add_function((self.object, self.name), &[Role::Single], listener)
+        add_listening_function(lua, (self.object, self.name), &[Role::Single], listener)
     }
 
     /// Removes the listener, if there is one.
     pub fn unbind(self, lua: &mut Lua) -> Result<()> {
-        lua.clear_delegate(self.object, self.name, &[Role::Single])
+        clear_delegate(lua, self.object, self.name, &[Role::Single])
     }
 
     /// Whether there is a live listener.
     pub fn is_bound(self, lua: &mut Lua) -> Result<bool> {
-        lua.has_listener(self.object, self.name, &[Role::Single])
+        has_listener(lua, self.object, self.name, &[Role::Single])
     }
 }
 
@@ -191,7 +200,7 @@ impl Lua {
         name: &Key,
         params: &mut ParamBuffer,
     ) -> Result<()> {
-        self.broadcast_with((object.erase(), name), |lua| lua.push_inputs(params))
+        broadcast_with(self, (object.erase(), name), |lua| push_inputs(lua, params))
     }
 
     /// Like [`DelegateRef::execute`], on a parameter buffer, which takes the results. Returns
@@ -205,11 +214,12 @@ impl Lua {
         name: &Key,
         params: &mut ParamBuffer,
     ) -> Result<bool> {
-        let outcome = self.execute_for_host(
+        let outcome = execute_for_host(
+            self,
             (object.erase(), name),
             params,
-            |lua, params| lua.push_inputs(params),
-            |lua, params, first| lua.read_outputs(params, first),
+            |lua, params| push_inputs(lua, params),
+            |lua, params, first| read_outputs(lua, params, first),
         )?;
         Ok(outcome.is_some())
     }
@@ -224,7 +234,7 @@ impl Lua {
         name: &Key,
         listener: &Function,
     ) -> Result<Subscription> {
-        self.add_function((object.erase(), name), DELEGATES, listener)
+        add_listening_function(self, (object.erase(), name), DELEGATES, listener)
     }
 
     /// Counts the live listeners of a delegate of either kind.
@@ -232,7 +242,7 @@ impl Lua {
     /// # Errors
     /// If the object is released or has no such delegate.
     pub fn count_listeners<T>(&mut self, object: Obj<T>, name: &Key) -> Result<usize> {
-        self.delegate_len(object.erase(), name, DELEGATES)
+        delegate_len(self, object.erase(), name, DELEGATES)
     }
 
     /// Removes every listener of a delegate of either kind.
@@ -240,46 +250,46 @@ impl Lua {
     /// # Errors
     /// If the object is released or has no such delegate.
     pub fn clear_listeners<T>(&mut self, object: Obj<T>, name: &Key) -> Result<()> {
-        self.clear_delegate(object.erase(), name, DELEGATES)
+        clear_delegate(self, object.erase(), name, DELEGATES)
     }
+}
 
-    /// Executes a delegate, and names it if a value does not convert. `state` goes to both steps.
-    #[inline]
-    fn execute_for_host<S, R>(
-        &mut self,
-        (object, name): (Obj, &Key),
-        mut state: S,
-        push_args: impl FnOnce(&mut Lua, &mut S) -> Result<()>,
-        read: impl FnOnce(&mut Lua, S, StackIndex) -> Result<R>,
-    ) -> Result<Option<R>> {
-        let (class, mut lua) = (self.class_meta(object)?, self.guard());
-        let blame = |error: Error| error.context(format_args!("{}.{}", class.name, name.as_str()));
-        let first =
-            lua.call_single((object, name), |lua| push_args(lua, &mut state).map_err(blame))?;
-        first.map(|first| read(&mut lua, state, first).map_err(blame)).transpose()
-    }
+/// Executes a delegate, and names it if a value does not convert. `state` goes to both steps.
+#[inline]
+fn execute_for_host<S, R>(
+    lua: &mut Lua,
+    (object, name): (Obj, &Key),
+    mut state: S,
+    push_args: impl FnOnce(&mut Lua, &mut S) -> Result<()>,
+    read: impl FnOnce(&mut Lua, S, StackIndex) -> Result<R>,
+) -> Result<Option<R>> {
+    let (class, mut lua) = (class_meta(lua, object)?, lua.guard());
+    let blame = |error: Error| error.context(format_args!("{}.{}", class.name, name.as_str()));
+    let first =
+        call_single(&mut lua, (object, name), |lua| push_args(lua, &mut state).map_err(blame))?;
+    first.map(|first| read(&mut lua, state, first).map_err(blame)).transpose()
+}
 
-    fn add_function(
-        &mut self,
-        delegate: (Obj, &Key),
-        wanted: &[Role],
-        listener: &Function,
-    ) -> Result<Subscription> {
-        let mut lua = self.guard();
-        let function = lua.slot(1);
-        listener.push_onto(&mut lua)?;
-        let candidate = lua.candidate(None, function)?;
-        lua.add_listener(delegate, wanted, candidate)
-    }
+fn add_listening_function(
+    lua: &mut Lua,
+    delegate: (Obj, &Key),
+    wanted: &[Role],
+    listener: &Function,
+) -> Result<Subscription> {
+    let mut lua = lua.guard();
+    let function = lua.slot(1);
+    listener.push_onto(&mut lua)?;
+    let candidate = read_candidate(&mut lua, None, function)?;
+    add_listener(&mut lua, delegate, wanted, candidate)
+}
 
-    fn clear_delegate(&mut self, object: Obj, name: &Key, wanted: &[Role]) -> Result<()> {
-        if let Some(list) = self.checked_list(object, name, wanted)? {
-            self.remove_all(&list);
-        }
-        Ok(())
+fn clear_delegate(lua: &mut Lua, object: Obj, name: &Key, wanted: &[Role]) -> Result<()> {
+    if let Some(list) = checked_list(lua, object, name, wanted)? {
+        remove_all_listeners(lua, &list);
     }
+    Ok(())
+}
 
-    fn delegate_len(&mut self, object: Obj, name: &Key, wanted: &[Role]) -> Result<usize> {
-        self.checked_list(object, name, wanted)?.map_or(Ok(0), |list| self.prune(&list))
-    }
+fn delegate_len(lua: &mut Lua, object: Obj, name: &Key, wanted: &[Role]) -> Result<usize> {
+    checked_list(lua, object, name, wanted)?.map_or(Ok(0), |list| prune_listeners(lua, &list))
 }

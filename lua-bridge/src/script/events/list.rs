@@ -8,7 +8,8 @@ use smallvec::SmallVec;
 
 use super::Role;
 use crate::object::Obj;
-use crate::vm::{Addresses, Peeked, glance};
+use crate::script::owner::Owner;
+use crate::vm::{AddressSet, Peeked, read_unguarded};
 
 /// Numbers an `Env`'s listeners in the order that they were added, from 1. None is used twice.
 pub(super) type Serial = u64;
@@ -18,34 +19,6 @@ pub(super) type CellIndex = i64;
 
 /// Below this many listeners, tidying up is not worth a pass.
 const FEW: usize = 8;
-
-/// What a listener's life is tied to, besides the delegate's object.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-// With a narrow tag, each copy in a broadcast is read back across several stores, which stalls.
-#[repr(u64)]
-pub(super) enum Owner {
-    Nobody,
-    /// An object that the host or its count keeps alive.
-    Hosted(Obj),
-    /// An object that Lua owns.
-    Collected(Obj),
-    /// The table at this address, which may be another's once that is collected.
-    Table(usize),
-}
-
-impl Owner {
-    pub fn object(self) -> Option<Obj> {
-        match self {
-            Self::Hosted(object) | Self::Collected(object) => Some(object),
-            Self::Nobody | Self::Table(_) => None,
-        }
-    }
-
-    /// Whether it is Lua's collector that ends this owner.
-    pub fn is_weak(self) -> bool {
-        matches!(self, Self::Collected(_) | Self::Table(_))
-    }
-}
 
 /// What a listener calls.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -57,12 +30,12 @@ pub(super) enum Callee {
 }
 
 /// Two listeners of one identity are the same listener.
-pub(super) type Identity = (Owner, Callee);
+pub(super) type ListenerKey = (Owner, Callee);
 
 /// The memory that a listener takes outside Lua's heap.
 pub(super) fn bytes_of(callee: &Callee) -> usize {
     let name = if let Callee::Method(name) = callee { name.len() } else { 0 };
-    size_of::<Entry>() + size_of::<(Identity, Serial)>() + name
+    size_of::<Entry>() + size_of::<(ListenerKey, Serial)>() + name
 }
 
 /// What it takes to call a listener.
@@ -119,7 +92,7 @@ struct Cells {
 struct Contents {
     /// In the order of their serials. Most delegates have one, which is then a cache miss nearer.
     entries: SmallVec<[Entry; 1]>,
-    index: FxHashMap<Identity, Serial>,
+    index: FxHashMap<ListenerKey, Serial>,
     /// For a listener, those that reloads have merged into it.
     merged: FxHashMap<Serial, Vec<Serial>>,
     live: usize,
@@ -138,7 +111,7 @@ impl Contents {
         Some(&mut self.entries[position]).filter(|entry| entry.callee.is_some())
     }
 
-    fn unindex(&mut self, identity: &Identity, serial: Serial) {
+    fn unindex(&mut self, identity: &ListenerKey, serial: Serial) {
         if self.index.get(identity) == Some(&serial) {
             self.index.remove(identity);
         }
@@ -218,13 +191,13 @@ impl List {
         self.contents.borrow_mut().entry(serial).map(|entry| entry.listener)
     }
 
-    pub fn find(&self, identity: &Identity) -> Option<Listener> {
+    pub fn find(&self, identity: &ListenerKey) -> Option<Listener> {
         let serial = *self.contents.borrow().index.get(identity)?;
         self.get(serial)
     }
 
     /// Appends a listener, whose serial is the highest so far.
-    pub fn push(&self, serial: Serial, cell: CellIndex, (owner, callee): Identity) {
+    pub fn push(&self, serial: Serial, cell: CellIndex, (owner, callee): ListenerKey) {
         let mut contents = self.contents.borrow_mut();
         let is_method = matches!(callee, Callee::Method(_));
         contents.index.insert((owner, callee.clone()), serial);
@@ -286,18 +259,18 @@ impl List {
         contents.merged.iter().find(|(_, all)| all.contains(&serial)).map(|(&first, _)| first)
     }
 
-    pub fn identity(&self, serial: Serial) -> Option<Identity> {
+    pub fn identity(&self, serial: Serial) -> Option<ListenerKey> {
         let mut contents = self.contents.borrow_mut();
         contents.entry(serial).and_then(|entry| Some((entry.listener.owner, entry.callee.clone()?)))
     }
 
     /// Makes this the listener that is found for an identity.
-    pub fn index(&self, identity: Identity, serial: Serial) {
+    pub fn index(&self, identity: ListenerKey, serial: Serial) {
         self.contents.borrow_mut().index.insert(identity, serial);
     }
 
     /// The listeners whose function or owning table has one of these addresses.
-    pub fn listeners_at(&self, addresses: &Addresses) -> Vec<Serial> {
+    pub fn listeners_at(&self, addresses: &AddressSet) -> Vec<Serial> {
         let mut found = Vec::new();
         for Entry { listener, callee, .. } in &self.contents.borrow().entries {
             if matches!(callee, Some(Callee::Function(it)) if addresses.contains(*it))
@@ -341,7 +314,7 @@ impl List {
     /// A shortcut to the next listener's function and owner, if it is right ahead and remembered.
     #[inline(always)]
     pub fn next_remembered(&self, mut cursor: Cursor) -> Option<(Peeked, Owner, Cursor)> {
-        glance(&self.contents, |Contents { entries, compactions, .. }| {
+        read_unguarded(&self.contents, |Contents { entries, compactions, .. }| {
             let entry = cursor.peek(entries).filter(|_| cursor.compactions == *compactions)?;
             cursor.pass(entry);
             Some((entry.function?, entry.listener.owner, cursor))

@@ -1,19 +1,30 @@
 //! Delegates and subscriptions as scripts see them: userdata that have only user values.
 
 use std::alloc::Layout;
-use std::cell::{Cell, RefCell};
+use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use super::calls::call_single;
 use super::declare::Declaration;
-use super::listeners::Candidate;
-use super::{Role, Subscription};
+use super::handles::Subscription;
+use super::listeners::{
+    Candidate, add_listener, find_listener, has_listener, push_method, read_candidate,
+    remove_listener,
+};
+use super::{Role, event_state, find_list};
 use crate::error::{Error, Result};
-use crate::object::{MetaRef, Obj, SELF};
+use crate::object::{
+    MetaRef, Obj, SELF, class_meta, fill_buffer, object_at, push_inputs, push_object, read_outputs,
+    return_buffer,
+};
 use crate::reflect::ParamBuffer;
 use crate::value::{FromLua, IntoLua, Key, Mode};
-use crate::vm::{Entry, KindId, Label, Lua, LuaType, StackIndex, entry};
+use crate::vm::{
+    CFunction, KindId, Label, Lua, LuaType, StackIndex, block_of_kind, c_function, lazy_kind,
+    push_block, push_user_value, set_user_value,
+};
 
 /// The user values of a delegate: its object's userdata, and its declaration's address.
 const OBJECT: u8 = 1;
@@ -23,7 +34,7 @@ const FIRST: StackIndex = SELF.plus(1);
 const SECOND: StackIndex = SELF.plus(2);
 
 #[derive(Clone, Copy)]
-enum Kind {
+enum Proxy {
     Multicast,
     Single,
     Subscription,
@@ -31,20 +42,20 @@ enum Kind {
 
 #[derive(Default)]
 pub(super) struct Proxies {
-    /// By [`Kind`], each made on first use.
-    kinds: [Cell<Option<KindId>>; 3],
+    /// By [`Proxy`], each made on first use.
+    kinds: [OnceCell<KindId>; 3],
     /// By their addresses.
     declarations: RefCell<FxHashMap<i64, Rc<Declaration>>>,
 }
 
 /// The delegate that a method was called on.
-struct Target {
+struct Receiver {
     object: Obj,
     class: MetaRef,
     declaration: Rc<Declaration>,
 }
 
-impl Target {
+impl Receiver {
     fn delegate(&self) -> (Obj, &Key) {
         (self.object, &self.declaration.name)
     }
@@ -63,13 +74,13 @@ impl Target {
 /// Pairs a name with the entry that runs `body` on a live delegate of one of the kinds.
 macro_rules! method {
     ($name:literal, $($kind:ident)|+, $body:expr) => {
-        ($name, entry(|lua: &mut Lua| lua.run_method($name, &[$(Kind::$kind),+], $body)))
+        ($name, c_function(|lua: &mut Lua| run_method(lua, $name, &[$(Proxy::$kind),+], $body)))
     };
 }
 
-type Functions = Vec<(&'static str, Entry)>;
+type Functions = Vec<(&'static str, CFunction)>;
 
-impl Kind {
+impl Proxy {
     fn name(self) -> &'static str {
         match self {
             Self::Multicast => Role::Multicast.noun(),
@@ -93,144 +104,127 @@ impl Kind {
                 method!("Execute", Single, execute),
                 method!("IsBound", Single, is_bound),
             ],
-            Self::Subscription => vec![("Cancel", entry(cancel))],
+            Self::Subscription => vec![("Cancel", c_function(cancel))],
         }
     }
 
     fn metamethods(self) -> Functions {
         match self {
-            Self::Subscription => vec![("__close", entry(cancel))],
-            _ => vec![method!("__len", Multicast | Single, length), ("__eq", entry(equal))],
+            Self::Subscription => vec![("__close", c_function(cancel))],
+            _ => vec![method!("__len", Multicast | Single, length), ("__eq", c_function(equal))],
         }
     }
 }
 
-impl Lua {
-    fn push_proxy_block(&mut self, kind: Kind, user_values: u8) -> Result<StackIndex> {
-        let known = self.events().proxies.kinds[kind as usize].get();
-        let id = known.map_or_else(|| self.register_proxy_kind(kind), Ok)?;
-        self.push_block(id, Layout::new::<()>(), user_values, false)?;
-        Ok(self.top())
-    }
-
-    #[cold]
-    fn register_proxy_kind(&mut self, kind: Kind) -> Result<KindId> {
-        let mut lua = self.guard();
-        let metatable = lua.push_hidden_metatable(kind.name())?;
+fn push_proxy_block(lua: &mut Lua, kind: Proxy, user_values: u8) -> Result<StackIndex> {
+    let fill = |lua: &mut Lua, metatable| {
         let methods = lua.push_table(0, 0)?;
         for (table, functions) in [(metatable, kind.metamethods()), (methods, kind.methods())] {
-            for (name, function) in functions {
-                lua.set_entry(table, name, function, &[])?;
-            }
+            functions
+                .into_iter()
+                .try_for_each(|(name, it)| lua.set_function(table, name, it, &[]))?;
         }
-        lua.raw_set_field(metatable, "__index")?;
-        let id = lua.register_kind(metatable)?;
-        // A finalizer may have registered it meanwhile.
-        let known = &lua.events().proxies.kinds[kind as usize];
-        known.set(known.get().or(Some(id)));
-        Ok(known.get().unwrap_or(id))
-    }
+        lua.raw_set_field(metatable, "__index")
+    };
+    let id =
+        lazy_kind(lua, |lua| &event_state(lua).proxies.kinds[kind as usize], kind.name(), fill)?;
+    push_block(lua, id, Layout::new::<()>(), user_values, false)?;
+    Ok(lua.top())
+}
 
-    fn is_proxy(&self, at: StackIndex, kinds: &[Kind]) -> bool {
-        let known = &self.events().proxies.kinds;
-        self.block_at(at).is_some_and(|block| {
-            kinds.iter().any(|&kind| known[kind as usize].get() == Some(block.kind()))
-        })
-    }
+fn is_proxy(lua: &Lua, at: StackIndex, kinds: &[Proxy]) -> bool {
+    let known = &event_state(lua).proxies.kinds;
+    kinds.iter().any(|&kind| block_of_kind(lua, at, &known[kind as usize]).is_some())
+}
 
-    #[cold]
-    fn wrong_self(&mut self, kind: Kind, method: &str) -> Error {
-        let error = self.mismatch(format_args!("a {}", kind.name()), SELF).in_argument(1);
-        Label { name: method.into(), params: Vec::new(), is_method: true }.apply(error)
-    }
+#[cold]
+fn wrong_self(lua: &mut Lua, kind: Proxy, method: &str) -> Error {
+    let error = lua.mismatch(format_args!("a {}", kind.name()), SELF).in_argument(1);
+    Label { name: method.into(), params: Vec::new(), is_method: true }.apply(error)
+}
 
-    fn integer_user_value(&mut self, userdata: StackIndex, n: u8) -> Result<i64> {
-        let mut lua = self.guard();
-        lua.push_user_value(userdata, n)?;
-        Ok(lua.integer_at(lua.top()).unwrap_or_default())
-    }
+fn integer_user_value(lua: &mut Lua, userdata: StackIndex, n: u8) -> Result<i64> {
+    let mut lua = lua.guard();
+    push_user_value(&mut lua, userdata, n)?;
+    Ok(lua.integer_at(lua.top()).unwrap_or_default())
+}
 
-    /// The getter of a delegate: pushes that of the object at [`SELF`].
-    pub(super) fn push_proxy(&mut self, declaration: &Rc<Declaration>) -> Result<()> {
-        <Obj>::from_slot(self, SELF)?;
-        let address = Rc::as_ptr(declaration).addr() as i64;
-        let declarations = &self.events().proxies.declarations;
-        declarations.borrow_mut().entry(address).or_insert_with(|| declaration.clone());
-        let kind = if declaration.role == Role::Single { Kind::Single } else { Kind::Multicast };
-        let proxy = self.push_proxy_block(kind, DECLARATION)?;
-        self.push_copy(SELF)?;
-        self.set_user_value(proxy, OBJECT);
-        self.push_integer(address)?;
-        self.set_user_value(proxy, DECLARATION);
-        Ok(())
-    }
+/// The getter of a delegate: pushes that of the object at [`SELF`].
+pub(super) fn push_proxy(lua: &mut Lua, declaration: &Rc<Declaration>) -> Result<()> {
+    <Obj>::from_slot(lua, SELF)?;
+    let address = Rc::as_ptr(declaration).addr() as i64;
+    let declarations = &event_state(lua).proxies.declarations;
+    declarations.borrow_mut().entry(address).or_insert_with(|| declaration.clone());
+    let kind = if declaration.role == Role::Single { Proxy::Single } else { Proxy::Multicast };
+    let proxy = push_proxy_block(lua, kind, DECLARATION)?;
+    lua.push_copy(SELF)?;
+    set_user_value(lua, proxy, OBJECT);
+    lua.push_integer(address)?;
+    set_user_value(lua, proxy, DECLARATION);
+    Ok(())
+}
 
-    fn target_at(&mut self, at: StackIndex, kinds: &[Kind]) -> Result<Option<Target>> {
-        if !self.is_proxy(at, kinds) {
-            return Ok(None);
+fn target_at(lua: &mut Lua, at: StackIndex, kinds: &[Proxy]) -> Result<Option<Receiver>> {
+    if !is_proxy(lua, at, kinds) {
+        return Ok(None);
+    }
+    let mut lua = lua.guard();
+    let (userdata, address) = (lua.slot(1), integer_user_value(&mut lua, at, DECLARATION)?);
+    let declaration = event_state(&lua).proxies.declarations.borrow().get(&address).cloned();
+    push_user_value(&mut lua, at, OBJECT)?;
+    let found = object_at(&mut lua, userdata)?.zip(declaration);
+    Ok(found.map(|((object, class), declaration)| Receiver { object, class, declaration }))
+}
+
+fn run_method(
+    lua: &mut Lua,
+    name: &str,
+    kinds: &[Proxy],
+    body: fn(&mut Lua, &Receiver) -> Result<usize>,
+) -> Result<usize> {
+    let Some(target) = target_at(lua, SELF, kinds)? else {
+        return Err(wrong_self(lua, kinds[0], name));
+    };
+    lua.ownership_of(target.object)
+        .and_then(|_| body(lua, &target))
+        .map_err(|error| target.blame(name, error))
+}
+
+/// The listener that the running method's arguments describe.
+fn candidate_in_arguments(lua: &mut Lua) -> Result<Candidate> {
+    match lua.type_at(FIRST) {
+        LuaType::Function => read_candidate(lua, None, FIRST),
+        _ => {
+            // Otherwise a missing callee's slot would be filled by what `candidate` pushes.
+            lua.pad_to(SECOND)?;
+            read_candidate(lua, Some(FIRST), SECOND)
         }
-        let mut lua = self.guard();
-        let (userdata, address) = (lua.slot(1), lua.integer_user_value(at, DECLARATION)?);
-        let declaration = lua.events().proxies.declarations.borrow().get(&address).cloned();
-        lua.push_user_value(at, OBJECT)?;
-        let found = lua.object_at(userdata)?.zip(declaration);
-        Ok(found.map(|((object, class), declaration)| Target { object, class, declaration }))
     }
+}
 
-    fn run_method(
-        &mut self,
-        name: &str,
-        kinds: &[Kind],
-        body: fn(&mut Lua, &Target) -> Result<usize>,
-    ) -> Result<usize> {
-        let Some(target) = self.target_at(SELF, kinds)? else {
-            return Err(self.wrong_self(kinds[0], name));
+/// Converts the running method's arguments into a buffer, and runs `body` on that.
+fn with_arguments(
+    lua: &mut Lua,
+    target: &Receiver,
+    body: impl FnOnce(&mut Lua, &mut ParamBuffer) -> Result<usize>,
+) -> Result<usize> {
+    for (param, position) in target.declaration.params().zip(FIRST.get()..) {
+        let at = StackIndex::new(position);
+        let Some(push_default) = param.default.as_ref().filter(|_| lua.is_nil_at(at)) else {
+            continue;
         };
-        self.ownership_of(target.object)
-            .and_then(|_| body(self, &target))
-            .map_err(|error| target.blame(name, error))
+        lua.pad_to(at)?;
+        push_default(lua)?;
+        lua.replace(at);
     }
-
-    /// The listener that the running method's arguments describe.
-    fn candidate_in_arguments(&mut self) -> Result<Candidate> {
-        match self.type_at(FIRST) {
-            LuaType::Function => self.candidate(None, FIRST),
-            _ => {
-                // Otherwise a missing callee's slot would be filled by what `candidate` pushes.
-                while self.next_slot() <= SECOND {
-                    self.push_nil()?;
-                }
-                self.candidate(Some(FIRST), SECOND)
-            }
-        }
-    }
-
-    /// Converts the running method's arguments into a buffer, and runs `body` on that.
-    fn with_arguments(
-        &mut self,
-        target: &Target,
-        body: impl FnOnce(&mut Lua, &mut ParamBuffer) -> Result<usize>,
-    ) -> Result<usize> {
-        for (param, position) in target.declaration.params().zip(FIRST.get()..) {
-            let at = StackIndex::new(position);
-            let Some(fallback) = param.default.as_ref().filter(|_| self.is_nil_at(at)) else {
-                continue;
-            };
-            while self.next_slot() <= at {
-                self.push_nil()?;
-            }
-            fallback(self)?;
-            self.replace(at);
-        }
-        // The userdata keeps the object alive as the delegate did, and serves as a `Mode::This`.
-        self.push_user_value(SELF, OBJECT)?;
-        self.replace(SELF);
-        let signature = target.declaration.signature.as_ref().map_err(Error::clone)?;
-        signature.with_buffer(|buffer| {
-            self.fill_buffer(buffer, skipped_by(buffer))?;
-            body(self, buffer)
-        })
-    }
+    // The userdata keeps the object alive as the delegate did, and serves as a `Mode::This`.
+    push_user_value(lua, SELF, OBJECT)?;
+    lua.replace(SELF);
+    let signature = target.declaration.signature.as_ref().map_err(Error::clone)?;
+    signature.with_buffer(|buffer| {
+        fill_buffer(lua, buffer, skipped_by(buffer))?;
+        body(lua, buffer)
+    })
 }
 
 /// How many of a method's arguments come before those that a buffer describes.
@@ -253,93 +247,93 @@ impl Subscription {
     }
 }
 
-fn add(lua: &mut Lua, target: &Target) -> Result<usize> {
-    let candidate = lua.candidate_in_arguments()?;
+fn add(lua: &mut Lua, target: &Receiver) -> Result<usize> {
+    let candidate = candidate_in_arguments(lua)?;
     if let Some(owner) = candidate.identity.0.object() {
-        let class = lua.class_meta(owner).map_err(|error| error.in_argument(FIRST.get()))?;
+        let class = class_meta(lua, owner).map_err(|error| error.in_argument(FIRST.get()))?;
         if candidate.identity.0.is_weak() && candidate.weak_owner.is_none() {
             return Err(Error::released(&class.name).in_argument(FIRST.get()));
         }
     }
     if lua.type_at(candidate.callee) == LuaType::String {
         match candidate.identity.0.object() {
-            Some(owner) => lua.push_object(owner)?,
+            Some(owner) => push_object(lua, owner)?,
             None => lua.push_copy(FIRST)?,
         }
-        lua.push_method(lua.top(), SECOND).map_err(|error| error.in_argument(SECOND.get()))?;
+        push_method(lua, lua.top(), SECOND).map_err(|error| error.in_argument(SECOND.get()))?;
     }
     // Made first, so that nothing can fail once the listener is in.
-    let userdata = lua.push_proxy_block(Kind::Subscription, WORDS as u8)?;
+    let userdata = push_proxy_block(lua, Proxy::Subscription, WORDS as u8)?;
     lua.ensure(1)?;
-    let subscription =
-        lua.add_listener(target.delegate(), &[target.declaration.role], candidate)?;
+    let subscription = add_listener(lua, target.delegate(), &[target.declaration.role], candidate)?;
     for (word, n) in subscription.to_words().into_iter().zip(1..) {
         lua.push_integer(word)?;
-        lua.set_user_value(userdata, n);
+        set_user_value(lua, userdata, n);
     }
     Ok(1)
 }
 
-fn remove(lua: &mut Lua, target: &Target) -> Result<usize> {
-    let candidate = lua.candidate_in_arguments()?;
-    if let Some(list) = lua.find_list(target.object, target.declaration.name.number())
-        && let Some(serial) = lua.find_listener(&list, &candidate.identity)?
+fn remove(lua: &mut Lua, target: &Receiver) -> Result<usize> {
+    let candidate = candidate_in_arguments(lua)?;
+    if let Some(list) = find_list(lua, target.object, target.declaration.name.number())
+        && let Some(serial) = find_listener(lua, &list, &candidate.identity)?
     {
-        lua.remove(&list, serial);
+        remove_listener(lua, &list, serial);
     }
     Ok(0)
 }
 
-fn clear(lua: &mut Lua, target: &Target) -> Result<usize> {
+fn clear(lua: &mut Lua, target: &Receiver) -> Result<usize> {
     lua.clear_listeners(target.object, &target.declaration.name).map(|()| 0)
 }
 
-fn is_bound(lua: &mut Lua, target: &Target) -> Result<usize> {
+fn is_bound(lua: &mut Lua, target: &Receiver) -> Result<usize> {
     let Declaration { name, role, .. } = &*target.declaration;
-    lua.has_listener(target.object, name, &[*role])?.push_onto(lua).map(|()| 1)
+    has_listener(lua, target.object, name, &[*role])?.push_onto(lua).map(|()| 1)
 }
 
-fn length(lua: &mut Lua, target: &Target) -> Result<usize> {
+fn length(lua: &mut Lua, target: &Receiver) -> Result<usize> {
     lua.count_listeners(target.object, &target.declaration.name)?.push_onto(lua).map(|()| 1)
 }
 
-fn broadcast(lua: &mut Lua, target: &Target) -> Result<usize> {
-    lua.with_arguments(target, |lua, buffer| {
+fn broadcast(lua: &mut Lua, target: &Receiver) -> Result<usize> {
+    with_arguments(lua, target, |lua, buffer| {
         lua.broadcast_params(target.object, &target.declaration.name, buffer).map(|()| 0)
     })
 }
 
-fn execute(lua: &mut Lua, target: &Target) -> Result<usize> {
-    lua.with_arguments(target, |lua, buffer| {
+fn execute(lua: &mut Lua, target: &Receiver) -> Result<usize> {
+    with_arguments(lua, target, |lua, buffer| {
         let arguments = lua.stack_height();
-        let Some(first) = lua.call_single(target.delegate(), |lua| lua.push_inputs(buffer))? else {
+        let Some(first) = call_single(lua, target.delegate(), |lua| push_inputs(lua, buffer))?
+        else {
             return Ok(0);
         };
         if let Some(relay) = target.declaration.relay {
             return relay(lua, first).map(|()| lua.next_slot().get() - first.get());
         }
-        lua.read_outputs(buffer, first)?;
+        read_outputs(lua, buffer, first)?;
         lua.truncate(arguments);
-        lua.return_buffer(buffer, skipped_by(buffer), arguments)
+        return_buffer(lua, buffer, skipped_by(buffer), arguments)
     })
 }
 
 fn equal(lua: &mut Lua) -> Result<usize> {
-    let kinds = [Kind::Multicast, Kind::Single];
-    let pair = lua.target_at(SELF, &kinds)?.zip(lua.target_at(FIRST, &kinds)?);
-    let same = |(a, b): (Target, Target)| {
+    let kinds = [Proxy::Multicast, Proxy::Single];
+    let pair = target_at(lua, SELF, &kinds)?.zip(target_at(lua, FIRST, &kinds)?);
+    let same = |(a, b): (Receiver, Receiver)| {
         a.object == b.object && Rc::ptr_eq(&a.declaration, &b.declaration)
     };
     pair.is_some_and(same).push_onto(lua).map(|()| 1)
 }
 
 fn cancel(lua: &mut Lua) -> Result<usize> {
-    if !lua.is_proxy(SELF, &[Kind::Subscription]) {
-        return Err(lua.wrong_self(Kind::Subscription, "Cancel"));
+    if !is_proxy(lua, SELF, &[Proxy::Subscription]) {
+        return Err(wrong_self(lua, Proxy::Subscription, "Cancel"));
     }
     let mut words = [0; WORDS];
     for (word, n) in words.iter_mut().zip(1..) {
-        *word = lua.integer_user_value(SELF, n)?;
+        *word = integer_user_value(lua, SELF, n)?;
     }
     Subscription::from_words(words).cancel(lua);
     Ok(0)

@@ -2,12 +2,12 @@
 
 use std::marker::PhantomData;
 
-use super::Role;
 use super::handles::member_ref;
+use super::{Role, role_of};
 use crate::error::Result;
-use crate::object::Obj;
+use crate::object::{Obj, push_attachments};
 use crate::reflect::PropertyDef;
-use crate::value::{FromLua, IntoLua, Key, Shape, Value};
+use crate::value::{FromLua, IntoLua, Key, Shape, Value, push_checked};
 use crate::vm::Lua;
 
 member_ref! {
@@ -33,20 +33,20 @@ member_ref! {
 impl<T: FromLua + IntoLua> SlotRef<T> {
     /// The value, or `None` if the slot is empty.
     pub fn get(self, lua: &mut Lua) -> Result<Option<T>> {
-        lua.role_of(self.object, self.name, &[Role::Slot])?;
-        lua.read_slot(self.object, self.name).map_err(|error| error.context(self.name.as_str()))
+        role_of(lua, self.object, self.name, &[Role::Slot])?;
+        read_slot(lua, self.object, self.name).map_err(|error| error.context(self.name.as_str()))
     }
 
     /// Replaces the value.
     pub fn set(self, lua: &mut Lua, value: T) -> Result<()> {
-        lua.role_of(self.object, self.name, &[Role::Slot])?;
-        lua.write_slot(self.object, self.name, Some(value))
+        role_of(lua, self.object, self.name, &[Role::Slot])?;
+        write_slot(lua, self.object, self.name, Some(value))
     }
 
     /// Empties the slot.
     pub fn clear(self, lua: &mut Lua) -> Result<()> {
-        lua.role_of(self.object, self.name, &[Role::Slot])?;
-        lua.write_slot(self.object, self.name, None::<T>)
+        role_of(lua, self.object, self.name, &[Role::Slot])?;
+        write_slot(lua, self.object, self.name, None::<T>)
     }
 }
 
@@ -55,9 +55,10 @@ impl PropertyDef {
     pub fn slot<T: FromLua + IntoLua + 'static>(name: impl Into<String>) -> Self {
         let name = name.into();
         let (read, written) = (Key::from(name.clone()), Key::from(name.clone()));
-        let get = move |lua: &mut Lua, this: Obj| lua.read_slot::<Value>(this, &read);
-        let set =
-            move |lua: &mut Lua, this: Obj, value: Option<T>| lua.write_slot(this, &written, value);
+        let get = move |lua: &mut Lua, this: Obj| read_slot::<Value>(lua, this, &read);
+        let set = move |lua: &mut Lua, this: Obj, value: Option<T>| {
+            write_slot(lua, this, &written, value)
+        };
         let mut property = Self::getter(name, get).setter(set);
         property.shape = match T::produces() {
             nilable @ (Shape::Any | Shape::Optional(_)) => nilable,
@@ -67,26 +68,24 @@ impl PropertyDef {
     }
 }
 
-impl Lua {
-    fn read_slot<T: FromLua>(&mut self, object: Obj, name: &Key) -> Result<Option<T>> {
-        let mut lua = self.guard();
-        let (attachments, value) = (lua.slot(1), lua.slot(2));
-        if !lua.push_attachments(object, false)? {
-            return Ok(None);
-        }
-        name.push_onto(&mut lua)?;
-        lua.raw_get_top(attachments)?;
-        Option::from_slot(&mut lua, value)
+fn read_slot<T: FromLua>(lua: &mut Lua, object: Obj, name: &Key) -> Result<Option<T>> {
+    let mut lua = lua.guard();
+    let (attachments, value) = (lua.slot(1), lua.slot(2));
+    if !push_attachments(&mut lua, object, false)? {
+        return Ok(None);
     }
+    name.push_onto(&mut lua)?;
+    lua.raw_get_top(attachments)?;
+    Option::from_slot(&mut lua, value)
+}
 
-    fn write_slot<T: IntoLua>(&mut self, object: Obj, name: &Key, value: Option<T>) -> Result<()> {
-        let mut lua = self.guard();
-        let attachments = lua.slot(1);
-        if !lua.push_attachments(object, value.is_some())? {
-            return Ok(());
-        }
-        name.push_onto(&mut lua)?;
-        lua.push_checked(value)?;
-        lua.raw_set(attachments)
+fn write_slot<T: IntoLua>(lua: &mut Lua, object: Obj, name: &Key, value: Option<T>) -> Result<()> {
+    let mut lua = lua.guard();
+    let attachments = lua.slot(1);
+    if !push_attachments(&mut lua, object, value.is_some())? {
+        return Ok(());
     }
+    name.push_onto(&mut lua)?;
+    push_checked(&mut lua, value)?;
+    lua.raw_set(attachments)
 }

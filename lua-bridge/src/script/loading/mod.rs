@@ -1,47 +1,27 @@
-//! Finding, loading and reloading modules.
+//! Finds and loads modules.
 
-mod quote;
-mod reload;
-mod require;
-mod sources;
-#[cfg(feature = "watch")]
-mod watch;
+pub(super) mod quote;
+pub(super) mod require;
+pub(super) mod running;
+pub(super) mod sources;
 
 use std::cell::{OnceCell, RefCell};
 
-pub use reload::ReloadReport;
-#[cfg(feature = "watch")]
-pub use watch::ScriptWatcher;
-
-use crate::error::Result;
-use crate::value::Table;
-use crate::vm::{Callable, Lua, StackIndex};
+use self::require::Package;
+use self::running::Listeners;
+use self::sources::Sources;
+use crate::vm::Lua;
 
 /// This folder's part of an `Env`.
 #[derive(Default)]
 pub(crate) struct LoadingState {
     /// Empty without the package library.
-    package: OnceCell<require::Package>,
-    sources: RefCell<sources::Sources>,
-    /// Empty unless hot reload is on.
-    modules: OnceCell<RefCell<reload::Modules>>,
+    package: OnceCell<Package>,
+    pub(super) sources: RefCell<Sources>,
+    /// The address of each loader that is running under hot reload, with the listeners that it has added.
+    pub(super) running: RefCell<Vec<(usize, Listeners)>>,
 }
 
-/// Sets up `package.searchers`, and adds `Reload` to the `Bridge` table.
-pub(crate) fn install_loading(lua: &mut Lua, bridge: &Table) -> Result<()> {
-    require::install(lua)?;
-    let reload = Callable::on_stack(|lua| {
-        let name = <String as crate::FromLua>::from_slot(lua, StackIndex::new(1))
-            .map_err(|error| error.in_argument(1))?;
-        lua.reload(&name)?.push_as_table(lua)?;
-        Ok(1)
-    });
-    let reload = lua.function_from(reload.named("Bridge.Reload"))?;
-    bridge.raw_set(lua, "Reload", reload)
-}
-
-impl Lua {
-    fn loading(&self) -> &LoadingState {
-        &self.shared().script.loading
-    }
+pub(super) fn loading_state(lua: &Lua) -> &LoadingState {
+    &lua.shared().script.loading
 }

@@ -1,6 +1,6 @@
 //! Finding the source line of an error. The `Env` keeps no source for this: it looks again.
 
-use super::sources::Search;
+use super::sources::{Search, find_source};
 use crate::error::{Error, excerpt};
 use crate::value::Chunk;
 use crate::vm::Lua;
@@ -40,7 +40,7 @@ impl Lua {
     #[must_use]
     pub fn quote(&mut self, error: Error) -> Error {
         for module in error.chunk().map(modules_for).unwrap_or_default() {
-            if let Ok(Search::Found(chunk)) = self.find_source(module.as_bytes())
+            if let Ok(Search::Found(chunk)) = find_source(self, module.as_bytes())
                 && chunk.is_named_by(&error)
             {
                 return chunk.quote(error);

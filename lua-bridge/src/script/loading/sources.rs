@@ -6,15 +6,17 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use super::loading_state;
+use super::require::package_of;
 use crate::error::{Error, Result};
 use crate::value::{Bytes, Chunk};
-use crate::vm::Lua;
+use crate::vm::{Contained, Lua};
 
 type Loader = Rc<dyn Fn(&mut Lua, &str) -> Result<Option<Chunk<'static>>>>;
 
 /// The places that the host has named.
 #[derive(Default)]
-pub(super) struct Sources {
+pub(crate) struct Sources {
     in_memory: FxHashMap<String, Vec<u8>>,
     loaders: Vec<Loader>,
     pub folders: Vec<PathBuf>,
@@ -22,7 +24,7 @@ pub(super) struct Sources {
 }
 
 /// The outcome of a search.
-pub(super) enum Search {
+pub(crate) enum Search {
     /// The chunk has a name.
     Found(Chunk<'static>),
     /// What was tried, in the form of a searcher's message.
@@ -39,7 +41,7 @@ impl Lua {
     /// If the `Env` has no package library.
     pub fn add_script_folder(&mut self, path: impl Into<PathBuf>) -> Result<()> {
         let path = path.into();
-        self.edit_sources(|sources| sources.folders.push(path))
+        edit_sources(self, |sources| sources.folders.push(path))
     }
 
     /// Lets `require` ask the host for modules. The loader gets the name, and answers `None` to
@@ -53,9 +55,9 @@ impl Lua {
         &mut self,
         loader: impl Fn(&mut Lua, &str) -> Result<Option<Chunk<'static>>> + 'static,
     ) -> Result<()> {
-        let loader = crate::vm::Contained::new(loader);
+        let loader = Contained::new(loader);
         let loader: Loader = Rc::new(move |lua, name| loader(lua, name));
-        self.edit_sources(|sources| sources.loaders.push(loader))
+        edit_sources(self, |sources| sources.loaders.push(loader))
     }
 
     /// Gives or replaces the source of a module, as the chunk `MODULE.lua`. A module that is loaded
@@ -72,71 +74,70 @@ impl Lua {
     /// If the `Env` has no package library.
     pub fn set_source(&mut self, module: &str, source: impl AsRef<[u8]>) -> Result<()> {
         let source = source.as_ref().to_vec();
-        self.edit_sources(|sources| _ = sources.in_memory.insert(module.into(), source))
+        edit_sources(self, |sources| _ = sources.in_memory.insert(module.into(), source))
     }
+}
 
-    /// Leaves `require` with `package.preload` and the host's own sources.
-    pub(crate) fn disable_package_path(&mut self) {
-        self.loading().sources.borrow_mut().skips_package_path = true;
-    }
+/// Leaves `require` with `package.preload` and the host's own sources.
+pub(crate) fn disable_package_path(lua: &mut Lua) {
+    loading_state(lua).sources.borrow_mut().skips_package_path = true;
+}
 
-    fn edit_sources(&mut self, edit: impl FnOnce(&mut Sources)) -> Result<()> {
-        self.package()?;
-        edit(&mut self.loading().sources.borrow_mut());
-        Ok(())
-    }
+fn edit_sources(lua: &mut Lua, edit: impl FnOnce(&mut Sources)) -> Result<()> {
+    package_of(lua)?;
+    edit(&mut loading_state(lua).sources.borrow_mut());
+    Ok(())
+}
 
-    /// Looks for the source of a module everywhere but in `package.preload`.
-    pub(super) fn find_source(&mut self, name: &[u8]) -> Result<Search> {
-        let mut tried = Vec::new();
-        let mut found = None;
-        if let Ok(name) = std::str::from_utf8(name) {
-            found = self.ask_host(name, &mut tried)?;
-            if found.is_none() {
-                found = search_folders(&self.loading().sources.borrow().folders, name, &mut tried)?;
-            }
+/// Looks for the source of a module everywhere but in `package.preload`.
+pub(crate) fn find_source(lua: &mut Lua, name: &[u8]) -> Result<Search> {
+    let mut tried = Vec::new();
+    let mut found = None;
+    if let Ok(name) = std::str::from_utf8(name) {
+        found = ask_host(lua, name, &mut tried)?;
+        if found.is_none() {
+            found = search_folders(&loading_state(lua).sources.borrow().folders, name, &mut tried)?;
         }
-        if found.is_none() && !self.loading().sources.borrow().skips_package_path {
-            found = self.search_package_path(name, &mut tried)?;
-        }
-        Ok(found.map_or_else(|| Search::Missing(tried.join(&b"\n\t"[..])), Search::Found))
     }
+    if found.is_none() && !loading_state(lua).sources.borrow().skips_package_path {
+        found = search_package_path(lua, name, &mut tried)?;
+    }
+    Ok(found.map_or_else(|| Search::Missing(tried.join(&b"\n\t"[..])), Search::Found))
+}
 
-    fn ask_host(&mut self, name: &str, tried: &mut Vec<Vec<u8>>) -> Result<Option<Chunk<'static>>> {
-        let sources = self.loading().sources.borrow();
-        let mut found = sources.in_memory.get(name).cloned().map(Chunk::from);
-        let loaders = sources.loaders.clone();
-        if !sources.in_memory.is_empty() {
-            tried.push(format!("no source '{name}' in memory").into());
-        }
-        drop(sources);
-        for (number, loader) in (1..).zip(loaders) {
-            if found.is_some() {
-                break;
-            }
-            found = loader(self, name)
-                .map_err(|error| error.context(format_args!("loading module '{name}'")))?;
-            tried.push(format!("no module '{name}' from the host's loader #{number}").into());
-        }
-        if let Some(chunk) = &mut found {
-            chunk.name.get_or_insert_with(|| format!("{name}.lua"));
-        }
-        Ok(found)
+fn ask_host(lua: &mut Lua, name: &str, tried: &mut Vec<Vec<u8>>) -> Result<Option<Chunk<'static>>> {
+    let sources = loading_state(lua).sources.borrow();
+    let mut found = sources.in_memory.get(name).cloned().map(Chunk::from);
+    let loaders = sources.loaders.clone();
+    if !sources.in_memory.is_empty() {
+        tried.push(format!("no source '{name}' in memory").into());
     }
+    drop(sources);
+    for (number, loader) in (1..).zip(loaders) {
+        if found.is_some() {
+            break;
+        }
+        found = loader(lua, name)
+            .map_err(|error| error.context(format_args!("loading module '{name}'")))?;
+        tried.push(format!("no module '{name}' from the host's loader #{number}").into());
+    }
+    if let Some(chunk) = &mut found {
+        chunk.name.get_or_insert_with(|| format!("{name}.lua"));
+    }
+    Ok(found)
+}
 
-    fn search_package_path(
-        &mut self,
-        name: &[u8],
-        tried: &mut Vec<Vec<u8>>,
-    ) -> Result<Option<Chunk<'static>>> {
-        let package = self.package()?.clone();
-        let path: Bytes =
-            package.table.get(self, "path").map_err(|error| error.in_field("package"))?;
-        let (file, message): (Option<Bytes>, Option<Bytes>) =
-            package.search_path.call(self, (name, path))?;
-        tried.extend(message.map(|message| message.0));
-        file.map(|file| Chunk::from_file(path_from_bytes(&file))).transpose()
-    }
+fn search_package_path(
+    lua: &mut Lua,
+    name: &[u8],
+    tried: &mut Vec<Vec<u8>>,
+) -> Result<Option<Chunk<'static>>> {
+    let package = package_of(lua)?.clone();
+    let path: Bytes = package.table.get(lua, "path").map_err(|error| error.in_field("package"))?;
+    let (file, message): (Option<Bytes>, Option<Bytes>) =
+        package.search_path.call(lua, (name, path))?;
+    tried.extend(message.map(|message| message.0));
+    file.map(|file| Chunk::from_file(path_from_bytes(&file))).transpose()
 }
 
 fn path_from_bytes(bytes: &[u8]) -> PathBuf {

@@ -6,27 +6,15 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
-use super::inbox::Notice;
-use super::records::Record;
-use super::wait::{Phase, Wait, cannot_yield};
+use super::coroutines::push_sentinel;
+use super::state::{Coroutine, Permit, Phase, Wait, inbox_of, task_state};
 use crate::error::{Error, Result};
 use crate::reflect::{FunctionDef, ParamBuffer};
 use crate::value::sealed::{Out, Sealed};
 use crate::value::{Exit, IntoLuaMulti, Shape, Value, Variadic};
-use crate::vm::{Lua, Pause, StackIndex, State, Suspender};
-
-/// The right to suspend a coroutine in a wait. Dropping it unused cancels the wait.
-pub(super) struct Ticket(Rc<Wait>);
-
-impl Drop for Ticket {
-    #[inline]
-    fn drop(&mut self) {
-        if self.0.phase.get() == Phase::Starting {
-            self.0.cancel();
-            self.0.inbox.post(Notice::Cancelled(self.0.clone()));
-        }
-    }
-}
+use crate::vm::{
+    Lua, Pause, StackIndex, State, Suspender, can_yield, push_running_thread, running_thread,
+};
 
 /// What a latent function returns, to suspend its caller until the host has a `T`.
 ///
@@ -34,20 +22,20 @@ impl Drop for Ticket {
 /// Anywhere else it is an error. Dropping it cancels the wait.
 #[must_use = "return this from the latent function; dropping it cancels the wait"]
 pub struct Pending<T> {
-    pub(super) ticket: Ticket,
+    pub(super) permit: Permit,
     results: PhantomData<fn() -> T>,
 }
 
 impl<T> Pending<T> {
     #[inline]
     pub(super) fn new(wait: Rc<Wait>) -> Self {
-        Self { ticket: Ticket(wait), results: PhantomData }
+        Self { permit: Permit(wait), results: PhantomData }
     }
 }
 
 impl<T> fmt::Debug for Pending<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Pending").field(&self.ticket.0.phase.get()).finish()
+        f.debug_tuple("Pending").field(&self.permit.0.phase.get()).finish()
     }
 }
 
@@ -66,8 +54,8 @@ impl<T: IntoLuaMulti> IntoLuaMulti for Pending<T> {
 
     #[inline]
     unsafe fn finish_all(self, state: State) -> Exit {
-        // SAFETY: the caller's promise; the ticket moves into the closure.
-        unsafe { wait_for(state, |_| Ok(self.ticket)) }
+        // SAFETY: the caller's promise; the permit moves into the closure.
+        unsafe { wait_for(state, |_| Ok(self.permit)) }
     }
 }
 
@@ -88,34 +76,34 @@ fn misplaced() -> Error {
 #[inline(always)]
 pub(super) unsafe fn wait_for(
     state: State,
-    ticket: impl FnOnce(&mut Lua) -> Result<Ticket>,
+    permit: impl FnOnce(&mut Lua) -> Result<Permit>,
 ) -> Exit {
     // SAFETY: the caller's promise, and `begin` checks that the coroutine can yield.
-    Exit(unsafe { Wait::suspend(state, |lua| ticket(lua).and_then(|it| begin(lua, it))) })
+    Exit(unsafe { Wait::suspend(state, |lua| permit(lua).and_then(|it| begin(lua, it))) })
 }
 
 #[inline]
-fn begin(lua: &mut Lua, ticket: Ticket) -> Result<Pause> {
-    let wait = &ticket.0;
+fn begin(lua: &mut Lua, permit: Permit) -> Result<Pause> {
+    let wait = &permit.0;
     wait.inbox.check(lua, "Pending")?;
-    if !lua.can_yield() {
+    if !can_yield(lua) {
         return Err(cannot_yield());
     }
     if !wait.is_from(lua) {
         return Err(misplaced());
     }
     lua.truncate(0);
-    let mut records = lua.tasks().records.borrow_mut();
+    let mut records = task_state(lua).records.borrow_mut();
     let as_task = records.get_mut(&wait.thread).filter(|record| record.task.is_some());
-    let is_doomed =
-        as_task.as_ref().and_then(|it| it.task.as_ref()).is_some_and(|it| it.is_doomed());
-    if !is_doomed && let Some(outcome) = wait.outcome.take() {
+    let is_cancelling =
+        as_task.as_ref().and_then(|it| it.task.as_ref()).is_some_and(|it| it.is_cancelling());
+    if !is_cancelling && let Some(outcome) = wait.outcome.take() {
         drop(records);
         wait.phase.set(Phase::Over);
         return push_outcome(lua, outcome).map(Pause::Skip);
     }
     if let Some(record) = as_task {
-        wait.phase.set(if is_doomed { Phase::Cancelled } else { Phase::Waiting });
+        wait.phase.set(if is_cancelling { Phase::Cancelled } else { Phase::Waiting });
         record.wait = Some(wait.clone());
         return Ok(Pause::Bare);
     }
@@ -125,8 +113,8 @@ fn begin(lua: &mut Lua, ticket: Ticket) -> Result<Pause> {
 
 #[inline(never)]
 fn begin_outside_task(lua: &mut Lua, wait: &Rc<Wait>) -> Result<Pause> {
-    lua.push_sentinel()?;
-    lua.push_running_thread()?;
+    push_sentinel(lua)?;
+    push_running_thread(lua)?;
     let thread = Some(lua.pop_ref()?);
     // A finalizer may have completed it during those allocations.
     if let Some(outcome) = wait.outcome.take() {
@@ -134,11 +122,11 @@ fn begin_outside_task(lua: &mut Lua, wait: &Rc<Wait>) -> Result<Pause> {
         return push_outcome(lua, outcome).map(Pause::Skip);
     }
     wait.phase.set(Phase::Waiting);
-    let serial = lua.tasks().next_serial();
-    let record = Record { thread, task: None, wait: Some(wait.clone()), serial };
-    let stale = lua.tasks().records.borrow_mut().insert(wait.thread, record);
+    let serial = task_state(lua).next_serial();
+    let record = Coroutine { thread, task: None, wait: Some(wait.clone()), serial };
+    let stale = task_state(lua).records.borrow_mut().insert(wait.thread, record);
     drop(stale);
-    Ok(Pause::Watched)
+    Ok(Pause::Closing)
 }
 
 fn push_outcome(lua: &mut Lua, outcome: Result<Variadic<Value>>) -> Result<usize> {
@@ -150,9 +138,9 @@ fn push_outcome(lua: &mut Lua, outcome: Result<Variadic<Value>>) -> Result<usize
 impl Suspender for Wait {
     #[inline]
     fn poll(lua: &mut Lua, first: StackIndex) -> Result<Option<usize>> {
-        let has_results = lua.light_userdata_at(first) == Some(lua.results_mark());
-        let mut records = lua.tasks().records.borrow_mut();
-        let Some(record) = records.get_mut(&lua.running_thread()) else { return Ok(None) };
+        let has_results = lua.light_userdata_at(first) == Some(results_mark(lua));
+        let mut records = task_state(lua).records.borrow_mut();
+        let Some(record) = records.get_mut(&running_thread(lua)) else { return Ok(None) };
         // A script's resume has no mark, so its values never pass for results.
         let mut stored = None;
         let Some(wait) = record.wait.take_if(|wait| {
@@ -179,16 +167,16 @@ impl ParamBuffer<'_> {
     pub fn suspend<T>(&mut self, pending: Pending<T>) {
         unsafe fn wait_for_parked(state: State) -> Exit {
             let take = |lua: &mut Lua| {
-                let mut parked = lua.inbox().parked.borrow_mut();
-                let index = parked.iter().rposition(|ticket| ticket.0.is_from(lua));
+                let mut parked = inbox_of(lua).parked.borrow_mut();
+                let index = parked.iter().rposition(|permit| permit.0.is_from(lua));
                 index.map(|index| parked.remove(index)).ok_or_else(misplaced)
             };
             // SAFETY: the caller's promise.
             unsafe { wait_for(state, take) }
         }
-        let inbox = pending.ticket.0.inbox.clone();
+        let inbox = pending.permit.0.inbox.clone();
         if !inbox.closing.get() {
-            inbox.parked.borrow_mut().push(pending.ticket);
+            inbox.parked.borrow_mut().push(pending.permit);
         }
         self.suspension = Some(wait_for_parked);
     }
@@ -201,4 +189,15 @@ impl FunctionDef {
         self.is_latent = true;
         self
     }
+}
+
+#[cold]
+pub(super) fn cannot_yield() -> Error {
+    Error::usage("can only wait in a coroutine that is free to yield (see Bridge.Task)")
+}
+
+/// Goes before the results when the host resumes a coroutine. No script ever sees it.
+#[inline]
+pub(super) fn results_mark(lua: &Lua) -> *mut std::ffi::c_void {
+    std::ptr::from_ref(&task_state(lua).records).cast_mut().cast()
 }

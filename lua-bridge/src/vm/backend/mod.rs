@@ -11,6 +11,9 @@ mod portable;
 
 use std::ffi::c_void;
 
+use super::stack::refs::Ref;
+use super::stack::slots::StackIndex;
+
 #[cfg(direct)]
 pub(super) use direct::*;
 #[cfg(direct)]
@@ -19,8 +22,6 @@ pub(crate) use direct::{LeafCall, Peeked};
 pub(crate) use portable::Peeked;
 #[cfg(not(direct))]
 pub(super) use portable::*;
-
-use super::{Ref, StackIndex};
 
 /// Where a Lua value is.
 #[derive(Clone, Copy)]

@@ -6,7 +6,7 @@ use std::ptr;
 use lua_sys::*;
 
 use super::{At, Identity, RawUserdata};
-use crate::vm::shortcuts::Class;
+use crate::vm::userdata::shortcuts::BridgeClass;
 
 /// Enough for `protect`'s function and body, and afterwards for a reader's two temporaries.
 pub(in crate::vm) const SCRATCH: usize = 4;
@@ -34,8 +34,8 @@ declined! {
     digest_field(At) -> *mut u64;
     peek_item(At, i64) -> Peeked;
     peek_interned(&[u8]) -> Peeked;
-    peek_instance_id(At) -> (*const Class, [u32; 2]);
-    mark_of(At) -> *const Class;
+    peek_instance_id(At) -> (*const BridgeClass, [u32; 2]);
+    mark_of(At) -> *const BridgeClass;
     new_userdata(usize, bool, *const c_void) -> (Peeked, *mut u8);
 }
 
@@ -56,7 +56,7 @@ unpeeked! {
     peeked_float(f64);
 }
 
-pub(in crate::vm) unsafe fn mark_metatable(_: *mut lua_State, _: At, _: *const Class) {}
+pub(in crate::vm) unsafe fn mark_metatable(_: *mut lua_State, _: At, _: *const BridgeClass) {}
 
 pub(in crate::vm) unsafe fn mark_leaf(_: *mut lua_State, _: At) {}
 

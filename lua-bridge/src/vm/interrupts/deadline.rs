@@ -7,9 +7,9 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::clock::nanoseconds;
+use super::clock::{Clock, nanoseconds};
 use super::signals::{Signals, TICK};
-use super::{Clock, timer};
+use super::timer;
 
 /// As a budget, no limit.
 const ENDLESS: u64 = u64::MAX;

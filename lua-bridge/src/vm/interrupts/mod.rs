@@ -6,13 +6,13 @@
 //!
 //! Invariants:
 //! - A stop lasts until the outermost call ends. Meanwhile every check fails, except the
-//!   bridge's own in [`Lua::despite_stop`].
+//!   bridge's own in `despite_stop`.
 //! - Lua unwinds a stop with a status of its own, and runs no message handler for it.
-//!   [`Lua::stop_error`] makes the error when it reaches Rust.
+//!   `stop_error` makes the error when it reaches Rust.
 
-mod clock;
+pub mod clock;
 mod deadline;
-mod signals;
+pub mod signals;
 mod timer;
 
 use std::cell::{Cell, RefCell};
@@ -20,12 +20,14 @@ use std::ffi::c_int;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use clock::Clock;
-use deadline::Deadline;
-pub use signals::CancelHandle;
-use signals::{CANCEL, STOP, Signals, TICK};
-
-use super::{Lua, State, traceback};
+use self::clock::Clock;
+use self::deadline::Deadline;
+use self::signals::{CANCEL, CancelHandle, STOP, Signals, TICK};
+use super::calls::failure::deferred_flag;
+use super::calls::trampoline::State;
+use super::debug::traceback::capture_trace;
+use super::host::output::drop_quietly;
+use super::token::Lua;
 use crate::error::{Error, ErrorKind, Result, Trace};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,20 +53,20 @@ pub(super) struct Interrupts {
     hook_error: RefCell<Option<Error>>,
     /// How many calls have been cancelled.
     cancels: Cell<u64>,
-    /// Inside [`Lua::despite_stop`].
+    /// Inside `despite_stop`.
     is_lenient: Cell<bool>,
 }
 
 /// `must_stop` of `BridgeSignals`.
-unsafe extern "C" fn must_stop(state: State) -> c_int {
+unsafe extern "C" fn must_stop_callback(state: State) -> c_int {
     // SAFETY: Lua passes a thread of the `Env` that owns these signals. The token is only read.
-    unsafe { Lua::new(state) }.must_stop().into()
+    must_stop(unsafe { Lua::new(state) }).into()
 }
 
 impl Interrupts {
     pub fn new() -> Self {
         Self {
-            signals: Signals::new(must_stop),
+            signals: Signals::new(must_stop_callback),
             is_on: Cell::new(false),
             in_call: Cell::new(false),
             deadline: Deadline::new(),
@@ -164,13 +166,13 @@ pub(super) unsafe fn raise_if_stopping(state: State) {
     // SAFETY: the caller's promise. The token is only read.
     unsafe {
         let lua = Lua::new(state);
-        if lua.vm().interrupts.is_on() && lua.must_stop() {
+        if lua.vm().interrupts.is_on() && must_stop(lua) {
             #[cfg(interrupts)]
             luabridge_check(state);
             // Unpatched, Lua skips the message handler only for this very string.
             #[cfg(not(interrupts))]
             {
-                super::backend::push_copy(state, lua.vm().fixed().out_of_memory.at());
+                crate::vm::backend::push_copy(state, lua.vm().fixed().out_of_memory.at());
                 lua_sys::lua_error(state);
             }
         }
@@ -178,24 +180,6 @@ pub(super) unsafe fn raise_if_stopping(state: State) {
 }
 
 impl Lua {
-    /// Lets calls be stopped from now on, in a new `Env` that has run no script.
-    pub(crate) fn enable_interrupts(&mut self, clock: Clock) -> Result<()> {
-        if clock.read().is_none() {
-            return Err(Error::usage(format!("this system has no {clock:?} clock")));
-        }
-        self.vm().interrupts.deadline.clock.set(clock);
-        self.vm().interrupts.is_on.set(true);
-        self.vm().native_stack.divert_entries();
-        self.vm().hooks.apply(self.state());
-        Ok(())
-    }
-
-    fn enabled_interrupts(&self) -> Result<&Interrupts> {
-        Some(&self.vm().interrupts).filter(|it| it.is_on()).ok_or_else(|| {
-            Error::usage("this Env was built without `time_limit`, `cancellable` or `sandbox`")
-        })
-    }
-
     /// The time that each outermost call may take.
     pub fn time_limit(&self) -> Option<Duration> {
         self.vm().interrupts.deadline.limit()
@@ -207,7 +191,7 @@ impl Lua {
     /// If the `Env` was built with no time limit, and not as
     /// [`cancellable`](crate::EnvBuilder::cancellable).
     pub fn set_time_limit(&mut self, limit: Option<Duration>) -> Result<()> {
-        self.enabled_interrupts().map(|it| it.deadline.set_limit(limit, &it.signals))
+        enabled_interrupts(self).map(|it| it.deadline.set_limit(limit, &it.signals))
     }
 
     /// Makes a handle with which any thread can stop this `Env`'s scripts.
@@ -215,128 +199,146 @@ impl Lua {
     /// # Errors
     /// As for [`set_time_limit`](Self::set_time_limit).
     pub fn cancel_handle(&self) -> Result<CancelHandle> {
-        self.enabled_interrupts().map(|it| CancelHandle(it.signals.clone()))
+        enabled_interrupts(self).map(|it| CancelHandle(it.signals.clone()))
     }
 
     /// Fails if the running call is out of time or cancelled. A host function that can take long
     /// calls this as it goes. It costs a branch or two.
     #[inline]
     pub fn check_time(&self) -> Result<()> {
-        if self.is_out_of_time() { self.stop_error().map_or(Ok(()), Err) } else { Ok(()) }
+        if is_out_of_time(self) { stop_error(self).map_or(Ok(()), Err) } else { Ok(()) }
     }
+}
 
-    /// Whether [`check_time`](Self::check_time) would fail.
-    #[inline]
-    pub(crate) fn is_out_of_time(&self) -> bool {
-        let it = &self.vm().interrupts;
-        it.in_call.get() && it.signals.bits() != 0 && self.must_stop() && !it.is_lenient.get()
+/// Lets calls be stopped from now on, in a new `Env` that has run no script.
+pub(crate) fn enable_interrupts(lua: &mut Lua, clock: Clock) -> Result<()> {
+    if clock.read().is_none() {
+        return Err(Error::usage(format!("this system has no {clock:?} clock")));
     }
+    lua.vm().interrupts.deadline.clock.set(clock);
+    lua.vm().interrupts.is_on.set(true);
+    lua.vm().native_stack.divert_entries();
+    lua.vm().hooks.apply(lua.state());
+    Ok(())
+}
 
-    /// Whether the call must stop. If so, this thread's place is that of the stop, unless it has one.
-    #[cold]
-    fn must_stop(&self) -> bool {
-        let interrupts = &self.vm().interrupts;
-        let must_stop = interrupts.poll();
-        if must_stop {
-            // The call is to fail even if something in it catches the stop.
-            self.attention_flag().set(true);
-            #[cfg(not(interrupts))]
-            self.vm().hooks.apply(self.state());
-            if interrupts.lacks_place() {
-                interrupts.trace.replace(Some(traceback::capture(self.state(), 0, b"")));
-            }
+fn enabled_interrupts(lua: &Lua) -> Result<&Interrupts> {
+    Some(&lua.vm().interrupts).filter(|it| it.is_on()).ok_or_else(|| {
+        Error::usage("this Env was built without `time_limit`, `cancellable` or `sandbox`")
+    })
+}
+
+/// Whether [`check_time`](Lua::check_time) would fail.
+#[inline]
+pub(crate) fn is_out_of_time(lua: &Lua) -> bool {
+    let it = &lua.vm().interrupts;
+    it.in_call.get() && it.signals.bits() != 0 && must_stop(lua) && !it.is_lenient.get()
+}
+
+/// Whether the call must stop. If so, this thread's place is that of the stop, unless it has one.
+#[cold]
+fn must_stop(lua: &Lua) -> bool {
+    let interrupts = &lua.vm().interrupts;
+    let must_stop = interrupts.poll();
+    if must_stop {
+        // The call is to fail even if something in it catches the stop.
+        deferred_flag(lua).set(true);
+        #[cfg(not(interrupts))]
+        lua.vm().hooks.apply(lua.state());
+        if interrupts.lacks_place() {
+            interrupts.trace.replace(Some(capture_trace(lua.state(), 0, b"")));
         }
-        must_stop
     }
+    must_stop
+}
 
-    /// Stops the running call with the error of the host's hook.
-    pub(super) fn stop_with(&self, error: Error) {
-        self.drop_quietly(self.vm().interrupts.hook_error.replace(Some(error)));
-        self.vm().interrupts.stop(Reason::Hook);
-    }
+/// Stops the running call with the error of the host's hook.
+pub(super) fn stop_with(lua: &Lua, error: Error) {
+    drop_quietly(lua, lua.vm().interrupts.hook_error.replace(Some(error)));
+    lua.vm().interrupts.stop(Reason::Hook);
+}
 
-    /// Runs cleanup that must finish even if the call is being stopped, such as a rollback. It may
-    /// allocate and walk tables, so its work must be bounded. Scripts still cannot run.
-    pub(crate) fn despite_stop<R>(&mut self, body: impl FnOnce(&mut Lua) -> R) -> R {
-        let before = self.vm().interrupts.is_lenient.replace(true);
-        self.finally(body, |lua| lua.vm().interrupts.is_lenient.set(before))
-    }
+/// Runs cleanup that must finish even if the call is being stopped, such as a rollback. It may
+/// allocate and walk tables, so its work must be bounded. Scripts still cannot run.
+pub(crate) fn despite_stop<R>(lua: &mut Lua, body: impl FnOnce(&mut Lua) -> R) -> R {
+    let before = lua.vm().interrupts.is_lenient.replace(true);
+    lua.finally(body, |lua| lua.vm().interrupts.is_lenient.set(before))
+}
 
-    /// How many calls the host has cancelled. `None` if no call can be stopped.
-    #[inline]
-    pub(crate) fn cancel_count(&self) -> Option<u64> {
-        let interrupts = &self.vm().interrupts;
-        interrupts.is_on().then(|| interrupts.cancels.get())
-    }
+/// How many calls the host has cancelled. `None` if no call can be stopped.
+#[inline]
+pub(crate) fn cancel_count(lua: &Lua) -> Option<u64> {
+    let interrupts = &lua.vm().interrupts;
+    interrupts.is_on().then(|| interrupts.cancels.get())
+}
 
-    /// The error of a stop in the current call, or in the one that has just ended.
-    #[inline]
-    pub(super) fn stop_error(&self) -> Option<Error> {
-        let interrupts = &self.vm().interrupts;
-        interrupts.reason.get().map(|reason| interrupts.error(reason))
-    }
+/// The error of a stop in the current call, or in the one that has just ended.
+#[inline]
+pub(super) fn stop_error(lua: &Lua) -> Option<Error> {
+    let interrupts = &lua.vm().interrupts;
+    interrupts.reason.get().map(|reason| interrupts.error(reason))
+}
 
-    /// Like [`stop_error`](Self::stop_error), with a trace for a stop that has none of its own.
-    pub(super) fn stop_error_with(&self, trace: Option<&Trace>) -> Option<Error> {
-        let interrupts = &self.vm().interrupts;
-        if interrupts.reason.get().is_some() && trace.is_some() && interrupts.lacks_place() {
-            interrupts.trace.replace(trace.cloned());
-        }
-        self.stop_error()
+/// Like `stop_error`, with a trace for a stop that has none of its own.
+pub(super) fn stop_error_with(lua: &Lua, trace: Option<&Trace>) -> Option<Error> {
+    let interrupts = &lua.vm().interrupts;
+    if interrupts.reason.get().is_some() && trace.is_some() && interrupts.lacks_place() {
+        interrupts.trace.replace(trace.cloned());
     }
+    stop_error(lua)
+}
 
-    /// Runs `body` under the clock. If that is not running, `fresh` gives it a new deadline;
-    /// otherwise `body` counts as part of the call that has just ended.
-    #[inline(always)]
-    pub(crate) fn timed<R>(&mut self, fresh: bool, body: impl FnOnce(&mut Lua) -> R) -> R {
-        if !self.begin_call(fresh) {
-            return body(self);
-        }
-        self.finally(body, |lua| lua.end_call())
+/// Runs `body` under the clock. If that is not running, `fresh` gives it a new deadline;
+/// otherwise `body` counts as part of the call that has just ended.
+#[inline(always)]
+pub(crate) fn timed<R>(lua: &mut Lua, fresh: bool, body: impl FnOnce(&mut Lua) -> R) -> R {
+    if !begin_call(lua, fresh) {
+        return body(lua);
     }
+    lua.finally(body, |lua| end_call(lua))
+}
 
-    /// Starts the clock, and returns true, unless it runs already or the `Env` has none.
-    #[inline(always)]
-    pub(super) fn begin_call(&self, fresh: bool) -> bool {
-        let interrupts = &self.vm().interrupts;
-        if !interrupts.is_on() || interrupts.in_call.replace(true) {
-            return false;
-        }
-        self.vm().native_stack.admit_entries();
-        if fresh {
-            interrupts.deadline.renew();
-        }
-        if interrupts.signals.bits() != 0 || interrupts.reason.get().is_some() {
-            self.begin_interrupted(fresh);
-        }
-        true
+/// Starts the clock, and returns true, unless it runs already or the `Env` has none.
+#[inline(always)]
+pub(super) fn begin_call(lua: &Lua, fresh: bool) -> bool {
+    let interrupts = &lua.vm().interrupts;
+    if !interrupts.is_on() || interrupts.in_call.replace(true) {
+        return false;
     }
+    lua.vm().native_stack.admit_entries();
+    if fresh {
+        interrupts.deadline.renew();
+    }
+    if interrupts.signals.bits() != 0 || interrupts.reason.get().is_some() {
+        begin_interrupted(lua, fresh);
+    }
+    true
+}
 
-    #[cold]
-    fn begin_interrupted(&self, fresh: bool) {
-        let interrupts = &self.vm().interrupts;
-        if fresh {
-            interrupts.deadline.begin_now();
-            interrupts.reason.take();
-            interrupts.trace.take();
-            self.drop_quietly(interrupts.hook_error.take());
-        }
-        if let Some(reason) = interrupts.reason.get() {
-            interrupts.stop(reason);
-        }
-        self.must_stop();
+#[cold]
+fn begin_interrupted(lua: &Lua, fresh: bool) {
+    let interrupts = &lua.vm().interrupts;
+    if fresh {
+        interrupts.deadline.begin_now();
+        interrupts.reason.take();
+        interrupts.trace.take();
+        drop_quietly(lua, interrupts.hook_error.take());
     }
+    if let Some(reason) = interrupts.reason.get() {
+        interrupts.stop(reason);
+    }
+    must_stop(lua);
+}
 
-    #[inline(always)]
-    fn end_call(&self) {
-        let interrupts = &self.vm().interrupts;
-        // The last step may have been a long one, with no check after it.
-        if interrupts.signals.bits() != 0 && self.must_stop() {
-            interrupts.signals.clear(STOP);
-        }
-        interrupts.in_call.set(false);
-        self.vm().native_stack.divert_entries();
+#[inline(always)]
+fn end_call(lua: &Lua) {
+    let interrupts = &lua.vm().interrupts;
+    // The last step may have been a long one, with no check after it.
+    if interrupts.signals.bits() != 0 && must_stop(lua) {
+        interrupts.signals.clear(STOP);
     }
+    interrupts.in_call.set(false);
+    lua.vm().native_stack.divert_entries();
 }
 
 #[cfg(test)]

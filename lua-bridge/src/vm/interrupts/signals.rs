@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI32, AtomicU64};
 
-use crate::vm::State;
+use crate::vm::calls::trampoline::State;
 
 /// It is time to look at the clock.
 pub(super) const TICK: i32 = 1;

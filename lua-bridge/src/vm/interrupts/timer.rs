@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use super::Clock;
+use super::clock::Clock;
 use super::signals::{Signals, TICK};
 
 const PERIOD: Duration = Duration::from_millis(2);

@@ -1,7 +1,7 @@
 //! Keeps Lua from overflowing the native stack.
 //!
 //! Lua limits its nested C calls to 200 but does not count bytes, and alone may use 512 KiB. Every
-//! entry into Lua therefore needs `RESERVE` free bytes. With fewer it moves to a segment of our own,
+//! c_function into Lua therefore needs `RESERVE` free bytes. With fewer it moves to a segment of our own,
 //! or, if the host forbids that, leaves Lua fewer calls. Endless recursion then always ends in Lua's
 //! own "C stack overflow".
 
@@ -11,9 +11,11 @@ mod segment;
 use std::cell::Cell;
 use std::ops::Range;
 
-use bounds::Bounds;
-
-use super::{Lua, State, VmState};
+use self::bounds::Bounds;
+use super::calls::trampoline::State;
+use super::interrupts::timed;
+use super::state::VmState;
+use super::token::Lua;
 use crate::error::{Error, ErrorKind, Result};
 
 const RESERVE: usize = 640 * 1024;
@@ -194,47 +196,47 @@ impl Lua {
         self.vm().native_stack.named.set(named);
         self.vm().native_stack.set_roomy(Bounds::default());
     }
+}
 
-    pub(crate) fn set_when_stack_is_short(&self, choice: WhenShort) -> Result<()> {
-        if choice == WhenShort::Fail && !cfg!(interrupts) {
-            return Err(Error::usage("`stay_on_stack` needs a Lua that has the patch's limits"));
+pub(crate) fn set_when_stack_is_short(lua: &Lua, choice: WhenShort) -> Result<()> {
+    if choice == WhenShort::Fail && !cfg!(interrupts) {
+        return Err(Error::usage("`stay_on_stack` needs a Lua that has the patch's limits"));
+    }
+    lua.vm().native_stack.when_short.set(choice);
+    Ok(())
+}
+
+/// Runs `body`, which enters Lua, with enough native stack and under the clock.
+#[inline(always)]
+pub(crate) fn enter<R>(lua: &mut Lua, body: impl FnOnce(&mut Lua) -> R) -> R {
+    let stack = &lua.vm().native_stack;
+    if stack.is_within(stack.admitted.get()) { body(lua) } else { enter_slowly(lua, body) }
+}
+
+/// Like `enter`, for one level of a recursion in Rust, which Lua cannot end.
+pub(crate) fn recurse<R>(lua: &mut Lua, body: impl FnOnce(&mut Lua) -> Result<R>) -> Result<R> {
+    enter(lua, |lua| match lua.vm().native_stack.is_exhausted.get() {
+        true => Err(Error::new(ErrorKind::Runtime, "C stack overflow")),
+        false => body(lua),
+    })
+}
+
+#[cold]
+#[inline(never)]
+fn enter_slowly<R>(lua: &mut Lua, body: impl FnOnce(&mut Lua) -> R) -> R {
+    let (mut body, mut result) = (Some(body), None);
+    enter_timed(lua, &mut |lua| result = body.take().map(|body| body(lua)));
+    result.expect("`enter_timed` runs its body")
+}
+
+fn enter_timed(lua: &mut Lua, body: &mut dyn FnMut(&mut Lua)) {
+    timed(lua, true, |lua| {
+        let stack = &lua.vm().native_stack;
+        if stack.is_within(stack.roomy.get().size) {
+            return body(lua);
         }
-        self.vm().native_stack.when_short.set(choice);
-        Ok(())
-    }
-
-    /// Runs `body`, which enters Lua, with enough native stack and under the clock.
-    #[inline(always)]
-    pub(crate) fn enter<R>(&mut self, body: impl FnOnce(&mut Lua) -> R) -> R {
-        let stack = &self.vm().native_stack;
-        if stack.is_within(stack.admitted.get()) { body(self) } else { self.enter_slowly(body) }
-    }
-
-    /// Like [`enter`](Self::enter), for one level of a recursion in Rust, which Lua cannot end.
-    pub(crate) fn recurse<R>(&mut self, body: impl FnOnce(&mut Lua) -> Result<R>) -> Result<R> {
-        self.enter(|lua| match lua.vm().native_stack.is_exhausted.get() {
-            true => Err(Error::new(ErrorKind::Runtime, "C stack overflow")),
-            false => body(lua),
-        })
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn enter_slowly<R>(&mut self, body: impl FnOnce(&mut Lua) -> R) -> R {
-        let (mut body, mut result) = (Some(body), None);
-        self.enter_timed(&mut |lua| result = body.take().map(|body| body(lua)));
-        result.expect("`enter_timed` runs its body")
-    }
-
-    fn enter_timed(&mut self, body: &mut dyn FnMut(&mut Lua)) {
-        self.timed(true, |lua| {
-            let stack = &lua.vm().native_stack;
-            if stack.is_within(stack.roomy.get().size) {
-                return body(lua);
-            }
-            // SAFETY: the `Env` outlives this call, and its state is only ever shared.
-            let vm = unsafe { &*std::ptr::from_ref(lua.vm()) };
-            vm.find_room(lua.state(), false, &mut || body(lua));
-        });
-    }
+        // SAFETY: the `Env` outlives this call, and its state is only ever shared.
+        let vm = unsafe { &*std::ptr::from_ref(lua.vm()) };
+        vm.find_room(lua.state(), false, &mut || body(lua));
+    });
 }

@@ -1,8 +1,8 @@
 //! Stacks of our own, for calls that find too little room on the host's.
 
-pub(super) use system::run;
+use super::bounds::Bounds;
 
-use super::Bounds;
+pub(super) use system::run;
 
 const SIZE: usize = 2 * 1024 * 1024;
 

@@ -8,7 +8,9 @@ use std::task::{Context, Poll, Waker};
 
 use crate::error::Result;
 use crate::object::Obj;
-use crate::script::tasks::Task;
+use crate::script::tasks::coroutines::close_task;
+use crate::script::tasks::state::Task;
+use crate::script::tasks::task::start_with;
 use crate::value::{FromLuaMulti, Function, IntoLua, IntoLuaMulti};
 use crate::vm::{Lua, StackIndex};
 
@@ -65,7 +67,7 @@ impl Drop for Supervised<'_> {
     fn drop(&mut self) {
         // A script could panic again. The call's own drop has asked for a later closing.
         if !std::thread::panicking() {
-            self.0.close_task(&self.1);
+            close_task(self.0, &self.1);
         }
     }
 }
@@ -91,7 +93,7 @@ impl Lua {
                 waker.wake();
             }
         };
-        let task = self.start_with(owner, function, args, Some(Box::new(receiver)))?;
+        let task = start_with(self, owner, function, args, Some(Box::new(receiver)))?;
         Ok(Call { task, reply })
     }
 

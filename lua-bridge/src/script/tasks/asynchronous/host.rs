@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::script::tasks::latent::{not_alone, wait_for};
 use crate::value::sealed::{Out, Sealed};
 use crate::value::{
-    Exit, HostFn, IntoLuaMulti, Outline, Param, Plain, Returns, Shape, for_each_arity,
+    ErasedFn, Exit, HostFn, IntoLuaMulti, Param, Returns, Shape, WithoutLua, for_each_arity,
 };
 use crate::vm::{Lua, State};
 
@@ -65,7 +65,7 @@ impl<T: IntoLuaMulti + 'static> IntoLuaMulti for Async<T> {
 
     unsafe fn finish_all(self, state: State) -> Exit {
         // SAFETY: the caller's promise; the future moves into the closure.
-        unsafe { wait_for(state, |lua| lua.wait_on::<T>(self.0).map(|pending| pending.ticket)) }
+        unsafe { wait_for(state, |lua| lua.wait_on::<T>(self.0).map(|pending| pending.permit)) }
     }
 }
 
@@ -81,9 +81,9 @@ macro_rules! async_fns {
             R: Future<Output: Returns<Success: 'static>> + 'static,
             $($part: for<'s, 'o> Param<$marker, Item<'s, 'o> = $part> + 'static,)*
         {
-            fn into_outline<const UNCHECKED: bool>(mut self) -> Outline {
+            fn erase<const UNCHECKED: bool>(mut self) -> ErasedFn {
                 let wrapped = move |$($part: $part),*| Async::new(self($($part),*));
-                HostFn::<(Plain, _, $(($part, $marker),)*)>::into_outline::<UNCHECKED>(wrapped)
+                HostFn::<(WithoutLua, _, $(($part, $marker),)*)>::erase::<UNCHECKED>(wrapped)
             }
         }
     };

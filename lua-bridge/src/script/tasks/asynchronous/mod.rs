@@ -3,10 +3,7 @@
 //! The `Env` holds the futures that its scripts wait on, and polls them whenever the host's executor
 //! polls it. So nothing is spawned, and no executor is named.
 
-mod call;
-mod driver;
-mod host;
-
-pub use call::Call;
-pub(super) use driver::{Jobs, Wakeups};
-pub use host::Async;
+pub mod call;
+pub mod driver;
+pub mod host;
+pub mod jobs;

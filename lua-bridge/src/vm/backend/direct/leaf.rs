@@ -3,7 +3,7 @@
 use super::patch::luabridge_return;
 use super::*;
 use crate::vm::Leaf;
-use crate::vm::memory::allocate;
+use crate::vm::memory::allocator::allocate;
 
 /// `CIST_C`: the frame is a C function's.
 const C_FRAME: u16 = 2;

@@ -1,7 +1,7 @@
 //! The fields and functions that `vendor/patch` adds to the VM.
 
 use super::*;
-use crate::vm::shortcuts::Class;
+use crate::vm::userdata::shortcuts::BridgeClass;
 
 /// `BRIDGE_MARK`, in `Table.flags`.
 const MARK: u8 = 1 << 6;
@@ -15,12 +15,12 @@ struct PatchedTable {
 
 #[repr(C)]
 union Appended {
-    class: *const Class,
+    class: *const BridgeClass,
     id: u64,
 }
 
 unsafe extern "C-unwind" {
-    fn luabridge_identify(class: *const Class, instance: *mut Table) -> u64;
+    fn luabridge_identify(class: *const BridgeClass, instance: *mut Table) -> u64;
     pub(super) fn luabridge_find_inherited(
         state: *mut lua_State,
         module: *const Table,
@@ -45,7 +45,7 @@ unsafe fn appended(table: *const Table) -> *mut Appended {
 }
 
 #[inline(always)]
-unsafe fn class_of(metatable: *const Table) -> Option<*const Class> {
+unsafe fn class_of(metatable: *const Table) -> Option<*const BridgeClass> {
     // SAFETY: the caller passes null or a live table, and the mark says what its field holds.
     unsafe {
         (!metatable.is_null() && (*metatable).flags & MARK != 0)
@@ -62,7 +62,11 @@ pub(super) unsafe fn depends_on(table: *const Table, old: *const TValue) -> bool
 
 /// Turns the shortcuts on for the values that have this metatable, until it is next written to.
 /// It is a table with no metatable of its own, and `class` outlives it.
-pub(in crate::vm) unsafe fn mark_metatable(state: *mut lua_State, at: At, class: *const Class) {
+pub(in crate::vm) unsafe fn mark_metatable(
+    state: *mut lua_State,
+    at: At,
+    class: *const BridgeClass,
+) {
     // SAFETY: the caller knows that the value is a table.
     unsafe {
         let table = load(state, at).value_.gc.cast::<Table>();
@@ -72,7 +76,7 @@ pub(in crate::vm) unsafe fn mark_metatable(state: *mut lua_State, at: At, class:
 }
 
 /// The class that a table is marked with.
-pub(in crate::vm) unsafe fn mark_of(state: *mut lua_State, at: At) -> Option<*const Class> {
+pub(in crate::vm) unsafe fn mark_of(state: *mut lua_State, at: At) -> Option<*const BridgeClass> {
     // SAFETY: the caller knows that the value is a table.
     unsafe { class_of(load(state, at).value_.gc.cast()) }
 }
@@ -91,7 +95,7 @@ pub(in crate::vm) unsafe fn mark_leaf(state: *mut lua_State, at: At) {
 pub(in crate::vm) unsafe fn peek_instance_id(
     state: *mut lua_State,
     at: At,
-) -> Option<(*const Class, [u32; 2])> {
+) -> Option<(*const BridgeClass, [u32; 2])> {
     // SAFETY: the tag and the mark are checked, and a class outlives its metatable.
     unsafe {
         let value = load(state, at);

@@ -1,0 +1,331 @@
+//! Parameters that borrow an object or a struct.
+
+use std::any::{TypeId, type_name};
+use std::mem::{ManuallyDrop, needs_drop};
+
+use super::outs::{check_out_argument, overwrite_argument};
+use crate::error::{Error, ErrorKind, Result};
+use crate::object::objects::access::{class_meta, handle_of, object_address, peek_object};
+use crate::object::objects::convert::{Referent, object_at, peek_referent};
+use crate::object::objects::table::ObjectId;
+use crate::object::types::catalog::meta_of_rust;
+use crate::object::types::meta::{MetaRef, find_offset, known_meta, meta_of_kind, value_block};
+use crate::object::values::place::{address_of_block, peek_view_address, view_of};
+use crate::object::values::read::read_owned;
+use crate::reflect::{Category, Owned, TypeKey, exports};
+use crate::value::{Claim, Param, Scratch, Shape, peek_optional};
+use crate::vm::{Block, KindId, Lua, LuaType, Register, StackIndex, Tag};
+
+/// What a reference parameter will point into.
+enum Lender {
+    /// An object, with the offset of the wanted class in it.
+    Object(ObjectId, KindId, usize),
+    /// A struct that its userdata owns.
+    Value(Block),
+    /// A copy of a view or a table. [`Borrow`] drops it, which keeps the other cases inline.
+    Copy(ManuallyDrop<Box<Owned>>),
+    /// A leaf call's copy of the view that stands for this address.
+    Peeked(MetaRef, *mut u8),
+}
+
+pub struct Borrow {
+    lender: Lender,
+    address: *mut u8,
+}
+
+impl Drop for Borrow {
+    #[inline(always)]
+    fn drop(&mut self) {
+        #[cold]
+        #[inline(never)]
+        fn discard(_: Box<Owned>) {}
+
+        if let Lender::Copy(copy) = &mut self.lender {
+            // SAFETY: this is its last use.
+            discard(unsafe { ManuallyDrop::take(copy) });
+        }
+    }
+}
+
+impl Borrow {
+    #[inline(always)]
+    fn fetch<T: 'static>(lua: &mut Lua, at: StackIndex, exclusive: bool) -> Result<Self> {
+        let lender = match peek_referent::<T>(lua, at.into()) {
+            Some((Referent::Object(id, kind), offset)) => Lender::Object(id, kind, offset),
+            Some((Referent::Other(block), _)) if block.tag() == Tag::Value => Lender::Value(block),
+            _ => find_lender::<T>(lua, at, exclusive)?,
+        };
+        Ok(Self { lender, address: std::ptr::null_mut() })
+    }
+
+    #[inline(always)]
+    fn claim(&mut self, lua: &mut Lua, exclusive: bool) -> Result<Option<Claim>> {
+        let (address, target, world) = match self.lender {
+            Lender::Object(id, kind, offset) => {
+                let (address, world) = match peek_object(lua, id) {
+                    Some((_, address)) => (address, None),
+                    None => claim_elsewhere(lua, id, kind, exclusive)?,
+                };
+                (address.wrapping_add(offset), claim_target(id), world)
+            }
+            Lender::Value(block) => {
+                (address_of_block(lua, block)?, block.payload::<u8>().addr(), None)
+            }
+            Lender::Copy(ref copy) => {
+                self.address = copy.as_ptr();
+                return Ok(None);
+            }
+            Lender::Peeked(..) => return Ok(None),
+        };
+        self.address = address;
+        Ok(Some(Claim { target, exclusive, world }))
+    }
+
+    /// # Safety
+    /// As for [`Param::peek`].
+    #[inline(always)]
+    unsafe fn peek<T: 'static>(
+        value: Register<'_>,
+        scratch: *mut Scratch,
+        exclusive: bool,
+    ) -> Option<(Self, Option<Claim>)> {
+        let fits = const {
+            !needs_drop::<T>()
+                && size_of::<T>() <= size_of::<Scratch>()
+                && align_of::<T>() <= align_of::<Scratch>()
+        };
+        let (lender, address, target) = match peek_referent::<T>(value.lua(), value.at())? {
+            (Referent::Object(id, kind), offset) => {
+                let address = peek_object(value.lua(), id)?.1.wrapping_add(offset);
+                (Lender::Object(id, kind, offset), address, claim_target(id))
+            }
+            (Referent::Other(block), _) if block.tag() == Tag::Value => {
+                (Lender::Value(block), block.payload(), block.payload::<u8>().addr())
+            }
+            (Referent::Other(block), _) if fits => {
+                // SAFETY: the userdata stands for a `T`, which fits the scratch and needs no drop.
+                let (meta, address) = unsafe { copy_view(value.lua(), block, scratch, exclusive) }?;
+                return Some((
+                    Self { lender: Lender::Peeked(meta, address), address: scratch.cast() },
+                    None,
+                ));
+            }
+            _ => return None,
+        };
+        Some((Self { lender, address }, Some(Claim { target, exclusive, world: None })))
+    }
+
+    /// # Safety
+    /// As for [`Param::commit_peeked`].
+    #[inline(always)]
+    unsafe fn write_back_peeked(&self) {
+        if let Lender::Peeked(meta, view) = self.lender
+            && let Some(ty) = &meta.value_type
+        {
+            // SAFETY: both are of this type, and with no script run the view's owner has not moved.
+            unsafe { ty.storage().assign(view, self.address) }
+        }
+    }
+
+    #[inline(always)]
+    fn write_back(&self, lua: &mut Lua, at: StackIndex) -> Result<()> {
+        match &self.lender {
+            Lender::Copy(copy) => {
+                // SAFETY: the copy is private, and of the type that the slot was checked for.
+                unsafe { overwrite_argument(lua, at, copy.ty(), copy.as_ptr()) }.map(drop)
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Odd, so that it is no userdata's address.
+#[inline(always)]
+fn claim_target(id: ObjectId) -> usize {
+    id.slot as usize * 2 + 1
+}
+
+/// Copies a view into `scratch`, and gives its type and address. It declines all else.
+///
+/// # Safety
+/// The scratch is private, and what the userdata stands for fits there.
+#[inline(never)]
+unsafe fn copy_view(
+    lua: &Lua,
+    block: Block,
+    scratch: *mut Scratch,
+    exclusive: bool,
+) -> Option<(MetaRef, *mut u8)> {
+    view_of(block).filter(|view| !(exclusive && view.read_only))?;
+    let (meta, address) = (meta_of_kind(lua, block.kind())?, peek_view_address(lua, block)?);
+    // SAFETY: the view stands for a value of its type.
+    unsafe { meta.value_type.as_ref()?.storage().copy(scratch.cast(), address) };
+    Some((meta, address))
+}
+
+#[cold]
+#[inline(never)]
+fn find_lender<T: 'static>(lua: &mut Lua, at: StackIndex, exclusive: bool) -> Result<Lender> {
+    fn in_place(lua: &mut Lua, at: StackIndex, key: TypeKey) -> Result<Option<Lender>> {
+        if let Some((object, class)) = object_at(lua, at)? {
+            let offset = find_offset(lua, class, key);
+            return Ok(offset.map(|offset| Lender::Object(object.id, class.kind, offset)));
+        }
+        let own = value_block(lua, at).filter(|&(_, meta)| find_offset(lua, meta, key).is_some());
+        Ok(own.filter(|(it, _)| it.tag() != Tag::View).map(|(block, _)| Lender::Value(block)))
+    }
+    match in_place(lua, at, TypeKey::of::<T>())? {
+        Some(lender) => Ok(lender),
+        None => copy_argument(lua, at, TypeId::of::<T>(), type_name::<T>(), exclusive)
+            .map(|copy| Lender::Copy(ManuallyDrop::new(copy))),
+    }
+}
+
+#[inline(never)]
+fn copy_argument(
+    lua: &mut Lua,
+    at: StackIndex,
+    id: TypeId,
+    name: &str,
+    exclusive: bool,
+) -> Result<Box<Owned>> {
+    const HINT: &str = "it is no class or struct of this Env, so define it or take it by value";
+    let refusal = || Error::new(ErrorKind::Unknown, format!("cannot borrow {name}: {HINT}"));
+    if known_meta(lua, TypeKey::Rust(id)).is_none() && !exports().by_type.contains_key(&id) {
+        return Err(refusal());
+    }
+    let meta = meta_of_rust(lua, id, name)?;
+    match meta.category {
+        Some(Category::Class | Category::Struct) => {}
+        // A container's type is known only once it has had a view, so a table never passes.
+        None if lua.type_at(at) == LuaType::Userdata => {}
+        _ => return Err(refusal()),
+    }
+    let Some(ty) = &meta.value_type else { return Err(lua.mismatch(&meta.name, at)) };
+    if exclusive {
+        check_out_argument(lua, at, ty)?;
+    }
+    read_owned(lua, ty, at).map(Box::new)
+}
+
+type WorldClaim = Option<(TypeId, bool)>;
+
+/// Finds an object through its locator, unless it is released.
+#[cold]
+#[inline(never)]
+fn claim_elsewhere(
+    lua: &mut Lua,
+    id: ObjectId,
+    kind: KindId,
+    exclusive: bool,
+) -> Result<(*mut u8, WorldClaim)> {
+    let object = handle_of(lua, id, kind);
+    let def = class_meta(lua, object)?.def();
+    let takes_all =
+        exclusive || def.locator.as_ref().is_none_or(|locator| locator.shared.is_none());
+    let world =
+        def.locator.as_ref().and_then(|locator| locator.world).map(|(id, _)| (id, takes_all));
+    Ok((object_address(lua, object, takes_all)?, world))
+}
+
+pub enum ByReference {}
+
+macro_rules! references {
+    ($($exclusive:literal $($mutability:ident)?),*) => {$(
+        // SAFETY: `claim` reports the borrow, and finds its address after the last script has run.
+        unsafe impl<T: 'static> Param<ByReference> for &$($mutability)? T {
+            type Held = Borrow;
+            type Item<'s, 'o> = &'o $($mutability)? T;
+            const BORROWS: bool = true;
+            const IN_REGISTERS: bool = true;
+
+            fn shape() -> Shape {
+                Shape::Rust(TypeId::of::<T>())
+            }
+
+            #[inline(always)]
+            fn fetch(lua: &mut Lua, at: StackIndex) -> Result<Borrow> {
+                Borrow::fetch::<T>(lua, at, $exclusive)
+            }
+
+            #[inline(always)]
+            fn claim(held: &mut Borrow, lua: &mut Lua) -> Result<Option<Claim>> {
+                held.claim(lua, $exclusive)
+            }
+
+            #[inline(always)]
+            unsafe fn peek(value: Register<'_>, scratch: *mut Scratch) -> Option<(Borrow, Option<Claim>)> {
+                // SAFETY: the scratch is passed on.
+                unsafe { Borrow::peek::<T>(value, scratch, $exclusive) }
+            }
+
+            #[inline(always)]
+            unsafe fn commit_peeked(held: &mut Borrow) {
+                if $exclusive {
+                    // SAFETY: it came from `peek` above.
+                    unsafe { held.write_back_peeked() }
+                }
+            }
+
+            #[inline(always)]
+            unsafe fn item<'s, 'o>(held: &'o mut Borrow) -> Self::Item<'s, 'o> {
+                // SAFETY: there is a `T` there, and no other claim conflicts with this one.
+                unsafe { &$($mutability)? *held.address.cast::<T>() }
+            }
+
+            #[inline(always)]
+            fn commit(held: &mut Borrow, lua: &mut Lua, at: StackIndex) -> Result<()> {
+                if $exclusive { held.write_back(lua, at) } else { Ok(()) }
+            }
+        }
+
+        // SAFETY: it is the parameter above, or nothing.
+        unsafe impl<T: 'static> Param<ByReference> for Option<&$($mutability)? T> {
+            type Held = Option<Borrow>;
+            type Item<'s, 'o> = Option<&'o $($mutability)? T>;
+            const BORROWS: bool = true;
+            const IN_REGISTERS: bool = true;
+
+            fn shape() -> Shape {
+                Shape::Optional(Shape::Rust(TypeId::of::<T>()).into())
+            }
+
+            #[inline(always)]
+            fn fetch(lua: &mut Lua, at: StackIndex) -> Result<Self::Held> {
+                (!lua.is_nil_at(at)).then(|| Borrow::fetch::<T>(lua, at, $exclusive)).transpose()
+            }
+
+            #[inline(always)]
+            fn claim(held: &mut Self::Held, lua: &mut Lua) -> Result<Option<Claim>> {
+                held.as_mut().map_or(Ok(None), |held| held.claim(lua, $exclusive))
+            }
+
+            #[inline(always)]
+            unsafe fn peek(value: Register<'_>, scratch: *mut Scratch) -> Option<(Self::Held, Option<Claim>)> {
+                // SAFETY: the scratch is passed on.
+                unsafe { peek_optional::<&$($mutability)? T, ByReference>(value, scratch) }
+            }
+
+            #[inline(always)]
+            unsafe fn commit_peeked(held: &mut Self::Held) {
+                if let Some(held) = held.as_ref().filter(|_| $exclusive) {
+                    // SAFETY: it came from `peek` above.
+                    unsafe { held.write_back_peeked() }
+                }
+            }
+
+            #[inline(always)]
+            unsafe fn item<'s, 'o>(held: &'o mut Self::Held) -> Self::Item<'s, 'o> {
+                // SAFETY: as above.
+                held.as_mut().map(|held| unsafe { &$($mutability)? *held.address.cast::<T>() })
+            }
+
+            #[inline(always)]
+            fn commit(held: &mut Self::Held, lua: &mut Lua, at: StackIndex) -> Result<()> {
+                held.as_ref().filter(|_| $exclusive).map_or(Ok(()), |held| held.write_back(lua, at))
+            }
+        }
+    )*};
+}
+
+references!(false, true mut);

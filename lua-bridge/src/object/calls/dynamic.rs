@@ -1,0 +1,118 @@
+//! Calls a function that is described at run time, through a parameter buffer.
+
+use std::ffi::c_int;
+use std::rc::Rc;
+
+use super::buffer::{fill_buffer, return_buffer};
+use super::thunks::Offsets;
+use crate::error::Result;
+use crate::reflect::{FunctionDef, ParamBuffer, Signature};
+use crate::value::{ErasedFn, Exit, Mode};
+use crate::vm::{CFunction, Callable, Contained, Lua, State, closure_data, guarded};
+
+/// The host's side of a dynamic function.
+pub(crate) type Invoker = Rc<Invoke>;
+type Invoke = dyn Fn(&mut Lua, &mut ParamBuffer) -> Result<()>;
+
+pub(super) struct Dynamic {
+    pub signature: Signature,
+    invoke: Invoker,
+    /// Where in `invoke` its closure is, which takes a while to work out.
+    pub invoke_at: *const Invoke,
+    /// Empty unless the function has a quick thunk.
+    pub offsets: Offsets,
+}
+
+/// How a call ends: with this many results, or by waiting.
+pub(super) type Ending = std::result::Result<usize, Suspend>;
+/// Makes the calling task wait.
+pub(super) type Suspend = unsafe fn(State) -> Exit;
+
+#[inline(always)]
+pub(super) unsafe fn end(state: State, ending: Ending) -> c_int {
+    // SAFETY: the buffer is gone, so the caller has nothing to drop.
+    ending.map_or_else(|suspend| unsafe { suspend(state) }.0, |count| count as c_int)
+}
+
+unsafe extern "C-unwind" fn general(state: State) -> c_int {
+    // SAFETY: `callable` pairs this entry with a `Dynamic`.
+    unsafe {
+        let ending = guarded(state, |lua| {
+            let function = closure_data::<Dynamic>(lua)?;
+            function.signature.with_buffer(|buffer| {
+                let arguments = lua.stack_height();
+                fill_buffer(lua, buffer, 0)?;
+                (function.invoke)(lua, buffer)?;
+                match buffer.suspension {
+                    Some(suspend) => Ok(Err(suspend)),
+                    None => return_buffer(lua, buffer, 0, arguments).map(Ok),
+                }
+            })
+        });
+        end(state, ending)
+    }
+}
+
+impl Dynamic {
+    fn callable(signature: &Signature, invoke: Invoker) -> Callable {
+        let offsets = Offsets::of(signature);
+        let (entry, leaf) = offsets.as_ref().map_or((general as CFunction, None), Offsets::entries);
+        let (signature, invoke_at) = (signature.clone(), Rc::as_ptr(&invoke));
+        let function = Self { signature, invoke, invoke_at, offsets: offsets.unwrap_or_default() };
+        // SAFETY: each of these reads a `Dynamic`, and a quick thunk the offsets that chose it.
+        unsafe { Callable::new(entry, function).with_leaf(leaf) }
+    }
+}
+
+impl FunctionDef {
+    /// Describes a function at run time. Each call fills a buffer of its own, runs `invoke`,
+    /// and returns the result and the outs from it. With a [`Mode::This`] it is a method.
+    ///
+    /// ```
+    /// use lua_bridge::{Env, FunctionDef, Mode, ParamDef, Signature, Type};
+    ///
+    /// let signature = Signature::new([
+    ///     ParamDef::new("name", Type::of::<String>(), Mode::In).default("world"),
+    ///     ParamDef::result(Type::of::<String>()),
+    /// ])?;
+    /// let mut env = Env::new()?;
+    /// env.define_function(FunctionDef::dynamic("Greet", &signature, |_, params| {
+    ///     params.set(1, format!("Hello, {}", params.get::<String>(0)?))
+    /// }))?;
+    /// assert_eq!(env.eval::<String>("return Host.Greet()")?, "Hello, world");
+    /// # Ok::<(), lua_bridge::Error>(())
+    /// ```
+    pub fn dynamic(
+        name: impl Into<String>,
+        signature: &Signature,
+        invoke: impl Fn(&mut Lua, &mut ParamBuffer) -> Result<()> + 'static,
+    ) -> Self {
+        let invoke = Contained::new(invoke);
+        let invoke: Invoker = Rc::new(move |lua, buffer| invoke(lua, buffer));
+        Self::from_invokers(name.into(), signature, invoke, None)
+    }
+
+    /// With `native`, the function is overridable and `invoke` dispatches.
+    pub(crate) fn from_invokers(
+        name: String,
+        signature: &Signature,
+        invoke: Invoker,
+        native: Option<Invoker>,
+    ) -> Self {
+        let positional = || signature.positional().map(|(index, _)| &signature.params()[index]);
+        let result = signature.params().iter().filter(|param| param.mode == Mode::Return);
+        let erased = ErasedFn {
+            callable: Dynamic::callable(signature, invoke),
+            params: positional().map(|param| (param.ty.shape().clone(), param.mode)).collect(),
+            results: result.map(|param| param.ty.shape().clone()).collect(),
+            latent: false,
+        };
+        let mut def = Self::from_erased(name, erased);
+        for (info, param) in def.params.iter_mut().zip(positional()) {
+            (info.name, info.default) = (param.name.clone(), param.default.clone());
+        }
+        def.is_method = signature.index_of(Mode::This).is_some();
+        def.native = native.map(|native| Dynamic::callable(signature, native));
+        def
+    }
+}

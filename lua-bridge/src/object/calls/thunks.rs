@@ -1,0 +1,273 @@
+//! Thunks for the dynamic functions that take a few scalars or objects, and return at most a scalar.
+//!
+//! The host's side takes the token, so it needs a frame. The leaf still reads the arguments from
+//! the registers and writes the result there, and builds that frame by itself.
+
+use std::ffi::c_int;
+use std::mem::{ManuallyDrop, MaybeUninit};
+
+use super::dynamic::{Dynamic, Ending, Suspend, end};
+use crate::error::Result;
+use crate::object::values::push::push_scalar;
+use crate::object::values::read::{read_scalar, read_value};
+use crate::reflect::{Kind, ParamBuffer, Scalar, Signature, SmallBuffer, Type, with_scalar};
+use crate::value::Mode;
+use crate::vm::{CFunction, Leaf, Lua, Register, StackIndex, State, closure_data, guarded};
+
+/// The most arguments that have a thunk of their own.
+const MOST: usize = 4;
+/// The size of an `i64` or `f64`.
+const WIDE: usize = 8;
+
+/// Where the values of a quick call are in its buffer.
+#[derive(Default)]
+pub(super) struct Offsets {
+    inputs: Vec<(Type, u8)>,
+    result: Option<(Scalar, u8)>,
+}
+
+impl Offsets {
+    /// `None` unless the signature has a quick thunk.
+    pub fn of(signature: &Signature) -> Option<Self> {
+        let mut offsets = Self::default();
+        for param in signature.params() {
+            let offset = u8::try_from(param.offset).ok()?;
+            let is_object = matches!(param.ty.kind(), Kind::Plain(codec) if codec.is_object());
+            match (param.mode, param.scalar) {
+                (Mode::Return, Some(scalar)) => offsets.result = Some((scalar, offset)),
+                (Mode::In, Some(_)) => offsets.inputs.push((param.ty.clone(), offset)),
+                (Mode::In | Mode::This, _) if is_object => {
+                    offsets.inputs.push((param.ty.clone(), offset))
+                }
+                _ => return None,
+            }
+        }
+        (offsets.inputs.len() <= MOST && signature.fits_small_buffer()).then_some(offsets)
+    }
+
+    /// The two ways into the thunk for these offsets.
+    pub fn entries(&self) -> (CFunction, Option<Leaf>) {
+        if self.are_all(Scalar::I64) {
+            self.entries_for::<i64>()
+        } else if self.are_all(Scalar::F64) {
+            self.entries_for::<f64>()
+        } else {
+            self.entries_for::<Mixed>()
+        }
+    }
+
+    fn are_all(&self, scalar: Scalar) -> bool {
+        let inputs = self.inputs.iter().map(|(ty, offset)| (ty.scalar(), *offset));
+        let all = inputs.chain(self.result.map(|(scalar, offset)| (Some(scalar), offset)));
+        all.enumerate().all(|(n, (it, offset))| (it, offset.into()) == (Some(scalar), n * WIDE))
+    }
+
+    fn entries_for<S: Scalars>(&self) -> (CFunction, Option<Leaf>) {
+        fn by_count<S: Scalars, const R: bool>(count: usize) -> (CFunction, Option<Leaf>) {
+            match count {
+                0 => Thunk::<0, S, R>::ENTRIES,
+                1 => Thunk::<1, S, R>::ENTRIES,
+                2 => Thunk::<2, S, R>::ENTRIES,
+                3 => Thunk::<3, S, R>::ENTRIES,
+                _ => Thunk::<MOST, S, R>::ENTRIES,
+            }
+        }
+        let count = self.inputs.len();
+        if self.result.is_some() { by_count::<S, true>(count) } else { by_count::<S, false>(count) }
+    }
+}
+
+/// What all the values of a thunk are, if they are alike. Then they lie side by side from the start
+/// of the buffer, with the result last.
+trait Scalars {
+    const ALL: Option<Scalar>;
+}
+
+impl Scalars for i64 {
+    const ALL: Option<Scalar> = Some(Scalar::I64);
+}
+
+impl Scalars for f64 {
+    const ALL: Option<Scalar> = Some(Scalar::F64);
+}
+
+enum Mixed {}
+
+impl Scalars for Mixed {
+    const ALL: Option<Scalar> = None;
+}
+
+/// The thunk of `N` arguments and, if it `RETURNS`, one result. Its functions need a `Dynamic` whose
+/// offsets chose this thunk, and a `base` that is the start of a small buffer.
+struct Thunk<const N: usize, S, const RETURNS: bool>(S);
+
+impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk<N, S, RETURNS> {
+    #[cfg(direct)]
+    const ENTRIES: (CFunction, Option<Leaf>) = (Self::entry, Some(Self::leaf));
+    #[cfg(not(direct))]
+    const ENTRIES: (CFunction, Option<Leaf>) = (Self::entry, None);
+
+    #[inline(always)]
+    fn result(function: &Dynamic, base: *mut u8) -> Option<(Scalar, *mut u8)> {
+        if let Some(scalar) = S::ALL {
+            return Self::last_of(scalar, base);
+        }
+        let (scalar, offset) = function.offsets.result.filter(|_| RETURNS)?;
+        Some((scalar, base.wrapping_add(offset.into())))
+    }
+
+    /// The result, if all the values are `scalar`.
+    #[inline(always)]
+    fn last_of(scalar: Scalar, base: *mut u8) -> Option<(Scalar, *mut u8)> {
+        RETURNS.then(|| (scalar, base.wrapping_add(N * WIDE)))
+    }
+
+    /// Runs the host's side on a buffer that has its inputs, and gives what makes it wait, if it does.
+    #[inline(always)]
+    unsafe fn invoke(lua: &mut Lua, function: &Dynamic, base: *mut u8) -> Result<Option<Suspend>> {
+        // SAFETY: with the result set, the buffer is full. None of its values needs a drop.
+        unsafe {
+            if let Some((scalar, target)) = Self::result(function, base) {
+                with_scalar!(scalar, T => target.cast::<T>().write(T::default()));
+            }
+            let mut buffer = ManuallyDrop::new(ParamBuffer::from_raw(&function.signature, base));
+            (*function.invoke_at)(lua, &mut buffer).map(|()| buffer.suspension)
+        }
+    }
+
+    unsafe extern "C-unwind" fn entry(state: State) -> c_int {
+        // SAFETY: Lua calls this, and each input is read into its own place in the buffer.
+        unsafe {
+            let ending: Ending = guarded(state, |lua| {
+                let function = closure_data::<Dynamic>(lua)?;
+                let mut memory = MaybeUninit::<SmallBuffer>::uninit();
+                let base = memory.as_mut_ptr().cast::<u8>();
+                for index in 0..N {
+                    let at = StackIndex::new(index + 1);
+                    let read = match S::ALL {
+                        Some(scalar) => read_scalar(lua, scalar, at, base.add(index * WIDE)),
+                        None => read_input(lua, &function.offsets.inputs[index], at, base),
+                    };
+                    read.map_err(move |error| error.in_argument(index + 1))?;
+                }
+                match Self::invoke(lua, &function, base)? {
+                    Some(suspend) => Ok(Err(suspend)),
+                    None => push_result(lua, Self::result(&function, base)).map(Ok),
+                }
+            });
+            end(state, ending)
+        }
+    }
+
+    #[cfg(direct)]
+    unsafe extern "C-unwind" fn leaf(
+        state: State,
+        slot: *mut std::ffi::c_void,
+        wanted: c_int,
+    ) -> c_int {
+        use std::rc::Rc;
+
+        use crate::value::{FromLua, IntoLuaMulti};
+        use crate::vm::LeafCall;
+
+        // SAFETY: the VM calls this, and the buffer is filled as in `entry`. The data is in an `Rc`,
+        // which is shared while scripts can run, and given back before anything raises or yields.
+        unsafe {
+            let call = LeafCall::new(state, slot, wanted);
+            let Some(function) = call.data().map(|data| data.cast::<Dynamic>().cast_const()) else {
+                return LeafCall::DECLINED;
+            };
+            let mut memory = MaybeUninit::<SmallBuffer>::uninit();
+            let base = memory.as_mut_ptr().cast::<u8>();
+            let inputs = call.read(
+                N,
+                #[inline(always)]
+                |arguments| {
+                    for index in 0..N {
+                        let value = arguments.get(index + 1);
+                        match S::ALL {
+                            Some(scalar) => with_scalar!(scalar, T => {
+                                base.add(index * WIDE).cast::<T>().write(T::__from_register(value)?)
+                            }),
+                            None => peek_input(&(&(*function).offsets.inputs)[index], value, base)?,
+                        }
+                    }
+                    Some(())
+                },
+            );
+            if inputs.is_none() {
+                return LeafCall::DECLINED;
+            }
+            let (frame, result) = (call.open_frame(), Self::result(&*function, base));
+            let suspension = guarded(state, |lua| {
+                Rc::increment_strong_count(function);
+                Self::invoke(lua, &Rc::from_raw(function), base)
+            });
+            if let Some(suspend) = suspension {
+                return frame.close(suspend(state).0);
+            }
+            // What is known when compiling is not read back from the native stack.
+            let result = S::ALL.map_or(result, |scalar| Self::last_of(scalar, base));
+            let finished = frame.try_finish(
+                #[inline(always)]
+                |results| match result {
+                    Some((scalar, at)) => {
+                        with_scalar!(scalar, T => at.cast::<T>().read().__add_results(results))
+                    }
+                    None => Some(()),
+                },
+            );
+            finished.unwrap_or_else(|| frame.close(return_result(state, result)))
+        }
+    }
+}
+
+/// # Safety
+/// `base` starts the buffer that the input is placed in.
+#[inline(never)]
+unsafe fn read_input(
+    lua: &mut Lua,
+    (ty, offset): &(Type, u8),
+    at: StackIndex,
+    base: *mut u8,
+) -> Result<()> {
+    // SAFETY: that place is for this type, and is private.
+    unsafe { read_value(lua, ty, at, base.add((*offset).into())) }
+}
+
+/// # Safety
+/// As for [`read_input`].
+#[cfg(direct)]
+#[inline(never)]
+unsafe fn peek_input((ty, offset): &(Type, u8), value: Register, base: *mut u8) -> Option<()> {
+    use crate::value::FromLua;
+
+    // SAFETY: that place is for this type, and is private.
+    unsafe {
+        let target = base.add((*offset).into());
+        match ty.kind() {
+            Kind::Scalar(scalar) => {
+                with_scalar!(scalar, T => T::__from_register(value).map(|it| target.cast::<T>().write(it)))
+            }
+            Kind::Plain(codec) => codec.peek(value, target),
+            _ => None,
+        }
+    }
+}
+
+/// # Safety
+/// The result is set.
+#[inline(always)]
+unsafe fn push_result(lua: &mut Lua, result: Option<(Scalar, *mut u8)>) -> Result<usize> {
+    // SAFETY: such a scalar is at that address.
+    result.map_or(Ok(0), |(scalar, at)| unsafe { push_scalar(lua, scalar, at) }.map(|()| 1))
+}
+
+/// # Safety
+/// As for `guarded`, and the result is set.
+#[cfg(direct)]
+#[cold]
+unsafe fn return_result(state: State, result: Option<(Scalar, *mut u8)>) -> c_int {
+    // SAFETY: nothing here needs a drop, and the caller has set the result.
+    unsafe { guarded(state, |lua| push_result(lua, result)) as c_int }
+}

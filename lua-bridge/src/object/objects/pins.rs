@@ -1,0 +1,92 @@
+//! `Bridge.Ref`: a script asks the host to keep an object.
+
+use std::alloc::Layout;
+use std::cell::{OnceCell, RefCell};
+
+use slab::Slab;
+
+use super::handle::Obj;
+use super::holds::update_record;
+use crate::error::Result;
+use crate::object::{SELF, object_state};
+use crate::value::{Bytes, FromLua};
+use crate::vm::{
+    KindId, Lua, StackIndex, Tag, block_of_kind, c_function, lazy_kind, push_block, set_user_value,
+};
+
+/// The pins that scripts hold, each with the place that made it. A token's payload is its key.
+#[derive(Default)]
+pub(crate) struct Pins {
+    pub(super) live: RefCell<Slab<(Obj, String)>>,
+    token_kind: OnceCell<KindId>,
+}
+
+/// How many pins live objects have.
+pub(crate) fn pin_count(lua: &Lua) -> usize {
+    object_state(lua)
+        .pins
+        .live
+        .borrow()
+        .iter()
+        .filter(|(_, (object, _))| lua.is_alive(*object))
+        .count()
+}
+
+/// `Bridge.Ref`: pins the object in a slot, and pushes the token.
+pub(crate) fn pin_at(lua: &mut Lua, at: StackIndex) -> Result<()> {
+    let object = <Obj>::from_slot(lua, at)?;
+    let place = caller_position(lua);
+    let kind = lazy_kind(
+        lua,
+        |lua| &object_state(lua).pins.token_kind,
+        "pin",
+        |lua, metatable| {
+            let unpin = c_function(|lua: &mut Lua| unpin_at(lua, SELF).map(|()| 0));
+            ["__gc", "__close"]
+                .iter()
+                .try_for_each(|name| lua.set_function(metatable, name, unpin, &[]))
+        },
+    )?;
+    let token = push_block(lua, kind, Layout::new::<usize>(), 1, true)?;
+    // The token holds the value too, which is all that a Lua-owned object needs.
+    lua.push_copy(at)?;
+    set_user_value(lua, StackIndex::new(lua.stack_height() - 1), 1);
+    let key = object_state(lua).pins.live.borrow_mut().insert((object, place));
+    // SAFETY: the block was sized for this payload.
+    unsafe {
+        token.payload::<usize>().write(key);
+        token.set_tag(Tag::Value);
+    }
+    update_record(lua, object, |entry| entry.pins += 1);
+    Ok(())
+}
+
+/// The nearest script line that led to the running callback, such as `Guard.lua:9`.
+fn caller_position(lua: &mut Lua) -> String {
+    // Level 0 is the protected frame, and level 1 the callback.
+    let mut places = (2..6).filter_map(|level| {
+        // SAFETY: `luaL_where` pushes one string, and the closure owns nothing.
+        let place = unsafe { lua.with_raw::<Bytes>((), |state| lua_sys::luaL_where(state, level)) };
+        Some(String::from_utf8_lossy(place.ok()?.strip_suffix(b": ")?).into_owned())
+    });
+    places.next().unwrap_or_else(|| "the host".into())
+}
+
+/// `Bridge.Unref`: ends the pin of the token in a slot, unless it has ended.
+pub(crate) fn unpin_at(lua: &mut Lua, at: StackIndex) -> Result<()> {
+    let token = block_of_kind(lua, at, &object_state(lua).pins.token_kind);
+    let token = token.ok_or_else(|| lua.mismatch("pin", at))?;
+    if token.tag() == Tag::Value {
+        lua.push_nil()?;
+        set_user_value(lua, at, 1);
+        token.release();
+        // SAFETY: until now the payload was a key.
+        let (object, _) = object_state(lua)
+            .pins
+            .live
+            .borrow_mut()
+            .remove(unsafe { token.payload::<usize>().read() });
+        update_record(lua, object, |entry| entry.pins -= 1);
+    }
+    Ok(())
+}

@@ -1,0 +1,223 @@
+//! The Lua values of an object: its one userdata, its attachments and its instance.
+
+use std::alloc::Layout;
+
+use super::access::{not_alive, read_record, remembered_class, slot_of};
+use super::convert::object_in_userdata;
+use super::handle::{Obj, Root};
+use super::holds::update_record;
+use super::table::{Binding, ObjectId, ObjectSlot, Ownership};
+use crate::error::Result;
+use crate::object::values::views::CHILDREN;
+use crate::object::{SELF, object_state};
+use crate::state::finalize_object;
+use crate::vm::{
+    Lua, LuaType, StackIndex, Tag, block_at, push_block, push_lazy, push_user_value,
+    report_failure, set_user_value,
+};
+
+/// The user values in which a Lua-owned object keeps what others keep in their slot, so that the
+/// collector sees cycles through them.
+const ATTACHMENTS: u8 = CHILDREN + 1;
+
+const INSTANCE: u8 = CHILDREN + 2;
+
+fn weak_index(id: ObjectId) -> i64 {
+    i64::from(id.slot) + 1
+}
+
+impl Lua {
+    /// Holds an object as a script would, which keeps a Lua-owned or shared one alive.
+    ///
+    /// # Errors
+    /// If it is released, or Lua's collector has found it unreachable already.
+    pub fn root<T>(&mut self, object: Obj<T>) -> Result<Root<T>> {
+        let mut lua = self.guard();
+        if !push_userdata(&mut lua, object.cast())? {
+            return Err(not_alive(&lua, object.cast()));
+        }
+        Ok(Root { object, userdata: lua.pop_ref()? })
+    }
+}
+
+/// Pushes what scripts know an object by: its instance, or else its userdata.
+#[inline(always)]
+pub(crate) fn push_object(lua: &mut Lua, object: Obj) -> Result<()> {
+    if lua.is_alive(object)
+        && lua.push_held_in(
+            |lua| &object_state(lua).entries,
+            |all| all.get(object.id)?.instance.as_ref(),
+        )?
+    {
+        return Ok(());
+    }
+    push_unanchored(lua, object)
+}
+
+fn push_unanchored(lua: &mut Lua, object: Obj) -> Result<()> {
+    let slot = lua.next_slot();
+    if !push_userdata(lua, object)? {
+        let class = remembered_class(lua, object)?;
+        push_block(lua, class.kind, Layout::new::<()>(), 0, false)?;
+    } else if push_user_value(lua, slot, INSTANCE)? == LuaType::Table {
+        lua.replace(slot);
+    } else {
+        lua.pop(1);
+    }
+    Ok(())
+}
+
+/// Pushes the userdata that an object has now, if it has one.
+fn push_current_userdata(lua: &mut Lua, object: Obj) -> Result<bool> {
+    let slot = lua.next_slot();
+    if lua.push_held(|lua| object_state(lua).userdata.get())? {
+        lua.raw_get_index(slot, weak_index(object.id))?;
+        if object_in_userdata(lua, slot.plus(1)).is_some_and(|(found, _)| found == object) {
+            lua.replace(slot);
+            return Ok(true);
+        }
+    }
+    lua.pop_from(slot);
+    Ok(false)
+}
+
+/// Pushes an object's userdata, making one if needed. False if the object is dead or doomed.
+pub(crate) fn push_userdata(lua: &mut Lua, object: Obj) -> Result<bool> {
+    let Ok(ObjectSlot { kind, ownership, .. }) = slot_of(lua, object) else { return Ok(false) };
+    if push_current_userdata(lua, object)? {
+        return Ok(true);
+    }
+    if ownership == Ownership::Lua && read_record(lua, object, |it| it.userdata)? > 0 {
+        // The weak map has dropped it, and its finalizer is queued.
+        return Ok(false);
+    }
+    let (slot, counted) = (lua.next_slot(), ownership != Ownership::Host);
+    let user_values = if ownership == Ownership::Lua { INSTANCE } else { CHILDREN };
+    let block = push_block(lua, kind, Layout::new::<ObjectId>(), user_values, counted)?;
+    if push_current_userdata(lua, object)? {
+        // A finalizer made one during the allocation.
+        lua.replace(slot);
+        return Ok(true);
+    }
+    if !lua.is_alive(object) {
+        // A finalizer destroyed it, and its place in the weak map may be another's by now.
+        lua.pop_from(slot);
+        return Ok(false);
+    }
+    remember_userdata(lua, object.id, slot)?;
+    // SAFETY: the block was sized for this payload.
+    unsafe {
+        block.payload::<ObjectId>().write(object.id);
+        block.set_tag(Tag::Object);
+    }
+    if counted {
+        update_record(lua, object, |entry| entry.userdata = entry.userdata.saturating_add(1));
+    }
+    Ok(true)
+}
+
+fn remember_userdata(lua: &mut Lua, id: ObjectId, userdata: StackIndex) -> Result<()> {
+    let map = push_lazy(lua, |lua| &object_state(lua).userdata, |lua| lua.push_weak_table(false))?;
+    lua.push_copy(userdata)?;
+    lua.raw_set_index(map, weak_index(id))?;
+    lua.pop_from(map);
+    Ok(())
+}
+
+/// Pushes the table that lives as long as a live object, making it if `create` is set.
+/// Returns false, and pushes nothing, if there is none.
+pub(crate) fn push_attachments(lua: &mut Lua, object: Obj, create: bool) -> Result<bool> {
+    let slot = lua.next_slot();
+    if lua.ownership_of(object)? != Ownership::Lua {
+        let push = |lua: &mut Lua| {
+            lua.push_held_in(
+                |lua| &object_state(lua).entries,
+                |all| all.attachments.get(&object.id.slot),
+            )
+        };
+        let found = push(lua)?;
+        if found || !create {
+            return Ok(found);
+        }
+        lua.push_table(0, 0)?;
+        let table = lua.pop_ref()?;
+        // A finalizer may have destroyed the object, or given it a table, meanwhile.
+        lua.ownership_of(object)?;
+        object_state(lua).entries.borrow_mut().attachments.entry(object.id.slot).or_insert(table);
+        return push(lua);
+    }
+    if !push_userdata(lua, object)? {
+        return if create { Err(not_alive(lua, object)) } else { Ok(false) };
+    }
+    if create && push_user_value(lua, slot, ATTACHMENTS)?.is_nil() {
+        lua.push_table(0, 0)?;
+        set_user_value(lua, slot, ATTACHMENTS);
+    }
+    let found = !push_user_value(lua, slot, ATTACHMENTS)?.is_nil();
+    Ok(lua.keep_if(found, slot))
+}
+
+#[inline(always)]
+pub(crate) fn binding_of<T>(lua: &Lua, object: Obj<T>) -> Result<Option<Binding>> {
+    read_record(lua, object, |entry| entry.binding)
+}
+
+/// Changes the record of an object that stays bound.
+pub(crate) fn update_binding(lua: &mut Lua, object: Obj, binding: Binding) {
+    update_record(lua, object, |entry| entry.binding = entry.binding.and(Some(binding)));
+}
+
+/// Ties a live object to the instance in a slot, or with `None` unties it.
+pub(crate) fn set_binding(
+    lua: &mut Lua,
+    object: Obj,
+    new: Option<(Binding, StackIndex)>,
+) -> Result<()> {
+    let mut lua = lua.guard();
+    let (mut instance, userdata) = (None, lua.slot(1));
+    if lua.ownership_of(object)? != Ownership::Lua {
+        instance = new.map(|(_, at)| lua.make_ref(at)).transpose()?;
+    } else if push_userdata(&mut lua, object)? {
+        match new {
+            Some((_, at)) => lua.push_copy(at)?,
+            None => lua.push_nil()?,
+        }
+        set_user_value(&mut lua, userdata, INSTANCE);
+    }
+    let was_bound = binding_of(&lua, object)?.is_some();
+    let bound = instance_count(&lua) + usize::from(new.is_some()) - usize::from(was_bound);
+    object_state(&lua).entries.borrow_mut().bound = bound;
+    update_record(&mut lua, object, |entry| {
+        (entry.binding, entry.instance) = (new.map(|it| it.0), instance)
+    });
+    Ok(())
+}
+
+pub(crate) fn instance_count(lua: &Lua) -> usize {
+    object_state(lua).entries.borrow().bound
+}
+
+/// `__gc` of an object's userdata.
+pub(crate) fn finalize_userdata(lua: &mut Lua) -> Result<usize> {
+    let (Some((object, _)), Some(block)) = (object_in_userdata(lua, SELF), block_at(lua, SELF))
+    else {
+        return Ok(0);
+    };
+    match lua.ownership_of(object) {
+        Ok(Ownership::Shared) => {
+            // A finalizer may have rescued this userdata, but it holds the object no more.
+            block.release();
+            update_record(lua, object, |entry| {
+                entry.userdata -= u16::from(entry.userdata != u16::MAX)
+            });
+        }
+        Ok(Ownership::Lua) => {
+            // `Deinitialize` needs the object whole. Without memory for that, it still dies.
+            let revived = remember_userdata(lua, object.id, SELF);
+            report_failure(lua, revived);
+            finalize_object(lua, object);
+        }
+        _ => {}
+    }
+    Ok(0)
+}

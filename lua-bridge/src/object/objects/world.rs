@@ -1,0 +1,112 @@
+//! The host's own data, owned by the `Env` or lent to it, and the objects that live there.
+
+use std::any::{Any, TypeId, type_name};
+use std::cell::RefCell;
+use std::ptr::{self, NonNull};
+
+use super::access::{class_meta, not_alive};
+use super::handle::Obj;
+use crate::error::{Error, Result};
+use crate::object::object_state;
+use crate::vm::{Contained, Lua};
+
+/// At most one owned value of each type, and the lent ones, innermost last.
+#[derive(Default)]
+pub(crate) struct Worlds {
+    owned: RefCell<Vec<(TypeId, NonNull<dyn Any>)>>,
+    lent: RefCell<Vec<(TypeId, *mut u8)>>,
+}
+
+impl Drop for Worlds {
+    fn drop(&mut self) {
+        // SAFETY: each pointer came from a box, and no token is left to reach it.
+        let unbox = |(_, data): (_, NonNull<dyn Any>)| unsafe { Box::from_raw(data.as_ptr()) };
+        drop(self.owned.take().into_iter().map(unbox).map(Contained::new).collect::<Vec<_>>());
+    }
+}
+
+impl Lua {
+    /// Gives the `Env` a value to keep, one of each type, and returns the one it replaces.
+    pub fn set_data<W: 'static>(&mut self, data: W) -> Option<W> {
+        let old = self.take_data();
+        let boxed: &mut dyn Any = Box::leak(Box::new(data));
+        object_state(self).worlds.owned.borrow_mut().push((TypeId::of::<W>(), boxed.into()));
+        old
+    }
+
+    /// Takes back the value that [`set_data`](Self::set_data) gave.
+    pub fn take_data<W: 'static>(&mut self) -> Option<W> {
+        let mut owned = object_state(self).worlds.owned.borrow_mut();
+        let index = owned.iter().position(|(id, _)| *id == TypeId::of::<W>())?;
+        // SAFETY: the pointer came from a box of a `W`, and no borrow outlives `&mut self`.
+        Some(*unsafe { Box::<W>::from_raw(owned.swap_remove(index).1.as_ptr().cast()) })
+    }
+
+    /// Lends `world` for the length of `body`. Meanwhile it is the `Env`'s data of that type.
+    ///
+    /// ```
+    /// use lua_bridge::{Env, Lua};
+    ///
+    /// struct Score(i64);
+    ///
+    /// let mut env = Env::new()?;
+    /// env.register("score", |lua: &mut Lua| lua.data_mut::<Score>().map(|score| score.0 += 1))?;
+    /// let mut score = Score(0);
+    /// env.lend(&mut score, |lua| lua.exec("score(); score()"))?;
+    /// assert_eq!(score.0, 2);
+    /// assert!(env.exec("score()").is_err());
+    /// # Ok::<(), lua_bridge::Error>(())
+    /// ```
+    pub fn lend<W: 'static, R>(&mut self, world: &mut W, body: impl FnOnce(&mut Lua) -> R) -> R {
+        object_state(self)
+            .worlds
+            .lent
+            .borrow_mut()
+            .push((TypeId::of::<W>(), ptr::from_mut(world).cast()));
+        self.finally(body, |lua| _ = object_state(lua).worlds.lent.borrow_mut().pop())
+    }
+
+    /// Borrows the lent or owned value of a type.
+    #[inline]
+    pub fn data<W: 'static>(&self) -> Result<&W> {
+        // SAFETY: the address is of a live `W`, and every way to change it takes `&mut Lua`.
+        Ok(unsafe { &*world_address(self, (TypeId::of::<W>(), type_name::<W>()))?.cast() })
+    }
+
+    /// Borrows the lent or owned value of a type, mutably.
+    #[inline]
+    pub fn data_mut<W: 'static>(&mut self) -> Result<&mut W> {
+        // SAFETY: the address is of a live `W`, and every other way to it needs `Lua`.
+        Ok(unsafe { &mut *world_address(self, (TypeId::of::<W>(), type_name::<W>()))?.cast() })
+    }
+}
+
+#[inline]
+fn world_address(lua: &Lua, (id, name): (TypeId, &str)) -> Result<*mut u8> {
+    let worlds = &object_state(lua).worlds;
+    let lent = worlds.lent.borrow().iter().rev().find(|it| it.0 == id).map(|it| it.1);
+    lent.or_else(|| {
+        worlds.owned.borrow().iter().find(|it| it.0 == id).map(|it| it.1.as_ptr().cast())
+    })
+    .ok_or_else(|| not_lent(name))
+}
+
+/// Asks the host where an object is now.
+#[inline(never)]
+pub(super) fn locate_object(lua: &Lua, object: Obj, id: u64, exclusive: bool) -> Result<*mut u8> {
+    let class = class_meta(lua, object)?;
+    let def = class.def.borrow();
+    let locator = def.locator.as_ref().ok_or_else(|| not_alive(lua, object))?;
+    let find = if exclusive { Some(&locator.exclusive) } else { locator.shared.as_ref() };
+    let find = find.ok_or_else(|| {
+        Error::usage(format!("{} has no shared locator, so borrow it with `get_mut`", class.name))
+    })?;
+    let world = locator.world.map_or(Ok(ptr::null_mut()), |world| world_address(lua, world))?;
+    let address = find(world, id);
+    if address.is_null() { Err(not_alive(lua, object)) } else { Ok(address) }
+}
+
+#[cold]
+fn not_lent(name: &str) -> Error {
+    Error::usage(format!("no {name} is lent to this Env, or owned by it"))
+}

@@ -1,0 +1,341 @@
+//! Finds types by name or by key: those defined at run time, the static exports, and the resolvers'.
+
+use std::any::{TypeId, type_name};
+use std::rc::Rc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::meta::{MetaRef, known_meta, meta_of_kind};
+use super::metatable::{create_container_meta, create_meta, extend_meta};
+use crate::error::{Error, ErrorKind, Result};
+use crate::object::object_state;
+use crate::reflect::{
+    BaseName, Category, Export, FunctionDef, Kind, Type, TypeDef, TypeKey, check_fit, exports,
+};
+use crate::vm::{Contained, KindId, Lua, recurse};
+
+type Resolver = Rc<dyn Fn(&str) -> Result<Option<TypeDef>>>;
+pub(crate) type Filter = Rc<dyn Fn(&str) -> bool>;
+
+/// The deepest chain of base classes.
+const MAX_ANCESTORS: usize = 100;
+
+#[derive(Default)]
+pub(crate) struct Catalog {
+    types: FxHashMap<String, MetaRef>,
+    functions: FxHashMap<String, FunctionDef>,
+    /// The names that the host defined itself.
+    listed: FxHashSet<String>,
+    resolvers: Vec<Resolver>,
+    filter: Option<Filter>,
+    hides_unlisted: bool,
+    /// The global that holds the host's types.
+    pub namespace: String,
+    /// The type of each table under `Host`, by the table's address.
+    pub tables: FxHashMap<usize, MetaRef>,
+    /// How many classes are waiting for their base.
+    waiting: usize,
+}
+
+/// A class, struct, enum or library of one `Env`. Scripts see it as its table, such as `Host.Actor`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(C)]
+pub struct HostType {
+    env: u32,
+    kind: u32,
+}
+
+impl HostType {
+    /// The handle as plain numbers, for a foreign interface. Never all zero.
+    pub fn to_bits(self) -> [u32; 2] {
+        [self.env, self.kind]
+    }
+
+    /// The reverse of [`to_bits`](Self::to_bits). Any numbers will do: a handle is checked on use.
+    pub fn from_bits([env, kind]: [u32; 2]) -> Self {
+        Self { env, kind }
+    }
+}
+
+fn duplicate(name: &str) -> Error {
+    Error::definition(format!("duplicate name: the host has two things called '{name}'"))
+}
+
+impl Lua {
+    /// Registers a type, or adds an extension's members to one.
+    ///
+    /// Defining a Rust type that is exported already, under the same name, changes nothing. That
+    /// is how a program whose linker drops the static exports registers them.
+    ///
+    /// Add operators before the class's objects are bound: instances keep those they started with.
+    ///
+    /// # Errors
+    /// If the definition is malformed, its name is taken, or its base or target is unknown.
+    pub fn define(&mut self, def: TypeDef) -> Result<HostType> {
+        let meta = match (def.category(), def.key) {
+            (Category::Extension, key) => {
+                let target = match key {
+                    TypeKey::Rust(id) => meta_of_rust(self, id, def.name())?,
+                    TypeKey::Unique(_) => meta_named(self, def.name())?,
+                };
+                extend_meta(self, target, &def)?;
+                return Ok(host_type(self, target));
+            }
+            (_, TypeKey::Rust(id))
+                if exports().by_type.get(&id).is_some_and(|it| it.0 == def.name()) =>
+            {
+                meta_of_rust(self, id, def.name())?
+            }
+            _ => {
+                check_free(self, def.name())?;
+                register_type(self, def)?
+            }
+        };
+        object_state(self).catalog.borrow_mut().listed.insert(meta.name.clone());
+        Ok(host_type(self, meta))
+    }
+
+    /// Registers a function directly under `Host`.
+    ///
+    /// # Errors
+    /// If the definition is malformed, or its name is taken.
+    pub fn define_function(&mut self, def: FunctionDef) -> Result<()> {
+        def.check()?;
+        check_free(self, def.name())?;
+        let mut catalog = object_state(self).catalog.borrow_mut();
+        catalog.listed.insert(def.name().into());
+        catalog.functions.insert(def.name().into(), def);
+        Ok(())
+    }
+
+    /// Adds a source of types that are not defined or exported, for a host with its own
+    /// reflection. It is asked on first use of a name; a hit is cached, and a miss is not.
+    pub fn add_type_resolver(
+        &mut self,
+        resolve: impl Fn(&str) -> Result<Option<TypeDef>> + 'static,
+    ) {
+        let resolve = Contained::new(resolve);
+        object_state(self).catalog.borrow_mut().resolvers.push(Rc::new(move |name| resolve(name)));
+    }
+
+    /// Finds a type by its name, whether or not scripts may see it.
+    pub fn find_type(&mut self, name: &str) -> Result<Option<HostType>> {
+        Ok(find_meta(self, name)?.map(|meta| host_type(self, meta)))
+    }
+
+    /// Finds the type that describes `T`.
+    pub fn type_of<T: 'static>(&mut self) -> Result<HostType> {
+        meta_of::<T>(self).map(|meta| host_type(self, meta))
+    }
+
+    /// A type's definition, with its extensions merged in.
+    pub fn type_def(&self, ty: HostType) -> Result<Rc<TypeDef>> {
+        meta_of_handle(self, ty).map(MetaRef::def)
+    }
+
+    /// The class that a class derives from.
+    pub fn base_type(&self, ty: HostType) -> Result<Option<HostType>> {
+        Ok(meta_of_handle(self, ty)?.base.map(|(base, _)| host_type(self, base)))
+    }
+}
+
+pub(crate) fn host_type(lua: &Lua, meta: MetaRef) -> HostType {
+    HostType { env: object_state(lua).tag, kind: meta.kind.0.into() }
+}
+
+pub(crate) fn meta_of_handle(lua: &Lua, ty: HostType) -> Result<MetaRef> {
+    let kind = u16::try_from(ty.kind).ok().filter(|_| ty.env == object_state(lua).tag);
+    kind.and_then(|kind| meta_of_kind(lua, KindId(kind)))
+        .ok_or_else(|| Error::usage("this type belongs to another Env"))
+}
+
+/// Chooses the names that scripts see, and refuses two visible exports of one name.
+pub(crate) fn set_visibility(
+    lua: &mut Lua,
+    filter: Option<Filter>,
+    hides_unlisted: bool,
+) -> Result<()> {
+    let mut catalog = object_state(lua).catalog.borrow_mut();
+    (catalog.filter, catalog.hides_unlisted) = (filter, hides_unlisted);
+    drop(catalog);
+    exports()
+        .duplicates
+        .iter()
+        .find(|name| is_visible(lua, name))
+        .map_or(Ok(()), |name| Err(duplicate(name)))
+}
+
+pub(crate) fn namespace_of(lua: &Lua) -> String {
+    object_state(lua).catalog.borrow().namespace.clone()
+}
+
+pub(crate) fn has_type_resolver(lua: &Lua) -> bool {
+    !object_state(lua).catalog.borrow().resolvers.is_empty()
+}
+
+pub(crate) fn is_visible(lua: &Lua, name: &str) -> bool {
+    let catalog = object_state(lua).catalog.borrow();
+    match &catalog.filter {
+        _ if catalog.listed.contains(name) => true,
+        Some(filter) => filter(name),
+        None => !catalog.hides_unlisted,
+    }
+}
+
+/// Every name under `Host` that is known without asking a resolver, in order.
+pub(crate) fn visible_names(lua: &Lua) -> Vec<String> {
+    let catalog = object_state(lua).catalog.borrow();
+    let defined = catalog.types.keys().chain(catalog.functions.keys()).map(String::as_str);
+    let names =
+        defined.chain(exports().by_name.keys().copied()).filter(|name| is_visible(lua, name));
+    Vec::from_iter(names.map(String::from).collect::<std::collections::BTreeSet<_>>())
+}
+
+fn check_free(lua: &Lua, name: &str) -> Result<()> {
+    let catalog = object_state(lua).catalog.borrow();
+    let exported = exports().by_name.contains_key(name) && is_visible(lua, name);
+    if exported || catalog.types.contains_key(name) || catalog.functions.contains_key(name) {
+        return Err(duplicate(name));
+    }
+    Ok(())
+}
+
+pub(crate) fn find_function(lua: &Lua, name: &str) -> Option<FunctionDef> {
+    let catalog = object_state(lua).catalog.borrow();
+    match (catalog.functions.get(name), exports().by_name.get(name)) {
+        (Some(def), _) => Some(def.clone()),
+        (None, Some(Export::Function(_, build))) if !catalog.types.contains_key(name) => {
+            Some(build())
+        }
+        _ => None,
+    }
+}
+
+pub(crate) fn find_meta(lua: &mut Lua, name: &str) -> Result<Option<MetaRef>> {
+    if let Some(&meta) = object_state(lua).catalog.borrow().types.get(name) {
+        return Ok(Some(meta));
+    }
+    let def = match exports().by_name.get(name) {
+        _ if exports().duplicates.contains(&name) => return Err(duplicate(name)),
+        Some(Export::Type(_, _, build) | Export::Library(_, build)) => Some(build()),
+        _ => {
+            let resolvers = object_state(lua).catalog.borrow().resolvers.clone();
+            resolvers.iter().find_map(|resolve| resolve(name).transpose()).transpose()?
+        }
+    };
+    match def {
+        Some(def) if def.name() != name || def.category() == Category::Extension => Err(
+            Error::definition(format!("asked for the type '{name}', the resolver gave {def:?}")),
+        ),
+        Some(def) => register_type(lua, def).map(Some),
+        None => Ok(None),
+    }
+}
+
+pub(crate) fn meta_named(lua: &mut Lua, name: &str) -> Result<MetaRef> {
+    find_meta(lua, name)?.ok_or_else(|| Error::unknown("type", name.as_bytes()))
+}
+
+#[inline(always)]
+pub(crate) fn meta_of<T: 'static>(lua: &mut Lua) -> Result<MetaRef> {
+    match known_meta(lua, TypeKey::of::<T>()) {
+        Some(meta) => Ok(meta),
+        None => meta_of_rust(lua, TypeId::of::<T>(), type_name::<T>()),
+    }
+}
+
+#[cold]
+pub(crate) fn meta_of_rust(lua: &mut Lua, id: TypeId, name: &str) -> Result<MetaRef> {
+    match (known_meta(lua, TypeKey::Rust(id)), exports().by_type.get(&id)) {
+        (Some(meta), _) => Ok(meta),
+        (None, Some((_, build))) => match build() {
+            def if def.key == TypeKey::Rust(id) => register_type(lua, def),
+            _ => Err(Error::definition(format!("the export of {name} describes another type"))),
+        },
+        (None, None) => Err(Error::new(
+            ErrorKind::Unknown,
+            format!("the type {name} is not defined in this Env"),
+        )),
+    }
+}
+
+/// The registry's record of a struct or container type.
+#[inline]
+pub(crate) fn meta_of_type(lua: &mut Lua, ty: &Type) -> Result<MetaRef> {
+    match known_meta(lua, ty.key()) {
+        Some(meta) if meta.value_type.is_some() => Ok(meta),
+        _ => register_value_type(lua, ty),
+    }
+}
+
+#[cold]
+fn register_value_type(lua: &mut Lua, ty: &Type) -> Result<MetaRef> {
+    let meta = match (ty.kind(), ty.key()) {
+        (Kind::Struct, TypeKey::Rust(id)) if exports().by_type.contains_key(&id) => {
+            meta_of_rust(lua, id, ty.name())?
+        }
+        (Kind::Struct, _) => meta_named(lua, ty.name())?,
+        _ => create_container_meta(lua, ty)?,
+    };
+    if meta.key != ty.key() || meta.value_type.is_none() {
+        return Err(Error::definition(format!("{} is defined as another type", ty.name())));
+    }
+    Ok(meta)
+}
+
+fn register_type(lua: &mut Lua, mut def: TypeDef) -> Result<MetaRef> {
+    def.check()?;
+    let all = exports();
+    let by_type = match def.key {
+        TypeKey::Rust(id) => all.extensions_by_type.get(&id),
+        TypeKey::Unique(_) => None,
+    };
+    for build in by_type.into_iter().chain(all.extensions_by_name.get(def.name())).flatten() {
+        def = def.merged(&build())?;
+    }
+    let exported = match def.key {
+        TypeKey::Rust(id) => all.by_type.get(&id).map(|it| it.0).filter(|&name| name != def.name()),
+        TypeKey::Unique(_) => None,
+    };
+    if let Some(other) =
+        known_meta(lua, def.key).map(|it| it.name.clone()).or(exported.map(String::from))
+    {
+        return Err(Error::definition(format!(
+            "{}: its type is defined already, as {}",
+            def.name(),
+            other
+        )));
+    }
+    let base = find_base(lua, &def)
+        .map_err(|error| error.context(format_args!("the base of {}", def.name())))?;
+    let meta = create_meta(lua, def, base)?;
+    object_state(lua).catalog.borrow_mut().types.entry(meta.name.clone()).or_insert(meta);
+    Ok(meta)
+}
+
+fn find_base(lua: &mut Lua, def: &TypeDef) -> Result<Option<(MetaRef, usize)>> {
+    let Some((name, offset)) = &def.base else { return Ok(None) };
+    let too_deep =
+        || Error::definition(format!("classes derive in a circle, or over {MAX_ANCESTORS} deep"));
+    let waiting = object_state(lua).catalog.borrow().waiting;
+    if waiting >= MAX_ANCESTORS {
+        return Err(too_deep());
+    }
+    object_state(lua).catalog.borrow_mut().waiting = waiting + 1;
+    let find = |lua: &mut Lua| match name {
+        BaseName::Rust(id, name) => meta_of_rust(lua, *id, name),
+        BaseName::Named(name) => meta_named(lua, name),
+    };
+    let base = lua.finally(
+        |lua| recurse(lua, find),
+        |lua| object_state(lua).catalog.borrow_mut().waiting = waiting,
+    )?;
+    if !base.is_class() {
+        return Err(Error::definition(format!("{} is not a class", base.name)));
+    }
+    if base.ancestors().count() > MAX_ANCESTORS {
+        return Err(too_deep());
+    }
+    check_fit(*offset, base.layout, def.layout)?;
+    Ok(Some((base, *offset)))
+}

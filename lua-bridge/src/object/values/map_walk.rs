@@ -1,0 +1,160 @@
+//! `pairs` over a host map or set.
+//!
+//! A walk goes by a copy of the keys, so that a script may change the map meanwhile. The keys stay
+//! host values, because one that has been to Lua may not come back: a handle to a dead object does
+//! not.
+//!
+//! A script that drains a map starts a walk, removes a key and leaves, again and again. Once it has
+//! done that twice, a walk over that map copies a few keys, and the rest only if it gets past those.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use super::place::address_of_block;
+use crate::error::{Error, Result};
+use crate::object::memory::footprint::owned_footprint;
+use crate::object::types::meta::typed_block;
+use crate::object::{SELF, object_state};
+use crate::reflect::{Kind, Map, Owned, Type};
+use crate::vm::{At, Block, Lua, block_at, box_owner, change_box_charge, make_room, push_anchor};
+
+/// The upvalue of a walk's iterator that holds its anchor.
+const ANCHOR: At = At::Upvalue(1);
+/// A walk that takes no more keys than this is short.
+const FEW: usize = 4;
+
+/// A map's key type, and the access to it.
+type Form<'a> = (&'a Type, &'a Map);
+
+struct Walk {
+    keys: RefCell<std::vec::IntoIter<Owned>>,
+    steps: Cell<usize>,
+    /// The keys that it has given, while the others are still to be copied.
+    given: RefCell<Option<Vec<Owned>>>,
+    /// The map's address at the start, which only serves to find its [`Drain`].
+    map: usize,
+}
+
+/// What is known of a map whose last walk was short.
+struct Drain {
+    len: usize,
+    /// How many short walks in a row have left it smaller.
+    rounds: usize,
+}
+
+/// By the map's address. Forgetting one costs a copy, and nothing else.
+#[derive(Default)]
+pub(crate) struct Drains(RefCell<FxHashMap<usize, Drain>>);
+
+impl Drains {
+    /// Notes the start of a walk, and returns whether the map is being drained.
+    fn begin_walk(&self, map: usize, len: usize) -> bool {
+        const MOST: usize = 4096;
+        let mut all = self.0.borrow_mut();
+        if all.len() == MOST {
+            all.clear();
+        }
+        let rounds = all.get(&map).filter(|last| len < last.len).map_or(0, |last| last.rounds + 1);
+        all.insert(map, Drain { len, rounds });
+        rounds >= 2
+    }
+}
+
+/// Copies up to `most` keys of a map, and says how many bytes they take.
+///
+/// # Safety
+/// As for [`Map::copy_keys`].
+unsafe fn copy_measured_keys(
+    lua: &Lua,
+    form: Form,
+    map: *mut u8,
+    most: usize,
+) -> Result<(Vec<Owned>, usize)> {
+    let (room, mut bytes, mut count) = (size_of::<Owned>() + form.0.layout().size(), 0usize, 0);
+    let wants_more = |key: &Owned| {
+        (bytes, count) =
+            (bytes.saturating_add(owned_footprint(lua, key)).saturating_add(room), count + 1);
+        lua.check_time().map(|()| count < most)
+    };
+    // SAFETY: the caller's promise.
+    unsafe { form.1.copy_keys(form.0, map, wants_more) }.map(|keys| (keys, bytes))
+}
+
+/// Pushes the anchor of a new walk.
+///
+/// # Safety
+/// The anchored `block` stands for a map of this form.
+pub(super) unsafe fn push_walk(lua: &mut Lua, block: Block, form: Form) -> Result<()> {
+    let map = address_of_block(lua, block)?;
+    // SAFETY: the address is of this map, and nothing runs before the keys are copied.
+    let (is_partial, (keys, bytes)) = unsafe {
+        let len = form.1.len(map);
+        let is_partial = len > FEW && object_state(lua).drains.begin_walk(map.addr(), len);
+        (is_partial, copy_measured_keys(lua, form, map, if is_partial { FEW } else { usize::MAX })?)
+    };
+    let (keys, given) = (keys.into_iter().into(), is_partial.then(Vec::new).into());
+    let walk = Walk { keys, steps: Cell::new(0), given, map: map.addr() };
+    push_anchor(lua, Rc::new(walk), std::ptr::null_mut(), bytes).map(drop)
+}
+
+/// The next key of the running iterator's walk.
+///
+/// # Safety
+/// That walk is over the map at [`SELF`], which is of this form.
+pub(super) unsafe fn next_key(lua: &mut Lua, form: Form) -> Result<Option<Owned>> {
+    let anchor = block_at(lua, ANCHOR).ok_or_else(|| Error::released("iterator"))?;
+    let walk = box_owner(lua, anchor).and_then(|owner| owner.downcast::<Walk>().ok());
+    let walk = walk.ok_or_else(|| Error::released("iterator"))?;
+    if walk.steps.get() == FEW {
+        object_state(lua).drains.0.borrow_mut().remove(&walk.map);
+        // SAFETY: the caller's promise.
+        unsafe { copy_other_keys(lua, &walk, anchor, form) }?;
+    }
+    walk.steps.update(|steps| steps.saturating_add(1));
+    let Some(key) = walk.keys.borrow_mut().next() else {
+        change_box_charge(lua, anchor, |_| 0);
+        return Ok(walk.keys.take().next());
+    };
+    if let Some(given) = &mut *walk.given.borrow_mut() {
+        given.push(key.try_clone()?);
+    }
+    Ok(Some(key))
+}
+
+/// Completes a partial walk.
+///
+/// # Safety
+/// As for `next_key`.
+unsafe fn copy_other_keys(lua: &mut Lua, walk: &Walk, anchor: Block, form: Form) -> Result<()> {
+    let this = typed_block(lua, SELF).filter(|_| walk.given.borrow().is_some());
+    let Some((block, meta)) = this else { return Ok(()) };
+    let (ty, access, map) = (meta.ty()?, form.1, address_of_block(lua, block)?);
+    let is_set = matches!(ty.kind(), Kind::Map(_, None, _));
+    // SAFETY: both maps are of this type, and so are the keys. Nothing runs meanwhile.
+    let (keys, bytes) = unsafe {
+        // Only a map can tell which keys are equal.
+        let make = |target| ty.storage().construct(target).then_some(()).ok_or_else(Error::memory);
+        let given = Owned::build(ty, make)?;
+        for key in walk.given.borrow().iter().flatten().map(Owned::as_ptr) {
+            if let (Some(value), None) = (access.find(map, key), access.find(given.as_ptr(), key)) {
+                access.insert(
+                    given.as_ptr(),
+                    key,
+                    if is_set { std::ptr::null() } else { value },
+                )?;
+            }
+        }
+        let (mut keys, bytes) = copy_measured_keys(lua, form, map, usize::MAX)?;
+        keys.retain(|key| access.find(given.as_ptr(), key.as_ptr()).is_none());
+        (keys, bytes)
+    };
+    make_room(lua, bytes)?;
+    // A finalizer may have stepped this walk meanwhile.
+    if walk.given.take().is_some() {
+        change_box_charge(lua, anchor, |_| bytes);
+        walk.keys.replace(keys.into_iter());
+    }
+    Ok(())
+}

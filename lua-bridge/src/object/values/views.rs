@@ -1,0 +1,266 @@
+//! Reads and assigns the parts of objects, structs and containers, and keeps their views.
+//!
+//! A userdata holds the views of its parts weakly, so each place has at most one. A view holds its
+//! parent strongly.
+
+use std::alloc::Layout;
+use std::rc::Rc;
+
+use super::place::{
+    Step, View, address_of_block, gone, part_address, unwrap_options, view_of, writable_address,
+};
+use super::push::{push_value, push_value_copy};
+use super::read::read_owned;
+use crate::error::{Error, Result};
+use crate::object::memory::accounts::{charge_part, refund_part};
+use crate::object::memory::footprint::owned_footprint;
+use crate::object::types::catalog::meta_of_type;
+use crate::object::types::meta::meta_of_kind;
+use crate::reflect::{Kind, Owned, Type};
+use crate::value::{MAX_DEPTH, nested_by};
+use crate::vm::{
+    Block, Lua, LuaType, StackIndex, Tag, block_at, push_anchor, push_block, push_user_value,
+    set_user_value,
+};
+
+/// The user value with the views of a userdata's parts. The patched VM reads it too.
+pub(crate) const CHILDREN: u8 = 1;
+const PARENT: u8 = 2;
+const MAP_KEY: u8 = 3;
+
+/// A part of the userdata in a slot.
+#[derive(Clone, Copy)]
+pub(crate) struct Place {
+    pub parent: Block,
+    pub parent_at: StackIndex,
+    pub step: Step,
+    pub name: Name,
+}
+
+/// The slot of the key under which a parent's children have the view of a part.
+#[derive(Clone, Copy)]
+pub(crate) enum Name {
+    Exact(StackIndex),
+    /// Other parts may have this key too: see `push_hashed_name`. The view that comes second
+    /// goes under its own address, and the collision is marked under the key in the next slot.
+    Hashed(StackIndex),
+}
+
+impl Name {
+    fn slot(self) -> StackIndex {
+        let (Self::Exact(slot) | Self::Hashed(slot)) = self;
+        slot
+    }
+}
+
+impl Place {
+    fn depth(self) -> usize {
+        view_of(self.parent).map_or(0, |view| view.depth.into())
+    }
+}
+
+/// Pushes the value at a place: a view of a struct or container, and nil if there is none.
+#[inline(always)]
+pub(crate) fn push_place(lua: &mut Lua, place: Place, ty: &Type) -> Result<()> {
+    let address = part_address(lua, place.parent, place.step, true)?;
+    if address.is_null() {
+        lua.push_nil()
+    } else if !ty.has_views() {
+        // SAFETY: the part is of this type, and a plain one is read before anything runs.
+        unsafe { push_value(lua, ty, address, false) }
+    } else if push_existing_view(lua, place)? {
+        Ok(())
+    } else {
+        push_new_view(lua, place, ty)
+    }
+}
+
+#[inline(always)]
+fn push_existing_view(lua: &mut Lua, place: Place) -> Result<bool> {
+    let children = lua.next_slot();
+    let found = push_user_value(lua, place.parent_at, CHILDREN)? == LuaType::Table
+        && match place.name {
+            Name::Exact(key) => lua.raw_get(children, key)? == LuaType::Userdata,
+            Name::Hashed(key) => find_hashed_view(lua, place, children, key)?,
+        };
+    Ok(lua.keep_if(found, children))
+}
+
+/// Pushes the two keys of a [`Name::Hashed`]. They are odd, which no view's address is.
+pub(super) fn push_hashed_name(lua: &mut Lua, hash: u64) -> Result<Name> {
+    let name = Name::Hashed(lua.next_slot());
+    let key = |low_bits| std::ptr::without_provenance_mut((hash as usize) << 2 | low_bits);
+    [1, 3].into_iter().try_for_each(|low_bits| lua.push_light_userdata(key(low_bits)))?;
+    Ok(name)
+}
+
+/// Whether the value on top is the view of a place.
+fn is_view_of(lua: &mut Lua, place: Place) -> Result<bool> {
+    let Some(view) = block_at(lua, lua.top()).and_then(view_of) else { return Ok(false) };
+    // Only the addresses are compared, so it does no harm that one look-up outdates the other.
+    let wanted = part_address(lua, place.parent, place.step, false)?;
+    Ok(!wanted.is_null() && part_address(lua, view.parent, view.step, false).ok() == Some(wanted))
+}
+
+/// Leaves the view of a place on top, if it has one.
+#[inline(never)]
+fn find_hashed_view(
+    lua: &mut Lua,
+    place: Place,
+    children: StackIndex,
+    key: StackIndex,
+) -> Result<bool> {
+    lua.raw_get(children, key)?;
+    if is_view_of(lua, place)? {
+        return Ok(true);
+    }
+    if lua.raw_get(children, key.plus(1))?.is_nil() {
+        return Ok(false);
+    }
+    lua.push_nil()?;
+    while lua.next_pair(children)? {
+        if is_view_of(lua, place)? {
+            return Ok(true);
+        }
+        lua.pop(1);
+    }
+    Ok(false)
+}
+
+#[inline(never)]
+fn push_new_view(lua: &mut Lua, place: Place, ty: &Type) -> Result<()> {
+    if place.depth() >= MAX_DEPTH {
+        return Err(Error::limit(format!("a view is nested deeper than {MAX_DEPTH} levels")));
+    }
+    // SAFETY: with no address, only the type is looked at.
+    let meta = meta_of_type(lua, unsafe { unwrap_options(ty, std::ptr::null_mut()) }.0)?;
+    let slot = lua.next_slot();
+    let block = push_block(lua, meta.kind, Layout::new::<View>(), MAP_KEY, false)?;
+    lua.push_copy(place.parent_at)?;
+    set_user_value(lua, slot, PARENT);
+    let step = match place.step {
+        Step::Probe(key) => anchor_key(lua, place.parent, key, slot)?,
+        step => step,
+    };
+    let read_only = matches!(step, Step::Field(prop) if prop.read_only)
+        || view_of(place.parent).is_some_and(|parent| parent.read_only);
+    let view = View::new(place.parent, step, place.depth() as u8 + 1, read_only);
+    // SAFETY: the block was sized for this payload.
+    unsafe {
+        block.payload::<View>().write(view);
+        block.set_tag(Tag::View);
+    }
+    if push_user_value(lua, place.parent_at, CHILDREN)?.is_nil() {
+        let children = lua.push_weak_table(false)?;
+        lua.push_copy(children)?;
+        set_user_value(lua, place.parent_at, CHILDREN);
+    }
+    let children = lua.top();
+    match place.name {
+        Name::Hashed(key) if !lua.raw_get(children, key)?.is_nil() => {
+            lua.push_copy(key.plus(1))?;
+            lua.push_boolean(true)?;
+            lua.raw_set(children)?;
+            // The address is unique, and does not keep the view alive.
+            lua.push_light_userdata(block.payload())?;
+        }
+        name => lua.push_copy(name.slot())?,
+    }
+    lua.push_copy(slot)?;
+    lua.raw_set(children)?;
+    lua.truncate(slot.get());
+    Ok(())
+}
+
+/// Gives the view in a slot its own copy of a map's key.
+fn anchor_key(lua: &mut Lua, map: Block, key: *const u8, view: StackIndex) -> Result<Step> {
+    let meta = meta_of_kind(lua, map.kind()).ok_or_else(gone)?;
+    let Some(Kind::Map(key_type, ..)) = meta.value_type.as_ref().map(Type::kind) else {
+        return Err(gone());
+    };
+    // SAFETY: a probe is a value of the map's key type, and outlives this operation.
+    let copy = unsafe { Owned::copy_of(key_type, key) }?;
+    let (address, bytes) =
+        (copy.as_ptr(), owned_footprint(lua, &copy).saturating_add(key_type.layout().size()));
+    let anchor = push_anchor(lua, Rc::new(copy), address, bytes)?;
+    set_user_value(lua, view, MAP_KEY);
+    Ok(Step::Key(anchor))
+}
+
+/// Lets the view of a place, if it has one, keep the value that is about to be replaced.
+pub(super) fn detach_view(lua: &mut Lua, place: Place) -> Result<()> {
+    let mut lua = lua.guard();
+    let slot = lua.slot(1);
+    if !push_existing_view(&mut lua, place)? {
+        return Ok(());
+    }
+    let Some(block) = block_at(&lua, slot) else { return Ok(()) };
+    let has_value = address_of_block(&mut lua, block).is_ok() && push_value_copy(&mut lua, slot)?;
+    let copy = block_at(&lua, slot.plus(1)).filter(|_| has_value);
+    if push_user_value(&mut lua, place.parent_at, CHILDREN)? == LuaType::Table {
+        let children = lua.top();
+        lua.raw_get(children, place.name.slot())?;
+        match lua.raw_equal_at(slot, lua.top()) {
+            true => lua.push_copy(place.name.slot())?,
+            false => lua.push_light_userdata(block.payload())?,
+        }
+        lua.push_nil()?;
+        lua.raw_set(children)?;
+    }
+    lua.truncate(slot.get() + 1);
+    match (copy, view_of(block)) {
+        (Some(parent), Some(view)) => {
+            set_user_value(&mut lua, slot, PARENT);
+            let detached = View::new(parent, Step::Whole, view.depth, view.read_only);
+            // SAFETY: the payload is a view, whose new parent is of its own type and anchored.
+            unsafe { block.payload::<View>().write(detached) };
+        }
+        // Its element is gone, and it must not follow the one that comes next.
+        _ => block.release(),
+    }
+    Ok(())
+}
+
+/// Converts a slot for a place, so that the whole stays within the limit of nesting, and pays
+/// for it and for the `room` that the place is to take.
+pub(super) fn value_for_place(
+    lua: &mut Lua,
+    (place, room): (Place, usize),
+    ty: &Type,
+    value: StackIndex,
+) -> Result<Owned> {
+    writable_address(lua, place.parent)?;
+    let new = nested_by(lua, place.depth(), |lua| read_owned(lua, ty, value))?;
+    // SAFETY: the value is private.
+    unsafe { charge_part(lua, place.parent, room, (ty, new.as_ptr())) }.map(|()| new)
+}
+
+/// Assigns a slot to a place that exists.
+pub(crate) fn assign_place(
+    lua: &mut Lua,
+    place: Place,
+    ty: &Type,
+    value: StackIndex,
+) -> Result<()> {
+    if ty.has_views() && lua.type_at(value) == LuaType::Userdata {
+        let mut lua = lua.guard();
+        if push_existing_view(&mut lua, place)? && lua.raw_equal_at(value, lua.top()) {
+            return block_at(&lua, value)
+                .map_or(Ok(()), |view| writable_address(&mut lua, view).map(drop));
+        }
+    }
+    let new = value_for_place(lua, (place, 0), ty, value)?;
+    if ty.has_views() {
+        detach_view(lua, place)?;
+    }
+    let address = part_address(lua, place.parent, place.step, false)?;
+    if address.is_null() {
+        return Err(gone());
+    }
+    // SAFETY: both are values of this type, and nothing has run since the address was found.
+    unsafe {
+        refund_part(lua, place.parent, 0, (ty, address));
+        ty.storage().assign(address, new.as_ptr());
+    }
+    Ok(())
+}

@@ -1,0 +1,95 @@
+//! What an `Env` remembers of the modules that it can reload.
+
+use std::cell::RefCell;
+use std::ffi::CStr;
+use std::rc::Rc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::item::{Address, Items};
+use super::snapshot::Snapshot;
+use crate::error::{Error, Result};
+use crate::script::loading::require::{package_of, push_loaded};
+use crate::vm::{Lua, charge, each_value_address, refund};
+
+/// The registry's table from each module's name to the anchors of its snapshot.
+const ANCHORS: &CStr = c"lua-bridge.snapshots";
+
+/// The modules that can be reloaded.
+#[derive(Default)]
+pub(crate) struct ReloadState {
+    pub(super) records: FxHashMap<String, LoadedModule>,
+    /// The modules whose chunks are running.
+    pub(super) busy: Vec<String>,
+}
+
+pub(crate) struct LoadedModule {
+    /// In which order the first loads ended, so a module comes after those that it requires.
+    pub(super) rank: usize,
+    fingerprint: u64,
+    pub(super) snapshot: Rc<Snapshot>,
+}
+
+pub(super) fn reload_state(lua: &Lua) -> Result<&RefCell<ReloadState>> {
+    lua.shared().script.reload.get().ok_or_else(|| {
+        Error::usage("hot reload is off: the host turns it on when it builds the Env")
+    })
+}
+
+pub(super) fn while_busy<R>(
+    lua: &mut Lua,
+    name: &str,
+    body: impl FnOnce(&mut Lua) -> Result<R>,
+) -> Result<R> {
+    reload_state(lua)?.borrow_mut().busy.push(name.into());
+    lua.finally(body, |lua| _ = reload_state(lua).map(|modules| modules.borrow_mut().busy.pop()))
+}
+
+pub(super) fn record_load(
+    lua: &mut Lua,
+    name: &str,
+    print: u64,
+    mut snapshot: Snapshot,
+    items: &Items,
+) -> Result<()> {
+    let mut lua = lua.guard();
+    let all_anchors = lua.push_registry_table(ANCHORS)?;
+    items.push_anchors(&mut lua, snapshot.addresses())?;
+    snapshot.bytes += name.len() + size_of::<(LoadedModule, Snapshot)>();
+    charge(&mut lua, snapshot.bytes)?;
+    lua.raw_set_field(all_anchors, name).inspect_err(|_| refund(&lua, snapshot.bytes))?;
+    let records = &mut reload_state(&lua)?.borrow_mut().records;
+    let rank = records.get(name).map_or(records.len(), |record| record.rank);
+    let record = LoadedModule { rank, fingerprint: print, snapshot: snapshot.into() };
+    refund(&lua, records.insert(name.into(), record).map_or(0, |last| last.snapshot.bytes));
+    Ok(())
+}
+
+/// Pushes a items that can push what the snapshot of a module names.
+pub(super) fn push_items(lua: &mut Lua, name: &str) -> Result<Items> {
+    let all_anchors = lua.push_registry_table(ANCHORS)?;
+    lua.raw_get_field(all_anchors, name)?;
+    Items::new(lua, Some(all_anchors.plus(1)))
+}
+
+/// The fingerprint of a module, unless `package.loaded` has moved on to something else.
+pub(super) fn running_fingerprint(lua: &mut Lua, name: &str) -> Result<Option<u64>> {
+    let mut lua = lua.guard();
+    let mut items = Items::new(&mut lua, None)?;
+    push_loaded(&mut lua, name)?;
+    let loaded = items.read_top(&mut lua)?;
+    let modules = reload_state(&lua)?.borrow();
+    let record = modules.records.get(name).filter(|record| record.snapshot.module == loaded);
+    Ok(record.map(|record| record.fingerprint))
+}
+
+/// The tables that are modules or globals, or that some module made as it loaded.
+pub(super) fn tables_in_use(lua: &mut Lua) -> Result<FxHashSet<Address>> {
+    let (lua, mut tables) = (lua, FxHashSet::default());
+    for holder in [package_of(lua)?.loaded.clone(), lua.globals()] {
+        each_value_address(lua, holder.0.at(), |_| true, |address| _ = tables.insert(address))?;
+    }
+    let modules = reload_state(lua)?.borrow();
+    tables.extend(modules.records.values().flat_map(|record| record.snapshot.tables.keys()));
+    Ok(tables)
+}

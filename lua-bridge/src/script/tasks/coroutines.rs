@@ -1,0 +1,196 @@
+//! The coroutines that the `Env` looks after, and how it resumes and closes them.
+
+use std::rc::Rc;
+
+use super::state::{Notice, Stage, Task, Wait, task_of, task_state};
+use crate::error::{Error, ErrorKind, Result};
+use crate::vm::{
+    Lua, LuaType, StackIndex, ThreadStatus, c_function, close_thread_at, continue_at,
+    has_yielded_at, push_hidden_metatable, push_lazy, report_failure, running_thread,
+    thread_status_at, wrap_in_userdata,
+};
+
+/// Pushes the value whose `__close` forgets the coroutine that it runs on. It is a userdata,
+/// since a stop closes nothing else.
+pub(super) fn push_sentinel(lua: &mut Lua) -> Result<()> {
+    let push_new = |lua: &mut Lua| {
+        let close = c_function(|lua: &mut Lua| {
+            forget_coroutine(lua, running_thread(lua));
+            Ok(0)
+        });
+        let sentinel = push_hidden_metatable(lua, "task")?;
+        lua.set_function(sentinel, "__close", close, &[])?;
+        wrap_in_userdata(lua).map(|()| sentinel)
+    };
+    push_lazy(lua, |lua| &task_state(lua).sentinel, push_new).map(drop)
+}
+
+/// Pushes a recorded coroutine, unless the collector has found its owner dead.
+#[inline]
+pub(super) fn push_coroutine(lua: &mut Lua, address: usize) -> Result<bool> {
+    Ok(lua
+        .push_held_in(|lua| &task_state(lua).records, |all| all.get(&address)?.thread.as_ref())?
+        || push_weak_coroutine(lua, address)?)
+}
+
+/// Resumes the coroutine in a slot with the values above it. If it is a task that is cancelled
+/// meanwhile, it is closed afterwards.
+#[inline]
+pub(super) fn run_coroutine(lua: &mut Lua, thread: StackIndex, task: Option<&Task>) -> Result<()> {
+    let outcome = continue_at(lua, thread);
+    if !matches!(outcome, Ok(true)) {
+        forget_if_finished(lua, thread);
+    } else if let Some(task) = task.filter(|task| task.is_cancelling()) {
+        close_task(lua, task);
+    }
+    outcome.map(drop)
+}
+
+/// Closes the coroutine in a slot, unless it is running.
+pub(super) fn close_coroutine(lua: &mut Lua, thread: StackIndex) {
+    if thread_status_at(lua, thread) != ThreadStatus::Running {
+        let outcome = close_thread_at(lua, thread);
+        forget_if_finished(lua, thread);
+        report_failure(lua, outcome);
+    }
+}
+
+/// Lua cannot call the sentinel if it is out of memory or of C stack.
+fn forget_if_finished(lua: &mut Lua, thread: StackIndex) {
+    if thread_status_at(lua, thread) == ThreadStatus::Finished {
+        forget_coroutine(lua, lua.address_at(thread));
+    }
+}
+
+/// Removes a coroutine's record, if it has one. That ends its task and cancels its wait.
+pub(super) fn forget_coroutine(lua: &mut Lua, address: usize) {
+    let Some(record) = task_state(lua).records.borrow_mut().remove(&address) else { return };
+    if record.thread.is_none() {
+        let outcome = drop_weak_coroutine(lua, address);
+        report_failure(lua, outcome);
+    }
+    if let Some(wait) = &record.wait {
+        wait.cancel();
+    }
+    if let Some(task) = &record.task {
+        end_task(lua, task);
+    }
+    if let Some(wait) = &record.wait {
+        wait.tell_host(lua);
+    }
+}
+
+/// Resumes the coroutine of a wait that has its outcome stored.
+pub(super) fn wake_coroutine(lua: &mut Lua, wait: &Rc<Wait>) {
+    let mut lua = lua.guard();
+    let thread = lua.slot(1);
+    let outcome = push_waiter(&mut lua, wait).and_then(|waiter| match waiter {
+        Some(task) => run_coroutine(&mut lua, thread, task.as_ref()),
+        None => Ok(()),
+    });
+    match outcome {
+        // It could not be resumed from here, but may be once the calls have unwound.
+        Err(_) if wait.is_waiting() && !lua.is_outermost() => {
+            wait.inbox.post(Notice::Ended(wait.clone()));
+        }
+        Err(error) if wait.is_waiting() => {
+            lua.report_error(&error);
+            lua.pop_from(thread);
+            if let Ok(true) = push_coroutine(&mut lua, wait.thread) {
+                close_coroutine(&mut lua, thread);
+            }
+            if wait.is_waiting() {
+                forget_coroutine(&mut lua, wait.thread);
+            }
+        }
+        outcome => report_failure(&lua, outcome),
+    }
+}
+
+/// Pushes the coroutine that is suspended in a wait, if there still is one, and gives its task.
+#[inline]
+pub(super) fn push_waiter(lua: &mut Lua, wait: &Wait) -> Result<Option<Option<Task>>> {
+    if !wait.is_waiting() {
+        return Ok(None);
+    }
+    if !push_coroutine(lua, wait.thread)? {
+        wait.cancel();
+        return Ok(None);
+    }
+    if !has_yielded_at(lua, lua.top()) {
+        // A script is closing it, or has.
+        wait.cancel();
+        forget_if_finished(lua, lua.top());
+        return Ok(None);
+    }
+    let task = task_of(lua, wait.thread);
+    if task.as_ref().is_some_and(Task::is_cancelling) {
+        wait.cancel();
+        return Ok(None);
+    }
+    Ok(Some(task))
+}
+
+/// Marks a task as cancelled, so that no completion resumes it. False if it is done.
+pub(super) fn mark_cancelled(lua: &Lua, task: &Task) -> bool {
+    if task.is_done() {
+        return false;
+    }
+    task.0.stage.set(Stage::Cancelling);
+    let records = task_state(lua).records.borrow();
+    if let Some(wait) = records.get(&task.0.thread).and_then(|record| record.wait.as_ref()) {
+        wait.cancel();
+    }
+    true
+}
+
+/// Cancels a task: at once, or else as soon as it stops running.
+pub(super) fn close_task(lua: &mut Lua, task: &Task) {
+    if !mark_cancelled(lua, task) {
+        return;
+    }
+    let mut lua = lua.guard();
+    let thread = lua.slot(1);
+    match push_coroutine(&mut lua, task.0.thread) {
+        Ok(true) if thread_status_at(&lua, thread) == ThreadStatus::Running => {}
+        Ok(true) => close_coroutine(&mut lua, thread),
+        // Its owner's finalizer is queued.
+        Ok(false) => return,
+        Err(error) => lua.report_error(&error),
+    }
+    task.cancel_later();
+}
+
+/// Marks a task whose record is gone as done.
+pub(super) fn end_task(lua: &mut Lua, task: &Task) {
+    task.0.stage.set(Stage::Done);
+    task_state(lua).live.borrow_mut().remove(&task.0.key);
+    if let Some(receiver) = task.0.receiver.take() {
+        receiver(lua, Err(Error::new(ErrorKind::Cancelled, "the task was cancelled")));
+    }
+}
+
+/// Pushes a coroutine that an owner keeps, unless the collector has found that dead.
+pub(super) fn push_weak_coroutine(lua: &mut Lua, address: usize) -> Result<bool> {
+    let slot = lua.next_slot();
+    let found = push_keeper(lua, address)?
+        && lua.raw_get_index(slot.plus(1), address as i64)? == LuaType::Thread;
+    Ok(lua.keep_if(found, slot))
+}
+
+pub(super) fn drop_weak_coroutine(lua: &mut Lua, address: usize) -> Result<()> {
+    let mut lua = lua.guard();
+    if push_keeper(&mut lua, address)? {
+        for table in [lua.slot(2), lua.slot(1)] {
+            lua.push_nil()?;
+            lua.raw_set_index(table, address as i64)?;
+        }
+    }
+    Ok(())
+}
+
+/// Pushes the keeper of a coroutine above the table that has it, if there is one.
+fn push_keeper(lua: &mut Lua, address: usize) -> Result<bool> {
+    Ok(lua.push_held(|lua| task_state(lua).keeper_of_coroutine.get())?
+        && lua.raw_get_index(lua.top(), address as i64)? == LuaType::Table)
+}

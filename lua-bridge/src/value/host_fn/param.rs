@@ -1,0 +1,399 @@
+//! The parameters of a host function.
+//!
+//! A call has phases, because converting an argument can run any script:
+//! 1. `fetch` converts every argument.
+//! 2. `claim` finds the objects to borrow. From here until the function returns, no Lua runs.
+//! 3. `item` hands the function its values and references.
+//! 4. `commit` writes back into views and structs, and `push_out` adds to the results.
+//!
+//! A leaf call runs no script, so `peek` stands for the first two and `commit_peeked` for the last.
+
+#![allow(unsafe_code)]
+
+use std::any::TypeId;
+
+use crate::error::{Error, Result};
+use crate::value::convert::{FromLua, nested};
+use crate::value::multi::{Variadic, for_each_arity};
+use crate::value::shape::Shape;
+use crate::value::string::{as_text, expect_bytes};
+#[cfg(direct)]
+use crate::vm::Arguments;
+use crate::vm::{Lua, Register, StackIndex};
+
+/// Which way a parameter's value travels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mode {
+    /// From the caller.
+    In,
+    /// Back to the caller, after the return value.
+    Out,
+    /// Both ways.
+    InOut,
+    /// The return value of a dynamic function. It has no position.
+    Return,
+    /// The `self` of a dynamic method. A struct is written back after the call.
+    This,
+}
+
+/// A borrow that a call makes.
+#[derive(Clone, Copy, Debug)]
+pub struct Claim {
+    pub(crate) target: usize,
+    pub(crate) exclusive: bool,
+    /// The host's storage that the object was found in, and whether all of that is borrowed.
+    pub(crate) world: Option<(TypeId, bool)>,
+}
+
+impl Claim {
+    #[inline(always)]
+    fn overlaps(self, other: Self) -> bool {
+        self.target == other.target && (self.exclusive || other.exclusive)
+    }
+
+    fn check(self, other: Self) -> Result<()> {
+        if self.overlaps(other) {
+            return Err(Error::usage("the same object is passed twice, once mutably"));
+        }
+        match (self.world, other.world) {
+            (Some((a, all_of_a)), Some((b, all_of_b))) if a == b && (all_of_a || all_of_b) => {
+                Err(Error::usage("a mutable borrow from a world excludes other borrows from it"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Memory on the native stack in which a leaf call can keep the copy of one argument.
+#[repr(align(16))]
+pub struct Scratch(#[allow(dead_code, reason = "only its size matters")] [u8; 128]);
+
+/// A type that a host function can take. The marker `M` keeps the implementations apart.
+///
+/// # Safety
+/// An `Item` borrows only what its lifetimes say: argument slots for `'s`; for `'o`, `Held` and
+/// what `claim` reported, in which case `M` is not [`Detached`].
+pub unsafe trait Param<M> {
+    type Held;
+    type Item<'s, 'o>;
+    const MODE: Mode = Mode::In;
+    const BORROWS: bool = false;
+    /// Whether `peek` ever succeeds. What it gives is never dropped.
+    const IN_REGISTERS: bool = false;
+
+    fn shape() -> Shape;
+
+    fn fetch(lua: &mut Lua, at: StackIndex) -> Result<Self::Held>;
+
+    #[inline(always)]
+    fn claim(_: &mut Self::Held, _: &mut Lua) -> Result<Option<Claim>> {
+        Ok(None)
+    }
+
+    /// Does the work of `fetch` and `claim` for a leaf call, or declines. Its claim is in no world.
+    ///
+    /// # Safety
+    /// `scratch` is this parameter's alone, and outlives the result.
+    #[inline(always)]
+    unsafe fn peek(_: Register<'_>, _room: *mut Scratch) -> Option<(Self::Held, Option<Claim>)> {
+        None
+    }
+
+    /// # Safety
+    /// `held` came from `peek`, and no script has run since.
+    #[inline(always)]
+    unsafe fn commit_peeked(_: &mut Self::Held) {}
+
+    /// # Safety
+    /// Called once, after `claim` or `peek`, while the arguments are on the stack.
+    unsafe fn item<'s, 'o>(held: &'o mut Self::Held) -> Self::Item<'s, 'o>;
+
+    #[inline(always)]
+    fn commit(_: &mut Self::Held, _: &mut Lua, _: StackIndex) -> Result<()> {
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn push_out(_: Self::Held, _: &mut Lua, _: StackIndex) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// The marker of a parameter that borrows no object, and so may stand beside `&mut Lua`.
+pub trait Detached {}
+
+pub enum ByValue {}
+pub enum BySlot {}
+pub enum Rest {}
+
+impl Detached for ByValue {}
+impl Detached for BySlot {}
+impl Detached for Rest {}
+
+// SAFETY: the item is owned.
+unsafe impl<T: FromLua> Param<ByValue> for T {
+    type Held = Option<T>;
+    type Item<'s, 'o> = T;
+    const IN_REGISTERS: bool = T::__READS_REGISTERS && !std::mem::needs_drop::<T>();
+
+    fn shape() -> Shape {
+        T::accepts()
+    }
+
+    #[inline(always)]
+    fn fetch(lua: &mut Lua, at: StackIndex) -> Result<Option<T>> {
+        T::from_slot(lua, at).map(Some)
+    }
+
+    #[inline(always)]
+    unsafe fn peek(value: Register<'_>, _: *mut Scratch) -> Option<(Option<T>, Option<Claim>)> {
+        Some((Some(T::__from_register(value)?), None))
+    }
+
+    #[inline(always)]
+    unsafe fn item<'s, 'o>(held: &'o mut Option<T>) -> Self::Item<'s, 'o> {
+        // SAFETY: `fetch` gave a value, and this is the only call.
+        unsafe { held.take().unwrap_unchecked() }
+    }
+}
+
+// SAFETY: the item is owned.
+unsafe impl<T: FromLua> Param<Rest> for Variadic<T> {
+    type Held = Vec<T>;
+    type Item<'s, 'o> = Self;
+
+    fn shape() -> Shape {
+        Shape::Variadic(T::accepts().into())
+    }
+
+    fn fetch(lua: &mut Lua, at: StackIndex) -> Result<Vec<T>> {
+        lua.check_value_count()?;
+        nested(lua, |lua| {
+            (at.get()..=lua.stack_height())
+                .map(|n| {
+                    lua.check_time()?;
+                    T::from_slot(lua, StackIndex::new(n)).map_err(|error| error.in_argument(n))
+                })
+                .collect()
+        })
+    }
+
+    unsafe fn item<'s, 'o>(held: &'o mut Vec<T>) -> Self::Item<'s, 'o> {
+        Variadic(std::mem::take(held))
+    }
+}
+
+/// [`Param::peek`] for the `Option` of a parameter.
+///
+/// # Safety
+/// As for that.
+#[inline(always)]
+pub(crate) unsafe fn peek_optional<P: Param<M>, M>(
+    value: Register<'_>,
+    scratch: *mut Scratch,
+) -> Option<(Option<P::Held>, Option<Claim>)> {
+    if value.lua().is_nil_at(value.at()) {
+        return Some((None, None));
+    }
+    // SAFETY: the scratch is passed on.
+    unsafe { P::peek(value, scratch) }.map(|(held, claim)| (Some(held), claim))
+}
+
+/// Implements `Param` for a string that is borrowed from its slot, and for its `Option`.
+macro_rules! borrowed_string {
+    ($($ty:ty: $check:expr),*) => {$(
+        // SAFETY: the slot anchors the string for `'s`, and safe code cannot pop an argument.
+        unsafe impl Param<BySlot> for &$ty {
+            type Held = *const $ty;
+            type Item<'s, 'o> = &'s $ty;
+            const IN_REGISTERS: bool = true;
+
+            fn shape() -> Shape {
+                Shape::String
+            }
+
+            #[inline(always)]
+            fn fetch(lua: &mut Lua, at: StackIndex) -> Result<*const $ty> {
+                expect_bytes(lua, at).and_then($check).map(std::ptr::from_ref)
+            }
+
+            #[inline(always)]
+            unsafe fn peek(value: Register<'_>, _: *mut Scratch) -> Option<(Self::Held, Option<Claim>)> {
+                let string: Result<&$ty> = $check(value.lua().bytes_at(value.at())?);
+                Some((string.ok()?, None))
+            }
+
+            #[inline(always)]
+            unsafe fn item<'s, 'o>(held: &'o mut *const $ty) -> Self::Item<'s, 'o> {
+                // SAFETY: the arguments are still on the stack.
+                unsafe { &**held }
+            }
+        }
+
+        // SAFETY: as above.
+        unsafe impl Param<BySlot> for Option<&$ty> {
+            type Held = Option<*const $ty>;
+            type Item<'s, 'o> = Option<&'s $ty>;
+            const IN_REGISTERS: bool = true;
+
+            fn shape() -> Shape {
+                Shape::Optional(Shape::String.into())
+            }
+
+            #[inline(always)]
+            fn fetch(lua: &mut Lua, at: StackIndex) -> Result<Self::Held> {
+                if lua.is_nil_at(at) { Ok(None) } else { <&$ty as Param<BySlot>>::fetch(lua, at).map(Some) }
+            }
+
+            #[inline(always)]
+            unsafe fn peek(value: Register<'_>, scratch: *mut Scratch) -> Option<(Self::Held, Option<Claim>)> {
+                // SAFETY: the scratch is passed on.
+                unsafe { peek_optional::<&$ty, BySlot>(value, scratch) }
+            }
+
+            #[inline(always)]
+            unsafe fn item<'s, 'o>(held: &'o mut Self::Held) -> Self::Item<'s, 'o> {
+                // SAFETY: the arguments are still on the stack.
+                held.map(|string| unsafe { &*string })
+            }
+        }
+    )*};
+}
+
+borrowed_string!(str: as_text, [u8]: Ok);
+
+/// All the parameters of a function: a tuple of pairs of a type and its marker.
+pub trait Params {
+    type Held;
+    const HAS_OUTS: bool;
+
+    fn describe() -> Vec<(Shape, Mode)>;
+
+    /// Runs the phases before the call.
+    fn prepare(lua: &mut Lua) -> Result<Self::Held>;
+
+    fn commit(held: &mut Self::Held, lua: &mut Lua) -> Result<()>;
+
+    fn push_outs(held: Self::Held, lua: &mut Lua) -> Result<()>;
+
+    /// A [`Scratch`] for each parameter.
+    type Scratch;
+    const COUNT: usize;
+    const IN_REGISTERS: bool;
+
+    /// Does the work of `prepare` for a leaf call, or declines.
+    ///
+    /// # Safety
+    /// `scratch` is this call's alone, and outlives the result.
+    #[cfg(direct)]
+    unsafe fn peek(arguments: Arguments<'_>, scratch: *mut Self::Scratch) -> Option<Self::Held>;
+
+    /// # Safety
+    /// As for [`Param::commit_peeked`].
+    unsafe fn commit_peeked(held: &mut Self::Held);
+}
+
+/// Counts through the argument slots.
+struct Positions(usize);
+
+impl Positions {
+    #[inline(always)]
+    fn next<R>(&mut self, phase: impl FnOnce(StackIndex) -> Result<R>) -> Result<R> {
+        self.0 += 1;
+        let position = self.0;
+        phase(StackIndex::new(position)).map_err(move |error| error.in_argument(position))
+    }
+}
+
+#[inline(always)]
+fn check_claims(claims: &[Option<Claim>]) -> Result<()> {
+    for (index, claim) in claims.iter().enumerate() {
+        for earlier in &claims[..index] {
+            if let (Some(claim), Some(earlier)) = (claim, earlier) {
+                claim.check(*earlier).map_err(|error| error.in_argument(index + 1))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+#[cfg(direct)]
+#[inline(always)]
+fn any_overlap(claims: &[Option<Claim>]) -> bool {
+    (0..claims.len()).any(|index| {
+        claims[..index]
+            .iter()
+            .any(|earlier| earlier.zip(claims[index]).is_some_and(|(a, b)| a.overlaps(b)))
+    })
+}
+
+macro_rules! params {
+    ($(($part:ident $marker:ident))*) => {
+        #[allow(unused, non_snake_case, reason = "the empty tuple; types name their values")]
+        impl<$($part: Param<$marker>, $marker),*> Params for ($(($part, $marker),)*) {
+            type Held = ($($part::Held,)*);
+            const HAS_OUTS: bool = false $(|| !matches!($part::MODE, Mode::In))*;
+
+            fn describe() -> Vec<(Shape, Mode)> {
+                vec![$(($part::shape(), $part::MODE)),*]
+            }
+
+            #[inline(always)]
+            fn prepare(lua: &mut Lua) -> Result<Self::Held> {
+                let mut positions = Positions(0);
+                $(let mut $part = positions.next(|at| $part::fetch(lua, at))?;)*
+                let mut positions = Positions(0);
+                let claims = [$(positions.next(|_| $part::claim(&mut $part, lua))?),*];
+                if usize::saturating_sub(0 $(+ usize::from($part::BORROWS))*, 1) != 0 {
+                    check_claims(&claims)?;
+                }
+                Ok(($($part,)*))
+            }
+
+            #[inline(always)]
+            fn commit(($($part,)*): &mut Self::Held, lua: &mut Lua) -> Result<()> {
+                let mut positions = Positions(0);
+                $(positions.next(|at| $part::commit($part, lua, at))?;)*
+                Ok(())
+            }
+
+            fn push_outs(($($part,)*): Self::Held, lua: &mut Lua) -> Result<()> {
+                let mut positions = Positions(0);
+                $(positions.next(|at| $part::push_out($part, lua, at))?;)*
+                Ok(())
+            }
+
+            type Scratch = [Scratch; <[&str]>::len(&[$(stringify!($part)),*])];
+            const COUNT: usize = size_of::<Self::Scratch>() / size_of::<Scratch>();
+            const IN_REGISTERS: bool = true $(&& $part::IN_REGISTERS)*;
+
+            #[cfg(direct)]
+            #[inline(always)]
+            unsafe fn peek(arguments: Arguments<'_>, scratch: *mut Self::Scratch) -> Option<Self::Held> {
+                let mut position = 0;
+                $(
+                    position += 1;
+                    // SAFETY: the array has a scratch for each position.
+                    let $part = unsafe {
+                        $part::peek(arguments.get(position), scratch.cast::<Scratch>().add(position - 1))
+                    }?;
+                    let $part = (std::mem::ManuallyDrop::new($part.0), $part.1);
+                )*
+                let may_overlap = usize::saturating_sub(0 $(+ usize::from($part::BORROWS))*, 1) != 0;
+                if may_overlap && any_overlap(&[$($part.1),*]) {
+                    return None;
+                }
+                Some(($(std::mem::ManuallyDrop::into_inner($part.0),)*))
+            }
+
+            #[inline(always)]
+            unsafe fn commit_peeked(($($part,)*): &mut Self::Held) {
+                // SAFETY: each came from its own `peek`.
+                $(unsafe { $part::commit_peeked($part) };)*
+            }
+        }
+    };
+}
+
+for_each_arity!(params);

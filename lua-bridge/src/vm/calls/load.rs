@@ -1,0 +1,65 @@
+//! Compiles source as editors save it.
+
+use std::ffi::CString;
+
+use lua_sys::*;
+
+use super::failure::pop_error;
+use crate::error::{Error, ErrorKind, Result};
+use crate::vm::token::Lua;
+
+/// Drops a byte order mark and the text of a `#!` line, keeping the line numbers.
+fn strip_preamble<'a>(source: &'a [u8], name: &str) -> Result<&'a [u8]> {
+    let refuse = |encoding| {
+        let message = format!("{name}: the file is {encoding}; save it as UTF-8");
+        Err(Error::new(ErrorKind::Syntax, message))
+    };
+    match source {
+        [0xFF, 0xFE, 0, 0, ..] | [0, 0, 0xFE, 0xFF, ..] => return refuse("UTF-32"),
+        [0xFF, 0xFE, ..]
+        | [0xFE, 0xFF, ..]
+        | [1..=0xFF, 0, 1..=0xFF, 0, ..]
+        | [0, 1..=0xFF, 0, 1..=0xFF, ..] => {
+            return refuse("UTF-16");
+        }
+        _ => {}
+    }
+    let source = source.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(source);
+    if !source.starts_with(b"#") {
+        return Ok(source);
+    }
+    let line_end = source.iter().position(|byte| b"\r\n".contains(byte));
+    Ok(&source[line_end.unwrap_or(source.len())..])
+}
+
+/// The line that a syntax error names, after the chunk's name or what Lua kept of its end.
+fn syntax_line(message: &[u8], name: &str) -> Option<u32> {
+    let message = String::from_utf8_lossy(message);
+    let after_name =
+        message.strip_prefix(name).or_else(|| message.get(LUA_IDSIZE as usize - 1..))?;
+    after_name.strip_prefix(':')?.split(':').next()?.parse().ok()
+}
+
+/// Compiles a chunk and pushes it. Bytecode needs the opt-in.
+pub(crate) fn push_chunk(lua: &mut Lua, source: &[u8], name: &str) -> Result<()> {
+    let source = strip_preamble(source, name)?;
+    let mode = if lua.vm().opt_ins.bytecode { c"bt" } else { c"t" };
+    let chunk_name = CString::new(format!("@{}", name.replace('\0', "\\0"))).unwrap_or_default();
+    let mut status = LUA_OK;
+    // SAFETY: the body owns nothing, and `lua_load` leaves the function or its error.
+    unsafe {
+        let (text, name) = (source.as_ptr().cast(), chunk_name.as_ptr());
+        lua.call_raw(0, |state| {
+            status = luaL_loadbufferx(state, text, source.len(), name, mode.as_ptr());
+        })
+    }?;
+    if status == LUA_OK {
+        return Ok(());
+    }
+    let mut error = pop_error(lua, status);
+    error.0.trace.place = syntax_line(error.message(), name).map(|line| (name.into(), line));
+    if error.line().is_none() && error.kind() != ErrorKind::Memory {
+        error.0.message.splice(..0, format!("{name}: ").into_bytes());
+    }
+    Err(error)
+}

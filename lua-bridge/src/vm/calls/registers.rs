@@ -1,0 +1,217 @@
+//! The arguments and results of a leaf call, in which the VM runs a host function on the caller's
+//! registers, with no frame.
+//!
+//! Invariant: while a [`Registers`] lives, no script runs and nothing is collected. Both types are
+//! opaque and tied to that one call, so a conversion that safe code overrides can do no harm.
+
+use std::marker::PhantomData;
+
+use crate::vm::backend;
+use crate::vm::backend::{At, Peeked};
+use crate::vm::token::Lua;
+use crate::vm::userdata::block::{Block, KindId, MetatableId, Tag};
+
+/// Makes the results of a leaf call.
+#[derive(Clone, Copy, Debug)]
+pub struct Registers<'a> {
+    lua: &'a Lua,
+    invariant: PhantomData<*mut &'a ()>,
+}
+
+/// An argument or result of a leaf call.
+#[derive(Clone, Copy)]
+pub struct Register<'a> {
+    registers: Registers<'a>,
+    value: Peeked,
+}
+
+impl std::fmt::Debug for Register<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Register({})", self.lua().type_at(self.at()).name())
+    }
+}
+
+impl<'a> Register<'a> {
+    /// A token whose current frame is the caller's, so it must not be asked about slots.
+    #[inline(always)]
+    pub(crate) fn lua(self) -> &'a Lua {
+        self.registers.lua
+    }
+
+    #[inline(always)]
+    pub(crate) fn at(self) -> At<'static> {
+        At::Peeked(self.value)
+    }
+}
+
+/// Defines a method that makes a result which needs no allocation.
+macro_rules! results {
+    ($($method:ident($($arg:ident: $ty:ty)?) => $primitive:ident;)*) => {$(
+        #[inline(always)]
+        pub(crate) fn $method(self $(, $arg: $ty)?) -> Option<Register<'a>> {
+            backend::$primitive($($arg)?).map(|value| self.hold(value))
+        }
+    )*};
+}
+
+impl<'a> Registers<'a> {
+    /// As [`Register::lua`].
+    #[inline(always)]
+    pub(crate) fn lua(self) -> &'a Lua {
+        self.lua
+    }
+
+    /// `value` was peeked at during this call.
+    #[inline(always)]
+    pub(crate) fn hold(self, value: Peeked) -> Register<'a> {
+        Register { registers: self, value }
+    }
+
+    results! {
+        nil() => peeked_nil;
+        boolean(value: bool) => peeked_boolean;
+        integer(value: i64) => peeked_integer;
+        float(value: f64) => peeked_float;
+    }
+
+    /// A string, if Lua has interned it already.
+    #[inline(always)]
+    pub(crate) fn string(self, bytes: &[u8]) -> Option<Register<'a>> {
+        // SAFETY: the thread is running, and only the string table is read.
+        unsafe { backend::peek_interned(self.lua.state(), bytes) }.map(|value| self.hold(value))
+    }
+
+    /// A new userdata that holds a bitwise copy of a value, unless the collector is due.
+    ///
+    /// # Safety
+    /// `T` needs no drop, and is what `kind` stores in place. `metatable` is that kind's. The original
+    /// is not used again, unless the result is not.
+    #[inline(always)]
+    pub(crate) unsafe fn value<T>(
+        self,
+        (kind, metatable): (KindId, MetatableId),
+        has_user_value: bool,
+        value: &T,
+    ) -> Option<Register<'a>> {
+        let layout = std::alloc::Layout::new::<T>();
+        // SAFETY: a kind that needs no drop has no `__gc`, and the block is sized for a `T`.
+        unsafe {
+            let (size, state) = (Block::size(layout), self.lua.state());
+            let (made, start) =
+                backend::new_userdata(state, size, has_user_value, metatable.address())?;
+            let block = Block::describe(start, kind, layout.align(), Tag::Value);
+            block.payload::<T>().copy_from_nonoverlapping(value, 1);
+            Some(self.hold(made))
+        }
+    }
+}
+
+/// A function with more results returns them through a frame.
+const MAX_RESULTS: usize = 8;
+
+/// The results of a leaf call so far.
+pub struct Results<'a> {
+    registers: Registers<'a>,
+    values: [std::mem::MaybeUninit<Peeked>; MAX_RESULTS],
+    count: usize,
+}
+
+impl std::fmt::Debug for Results<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Results({})", self.count)
+    }
+}
+
+impl<'a> Results<'a> {
+    #[inline(always)]
+    pub(crate) fn registers(&self) -> Registers<'a> {
+        self.registers
+    }
+
+    #[inline(always)]
+    pub(crate) fn add(&mut self, result: Register<'a>) -> Option<()> {
+        self.values.get_mut(self.count)?.write(result.value);
+        self.count += 1;
+        Some(())
+    }
+}
+
+#[cfg(direct)]
+impl backend::LeafCall {
+    #[inline(always)]
+    fn registers<'a>(self) -> Registers<'a> {
+        // SAFETY: the thread is running, every older token is suspended, and `Register::lua` says
+        // what this one may not do.
+        Registers { lua: unsafe { Lua::new(self.state()) }, invariant: PhantomData }
+    }
+
+    /// Gives `read` the first `count` arguments by position; a missing one is nil.
+    #[inline(always)]
+    pub fn read<R>(self, count: usize, read: impl for<'a> FnOnce(Arguments<'a>) -> R) -> R {
+        self.pad_arguments(count);
+        read(Arguments { call: self, count, registers: self.registers() })
+    }
+
+    /// Ends the call with the results that `make` adds, unless it declines.
+    ///
+    /// # Safety
+    /// If it returns what the leaf must, the call is not used again.
+    #[inline(always)]
+    pub unsafe fn try_finish(
+        self,
+        make: impl for<'a> FnOnce(&mut Results<'a>) -> Option<()>,
+    ) -> Option<std::ffi::c_int> {
+        let values = [std::mem::MaybeUninit::uninit(); MAX_RESULTS];
+        let mut results = Results { registers: self.registers(), values, count: 0 };
+        make(&mut results)?;
+        // SAFETY: `add` has set that many, and nothing has been collected since.
+        unsafe {
+            Some(
+                self.finish(std::slice::from_raw_parts(
+                    results.values.as_ptr().cast(),
+                    results.count,
+                )),
+            )
+        }
+    }
+}
+
+#[cfg(direct)]
+impl backend::LeafFrame {
+    /// Like [`LeafCall::try_finish`](backend::LeafCall::try_finish), for the current frame.
+    ///
+    /// # Safety
+    /// If it returns what the leaf must, the frame is not used again.
+    #[inline(always)]
+    pub unsafe fn try_finish(
+        self,
+        make: impl for<'a> FnOnce(&mut Results<'a>) -> Option<()>,
+    ) -> Option<std::ffi::c_int> {
+        // SAFETY: making results reads no argument and runs no script.
+        unsafe {
+            self.leave(
+                #[inline(always)]
+                |call| call.try_finish(make),
+            )
+        }
+    }
+}
+
+/// The arguments of a leaf call.
+#[cfg(direct)]
+#[derive(Clone, Copy)]
+pub struct Arguments<'a> {
+    call: backend::LeafCall,
+    count: usize,
+    registers: Registers<'a>,
+}
+
+#[cfg(direct)]
+impl<'a> Arguments<'a> {
+    #[inline(always)]
+    pub(crate) fn get(self, position: usize) -> Register<'a> {
+        assert!((1..=self.count).contains(&position));
+        // SAFETY: `read` has padded the arguments up to that count.
+        self.registers.hold(unsafe { self.call.argument(position) })
+    }
+}

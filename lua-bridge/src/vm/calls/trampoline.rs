@@ -1,0 +1,125 @@
+//! The one place where a callback's error or panic becomes a Lua error.
+//!
+//! The callback runs and everything it owns is dropped. Only then does Lua's `longjmp` start, from
+//! frames that have nothing left to drop and are outside `catch_unwind`.
+
+use std::ffi::c_int;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use lua_sys::*;
+
+use super::failure::{Panic, panic_text, push_error};
+use crate::error::{Error, ErrorKind, Result};
+use crate::vm::backend;
+use crate::vm::backend::At;
+#[cfg(direct)]
+use crate::vm::backend::LeafCall;
+use crate::vm::interrupts::raise_if_stopping;
+use crate::vm::token::Lua;
+
+/// A Lua thread, as C functions receive it.
+pub(crate) type State = *mut lua_State;
+
+/// A C function.
+pub(crate) type CFunction = unsafe extern "C-unwind" fn(State) -> c_int;
+
+/// Runs `body` for the C function that Lua has just called, and raises if it fails.
+///
+/// # Safety
+/// `state` is the running thread of an `Env`, and no frame between here and Lua holds a value
+/// that needs a drop.
+#[inline(always)]
+pub(crate) unsafe fn guarded<R>(state: State, body: impl FnOnce(&mut Lua) -> Result<R>) -> R {
+    // SAFETY: every older token is suspended in the call that led here. The error or panic moves
+    // into `raise`, which is done with it before it jumps.
+    unsafe {
+        match catch_unwind(AssertUnwindSafe(|| body(Lua::new(state)))) {
+            Ok(Ok(value)) => value,
+            Ok(Err(error)) => raise(state, Ok(error)),
+            Err(panic) => raise(state, Err(panic)),
+        }
+    }
+}
+
+/// Makes a C function of a function that takes its arguments from the stack, and returns how
+/// many results it pushed.
+pub(crate) fn c_function<F: Fn(&mut Lua) -> Result<usize> + Copy + 'static>(_: F) -> CFunction {
+    run::<F>
+}
+
+#[inline(never)]
+pub(super) unsafe extern "C-unwind" fn run<F: Fn(&mut Lua) -> Result<usize> + Copy>(
+    state: State,
+) -> c_int {
+    // SAFETY: whoever made this entry was given an `F`. Lua calls this.
+    unsafe { guarded(state, zero_sized::<F>()) as c_int }
+}
+
+/// # Safety
+/// An `F` has existed.
+#[inline(always)]
+unsafe fn zero_sized<F: Copy>() -> F {
+    const { assert!(size_of::<F>() == 0) };
+    // SAFETY: it has no bytes, so this is a copy of that one.
+    unsafe { std::ptr::dangling::<F>().read() }
+}
+
+#[cold]
+#[inline(never)]
+unsafe fn raise(state: State, failure: Result<Error, Panic>) -> ! {
+    // SAFETY: `push_failure` consumes the failure and leaves the error value on top, with room above it.
+    unsafe {
+        push_failure(Lua::new(state), failure);
+        raise_if_stopping(state);
+        lua_error(state);
+        std::hint::unreachable_unchecked()
+    }
+}
+
+#[cfg(direct)]
+impl LeafCall {
+    /// Raises for a leaf that has failed, from the frame that the ordinary path would have had.
+    ///
+    /// # Safety
+    /// As for [`guarded`], and the call has not ended.
+    #[inline(always)]
+    pub(crate) unsafe fn raise(self, failure: Result<Error, Panic>) -> ! {
+        // SAFETY: the failure moves into `raise`, which is done with it before it jumps.
+        unsafe {
+            self.open_frame();
+            raise(self.state(), failure)
+        }
+    }
+}
+
+fn push_failure(lua: &mut Lua, failure: Result<Error, Panic>) {
+    // A frame has room for 20 values, and those above the to-be-closed ones are of no more use.
+    const KEPT_SLOTS: usize = 2;
+    lua.truncate(KEPT_SLOTS);
+    let error = failure.unwrap_or_else(|panic| {
+        // How a `Storage::copy` fails.
+        if panic.downcast_ref::<Error>().is_some_and(|it| it.kind() == ErrorKind::Memory) {
+            return Error::memory();
+        }
+        let message = format!("the host panicked: {}", panic_text(&panic));
+        lua.vm().failures.keep_panic(panic);
+        Error::new(ErrorKind::Host, message)
+    });
+    // A call that is being stopped has its error already.
+    let is_stopping = lua.vm().interrupts.is_stopping();
+    let push = || if is_stopping { lua.push_nil() } else { push_error(lua, error) };
+    let mut overflowed = false;
+    match catch_unwind(AssertUnwindSafe(push)) {
+        Ok(Ok(())) => return,
+        // On the portable back end, making a string is itself a call, and may be one too many.
+        Ok(Err(failure)) => {
+            overflowed = matches!(failure.kind(), ErrorKind::Runtime | ErrorKind::Limit)
+        }
+        Err(panic) => lua.vm().failures.keep_panic(panic),
+    }
+    lua.truncate(KEPT_SLOTS);
+    let fixed = lua.vm().fixed();
+    let message = if overflowed { &fixed.overflow } else { &fixed.out_of_memory }.clone();
+    // SAFETY: there is room, as above. Lua knows a memory error by its string.
+    unsafe { backend::push_copy(lua.state(), At::Ref(&message)) };
+}

@@ -1,0 +1,107 @@
+//! The upvalues and origin of Lua functions, for environments and hot reload.
+
+use std::ffi::{CStr, c_int};
+
+use lua_sys::*;
+
+use crate::error::Result;
+use crate::vm::stack::slots::{LuaType, StackIndex};
+use crate::vm::token::Lua;
+
+/// Whether a slot holds a function written in Lua. Only their upvalues are ever touched.
+pub(crate) fn is_lua_function_at(lua: &Lua, at: StackIndex) -> bool {
+    // SAFETY: the slot holds a value.
+    lua.type_at(at) == LuaType::Function
+        && unsafe { lua_iscfunction(lua.state(), at.get() as c_int) } == 0
+}
+
+/// Pops a value into an upvalue of a Lua function, counted from 1, if it has that one.
+pub(crate) fn set_upvalue(lua: &mut Lua, function: StackIndex, n: u8) {
+    assert!(is_lua_function_at(lua, function) && function < lua.top());
+    // SAFETY: the type is right, and `lua_setupvalue` does not raise.
+    if unsafe { lua_setupvalue(lua.state(), function.get() as c_int, n.into()) }.is_null() {
+        lua.pop(1);
+    }
+}
+
+/// Pushes an upvalue of a Lua function, if it has that one, and returns its name and an
+/// identity that the closures which share it agree on.
+pub(crate) fn push_upvalue(
+    lua: &mut Lua,
+    function: StackIndex,
+    n: u8,
+) -> Result<Option<(Vec<u8>, usize)>> {
+    assert!(is_lua_function_at(lua, function));
+    lua.ensure(1)?;
+    let (state, function) = (lua.state(), function.get() as c_int);
+    // SAFETY: the type is right and there is room. The function anchors the name.
+    unsafe {
+        let name = lua_getupvalue(state, function, n.into());
+        Ok((!name.is_null()).then(|| {
+            let identity = lua_upvalueid(state, function, n.into()).addr();
+            (CStr::from_ptr(name).to_bytes().to_vec(), identity)
+        }))
+    }
+}
+
+/// Makes an upvalue of one Lua function the very variable that another one has.
+pub(crate) fn join_upvalue(lua: &mut Lua, target: (StackIndex, u8), source: (StackIndex, u8)) {
+    let state = lua.state();
+    let [(f1, n1), (f2, n2)] = [target, source].map(|(function, n)| {
+        let raw = (function.get() as c_int, c_int::from(n));
+        assert!(is_lua_function_at(lua, function));
+        // SAFETY: `lua_upvalueid` takes any number for a Lua function.
+        assert!(!unsafe { lua_upvalueid(state, raw.0, raw.1) }.is_null());
+        raw
+    });
+    // SAFETY: both upvalues exist, and joining does not raise.
+    unsafe { lua_upvaluejoin(state, f1, n1, f2, n2) }
+}
+
+/// The name of a local that holds a slot's value, in the nearest call of `function` on this
+/// thread. Only the innermost calls are searched.
+pub(crate) fn local_holding(
+    lua: &mut Lua,
+    value: StackIndex,
+    function: usize,
+) -> Result<Option<Vec<u8>>> {
+    const SEARCHED: c_int = 32;
+    let mut lua = lua.guard();
+    lua.ensure(1)?;
+    let (state, slot) = (lua.state(), lua.slot(1));
+    // SAFETY: there is room for the one value that each call pushes, and none raises. The
+    // running function anchors the name.
+    unsafe {
+        let mut record: lua_Debug = std::mem::zeroed();
+        let is_running = (0..SEARCHED).any(|level| {
+            lua.pop_from(slot);
+            lua_getstack(state, level, &mut record) != 0
+                && lua_getinfo(state, c"f".as_ptr(), &mut record) != 0
+                && lua.address_at(slot) == function
+        });
+        for number in (1..).take_while(|_| is_running) {
+            lua.pop_from(slot);
+            let name = lua_getlocal(state, &record, number);
+            // Temporaries come after all the locals.
+            if name.is_null() || CStr::from_ptr(name) == c"(temporary)" {
+                break;
+            }
+            if lua.raw_equal_at(slot, value) {
+                return Ok(Some(CStr::from_ptr(name).to_bytes().to_vec()));
+            }
+        }
+    }
+    Ok(None)
+}
+
+/// The name of the chunk that defined a Lua function, as it was given to `load`.
+pub(crate) fn function_source(lua: &mut Lua, function: StackIndex) -> Result<Vec<u8>> {
+    assert!(is_lua_function_at(lua, function));
+    lua.push_copy(function)?;
+    // SAFETY: `>` pops the copy; the original anchors the source, which is `srclen` long.
+    unsafe {
+        let mut record: lua_Debug = std::mem::zeroed();
+        lua_getinfo(lua.state(), c">S".as_ptr(), &mut record);
+        Ok(std::slice::from_raw_parts(record.source.cast(), record.srclen).to_vec())
+    }
+}

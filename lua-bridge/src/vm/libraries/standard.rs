@@ -1,0 +1,241 @@
+//! Lua's standard libraries, less the parts that can break memory safety.
+
+use std::ffi::{CStr, c_int};
+use std::ops::{BitOr, Sub};
+
+use lua_sys::*;
+
+use crate::error::{Error, Result};
+use crate::vm::backend::At;
+use crate::vm::calls::trampoline::{CFunction, State, c_function, guarded};
+use crate::vm::host::output::print_to_host;
+use crate::vm::stack::slots::{LuaType, StackIndex};
+use crate::vm::token::Lua;
+
+/// A set of Lua's standard libraries. Combine them with `|`, and remove one with `-`.
+///
+/// The basic functions and `debug.traceback` are always there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Libraries(u16);
+
+impl Libraries {
+    /// Only the basic functions.
+    pub const NONE: Self = Self(0);
+    /// `package` and `require`. Modules that bind to objects need it.
+    pub const PACKAGE: Self = Self(1);
+    /// `coroutine`.
+    pub const COROUTINE: Self = Self(1 << 1);
+    /// `table`.
+    pub const TABLE: Self = Self(1 << 2);
+    /// `io`.
+    pub const IO: Self = Self(1 << 3);
+    /// `os`. Its `exit` never closes the state, which is the host's to do.
+    pub const OS: Self = Self(1 << 4);
+    /// `string`.
+    pub const STRING: Self = Self(1 << 5);
+    /// `math`.
+    pub const MATH: Self = Self(1 << 6);
+    /// `utf8`.
+    pub const UTF8: Self = Self(1 << 7);
+    /// All of the above, which is the default.
+    pub const ALL: Self = Self((1 << 8) - 1);
+
+    /// Whether every library of `other` is in this set.
+    pub const fn contains(self, other: Self) -> bool {
+        self.0 & other.0 == other.0
+    }
+}
+
+impl Default for Libraries {
+    fn default() -> Self {
+        Self::ALL
+    }
+}
+
+impl BitOr for Libraries {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+impl Sub for Libraries {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+}
+
+/// The features with which a script can cause undefined behaviour.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct OptIns {
+    pub debug: bool,
+    pub bytecode: bool,
+    pub c_modules: bool,
+    pub locale: bool,
+}
+
+const STANDARD: [(Libraries, &CStr, CFunction); 9] = [
+    (Libraries::NONE, c"_G", luaopen_base),
+    (Libraries::PACKAGE, c"package", luaopen_package),
+    (Libraries::COROUTINE, c"coroutine", luaopen_coroutine),
+    (Libraries::TABLE, c"table", luaopen_table),
+    (Libraries::IO, c"io", luaopen_io),
+    (Libraries::OS, c"os", luaopen_os),
+    (Libraries::STRING, c"string", luaopen_string),
+    (Libraries::MATH, c"math", luaopen_math),
+    (Libraries::UTF8, c"utf8", luaopen_utf8),
+];
+
+/// Opens `debug` with `traceback` alone.
+unsafe extern "C-unwind" fn open_traceback(state: State) -> c_int {
+    // SAFETY: Lua calls this, and nothing here needs a drop.
+    unsafe {
+        luaopen_debug(state);
+        lua_createtable(state, 0, 1);
+        lua_getfield(state, -2, c"traceback".as_ptr());
+        lua_setfield(state, -2, c"traceback".as_ptr());
+    }
+    1
+}
+
+/// Takes `b` out of the mode at position `MODE`, then goes on to the loader in upvalue 1.
+unsafe extern "C-unwind" fn load_text<const MODE: usize>(state: State) -> c_int {
+    // SAFETY: the upvalue is `load` or `loadfile`, which have no upvalues of their own.
+    unsafe {
+        guarded(state, |lua| {
+            let mode = StackIndex::new(MODE);
+            if lua.stack_height() == 0 && MODE > 2 {
+                // `load()`: let it complain of its missing argument.
+                return Ok(());
+            }
+            lua.pad_to(mode)?;
+            let allows_text = match lua.bytes_at(mode) {
+                Some(letters) => letters.contains(&b't'),
+                None if lua.is_nil_at(mode) => true,
+                // The loader refuses it, or takes a number for a mode that allows nothing.
+                None => return Ok(()),
+            };
+            lua.push_bytes(if allows_text { b"t" } else { b"" })?;
+            lua.replace(mode);
+            Ok(())
+        });
+        lua_tocfunction(state, lua_upvalueindex(1)).map_or(0, |original| original(state))
+    }
+}
+
+/// `dofile`, for source text only.
+unsafe extern "C-unwind" fn do_text_file(state: State) -> c_int {
+    unsafe extern "C-unwind" fn results(state: State, _: c_int, _: lua_KContext) -> c_int {
+        // SAFETY: the results are above the file's name.
+        unsafe { lua_gettop(state) - 1 }
+    }
+    // SAFETY: Lua calls this, and nothing here needs a drop.
+    unsafe {
+        lua_settop(state, 1);
+        let path = luaL_optlstring(state, 1, std::ptr::null(), std::ptr::null_mut());
+        match luaL_loadfilex(state, path, c"t".as_ptr()) {
+            LUA_OK => lua_callk(state, 0, LUA_MULTRET, 0, Some(results)),
+            _ => return lua_error(state),
+        }
+        results(state, LUA_OK, 0)
+    }
+}
+
+/// `os.exit`, without its leave to close the state: the host's exit handlers and thread-local
+/// destructors run afterwards, and may still use that. The original is upvalue 1.
+unsafe extern "C-unwind" fn exit_open(state: State) -> c_int {
+    // SAFETY: Lua calls this, and the original has no upvalues of its own.
+    unsafe {
+        lua_settop(state, 1);
+        lua_tocfunction(state, lua_upvalueindex(1)).map_or(0, |original| original(state))
+    }
+}
+
+/// `os.setlocale`, which changes nothing: that would race with every other thread that uses the C
+/// library. Naming the locale that is set already succeeds. The original is upvalue 1.
+unsafe extern "C-unwind" fn keep_locale(state: State) -> c_int {
+    // SAFETY: Lua calls this, and nothing here needs a drop. The original has no upvalues of its
+    // own, and with nil for a locale it only asks.
+    unsafe {
+        luaL_optlstring(state, 1, std::ptr::null(), std::ptr::null_mut());
+        lua_settop(state, 2);
+        lua_pushvalue(state, 1);
+        lua_pushnil(state);
+        lua_replace(state, 1);
+        lua_tocfunction(state, lua_upvalueindex(1)).map(|original| original(state));
+        if lua_isnil(state, 3) == 0 && lua_rawequal(state, 3, -1) == 0 {
+            lua_warning(state, c"os.setlocale needs the host's `allow_setlocale`".as_ptr(), 0);
+            lua_pushnil(state);
+        }
+    }
+    1
+}
+
+impl Lua {
+    /// Makes `require(name)` call the `luaopen_` function of a C module that is linked in.
+    ///
+    /// # Safety
+    /// The module keeps the rules of the C API, whatever scripts pass to it, and leaves the
+    /// registry's integer keys and each thread's extra space alone.
+    pub unsafe fn preload_c_module(&mut self, name: &str, open: lua_CFunction) -> Result<()> {
+        let open = open.ok_or_else(|| Error::usage("a C module needs its open function"))?;
+        let mut lua = self.guard();
+        let preload = lua.push_registry_table(c"_PRELOAD")?;
+        lua.set_function(preload, name, open, &[])
+    }
+}
+
+pub(crate) fn open_libraries(lua: &mut Lua, libraries: Libraries) -> Result<()> {
+    let opt_ins = lua.vm().opt_ins;
+    let debug: CFunction = if opt_ins.debug { luaopen_debug } else { open_traceback };
+    let mut lua = lua.guard();
+    // SAFETY: the body owns nothing that needs a drop.
+    unsafe {
+        lua.call_raw(0, |state| {
+            for &(library, name, open) in &STANDARD {
+                if libraries.contains(library) {
+                    luaL_requiref(state, name.as_ptr(), Some(open), 1);
+                    lua_pop(state, 1);
+                }
+            }
+            luaL_requiref(state, c"debug".as_ptr(), Some(debug), 1);
+        })
+    }?;
+    let globals = lua.push_globals()?;
+    if lua.vm().output.print.is_some() {
+        lua.set_function(globals, "print", c_function(print_to_host), &[])?;
+    }
+    if !opt_ins.bytecode {
+        for (name, wrapper) in [("load", load_text::<3> as CFunction), ("loadfile", load_text::<2>)]
+        {
+            lua.raw_get_field(globals, name)?;
+            let original = At::Slot(lua.top());
+            lua.set_function(globals, name, wrapper, &[original])?;
+        }
+        lua.set_function(globals, "dofile", do_text_file, &[])?;
+    }
+    if lua.raw_get_field(globals, "os")? == LuaType::Table {
+        let os = lua.top();
+        lua.raw_get_field(os, "exit")?;
+        lua.set_function(os, "exit", exit_open, &[os.plus(1).into()])?;
+        if !opt_ins.locale {
+            lua.raw_get_field(os, "setlocale")?;
+            lua.set_function(os, "setlocale", keep_locale, &[os.plus(2).into()])?;
+        }
+    }
+    if !opt_ins.c_modules && lua.raw_get_field(globals, "package")? == LuaType::Table {
+        let package = lua.top();
+        lua.push_nil()?;
+        lua.raw_set_field(package, "loadlib")?;
+        lua.raw_get_field(package, "searchers")?;
+        let searchers = lua.top();
+        for c_searcher in [4, 3] {
+            lua.push_nil()?;
+            lua.raw_set_index(searchers, c_searcher)?;
+        }
+    }
+    Ok(())
+}

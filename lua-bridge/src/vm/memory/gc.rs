@@ -1,0 +1,93 @@
+//! Control of Lua's collector.
+
+use std::ffi::c_int;
+
+use lua_sys::*;
+
+use super::reclaim::{is_reclaiming, reclaim_now};
+use crate::error::{Error, Result};
+use crate::vm::calls::failure::{forget_error_values, run_deferred};
+use crate::vm::native_stack::enter;
+use crate::vm::token::Lua;
+
+/// How Lua's collector works. A parameter of 0 keeps its current value; section 2.5 of Lua's
+/// manual explains them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum GcMode {
+    /// Collects in small steps. This is the default.
+    Incremental {
+        /// Starts a cycle when memory reaches this percentage of the last one's; at most 1000.
+        pause: u16,
+        /// The collector's speed relative to allocation; at most 1000.
+        step_multiplier: u16,
+        /// The base-2 logarithm of the bytes allocated between steps; at most 40.
+        step_size: u8,
+    },
+    /// Collects young objects often, and all objects seldom.
+    Generational {
+        /// The growth, in percent, that starts a minor collection; at most 100.
+        minor_multiplier: u8,
+        /// The growth, in percent, that starts a major collection; at most 1000.
+        major_multiplier: u16,
+    },
+}
+
+impl Lua {
+    /// Runs a full collection, with its finalizers.
+    pub fn collect_garbage(&mut self) -> Result<()> {
+        forget_error_values(self);
+        // SAFETY: a collection raises nothing: finalizers run under their own protection. It takes
+        // no frame, so it works when there is no memory for one.
+        let collect = |lua: &mut Lua| unsafe { lua_gc(lua.state(), LUA_GCCOLLECT) };
+        enter(self, |lua| {
+            collect(lua);
+            // With a table that is waiting to be finalized, the collection has tidied already.
+            if !is_reclaiming(lua) {
+                reclaim_now(lua);
+            }
+        });
+        run_deferred(self);
+        Ok(())
+    }
+
+    /// Collects as much as allocating `kibibytes` would, or one basic step for 0. Returns whether
+    /// that finished a cycle.
+    pub fn step_gc(&mut self, kibibytes: u32) -> Result<bool> {
+        let size = kibibytes.try_into().unwrap_or(c_int::MAX);
+        Ok(control_gc(self, LUA_GCSTEP, [size, 0, 0])? == 1)
+    }
+
+    /// Stops or restarts automatic collection. Explicit steps and collections still work.
+    pub fn set_gc_running(&mut self, running: bool) -> Result<()> {
+        control_gc(self, if running { LUA_GCRESTART } else { LUA_GCSTOP }, [0; 3]).map(drop)
+    }
+
+    /// Changes the collector's mode.
+    ///
+    /// # Errors
+    /// If a parameter is above its limit.
+    pub fn set_gc_mode(&mut self, mode: GcMode) -> Result<()> {
+        let (what, values, limits) = match mode {
+            GcMode::Incremental { pause, step_multiplier, step_size } => {
+                (LUA_GCINC, [pause, step_multiplier, step_size.into()], [1000, 1000, 40])
+            }
+            GcMode::Generational { minor_multiplier, major_multiplier } => {
+                (LUA_GCGEN, [minor_multiplier.into(), major_multiplier, 0], [100, 1000, 0])
+            }
+        };
+        if values.iter().zip(limits).any(|(&value, limit)| value > limit) {
+            return Err(Error::usage(format!("{mode:?} is out of range")));
+        }
+        control_gc(self, what, values.map(c_int::from)).map(drop)
+    }
+}
+
+/// Calls `lua_gc`, which may run finalizers. Inside a finalizer it does nothing.
+fn control_gc(lua: &mut Lua, what: c_int, [a, b, c]: [c_int; 3]) -> Result<c_int> {
+    forget_error_values(lua);
+    let mut answer = 0;
+    // SAFETY: no option reads more than three integers, and the body owns nothing.
+    unsafe { lua.guard().call_raw(0, |state| answer = lua_gc(state, what, a, b, c)) }?;
+    Ok(answer)
+}

@@ -1,0 +1,150 @@
+//! Work on all entries of a table at once. The direct back end needs no call for each.
+
+use rustc_hash::FxHashSet;
+
+use super::slots::{LuaType, StackIndex};
+use crate::error::Result;
+use crate::vm::backend;
+use crate::vm::backend::At;
+use crate::vm::token::Lua;
+
+/// More wanted entries than this may be found the slow way.
+const USUAL_PAIRS: usize = 256;
+
+/// A few addresses, against which very many are tested.
+pub(crate) struct AddressSet {
+    all: FxHashSet<usize>,
+    /// Rules most others out in one step.
+    marks: [bool; Self::MARKS],
+}
+
+impl AddressSet {
+    const MARKS: usize = 2048;
+
+    #[inline(always)]
+    fn mark_of(address: usize) -> usize {
+        address / 16 % Self::MARKS
+    }
+
+    #[inline(always)]
+    pub fn contains(&self, address: usize) -> bool {
+        self.marks[Self::mark_of(address)] && self.all.contains(&address)
+    }
+}
+
+impl FromIterator<usize> for AddressSet {
+    fn from_iter<I: IntoIterator<Item = usize>>(addresses: I) -> Self {
+        let (all, mut marks) = (FxHashSet::from_iter(addresses), [false; Self::MARKS]);
+        all.iter().for_each(|&address| marks[Self::mark_of(address)] = true);
+        Self { all, marks }
+    }
+}
+
+/// A hash of a table's string keys. The patched VM remembers it until the table gains one, so unless
+/// it is `fresh`, it may stand for keys that have been removed too.
+pub(crate) fn key_digest(lua: &mut Lua, table: StackIndex, fresh: bool) -> Result<u32> {
+    // SAFETY: the token's invariants. The slot anchors the table.
+    unsafe {
+        let field = backend::digest_field(lua.state(), table.into());
+        if let Some(known) =
+            field.map(|field| (*field >> 32) as u32).filter(|&it| it != 0 && !fresh)
+        {
+            return Ok(known);
+        }
+        let mut sum = 0u64;
+        lua.guard().each_pair(table, |lua, key, _| {
+            let product = (lua.bytes_at(key).map_or(0, |_| lua.address_at(key)) as u64)
+                .wrapping_mul(0x9E37_79B9_7F4A_7C15);
+            sum = sum.wrapping_add(product ^ product >> 29);
+            Ok(())
+        })?;
+        let digest = (sum >> 16) as u32 | 1;
+        // A finalizer may have given the table another use.
+        let field = backend::digest_field(lua.state(), table.into());
+        field.inspect(|field| field.write(u64::from(digest) << 32));
+        Ok(digest)
+    }
+}
+
+/// Visits each wanted address that a table, function, userdata or thread among the values of a
+/// table has, and perhaps those of other values.
+pub(crate) fn each_value_address(
+    lua: &mut Lua,
+    table: At,
+    is_wanted: impl Fn(usize) -> bool,
+    mut visit: impl FnMut(usize),
+) -> Result<()> {
+    lua.check_time()?;
+    let mut visit_pair = |address, _| visit(address);
+    // SAFETY: the token's invariants. Neither closure has a token, so the table stays as it is.
+    if unsafe { backend::peek_values(lua.state(), table, &is_wanted, &mut visit_pair) }.is_some() {
+        return Ok(());
+    }
+    lua.guard().each_pair(table, |lua, _, value| {
+        if is_wanted(lua.address_at(value)) {
+            visit(lua.address_at(value));
+        }
+        Ok(())
+    })
+}
+
+/// Pushes a table of those entries whose values have a wanted address.
+pub(crate) fn push_pairs_where(
+    lua: &mut Lua,
+    table: StackIndex,
+    wanted: &AddressSet,
+) -> Result<StackIndex> {
+    let is_wanted = |address| wanted.contains(address);
+    let (found, mut pairs) = (lua.push_table(0, 0)?, Vec::new());
+    let mut visit = |_, pair| pairs.push(pair);
+    lua.check_time()?;
+    lua.ensure(USUAL_PAIRS * 2)?;
+    // SAFETY: the token's invariants. `visit` has no token, so the table stays as it is.
+    let is_done =
+        unsafe { backend::peek_values(lua.state(), table.into(), &is_wanted, &mut visit) }
+            .is_some();
+    // Only a collection could take a pair from a weak table, and all are pushed before that.
+    if is_done && pairs.iter().all(|&pair| lua.push_peeked(pair).is_some()) {
+        return pairs.iter().try_for_each(|_| lua.raw_set(found)).map(|()| found);
+    }
+    lua.truncate(found.get());
+    lua.each_pair(table, |lua, key, value| {
+        if is_wanted(lua.address_at(value)) {
+            lua.raw_put(found, key, value)?;
+        }
+        Ok(())
+    })?;
+    Ok(found)
+}
+
+/// Gives a table of the bridge's own the entries of another, in place of those that it has.
+pub(crate) fn replace_entries(lua: &mut Lua, to: StackIndex, from: StackIndex) -> Result<()> {
+    let mut lua = lua.guard();
+    #[cfg(direct)]
+    {
+        lua.check_time()?;
+        for table in [to, from] {
+            assert!(lua.type_at(table) == LuaType::Table);
+            lua.push_copy(table)?;
+        }
+        // SAFETY: two tables are on top, and the body owns nothing.
+        unsafe { lua.protect(2, |state| backend::copy_entries(state)) }
+    }
+    #[cfg(not(direct))]
+    {
+        lua.each_pair(to, |lua, key, _| lua.raw_remove(to, key))?;
+        add_entries(&mut lua, to, from)
+    }
+}
+
+/// Gives each of two tables the entries of the other, in no time and with no memory. Returns
+/// false, and does nothing, on the portable back end.
+pub(crate) fn swap_entries(lua: &mut Lua, a: StackIndex, b: StackIndex) -> bool {
+    // SAFETY: the token's invariants.
+    unsafe { backend::swap_entries(lua.state(), a.into(), b.into()) }.is_some()
+}
+
+/// Sets each key of `from` in `to`, raw.
+pub(crate) fn add_entries(lua: &mut Lua, to: StackIndex, from: StackIndex) -> Result<()> {
+    lua.each_pair(from, |lua, key, value| lua.raw_put(to, key, value))
+}

@@ -1,0 +1,344 @@
+//! Checked reads and pushes on the current frame.
+
+use std::ffi::{c_int, c_void};
+
+use lua_sys::*;
+
+use crate::error::{Error, Result};
+use crate::vm::backend;
+use crate::vm::backend::{At, SCRATCH};
+use crate::vm::calls::trampoline::{CFunction, guarded};
+use crate::vm::token::Lua;
+
+/// The most values that one frame may hold, and so the most arguments or results of a call.
+pub(crate) const MAX_VALUES: usize = 250_000;
+
+/// A slot of the current frame, counted from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct StackIndex(u32);
+
+impl StackIndex {
+    /// The slot at `position`, which is at least 1.
+    #[inline(always)]
+    pub(crate) const fn new(position: usize) -> Self {
+        debug_assert!(position >= 1);
+        Self(position as u32)
+    }
+
+    #[inline(always)]
+    pub(crate) const fn get(self) -> usize {
+        self.0 as usize
+    }
+
+    #[inline(always)]
+    pub(crate) const fn plus(self, count: usize) -> Self {
+        Self::new(self.get() + count)
+    }
+}
+
+/// The type of a value, numbered as in `lua.h`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(i32)]
+#[allow(dead_code, reason = "the variants come from `from_raw`")]
+pub(crate) enum LuaType {
+    None = LUA_TNONE,
+    Nil,
+    Boolean,
+    LightUserdata,
+    Number,
+    String,
+    Table,
+    Function,
+    Userdata,
+    Thread,
+}
+
+impl LuaType {
+    #[inline(always)]
+    pub(in crate::vm) fn from_raw(kind: c_int) -> Self {
+        debug_assert!((LUA_TNONE..LUA_NUMTYPES).contains(&kind));
+        // SAFETY: this module passes only the types of values that a stack or table holds.
+        unsafe { std::mem::transmute::<c_int, Self>(kind) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_nil(self) -> bool {
+        matches!(self, Self::None | Self::Nil)
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::None => "no value",
+            Self::Nil => "nil",
+            Self::Boolean => "boolean",
+            Self::LightUserdata => "light userdata",
+            Self::Number => "number",
+            Self::String => "string",
+            Self::Table => "table",
+            Self::Function => "function",
+            Self::Userdata => "userdata",
+            Self::Thread => "thread",
+        }
+    }
+}
+
+/// Defines a method that reads a value if it has the right type.
+macro_rules! readers {
+    ($($method:ident: $primitive:ident -> $ty:ty;)*) => {$(
+        #[inline(always)]
+        pub(crate) fn $method<'a>(&self, at: impl Into<At<'a>>) -> Option<$ty> {
+            // SAFETY: the token's invariants; the primitive checks the place and the type.
+            unsafe { backend::$primitive(self.state(), at.into()) }
+        }
+    )*};
+}
+
+/// Defines a method that pushes a value which needs no allocation.
+macro_rules! pushers {
+    ($($method:ident($($arg:ident: $ty:ty)?);)*) => {$(
+        #[inline(always)]
+        pub(crate) fn $method(&mut self $(, $arg: $ty)?) -> Result<()> {
+            self.ensure(1)?;
+            // SAFETY: there is room.
+            unsafe { backend::$method(self.state() $(, $arg)?) };
+            Ok(())
+        }
+    )*};
+}
+
+impl Lua {
+    /// How many values the current frame of the Lua stack holds.
+    #[inline(always)]
+    pub fn stack_height(&self) -> usize {
+        // SAFETY: the token's invariants.
+        unsafe { backend::height(self.state()) }
+    }
+
+    /// The topmost slot, which the caller has just filled.
+    #[inline(always)]
+    pub(crate) fn top(&self) -> StackIndex {
+        StackIndex::new(self.stack_height())
+    }
+
+    /// The slot that the next push fills.
+    #[inline(always)]
+    pub(crate) fn next_slot(&self) -> StackIndex {
+        StackIndex::new(self.stack_height() + 1)
+    }
+
+    /// Pops everything above `height`.
+    #[inline(always)]
+    pub(crate) fn truncate(&mut self, height: usize) {
+        if height <= self.stack_height() {
+            // SAFETY: within the frame. `suspend` marks slots as to-be-closed, below all others.
+            unsafe { backend::truncate(self.state(), height) }
+        }
+    }
+
+    /// Pops a slot and everything above it.
+    #[inline(always)]
+    pub(crate) fn pop_from(&mut self, first: StackIndex) {
+        self.truncate(first.get() - 1);
+    }
+
+    #[inline(always)]
+    pub(crate) fn pop(&mut self, count: usize) {
+        self.truncate(self.stack_height().wrapping_sub(count));
+    }
+
+    /// Pops the top value into a lower slot.
+    #[inline(always)]
+    pub(crate) fn replace(&mut self, slot: StackIndex) {
+        assert!(slot.get() < self.stack_height());
+        // SAFETY: both slots are in the frame.
+        unsafe { backend::replace(self.state(), slot.get()) }
+    }
+
+    /// Moves the top value to `slot` and pops everything above that.
+    #[inline(always)]
+    pub(crate) fn keep_top_at(&mut self, slot: StackIndex) {
+        if slot.get() < self.stack_height() {
+            self.replace(slot);
+            self.truncate(slot.get());
+        }
+    }
+
+    /// Ends a search that started at `slot`: what it `found` on top moves there, and the rest is popped.
+    #[inline(always)]
+    pub(crate) fn keep_if(&mut self, found: bool, slot: StackIndex) -> bool {
+        if found {
+            self.keep_top_at(slot)
+        } else {
+            self.pop_from(slot)
+        }
+        found
+    }
+
+    /// Fills the frame with nils until it has this slot.
+    pub(crate) fn pad_to(&mut self, slot: StackIndex) -> Result<()> {
+        while self.next_slot() <= slot {
+            self.push_nil()?;
+        }
+        Ok(())
+    }
+
+    /// Rotates the values from `slot` upwards by `count` places towards the top.
+    pub(crate) fn rotate(&mut self, slot: StackIndex, count: i32) {
+        assert!(
+            slot.get() + count.unsigned_abs() as usize <= self.stack_height() + 1 && count != 0
+        );
+        // SAFETY: the range is in the frame and at least `count` long.
+        unsafe { lua_rotate(self.state(), slot.get() as c_int, count) }
+    }
+
+    /// Makes room for `count` more values.
+    #[inline(always)]
+    pub(crate) fn ensure(&mut self, count: usize) -> Result<()> {
+        // SAFETY: the token's invariants.
+        if count <= MAX_VALUES && unsafe { backend::has_room(self.state(), count) } {
+            return Ok(());
+        }
+        self.grow(self.state(), count)
+    }
+
+    /// Refuses a frame in which a script has put more values than a call may hold.
+    pub(crate) fn check_value_count(&self) -> Result<()> {
+        if self.stack_height() > MAX_VALUES { Err(too_many_values()) } else { Ok(()) }
+    }
+
+    /// Makes room for `count` more values on a thread of this `Env`.
+    #[cfg_attr(direct, cold)]
+    pub(in crate::vm) fn grow(&mut self, thread: *mut lua_State, count: usize) -> Result<()> {
+        if self.stack_height().saturating_add(count) > MAX_VALUES {
+            return Err(too_many_values());
+        }
+        let refusals = self.vm().memory.refusals();
+        // SAFETY: `lua_checkstack` does not raise, and runs no finalizer.
+        match unsafe { lua_checkstack(thread, (count + SCRATCH) as c_int) } {
+            0 if self.vm().memory.refusals() != refusals => Err(Error::memory()),
+            0 => Err(Error::limit("stack overflow")),
+            _ => Ok(()),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn type_at<'a>(&self, at: impl Into<At<'a>>) -> LuaType {
+        // SAFETY: the token's invariants.
+        LuaType::from_raw(unsafe { backend::type_of(self.state(), at.into()) })
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_nil_at<'a>(&self, at: impl Into<At<'a>>) -> bool {
+        self.type_at(at).is_nil()
+    }
+
+    readers! {
+        integer_at: integer -> i64;
+        float_at: float -> f64;
+        boolean_at: boolean -> bool;
+        light_userdata_at: light_userdata -> *mut c_void;
+    }
+
+    #[inline(always)]
+    pub(crate) fn bytes_at<'a, 'r: 'a>(&'a self, at: impl Into<At<'r>>) -> Option<&'a [u8]> {
+        // SAFETY: the place anchors the string, and nothing is popped while `self` is borrowed.
+        unsafe { backend::bytes(self.state(), at.into()).map(|bytes| &*bytes) }
+    }
+
+    /// The address of a string, table, function, userdata or thread, or else 0.
+    #[inline(always)]
+    pub(crate) fn address_at<'a>(&self, at: impl Into<At<'a>>) -> usize {
+        // SAFETY: the token's invariants.
+        unsafe { backend::identity(self.state(), at.into()) }.address.addr()
+    }
+
+    /// Whether two slots hold the same value, without metamethods.
+    pub(crate) fn raw_equal_at(&self, a: StackIndex, b: StackIndex) -> bool {
+        // SAFETY: both indices are valid, and comparing raw runs nothing.
+        a.max(b).get() <= self.stack_height()
+            && unsafe { lua_rawequal(self.state(), a.get() as c_int, b.get() as c_int) } != 0
+    }
+
+    pushers! {
+        push_nil();
+        push_boolean(value: bool);
+        push_integer(value: i64);
+        push_float(value: f64);
+        push_light_userdata(value: *mut c_void);
+    }
+
+    #[inline(always)]
+    pub(crate) fn push_function(&mut self, entry: CFunction) -> Result<()> {
+        self.ensure(1)?;
+        // SAFETY: there is room.
+        unsafe { backend::push_function(self.state(), Some(entry)) };
+        Ok(())
+    }
+
+    /// Pushes a copy of a value; nil if the place holds none.
+    #[inline(always)]
+    pub(crate) fn push_copy<'a>(&mut self, at: impl Into<At<'a>>) -> Result<()> {
+        self.ensure(1)?;
+        // SAFETY: there is room.
+        unsafe { backend::push_copy(self.state(), at.into()) };
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn push_bytes(&mut self, bytes: &[u8]) -> Result<()> {
+        // SAFETY: the slice is borrowed for the whole call.
+        unsafe { self.push_raw_bytes(bytes) }
+    }
+
+    /// Pushes a string whose bytes a finalizer might change or free.
+    ///
+    /// # Safety
+    /// The bytes are valid now. Lua copies them before it runs any finalizer.
+    #[inline]
+    pub(crate) unsafe fn push_raw_bytes(&mut self, bytes: *const [u8]) -> Result<()> {
+        self.ensure(1)?;
+        // SAFETY: there is room, and the caller vouches for the bytes.
+        unsafe {
+            if let Some(string) = backend::peek_interned(self.state(), &*bytes) {
+                backend::push_copy(self.state(), string.into());
+                return Ok(());
+            }
+            self.push_new_bytes(bytes)
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn push_new_bytes(&mut self, bytes: *const [u8]) -> Result<()> {
+        const LONG: usize = 8 * 1024;
+        if bytes.len() > LONG {
+            self.check_time()?;
+        }
+        // Where protection takes a frame, Lua would collect before it grew the stack for that.
+        if !cfg!(direct) {
+            self.ensure(LUA_MINSTACK as usize + SCRATCH)?;
+        }
+        // SAFETY: the caller has made room, and the body only allocates.
+        unsafe {
+            self.protect(0, move |state| _ = lua_pushlstring(state, bytes.cast(), bytes.len()))
+        }
+    }
+
+    /// Returns a string from a callback, with no second protected call around the push.
+    ///
+    /// # Safety
+    /// As for [`guarded`](super::guarded).
+    #[inline(always)]
+    pub(crate) unsafe fn return_bytes(state: *mut lua_State, bytes: &[u8]) -> c_int {
+        // SAFETY: the caller has nothing to drop, so Lua may raise.
+        unsafe {
+            guarded(state, |lua| lua.ensure(1));
+            lua_pushlstring(state, bytes.as_ptr().cast(), bytes.len());
+        }
+        1
+    }
+}
+
+#[cold]
+fn too_many_values() -> Error {
+    Error::limit(format!("stack overflow: a call holds at most {MAX_VALUES} values"))
+}
