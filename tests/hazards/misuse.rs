@@ -7,68 +7,6 @@ use lua_bridge::{ErrorKind::*, *};
 
 use crate::support::*;
 
-/// Overrides the hidden method that must push one value.
-#[derive(Clone)]
-struct PushesNothing;
-
-impl IntoLua for PushesNothing {
-    fn into_lua(self, _: &mut Lua) -> Result<Value> {
-        Ok(Value::Nil)
-    }
-
-    fn push_onto(self, _: &mut Lua) -> Result<()> {
-        Ok(())
-    }
-}
-
-impl FromLua for PushesNothing {
-    fn from_lua(_: Value, _: &mut Lua) -> Result<Self> {
-        Ok(Self)
-    }
-}
-
-impl Reflect for PushesNothing {}
-
-#[derive(IntoLua)]
-struct Wrapper {
-    field: PushesNothing,
-}
-
-#[test]
-fn a_conversion_that_pushes_nothing_cannot_pop_a_borrowed_argument() -> Result<()> {
-    let attempts: [fn(&mut Lua) -> Result<()>; 12] = [
-        |lua| lua.convert::<Value>(Wrapper { field: PushesNothing }).map(drop),
-        |lua| lua.convert::<Value>(PushesNothing).map(drop),
-        |lua| lua.call_method::<()>(PushesNothing, PushesNothing, ()),
-        |lua| lua.equal(1, PushesNothing).map(drop),
-        |lua| lua.display(PushesNothing).map(drop),
-        |lua| lua.push_to_stack(PushesNothing),
-        |lua| lua.globals().set(lua, PushesNothing, PushesNothing),
-        |lua| lua.globals().raw_set(lua, 1, PushesNothing),
-        |lua| lua.create_array([PushesNothing]).map(drop),
-        |lua| lua.create_map([(PushesNothing, 1)]).map(drop),
-        |lua| lua.create_map([(1, PushesNothing)]).map(drop),
-        |lua| {
-            let param = ParamDef::new("all", Type::of::<Vec<PushesNothing>>(), Mode::In);
-            Signature::new([param])?.with_buffer(|buffer| {
-                buffer.set(0, vec![PushesNothing])?;
-                lua.param::<Value>(buffer, 0).map(drop)
-            })
-        },
-    ];
-    let mut env = open()?;
-    for attempt in attempts {
-        env.register("keep", move |lua: &mut Lua, _: &str, text: &str| {
-            let outcome = attempt(lua);
-            assert_eq!(lua.stack_height(), 2);
-            fails(outcome, Usage, "exactly one value");
-            lua.collect_garbage().map(|()| text.to_owned())
-        })?;
-        assert_eq!(env.eval::<String>("return keep('', ('x'):rep(99))")?, "x".repeat(99));
-    }
-    Ok(())
-}
-
 /// Leaves a value on the stack whenever it is converted.
 #[derive(Clone)]
 struct Litters(i64);
@@ -121,13 +59,6 @@ fn an_export_that_describes_another_type_is_refused() -> Result<()> {
     let mut env = open()?;
     fails(env.spawn(Small), Definition, "another type");
     fails(env.spawn(Small), Definition, "");
-    Ok(())
-}
-
-#[test]
-fn a_key_that_pushes_nothing_reads_as_nil() -> Result<()> {
-    let mut env = open()?;
-    assert_eq!(env.global::<Value>(PushesNothing)?, Value::Nil);
     Ok(())
 }
 

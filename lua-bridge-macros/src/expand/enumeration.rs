@@ -3,7 +3,7 @@
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 
-use super::{blaming, submit_type, with_doc};
+use super::{blaming, impl_from_lua, impl_into_lua, submit_type, with_doc};
 use crate::model::{Entry, Enum};
 
 pub fn enumeration(model: &Enum) -> TokenStream {
@@ -15,6 +15,8 @@ pub fn enumeration(model: &Enum) -> TokenStream {
     let docs = entries.iter().map(|entry| with_doc(&entry.doc));
     let doc = with_doc(&model.doc);
     let range_checks = entries.iter().filter(|_| model.is_wide).map(|it| range_check(model, it));
+    let shape = quote!(::lua_bridge::Shape::Named(::core::convert::From::from(#name)));
+    let conversions = [impl_from_lua, impl_into_lua].map(|it| it(ident, quote!(ENUM), &shape));
     let submit = submit_type(ident, name, quote!(::lua_bridge::Enum));
     quote! {
         #[automatically_derived]
@@ -46,7 +48,13 @@ pub fn enumeration(model: &Enum) -> TokenStream {
             }
         }
         #(#range_checks)*
-        ::lua_bridge::__private::impl_enum!(#ident);
+        #[automatically_derived]
+        impl ::lua_bridge::Reflect for #ident {
+            fn reflect() -> ::lua_bridge::Type {
+                ::lua_bridge::__private::enum_type::<Self>()
+            }
+        }
+        #(#conversions)*
         #submit
     }
 }

@@ -59,3 +59,44 @@ fn submit_type(ident: &Ident, name: &LitStr, described_by: TokenStream) -> Token
         Type(#name, ::core::any::TypeId::of::<#ident>, <#ident as #described_by>::definition)
     })
 }
+
+/// Implements `FromLua` through one of the bridge's readers, such as `STRUCT`.
+fn impl_from_lua(ident: &syn::Ident, reader: TokenStream, shape: &TokenStream) -> TokenStream {
+    quote! {
+        #[automatically_derived]
+        impl ::lua_bridge::FromLua for #ident {
+            const __READER: ::lua_bridge::__private::Reader<Self> = ::lua_bridge::__private::Reader::#reader;
+
+            fn from_lua(__value: ::lua_bridge::Value, __lua: &mut ::lua_bridge::Lua) -> ::lua_bridge::Result<Self> {
+                __lua.convert(__value)
+            }
+
+            fn accepts() -> ::lua_bridge::Shape {
+                #shape
+            }
+        }
+    }
+}
+
+/// Implements `IntoLua` through one of the bridge's writers, such as `STRUCT`.
+fn impl_into_lua(ident: &syn::Ident, writer: TokenStream, shape: &TokenStream) -> TokenStream {
+    quote! {
+        #[automatically_derived]
+        impl ::lua_bridge::IntoLua for #ident {
+            const __WRITER: ::lua_bridge::__private::Writer<Self> = ::lua_bridge::__private::Writer::#writer;
+
+            fn into_lua(self, __lua: &mut ::lua_bridge::Lua) -> ::lua_bridge::Result<::lua_bridge::Value> {
+                __lua.convert(self)
+            }
+
+            fn produces() -> ::lua_bridge::Shape {
+                #shape
+            }
+        }
+    }
+}
+
+/// The shape of the type that is being derived for.
+fn own_shape() -> TokenStream {
+    quote!(::lua_bridge::Shape::Rust(::core::any::TypeId::of::<Self>()))
+}

@@ -3,7 +3,7 @@
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 
-use super::{blaming, key, submit_type, with_doc};
+use super::{blaming, impl_from_lua, impl_into_lua, key, own_shape, submit_type, with_doc};
 use crate::model::{Category, Field, Record};
 use crate::types::{Marker, arguments};
 
@@ -33,6 +33,8 @@ pub fn record(record: &Record) -> TokenStream {
 }
 
 fn struct_impls(Record { ident, name, .. }: &Record) -> TokenStream {
+    let conversions =
+        [impl_from_lua, impl_into_lua].map(|it| it(ident, quote!(STRUCT), &own_shape()));
     quote! {
         #[automatically_derived]
         impl ::lua_bridge::Reflect for #ident {
@@ -44,7 +46,7 @@ fn struct_impls(Record { ident, name, .. }: &Record) -> TokenStream {
                 )
             }
         }
-        ::lua_bridge::__private::impl_struct!(#ident);
+        #(#conversions)*
     }
 }
 
@@ -67,6 +69,7 @@ fn class_impls(record: &Record) -> TokenStream {
     let ident = &record.ident;
     let base = record.bases.iter().map(|(_, ty)| ty);
     let accessors = record.fields.iter().filter_map(|field| accessor(record, field));
+    let conversion = impl_into_lua(ident, quote!(CLASS), &own_shape());
     quote! {
         #[automatically_derived]
         impl ::lua_bridge::Extends<#ident> for #ident {}
@@ -78,7 +81,7 @@ fn class_impls(record: &Record) -> TokenStream {
             {}
         )*
         #(#accessors)*
-        ::lua_bridge::__private::impl_class!(#ident);
+        #conversion
     }
 }
 

@@ -4,7 +4,7 @@ use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 
 use super::function::typed_default;
-use super::{blaming, doc_text, key};
+use super::{blaming, doc_text, impl_from_lua, impl_into_lua, key, own_shape};
 use crate::model::{Table, TableField};
 
 pub fn from_table(table: &Table) -> TokenStream {
@@ -20,13 +20,18 @@ pub fn from_table(table: &Table) -> TokenStream {
     });
     let skipped = (table.skipped.iter())
         .map(|ident| quote_spanned!(blaming(ident)=> #ident: ::core::default::Default::default()));
-    let (shape, description) = (shape(), description(table, true));
+    let (conversion, description) =
+        (impl_from_lua(ident, quote!(TABLE), &own_shape()), description(table, true));
     quote! {
-        ::lua_bridge::__impl_from_slot!(#ident, #shape, |__lua, __at| {
-            ::lua_bridge::__private::Fields::read(__lua, __at, #expected, |mut __fields| {
+        #[automatically_derived]
+        impl ::lua_bridge::__private::FromFields for #ident {
+            const __EXPECTED: &'static ::core::primitive::str = #expected;
+
+            fn __from_fields(mut __fields: ::lua_bridge::__private::Fields<'_>) -> ::lua_bridge::Result<Self> {
                 ::core::result::Result::Ok(Self { #(#fields,)* #(#skipped,)* })
-            })
-        });
+            }
+        }
+        #conversion
         #description
     }
 }
@@ -37,31 +42,21 @@ pub fn into_table(table: &Table) -> TokenStream {
         let key = key(name);
         quote_spanned!(blaming(ty)=> { #key __fields.set::<#ty>(&__KEY, self.#ident)?; })
     });
-    let (shape, description) = (shape(), description(table, false));
+    let (conversion, description) =
+        (impl_into_lua(ident, quote!(TABLE), &own_shape()), description(table, false));
     quote! {
         #[automatically_derived]
-        impl ::lua_bridge::IntoLua for #ident {
-            fn into_lua(self, __lua: &mut ::lua_bridge::Lua) -> ::lua_bridge::Result<::lua_bridge::Value> {
-                __lua.convert(self)
-            }
+        impl ::lua_bridge::__private::IntoFields for #ident {
+            const __COUNT: ::core::primitive::usize = #count;
 
-            fn produces() -> ::lua_bridge::Shape {
-                #shape
-            }
-
-            fn push_onto(self, __lua: &mut ::lua_bridge::Lua) -> ::lua_bridge::Result<()> {
-                ::lua_bridge::__private::Fields::write(__lua, #count, |mut __fields| {
-                    #(#fields)*
-                    ::core::result::Result::Ok(())
-                })
+            fn __into_fields(self, mut __fields: ::lua_bridge::__private::Fields<'_>) -> ::lua_bridge::Result<()> {
+                #(#fields)*
+                ::core::result::Result::Ok(())
             }
         }
+        #conversion
         #description
     }
-}
-
-fn shape() -> TokenStream {
-    quote!(::lua_bridge::Shape::Rust(::core::any::TypeId::of::<Self>()))
 }
 
 /// Tells stubs what the table holds.

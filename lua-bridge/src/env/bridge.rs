@@ -7,7 +7,7 @@ use crate::object::{
 };
 use crate::reflect::FunctionDef;
 use crate::script::{create_module, install_require, listener_count, start_from_script};
-use crate::value::{FromLua, IntoLua, Table, Value};
+use crate::value::{FromLua, Push, Table, Value};
 use crate::vm::{Callable, Lua, LuaType, forget_error_values, push_callable};
 
 fn stats(lua: &mut Lua) -> Result<Table> {

@@ -9,6 +9,7 @@ mod types {
     pub mod builtins;
     pub mod catalog;
     pub mod index;
+    pub mod instance;
     pub mod members;
     pub mod meta;
     pub mod metatable;
@@ -76,8 +77,10 @@ pub(crate) use self::calls::by_name::call_by_name;
 pub(crate) use self::calls::dynamic::Invoker;
 pub use self::calls::outs::{InOut, Out};
 pub(crate) use self::memory::accounts::{open_account, recount};
-pub(crate) use self::objects::access::{class_meta, is_destroyed, peek_instance, prefetch_objects};
-pub(crate) use self::objects::convert::{OBJECT, instance_mark, is_valid_at, object_at};
+pub(crate) use self::objects::access::{
+    class_name, class_record, is_destroyed, peek_instance, prefetch_objects,
+};
+pub(crate) use self::objects::convert::{OBJECT, is_valid_at, object_at};
 pub(crate) use self::objects::handle::Packed;
 pub use self::objects::handle::{AnyClass, Obj, Root};
 pub(crate) use self::objects::holds::end_hold;
@@ -89,25 +92,22 @@ pub(crate) use self::objects::pins::{pin_at, pin_count, unpin_at};
 pub use self::objects::table::Ownership;
 pub(crate) use self::objects::table::{Binding, Home};
 pub(crate) use self::objects::userdata::{
-    binding_of, instance_count, push_attachments, push_object, push_userdata, set_binding,
-    update_binding,
+    binding_of, instance_count, push_listener_cells, push_object, push_userdata, read_attachment,
+    set_binding, update_binding, write_attachment,
 };
 pub use self::types::catalog::HostType;
 pub(crate) use self::types::catalog::{
-    Filter, find_function, find_meta, has_type_resolver, host_type, is_visible, meta_of_handle,
-    meta_of_rust, namespace_of, set_visibility, visible_names,
+    Filter, find_function, has_type_resolver, is_visible, namespace_of, set_visibility,
+    type_of_shape, visible_names,
 };
-pub(crate) use self::types::index::{call_index_operator, enable_shortcuts};
-pub(crate) use self::types::members::{Lookup, look_up_cached, resolve_member};
-pub(crate) use self::types::meta::MetaRef;
-pub(crate) use self::types::metatable::operator_key;
-pub(crate) use self::types::properties::{read_property, write_property};
-pub(crate) use self::types::tables::{cache_and_return, create_host_table, key_text};
-pub(crate) use self::values::parts::{object_to_string, values_equal};
+pub(crate) use self::types::instance::{
+    INDEX, create_instance_metatable, push_module_field, push_parent,
+};
+pub(crate) use self::types::meta::Meta;
+pub(crate) use self::types::tables::create_host_table;
+pub(crate) use self::values::parts::values_equal;
 pub(crate) use self::values::push::{push_as_table, push_value_copy};
-pub use self::values::typed::{
-    Foreign, enum_from_register, enum_from_slot, enum_type, struct_to_register,
-};
+pub use self::values::typed::{Foreign, enum_type};
 
 /// The slots of a metamethod's arguments.
 pub(crate) const SELF: StackIndex = StackIndex::new(1);

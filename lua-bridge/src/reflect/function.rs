@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use crate::error::{Error, Result};
-use crate::value::{ErasedFn, Function, HostFn, IntoLua, Mode, Shape, function_from, push_checked};
+use crate::value::{ErasedFn, Function, HostFn, IntoLua, Mode, Push, Shape, function_from};
 use crate::vm::{Callable, Contained, Label, Lua, PushDefault, StackIndex};
 
 /// One parameter of a [`FunctionDef`].
@@ -68,7 +68,7 @@ pub struct FunctionDef {
 
 pub(crate) fn push_default(value: impl IntoLua + Clone + 'static) -> PushDefault {
     let value = Contained::new(value);
-    Rc::new(move |lua: &mut Lua| push_checked(lua, (*value).clone()))
+    Rc::new(move |lua: &mut Lua| (*value).clone().push_onto(lua))
 }
 
 impl FunctionDef {

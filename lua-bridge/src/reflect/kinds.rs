@@ -5,8 +5,8 @@ use super::ty::{Kind, Scalar, StringCodec, Type, TypeKey};
 use super::type_def::TypeDef;
 use crate::error::{Error, Result};
 use crate::value::{
-    Bytes, FromLua, Function, IntoLua, LightUserdata, LuaString, Shape, Table, Thread, Userdata,
-    Value, exact_integer,
+    Bytes, FromLua, Function, IntoLua, LightUserdata, LuaString, Push, Shape, Table, Thread,
+    Userdata, Value, exact_integer,
 };
 use crate::vm::{Lua, StackIndex};
 

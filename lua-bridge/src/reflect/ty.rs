@@ -14,7 +14,7 @@ use super::maps::Map;
 use super::member::EnumEntry;
 use super::storage::{RustStorage, Storage};
 use crate::error::{Error, Result};
-use crate::value::{FromLua, IntoLua, Shape, Value, nested};
+use crate::value::{FromLua, IntoLua, Push, Shape, Value, nested};
 use crate::vm::{Contained, Lua, MAX_ALIGN, Register, StackIndex};
 
 /// Tells types apart. Two descriptors with one key describe the same memory.

@@ -1,5 +1,6 @@
 //! Gameplay in Lua: modules, overrides, delegates, tasks, loaders and hot reload.
 
+mod adopt;
 mod events;
 mod loading;
 mod owner;
@@ -11,26 +12,27 @@ mod tasks;
 mod modules {
     pub mod binding;
     pub mod dispatch;
-    pub mod instance;
+    pub mod module;
     pub mod validate;
 }
 
 use std::cell::{OnceCell, RefCell};
 
-use self::events::EventState;
+use self::events::state::EventState;
 use self::loading::LoadingState;
 use self::modules::binding::Modules;
 use self::reload::records::ReloadState;
 use self::tasks::state::TaskState;
 
 pub use self::events::declare::{Delegate, DelegateArgs, Multicast, Slot};
-pub use self::events::handles::{DelegateRef, MulticastRef, Subscription};
+pub use self::events::handles::{DelegateRef, MulticastRef};
 pub use self::events::slot::SlotRef;
-pub(crate) use self::events::{listener_count, prune_all_listeners};
+pub use self::events::store::listeners::Subscription;
+pub(crate) use self::events::store::listeners::{listener_count, prune_all_listeners};
 pub(crate) use self::loading::require::install_require;
 pub(crate) use self::loading::sources::disable_package_path;
 pub use self::modules::dispatch::dispatch_with_outs;
-pub(crate) use self::modules::instance::create_module;
+pub(crate) use self::modules::module::create_module;
 pub use self::reload::report::ReloadReport;
 pub(crate) use self::reload::searchers::enable_hot_reload;
 #[cfg(feature = "watch")]

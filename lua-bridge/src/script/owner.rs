@@ -29,7 +29,7 @@ impl Owner {
     /// The object or table in a slot. `None` if no such value can be an owner.
     pub fn at(lua: &mut Lua, at: StackIndex) -> Result<Option<Self>> {
         let table = (lua.type_at(at) == LuaType::Table).then(|| Self::Table(lua.address_at(at)));
-        Ok(object_at(lua, at)?.map(|(object, _)| Self::of(lua, object)).or(table))
+        Ok(object_at(lua, at)?.map(|object| Self::of(lua, object)).or(table))
     }
 
     pub fn object(self) -> Option<Obj> {

@@ -2,23 +2,23 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::events::forget_listeners;
+use super::events::store::listeners::forget_listeners;
 use super::modules::binding::deinitialize;
 use super::tasks::delivery::cancel_all_tasks;
 use super::tasks::task::cancel_tasks_of;
 use crate::error::{Error, Result};
 use crate::object::{
-    Home, HostType, Obj, Ownership, Root, begin_closing, end_hold, insert_boxed, insert_known,
-    live_objects, meta_of_handle, open_account, release_object,
+    Obj, Ownership, Root, begin_closing, end_hold, insert_boxed, live_objects, open_account,
+    release_object,
 };
-use crate::value::Value;
+use crate::value::{Push, Value, Writer};
 use crate::vm::{Lua, drop_quietly, enter, report_failure, report_quietly};
 
 /// How a new object is owned and bound.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Spawn {
-    ownership: Ownership,
+    pub(super) ownership: Ownership,
     module: Option<String>,
     init: Value,
     stays_unbound: bool,
@@ -73,14 +73,6 @@ impl Lua {
         root_and_bind(self, object).map(Root::cast)
     }
 
-    /// Makes an object of what the host keeps in its own storage, under an id that its class's
-    /// [locator](crate::TypeDef::locate) finds. For an id that is known, returns that object.
-    /// [`destroy`](Self::destroy) it when the id dies.
-    pub fn expose<T: 'static>(&mut self, id: u64, options: Spawn) -> Result<Obj<T>> {
-        let class = self.type_of::<T>()?;
-        self.expose_as(class, id, options).map(Obj::cast)
-    }
-
     /// Ends an object at once, even inside its own method. Its `Deinitialize` runs, its tasks are
     /// cancelled, and it is released. What the `Env` owns of it is dropped; for an adopted or
     /// exposed object this is the host's notice, to be given while its memory is still valid.
@@ -92,7 +84,7 @@ impl Lua {
     }
 }
 
-fn bind_or_end(lua: &mut Lua, object: Obj, options: Spawn) -> Result<()> {
+pub(super) fn bind_or_end(lua: &mut Lua, object: Obj, options: Spawn) -> Result<()> {
     if options.stays_unbound {
         return Ok(());
     }
@@ -101,7 +93,7 @@ fn bind_or_end(lua: &mut Lua, object: Obj, options: Spawn) -> Result<()> {
         .inspect_err(|_| end_object(lua, object))
 }
 
-fn root_and_bind(lua: &mut Lua, object: Obj) -> Result<Root> {
+pub(super) fn root_and_bind(lua: &mut Lua, object: Obj) -> Result<Root> {
     let root = lua.root(object).and_then(|root| open_account(lua, object).map(|()| root));
     let root = root.inspect_err(|_| end_object(lua, object))?;
     bind_or_end(lua, object, Spawn::new()).map(|()| root)
@@ -152,63 +144,7 @@ fn catching_panics(lua: &mut Lua, step: impl FnOnce(&mut Lua)) {
     }
 }
 
-/// Objects whose memory the host manages.
-#[allow(unsafe_code)]
-impl Lua {
-    /// Like [`expose`](Self::expose), for a class that is known at run time.
-    pub fn expose_as(&mut self, class: HostType, id: u64, options: Spawn) -> Result<Obj> {
-        // SAFETY: the locator vouches for its addresses.
-        unsafe { enter_known(self, class, Home::Located, id, options) }
-    }
-
-    /// Makes an object of the host's own memory. For an address that is known, as this class or
-    /// a relative, returns that object. If binding fails the `Env` forgets it again.
-    ///
-    /// # Safety
-    /// Until it is [destroyed](Self::destroy) or the `Env` closes, `address` is an object of
-    /// `class` that overlaps no other. The host has no reference to it while Lua runs, or while a
-    /// borrow from [`get`](Self::get) or [`get_mut`](Self::get_mut) lasts.
-    pub unsafe fn adopt(
-        &mut self,
-        class: HostType,
-        address: *mut u8,
-        options: Spawn,
-    ) -> Result<Obj> {
-        // SAFETY: the caller's promise.
-        unsafe {
-            enter_known(self, class, Home::Adopted, address.expose_provenance() as u64, options)
-        }
-    }
-
-    /// Like [`adopt`](Self::adopt), for an object that Lua will own, and free through its class's
-    /// [deleter](crate::TypeDef::deleter). That happens after an error too, unless the class or
-    /// the address was at fault.
-    ///
-    /// # Safety
-    /// As for `adopt`.
-    pub unsafe fn adopt_owned(&mut self, class: HostType, address: *mut u8) -> Result<Root> {
-        let (class, address) = (meta_of_handle(self, class)?, address.expose_provenance() as u64);
-        // SAFETY: the caller's promise.
-        match unsafe { insert_known(self, class, Home::Adopted, address, Ownership::Lua) }? {
-            (object, true) => root_and_bind(self, object),
-            (_, false) => Err(Error::usage(format!(
-                "the {} at {address:#x} is an object already",
-                class.name
-            ))),
-        }
-    }
-}
-
-#[allow(unsafe_code)]
-unsafe fn enter_known(
-    lua: &mut Lua,
-    class: HostType,
-    home: Home,
-    target: u64,
-    options: Spawn,
-) -> Result<Obj> {
-    let class = meta_of_handle(lua, class)?;
-    // SAFETY: the caller's promise.
-    let (object, is_new) = unsafe { insert_known(lua, class, home, target, options.ownership) }?;
-    if is_new { bind_or_end(lua, object, options).map(|()| object) } else { Ok(object) }
+impl<T: 'static> Writer<T> {
+    /// For `#[derive(Class)]`: the value becomes an object that Lua owns.
+    pub const CLASS: Self = Self::pushing(|value, lua| lua.create_object(value)?.push_onto(lua));
 }

@@ -1,6 +1,6 @@
 //! Looking at a script that is running or suspended.
 
-use super::convert::{FromLua, IntoLua};
+use super::convert::{FromLua, Push};
 use super::thread::Thread;
 use super::value::Value;
 use crate::error::{Error, Result};

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::path::Path;
 
-use super::convert::{FromLua, IntoLua, push_checked};
+use super::convert::{FromLua, IntoLua, Push};
 use super::function::{Function, call_pushed, function_from};
 use super::host_fn::entry::HostFn;
 use super::multi::{FromLuaMulti, IntoLuaMulti};
@@ -82,7 +82,7 @@ impl Lua {
     pub fn load<'a>(&mut self, code: impl Into<Chunk<'a>>) -> Result<Function> {
         let mut lua = self.guard();
         code.into().push_onto(&mut lua)?;
-        lua.pop_ref().map(Function)
+        lua.pop_handle().map(Function)
     }
 
     /// Runs code.
@@ -102,7 +102,7 @@ impl Lua {
 
     /// The global table.
     pub fn globals(&self) -> Table {
-        Table(self.globals_ref().clone())
+        Table(self.globals_ref().clone().into())
     }
 
     /// Reads a global.
@@ -138,7 +138,7 @@ impl Lua {
     ) -> Result<R> {
         call_pushed(self, |lua| {
             let slot = lua.next_slot();
-            push_checked(lua, receiver)?;
+            receiver.push_onto(lua)?;
             push_callee(lua, slot.into(), name)?;
             lua.rotate(slot, 1);
             args.push_all(lua)

@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::hash::{BuildHasher, Hash};
 
-use super::convert::{
-    FromLua, IntoLua, count_copy, from_lua_by_slot, into_lua_by_push, nested, push_checked,
-};
+use super::convert::{FromLua, IntoLua, Private, Push, from_lua_by_slot, into_lua_by_push};
+use super::nesting::{count_copy, nested};
 use super::shape::Shape;
 use crate::error::{Error, Result};
 use crate::state::push_container_as_table;
@@ -113,7 +112,7 @@ pub(super) fn push_array<T: IntoLua>(
     nested(lua, |lua| {
         elements.zip(1..).try_for_each(|(element, index)| {
             lua.check_time()?;
-            push_checked(lua, element).map_err(|error| error.in_element(index))?;
+            element.push_onto(lua).map_err(|error| error.in_element(index))?;
             lua.raw_set_index(table, index)
         })
     })
@@ -128,9 +127,8 @@ pub(super) fn push_map<K: IntoLua, V: IntoLua>(
     nested(lua, |lua| {
         entries.try_for_each(|(key, value)| {
             lua.check_time()?;
-            push_checked(lua, key).map_err(|error| error.context("key"))?;
-            push_checked(lua, value)
-                .map_err(|error| error.in_element(show_key(lua, table.plus(1))))?;
+            key.push_onto(lua).map_err(|error| error.context("key"))?;
+            value.push_onto(lua).map_err(|error| error.in_element(show_key(lua, table.plus(1))))?;
             lua.raw_set(table)
         })
     })
@@ -152,11 +150,7 @@ macro_rules! collection {
         where
             $($bounds)*
         {
-            from_lua_by_slot!();
-
-            fn accepts() -> Shape {
-                Shape::$shape($($part::accepts().into()),+)
-            }
+            from_lua_by_slot!(Shape::$shape($($part::accepts().into()),+));
 
             fn from_slot($lua: &mut Lua, $at: StackIndex) -> Result<Self> {
                 let mut $all = Self::default();
@@ -166,13 +160,9 @@ macro_rules! collection {
         }
 
         impl<$($part: IntoLua),+ $(, $hasher)?> IntoLua for $ty {
-            into_lua_by_push!();
+            into_lua_by_push!(Shape::$shape($($part::produces().into()),+));
 
-            fn produces() -> Shape {
-                Shape::$shape($($part::produces().into()),+)
-            }
-
-            fn push_onto(self, $lua: &mut Lua) -> Result<()> {
+            fn __push(self, $lua: &mut Lua, _: Private) -> Result<()> {
                 let $all = self;
                 $push
             }
@@ -220,11 +210,7 @@ pub(crate) fn wrong_length(expected: usize, got: usize) -> Error {
 }
 
 impl<T: FromLua, const N: usize> FromLua for [T; N] {
-    from_lua_by_slot!();
-
-    fn accepts() -> Shape {
-        Vec::<T>::accepts()
-    }
+    from_lua_by_slot!(Vec::<T>::accepts());
 
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
         Self::try_from(Vec::from_slot(lua, at)?).map_err(|all: Vec<T>| wrong_length(N, all.len()))
@@ -232,13 +218,9 @@ impl<T: FromLua, const N: usize> FromLua for [T; N] {
 }
 
 impl<T: IntoLua, const N: usize> IntoLua for [T; N] {
-    into_lua_by_push!();
+    into_lua_by_push!(Vec::<T>::produces());
 
-    fn produces() -> Shape {
-        Vec::<T>::produces()
-    }
-
-    fn push_onto(self, lua: &mut Lua) -> Result<()> {
+    fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
         push_array(lua, self)
     }
 }

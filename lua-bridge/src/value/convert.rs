@@ -1,21 +1,18 @@
 //! The two conversion traits.
 //!
-//! Users implement the methods on [`Value`]. This crate's own types override the hidden ones,
-//! which work on stack slots and so need no registry ref.
+//! Users implement the methods on [`Value`]. The hidden methods work on stack slots and registers, and
+//! so need no registry ref. Each has a type in its signature that no other crate can name, so only this
+//! crate overrides or calls them. A derive chooses among ours, through a [`Reader`] or [`Writer`].
 
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
 
+use super::nesting::nested;
 use super::shape::Shape;
 use super::value::Value;
-use crate::error::{Error, Result};
-use crate::vm::{
-    Lua, Register, Registers, StackIndex, State, guarded, has_memory_limit, make_room, recurse,
-};
-
-/// How deep conversions may nest. Each container and each user type on the way counts as one.
-pub const MAX_DEPTH: usize = 200;
+use crate::error::Result;
+use crate::vm::{Lua, Register, Registers, StackIndex, State, guarded};
 
 /// A type that can be made from a Lua value.
 ///
@@ -47,23 +44,25 @@ pub trait FromLua: Sized {
         Shape::Any
     }
 
+    #[doc(hidden)]
+    const __READER: Reader<Self> = Reader { read: read_by_value, peek: None };
+
     /// Converts a slot, which may hold no value. On success the stack is as it was.
     #[doc(hidden)]
-    #[inline]
+    #[inline(always)]
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
-        let value = Value::from_slot(lua, at)?;
-        nested(&mut lua.guard(), |lua| Self::from_lua(value, lua))
+        (Self::__READER.read)(lua, at)
     }
 
     /// Whether `__from_register` ever succeeds.
     #[doc(hidden)]
-    const __READS_REGISTERS: bool = false;
+    const __READS_REGISTERS: bool = Self::__READER.peek.is_some();
 
     /// Converts an argument of a leaf call as `from_slot` would, or declines.
     #[doc(hidden)]
     #[inline(always)]
-    fn __from_register(_: Register<'_>) -> Option<Self> {
-        None
+    fn __from_register(value: Register<'_>) -> Option<Self> {
+        Self::__READER.peek?(value)
     }
 }
 
@@ -78,12 +77,14 @@ pub trait IntoLua: Sized {
         Shape::Any
     }
 
-    /// Pushes exactly one value.
     #[doc(hidden)]
-    #[inline]
-    fn push_onto(self, lua: &mut Lua) -> Result<()> {
-        let value = nested(&mut lua.guard(), |lua| self.into_lua(lua))?;
-        value.push_onto(lua)
+    const __WRITER: Writer<Self> = Writer::pushing(push_by_value);
+
+    /// Pushes exactly one value. Call it through `Push`.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
+        (Self::__WRITER.push)(self, lua)
     }
 
     /// Makes a result of a leaf call as `push_onto` would, or declines.
@@ -92,8 +93,9 @@ pub trait IntoLua: Sized {
     /// This may move out of `self`, so either the result or `self` is then forgotten.
     #[doc(hidden)]
     #[inline(always)]
-    unsafe fn __to_register<'a>(&self, _: Registers<'a>) -> Option<Register<'a>> {
-        None
+    unsafe fn __to_register<'a>(&self, registers: Registers<'a>) -> Option<Register<'a>> {
+        // SAFETY: the writer's function has this method's contract.
+        unsafe { Self::__WRITER.to_register?(self, registers) }
     }
 
     /// Whether this is a handle to something dead, which `Some` turns into nil.
@@ -110,17 +112,79 @@ pub trait IntoLua: Sized {
     #[doc(hidden)]
     #[inline(always)]
     unsafe fn finish_call(self, state: State) -> Exit {
-        // SAFETY: the caller's promise; `self` moves into the guarded closure.
-        unsafe { Exit::after(state, |lua| self.push_onto(lua)) }
+        // SAFETY: the caller has nothing to drop, and `self` moves on before Lua can raise.
+        unsafe {
+            match Self::__WRITER.finish {
+                Some(finish) => finish(self, state),
+                None => Exit::after(state, |lua| self.push_onto(lua)),
+            }
+        }
     }
+}
+
+/// Seals the method that takes it.
+pub struct Private;
+
+/// How to push any [`IntoLua`] value.
+pub(crate) trait Push: IntoLua {
+    /// Stack: pushes 1.
+    #[inline(always)]
+    fn push_onto(self, lua: &mut Lua) -> Result<()> {
+        self.__push(lua, Private)
+    }
+}
+
+impl<T: IntoLua> Push for T {}
+
+/// What the hidden methods of [`FromLua`] do, unless they are overridden. Only this crate makes one.
+pub struct Reader<T> {
+    pub(crate) read: fn(&mut Lua, StackIndex) -> Result<T>,
+    pub(crate) peek: Option<fn(Register<'_>) -> Option<T>>,
+}
+
+type ToRegister<T> = for<'a> unsafe fn(&T, Registers<'a>) -> Option<Register<'a>>;
+
+/// The same for [`IntoLua`].
+pub struct Writer<T> {
+    pub(crate) push: fn(T, &mut Lua) -> Result<()>,
+    pub(crate) to_register: Option<ToRegister<T>>,
+    pub(crate) finish: Option<unsafe fn(T, State) -> Exit>,
+}
+
+impl<T> Writer<T> {
+    pub(crate) const fn pushing(push: fn(T, &mut Lua) -> Result<()>) -> Self {
+        Self { push, to_register: None, finish: None }
+    }
+}
+
+fn read_by_value<T: FromLua>(lua: &mut Lua, at: StackIndex) -> Result<T> {
+    let value = Value::from_slot(lua, at)?;
+    nested(&mut lua.guard(), |lua| T::from_lua(value, lua))
+}
+
+fn push_by_value<T: IntoLua>(value: T, lua: &mut Lua) -> Result<()> {
+    let value = nested(&mut lua.guard(), |lua| value.into_lua(lua))?;
+    value.push_onto(lua)
 }
 
 /// What a C function returns to Lua.
 #[doc(hidden)]
 #[derive(Debug)]
-pub struct Exit(pub(crate) c_int);
+pub struct Exit(c_int);
 
 impl Exit {
+    /// # Safety
+    /// The running function's frame has this many results on top.
+    #[inline(always)]
+    pub(crate) unsafe fn new(count: c_int) -> Self {
+        Self(count)
+    }
+
+    #[inline(always)]
+    pub(crate) fn count(self) -> c_int {
+        self.0
+    }
+
     /// Returns whatever `push` pushes.
     ///
     /// # Safety
@@ -143,9 +207,11 @@ macro_rules! finish_with_one {
         #[inline(always)]
         #[allow(unsafe_code)]
         unsafe fn finish_call(self, state: $crate::vm::State) -> $crate::value::Exit {
-            // SAFETY: the caller's promise; `self` moves into the guarded closure.
-            unsafe { $crate::vm::guarded(state, |lua| self.push_onto(lua)) };
-            $crate::value::Exit(1)
+            // SAFETY: the caller has nothing to drop, and `self` moves into the guarded closure.
+            unsafe {
+                $crate::vm::guarded(state, |lua| self.__push(lua, $crate::value::Private));
+                $crate::value::Exit::new(1)
+            }
         }
     };
 }
@@ -165,21 +231,29 @@ macro_rules! to_register_by {
     };
 }
 
-/// Implements `from_lua` for a type that implements `from_slot`.
+/// Implements the public methods of `FromLua` for a type that implements `from_slot`.
 macro_rules! from_lua_by_slot {
-    () => {
+    ($($shape:expr)?) => {
         fn from_lua(value: $crate::Value, lua: &mut $crate::Lua) -> $crate::Result<Self> {
             lua.convert(value)
         }
+
+        $(fn accepts() -> $crate::Shape {
+            $shape
+        })?
     };
 }
 
-/// Implements `into_lua` for a type that implements `push`.
+/// Implements the public methods of `IntoLua` for a type that implements `__push`.
 macro_rules! into_lua_by_push {
-    () => {
+    ($($shape:expr)?) => {
         fn into_lua(self, lua: &mut $crate::Lua) -> $crate::Result<$crate::Value> {
             lua.convert(self)
         }
+
+        $(fn produces() -> $crate::Shape {
+            $shape
+        })?
     };
 }
 
@@ -197,67 +271,10 @@ impl Lua {
     #[inline]
     pub fn convert<T: FromLua>(&mut self, value: impl IntoLua) -> Result<T> {
         let mut lua = self.guard();
-        push_checked(&mut lua, value)?;
+        value.push_onto(&mut lua)?;
         let slot = lua.slot(1);
         T::from_slot(&mut lua, slot)
     }
-}
-
-/// Pushes a value of a type that may be the user's. Safe code can override `push_onto`, so
-/// without this check it could have an argument popped while it borrows from that.
-#[inline(always)]
-pub(crate) fn push_checked(lua: &mut Lua, value: impl IntoLua) -> Result<()> {
-    push_one(lua, |lua| value.push_onto(lua))
-}
-
-/// Like `push_checked`, for any way to push.
-#[inline(always)]
-pub(crate) fn push_one(lua: &mut Lua, push: impl FnOnce(&mut Lua) -> Result<()>) -> Result<()> {
-    let height = lua.stack_height();
-    push(lua)?;
-    if lua.stack_height() == height + 1 { Ok(()) } else { Err(not_one_value()) }
-}
-
-/// Notes bytes that a nested conversion takes on Rust's heap. One table can hold the same large
-/// value many times over, so the copies must fit the memory limit, and the time limit.
-#[inline]
-pub(crate) fn count_copy(lua: &mut Lua, bytes: usize) -> Result<()> {
-    let state = &lua.shared().value;
-    if has_memory_limit(lua) && state.depth.get() > 0 {
-        let spent = state.spent.get().saturating_add(bytes);
-        state.spent.set(spent);
-        make_room(lua, spent)?;
-    }
-    lua.check_time()
-}
-
-/// Runs one level of a conversion that may recurse.
-pub(crate) fn nested<R>(lua: &mut Lua, body: impl FnOnce(&mut Lua) -> Result<R>) -> Result<R> {
-    nested_by(lua, 1, body)
-}
-
-/// Runs a conversion whose result will lie `levels` deeper.
-pub(crate) fn nested_by<R>(
-    lua: &mut Lua,
-    levels: usize,
-    body: impl FnOnce(&mut Lua) -> Result<R>,
-) -> Result<R> {
-    let depth = lua.shared().value.depth.get();
-    if depth + levels > MAX_DEPTH {
-        return Err(Error::limit(format!(
-            "nested deeper than {MAX_DEPTH} levels, or the value contains itself"
-        )));
-    }
-    if depth == 0 {
-        lua.shared().value.spent.set(0);
-    }
-    lua.shared().value.depth.set(depth + levels);
-    lua.finally(|lua| recurse(lua, body), |lua| lua.shared().value.depth.set(depth))
-}
-
-#[cold]
-fn not_one_value() -> Error {
-    Error::usage("a conversion must push exactly one value")
 }
 
 impl<T: FromLua> FromLua for Option<T> {
@@ -287,14 +304,10 @@ impl<T: FromLua> FromLua for Option<T> {
 }
 
 impl<T: IntoLua> IntoLua for Option<T> {
-    into_lua_by_push!();
-
-    fn produces() -> Shape {
-        Shape::Optional(T::produces().into())
-    }
+    into_lua_by_push!(Shape::Optional(T::produces().into()));
 
     #[inline(always)]
-    fn push_onto(self, lua: &mut Lua) -> Result<()> {
+    fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
         match self {
             Some(value) if !value.is_gone(lua) => value.push_onto(lua),
             _ => lua.push_nil(),
@@ -309,11 +322,7 @@ impl<T: IntoLua> IntoLua for Option<T> {
 }
 
 impl<T: FromLua> FromLua for Box<T> {
-    from_lua_by_slot!();
-
-    fn accepts() -> Shape {
-        T::accepts()
-    }
+    from_lua_by_slot!(T::accepts());
 
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
         T::from_slot(lua, at).map(Box::new)
@@ -321,13 +330,9 @@ impl<T: FromLua> FromLua for Box<T> {
 }
 
 impl<T: IntoLua> IntoLua for Box<T> {
-    into_lua_by_push!();
+    into_lua_by_push!(T::produces());
 
-    fn produces() -> Shape {
-        T::produces()
-    }
-
-    fn push_onto(self, lua: &mut Lua) -> Result<()> {
+    fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
         (*self).push_onto(lua)
     }
 }

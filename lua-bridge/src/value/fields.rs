@@ -5,8 +5,9 @@
 use std::any::TypeId;
 
 use super::collections::with_table;
-use super::convert::{FromLua, IntoLua, count_copy, nested, push_checked};
+use super::convert::{FromLua, IntoLua, Push, Reader, Writer};
 use super::key::Key;
+use super::nesting::{count_copy, nested};
 use super::shape::Shape;
 use crate::error::Result;
 use crate::vm::{Lua, StackIndex};
@@ -38,30 +39,38 @@ pub struct Fields<'a> {
     table: StackIndex,
 }
 
+/// A struct that `#[derive(FromLua)]` reads from a table.
+pub trait FromFields: Sized {
+    const __EXPECTED: &str;
+    fn __from_fields(fields: Fields) -> Result<Self>;
+}
+
+/// A struct that `#[derive(IntoLua)]` writes to a table.
+pub trait IntoFields {
+    const __COUNT: usize;
+    fn __into_fields(self, fields: Fields) -> Result<()>;
+}
+
+impl<T: FromFields> Reader<T> {
+    pub const TABLE: Self = Self {
+        read: |lua, at| {
+            with_table(lua, at, T::__EXPECTED, |lua, table| {
+                count_copy(lua, size_of::<T>())?;
+                T::__from_fields(Fields { lua, table })
+            })
+        },
+        peek: None,
+    };
+}
+
+impl<T: IntoFields> Writer<T> {
+    pub const TABLE: Self = Self::pushing(|value, lua| {
+        let table = lua.push_table(0, T::__COUNT)?;
+        nested(lua, |lua| value.__into_fields(Fields { lua, table }))
+    });
+}
+
 impl Fields<'_> {
-    /// Makes a struct of the table in a slot.
-    pub fn read<T>(
-        lua: &mut Lua,
-        at: StackIndex,
-        expected: &str,
-        make: impl FnOnce(Fields) -> Result<T>,
-    ) -> Result<T> {
-        with_table(lua, at, expected, |lua, table| {
-            count_copy(lua, size_of::<T>())?;
-            make(Fields { lua, table })
-        })
-    }
-
-    /// Pushes a table with room for `count` fields, and has it filled.
-    pub fn write(
-        lua: &mut Lua,
-        count: usize,
-        fill: impl FnOnce(Fields) -> Result<()>,
-    ) -> Result<()> {
-        let table = lua.push_table(0, count)?;
-        nested(lua, |lua| fill(Fields { lua, table }))
-    }
-
     pub fn get<T: FromLua>(&mut self, key: &Key) -> Result<T> {
         let mut lua = self.lua.guard();
         key.push_onto(&mut lua)?;
@@ -76,7 +85,7 @@ impl Fields<'_> {
 
     pub fn set<T: IntoLua>(&mut self, key: &Key, value: T) -> Result<()> {
         key.push_onto(self.lua)?;
-        push_checked(self.lua, value).map_err(|error| error.in_field(key.as_str()))?;
+        value.push_onto(self.lua).map_err(|error| error.in_field(key.as_str()))?;
         self.lua.raw_set(self.table)
     }
 }

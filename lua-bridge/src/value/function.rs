@@ -46,7 +46,7 @@ impl Lua {
 pub(crate) fn function_from(lua: &mut Lua, callable: Callable) -> Result<Function> {
     let mut lua = lua.guard();
     push_callable(&mut lua, callable)?;
-    lua.pop_ref().map(Function)
+    lua.pop_handle().map(Function)
 }
 
 /// Calls the function that `push` pushes, with the arguments that it pushes next.

@@ -8,7 +8,7 @@ macro_rules! handle {
         /// A handle keeps its value alive until its last clone is dropped, and compares by
         /// identity. Used with another `Env` it gives an error; it may outlive its own.
         #[derive(Clone, PartialEq, Eq, Hash)]
-        pub struct $name(pub(crate) $crate::vm::Ref);
+        pub struct $name(pub(crate) $crate::vm::Handle);
 
         impl std::fmt::Debug for $name {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -39,7 +39,7 @@ macro_rules! handle {
                 if lua.type_at(at) != kind {
                     return Err(lua.mismatch(kind.name(), at));
                 }
-                lua.make_ref(at).map(Self)
+                lua.make_ref(at).map(|held| Self(held.into()))
             }
         }
 
@@ -57,7 +57,7 @@ macro_rules! handle {
             }
 
             #[inline(always)]
-            fn push_onto(self, lua: &mut $crate::Lua) -> $crate::Result<()> {
+            fn __push(self, lua: &mut $crate::Lua, _: $crate::value::Private) -> $crate::Result<()> {
                 lua.push_copy(lua.own(&self.0)?)
             }
         }

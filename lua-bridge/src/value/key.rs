@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, PoisonError};
 
-use super::convert::{IntoLua, into_lua_by_push};
+use super::convert::{IntoLua, Private, into_lua_by_push};
 use super::shape::Shape;
 use crate::error::Result;
-use crate::vm::{Lua, Peeked, read_unguarded};
+use crate::vm::{Lua, Peeked};
 
 const UNNUMBERED: u32 = u32::MAX;
 
@@ -52,9 +52,9 @@ impl Key {
 
     /// The key's string, if this `Env` has interned it.
     #[inline(always)]
-    pub(crate) fn peek(&self, lua: &Lua) -> Option<Peeked> {
+    pub(crate) fn peek<'a>(&self, lua: &'a Lua) -> Option<Peeked<'a>> {
         let number = self.number.load(Ordering::Relaxed) as usize;
-        read_unguarded(&lua.shared().value.keys, |keys| lua.peek(keys.get(number)?.as_ref()?.at()))
+        lua.peek_held(&lua.shared().value.keys, number, |keys, number| keys.get(number)?.as_ref())
     }
 
     #[cold]
@@ -93,14 +93,10 @@ impl Clone for Key {
 }
 
 impl IntoLua for &Key {
-    into_lua_by_push!();
-
-    fn produces() -> Shape {
-        Shape::String
-    }
+    into_lua_by_push!(Shape::String);
 
     #[inline(always)]
-    fn push_onto(self, lua: &mut Lua) -> Result<()> {
+    fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
         let number = self.number.load(Ordering::Relaxed) as usize;
         let known =
             lua.push_held_in(|lua| &lua.shared().value.keys, |keys| keys.get(number)?.as_ref())?;

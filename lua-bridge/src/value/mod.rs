@@ -9,6 +9,7 @@ mod function;
 mod handle;
 mod key;
 mod multi;
+mod nesting;
 mod raw;
 mod scalars;
 mod shape;
@@ -35,12 +36,9 @@ pub use self::chunk::Chunk;
 pub(crate) use self::collections::{
     each_element, each_entry, each_member, show_key, with_table, wrong_length,
 };
-pub use self::convert::{Exit, FromLua, IntoLua, MAX_DEPTH};
-pub(crate) use self::convert::{
-    count_copy, from_lua_by_slot, into_lua_by_push, nested, nested_by, push_checked, push_one,
-    to_register_by,
-};
-pub use self::fields::{FieldShape, Fields, TableShape};
+pub use self::convert::{Exit, FromLua, IntoLua, Reader, Writer};
+pub(crate) use self::convert::{Private, Push, from_lua_by_slot, into_lua_by_push, to_register_by};
+pub use self::fields::{FieldShape, Fields, FromFields, IntoFields, TableShape};
 pub use self::function::Function;
 pub(crate) use self::function::{call_pushed, function_from};
 pub(crate) use self::host_fn::entry::ErasedFn;
@@ -52,6 +50,8 @@ pub use self::host_fn::param::{Claim, Detached, Mode, Param, Scratch};
 pub use self::key::Key;
 pub use self::multi::{FromLuaMulti, IntoLuaMulti, Variadic};
 pub(crate) use self::multi::{for_each_arity, required_results, sealed};
+pub use self::nesting::MAX_DEPTH;
+pub(crate) use self::nesting::{count_copy, nested, nested_by};
 pub(crate) use self::scalars::exact_integer;
 pub use self::shape::Shape;
 pub(crate) use self::string::expect_bytes;

@@ -4,7 +4,8 @@
 
 use std::ops::{Deref, DerefMut};
 
-use super::convert::{Exit, FromLua, IntoLua, nested};
+use super::convert::{Exit, FromLua, IntoLua, Push};
+use super::nesting::nested;
 use super::shape::Shape;
 use crate::error::{Error, Result};
 use crate::vm::{Lua, LuaType, Results, StackIndex, State};

@@ -4,7 +4,7 @@
 
 use lua_sys::lua_State;
 
-use super::convert::{FromLua, IntoLua, push_checked};
+use super::convert::{FromLua, IntoLua, Push};
 use super::multi::{FromLuaMulti, IntoLuaMulti};
 use crate::error::{Error, Result};
 use crate::vm::{Lua, StackIndex};
@@ -25,8 +25,9 @@ impl Lua {
     ///
     /// # Safety
     /// `body` keeps the rules of the C API, does not panic or yield, and holds nothing that needs
-    /// a drop across a call that can raise. It leaves alone the registry's integer keys, the
-    /// threads' extra space, and the metatables and user values of this crate's userdata.
+    /// a drop across a call that can raise. It leaves alone the threads' extra space, and the
+    /// metatables and user values of this crate's userdata. It uses the registry's integer keys
+    /// only through `luaL_ref` and `luaL_unref`.
     pub unsafe fn with_raw<R: FromLuaMulti>(
         &mut self,
         args: impl IntoLuaMulti,
@@ -44,7 +45,7 @@ impl Lua {
     /// Pushes a value and leaves it there, for raw code. After an error nothing is pushed.
     pub fn push_to_stack(&mut self, value: impl IntoLua) -> Result<()> {
         let mut lua = self.guard();
-        push_checked(&mut lua, value)?;
+        value.push_onto(&mut lua)?;
         std::mem::forget(lua);
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! Numbers and booleans. A conversion is exact, or it fails.
 
 use super::convert::{
-    FromLua, IntoLua, finish_with_one, from_lua_by_slot, into_lua_by_push, to_register_by,
+    FromLua, IntoLua, Private, finish_with_one, from_lua_by_slot, into_lua_by_push, to_register_by,
 };
 use super::shape::Shape;
 use crate::error::{Error, Result};
@@ -38,11 +38,7 @@ fn integer_from_float(lua: &mut Lua, at: StackIndex, name: &str) -> Result<i64> 
 macro_rules! integers {
     ($($ty:ident)*) => {$(
         impl FromLua for $ty {
-            from_lua_by_slot!();
-
-            fn accepts() -> Shape {
-                Shape::Integer
-            }
+            from_lua_by_slot!(Shape::Integer);
 
             #[inline(always)]
             fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
@@ -59,15 +55,11 @@ macro_rules! integers {
         }
 
         impl IntoLua for $ty {
-            into_lua_by_push!();
+            into_lua_by_push!(Shape::Integer);
             finish_with_one!();
 
-            fn produces() -> Shape {
-                Shape::Integer
-            }
-
             #[inline(always)]
-            fn push_onto(self, lua: &mut Lua) -> Result<()> {
+            fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
                 lua.push_integer(i64::try_from(self).map_err(|_| out_of_range(self, "a Lua integer"))?)
             }
 
@@ -91,11 +83,7 @@ macro_rules! number_at {
 macro_rules! floats {
     ($($ty:ident)*) => {$(
         impl FromLua for $ty {
-            from_lua_by_slot!();
-
-            fn accepts() -> Shape {
-                Shape::Number
-            }
+            from_lua_by_slot!(Shape::Number);
 
             #[inline(always)]
             fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
@@ -111,15 +99,11 @@ macro_rules! floats {
         }
 
         impl IntoLua for $ty {
-            into_lua_by_push!();
+            into_lua_by_push!(Shape::Number);
             finish_with_one!();
 
-            fn produces() -> Shape {
-                Shape::Number
-            }
-
             #[inline(always)]
-            fn push_onto(self, lua: &mut Lua) -> Result<()> {
+            fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
                 lua.push_float(self.into())
             }
 
@@ -136,11 +120,7 @@ fn truth_at(lua: &Lua, at: At) -> Option<bool> {
 }
 
 impl FromLua for bool {
-    from_lua_by_slot!();
-
-    fn accepts() -> Shape {
-        Shape::Boolean
-    }
+    from_lua_by_slot!(Shape::Boolean);
 
     #[inline(always)]
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
@@ -156,15 +136,11 @@ impl FromLua for bool {
 }
 
 impl IntoLua for bool {
-    into_lua_by_push!();
+    into_lua_by_push!(Shape::Boolean);
     finish_with_one!();
 
-    fn produces() -> Shape {
-        Shape::Boolean
-    }
-
     #[inline(always)]
-    fn push_onto(self, lua: &mut Lua) -> Result<()> {
+    fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
         lua.push_boolean(self)
     }
 

@@ -6,9 +6,10 @@ use std::borrow::Cow;
 use std::ops::Deref;
 
 use super::convert::{
-    Exit, FromLua, IntoLua, count_copy, from_lua_by_slot, into_lua_by_push, to_register_by,
+    Exit, FromLua, IntoLua, Private, Push, from_lua_by_slot, into_lua_by_push, to_register_by,
 };
 use super::handle::handle;
+use super::nesting::count_copy;
 use super::shape::Shape;
 use crate::error::{Error, Result};
 use crate::vm::{Lua, StackIndex, State};
@@ -71,11 +72,7 @@ pub(crate) fn expect_bytes(lua: &mut Lua, at: StackIndex) -> Result<&[u8]> {
 }
 
 impl FromLua for String {
-    from_lua_by_slot!();
-
-    fn accepts() -> Shape {
-        Shape::String
-    }
+    from_lua_by_slot!(Shape::String);
 
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
         let (source, mut text) = (as_text(expect_bytes(lua, at)?)?, Self::new());
@@ -86,11 +83,7 @@ impl FromLua for String {
 }
 
 impl FromLua for Bytes {
-    from_lua_by_slot!();
-
-    fn accepts() -> Shape {
-        Shape::String
-    }
+    from_lua_by_slot!(Shape::String);
 
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
         let (source, mut bytes) = (expect_bytes(lua, at)?, Vec::new());
@@ -103,14 +96,10 @@ impl FromLua for Bytes {
 macro_rules! into_string {
     ($([$($generics:tt)*] $ty:ty, |$this:ident| $bytes:expr;)*) => {$(
         impl<$($generics)*> IntoLua for $ty {
-            into_lua_by_push!();
-
-            fn produces() -> Shape {
-                Shape::String
-            }
+            into_lua_by_push!(Shape::String);
 
             #[inline(always)]
-            fn push_onto(self, lua: &mut Lua) -> Result<()> {
+            fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
                 let $this = &self;
                 lua.push_bytes($bytes)
             }
@@ -125,7 +114,7 @@ macro_rules! into_string {
                         return Exit::after(state, |lua| self.push_onto(lua));
                     }
                     let $this = &self;
-                    Exit(Lua::return_bytes(state, $bytes))
+                    Exit::new(Lua::return_bytes(state, $bytes))
                 }
             }
         }

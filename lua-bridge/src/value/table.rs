@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use super::collections::{push_array, push_map, show_key};
-use super::convert::{FromLua, IntoLua, push_checked};
+use super::convert::{FromLua, IntoLua, Push};
 use super::function::call_pushed;
 use super::handle::handle;
 use super::multi::{FromLuaMulti, IntoLuaMulti};
@@ -50,11 +50,15 @@ impl Table {
         let mut lua = lua.guard();
         let slot = lua.slot(1);
         key.push_onto(&mut lua)?;
-        let found = match lua.peek_entry(table, slot) {
-            Some(found) => found,
-            None => lua.integer_at(slot).and_then(|index| lua.peek_item(table, index)),
-        };
-        if found.and_then(|value| lua.push_peeked([value])).is_none() {
+        let pushed = lua.push_peeked(
+            false,
+            #[inline(always)]
+            |lua| {
+                let item = || lua.peek_item(table, lua.integer_at(slot)?);
+                lua.peek_entry(table, slot.into()).unwrap_or_else(item).map(|value| [value])
+            },
+        );
+        if pushed.is_none() {
             self.push_looked_up(&mut lua, slot, look_up)?;
         }
         T::from_slot(&mut lua, slot.plus(1)).map_err(|error| blame_key(&lua, error, slot))
@@ -69,15 +73,15 @@ impl Table {
         look_up: fn(&mut Lua, At) -> Result<()>,
     ) -> Result<()> {
         lua.push_copy(key)?;
-        look_up(lua, self.0.at())
+        look_up(lua, lua.own(&self.0)?)
     }
 
     /// Assigns `table[key] = value`.
     #[inline]
     pub fn set(&self, lua: &mut Lua, key: impl IntoLua, value: impl IntoLua) -> Result<()> {
         let (table, mut lua) = (lua.own(&self.0)?, lua.guard());
-        push_checked(&mut lua, key)?;
-        push_checked(&mut lua, value)?;
+        key.push_onto(&mut lua)?;
+        value.push_onto(&mut lua)?;
         lua.assign(table)
     }
 
@@ -85,8 +89,8 @@ impl Table {
     #[inline]
     pub fn raw_set(&self, lua: &mut Lua, key: impl IntoLua, value: impl IntoLua) -> Result<()> {
         let (table, mut lua) = (lua.own(&self.0)?, lua.guard());
-        push_checked(&mut lua, key)?;
-        push_checked(&mut lua, value)?;
+        key.push_onto(&mut lua)?;
+        value.push_onto(&mut lua)?;
         lua.raw_set(table)
     }
 
@@ -114,7 +118,7 @@ impl Table {
     /// The table's metatable, whatever its `__metatable` says.
     pub fn metatable(&self, lua: &mut Lua) -> Result<Option<Table>> {
         let (table, mut lua) = (lua.own(&self.0)?, lua.guard());
-        lua.push_metatable(table)?.then(|| lua.pop_ref().map(Table)).transpose()
+        lua.push_metatable(table)?.then(|| lua.pop_handle().map(Table)).transpose()
     }
 
     /// Sets or removes the table's metatable.
@@ -221,7 +225,7 @@ impl Lua {
     ) -> Result<Table> {
         let mut lua = self.guard();
         push_array(&mut lua, elements)?;
-        lua.pop_ref().map(Table)
+        lua.pop_handle().map(Table)
     }
 
     /// Makes a table of keys and values.
@@ -231,7 +235,7 @@ impl Lua {
     ) -> Result<Table> {
         let mut lua = self.guard();
         push_map(&mut lua, entries)?;
-        lua.pop_ref().map(Table)
+        lua.pop_handle().map(Table)
     }
 }
 
@@ -247,7 +251,7 @@ pub(crate) fn blame_key(lua: &Lua, error: Error, key: StackIndex) -> Error {
 #[inline(always)]
 pub(crate) fn push_callee(lua: &mut Lua, container: At, name: impl IntoLua) -> Result<()> {
     let slot = lua.next_slot();
-    push_checked(lua, name)?;
+    name.push_onto(lua)?;
     lua.push_copy(slot)?;
     lua.index(container)?;
     if !matches!(lua.type_at(slot.plus(1)), LuaType::Function | LuaType::Table | LuaType::Userdata)

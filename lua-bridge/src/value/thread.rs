@@ -1,6 +1,6 @@
 //! Coroutines.
 
-use super::convert::IntoLua;
+use super::convert::Push;
 use super::function::Function;
 use super::handle::handle;
 use super::multi::{FromLuaMulti, IntoLuaMulti};
@@ -75,6 +75,6 @@ impl Lua {
         let mut lua = self.guard();
         body.push_onto(&mut lua)?;
         wrap_in_thread(&mut lua)?;
-        lua.pop_ref().map(Thread)
+        lua.pop_handle().map(Thread)
     }
 }

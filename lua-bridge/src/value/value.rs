@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::fmt;
 
-use super::convert::{FromLua, IntoLua, from_lua_by_slot, into_lua_by_push, push_checked};
+use super::convert::{FromLua, IntoLua, Private, Push, from_lua_by_slot, into_lua_by_push};
 use super::function::Function;
 use super::handle::handle;
 use super::shape::Shape;
@@ -119,7 +119,7 @@ impl IntoLua for &Value {
         Ok(self.clone())
     }
 
-    fn push_onto(self, lua: &mut Lua) -> Result<()> {
+    fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
         match self {
             Value::Nil => lua.push_nil(),
             Value::Boolean(value) => value.push_onto(lua),
@@ -140,17 +140,13 @@ impl IntoLua for Value {
         Ok(self)
     }
 
-    fn push_onto(self, lua: &mut Lua) -> Result<()> {
+    fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
         (&self).push_onto(lua)
     }
 }
 
 impl FromLua for LightUserdata {
-    from_lua_by_slot!();
-
-    fn accepts() -> Shape {
-        Shape::LightUserdata
-    }
+    from_lua_by_slot!(Shape::LightUserdata);
 
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
         lua.light_userdata_at(at).map(Self).ok_or_else(|| lua.mismatch("light userdata", at))
@@ -158,13 +154,9 @@ impl FromLua for LightUserdata {
 }
 
 impl IntoLua for LightUserdata {
-    into_lua_by_push!();
+    into_lua_by_push!(Shape::LightUserdata);
 
-    fn produces() -> Shape {
-        Shape::LightUserdata
-    }
-
-    fn push_onto(self, lua: &mut Lua) -> Result<()> {
+    fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
         lua.push_light_userdata(self.0)
     }
 }
@@ -173,8 +165,8 @@ impl Lua {
     /// Whether `a == b` in a script, metamethods included.
     pub fn equal(&mut self, a: impl IntoLua, b: impl IntoLua) -> Result<bool> {
         let mut lua = self.guard();
-        push_checked(&mut lua, a)?;
-        push_checked(&mut lua, b)?;
+        a.push_onto(&mut lua)?;
+        b.push_onto(&mut lua)?;
         let (a, b) = (lua.slot(1), lua.slot(2));
         lua.equal_at(a, b)
     }
@@ -182,7 +174,7 @@ impl Lua {
     /// What `tostring` gives for a value, with invalid UTF-8 replaced.
     pub fn display(&mut self, value: impl IntoLua) -> Result<String> {
         let mut lua = self.guard();
-        push_checked(&mut lua, value)?;
+        value.push_onto(&mut lua)?;
         let slot = lua.slot(1);
         lua.push_tostring(slot)?;
         Ok(String::from_utf8_lossy(lua.bytes_at(lua.top()).unwrap_or_default()).into_owned())

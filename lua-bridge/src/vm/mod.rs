@@ -95,7 +95,7 @@ pub(crate) use self::calls::load::push_chunk;
 #[cfg(direct)]
 pub use self::calls::registers::Arguments;
 pub use self::calls::registers::{Register, Registers, Results};
-pub(crate) use self::calls::trampoline::{CFunction, State, c_function, guarded};
+pub(crate) use self::calls::trampoline::{CFunction, RawFunction, State, c_function, guarded};
 pub(crate) use self::coroutines::suspend::{Pause, Protected, Suspender};
 pub use self::coroutines::thread::ThreadStatus;
 pub(crate) use self::coroutines::thread::{
@@ -131,22 +131,24 @@ pub(crate) use self::memory::recording::record_allocations;
 pub(crate) use self::native_stack::{WhenShort, enter, recurse, set_when_stack_is_short};
 pub use self::stack::guard::StackGuard;
 pub(crate) use self::stack::peek::{prefetch, read_unguarded};
-pub(crate) use self::stack::refs::Ref;
+pub(crate) use self::stack::refs::{Handle, Ref};
 pub(crate) use self::stack::scans::{
     AddressSet, add_entries, each_value_address, key_digest, push_pairs_where, replace_entries,
     swap_entries,
 };
 pub(crate) use self::stack::slots::LuaType;
 pub use self::stack::slots::StackIndex;
-pub(crate) use self::state::{OwnedState, VmState, set_box_finalizer};
+pub(crate) use self::state::{OwnedState, VmState};
 pub use self::token::Lua;
 pub(crate) use self::userdata::block::{
-    Block, KindId, MAX_ALIGN, MetatableId, Tag, block_at, block_with_metatable, metatable_id,
-    push_block, push_hidden_metatable, push_kind_metatable, push_user_value, register_kind,
-    return_value, set_user_value, wrap_in_userdata,
+    Block, KindId, MAX_ALIGN, MetatableId, Tag, UserValue, block_at, block_with_metatable,
+    metatable_id, push_block, push_hidden_metatable, push_kind_metatable, push_plain_user_value,
+    push_user_value, register_kind, return_value, set_plain_user_value, set_user_value,
+    wrap_in_userdata,
 };
 pub(crate) use self::userdata::boxes::{
-    box_owner, change_box_charge, push_anchor, push_box, recount_boxes,
+    box_owner, change_box_charge, push_anchor, push_box, push_owner, recount_boxes,
+    set_box_finalizer,
 };
 pub(crate) use self::userdata::lazy::{block_of_kind, lazy_kind, push_lazy};
 pub(crate) use self::userdata::shortcuts::{

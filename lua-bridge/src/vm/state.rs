@@ -7,7 +7,6 @@ use std::rc::Rc;
 use lua_sys::*;
 
 use super::calls::failure::{Failures, drop_panic, panic_text};
-use super::calls::trampoline::c_function;
 use super::debug::hooks::Hooks;
 use super::host::output::{Output, on_warning};
 use super::interrupts::{Interrupts, begin_call};
@@ -19,7 +18,7 @@ use super::stack::refs::{Ref, Registry};
 use super::stack::slots::StackIndex;
 use super::token::Lua;
 use super::userdata::block::{KindId, Kinds, push_hidden_metatable, register_kind};
-use super::userdata::boxes::{Boxes, release_box};
+use super::userdata::boxes::{Boxes, set_box_finalizer};
 use super::userdata::shortcuts::Classes;
 use crate::error::{Error, ErrorKind, Result};
 use crate::state::Shared;
@@ -211,15 +210,6 @@ fn push_box_kind(lua: &mut Lua, name: &str) -> Result<(KindId, StackIndex)> {
     let metatable = push_hidden_metatable(lua, name)?;
     set_box_finalizer(lua, metatable)?;
     Ok((register_kind(lua, metatable)?, metatable))
-}
-
-/// Gives a metatable the `__gc` that boxed payloads need.
-pub(crate) fn set_box_finalizer(lua: &mut Lua, metatable: StackIndex) -> Result<()> {
-    let finalize = c_function(|lua: &mut Lua| {
-        release_box(lua, StackIndex::new(1));
-        Ok(0)
-    });
-    lua.set_function(metatable, "__gc", finalize, &[])
 }
 
 fn make_weak_metatable(lua: &mut Lua, mode: &str) -> Result<Ref> {

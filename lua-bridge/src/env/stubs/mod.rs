@@ -9,6 +9,7 @@ mod types;
 
 use std::collections::VecDeque;
 use std::path::Path;
+use std::rc::Rc;
 
 use rustc_hash::FxHashSet;
 
@@ -16,9 +17,9 @@ use self::functions::ErasedFn;
 use self::text::Text;
 use crate::error::{Error, Result};
 use crate::object::{
-    MetaRef, find_function, find_meta, has_type_resolver, namespace_of, visible_names,
+    Meta, find_function, has_type_resolver, namespace_of, type_of_shape, visible_names,
 };
-use crate::value::TableShape;
+use crate::value::{Shape, TableShape};
 use crate::vm::Lua;
 
 /// The part that is the same for every host.
@@ -66,7 +67,7 @@ struct Writer<'a> {
     prefix: String,
     out: Text,
     mentioned: FxHashSet<String>,
-    waiting: VecDeque<MetaRef>,
+    waiting: VecDeque<Rc<Meta>>,
     /// The plain tables that were mentioned, with their names.
     tables: Vec<(&'static TableShape, String)>,
 }
@@ -93,13 +94,13 @@ impl<'a> Writer<'a> {
             if let Some(function) = find_function(self.lua, &name) {
                 let erased = ErasedFn::of(&function, &mut self)?;
                 erased.declare(&mut self.out, "host", &name);
-            } else if let Some(meta) = find_meta(self.lua, &name)? {
-                self.mention(meta);
+            } else if let Some(meta) = type_of_shape(self.lua, &Shape::Named(name))? {
+                self.mention(&meta);
             }
         }
         for next_table in 0.. {
             while let Some(meta) = self.waiting.pop_front() {
-                self.describe_type(meta)?;
+                self.describe_type(&meta)?;
             }
             let Some((table, name)) = self.tables.get(next_table).cloned() else { break };
             self.describe_table(table, &name)?;
@@ -108,9 +109,9 @@ impl<'a> Writer<'a> {
     }
 
     /// The name of a type in annotations. The type will be described, once.
-    fn mention(&mut self, meta: MetaRef) -> String {
+    fn mention(&mut self, meta: &Meta) -> String {
         if self.mentioned.insert(meta.name.clone()) {
-            self.waiting.push_back(meta);
+            self.waiting.push_back(meta.share());
         }
         format!("{}.{}", self.prefix, text::type_word(&meta.name))
     }

@@ -1,8 +1,8 @@
 //! The annotation for each `Shape`.
 
 use super::{Writer, text};
-use crate::error::{ErrorKind, Result};
-use crate::object::{MetaRef, find_meta, meta_of_rust};
+use crate::error::Result;
+use crate::object::{Meta, type_of_shape};
 use crate::reflect::Category;
 use crate::value::Shape;
 
@@ -27,8 +27,8 @@ impl Writer<'_> {
             Shape::Userdata => "userdata".into(),
             Shape::LightUserdata => "lightuserdata".into(),
             Shape::Object => "Bridge.Object".into(),
-            Shape::Named(_) | Shape::Rust(_) => match (self.meta_of_shape(shape)?, shape) {
-                (Some(meta), _) => self.host_annotation(meta, flow),
+            Shape::Named(_) | Shape::Rust(_) => match (type_of_shape(self.lua, shape)?, shape) {
+                (Some(meta), _) => self.host_annotation(&meta, flow),
                 (None, Shape::Rust(id)) => self.mention_table(*id, flow).unwrap_or("any".into()),
                 (None, _) => "any".into(),
             },
@@ -49,20 +49,7 @@ impl Writer<'_> {
         })
     }
 
-    /// The host type that a shape names, if this `Env` has it.
-    pub(super) fn meta_of_shape(&mut self, shape: &Shape) -> Result<Option<MetaRef>> {
-        let meta = match shape {
-            Shape::Named(name) => find_meta(self.lua, name)?,
-            Shape::Rust(id) => match meta_of_rust(self.lua, *id, "") {
-                Err(error) if error.kind() == ErrorKind::Unknown => None,
-                found => Some(found?),
-            },
-            _ => None,
-        };
-        Ok(meta.filter(|meta| meta.category.is_some()))
-    }
-
-    fn host_annotation(&mut self, meta: MetaRef, flow: Flow) -> String {
+    fn host_annotation(&mut self, meta: &Meta, flow: Flow) -> String {
         let name = self.mention(meta);
         match (meta.category, flow) {
             (Some(Category::Enum), Flow::ToHost) => format!("{name}|{name}.Name"),

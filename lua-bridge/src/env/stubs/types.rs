@@ -7,7 +7,7 @@ use super::functions::ErasedFn;
 use super::shapes::{Flow, string_union};
 use super::{Writer, text};
 use crate::error::Result;
-use crate::object::{MetaRef, is_visible};
+use crate::object::{Meta, is_visible, type_of_shape};
 use crate::reflect::{Category, FunctionDef, Member, Operator, ParamInfo, PropertyDef, TypeDef};
 use crate::value::Shape;
 
@@ -15,7 +15,7 @@ use crate::value::Shape;
 const SCOPES: [&str; 4] = ["public", "protected", "private", "package"];
 
 impl Writer<'_> {
-    pub(super) fn describe_type(&mut self, meta: MetaRef) -> Result<()> {
+    pub(super) fn describe_type(&mut self, meta: &Meta) -> Result<()> {
         let (name, def) = (self.mention(meta), meta.def());
         self.out.line("do\n");
         match def.category() {
@@ -77,8 +77,8 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn describe_members(&mut self, meta: MetaRef, name: &str, def: &TypeDef) -> Result<()> {
-        let base = meta.base.map(|(base, _)| format!(" : {}.Members", self.mention(base)));
+    fn describe_members(&mut self, meta: &Meta, name: &str, def: &TypeDef) -> Result<()> {
+        let base = meta.base.as_ref().map(|(base, _)| format!(" : {}.Members", self.mention(base)));
         self.out.line(format_args!("---@class {name}.Members{}", base.unwrap_or_default()));
         self.finish_table("members", def)?;
         if !meta.is_class() && def.members().iter().all(|member| member.name() != "Copy") {
@@ -88,14 +88,14 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn describe_values(&mut self, meta: MetaRef, name: &str, def: &TypeDef) -> Result<()> {
+    fn describe_values(&mut self, meta: &Meta, name: &str, def: &TypeDef) -> Result<()> {
         let mut properties = Vec::new();
         for member in def.members() {
             if let Member::Property(property) = member {
                 properties.push((property, self.property_annotation(name, property)?));
             }
         }
-        let base = match meta.base {
+        let base = match &meta.base {
             Some((base, _)) => self.mention(base),
             None if meta.is_class() => "Bridge.Object".into(),
             None => "Bridge.Struct".into(),
@@ -141,7 +141,7 @@ impl Writer<'_> {
     }
 
     /// The language server does not inherit operators, so a class repeats those of its ancestors.
-    fn declare_operators(&mut self, meta: MetaRef) -> Result<()> {
+    fn declare_operators(&mut self, meta: &Meta) -> Result<()> {
         let mut declared = Vec::new();
         for (owner, _) in meta.ancestors() {
             for (operator, function) in owner.def().operators() {
@@ -156,7 +156,7 @@ impl Writer<'_> {
 
     fn declare_operator(
         &mut self,
-        owner: MetaRef,
+        owner: &Meta,
         operator: Operator,
         function: &FunctionDef,
     ) -> Result<()> {
@@ -185,7 +185,7 @@ impl Writer<'_> {
             (Operator::Neg | Operator::BitNot | Operator::Len, _) => String::new(),
             (_, [left, right, ..]) => {
                 let is_right =
-                    self.meta_of_shape(right.shape())?.is_some_and(|it| it.key == owner.key);
+                    type_of_shape(self.lua, right.shape())?.is_some_and(|it| it.key == owner.key);
                 let other = if is_right { left } else { right };
                 format!("({})", self.annotation(other.shape(), Flow::ToHost)?)
             }

@@ -12,7 +12,7 @@ use super::registry::Registry;
 use super::userdata::{Seen, node_at, this};
 use crate::error::{Error, ErrorKind, Result};
 use crate::object::{KEY, SELF, VALUE};
-use crate::value::{FromLua, IntoLua, exact_integer, nested_by, show_key};
+use crate::value::{FromLua, Push, exact_integer, nested_by, show_key};
 use crate::vm::{At, Lua, LuaType, c_function, push_closure};
 
 /// The value that a metamethod was called on.

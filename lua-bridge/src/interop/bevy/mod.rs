@@ -20,7 +20,7 @@ use bevy_reflect::{FromReflect, PartialReflect, Type, TypeRegistryArc, Typed};
 
 use crate::error::{Error, Result};
 use crate::object::is_visible;
-use crate::value::{FromLua, IntoLua, Shape, Userdata, from_lua_by_slot, into_lua_by_push};
+use crate::value::{FromLua, IntoLua, Private, Userdata, from_lua_by_slot, into_lua_by_push};
 use crate::vm::{Lua, StackIndex};
 use node::Node;
 use registry::Registry;
@@ -31,11 +31,7 @@ use registry::Registry;
 pub struct Reflected<T>(pub T);
 
 impl<T: FromReflect + Typed> FromLua for Reflected<T> {
-    from_lua_by_slot!();
-
-    fn accepts() -> Shape {
-        plain::shape(Type::of::<T>())
-    }
+    from_lua_by_slot!(plain::shape(Type::of::<T>()));
 
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
         let value = Registry::of(lua)?.read(lua, Type::of::<T>(), at)?;
@@ -45,13 +41,9 @@ impl<T: FromReflect + Typed> FromLua for Reflected<T> {
 }
 
 impl<T: PartialReflect + Typed> IntoLua for Reflected<T> {
-    into_lua_by_push!();
+    into_lua_by_push!(plain::shape(Type::of::<T>()));
 
-    fn produces() -> Shape {
-        plain::shape(Type::of::<T>())
-    }
-
-    fn push_onto(self, lua: &mut Lua) -> Result<()> {
+    fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
         Registry::of(lua)?.push_owned(lua, Box::new(self.0))
     }
 }

@@ -8,7 +8,7 @@ use bevy_reflect::{PartialReflect, ReflectRef, Type, TypeInfo};
 
 use super::parts::{Boxed, info_of, is_option};
 use crate::error::{Error, Result};
-use crate::value::{FromLua, IntoLua, Shape};
+use crate::value::{FromLua, IntoLua, Push, Shape};
 use crate::vm::{Lua, StackIndex};
 
 /// A copy of a plain value, to be pushed once its owner is no longer borrowed.

@@ -12,10 +12,10 @@ use super::{members, plain};
 use crate::error::{Error, Result};
 use crate::object::{KEY, SELF};
 use crate::reflect::FunctionDef;
-use crate::value::IntoLua;
+use crate::value::Push;
 use crate::vm::{
-    Callable, KindId, Lua, StackIndex, Tag, block_at, box_owner, c_function, push_box,
-    push_callable, push_hidden_metatable, register_kind, set_box_finalizer,
+    Callable, KindId, Lua, StackIndex, Tag, block_at, box_owner, c_function, push_callable,
+    push_hidden_metatable, push_owner, register_kind, set_box_finalizer,
 };
 
 /// What a script gets for a value.
@@ -36,13 +36,13 @@ impl Seen {
 
 /// The node of the userdata in a slot, if that is a reflected value.
 pub(super) fn node_at(lua: &Lua, at: StackIndex) -> Option<Rc<Node>> {
-    box_owner(lua, block_at(lua, at)?)?.downcast().ok()
+    box_owner(lua, block_at(lua, at)?)
 }
 
 /// The node of `self`. A finalizer can rescue a userdata that has lost its node.
 pub(super) fn this(lua: &mut Lua) -> Result<Rc<Node>> {
     node_at(lua, SELF).ok_or_else(|| match block_at(lua, SELF).map(|block| block.tag()) {
-        Some(Tag::Released) => Error::released(&lua.type_name_at(SELF)),
+        Some(Tag::Empty) => Error::released(&lua.type_name_at(SELF)),
         _ => lua.mismatch("a reflected value", SELF),
     })
 }
@@ -74,7 +74,7 @@ impl Registry {
         lua.push_light_userdata(address.cast())?;
         if lua.raw_get(self.userdata.at(), slot)?.is_nil() {
             let (kind, size) = (self.kind_of(lua, node.info)?, node.size());
-            push_box(lua, kind, 0, (node, address.cast()), size)?;
+            push_owner(lua, Some(kind), node, size)?;
             lua.raw_put(self.userdata.at(), slot, lua.top())?;
         }
         lua.keep_top_at(slot);

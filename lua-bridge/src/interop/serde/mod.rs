@@ -11,10 +11,11 @@ use std::ops::{Deref, DerefMut};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::reflect::{FunctionDef, Reflect};
 use crate::value::{
-    FromLua, IntoLua, LightUserdata, Table, Value, from_lua_by_slot, into_lua_by_push,
+    FromLua, IntoLua, LightUserdata, Private, Push, Table, Value, from_lua_by_slot,
+    into_lua_by_push,
 };
 use crate::vm::{Lua, StackIndex, recurse};
 
@@ -66,8 +67,12 @@ impl<T: DeserializeOwned> FromLua for Serde<T> {
 impl<T: Serialize> IntoLua for Serde<T> {
     into_lua_by_push!();
 
-    fn push_onto(self, lua: &mut Lua) -> Result<()> {
-        ser::push(lua, &self.0)
+    fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
+        // A `Serialize` may ignore an error and go on, with anything left on the stack.
+        let slot = lua.next_slot();
+        ser::push(lua, &self.0)?;
+        let is_one = lua.next_slot() == slot.plus(1);
+        is_one.then_some(()).ok_or_else(|| Error::usage("a conversion must push exactly one value"))
     }
 }
 

@@ -8,7 +8,7 @@ use serde::ser::{self, Serialize};
 use super::NULL;
 use super::arrays::Marks;
 use crate::error::{Error, Result};
-use crate::value::{IntoLua, nested, show_key};
+use crate::value::{Push, nested, show_key};
 use crate::vm::{Lua, StackIndex};
 
 /// The most room that a length hint reserves. It is only a hint.

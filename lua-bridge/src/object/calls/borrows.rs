@@ -6,7 +6,7 @@ use std::mem::{ManuallyDrop, needs_drop};
 use super::outs::{check_out_argument, overwrite_argument};
 use crate::error::{Error, ErrorKind, Result};
 use crate::object::objects::access::{class_meta, handle_of, object_address, peek_object};
-use crate::object::objects::convert::{Referent, object_at, peek_referent};
+use crate::object::objects::convert::{Referent, object_and_class_at, peek_referent};
 use crate::object::objects::table::ObjectId;
 use crate::object::types::catalog::meta_of_rust;
 use crate::object::types::meta::{MetaRef, find_offset, known_meta, meta_of_kind, value_block};
@@ -21,11 +21,20 @@ enum Lender {
     /// An object, with the offset of the wanted class in it.
     Object(ObjectId, KindId, usize),
     /// A struct that its userdata owns.
-    Value(Block),
+    Value(Block<'static>),
     /// A copy of a view or a table. [`Borrow`] drops it, which keeps the other cases inline.
     Copy(ManuallyDrop<Box<Owned>>),
     /// A leaf call's copy of the view that stands for this address.
     Peeked(MetaRef, *mut u8),
+}
+
+impl Lender {
+    /// `block` is an argument of the running call.
+    #[inline(always)]
+    fn value(block: Block) -> Self {
+        // SAFETY: a call's arguments stay on the stack until its parameters are dropped.
+        Self::Value(unsafe { block.anchored() })
+    }
 }
 
 pub struct Borrow {
@@ -52,7 +61,7 @@ impl Borrow {
     fn fetch<T: 'static>(lua: &mut Lua, at: StackIndex, exclusive: bool) -> Result<Self> {
         let lender = match peek_referent::<T>(lua, at.into()) {
             Some((Referent::Object(id, kind), offset)) => Lender::Object(id, kind, offset),
-            Some((Referent::Other(block), _)) if block.tag() == Tag::Value => Lender::Value(block),
+            Some((Referent::Other(block), _)) if block.tag() == Tag::Value => Lender::value(block),
             _ => find_lender::<T>(lua, at, exclusive)?,
         };
         Ok(Self { lender, address: std::ptr::null_mut() })
@@ -100,7 +109,7 @@ impl Borrow {
                 (Lender::Object(id, kind, offset), address, claim_target(id))
             }
             (Referent::Other(block), _) if block.tag() == Tag::Value => {
-                (Lender::Value(block), block.payload(), block.payload::<u8>().addr())
+                (Lender::value(block), block.payload(), block.payload::<u8>().addr())
             }
             (Referent::Other(block), _) if fits => {
                 // SAFETY: the userdata stands for a `T`, which fits the scratch and needs no drop.
@@ -167,12 +176,12 @@ unsafe fn copy_view(
 #[inline(never)]
 fn find_lender<T: 'static>(lua: &mut Lua, at: StackIndex, exclusive: bool) -> Result<Lender> {
     fn in_place(lua: &mut Lua, at: StackIndex, key: TypeKey) -> Result<Option<Lender>> {
-        if let Some((object, class)) = object_at(lua, at)? {
+        if let Some((object, class)) = object_and_class_at(lua, at)? {
             let offset = find_offset(lua, class, key);
             return Ok(offset.map(|offset| Lender::Object(object.id, class.kind, offset)));
         }
         let own = value_block(lua, at).filter(|&(_, meta)| find_offset(lua, meta, key).is_some());
-        Ok(own.filter(|(it, _)| it.tag() != Tag::View).map(|(block, _)| Lender::Value(block)))
+        Ok(own.filter(|(it, _)| it.tag() != Tag::View).map(|(block, _)| Lender::value(block)))
     }
     match in_place(lua, at, TypeKey::of::<T>())? {
         Some(lender) => Ok(lender),

@@ -5,7 +5,7 @@ use crate::error::{Error, Result};
 use crate::object::values::push::push_value;
 use crate::object::values::read::{read_owned, read_scalar, read_value};
 use crate::reflect::{Owned, ParamBuffer, Scalar, Type};
-use crate::value::{FromLua, IntoLua, Mode, push_checked};
+use crate::value::{FromLua, IntoLua, Mode, Push};
 use crate::vm::{Lua, LuaType, StackIndex};
 
 impl Lua {
@@ -18,7 +18,7 @@ impl Lua {
     ) -> Result<()> {
         let mut lua = self.guard();
         let (ty, slot) = (&buffer.param(index)?.ty, lua.slot(1));
-        push_checked(&mut lua, value)?;
+        value.push_onto(&mut lua)?;
         read_staged(&mut lua, ty, slot).map(|value| value.store(buffer, index))
     }
 

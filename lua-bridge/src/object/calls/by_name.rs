@@ -21,7 +21,7 @@ fn arrange(lua: &mut Lua) -> Result<c_int> {
     let is_static = class
         .find_member(lua, &String::from_utf8_lossy(lua.bytes_at(KEY).unwrap_or_default()))?
         .is_some_and(|(member, ..)| matches!(&*member, Member::Function(def) if !def.is_method()));
-    if !matches!(look_up(lua, class, KEY)?, Lookup::Function) {
+    if !matches!(look_up(lua, &class, KEY)?, Lookup::Function) {
         return Err(Error::unknown("function", expect_bytes(lua, KEY)?).context(&class.name));
     }
     lua.push_copy(SELF)?;

@@ -8,7 +8,7 @@ use super::thunks::Offsets;
 use crate::error::Result;
 use crate::reflect::{FunctionDef, ParamBuffer, Signature};
 use crate::value::{ErasedFn, Exit, Mode};
-use crate::vm::{CFunction, Callable, Contained, Lua, State, closure_data, guarded};
+use crate::vm::{Callable, Contained, Lua, RawFunction, State, closure_data, guarded};
 
 /// The host's side of a dynamic function.
 pub(crate) type Invoker = Rc<Invoke>;
@@ -31,7 +31,7 @@ pub(super) type Suspend = unsafe fn(State) -> Exit;
 #[inline(always)]
 pub(super) unsafe fn end(state: State, ending: Ending) -> c_int {
     // SAFETY: the buffer is gone, so the caller has nothing to drop.
-    ending.map_or_else(|suspend| unsafe { suspend(state) }.0, |count| count as c_int)
+    ending.map_or_else(|suspend| unsafe { suspend(state) }.count(), |count| count as c_int)
 }
 
 unsafe extern "C-unwind" fn general(state: State) -> c_int {
@@ -56,7 +56,8 @@ unsafe extern "C-unwind" fn general(state: State) -> c_int {
 impl Dynamic {
     fn callable(signature: &Signature, invoke: Invoker) -> Callable {
         let offsets = Offsets::of(signature);
-        let (entry, leaf) = offsets.as_ref().map_or((general as CFunction, None), Offsets::entries);
+        let (entry, leaf) =
+            offsets.as_ref().map_or((general as RawFunction, None), Offsets::entries);
         let (signature, invoke_at) = (signature.clone(), Rc::as_ptr(&invoke));
         let function = Self { signature, invoke, invoke_at, offsets: offsets.unwrap_or_default() };
         // SAFETY: each of these reads a `Dynamic`, and a quick thunk the offsets that chose it.

@@ -7,12 +7,14 @@ use crate::object::types::meta::value_block;
 use crate::object::values::parts::check_nesting;
 use crate::object::values::place::{view_of, writable_address};
 use crate::reflect::{Reflect, Type, TypeKey};
-use crate::value::{Detached, Mode, Param, Shape, nested_by, push_checked};
+use crate::value::{Detached, Mode, Param, Push, Shape, nested_by};
 use crate::vm::{Block, Lua, LuaType, StackIndex};
 
 /// The struct, container or view that a caller gave for a result to be written into.
-fn out_target(lua: &Lua, at: StackIndex, ty: &Type) -> Option<Block> {
-    value_block(lua, at).filter(|(_, meta)| meta.key == ty.key()).map(|(block, _)| block)
+fn out_target(lua: &Lua, at: StackIndex, ty: &Type) -> Option<Block<'static>> {
+    let (block, _) = value_block(lua, at).filter(|(_, meta)| meta.key == ty.key())?;
+    // SAFETY: the two functions below are done with it before they pop anything.
+    Some(unsafe { block.anchored() })
 }
 
 /// Refuses, before the call, a userdata that could not take the result after it.
@@ -106,7 +108,7 @@ macro_rules! outs {
             }
 
             fn push_out(Outgoing(value, ty): Outgoing<T>, lua: &mut Lua, at: StackIndex) -> Result<()> {
-                if ty.is_some() { lua.push_copy(at) } else { push_checked(lua, value) }
+                if ty.is_some() { lua.push_copy(at) } else { value.push_onto(lua) }
             }
         }
     )*};

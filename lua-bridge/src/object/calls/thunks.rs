@@ -12,7 +12,7 @@ use crate::object::values::push::push_scalar;
 use crate::object::values::read::{read_scalar, read_value};
 use crate::reflect::{Kind, ParamBuffer, Scalar, Signature, SmallBuffer, Type, with_scalar};
 use crate::value::Mode;
-use crate::vm::{CFunction, Leaf, Lua, Register, StackIndex, State, closure_data, guarded};
+use crate::vm::{Leaf, Lua, RawFunction, StackIndex, State, closure_data, guarded};
 
 /// The most arguments that have a thunk of their own.
 const MOST: usize = 4;
@@ -46,7 +46,7 @@ impl Offsets {
     }
 
     /// The two ways into the thunk for these offsets.
-    pub fn entries(&self) -> (CFunction, Option<Leaf>) {
+    pub fn entries(&self) -> (RawFunction, Option<Leaf>) {
         if self.are_all(Scalar::I64) {
             self.entries_for::<i64>()
         } else if self.are_all(Scalar::F64) {
@@ -62,8 +62,8 @@ impl Offsets {
         all.enumerate().all(|(n, (it, offset))| (it, offset.into()) == (Some(scalar), n * WIDE))
     }
 
-    fn entries_for<S: Scalars>(&self) -> (CFunction, Option<Leaf>) {
-        fn by_count<S: Scalars, const R: bool>(count: usize) -> (CFunction, Option<Leaf>) {
+    fn entries_for<S: Scalars>(&self) -> (RawFunction, Option<Leaf>) {
+        fn by_count<S: Scalars, const R: bool>(count: usize) -> (RawFunction, Option<Leaf>) {
             match count {
                 0 => Thunk::<0, S, R>::ENTRIES,
                 1 => Thunk::<1, S, R>::ENTRIES,
@@ -103,9 +103,9 @@ struct Thunk<const N: usize, S, const RETURNS: bool>(S);
 
 impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk<N, S, RETURNS> {
     #[cfg(direct)]
-    const ENTRIES: (CFunction, Option<Leaf>) = (Self::entry, Some(Self::leaf));
+    const ENTRIES: (RawFunction, Option<Leaf>) = (Self::entry, Some(Self::leaf));
     #[cfg(not(direct))]
-    const ENTRIES: (CFunction, Option<Leaf>) = (Self::entry, None);
+    const ENTRIES: (RawFunction, Option<Leaf>) = (Self::entry, None);
 
     #[inline(always)]
     fn result(function: &Dynamic, base: *mut u8) -> Option<(Scalar, *mut u8)> {
@@ -204,7 +204,7 @@ impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk<N, S, RETURNS> {
                 Self::invoke(lua, &Rc::from_raw(function), base)
             });
             if let Some(suspend) = suspension {
-                return frame.close(suspend(state).0);
+                return frame.close(suspend(state).count());
             }
             // What is known when compiling is not read back from the native stack.
             let result = S::ALL.map_or(result, |scalar| Self::last_of(scalar, base));
@@ -239,7 +239,11 @@ unsafe fn read_input(
 /// As for [`read_input`].
 #[cfg(direct)]
 #[inline(never)]
-unsafe fn peek_input((ty, offset): &(Type, u8), value: Register, base: *mut u8) -> Option<()> {
+unsafe fn peek_input(
+    (ty, offset): &(Type, u8),
+    value: crate::vm::Register,
+    base: *mut u8,
+) -> Option<()> {
     use crate::value::FromLua;
 
     // SAFETY: that place is for this type, and is private.

@@ -103,7 +103,7 @@ pub(crate) fn close_account(lua: &Lua, object: Obj) {
 }
 
 /// The value or object that an anchored userdata is part of.
-fn payer(lua: &Lua, mut block: Block) -> (Block, Option<Obj>) {
+fn payer<'a>(lua: &Lua, mut block: Block<'a>) -> (Block<'a>, Option<Obj>) {
     while let Some(view) = view_of(block) {
         block = view.parent;
     }

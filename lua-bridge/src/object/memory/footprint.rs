@@ -3,7 +3,7 @@
 //! Nothing here runs Lua. In a call that is out of time, an estimate ends early and is too low.
 
 use crate::error::Result;
-use crate::object::types::meta::{MetaRef, known_meta};
+use crate::object::types::meta::{Meta, MetaRef, known_meta};
 use crate::reflect::{Kind, Owned, Type};
 use crate::value::count_copy;
 use crate::vm::{Lua, has_memory_limit, is_out_of_time};
@@ -21,13 +21,13 @@ fn total(sizes: impl IntoIterator<Item = usize>) -> usize {
     sizes.into_iter().fold(0, usize::saturating_add)
 }
 
-impl MetaRef {
+impl Meta {
     /// What the host says that a value holds out of scripts' sight.
     ///
     /// # Safety
     /// `value` is a struct or object of this type, and nothing borrows it.
-    pub(super) unsafe fn hidden_size(self, value: *mut u8) -> usize {
-        let ask = |(meta, offset): (MetaRef, usize)| {
+    pub(super) unsafe fn hidden_size(&self, value: *mut u8) -> usize {
+        let ask = |(meta, offset): (&Meta, usize)| {
             Some(meta.def.borrow().heap_size.as_ref()?(value.wrapping_add(offset)))
         };
         total(self.ancestors().filter_map(ask))

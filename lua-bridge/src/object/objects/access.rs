@@ -5,12 +5,12 @@ use std::marker::PhantomData;
 use std::ptr;
 
 use super::handle::{Obj, Packed};
-use super::table::{Home, ObjectId, ObjectRecord, ObjectSlot};
+use super::table::{Home, ObjectId, ObjectRecord, ObjectSlot, ObjectTable};
 use super::world::locate_object;
 use crate::error::{Error, ErrorKind, Result};
 use crate::object::object_state;
 use crate::object::types::catalog::{HostType, host_type, meta_of_handle};
-use crate::object::types::meta::{MetaRef, find_offset, meta_of_kind, peek_offset};
+use crate::object::types::meta::{Meta, MetaRef, find_offset, meta_of_kind, peek_offset};
 use crate::reflect::TypeKey;
 use crate::vm::{KindId, Lua, Peeked, prefetch, read_unguarded};
 
@@ -23,20 +23,20 @@ pub(crate) fn handle_of(lua: &Lua, id: ObjectId, kind: KindId) -> Obj {
 #[inline(always)]
 pub(super) fn slot_of<T>(lua: &Lua, object: Obj<T>) -> Result<ObjectSlot> {
     let objects = object_state(lua);
-    read_unguarded(&objects.entries, |all| all.slot(object.id).copied())
+    read_table(lua, |all| all.slot(object.id).copied())
         .filter(|_| object.env == objects.tag)
         .ok_or_else(move || packed_not_alive(lua, object.erase().into()))
 }
 
 /// Reads the entry of a live object of this `Env`.
 #[inline(always)]
-pub(super) fn read_record<T, R: Copy + 'static>(
+pub(super) fn read_record<T, R>(
     lua: &Lua,
     object: Obj<T>,
-    read: impl FnOnce(&ObjectRecord) -> R,
+    read: fn(&ObjectRecord) -> R,
 ) -> Result<R> {
     let objects = object_state(lua);
-    let found = read_unguarded(&objects.entries, |all| all.get(object.id).map(read));
+    let found = read_table(lua, |all| all.get(object.id).map(read));
     found
         .filter(|_| object.env == objects.tag)
         .ok_or_else(move || packed_not_alive(lua, object.erase().into()))
@@ -52,13 +52,13 @@ fn packed_not_alive(lua: &Lua, object: Packed) -> Error {
 /// A shortcut to the class and address of a live object that needs no locator.
 #[inline(always)]
 pub(crate) fn peek_object(lua: &Lua, id: ObjectId) -> Option<(KindId, *mut u8)> {
-    read_unguarded(&object_state(lua).entries, |all| all.in_place(id))
+    read_table(lua, |all| all.in_place(id))
 }
 
 /// A shortcut to the instance of a live object that Lua does not own.
 #[inline(always)]
-pub(crate) fn peek_instance(lua: &Lua, object: Obj) -> Option<Peeked> {
-    read_unguarded(&object_state(lua).entries, |all| {
+pub(crate) fn peek_instance(lua: &Lua, object: Obj) -> Option<Peeked<'_>> {
+    read_table(lua, |all| {
         let entry = all.get(object.id).filter(|_| object.env == object_state(lua).tag)?;
         lua.peek(entry.instance.as_ref()?.at())
     })
@@ -89,13 +89,12 @@ impl Lua {
     #[inline]
     pub fn is_alive<T>(&self, object: Obj<T>) -> bool {
         object.env == object_state(self).tag
-            && read_unguarded(&object_state(self).entries, |all| all.slot(object.id).map(drop))
-                .is_some()
+            && read_table(self, |all| all.slot(object.id).map(drop)).is_some()
     }
 
     /// The object's own class.
     pub fn class_of<T>(&self, object: Obj<T>) -> Result<HostType> {
-        class_meta(self, object).map(|meta| host_type(self, meta))
+        class_meta(self, object).map(|meta| host_type(self, &meta))
     }
 
     /// The same object as a `U`, if it is one.
@@ -141,7 +140,7 @@ pub(crate) fn is_destroyed<T>(lua: &Lua, object: Obj<T>) -> bool {
 #[inline(always)]
 pub(crate) fn prefetch_objects<T>(lua: &Lua, coming: &[Obj<T>]) {
     let Some(&[_, next, soon, near, _, middle, _, far]) = coming.first_chunk() else { return };
-    read_unguarded(&object_state(lua).entries, |all| {
+    read_table(lua, |all| {
         let entry = |object: Obj<T>| all.at(object.id.slot);
         let instance = |object| Some(entry(object)?.1.instance.as_ref()?.at());
         if let Some((slot, entry)) = entry(far) {
@@ -198,4 +197,23 @@ fn address_as(
 /// Whether an object is destroyed, or its locator has lost it. Not so if its world is not lent.
 pub(crate) fn is_known_dead(lua: &mut Lua, object: Obj) -> bool {
     object_address(lua, object, true).is_err_and(|error| error.kind() == ErrorKind::Released)
+}
+
+/// The class of a live object.
+#[inline(always)]
+pub(crate) fn class_record<T>(lua: &Lua, object: Obj<T>) -> Result<&Meta> {
+    class_meta(lua, object).map(|class| class.within(lua))
+}
+
+/// The name of an object's class, also once the object is gone.
+#[cold]
+pub(crate) fn class_name(lua: &Lua, object: Obj) -> &str {
+    remembered_class(lua, object).map_or("object", |class| &class.within(lua).name)
+}
+
+/// Reads the object table, at no cost for the borrow.
+#[inline(always)]
+fn read_table<R>(lua: &Lua, read: impl FnOnce(&ObjectTable) -> Option<R>) -> Option<R> {
+    // SAFETY: each closure in this file only reads, and none calls out of this crate.
+    unsafe { read_unguarded(&object_state(lua).entries, read) }
 }

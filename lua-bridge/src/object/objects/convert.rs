@@ -14,7 +14,7 @@ use crate::object::types::meta::{MetaRef, find_offset, peek_cast, peek_offset, t
 use crate::object::values::place::object_of;
 use crate::reflect::{Reflect, Type, TypeKey};
 use crate::value::{
-    FromLua, IntoLua, Key, Shape, from_lua_by_slot, into_lua_by_push, to_register_by,
+    FromLua, IntoLua, Key, Private, Push, Shape, from_lua_by_slot, into_lua_by_push, to_register_by,
 };
 use crate::vm::{
     At, Block, KindId, Lua, LuaType, Register, StackIndex, block_at, peek_instance_id,
@@ -25,11 +25,11 @@ pub(crate) static OBJECT: Key = Key::new("Object");
 
 /// What one of our userdata, or an instance, stands for.
 #[derive(Clone, Copy)]
-pub(crate) enum Referent {
+pub(crate) enum Referent<'a> {
     /// An object, which may be dead.
     Object(ObjectId, KindId),
     /// A struct, a container, a view or nothing any more.
-    Other(Block),
+    Other(Block<'a>),
 }
 
 /// What the metatable of every instance holds under [`OBJECT`]. Scripts reach neither.
@@ -38,9 +38,9 @@ pub(crate) fn instance_mark(lua: &Lua) -> *mut std::ffi::c_void {
     ptr::from_ref(object_state(lua)).cast_mut().cast()
 }
 
-/// The object, live or not, whose userdata or instance is in a slot.
+/// Like [`object_at`], with the class.
 #[inline(always)]
-pub(crate) fn object_at(lua: &mut Lua, at: StackIndex) -> Result<Option<(Obj, MetaRef)>> {
+pub(crate) fn object_and_class_at(lua: &mut Lua, at: StackIndex) -> Result<Option<(Obj, MetaRef)>> {
     if lua.type_at(at) != LuaType::Table {
         return Ok(object_in_userdata(lua, at));
     }
@@ -65,7 +65,7 @@ fn object_in_instance(lua: &mut Lua, at: StackIndex) -> Result<Option<(Obj, Meta
 
 /// A shortcut to what a userdata or an instance stands for, and to where `T` starts in that.
 #[inline(always)]
-pub(crate) fn peek_referent<T: 'static>(lua: &Lua, at: At) -> Option<(Referent, usize)> {
+pub(crate) fn peek_referent<'a, T: 'static>(lua: &'a Lua, at: At) -> Option<(Referent<'a>, usize)> {
     if let Some((block, offset)) = peek_cast::<T>(lua, at) {
         let object = object_of(block).map(|id| Referent::Object(id, block.kind()));
         return Some((object.unwrap_or(Referent::Other(block)), offset));
@@ -110,7 +110,7 @@ pub(super) fn live_object_at(
     key: Option<TypeKey>,
     expected: impl FnOnce(&mut Lua) -> String,
 ) -> Result<Obj> {
-    match object_at(lua, at)? {
+    match object_and_class_at(lua, at)? {
         Some((object, class)) if key.is_none_or(|key| find_offset(lua, class, key).is_some()) => {
             slot_of(lua, object).map(|_| object)
         }
@@ -133,7 +133,8 @@ pub(super) fn name_of(lua: &mut Lua, id: TypeId, rust_name: &str) -> String {
 
 /// `Bridge.IsValid`: whether a slot holds a live object.
 pub(crate) fn is_valid_at(lua: &mut Lua, at: StackIndex) -> Result<bool> {
-    Ok(object_at(lua, at)?.is_some_and(|(object, _)| object_address(lua, object, true).is_ok()))
+    Ok(object_and_class_at(lua, at)?
+        .is_some_and(|(object, _)| object_address(lua, object, true).is_ok()))
 }
 
 #[inline(always)]
@@ -146,11 +147,7 @@ fn class_shape<T: 'static>() -> Shape {
 }
 
 impl<T: 'static> FromLua for Obj<T> {
-    from_lua_by_slot!();
-
-    fn accepts() -> Shape {
-        class_shape::<T>()
-    }
+    from_lua_by_slot!(class_shape::<T>());
 
     #[inline(always)]
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
@@ -170,14 +167,10 @@ impl<T: 'static> FromLua for Obj<T> {
 }
 
 impl<T: 'static> IntoLua for Obj<T> {
-    into_lua_by_push!();
-
-    fn produces() -> Shape {
-        class_shape::<T>()
-    }
+    into_lua_by_push!(class_shape::<T>());
 
     #[inline(always)]
-    fn push_onto(self, lua: &mut Lua) -> Result<()> {
+    fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
         push_object(lua, self.cast())
     }
 
@@ -198,11 +191,7 @@ impl<T: 'static> Reflect for Obj<T> {
 }
 
 impl<T: 'static> FromLua for Root<T> {
-    from_lua_by_slot!();
-
-    fn accepts() -> Shape {
-        class_shape::<T>()
-    }
+    from_lua_by_slot!(class_shape::<T>());
 
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
         Obj::from_slot(lua, at).and_then(|object| lua.root(object))
@@ -212,13 +201,9 @@ impl<T: 'static> FromLua for Root<T> {
 macro_rules! root_into_lua {
     ($($ty:ty),*) => {$(
         impl<T: 'static> IntoLua for $ty {
-            into_lua_by_push!();
+            into_lua_by_push!(class_shape::<T>());
 
-            fn produces() -> Shape {
-                class_shape::<T>()
-            }
-
-            fn push_onto(self, lua: &mut Lua) -> Result<()> {
+            fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
                 self.object.push_onto(lua)
             }
         }
@@ -226,3 +211,8 @@ macro_rules! root_into_lua {
 }
 
 root_into_lua!(Root<T>, &Root<T>);
+
+/// The object, live or not, whose userdata or instance is in a slot.
+pub(crate) fn object_at(lua: &mut Lua, at: StackIndex) -> Result<Option<Obj>> {
+    Ok(object_and_class_at(lua, at)?.map(|(object, _)| object))
+}

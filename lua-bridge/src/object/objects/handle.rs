@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use super::table::ObjectId;
 use crate::reflect::Extends;
-use crate::vm::Ref;
+use crate::vm::Handle;
 
 /// The class of a plain [`Obj`], which may be any object.
 #[derive(Debug)]
@@ -116,7 +116,7 @@ impl<T> std::fmt::Debug for Obj<T> {
 /// Keeps a Lua-owned object from being collected, until its last clone is dropped.
 pub struct Root<T = AnyClass> {
     pub(in crate::object) object: Obj<T>,
-    pub(in crate::object) userdata: Ref,
+    pub(in crate::object) userdata: Handle,
 }
 
 impl<T> Root<T> {

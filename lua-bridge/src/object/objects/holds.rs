@@ -2,10 +2,11 @@
 
 use std::rc::Rc;
 
-use super::access::{class_meta, handle_of, read_record};
+use super::access::{class_record, handle_of, read_record};
 use super::handle::Obj;
 use super::table::ObjectRecord;
 use crate::object::object_state;
+use crate::object::types::meta::Meta;
 use crate::reflect::TypeDef;
 use crate::vm::{Contained, Lua};
 
@@ -55,8 +56,8 @@ pub(super) fn update_record(lua: &mut Lua, object: Obj, change: impl FnOnce(&mut
         return;
     }
     drop(entries);
-    let ancestors = class_meta(lua, object).into_iter().flat_map(|class| class.ancestors());
-    if let Some(hook) = { ancestors }.find_map(|(class, _)| class.def().hold_hook.clone()) {
+    let hook = |class: &Meta| class.ancestors().find_map(|(it, _)| it.def().hold_hook.clone());
+    if let Some(hook) = class_record(lua, object).ok().and_then(hook) {
         hook(&mut lua.guard(), object.to_bits(), holds);
     }
 }

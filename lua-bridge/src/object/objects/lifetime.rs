@@ -85,11 +85,12 @@ pub(crate) fn insert_boxed<T: 'static>(
 /// As for [`Lua::adopt`], if `home` is `Adopted`.
 pub(crate) unsafe fn insert_known(
     lua: &mut Lua,
-    class: MetaRef,
+    class: HostType,
     home: Home,
     target: u64,
     ownership: Ownership,
 ) -> Result<(Obj, bool)> {
+    let class = meta_of_handle(lua, class)?;
     if home == Home::Located && class.def().locator.is_none() {
         return Err(Error::usage(format!(
             "{} has no locator, so it has no objects by id",

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::object::object_state;
 use crate::object::types::catalog::{HostType, host_type, meta_named, meta_of_handle};
 use crate::reflect::{Codec, Kind, Type};
-use crate::value::{IntoLua, Shape};
+use crate::value::{Push, Shape};
 use crate::vm::{At, Lua, Register, StackIndex};
 
 struct NamedClass {
@@ -35,12 +35,12 @@ impl NamedClass {
         (own_env == env && (own_kind == kind || derives())).then_some(object)
     }
 
-    fn object_at(&self, lua: &mut Lua, at: StackIndex) -> Result<Obj> {
+    fn read_at(&self, lua: &mut Lua, at: StackIndex) -> Result<Obj> {
         if let Some(object) = self.peek_at(lua, at.into()) {
             return Ok(object);
         }
         if self.resolved.get().to_bits()[0] != object_state(lua).tag {
-            self.resolved.set(meta_named(lua, &self.name).map(|class| host_type(lua, class))?);
+            self.resolved.set(meta_named(lua, &self.name).map(|class| host_type(lua, &class))?);
         }
         let key = meta_of_handle(lua, self.resolved.get())?.key;
         live_object_at(lua, at, Some(key), |_| self.name.clone())
@@ -50,7 +50,7 @@ impl NamedClass {
 impl Codec for NamedClass {
     unsafe fn read(&self, lua: &mut Lua, at: StackIndex, target: *mut u8) -> Result<()> {
         // SAFETY: the memory is for an `Obj`.
-        self.object_at(lua, at).map(|object| unsafe { target.cast::<Obj>().write(object) })
+        self.read_at(lua, at).map(|object| unsafe { target.cast::<Obj>().write(object) })
     }
 
     unsafe fn push(&self, lua: &mut Lua, source: *const u8) -> Result<()> {

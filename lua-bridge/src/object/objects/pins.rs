@@ -11,8 +11,12 @@ use crate::error::Result;
 use crate::object::{SELF, object_state};
 use crate::value::{Bytes, FromLua};
 use crate::vm::{
-    KindId, Lua, StackIndex, Tag, block_of_kind, c_function, lazy_kind, push_block, set_user_value,
+    KindId, Lua, StackIndex, Tag, UserValue, block_of_kind, c_function, lazy_kind, push_block,
+    set_user_value,
 };
+
+// SAFETY: a token's payload is a key, which points to nothing.
+const PINNED: UserValue = unsafe { UserValue::new(1) };
 
 /// The pins that scripts hold, each with the place that made it. A token's payload is its key.
 #[derive(Default)]
@@ -47,15 +51,14 @@ pub(crate) fn pin_at(lua: &mut Lua, at: StackIndex) -> Result<()> {
                 .try_for_each(|name| lua.set_function(metatable, name, unpin, &[]))
         },
     )?;
-    let token = push_block(lua, kind, Layout::new::<usize>(), 1, true)?;
-    // The token holds the value too, which is all that a Lua-owned object needs.
-    lua.push_copy(at)?;
-    set_user_value(lua, StackIndex::new(lua.stack_height() - 1), 1);
-    let key = object_state(lua).pins.live.borrow_mut().insert((object, place));
-    // SAFETY: the block was sized for this payload.
+    let slot = lua.next_slot();
+    // SAFETY: `slot` holds the token, which is sized for a key.
     unsafe {
-        token.payload::<usize>().write(key);
-        token.set_tag(Tag::Value);
+        let token = push_block(lua, kind, Layout::new::<usize>(), 1, true)?.anchored();
+        // The token holds the value too, which is all that a Lua-owned object needs.
+        lua.push_copy(at)?;
+        set_user_value(lua, slot, PINNED);
+        token.fill(Tag::Value, object_state(lua).pins.live.borrow_mut().insert((object, place)));
     }
     update_record(lua, object, |entry| entry.pins += 1);
     Ok(())
@@ -74,18 +77,17 @@ fn caller_position(lua: &mut Lua) -> String {
 
 /// `Bridge.Unref`: ends the pin of the token in a slot, unless it has ended.
 pub(crate) fn unpin_at(lua: &mut Lua, at: StackIndex) -> Result<()> {
-    let token = block_of_kind(lua, at, &object_state(lua).pins.token_kind);
-    let token = token.ok_or_else(|| lua.mismatch("pin", at))?;
+    lua.ensure(1)?;
+    let Some(token) = block_of_kind(lua, at, &object_state(lua).pins.token_kind) else {
+        return Err(lua.mismatch("pin", at));
+    };
     if token.tag() == Tag::Value {
-        lua.push_nil()?;
-        set_user_value(lua, at, 1);
+        // SAFETY: only `pin_at` fills a token, with a key.
+        let key = unsafe { token.payload::<usize>().read() };
         token.release();
-        // SAFETY: until now the payload was a key.
-        let (object, _) = object_state(lua)
-            .pins
-            .live
-            .borrow_mut()
-            .remove(unsafe { token.payload::<usize>().read() });
+        lua.push_nil()?;
+        set_user_value(lua, at, PINNED);
+        let (object, _) = object_state(lua).pins.live.borrow_mut().remove(key);
         update_record(lua, object, |entry| entry.pins -= 1);
     }
     Ok(())

@@ -11,16 +11,19 @@ use crate::error::Result;
 use crate::object::values::views::CHILDREN;
 use crate::object::{SELF, object_state};
 use crate::state::finalize_object;
+use crate::value::{FromLua, IntoLua, Key, Push};
 use crate::vm::{
-    Lua, LuaType, StackIndex, Tag, block_at, push_block, push_lazy, push_user_value,
+    Lua, LuaType, StackIndex, Tag, UserValue, block_at, push_block, push_lazy, push_user_value,
     report_failure, set_user_value,
 };
 
 /// The user values in which a Lua-owned object keeps what others keep in their slot, so that the
 /// collector sees cycles through them.
-const ATTACHMENTS: u8 = CHILDREN + 1;
+// SAFETY: an object's payload is its id, which points to nothing.
+const ATTACHMENTS: UserValue = unsafe { UserValue::new(2) };
 
-const INSTANCE: u8 = CHILDREN + 2;
+// SAFETY: an object's payload is its id, which points to nothing.
+const INSTANCE: UserValue = unsafe { UserValue::new(3) };
 
 fn weak_index(id: ObjectId) -> i64 {
     i64::from(id.slot) + 1
@@ -36,7 +39,7 @@ impl Lua {
         if !push_userdata(&mut lua, object.cast())? {
             return Err(not_alive(&lua, object.cast()));
         }
-        Ok(Root { object, userdata: lua.pop_ref()? })
+        Ok(Root { object, userdata: lua.pop_handle()? })
     }
 }
 
@@ -92,8 +95,11 @@ pub(crate) fn push_userdata(lua: &mut Lua, object: Obj) -> Result<bool> {
         return Ok(false);
     }
     let (slot, counted) = (lua.next_slot(), ownership != Ownership::Host);
-    let user_values = if ownership == Ownership::Lua { INSTANCE } else { CHILDREN };
-    let block = push_block(lua, kind, Layout::new::<ObjectId>(), user_values, counted)?;
+    let user_values = if ownership == Ownership::Lua { INSTANCE } else { CHILDREN }.get();
+    // SAFETY: `slot` holds the userdata on the one path that uses the block.
+    let block = unsafe {
+        push_block(lua, kind, Layout::new::<ObjectId>(), user_values, counted)?.anchored()
+    };
     if push_current_userdata(lua, object)? {
         // A finalizer made one during the allocation.
         lua.replace(slot);
@@ -106,10 +112,7 @@ pub(crate) fn push_userdata(lua: &mut Lua, object: Obj) -> Result<bool> {
     }
     remember_userdata(lua, object.id, slot)?;
     // SAFETY: the block was sized for this payload.
-    unsafe {
-        block.payload::<ObjectId>().write(object.id);
-        block.set_tag(Tag::Object);
-    }
+    unsafe { block.fill(Tag::Object, object.id) }
     if counted {
         update_record(lua, object, |entry| entry.userdata = entry.userdata.saturating_add(1));
     }
@@ -126,7 +129,7 @@ fn remember_userdata(lua: &mut Lua, id: ObjectId, userdata: StackIndex) -> Resul
 
 /// Pushes the table that lives as long as a live object, making it if `create` is set.
 /// Returns false, and pushes nothing, if there is none.
-pub(crate) fn push_attachments(lua: &mut Lua, object: Obj, create: bool) -> Result<bool> {
+fn push_attachments(lua: &mut Lua, object: Obj, create: bool) -> Result<bool> {
     let slot = lua.next_slot();
     if lua.ownership_of(object)? != Ownership::Lua {
         let push = |lua: &mut Lua| {
@@ -220,4 +223,44 @@ pub(crate) fn finalize_userdata(lua: &mut Lua) -> Result<usize> {
         _ => {}
     }
     Ok(0)
+}
+
+pub(crate) fn read_attachment<T: FromLua>(
+    lua: &mut Lua,
+    object: Obj,
+    name: &Key,
+) -> Result<Option<T>> {
+    let mut lua = lua.guard();
+    let (attachments, value) = (lua.slot(1), lua.slot(2));
+    if !push_attachments(&mut lua, object, false)? {
+        return Ok(None);
+    }
+    name.push_onto(&mut lua)?;
+    lua.raw_get_top(attachments)?;
+    Option::from_slot(&mut lua, value)
+}
+
+pub(crate) fn write_attachment<T: IntoLua>(
+    lua: &mut Lua,
+    object: Obj,
+    name: &Key,
+    value: Option<T>,
+) -> Result<()> {
+    let mut lua = lua.guard();
+    let attachments = lua.slot(1);
+    if !push_attachments(&mut lua, object, value.is_some())? {
+        return Ok(());
+    }
+    name.push_onto(&mut lua)?;
+    value.push_onto(&mut lua)?;
+    lua.raw_set(attachments)
+}
+
+/// Pushes the table of an object's attachments, as [`push_attachments`] does, for its integer keys.
+///
+/// # Safety
+/// Only the listeners' store calls this. It keeps unrooted pointers to the values there.
+#[inline(always)]
+pub(crate) unsafe fn push_listener_cells(lua: &mut Lua, object: Obj, create: bool) -> Result<bool> {
+    push_attachments(lua, object, create)
 }

@@ -1,19 +1,19 @@
 //! `IsValid`, `IsA`, `GetClass` and `Copy`.
 
 use super::catalog::{HostType, host_type, is_visible, meta_of_handle};
-use super::meta::MetaRef;
+use super::meta::{Meta, MetaRef};
 use crate::error::Result;
-use crate::object::objects::convert::{is_valid_at, object_at};
+use crate::object::objects::convert::{is_valid_at, object_and_class_at};
 use crate::object::values::push::push_value_copy;
 use crate::object::{KEY, SELF};
 use crate::reflect::Category;
-use crate::value::{FromLua, IntoLua};
+use crate::value::{FromLua, Push};
 use crate::vm::{Callable, Label, Lua};
 
 /// The methods that every object or struct has, unless the host declares the name.
-pub(super) fn builtin(meta: MetaRef, name: &str) -> Option<Callable> {
+pub(super) fn builtin(meta: &Meta, name: &str) -> Option<Callable> {
     fn class_of_self(lua: &mut Lua) -> Result<MetaRef> {
-        let found = object_at(lua, SELF)?.map(|(_, meta)| meta);
+        let found = object_and_class_at(lua, SELF)?.map(|(_, meta)| meta);
         found.ok_or_else(|| lua.mismatch("an object", SELF).in_argument(1))
     }
     let mut callable = match (meta.category?, name) {
@@ -27,8 +27,8 @@ pub(super) fn builtin(meta: MetaRef, name: &str) -> Option<Callable> {
         }),
         (Category::Class, "GetClass") => Callable::on_stack(|lua| {
             // A hidden class's table would give away its constructor.
-            let visible =
-                class_of_self(lua)?.ancestors().find(|(class, _)| is_visible(lua, &class.name));
+            let class = class_of_self(lua)?;
+            let visible = class.ancestors().find(|(class, _)| is_visible(lua, &class.name));
             visible.map(|(class, _)| host_type(lua, class)).push_onto(lua).map(|()| 1)
         }),
         (Category::Struct, "Copy") => Callable::on_stack(|lua| match push_value_copy(lua, SELF)? {

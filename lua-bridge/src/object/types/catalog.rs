@@ -5,13 +5,14 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::meta::{MetaRef, known_meta, meta_of_kind};
+use super::meta::{Meta, MetaRef, known_meta, meta_of_kind};
 use super::metatable::{create_container_meta, create_meta, extend_meta};
 use crate::error::{Error, ErrorKind, Result};
 use crate::object::object_state;
 use crate::reflect::{
     BaseName, Category, Export, FunctionDef, Kind, Type, TypeDef, TypeKey, check_fit, exports,
 };
+use crate::value::Shape;
 use crate::vm::{Contained, KindId, Lua, recurse};
 
 type Resolver = Rc<dyn Fn(&str) -> Result<Option<TypeDef>>>;
@@ -79,7 +80,7 @@ impl Lua {
                     TypeKey::Unique(_) => meta_named(self, def.name())?,
                 };
                 extend_meta(self, target, &def)?;
-                return Ok(host_type(self, target));
+                return Ok(host_type(self, &target));
             }
             (_, TypeKey::Rust(id))
                 if exports().by_type.get(&id).is_some_and(|it| it.0 == def.name()) =>
@@ -92,7 +93,7 @@ impl Lua {
             }
         };
         object_state(self).catalog.borrow_mut().listed.insert(meta.name.clone());
-        Ok(host_type(self, meta))
+        Ok(host_type(self, &meta))
     }
 
     /// Registers a function directly under `Host`.
@@ -120,26 +121,26 @@ impl Lua {
 
     /// Finds a type by its name, whether or not scripts may see it.
     pub fn find_type(&mut self, name: &str) -> Result<Option<HostType>> {
-        Ok(find_meta(self, name)?.map(|meta| host_type(self, meta)))
+        Ok(find_meta(self, name)?.map(|meta| host_type(self, &meta)))
     }
 
     /// Finds the type that describes `T`.
     pub fn type_of<T: 'static>(&mut self) -> Result<HostType> {
-        meta_of::<T>(self).map(|meta| host_type(self, meta))
+        meta_of::<T>(self).map(|meta| host_type(self, &meta))
     }
 
     /// A type's definition, with its extensions merged in.
     pub fn type_def(&self, ty: HostType) -> Result<Rc<TypeDef>> {
-        meta_of_handle(self, ty).map(MetaRef::def)
+        meta_of_handle(self, ty).map(|meta| meta.def())
     }
 
     /// The class that a class derives from.
     pub fn base_type(&self, ty: HostType) -> Result<Option<HostType>> {
-        Ok(meta_of_handle(self, ty)?.base.map(|(base, _)| host_type(self, base)))
+        Ok(meta_of_handle(self, ty)?.base.as_ref().map(|(base, _)| host_type(self, base)))
     }
 }
 
-pub(crate) fn host_type(lua: &Lua, meta: MetaRef) -> HostType {
+pub(crate) fn host_type(lua: &Lua, meta: &Meta) -> HostType {
     HostType { env: object_state(lua).tag, kind: meta.kind.0.into() }
 }
 
@@ -338,4 +339,17 @@ fn find_base(lua: &mut Lua, def: &TypeDef) -> Result<Option<(MetaRef, usize)>> {
     }
     check_fit(*offset, base.layout, def.layout)?;
     Ok(Some((base, *offset)))
+}
+
+/// The class, struct, enum or library that a shape names, if there is one.
+pub(crate) fn type_of_shape(lua: &mut Lua, shape: &Shape) -> Result<Option<Rc<Meta>>> {
+    let meta = match shape {
+        Shape::Named(name) => find_meta(lua, name)?,
+        Shape::Rust(id) => match meta_of_rust(lua, *id, "") {
+            Err(error) if error.kind() == ErrorKind::Unknown => None,
+            found => Some(found?),
+        },
+        _ => None,
+    };
+    Ok(meta.filter(|meta| meta.category.is_some()).map(|meta| meta.share()))
 }

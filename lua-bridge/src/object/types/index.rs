@@ -15,13 +15,9 @@ use crate::vm::{
 
 /// Calls a type's `Index` or `NewIndex` with the running metamethod's arguments, and pushes its
 /// result. False if the type has no such operator, or that takes another kind of key.
-pub(crate) fn call_index_operator(
-    lua: &mut Lua,
-    meta: MetaRef,
-    operator: Operator,
-) -> Result<bool> {
+pub(crate) fn call_index_operator(lua: &mut Lua, meta: &Meta, operator: Operator) -> Result<bool> {
     let kind = lua.type_at(KEY);
-    let takes_key = |(it, _): (MetaRef, _)| {
+    let takes_key = |(it, _): (&Meta, _)| {
         let def = it.def.borrow();
         let (_, function) = def.operators().iter().find(|it| it.0 == operator)?;
         Some(match function.params().get(1).map(ParamInfo::shape) {
@@ -42,8 +38,10 @@ pub(crate) fn call_index_operator(
 /// Finds the member that a metamethod's key names, once its member table has missed.
 #[cold]
 fn resolve_for_self(lua: &mut Lua) -> Result<(MetaRef, Lookup)> {
-    let (_, meta) = typed_block(lua, SELF).ok_or_else(|| lua.mismatch("a host value", SELF))?;
-    Ok((meta, resolve_member(lua, meta, KEY)?))
+    let meta = typed_block(lua, SELF)
+        .map(|(_, meta)| meta)
+        .ok_or_else(|| lua.mismatch("a host value", SELF))?;
+    Ok((meta, resolve_member(lua, &meta, KEY)?))
 }
 
 /// Gives the metatable of objects or structs its `__index` and `__newindex`.
@@ -75,7 +73,7 @@ fn index(lua: &mut Lua) -> Result<usize> {
         Lookup::Property(prop) => prop,
         Lookup::Missing => match resolve_for_self(lua)? {
             (_, Lookup::Property(prop)) => prop,
-            (meta, Lookup::Missing) if call_index_operator(lua, meta, Operator::Index)? => {
+            (meta, Lookup::Missing) if call_index_operator(lua, &meta, Operator::Index)? => {
                 return Ok(1);
             }
             (meta, Lookup::Missing) if meta.is_class() => return Ok(0),
@@ -92,7 +90,7 @@ fn new_index(lua: &mut Lua) -> Result<usize> {
         Lookup::Property(prop) => prop,
         _ => match resolve_for_self(lua)? {
             (_, Lookup::Property(prop)) => prop,
-            (meta, Lookup::Missing) if call_index_operator(lua, meta, Operator::NewIndex)? => {
+            (meta, Lookup::Missing) if call_index_operator(lua, &meta, Operator::NewIndex)? => {
                 return Ok(0);
             }
             (meta, Lookup::Missing) => {

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::builtins::builtin;
-use super::meta::{MetaRef, PropRef};
+use super::meta::{Meta, PropRef};
 use super::properties::create_prop;
 use crate::error::Result;
 use crate::reflect::Member;
@@ -22,13 +22,13 @@ pub(crate) enum Lookup {
 /// About what a member takes that a resolver has given, with its descriptors and their names.
 const RESOLVED_MEMBER_SIZE: usize = 1024;
 
-impl MetaRef {
+impl Meta {
     /// The nearest declaration of a member, with its class and that class's offset in this one.
     pub(crate) fn find_member(
-        self,
+        &self,
         lua: &Lua,
         name: &str,
-    ) -> Result<Option<(Rc<Member>, MetaRef, usize)>> {
+    ) -> Result<Option<(Rc<Member>, &Meta, usize)>> {
         for (meta, offset) in self.ancestors() {
             if let Some(member) = meta.own_members.borrow().get(name) {
                 return Ok(Some((member.clone(), meta, offset)));
@@ -48,7 +48,7 @@ impl MetaRef {
 
 /// Finds the member whose name is in a slot.
 #[inline(always)]
-pub(crate) fn look_up(lua: &mut Lua, meta: MetaRef, key: StackIndex) -> Result<Lookup> {
+pub(crate) fn look_up(lua: &mut Lua, meta: &Meta, key: StackIndex) -> Result<Lookup> {
     match look_up_cached(lua, meta.members.at(), key)? {
         Lookup::Missing => resolve_member(lua, meta, key),
         found => Ok(found),
@@ -71,7 +71,7 @@ pub(crate) fn look_up_cached(lua: &mut Lua, members: At, key: StackIndex) -> Res
 }
 
 #[inline(never)]
-pub(crate) fn resolve_member(lua: &mut Lua, meta: MetaRef, key: StackIndex) -> Result<Lookup> {
+pub(crate) fn resolve_member(lua: &mut Lua, meta: &Meta, key: StackIndex) -> Result<Lookup> {
     let Some(Ok(name)) = lua.bytes_at(key).map(std::str::from_utf8) else {
         return Ok(Lookup::Missing);
     };

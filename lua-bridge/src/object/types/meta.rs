@@ -9,7 +9,7 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::hash::BuildHasher;
 use std::ops::Deref;
 use std::ptr::NonNull;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -33,12 +33,15 @@ pub(crate) struct Meta {
     pub layout: Layout,
     /// The type of a struct or container.
     pub value_type: Option<Type>,
-    pub base: Option<(MetaRef, usize)>,
+    pub base: Option<(Rc<Meta>, usize)>,
+    pub(super) this: Weak<Meta>,
+    /// What `self.Overridden` gives.
+    pub(super) natives: OnceCell<Ref>,
     /// A value has no parts that give views, so its userdata needs no user value.
     pub is_flat: bool,
     pub needs_destroy: bool,
     /// Members by name, once used: a function, or the address of a [`Prop`].
-    pub members: Ref,
+    pub(super) members: Ref,
     pub(in crate::object) def: RefCell<Rc<TypeDef>>,
     /// The members that this type itself has, declared or resolved.
     pub(super) own_members: RefCell<FxHashMap<Box<str>, Rc<Member>>>,
@@ -53,11 +56,26 @@ pub(crate) struct Meta {
     pub(in crate::object) free_box: Cell<Option<unsafe fn(*mut u8)>>,
 }
 
-/// A pointer to something that lives as long as the `Env`.
-pub(crate) struct Stable<T>(NonNull<T>);
+/// A pointer to a `Meta` or a `Prop`, which live as long as the `Env`. Only this layer has these,
+/// and keeps them nowhere but in the `Env`. The layers above borrow a `Meta` from the token.
+pub(in crate::object) struct Stable<T>(NonNull<T>);
 
-pub(crate) type MetaRef = Stable<Meta>;
-pub(crate) type PropRef = Stable<Prop>;
+pub(in crate::object) type MetaRef = Stable<Meta>;
+pub(in crate::object) type PropRef = Stable<Prop>;
+
+impl<T> Stable<T> {
+    #[inline(always)]
+    fn of(kept: &T) -> Self {
+        Self(NonNull::from(kept))
+    }
+
+    /// The same, for as long as the token is borrowed.
+    #[inline(always)]
+    pub fn within(self, _: &Lua) -> &T {
+        // SAFETY: a token's `Env` is alive, and never frees a `Meta` or a `Prop`.
+        unsafe { self.0.as_ref() }
+    }
+}
 
 impl<T> Clone for Stable<T> {
     fn clone(&self) -> Self {
@@ -96,41 +114,46 @@ impl PropRef {
     }
 }
 
-impl MetaRef {
-    pub fn def(self) -> Rc<TypeDef> {
+impl Meta {
+    pub fn def(&self) -> Rc<TypeDef> {
         self.def.borrow().clone()
     }
 
     /// This type and its ancestors, each with its offset in this one.
     #[inline]
-    pub fn ancestors(self) -> impl Iterator<Item = (MetaRef, usize)> {
+    pub fn ancestors(&self) -> impl Iterator<Item = (&Meta, usize)> {
         std::iter::successors(Some((self, 0)), |(meta, offset)| {
-            meta.base.map(|(base, at)| (base, offset + at))
+            meta.base.as_ref().map(|(base, at)| (&**base, offset + at))
         })
+    }
+
+    /// A hold on this type that does not borrow the token.
+    pub fn share(&self) -> Rc<Meta> {
+        self.this.upgrade().expect("every `Meta` is in an `Rc`")
     }
 
     /// Where the type of `key` starts in this one, if it is this or an ancestor.
     #[inline(always)]
-    pub fn offset_of(self, key: TypeKey) -> Option<usize> {
+    pub fn offset_of(&self, key: TypeKey) -> Option<usize> {
         let (mut meta, mut offset) = (self, 0);
         while meta.key != key {
-            let (base, at) = meta.base?;
+            let (base, at) = meta.base.as_ref()?;
             (meta, offset) = (base, offset + at);
         }
         Some(offset)
     }
 
     /// The first ancestor, and its offset.
-    pub fn root(self) -> (MetaRef, usize) {
+    pub fn root(&self) -> (&Meta, usize) {
         self.ancestors().last().unwrap_or((self, 0))
     }
 
     #[inline(always)]
-    pub fn is_class(self) -> bool {
+    pub fn is_class(&self) -> bool {
         self.category == Some(Category::Class)
     }
 
-    pub(super) fn add_member(self, name: &str, member: Member) -> Rc<Member> {
+    pub(super) fn add_member(&self, name: &str, member: Member) -> Rc<Member> {
         let field = member.stored().filter(|(ty, _)| ty.storage().needs_destroy());
         self.heap_fields.borrow_mut().extend(field.map(|(ty, at)| (ty.clone(), at.clone())));
         let member = Rc::new(member);
@@ -139,7 +162,7 @@ impl MetaRef {
     }
 
     /// Keeps a property for good, unless a finalizer has made it meanwhile.
-    pub(super) fn keep(self, name: &str, prop: Prop) -> PropRef {
+    pub(super) fn keep(&self, name: &str, prop: Prop) -> PropRef {
         PropRef::to(self.props.borrow_mut().entry(name.into()).or_insert(Rc::new(prop)))
     }
 }
@@ -199,8 +222,9 @@ impl Metas {
 
 /// Keeps a type for good. If a finalizer has registered it meanwhile, that one stays in use.
 pub(super) fn keep_meta(lua: &Lua, meta: Meta) -> MetaRef {
-    let (meta, metas) = (Rc::new(meta), &object_state(lua).metas);
-    let (kept, index) = (Stable(NonNull::from(&*meta)), usize::from(meta.kind.0));
+    let (meta, metas) =
+        (Rc::new_cyclic(|this| Meta { this: this.clone(), ..meta }), &object_state(lua).metas);
+    let (kept, index) = (Stable::of(&*meta), usize::from(meta.kind.0));
     let mut by_kind = metas.by_kind.borrow_mut();
     if by_kind.len() <= index {
         by_kind.resize(index + 1, None);
@@ -211,15 +235,16 @@ pub(super) fn keep_meta(lua: &Lua, meta: Meta) -> MetaRef {
 
 #[inline(always)]
 pub(crate) fn meta_of_kind(lua: &Lua, kind: KindId) -> Option<MetaRef> {
-    read_unguarded(&object_state(lua).metas.by_kind, |by_kind| {
-        Some(Stable(NonNull::from(&**by_kind.get(usize::from(kind.0))?.as_ref()?)))
-    })
+    let find =
+        |all: &Vec<Option<Rc<Meta>>>| Some(Stable::of(all.get(usize::from(kind.0))?.as_deref()?));
+    // SAFETY: `find` only indexes.
+    unsafe { read_unguarded(&object_state(lua).metas.by_kind, find) }
 }
 
 /// A type, and those in use that derive from it.
 pub(super) fn subclasses_of(lua: &Lua, ancestor: MetaRef) -> Vec<MetaRef> {
     let all = object_state(lua).metas.by_kind.borrow();
-    let metas = all.iter().flatten().map(|meta| Stable(NonNull::from(&**meta)));
+    let metas = all.iter().flatten().map(|meta| Stable::of(&**meta));
     metas.filter(|meta| meta.offset_of(ancestor.key).is_some()).collect()
 }
 
@@ -256,7 +281,7 @@ pub(crate) fn peek_offset<T: 'static>(lua: &Lua, kind: KindId) -> Option<usize> 
 
 /// A shortcut to a userdata of ours, and to where `T` starts in what it stands for.
 #[inline(always)]
-pub(crate) fn peek_cast<T: 'static>(lua: &Lua, userdata: At) -> Option<(Block, usize)> {
+pub(crate) fn peek_cast<'a, T: 'static>(lua: &'a Lua, userdata: At) -> Option<(Block<'a>, usize)> {
     let mut offset = 0;
     let block = block_with_metatable(lua, userdata, |kind| {
         let cast = object_state(lua).metas.cast(kind, TypeId::of::<T>()).get();
@@ -268,18 +293,18 @@ pub(crate) fn peek_cast<T: 'static>(lua: &Lua, userdata: At) -> Option<(Block, u
 
 /// The object, struct, container or view in a slot, with its type.
 #[inline(always)]
-pub(crate) fn typed_block(lua: &Lua, at: StackIndex) -> Option<(Block, MetaRef)> {
+pub(crate) fn typed_block(lua: &Lua, at: StackIndex) -> Option<(Block<'_>, MetaRef)> {
     let block = block_at(lua, at)?;
     Some((block, meta_of_kind(lua, block.kind())?))
 }
 
 /// The struct or container in a slot, be it a value or a view.
 #[inline(always)]
-pub(crate) fn value_block(lua: &Lua, at: StackIndex) -> Option<(Block, MetaRef)> {
+pub(crate) fn value_block(lua: &Lua, at: StackIndex) -> Option<(Block<'_>, MetaRef)> {
     typed_block(lua, at).filter(|(_, meta)| meta.value_type.is_some())
 }
 
-impl MetaRef {
+impl Meta {
     /// The type of a struct or container.
     #[inline(always)]
     pub(in crate::object) fn ty(&self) -> Result<&Type> {
@@ -289,7 +314,20 @@ impl MetaRef {
     }
 
     #[inline(always)]
-    pub(in crate::object) fn user_values(self) -> u8 {
+    pub(in crate::object) fn user_values(&self) -> u8 {
         (!self.is_flat).into()
     }
+}
+
+/// Like [`typed_block`], for work that needs `&mut Lua`.
+///
+/// # Safety
+/// The block is used only while the slot holds its userdata.
+#[inline(always)]
+pub(crate) unsafe fn anchored_block(
+    lua: &Lua,
+    at: StackIndex,
+) -> Option<(Block<'static>, MetaRef)> {
+    // SAFETY: the slot anchors the userdata for as long as the block is used.
+    typed_block(lua, at).map(|(block, meta)| (unsafe { block.anchored() }, meta))
 }

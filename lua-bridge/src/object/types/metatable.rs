@@ -12,7 +12,7 @@ use crate::object::values::containers::fill_container_metatable;
 use crate::object::values::parts::{object_to_string, value_to_string, values_equal};
 use crate::object::{KEY, SELF};
 use crate::reflect::{Category, Kind, Member, Operator, Type, TypeDef};
-use crate::value::{IntoLua, call_pushed};
+use crate::value::{Push, call_pushed};
 use crate::vm::{
     At, Lua, MetatableId, StackIndex, block_at, c_function, keeping_mark, metatable_id,
     push_callable, push_closure, push_hidden_metatable, push_kind_metatable, register_kind,
@@ -73,7 +73,9 @@ fn build_meta(
         category,
         layout: def.layout,
         value_type: def.value_type.clone(),
-        base,
+        base: base.map(|(base, offset)| (base.share(), offset)),
+        this: Default::default(),
+        natives: Default::default(),
         is_flat,
         needs_destroy,
         members,

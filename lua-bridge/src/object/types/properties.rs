@@ -1,6 +1,6 @@
 //! Reading and assigning the properties of objects and the fields of structs.
 
-use super::meta::{MetaRef, PropRef};
+use super::meta::{Meta, PropRef};
 use crate::error::{Error, Result};
 use crate::object::KEY;
 use crate::object::values::place::{Step, address_of_block, writable_address};
@@ -8,12 +8,11 @@ use crate::object::values::push::push_scalar;
 use crate::object::values::read::read_scalar;
 use crate::object::values::views::{Name, Place, assign_place, push_place};
 use crate::reflect::{Access, FunctionDef, Location, PropertyDef, Scalar, Type};
-use crate::value::function_from;
-use crate::vm::{At, Block, KindId, Lua, Ref, StackIndex, block_at};
+use crate::vm::{At, Block, KindId, Lua, Ref, StackIndex, block_at, push_callable};
 
 pub(super) fn create_prop(
     lua: &mut Lua,
-    meta: MetaRef,
+    meta: &Meta,
     def: &PropertyDef,
     mut offset: usize,
 ) -> Result<PropRef> {
@@ -31,7 +30,8 @@ pub(super) fn create_prop(
         }
         Access::Computed(accessors) => {
             let mut function = |def: &FunctionDef| {
-                function_from(lua, def.callable(label.clone(), false)).map(|function| function.0)
+                push_callable(lua, def.callable(label.clone(), false))?;
+                lua.pop_ref()
             };
             PropAccess::Computed {
                 get: function(&accessors.0)?,
@@ -47,22 +47,26 @@ pub(super) fn create_prop(
 }
 
 /// The userdata in a slot, which must be of the class that a property belongs to.
+///
+/// # Safety
+/// The block is used only while the slot holds it.
 #[inline(always)]
-fn owner_of(lua: &mut Lua, prop: PropRef, at: StackIndex) -> Result<Block> {
-    match block_at(lua, at) {
-        Some(block) if block.kind() == prop.owner => Ok(block),
-        _ => Err(lua.mismatch("the object of this instance", at)),
-    }
+unsafe fn owner_of(lua: &mut Lua, prop: PropRef, at: StackIndex) -> Result<Block<'static>> {
+    // SAFETY: the slot anchors the userdata for as long as the block is used.
+    let block = block_at(lua, at).map(|block| unsafe { block.anchored() });
+    block
+        .filter(|it| it.kind() == prop.owner)
+        .ok_or_else(|| lua.mismatch("the object of this instance", at))
 }
 
 /// Pushes a property of the userdata in a slot. Its name is at [`KEY`].
 pub(crate) fn read_property(lua: &mut Lua, prop: PropRef, owner: StackIndex) -> Result<()> {
     let Some(scalar) = prop.scalar else { return read_other_property(lua, prop, owner) };
-    let read = |lua: &mut Lua| {
+    // SAFETY: the slot stays, the owner has a scalar of this type there, and nothing runs in between.
+    let read = |lua: &mut Lua| unsafe {
         let block = owner_of(lua, prop, owner)?;
         let field = address_of_block(lua, block)?.wrapping_add(prop.offset);
-        // SAFETY: the owner has a scalar of this type there, and nothing has run since.
-        unsafe { push_scalar(lua, scalar, field) }
+        push_scalar(lua, scalar, field)
     };
     read(lua).map_err(move |error| blame(error, prop))
 }
@@ -77,18 +81,19 @@ pub(crate) fn write_property(
     let (Some(scalar), false) = (prop.scalar, prop.read_only) else {
         return write_other_property(lua, prop, owner, value);
     };
-    let write = |lua: &mut Lua| {
+    // SAFETY: the slot stays, the owner has a scalar of this type there, and nothing runs in between.
+    let write = |lua: &mut Lua| unsafe {
         let block = owner_of(lua, prop, owner)?;
         let field = writable_address(lua, block)?.wrapping_add(prop.offset);
-        // SAFETY: as in `read_property`.
-        unsafe { read_scalar(lua, scalar, value, field) }
+        read_scalar(lua, scalar, value, field)
     };
     write(lua).map_err(move |error| blame(error, prop))
 }
 
 fn field_place(lua: &mut Lua, prop: PropRef, owner: StackIndex) -> Result<Place> {
     Ok(Place {
-        parent: owner_of(lua, prop, owner)?,
+        // SAFETY: a place is used within one access, while its parent's slot stays.
+        parent: unsafe { owner_of(lua, prop, owner) }?,
         parent_at: owner,
         step: Step::Field(prop),
         name: Name::Exact(KEY),

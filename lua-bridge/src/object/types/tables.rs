@@ -7,7 +7,8 @@ use crate::error::{Error, Result};
 use crate::object::{KEY, SELF, object_state};
 use crate::reflect::{Category, Reflect, TypeDef};
 use crate::value::{
-    FromLua, IntoLua, Shape, Table, blame_key, from_lua_by_slot, into_lua_by_push, show_key,
+    FromLua, IntoLua, Private, Shape, Table, blame_key, from_lua_by_slot, into_lua_by_push,
+    show_key,
 };
 use crate::vm::{
     At, Callable, Lua, LuaType, StackIndex, c_function, push_callable, push_closure,
@@ -22,7 +23,7 @@ pub(crate) fn create_host_table(lua: &mut Lua, name: &str) -> Result<Table> {
     let metatable = push_hidden_metatable(&mut lua, name)?;
     lua.set_function(metatable, "__index", c_function(host_index), &[])?;
     set_metatable_at(&mut lua, table);
-    lua.pop_ref().map(Table)
+    lua.pop_handle().map(Table)
 }
 
 pub(super) fn push_type_table(lua: &mut Lua, meta: MetaRef) -> Result<()> {
@@ -118,7 +119,7 @@ fn host_index(lua: &mut Lua) -> Result<usize> {
 
 fn type_index(lua: &mut Lua) -> Result<usize> {
     let meta = type_table_at(lua, SELF)?;
-    match look_up(lua, meta, KEY)? {
+    match look_up(lua, &meta, KEY)? {
         Lookup::Function => cache_and_return(lua),
         Lookup::Constant => Ok(1),
         Lookup::Property(_) | Lookup::Missing => Ok(0),
@@ -128,7 +129,7 @@ fn type_index(lua: &mut Lua) -> Result<usize> {
 fn enum_index(lua: &mut Lua) -> Result<usize> {
     if lua.raw_get(At::Upvalue(1), KEY)?.is_nil() {
         let meta = type_table_at(lua, SELF)?;
-        if matches!(look_up(lua, meta, KEY)?, Lookup::Missing) {
+        if matches!(look_up(lua, &meta, KEY)?, Lookup::Missing) {
             return Err(unknown_key(lua, &format!("{} entry", meta.name)));
         }
     }
@@ -146,25 +147,17 @@ fn refuse_write(lua: &mut Lua) -> Result<usize> {
 }
 
 impl FromLua for HostType {
-    from_lua_by_slot!();
-
-    fn accepts() -> Shape {
-        Shape::Table
-    }
+    from_lua_by_slot!(Shape::Table);
 
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
-        type_table_at(lua, at).map(|meta| host_type(lua, meta))
+        type_table_at(lua, at).map(|meta| host_type(lua, &meta))
     }
 }
 
 impl IntoLua for HostType {
-    into_lua_by_push!();
+    into_lua_by_push!(Shape::Table);
 
-    fn produces() -> Shape {
-        Shape::Table
-    }
-
-    fn push_onto(self, lua: &mut Lua) -> Result<()> {
+    fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
         push_type_table(lua, meta_of_handle(lua, self)?)
     }
 }

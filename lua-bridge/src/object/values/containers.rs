@@ -15,10 +15,10 @@ use super::views::{
 use crate::error::{Error, ErrorKind, Result};
 use crate::object::memory::accounts::{charge_part, refund_part};
 use crate::object::memory::footprint::entry_size;
-use crate::object::types::meta::{MetaRef, typed_block};
+use crate::object::types::meta::{MetaRef, anchored_block};
 use crate::object::{KEY, SELF, VALUE};
 use crate::reflect::{ArrayAccess, KeyIdentity, Kind, Map, Owned, Type};
-use crate::value::{FromLua, IntoLua, exact_integer, show_key};
+use crate::value::{FromLua, Push, exact_integer, show_key};
 use crate::vm::{At, Block, Lua, LuaType, StackIndex, c_function, push_closure};
 
 pub(crate) fn fill_container_metatable(lua: &mut Lua, metatable: StackIndex) -> Result<()> {
@@ -32,7 +32,7 @@ pub(crate) fn fill_container_metatable(lua: &mut Lua, metatable: StackIndex) -> 
 /// The container that a metamethod was called on.
 #[derive(Clone, Copy)]
 struct This {
-    block: Block,
+    block: Block<'static>,
     meta: MetaRef,
 }
 
@@ -47,7 +47,8 @@ impl This {
         lua: &mut Lua,
         body: impl FnOnce(&mut Lua, This, Form) -> Result<usize>,
     ) -> Result<usize> {
-        let Some((block, meta)) = typed_block(lua, SELF) else {
+        // SAFETY: no body replaces the first slot.
+        let Some((block, meta)) = (unsafe { anchored_block(lua, SELF) }) else {
             return Err(lua.mismatch("container", SELF));
         };
         let form = match meta.value_type.as_ref().map(Type::kind) {

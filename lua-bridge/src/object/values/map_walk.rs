@@ -15,10 +15,10 @@ use rustc_hash::FxHashMap;
 use super::place::address_of_block;
 use crate::error::{Error, Result};
 use crate::object::memory::footprint::owned_footprint;
-use crate::object::types::meta::typed_block;
+use crate::object::types::meta::anchored_block;
 use crate::object::{SELF, object_state};
 use crate::reflect::{Kind, Map, Owned, Type};
-use crate::vm::{At, Block, Lua, block_at, box_owner, change_box_charge, make_room, push_anchor};
+use crate::vm::{At, Block, Lua, block_at, box_owner, change_box_charge, make_room, push_owner};
 
 /// The upvalue of a walk's iterator that holds its anchor.
 const ANCHOR: At = At::Upvalue(1);
@@ -96,7 +96,7 @@ pub(super) unsafe fn push_walk(lua: &mut Lua, block: Block, form: Form) -> Resul
     };
     let (keys, given) = (keys.into_iter().into(), is_partial.then(Vec::new).into());
     let walk = Walk { keys, steps: Cell::new(0), given, map: map.addr() };
-    push_anchor(lua, Rc::new(walk), std::ptr::null_mut(), bytes).map(drop)
+    push_owner(lua, None, Rc::new(walk), bytes)
 }
 
 /// The next key of the running iterator's walk.
@@ -104,8 +104,10 @@ pub(super) unsafe fn push_walk(lua: &mut Lua, block: Block, form: Form) -> Resul
 /// # Safety
 /// That walk is over the map at [`SELF`], which is of this form.
 pub(super) unsafe fn next_key(lua: &mut Lua, form: Form) -> Result<Option<Owned>> {
-    let anchor = block_at(lua, ANCHOR).ok_or_else(|| Error::released("iterator"))?;
-    let walk = box_owner(lua, anchor).and_then(|owner| owner.downcast::<Walk>().ok());
+    // SAFETY: the running closure holds it.
+    let anchor =
+        unsafe { block_at(lua, ANCHOR).ok_or_else(|| Error::released("iterator"))?.anchored() };
+    let walk: Option<Rc<Walk>> = box_owner(lua, anchor);
     let walk = walk.ok_or_else(|| Error::released("iterator"))?;
     if walk.steps.get() == FEW {
         object_state(lua).drains.0.borrow_mut().remove(&walk.map);
@@ -128,7 +130,8 @@ pub(super) unsafe fn next_key(lua: &mut Lua, form: Form) -> Result<Option<Owned>
 /// # Safety
 /// As for `next_key`.
 unsafe fn copy_other_keys(lua: &mut Lua, walk: &Walk, anchor: Block, form: Form) -> Result<()> {
-    let this = typed_block(lua, SELF).filter(|_| walk.given.borrow().is_some());
+    // SAFETY: the first slot stays.
+    let this = unsafe { anchored_block(lua, SELF) }.filter(|_| walk.given.borrow().is_some());
     let Some((block, meta)) = this else { return Ok(()) };
     let (ty, access, map) = (meta.ty()?, form.1, address_of_block(lua, block)?);
     let is_set = matches!(ty.kind(), Kind::Map(_, None, _));

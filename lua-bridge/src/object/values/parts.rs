@@ -5,15 +5,15 @@ use std::hash::Hash;
 use rustc_hash::FxHasher;
 
 use super::place::unwrap_options;
-use super::push::{copy_block, push_value};
+use super::push::{copy_value_at, push_value};
 use crate::error::{ErrorKind, Result};
 use crate::object::SELF;
 use crate::object::objects::access::is_known_dead;
-use crate::object::objects::convert::object_at;
+use crate::object::objects::convert::object_and_class_at;
 use crate::object::types::catalog::meta_of_type;
 use crate::object::types::meta::{MetaRef, meta_of_kind, value_block};
 use crate::reflect::{Kind, Type, with_scalar};
-use crate::value::{IntoLua, nested};
+use crate::value::{Push, nested};
 use crate::vm::{Lua, StackIndex, block_at, show_value};
 
 /// What a part is called.
@@ -97,13 +97,11 @@ pub(crate) unsafe fn check_nesting(lua: &mut Lua, ty: &Type, value: *mut u8) -> 
 
 /// Whether two slots hold structs or containers of one type and one value.
 pub(crate) fn values_equal(lua: &mut Lua, a: StackIndex, b: StackIndex) -> Result<bool> {
-    let (Some((a, _)), Some((b, _))) = (value_block(lua, a), value_block(lua, b)) else {
-        return Ok(false);
-    };
-    if a.kind() != b.kind() {
+    let kind = |at| value_block(lua, at).map(|(block, _)| block.kind());
+    if kind(a).is_none() || kind(a) != kind(b) {
         return Ok(false);
     }
-    let (a, b) = (copy_block(lua, a)?, copy_block(lua, b)?);
+    let (a, b) = (copy_value_at(lua, a)?, copy_value_at(lua, b)?);
     // SAFETY: both are private copies, of one type.
     unsafe { memory_equal(lua, a.ty(), a.as_ptr(), b.as_ptr()) }
 }
@@ -181,7 +179,7 @@ pub(super) unsafe fn hash_value(
         let slot = lua.slot(1);
         // What cannot be shown is left out.
         if push_value(&mut lua, ty, value, false).is_ok() {
-            object_at(&mut lua, slot)?.map(|(object, _)| object).hash(hasher);
+            object_and_class_at(&mut lua, slot)?.map(|(object, _)| object).hash(hasher);
             // Adding zero makes the two zeros one.
             let number = lua.float_at(slot).map(|number| (number + 0.0).to_bits());
             (lua.integer_at(slot), number, lua.boolean_at(slot), lua.bytes_at(slot)).hash(hasher);
@@ -192,7 +190,7 @@ pub(super) unsafe fn hash_value(
 
 /// `__tostring` of objects and instances.
 pub(crate) fn object_to_string(lua: &mut Lua) -> Result<usize> {
-    let text = match object_at(lua, SELF)? {
+    let text = match object_and_class_at(lua, SELF)? {
         Some((object, class)) if !is_known_dead(lua, object) => {
             format!("{}: {:#x}", class.name, lua.address_at(SELF))
         }
@@ -206,7 +204,8 @@ pub(crate) fn object_to_string(lua: &mut Lua) -> Result<usize> {
 pub(crate) fn value_to_string(lua: &mut Lua) -> Result<usize> {
     let meta = block_at(lua, SELF).and_then(|block| meta_of_kind(lua, block.kind()));
     let mut text = meta.map_or_else(|| lua.type_name_at(SELF), |meta| meta.name.to_string());
-    match value_block(lua, SELF).map(|(block, meta)| (copy_block(lua, block), meta)) {
+    match value_block(lua, SELF).map(|(_, meta)| meta).map(|meta| (copy_value_at(lua, SELF), meta))
+    {
         Some((Err(error), _)) if error.kind() == ErrorKind::Memory => return Err(error),
         Some((Ok(copy), meta)) if meta.category.is_some() => {
             let mut separator = "";

@@ -17,7 +17,7 @@ pub(crate) enum Step {
     /// An element, counted from 0.
     Index(usize),
     /// The value under the key that this anchor owns.
-    Key(Block),
+    Key(Block<'static>),
     /// The key at this address, which only lasts for one operation. No view stores this.
     Probe(*const u8),
     /// The whole of the private copy that a detached view has for its parent.
@@ -28,8 +28,8 @@ pub(crate) enum Step {
 /// first four fields, as `BridgeBlock` in `vendor/patch/shortcuts/luabridge_host.h`.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub(crate) struct View {
-    pub parent: Block,
+pub(crate) struct View<'a> {
+    pub parent: Block<'a>,
     /// Where the view starts in its parent, if that `is_fixed`.
     offset: usize,
     is_fixed: bool,
@@ -39,8 +39,8 @@ pub(crate) struct View {
     pub step: Step,
 }
 
-impl View {
-    pub fn new(parent: Block, step: Step, depth: u8, read_only: bool) -> Self {
+impl<'a> View<'a> {
+    pub fn new(parent: Block<'a>, step: Step, depth: u8, read_only: bool) -> Self {
         let fixed = match step {
             Step::Field(prop) => prop.part_offset,
             Step::Whole => Some(0),

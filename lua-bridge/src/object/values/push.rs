@@ -7,10 +7,10 @@ use super::place::{address_of_block, gone, unwrap_options};
 use crate::error::Result;
 use crate::object::memory::footprint::owned_footprint;
 use crate::object::types::catalog::meta_of_type;
-use crate::object::types::meta::{MetaRef, meta_of_kind, value_block};
+use crate::object::types::meta::{MetaRef, anchored_block, value_block};
 use crate::reflect::{Kind, Owned, Scalar, Type, with_scalar};
-use crate::value::{IntoLua, blame_key, push_one};
-use crate::vm::{Block, Lua, StackIndex, Tag, push_block, push_box};
+use crate::value::{Push, blame_key};
+use crate::vm::{Lua, StackIndex, Tag, push_block, push_box};
 
 pub(crate) fn push_owned(lua: &mut Lua, value: &Owned, as_tables: bool) -> Result<()> {
     // SAFETY: no script can reach the value.
@@ -34,7 +34,7 @@ pub(crate) unsafe fn push_value(
             Kind::Scalar(scalar) => {
                 with_scalar!(scalar, T => source.cast::<T>().read().push_onto(lua))
             }
-            Kind::Plain(codec) => push_one(lua, |lua| codec.push(lua, source)),
+            Kind::Plain(codec) => codec.push(lua, source),
             _ => push_compound(lua, ty, source, as_tables),
         }
     }
@@ -80,9 +80,9 @@ unsafe fn push_new_value(
             let copy = Owned::copy_of(ty, source(lua)?)?;
             return push_boxed_value(lua, meta, copy);
         }
-        let block = push_block(lua, meta.kind, meta.layout, meta.user_values(), false)?;
+        let block = push_block(lua, meta.kind, meta.layout, meta.user_values(), false)?.anchored();
         ty.storage().copy(block.payload(), source(lua)?);
-        block.set_tag(Tag::Value);
+        block.fill(Tag::Value, ());
     }
     Ok(())
 }
@@ -92,32 +92,37 @@ pub(super) fn push_boxed_value(lua: &mut Lua, meta: MetaRef, value: Owned) -> Re
     let (address, bytes) =
         (value.as_ptr(), owned_footprint(lua, &value).saturating_add(meta.layout.size()));
     lua.check_time()?;
-    push_box(lua, meta.kind, meta.user_values(), (Rc::new(value), address), bytes).map(drop)
+    // SAFETY: the value is of the type of `meta`, and its address stays the same.
+    unsafe { push_box(lua, meta.kind, meta.user_values(), (Rc::new(value), address), bytes) }
 }
 
-/// Copies the struct or container that an anchored userdata stands for.
-pub(super) fn copy_block(lua: &mut Lua, block: Block) -> Result<Owned> {
-    let meta = meta_of_kind(lua, block.kind()).ok_or_else(gone)?;
+/// Copies the struct or container that a slot holds, or has a view of.
+pub(crate) fn copy_value_at(lua: &mut Lua, at: StackIndex) -> Result<Owned> {
     lua.check_time()?;
-    // SAFETY: the userdata stands for a value of its type.
-    unsafe { Owned::copy_of(meta.ty()?, address_of_block(lua, block)?) }
+    // SAFETY: the slot anchors the userdata, which stands for a value of its type.
+    unsafe {
+        let (block, meta) = anchored_block(lua, at).ok_or_else(gone)?;
+        Owned::copy_of(meta.ty()?, address_of_block(lua, block)?)
+    }
 }
 
 /// Pushes a copy of the struct or container in a slot, if that is one.
 pub(crate) fn push_value_copy(lua: &mut Lua, at: StackIndex) -> Result<bool> {
     let Some((block, meta)) = value_block(lua, at) else { return Ok(false) };
     // SAFETY: the userdata stands for a value of its type, and its slot anchors it.
-    unsafe { push_new_value(lua, meta, |lua| address_of_block(lua, block)) }.map(|()| true)
+    unsafe {
+        let block = block.anchored();
+        push_new_value(lua, meta, |lua| address_of_block(lua, block)).map(|()| true)
+    }
 }
 
 /// Pushes a table of the struct or container in a slot, if that is one. Unless it is `deep`,
 /// only containers become tables.
 pub(crate) fn push_as_table(lua: &mut Lua, at: StackIndex, deep: bool) -> Result<bool> {
-    let Some((block, _)) = value_block(lua, at).filter(|(_, meta)| deep || meta.category.is_none())
-    else {
+    if !value_block(lua, at).is_some_and(|(_, meta)| deep || meta.category.is_none()) {
         return Ok(false);
-    };
-    let copy = copy_block(lua, block)?;
+    }
+    let copy = copy_value_at(lua, at)?;
     push_owned(lua, &copy, deep).map(|()| true)
 }
 

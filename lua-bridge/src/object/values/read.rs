@@ -6,7 +6,7 @@ use super::parts::check_nesting;
 use super::place::address_of_block;
 use crate::error::{Error, Result};
 use crate::object::memory::footprint::{entry_size, spend_on_copy};
-use crate::object::objects::convert::object_at;
+use crate::object::objects::convert::object_and_class_at;
 use crate::object::types::catalog::meta_of_type;
 use crate::object::types::meta::MetaRef;
 use crate::reflect::{
@@ -72,7 +72,8 @@ pub(super) unsafe fn read_compound(
     let ty = meta.ty()?;
     // SAFETY: the caller's promise. A userdata of this kind stands for a value of this type.
     unsafe {
-        let same = block_at(lua, at).filter(|block| block.kind() == meta.kind);
+        let same =
+            block_at(lua, at).filter(|block| block.kind() == meta.kind).map(|it| it.anchored());
         if let Some(block) = same {
             ty.storage().copy(target, address_of_block(lua, block)?);
         } else if matches!(ty.kind(), Kind::Struct) && !is_plain_table(lua, at)?
@@ -98,7 +99,7 @@ pub(super) unsafe fn read_compound(
 
 /// Whether a slot holds a table that is not an object's instance.
 fn is_plain_table(lua: &mut Lua, at: StackIndex) -> Result<bool> {
-    Ok(lua.type_at(at) == LuaType::Table && object_at(lua, at)?.is_none())
+    Ok(lua.type_at(at) == LuaType::Table && object_and_class_at(lua, at)?.is_none())
 }
 
 unsafe fn fill_struct(lua: &mut Lua, meta: MetaRef, at: StackIndex, target: *mut u8) -> Result<()> {

@@ -1,4 +1,5 @@
 //! Conversions of Rust structs and enums, which the derives' output calls.
+#![allow(missing_docs, reason = "only the derives' output uses the readers and writers")]
 
 use std::any::TypeId;
 use std::mem::{MaybeUninit, needs_drop};
@@ -12,7 +13,10 @@ use crate::object::memory::footprint::{footprint, spend_on_copy};
 use crate::object::types::catalog::meta_of;
 use crate::object::types::meta::{find_offset, known_meta, peek_cast, value_block};
 use crate::reflect::{Enum, Owned, Reflect, Type, TypeKey, entry_at};
-use crate::value::{Exit, FromLua, IntoLua, Shape, from_lua_by_slot, into_lua_by_push};
+use crate::value::{
+    Exit, FromLua, IntoLua, Private, Push, Reader, Shape, Writer, from_lua_by_slot,
+    into_lua_by_push,
+};
 use crate::vm::{
     At, Lua, Register, Registers, StackIndex, State, Tag, guarded, push_block, return_value,
 };
@@ -36,50 +40,53 @@ use crate::vm::{
 pub struct Foreign<T>(pub T);
 
 impl<T: Clone + 'static> FromLua for Foreign<T> {
-    from_lua_by_slot!();
-
-    fn accepts() -> Shape {
-        Shape::Rust(TypeId::of::<T>())
-    }
+    from_lua_by_slot!(Shape::Rust(TypeId::of::<T>()));
 
     #[inline]
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
-        if let Some(copy) = peek_struct(lua, at.into()) {
-            return Ok(Self(copy));
-        }
-        if let Some((block, meta)) =
-            value_block(lua, at).filter(|(_, meta)| meta.key == TypeKey::of::<T>())
-        {
-            // Lets `__from_register` take the next one.
-            find_offset(lua, meta, meta.key);
-            // SAFETY: the userdata stands for a `T`, and cloning has no token to run Lua with.
-            let mut copy = unsafe { &*address_of_block(lua, block)?.cast::<T>() }.clone();
-            if needs_drop::<T>() {
-                // SAFETY: the copy is private, and of the userdata's type.
-                unsafe {
-                    let (ty, copy) = (meta.ty()?, (&raw mut copy).cast());
-                    if !meta.is_flat {
-                        check_nesting(lua, ty, copy)?;
-                    }
-                    spend_on_copy(lua, ty, copy)?;
-                }
-            }
-            return Ok(Self(copy));
-        }
-        let (meta, mut value) = (meta_of::<T>(lua)?, MaybeUninit::<T>::uninit());
-        // SAFETY: the memory is for a `T`, and holds one after success.
-        unsafe {
-            read_compound(lua, meta, at, value.as_mut_ptr().cast())?;
-            Ok(Self(value.assume_init()))
-        }
+        read_struct(lua, at).map(Self)
     }
 
     const __READS_REGISTERS: bool = !needs_drop::<T>();
 
     #[inline(always)]
     fn __from_register(value: Register<'_>) -> Option<Self> {
-        peek_struct(value.lua(), value.at()).map(Self)
+        struct_from_register(value).map(Self)
     }
+}
+
+#[inline]
+fn read_struct<T: Clone + 'static>(lua: &mut Lua, at: StackIndex) -> Result<T> {
+    if let Some(copy) = peek_struct(lua, at.into()) {
+        return Ok(copy);
+    }
+    if let Some((block, meta)) =
+        value_block(lua, at).filter(|(_, meta)| meta.key == TypeKey::of::<T>())
+    {
+        // Lets `peek_struct` take the next one.
+        find_offset(lua, meta, meta.key);
+        // SAFETY: the slot anchors a userdata that stands for a `T`, and `clone` has no token.
+        let mut copy = unsafe { &*address_of_block(lua, block.anchored())?.cast::<T>() }.clone();
+        if needs_drop::<T>() {
+            // SAFETY: the copy is private, and of the userdata's type.
+            unsafe {
+                let (ty, copy) = (meta.ty()?, (&raw mut copy).cast());
+                if !meta.is_flat {
+                    check_nesting(lua, ty, copy)?;
+                }
+                spend_on_copy(lua, ty, copy)?;
+            }
+        }
+        return Ok(copy);
+    }
+    let (meta, mut value) = (meta_of::<T>(lua)?, MaybeUninit::<T>::uninit());
+    // SAFETY: the memory is for a `T`, and holds one after success.
+    unsafe { read_compound(lua, meta, at, value.as_mut_ptr().cast()).map(|()| value.assume_init()) }
+}
+
+#[inline(always)]
+fn struct_from_register<T: Clone + 'static>(value: Register<'_>) -> Option<T> {
+    peek_struct(value.lua(), value.at())
 }
 
 /// A shortcut to a copy of a struct that needs no drop, from a value or a view.
@@ -100,7 +107,7 @@ fn peek_struct<T: Clone + 'static>(lua: &Lua, at: At) -> Option<T> {
 /// # Safety
 /// Either the result or the value is then forgotten.
 #[inline(always)]
-pub unsafe fn struct_to_register<'a, T: 'static>(
+unsafe fn struct_to_register<'a, T: 'static>(
     value: &T,
     registers: Registers<'a>,
 ) -> Option<Register<'a>> {
@@ -113,26 +120,11 @@ pub unsafe fn struct_to_register<'a, T: 'static>(
 }
 
 impl<T: Clone + 'static> IntoLua for Foreign<T> {
-    into_lua_by_push!();
-
-    fn produces() -> Shape {
-        Self::accepts()
-    }
+    into_lua_by_push!(Self::accepts());
 
     #[inline]
-    fn push_onto(self, lua: &mut Lua) -> Result<()> {
-        let meta = meta_of::<T>(lua)?;
-        let ty = meta.ty()?;
-        if needs_drop::<T>() {
-            return push_boxed_value(lua, meta, Owned::from_rust(ty, self.0)?);
-        }
-        let block = push_block(lua, meta.kind, meta.layout, meta.user_values(), false)?;
-        // SAFETY: the block was sized for a `T`.
-        unsafe {
-            block.payload::<T>().write(self.0);
-            block.set_tag(Tag::Value);
-        }
-        Ok(())
+    fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
+        push_struct(self.0, lua)
     }
 
     #[inline(always)]
@@ -143,18 +135,39 @@ impl<T: Clone + 'static> IntoLua for Foreign<T> {
 
     #[inline(always)]
     unsafe fn finish_call(self, state: State) -> Exit {
-        // SAFETY: the caller's promise; Lua may raise only if `T` needs no drop.
-        unsafe {
-            if needs_drop::<T>() {
-                return Exit::after(state, |lua| self.push_onto(lua));
-            }
-            let meta = guarded(state, |lua| {
-                let meta = meta_of::<T>(lua)?;
-                meta.ty()?;
-                lua.ensure(2).map(|()| meta)
-            });
-            Exit(return_value(state, meta.kind, meta.user_values(), self.0))
+        // SAFETY: the caller has nothing to drop, and the wrapper is used up.
+        unsafe { return_struct(self.0, state) }
+    }
+}
+
+#[inline]
+fn push_struct<T: 'static>(value: T, lua: &mut Lua) -> Result<()> {
+    let meta = meta_of::<T>(lua)?;
+    let ty = meta.ty()?;
+    if needs_drop::<T>() {
+        return push_boxed_value(lua, meta, Owned::from_rust(ty, value)?);
+    }
+    let block = push_block(lua, meta.kind, meta.layout, meta.user_values(), false)?;
+    // SAFETY: `meta` is that of `T`, so the block was sized for one, and this kind stores it in place.
+    unsafe { block.fill(Tag::Value, value) };
+    Ok(())
+}
+
+/// # Safety
+/// As for [`guarded`].
+#[inline(always)]
+unsafe fn return_struct<T: 'static>(value: T, state: State) -> Exit {
+    // SAFETY: the value moves into a guarded closure unless it needs no drop, so Lua may raise.
+    unsafe {
+        if needs_drop::<T>() {
+            return Exit::after(state, |lua| push_struct(value, lua));
         }
+        let meta = guarded(state, |lua| {
+            let meta = meta_of::<T>(lua)?;
+            meta.ty()?;
+            lua.ensure(2).map(|()| meta)
+        });
+        Exit::new(return_value(state, meta.kind, meta.user_values(), value))
     }
 }
 
@@ -170,7 +183,7 @@ impl<T: Clone + 'static> Reflect for Foreign<T> {
 }
 
 /// Converts a slot into an enum, from an entry's value or name.
-pub fn enum_from_slot<T: Enum>(lua: &mut Lua, at: StackIndex) -> Result<T> {
+fn enum_from_slot<T: Enum>(lua: &mut Lua, at: StackIndex) -> Result<T> {
     if let Some(found) = lua.integer_at(at).and_then(T::from_value) {
         return Ok(found);
     }
@@ -180,7 +193,7 @@ pub fn enum_from_slot<T: Enum>(lua: &mut Lua, at: StackIndex) -> Result<T> {
 
 /// Converts the argument of a leaf call into an enum, from an entry's value.
 #[inline(always)]
-pub fn enum_from_register<T: Enum>(value: Register<'_>) -> Option<T> {
+fn enum_from_register<T: Enum>(value: Register<'_>) -> Option<T> {
     value.lua().integer_at(value.at()).and_then(T::from_value)
 }
 
@@ -194,4 +207,27 @@ pub fn enum_type<T: Enum + Reflect>() -> Type {
         T::from_slot,
         T::push_onto,
     )
+}
+
+impl<T: Clone + 'static> Reader<T> {
+    pub const STRUCT: Self = Self { read: read_struct, peek: Some(struct_from_register) };
+}
+
+impl<T: Clone + 'static> Writer<T> {
+    pub const STRUCT: Self = Self {
+        push: push_struct,
+        to_register: Some(struct_to_register),
+        finish: Some(return_struct),
+    };
+}
+
+impl<T: Enum> Reader<T> {
+    pub const ENUM: Self = Self { read: enum_from_slot, peek: Some(enum_from_register) };
+}
+
+impl<T: Enum> Writer<T> {
+    pub const ENUM: Self = Self {
+        to_register: Some(|entry, registers| registers.integer(entry.value())),
+        ..Self::pushing(|entry, lua| lua.push_integer(entry.value()))
+    };
 }

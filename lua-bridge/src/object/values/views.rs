@@ -15,23 +15,26 @@ use crate::error::{Error, Result};
 use crate::object::memory::accounts::{charge_part, refund_part};
 use crate::object::memory::footprint::owned_footprint;
 use crate::object::types::catalog::meta_of_type;
-use crate::object::types::meta::meta_of_kind;
+use crate::object::types::meta::{anchored_block, meta_of_kind};
 use crate::reflect::{Kind, Owned, Type};
 use crate::value::{MAX_DEPTH, nested_by};
 use crate::vm::{
-    Block, Lua, LuaType, StackIndex, Tag, block_at, push_anchor, push_block, push_user_value,
-    set_user_value,
+    Block, Lua, LuaType, StackIndex, Tag, UserValue, block_at, push_anchor, push_block,
+    push_user_value, set_user_value,
 };
 
 /// The user value with the views of a userdata's parts. The patched VM reads it too.
-pub(crate) const CHILDREN: u8 = 1;
-const PARENT: u8 = 2;
-const MAP_KEY: u8 = 3;
+// SAFETY: no payload points into this table.
+pub(crate) const CHILDREN: UserValue = unsafe { UserValue::new(1) };
+// SAFETY: it is set only together with the `parent` of the view.
+const PARENT: UserValue = unsafe { UserValue::new(2) };
+// SAFETY: it is set once, to the anchor that the step of the view points to.
+const MAP_KEY: UserValue = unsafe { UserValue::new(3) };
 
 /// A part of the userdata in a slot.
 #[derive(Clone, Copy)]
 pub(crate) struct Place {
-    pub parent: Block,
+    pub parent: Block<'static>,
     pub parent_at: StackIndex,
     pub step: Step,
     pub name: Name,
@@ -96,7 +99,9 @@ pub(super) fn push_hashed_name(lua: &mut Lua, hash: u64) -> Result<Name> {
 
 /// Whether the value on top is the view of a place.
 fn is_view_of(lua: &mut Lua, place: Place) -> Result<bool> {
-    let Some(view) = block_at(lua, lua.top()).and_then(view_of) else { return Ok(false) };
+    // SAFETY: the view stays on top, and holds its parent.
+    let view = unsafe { anchored_block(lua, lua.top()) }.and_then(|(block, _)| view_of(block));
+    let Some(view) = view else { return Ok(false) };
     // Only the addresses are compared, so it does no harm that one look-up outdates the other.
     let wanted = part_address(lua, place.parent, place.step, false)?;
     Ok(!wanted.is_null() && part_address(lua, view.parent, view.step, false).ok() == Some(wanted))
@@ -135,7 +140,10 @@ fn push_new_view(lua: &mut Lua, place: Place, ty: &Type) -> Result<()> {
     // SAFETY: with no address, only the type is looked at.
     let meta = meta_of_type(lua, unsafe { unwrap_options(ty, std::ptr::null_mut()) }.0)?;
     let slot = lua.next_slot();
-    let block = push_block(lua, meta.kind, Layout::new::<View>(), MAP_KEY, false)?;
+    // SAFETY: `slot` holds the new userdata until this returns.
+    let block = unsafe {
+        push_block(lua, meta.kind, Layout::new::<View>(), MAP_KEY.get(), false)?.anchored()
+    };
     lua.push_copy(place.parent_at)?;
     set_user_value(lua, slot, PARENT);
     let step = match place.step {
@@ -146,10 +154,7 @@ fn push_new_view(lua: &mut Lua, place: Place, ty: &Type) -> Result<()> {
         || view_of(place.parent).is_some_and(|parent| parent.read_only);
     let view = View::new(place.parent, step, place.depth() as u8 + 1, read_only);
     // SAFETY: the block was sized for this payload.
-    unsafe {
-        block.payload::<View>().write(view);
-        block.set_tag(Tag::View);
-    }
+    unsafe { block.fill(Tag::View, view) }
     if push_user_value(lua, place.parent_at, CHILDREN)?.is_nil() {
         let children = lua.push_weak_table(false)?;
         lua.push_copy(children)?;
@@ -182,7 +187,9 @@ fn anchor_key(lua: &mut Lua, map: Block, key: *const u8, view: StackIndex) -> Re
     let copy = unsafe { Owned::copy_of(key_type, key) }?;
     let (address, bytes) =
         (copy.as_ptr(), owned_footprint(lua, &copy).saturating_add(key_type.layout().size()));
-    let anchor = push_anchor(lua, Rc::new(copy), address, bytes)?;
+    push_anchor(lua, Rc::new(copy), address, bytes)?;
+    // SAFETY: the view holds the anchor in a user value for as long as it has this step.
+    let anchor = unsafe { block_at(lua, lua.top()).ok_or_else(gone)?.anchored() };
     set_user_value(lua, view, MAP_KEY);
     Ok(Step::Key(anchor))
 }
@@ -194,9 +201,11 @@ pub(super) fn detach_view(lua: &mut Lua, place: Place) -> Result<()> {
     if !push_existing_view(&mut lua, place)? {
         return Ok(());
     }
-    let Some(block) = block_at(&lua, slot) else { return Ok(()) };
+    // SAFETY: `slot` holds the view until this returns.
+    let Some((block, _)) = (unsafe { anchored_block(&lua, slot) }) else { return Ok(()) };
     let has_value = address_of_block(&mut lua, block).is_ok() && push_value_copy(&mut lua, slot)?;
-    let copy = block_at(&lua, slot.plus(1)).filter(|_| has_value);
+    // SAFETY: its slot holds the copy until it becomes the parent of the view.
+    let copy = unsafe { anchored_block(&lua, slot.plus(1)) }.filter(|_| has_value);
     if push_user_value(&mut lua, place.parent_at, CHILDREN)? == LuaType::Table {
         let children = lua.top();
         lua.raw_get(children, place.name.slot())?;
@@ -209,7 +218,7 @@ pub(super) fn detach_view(lua: &mut Lua, place: Place) -> Result<()> {
     }
     lua.truncate(slot.get() + 1);
     match (copy, view_of(block)) {
-        (Some(parent), Some(view)) => {
+        (Some((parent, _)), Some(view)) => {
             set_user_value(&mut lua, slot, PARENT);
             let detached = View::new(parent, Step::Whole, view.depth, view.read_only);
             // SAFETY: the payload is a view, whose new parent is of its own type and anchored.
@@ -245,8 +254,9 @@ pub(crate) fn assign_place(
     if ty.has_views() && lua.type_at(value) == LuaType::Userdata {
         let mut lua = lua.guard();
         if push_existing_view(&mut lua, place)? && lua.raw_equal_at(value, lua.top()) {
-            return block_at(&lua, value)
-                .map_or(Ok(()), |view| writable_address(&mut lua, view).map(drop));
+            // SAFETY: `value` holds the view.
+            let view = unsafe { anchored_block(&lua, value) };
+            return view.map_or(Ok(()), |(view, _)| writable_address(&mut lua, view).map(drop));
         }
     }
     let new = value_for_place(lua, (place, 0), ty, value)?;

@@ -3,15 +3,14 @@
 use std::marker::PhantomData;
 use std::rc::Rc;
 
-use super::Role;
 use super::proxy::push_proxy;
-use crate::error::Result;
+use super::role::{Declaration, Relay, Role};
 use crate::reflect::{FunctionDef, ParamDef, PropertyDef, Reflect, Signature, Type};
 use crate::value::sealed::{Sealed, Tuple};
 use crate::value::{
-    ErasedFn, FromLuaMulti, IntoLuaMulti, Key, Mode, Shape, for_each_arity, required_results,
+    ErasedFn, FromLuaMulti, IntoLuaMulti, Mode, Shape, for_each_arity, required_results,
 };
-use crate::vm::{Callable, Lua, StackIndex};
+use crate::vm::Callable;
 
 macro_rules! markers {
     ($($(#[$doc:meta])* $name:ident<$($param:ident $(= $default:ty)?),*>;)*) => {$(
@@ -82,61 +81,6 @@ macro_rules! delegate_args {
 
 for_each_arity!(delegate_args);
 
-/// Checks a listener's results, from a slot on, and pushes copies of them.
-pub(super) type Relay = fn(&mut Lua, StackIndex) -> Result<()>;
-
-/// What scripts' use of a delegate needs to know.
-pub(super) struct Declaration {
-    pub name: Key,
-    pub role: Role,
-    pub signature: Result<Signature>,
-    /// For results that the signature does not describe.
-    pub relay: Option<Relay>,
-}
-
-impl Declaration {
-    fn typed<A: DelegateArgs>(name: String, role: Role, names: &[&str]) -> Self {
-        let params = A::types().into_iter().enumerate().map(|(index, ty)| {
-            ParamDef::new(names.get(index).copied().unwrap_or_default(), ty, Mode::In)
-        });
-        Self { name: name.into(), role, signature: Signature::new(params), relay: None }
-    }
-
-    fn dynamic(name: String, role: Role, signature: &Signature) -> Self {
-        Self { name: name.into(), role, signature: Ok(signature.clone()), relay: None }
-    }
-
-    /// The parameters that scripts pass, and listeners get.
-    pub fn params(&self) -> impl Iterator<Item = &ParamDef> {
-        let all = self.signature.iter().flat_map(Signature::params);
-        all.filter(|param| !matches!(param.mode, Mode::Return | Mode::This))
-    }
-
-    fn into_property(self, names: &[&str], results: Vec<Shape>) -> PropertyDef {
-        let describe = |(param, number): (&ParamDef, usize)| match param.name() {
-            "" => (format!("arg{number}"), param.ty.shape().clone()),
-            name => (name.into(), param.ty.shape().clone()),
-        };
-        let params: Vec<_> = self.params().zip(1..).map(describe).collect();
-        let spare_names = names.iter().copied().skip(params.len());
-        let shape = match self.role {
-            Role::Multicast => Shape::Multicast(params),
-            _ => Shape::Delegate(params, results),
-        };
-        let (name, declaration) = (self.name.as_str().to_owned(), Rc::new(self));
-        let erased = ErasedFn {
-            callable: Callable::on_stack(move |lua| push_proxy(lua, &declaration).map(|()| 1)),
-            params: vec![(Shape::Object, Mode::In)],
-            results: vec![shape],
-            latent: false,
-        };
-        let mut getter = FunctionDef::from_erased(name, erased);
-        getter.is_method = true;
-        // The getter has no parameter to name, so a spare name fails the registration.
-        PropertyDef::computed(getter.param_names(spare_names), None)
-    }
-}
-
 impl PropertyDef {
     /// Describes a [`Multicast`] of a class. `params` names its arguments for messages and editors.
     pub fn multicast<A: DelegateArgs>(name: impl Into<String>, params: &[&str]) -> Self {
@@ -173,5 +117,42 @@ impl PropertyDef {
         let outs = signature.params().iter().filter(|param| param.is_out());
         let results = result.chain(outs).map(|param| param.ty.shape().clone()).collect();
         Declaration::dynamic(name.into(), Role::Single, signature).into_property(&[], results)
+    }
+}
+
+impl Declaration {
+    fn into_property(self, names: &[&str], results: Vec<Shape>) -> PropertyDef {
+        let describe = |(param, number): (&ParamDef, usize)| match param.name() {
+            "" => (format!("arg{number}"), param.ty.shape().clone()),
+            name => (name.into(), param.ty.shape().clone()),
+        };
+        let params: Vec<_> = self.params().zip(1..).map(describe).collect();
+        let spare_names = names.iter().copied().skip(params.len());
+        let shape = match self.role {
+            Role::Multicast => Shape::Multicast(params),
+            _ => Shape::Delegate(params, results),
+        };
+        let (name, declaration) = (self.name.as_str().to_owned(), Rc::new(self));
+        let erased = ErasedFn {
+            callable: Callable::on_stack(move |lua| push_proxy(lua, &declaration).map(|()| 1)),
+            params: vec![(Shape::Object, Mode::In)],
+            results: vec![shape],
+            latent: false,
+        };
+        let mut getter = FunctionDef::from_erased(name, erased);
+        getter.is_method = true;
+        // The getter has no parameter to name, so a spare name fails the registration.
+        PropertyDef::computed(getter.param_names(spare_names), None)
+    }
+
+    fn typed<A: DelegateArgs>(name: String, role: Role, names: &[&str]) -> Self {
+        let params = A::types().into_iter().enumerate().map(|(index, ty)| {
+            ParamDef::new(names.get(index).copied().unwrap_or_default(), ty, Mode::In)
+        });
+        Self { name: name.into(), role, signature: Signature::new(params), relay: None }
+    }
+
+    fn dynamic(name: String, role: Role, signature: &Signature) -> Self {
+        Self { name: name.into(), role, signature: Ok(signature.clone()), relay: None }
     }
 }

@@ -2,39 +2,18 @@
 
 use std::marker::PhantomData;
 
-use super::calls::{broadcast_with, call_single};
 use super::declare::DelegateArgs;
-use super::list::Serial;
-use super::listeners::{
-    add_listener, has_listener, prune_listeners, read_candidate, remove_all_listeners,
-    remove_listener,
+use super::role::{DELEGATES, Role};
+use super::state::checked_list;
+use super::store::calls::{broadcast_with, call_single};
+use super::store::listeners::{
+    Subscription, add_listener, has_listener, prune_listeners, read_candidate, remove_all_listeners,
 };
-use super::{DELEGATES, Role, checked_list, find_list};
 use crate::error::{Error, Result};
-use crate::object::{Obj, class_meta, push_inputs, read_outputs};
+use crate::object::{Obj, class_name, push_inputs, read_outputs};
 use crate::reflect::ParamBuffer;
-use crate::value::{FromLuaMulti, Function, HostFn, IntoLua, Key, required_results};
+use crate::value::{FromLuaMulti, Function, HostFn, Key, Push, required_results};
 use crate::vm::{Lua, StackIndex};
-
-/// Names one listener of one delegate. Dropping it changes nothing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Subscription {
-    pub(super) object: Obj,
-    pub(super) number: u32,
-    pub(super) serial: Serial,
-}
-
-impl Subscription {
-    /// Removes the listener. Returns false if it was gone already, or belongs to another `Env`.
-    pub fn cancel(self, lua: &mut Lua) -> bool {
-        find_list(lua, self.object, self.number).is_some_and(|list| {
-            remove_listener(lua, &list, self.serial)
-                || list
-                    .survivor_of(self.serial)
-                    .is_some_and(|serial| remove_listener(lua, &list, serial))
-        })
-    }
-}
 
 /// Defines a handle to a member of an object.
 macro_rules! member_ref {
@@ -263,11 +242,14 @@ fn execute_for_host<S, R>(
     push_args: impl FnOnce(&mut Lua, &mut S) -> Result<()>,
     read: impl FnOnce(&mut Lua, S, StackIndex) -> Result<R>,
 ) -> Result<Option<R>> {
-    let (class, mut lua) = (class_meta(lua, object)?, lua.guard());
-    let blame = |error: Error| error.context(format_args!("{}.{}", class.name, name.as_str()));
-    let first =
-        call_single(&mut lua, (object, name), |lua| push_args(lua, &mut state).map_err(blame))?;
-    first.map(|first| read(&mut lua, state, first).map_err(blame)).transpose()
+    let mut lua = lua.guard();
+    let blame = |lua: &Lua, error: Error| {
+        error.context(format_args!("{}.{}", class_name(lua, object), name.as_str()))
+    };
+    let first = call_single(&mut lua, (object, name), |lua| {
+        push_args(lua, &mut state).map_err(|error| blame(lua, error))
+    })?;
+    first.map(|first| read(&mut lua, state, first).map_err(|error| blame(&lua, error))).transpose()
 }
 
 fn add_listening_function(

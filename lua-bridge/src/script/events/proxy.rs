@@ -1,29 +1,25 @@
 //! Delegates and subscriptions as scripts see them: userdata that have only user values.
 
 use std::alloc::Layout;
-use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
-
-use super::calls::call_single;
-use super::declare::Declaration;
-use super::handles::Subscription;
-use super::listeners::{
-    Candidate, add_listener, find_listener, has_listener, push_method, read_candidate,
-    remove_listener,
+use super::role::{Declaration, Role};
+use super::state::{event_state, find_list};
+use super::store::calls::call_single;
+use super::store::listeners::{
+    Candidate, Subscription, add_listener, find_listener, has_listener, push_method,
+    read_candidate, remove_listener,
 };
-use super::{Role, event_state, find_list};
 use crate::error::{Error, Result};
 use crate::object::{
-    MetaRef, Obj, SELF, class_meta, fill_buffer, object_at, push_inputs, push_object, read_outputs,
-    return_buffer,
+    Obj, SELF, class_name, class_record, fill_buffer, object_at, push_inputs, push_object,
+    read_outputs, return_buffer,
 };
 use crate::reflect::ParamBuffer;
-use crate::value::{FromLua, IntoLua, Key, Mode};
+use crate::value::{FromLua, Key, Mode, Push};
 use crate::vm::{
-    CFunction, KindId, Label, Lua, LuaType, StackIndex, block_of_kind, c_function, lazy_kind,
-    push_block, push_user_value, set_user_value,
+    CFunction, Label, Lua, LuaType, StackIndex, block_of_kind, c_function, lazy_kind, push_block,
+    push_plain_user_value, set_plain_user_value,
 };
 
 /// The user values of a delegate: its object's userdata, and its declaration's address.
@@ -40,18 +36,10 @@ enum Proxy {
     Subscription,
 }
 
-#[derive(Default)]
-pub(super) struct Proxies {
-    /// By [`Proxy`], each made on first use.
-    kinds: [OnceCell<KindId>; 3],
-    /// By their addresses.
-    declarations: RefCell<FxHashMap<i64, Rc<Declaration>>>,
-}
-
 /// The delegate that a method was called on.
 struct Receiver {
     object: Obj,
-    class: MetaRef,
+
     declaration: Rc<Declaration>,
 }
 
@@ -61,12 +49,13 @@ impl Receiver {
     }
 
     #[cold]
-    fn blame(&self, method: &str, error: Error) -> Error {
+    fn blame(&self, lua: &Lua, method: &str, error: Error) -> Error {
         let mut params = vec![String::new()];
         if matches!(method, "Broadcast" | "Execute") {
             params.extend(self.declaration.params().map(|param| param.name.clone()));
         }
-        let name = format!("{}.{}.{method}", self.class.name, self.declaration.name.as_str());
+        let name =
+            format!("{}.{}.{method}", class_name(lua, self.object), self.declaration.name.as_str());
         Label { name, params, is_method: true }.apply(error)
     }
 }
@@ -145,7 +134,7 @@ fn wrong_self(lua: &mut Lua, kind: Proxy, method: &str) -> Error {
 
 fn integer_user_value(lua: &mut Lua, userdata: StackIndex, n: u8) -> Result<i64> {
     let mut lua = lua.guard();
-    push_user_value(&mut lua, userdata, n)?;
+    push_plain_user_value(&mut lua, userdata, n)?;
     Ok(lua.integer_at(lua.top()).unwrap_or_default())
 }
 
@@ -158,9 +147,9 @@ pub(super) fn push_proxy(lua: &mut Lua, declaration: &Rc<Declaration>) -> Result
     let kind = if declaration.role == Role::Single { Proxy::Single } else { Proxy::Multicast };
     let proxy = push_proxy_block(lua, kind, DECLARATION)?;
     lua.push_copy(SELF)?;
-    set_user_value(lua, proxy, OBJECT);
+    set_plain_user_value(lua, proxy, OBJECT);
     lua.push_integer(address)?;
-    set_user_value(lua, proxy, DECLARATION);
+    set_plain_user_value(lua, proxy, DECLARATION);
     Ok(())
 }
 
@@ -171,9 +160,9 @@ fn target_at(lua: &mut Lua, at: StackIndex, kinds: &[Proxy]) -> Result<Option<Re
     let mut lua = lua.guard();
     let (userdata, address) = (lua.slot(1), integer_user_value(&mut lua, at, DECLARATION)?);
     let declaration = event_state(&lua).proxies.declarations.borrow().get(&address).cloned();
-    push_user_value(&mut lua, at, OBJECT)?;
+    push_plain_user_value(&mut lua, at, OBJECT)?;
     let found = object_at(&mut lua, userdata)?.zip(declaration);
-    Ok(found.map(|((object, class), declaration)| Receiver { object, class, declaration }))
+    Ok(found.map(|(object, declaration)| Receiver { object, declaration }))
 }
 
 fn run_method(
@@ -187,7 +176,7 @@ fn run_method(
     };
     lua.ownership_of(target.object)
         .and_then(|_| body(lua, &target))
-        .map_err(|error| target.blame(name, error))
+        .map_err(|error| target.blame(lua, name, error))
 }
 
 /// The listener that the running method's arguments describe.
@@ -218,7 +207,7 @@ fn with_arguments(
         lua.replace(at);
     }
     // The userdata keeps the object alive as the delegate did, and serves as a `Mode::This`.
-    push_user_value(lua, SELF, OBJECT)?;
+    push_plain_user_value(lua, SELF, OBJECT)?;
     lua.replace(SELF);
     let signature = target.declaration.signature.as_ref().map_err(Error::clone)?;
     signature.with_buffer(|buffer| {
@@ -250,7 +239,7 @@ impl Subscription {
 fn add(lua: &mut Lua, target: &Receiver) -> Result<usize> {
     let candidate = candidate_in_arguments(lua)?;
     if let Some(owner) = candidate.identity.0.object() {
-        let class = class_meta(lua, owner).map_err(|error| error.in_argument(FIRST.get()))?;
+        let class = class_record(lua, owner).map_err(|error| error.in_argument(FIRST.get()))?;
         if candidate.identity.0.is_weak() && candidate.weak_owner.is_none() {
             return Err(Error::released(&class.name).in_argument(FIRST.get()));
         }
@@ -268,7 +257,7 @@ fn add(lua: &mut Lua, target: &Receiver) -> Result<usize> {
     let subscription = add_listener(lua, target.delegate(), &[target.declaration.role], candidate)?;
     for (word, n) in subscription.to_words().into_iter().zip(1..) {
         lua.push_integer(word)?;
-        set_user_value(lua, userdata, n);
+        set_plain_user_value(lua, userdata, n);
     }
     Ok(1)
 }

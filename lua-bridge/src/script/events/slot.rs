@@ -3,11 +3,12 @@
 use std::marker::PhantomData;
 
 use super::handles::member_ref;
-use super::{Role, role_of};
+use super::role::Role;
+use super::state::role_of;
 use crate::error::Result;
-use crate::object::{Obj, push_attachments};
+use crate::object::{Obj, read_attachment, write_attachment};
 use crate::reflect::PropertyDef;
-use crate::value::{FromLua, IntoLua, Key, Shape, Value, push_checked};
+use crate::value::{FromLua, IntoLua, Key, Shape, Value};
 use crate::vm::Lua;
 
 member_ref! {
@@ -34,19 +35,20 @@ impl<T: FromLua + IntoLua> SlotRef<T> {
     /// The value, or `None` if the slot is empty.
     pub fn get(self, lua: &mut Lua) -> Result<Option<T>> {
         role_of(lua, self.object, self.name, &[Role::Slot])?;
-        read_slot(lua, self.object, self.name).map_err(|error| error.context(self.name.as_str()))
+        read_attachment(lua, self.object, self.name)
+            .map_err(|error| error.context(self.name.as_str()))
     }
 
     /// Replaces the value.
     pub fn set(self, lua: &mut Lua, value: T) -> Result<()> {
         role_of(lua, self.object, self.name, &[Role::Slot])?;
-        write_slot(lua, self.object, self.name, Some(value))
+        write_attachment(lua, self.object, self.name, Some(value))
     }
 
     /// Empties the slot.
     pub fn clear(self, lua: &mut Lua) -> Result<()> {
         role_of(lua, self.object, self.name, &[Role::Slot])?;
-        write_slot(lua, self.object, self.name, None::<T>)
+        write_attachment(lua, self.object, self.name, None::<T>)
     }
 }
 
@@ -55,9 +57,9 @@ impl PropertyDef {
     pub fn slot<T: FromLua + IntoLua + 'static>(name: impl Into<String>) -> Self {
         let name = name.into();
         let (read, written) = (Key::from(name.clone()), Key::from(name.clone()));
-        let get = move |lua: &mut Lua, this: Obj| read_slot::<Value>(lua, this, &read);
+        let get = move |lua: &mut Lua, this: Obj| read_attachment::<Value>(lua, this, &read);
         let set = move |lua: &mut Lua, this: Obj, value: Option<T>| {
-            write_slot(lua, this, &written, value)
+            write_attachment(lua, this, &written, value)
         };
         let mut property = Self::getter(name, get).setter(set);
         property.shape = match T::produces() {
@@ -66,26 +68,4 @@ impl PropertyDef {
         };
         property
     }
-}
-
-fn read_slot<T: FromLua>(lua: &mut Lua, object: Obj, name: &Key) -> Result<Option<T>> {
-    let mut lua = lua.guard();
-    let (attachments, value) = (lua.slot(1), lua.slot(2));
-    if !push_attachments(&mut lua, object, false)? {
-        return Ok(None);
-    }
-    name.push_onto(&mut lua)?;
-    lua.raw_get_top(attachments)?;
-    Option::from_slot(&mut lua, value)
-}
-
-fn write_slot<T: IntoLua>(lua: &mut Lua, object: Obj, name: &Key, value: Option<T>) -> Result<()> {
-    let mut lua = lua.guard();
-    let attachments = lua.slot(1);
-    if !push_attachments(&mut lua, object, value.is_some())? {
-        return Ok(());
-    }
-    name.push_onto(&mut lua)?;
-    push_checked(&mut lua, value)?;
-    lua.raw_set(attachments)
 }

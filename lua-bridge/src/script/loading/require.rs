@@ -4,7 +4,7 @@ use super::loading_state;
 use super::sources::{Search, find_source};
 use crate::error::{Error, Result};
 use crate::value::{Chunk, FromLua, Function, Table, Value, expect_bytes};
-use crate::vm::{Lua, LuaType, StackIndex, c_function};
+use crate::vm::{Lua, LuaType, Ref, StackIndex, c_function};
 
 /// In bytes. The bridge keeps copies of the names of the modules that it binds or reloads.
 const LONGEST_NAME: usize = 1024;
@@ -25,7 +25,7 @@ pub(crate) fn searched_name(lua: &mut Lua, at: StackIndex) -> Result<Vec<u8>> {
 #[derive(Clone)]
 pub(crate) struct Package {
     pub table: Table,
-    pub loaded: Table,
+    pub loaded: Ref,
     pub preload: Table,
     pub search_path: Function,
     require: Function,
@@ -35,7 +35,7 @@ pub(crate) struct Package {
 pub(crate) fn install_require(lua: &mut Lua) -> Result<()> {
     let Some(table) = lua.global::<Option<Table>>("package")? else { return Ok(()) };
     let package = Package {
-        loaded: table.get(lua, "loaded")?,
+        loaded: lua.push_registry_table(c"_LOADED").and_then(|_| lua.pop_ref())?,
         preload: table.get(lua, "preload")?,
         search_path: table.get(lua, "searchpath")?,
         require: lua.global("require")?,
@@ -88,7 +88,7 @@ pub(crate) fn push_required(lua: &mut Lua, name: &str) -> Result<StackIndex> {
         let require = package_of(lua).map_err(|error| error.context(name))?.require.clone();
         lua.pop_from(module);
         lua.push_handler()?;
-        lua.push_copy(require.0.at())?;
+        lua.push_copy(lua.own(&require.0)?)?;
         lua.push_bytes(name.as_bytes())?;
         lua.call_slots(module)?;
         lua.push_copy(module.plus(1))?;
@@ -101,7 +101,7 @@ pub(crate) fn push_required(lua: &mut Lua, name: &str) -> Result<StackIndex> {
 pub(crate) fn push_loaded(lua: &mut Lua, name: &str) -> Result<bool> {
     check_module_name(name.as_bytes())?;
     let slot = lua.next_slot();
-    if !lua.push_held(|lua| loading_state(lua).package.get().map(|package| &package.loaded.0))? {
+    if !lua.push_held(|lua| loading_state(lua).package.get().map(|package| &package.loaded))? {
         return lua.push_nil().map(|()| false);
     }
     let kind = lua.raw_get_field(slot, name)?;
@@ -113,7 +113,7 @@ pub(crate) fn push_loaded(lua: &mut Lua, name: &str) -> Result<bool> {
 pub(crate) fn push_preloader(lua: &mut Lua, name: &[u8]) -> Result<LuaType> {
     let preload = package_of(lua)?.preload.clone();
     lua.push_bytes(name)?;
-    lua.index(preload.0.at())?;
+    lua.index(lua.own(&preload.0)?)?;
     Ok(lua.type_at(lua.top()))
 }
 
@@ -132,5 +132,6 @@ pub(crate) fn set_searcher(
     let searchers: Table = package_of(lua)?.table.clone().get(lua, "searchers")?;
     let mut lua = lua.guard();
     lua.push_function(c_function(searcher))?;
-    lua.raw_set_index(searchers.0.at(), position)
+    let searchers = lua.own(&searchers.0)?;
+    lua.raw_set_index(searchers, position)
 }

@@ -5,17 +5,18 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use wildmatch::WildMatch;
 
-use super::instance::{push_instance_metatable, push_module_function};
+use super::module::{push_instance_metatable, push_module_function};
 use super::validate::is_plain_data;
 use crate::error::{Error, Result};
 use crate::object::{
-    Binding, MetaRef, OBJECT, Obj, binding_of, class_meta, peek_instance, push_object,
+    Binding, Meta, OBJECT, Obj, binding_of, class_record, peek_instance, push_object,
     push_userdata, set_binding, update_binding,
 };
-use crate::script::events::{next_listener, remove_listeners_since};
+use crate::script::events::state::next_listener;
+use crate::script::events::store::listeners::remove_listeners_since;
 use crate::script::loading::require::{push_loaded, push_required};
 use crate::script::tasks::task::{cancel_tasks_since, next_task};
-use crate::value::{IntoLua, Key, Table, push_checked};
+use crate::value::{IntoLua, Key, Push, Table};
 use crate::vm::{KindId, Lua, LuaType, Ref, StackIndex, charge, report_failure, set_metatable_at};
 
 static INITIALIZE: Key = Key::new("Initialize");
@@ -29,8 +30,6 @@ pub(crate) struct Modules {
     numbers: FxHashMap<usize, u32>,
     /// For a module and a class: the instances' metatable, and which fields were last checked.
     pub pairings: FxHashMap<(u32, KindId), (Ref, usize)>,
-    /// What `self.Overridden` gives, by class.
-    pub natives: FxHashMap<KindId, Ref>,
     /// The objects that are being destroyed, and whether all are. They can be bound no more.
     pub dying: Vec<Obj>,
     pub are_all_dying: bool,
@@ -60,7 +59,7 @@ impl Lua {
         given: Option<&str>,
         init: impl IntoLua,
     ) -> Result<bool> {
-        let class = class_meta(self, object)?;
+        let class = class_record(self, object)?;
         let [declared, ruled] = modules_of_class(self, class);
         if let Some((declared, given)) = declared.as_deref().zip(given).filter(|(a, b)| a != b) {
             self.warn(format!(
@@ -82,7 +81,7 @@ impl Lua {
     pub fn bind<T>(&mut self, object: Obj<T>, module: &str, init: impl IntoLua) -> Result<Table> {
         let mut lua = self.guard();
         push_bound(&mut lua, object.cast(), module, init)?;
-        lua.pop_ref().map(Table)
+        lua.pop_handle().map(Table)
     }
 
     /// Runs the module's `Deinitialize`, then unties the object from it. The instance keeps its
@@ -118,7 +117,7 @@ impl Lua {
     }
 }
 
-fn modules_of_class(lua: &Lua, class: MetaRef) -> [Option<Rc<str>>; 2] {
+fn modules_of_class(lua: &Lua, class: &Meta) -> [Option<Rc<str>>; 2] {
     let modules = &mut *lua.shared().script.modules.borrow_mut();
     let find = || {
         let declared =
@@ -144,17 +143,17 @@ fn check_unbound(lua: &Lua, object: Obj) -> Result<()> {
         }
         None => return Ok(()),
     };
-    Err(Error::usage(format!("this {} is {cause}", class_meta(lua, object)?.name)))
+    Err(Error::usage(format!("this {} is {cause}", class_record(lua, object)?.name)))
 }
 
 /// Stack: pushes the instance, perhaps above other values.
 fn push_bound(lua: &mut Lua, object: Obj, name: &str, init: impl IntoLua) -> Result<()> {
     check_unbound(lua, object)?;
     let init_at = lua.next_slot();
-    push_checked(lua, init)?;
+    init.push_onto(lua)?;
     let module = load_module(lua, name)?;
     let instance = lua.push_table(0, 1)?;
-    push_instance_metatable(lua, module, class_meta(lua, object)?)?;
+    push_instance_metatable(lua, module, &class_record(lua, object)?.share())?;
     set_metatable_at(lua, instance);
     OBJECT.push_onto(lua)?;
     if !push_userdata(lua, object)? {
@@ -225,7 +224,7 @@ pub(super) fn load_parent(lua: &mut Lua, name: &str) -> Result<Table> {
         |lua| push_module_named(lua, name),
         |lua| _ = lua.shared().script.modules.borrow_mut().parents.pop(),
     )?;
-    lua.pop_ref().map(Table)
+    lua.pop_handle().map(Table)
 }
 
 fn load_module(lua: &mut Lua, name: &str) -> Result<u32> {

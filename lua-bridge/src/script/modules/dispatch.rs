@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::instance::{peek_module_function, push_module_function};
+use super::module::{peek_module_function, push_module_function};
 use crate::error::{Error, Result};
 use crate::object::{
     Binding, Invoker, Obj, Packed, binding_of, is_destroyed, peek_instance, prefetch_objects,
@@ -205,8 +205,17 @@ fn push_override(lua: &mut Lua, object: Packed, module: u32, name: &Key) -> Resu
 
 #[inline(always)]
 fn peek_and_push_override(lua: &mut Lua, object: Obj, module: u32, name: &Key) -> Option<bool> {
-    let Some(function) = peek_module_function(lua, module, name)? else { return Some(false) };
-    lua.push_peeked_call([function, peek_instance(lua, object)?]).map(|()| true)
+    let mut has_none = false;
+    let pushed = lua.push_peeked(
+        true,
+        #[inline(always)]
+        |lua| {
+            let function = peek_module_function(lua, module, name)?;
+            has_none = function.is_none();
+            Some([function?, peek_instance(lua, object)?])
+        },
+    );
+    if has_none { Some(false) } else { pushed.map(|()| true) }
 }
 
 /// The outcome alone does not tell whether the host has cancelled. A cancelled task ends

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use super::instance::{push_instance_metatable, push_module, push_parent};
+use super::module::{push_instance_metatable, push_module};
 use crate::error::{Error, Result};
-use crate::object::{MetaRef, binding_of, class_meta, live_objects};
+use crate::object::{Meta, binding_of, class_record, live_objects, push_parent};
 use crate::reflect::Member;
 use crate::vm::{Lua, LuaType, StackIndex, key_digest};
 
@@ -79,9 +79,9 @@ pub(crate) fn check_users_of(lua: &mut Lua, reloaded: usize) -> Result<()> {
     let (mut seen, mut users) = (FxHashSet::default(), BTreeMap::new());
     for object in live_objects(lua) {
         if let Some(binding) = binding_of(lua, object)? {
-            let class = class_meta(lua, object)?;
+            let class = class_record(lua, object)?;
             if seen.insert((binding.module, class.kind)) {
-                users.insert((binding.module, class.name.clone()), class);
+                users.insert((binding.module, class.name.clone()), class.share());
             }
         }
     }
@@ -93,7 +93,7 @@ pub(crate) fn check_users_of(lua: &mut Lua, reloaded: usize) -> Result<()> {
             is_served |= lua.address_at(ancestor) == reloaded;
             Ok(())
         });
-        if is_served { push_instance_metatable(&mut lua, module, class) } else { Ok(()) }
+        if is_served { push_instance_metatable(&mut lua, module, &class) } else { Ok(()) }
     })
 }
 
@@ -112,7 +112,7 @@ pub(super) fn check_module(
     lua: &mut Lua,
     module: StackIndex,
     name: &str,
-    class: MetaRef,
+    class: &Meta,
 ) -> Result<()> {
     let defs: Vec<_> = class.ancestors().map(|(it, _)| it.def()).collect();
     let overridable = defs.iter().flat_map(|def| def.members()).filter_map(|member| match member {

@@ -11,7 +11,7 @@ use super::report::ReloadReport;
 use super::searchers::{default_result, run_loader};
 use super::snapshot::{Load, Snapshot};
 use crate::error::{Error, Result};
-use crate::script::events::reload::replace_listeners;
+use crate::script::events::store::reload::replace_listeners;
 use crate::script::loading::require::package_of;
 use crate::script::modules::validate::{check_users_of, module_fingerprint};
 use crate::script::tasks::keepers::hand_over_tasks;
@@ -94,7 +94,7 @@ impl Attempt<'_> {
 
         let loaded = package_of(lua)?.loaded.clone();
         items.push(lua, &new.module)?;
-        lua.raw_set_field(loaded.0.at(), name)?;
+        lua.raw_set_field(loaded.at(), name)?;
         let versions = lua.push_table(0, pairing.functions.len())?;
         let tables = pairing.tables.iter().map(|(table, (running, _))| (table, running));
         for (&from, &to) in tables.filter(|(from, to)| from != to).chain(&pairing.functions) {

@@ -34,8 +34,8 @@ impl Backup {
             captures: own_locals.map(|local| local.captures[0]).collect(),
         };
         let mut lua = lua.guard();
-        for shared in [lua.globals(), package_of(&lua)?.loaded.clone()] {
-            lua.push_copy(shared.0.at())?;
+        for shared in [lua.globals_ref().clone(), package_of(&lua)?.loaded.clone()] {
+            lua.push_copy(shared.at())?;
             backup.save_top(&mut lua)?;
         }
         for &table in module.tables.keys() {

@@ -86,8 +86,8 @@ pub(super) fn running_fingerprint(lua: &mut Lua, name: &str) -> Result<Option<u6
 /// The tables that are modules or globals, or that some module made as it loaded.
 pub(super) fn tables_in_use(lua: &mut Lua) -> Result<FxHashSet<Address>> {
     let (lua, mut tables) = (lua, FxHashSet::default());
-    for holder in [package_of(lua)?.loaded.clone(), lua.globals()] {
-        each_value_address(lua, holder.0.at(), |_| true, |address| _ = tables.insert(address))?;
+    for holder in [package_of(lua)?.loaded.clone(), lua.globals_ref().clone()] {
+        each_value_address(lua, holder.at(), |_| true, |address| _ = tables.insert(address))?;
     }
     let modules = reload_state(lua)?.borrow();
     tables.extend(modules.records.values().flat_map(|record| record.snapshot.tables.keys()));

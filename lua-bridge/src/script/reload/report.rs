@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::error::Result;
-use crate::value::IntoLua;
+use crate::value::Push;
 use crate::vm::Lua;
 
 /// What a reload did. Each list is sorted, and names fields as `Step` or `limits.speed` and
@@ -48,7 +48,7 @@ impl ReloadReport {
     pub(crate) fn push_as_table(&self, lua: &mut Lua) -> Result<()> {
         let table = lua.push_table(0, 5)?;
         self.lists().into_iter().try_for_each(|(label, names)| {
-            IntoLua::push_onto(names.to_vec(), lua)?;
+            Push::push_onto(names.to_vec(), lua)?;
             lua.raw_set_field(table, label)
         })
     }

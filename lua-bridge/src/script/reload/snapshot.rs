@@ -184,7 +184,7 @@ impl Traversal<'_> {
         let mut own = Some(lua.address_at(lua.top()));
         each_value_address(
             lua,
-            loaded.0.at(),
+            loaded.at(),
             |it| candidates.contains(it),
             |address| {
                 if own.take_if(|own| *own == address).is_none() {

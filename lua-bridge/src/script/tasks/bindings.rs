@@ -1,16 +1,14 @@
 //! `Bridge.Task`, and a task as scripts see it.
 
-use std::ptr;
-
 use super::state::{Task, task_state};
 use super::task::launch_task;
 use crate::error::{Error, Result};
 use crate::object::SELF;
 use crate::script::owner::Owner;
-use crate::value::{FromLua, IntoLua, Shape, from_lua_by_slot, into_lua_by_push};
+use crate::value::{FromLua, IntoLua, Private, Push, Shape, from_lua_by_slot, into_lua_by_push};
 use crate::vm::{
-    Callable, Lua, LuaType, StackIndex, block_of_kind, box_owner, lazy_kind, push_box,
-    push_callable, set_box_finalizer,
+    Callable, Lua, LuaType, StackIndex, block_of_kind, box_owner, lazy_kind, push_callable,
+    push_owner, set_box_finalizer,
 };
 
 /// `Bridge.Task([owner,] fn, ...)`.
@@ -51,32 +49,24 @@ fn fill_task_metatable(lua: &mut Lua, metatable: StackIndex) -> Result<()> {
 }
 
 impl IntoLua for Task {
-    into_lua_by_push!();
+    into_lua_by_push!(Shape::Any);
 
-    fn produces() -> Shape {
-        Shape::Any
-    }
-
-    fn push_onto(self, lua: &mut Lua) -> Result<()> {
+    fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
         self.check(lua)?;
         let kind = lazy_kind(lua, |lua| &task_state(lua).handle_kind, "Task", fill_task_metatable)?;
         let bytes = size_of_val(&*self.0);
-        push_box(lua, kind, 0, (self.0, ptr::null_mut()), bytes).map(drop)
+        push_owner(lua, Some(kind), self.0, bytes)
     }
 }
 
 impl FromLua for Task {
-    from_lua_by_slot!();
-
-    fn accepts() -> Shape {
-        Shape::Any
-    }
+    from_lua_by_slot!(Shape::Any);
 
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
         let Some(block) = block_of_kind(lua, at, &task_state(lua).handle_kind) else {
             return Err(lua.mismatch("Task", at));
         };
-        let progress = box_owner(lua, block).and_then(|owner| owner.downcast().ok());
+        let progress = box_owner(lua, block);
         progress.map(Self).ok_or_else(|| Error::released("task"))
     }
 }

@@ -79,7 +79,7 @@ pub(super) unsafe fn wait_for(
     permit: impl FnOnce(&mut Lua) -> Result<Permit>,
 ) -> Exit {
     // SAFETY: the caller's promise, and `begin` checks that the coroutine can yield.
-    Exit(unsafe { Wait::suspend(state, |lua| permit(lua).and_then(|it| begin(lua, it))) })
+    unsafe { Exit::new(Wait::suspend(state, |lua| permit(lua).and_then(|it| begin(lua, it)))) }
 }
 
 #[inline]

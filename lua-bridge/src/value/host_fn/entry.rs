@@ -160,11 +160,12 @@ where
     unsafe {
         if P::HAS_OUTS {
             let (result, held) = guarded(state, |lua| run::<F, Kind, P, UNCHECKED>(lua));
-            Exit::after(state, |lua| result.push_all(lua).and_then(|()| P::push_outs(held, lua))).0
+            Exit::after(state, |lua| result.push_all(lua).and_then(|()| P::push_outs(held, lua)))
+                .count()
         } else {
             guarded(state, |lua| run::<F, Kind, P, UNCHECKED>(lua).map(|(result, _)| result))
                 .finish_all(state)
-                .0
+                .count()
         }
     }
 }

@@ -108,6 +108,6 @@ unsafe fn finish_in_frame(
     // SAFETY: the call has not ended, and its arguments, which the result may borrow, are in place.
     unsafe {
         let frame = LeafCall::new(state, function, wanted).open_frame();
-        frame.close(result.finish_all(state).0)
+        frame.close(result.finish_all(state).count())
     }
 }

@@ -13,8 +13,9 @@
 use std::any::TypeId;
 
 use crate::error::{Error, Result};
-use crate::value::convert::{FromLua, nested};
+use crate::value::convert::FromLua;
 use crate::value::multi::{Variadic, for_each_arity};
+use crate::value::nesting::nested;
 use crate::value::shape::Shape;
 use crate::value::string::{as_text, expect_bytes};
 #[cfg(direct)]

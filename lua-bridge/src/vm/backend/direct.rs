@@ -7,6 +7,7 @@
 mod leaf;
 mod patch;
 mod peek;
+mod resume;
 
 use std::ffi::{c_int, c_void};
 use std::mem::offset_of;
@@ -21,11 +22,12 @@ pub(in crate::vm) use self::patch::{
     call, copy_entries, digest_field, mark_leaf, mark_metatable, mark_of, peek_instance_id,
     prefetch_through, swap_entries,
 };
-pub(crate) use self::peek::Peeked;
+
 pub(in crate::vm) use self::peek::{
-    peek, peek_entry, peek_field, peek_interned, peek_item, peek_values, peeked_boolean,
+    RawValue, peek, peek_entry, peek_field, peek_interned, peek_item, peek_values, peeked_boolean,
     peeked_float, peeked_integer, peeked_nil,
 };
+pub(in crate::vm) use self::resume::{begin_idle_frame, end_idle_frame};
 use super::{At, Identity, RawUserdata};
 
 pub(in crate::vm) const SCRATCH: usize = 0;
@@ -78,13 +80,13 @@ unsafe fn load(state: *mut lua_State, at: At) -> TValue {
             }
             At::Upvalue(n) if (*function).val.tt_ == C_CLOSURE => {
                 let closure = (*function).val.value_.gc.cast::<vm::CClosure>();
-                if n > (*closure).nupvalues {
+                if n == 0 || n > (*closure).nupvalues {
                     return bare(NONE);
                 }
                 read((&raw const (*closure).upvalue).cast::<TValue>().add(usize::from(n) - 1))
             }
             At::Upvalue(_) => bare(NONE),
-            At::Peeked(value) => TValue { value_: value.payload, tt_: value.tag },
+            At::Peeked(value) => TValue { value_: value.0.payload, tt_: value.0.tag },
             At::Ref(held) => {
                 let Identity { address, tag } = held.identity();
                 TValue { value_: Value { p: address }, tt_: tag }

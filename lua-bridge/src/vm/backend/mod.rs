@@ -10,16 +10,15 @@ mod direct;
 mod portable;
 
 use std::ffi::c_void;
+use std::marker::PhantomData;
 
 use super::stack::refs::Ref;
 use super::stack::slots::StackIndex;
 
 #[cfg(direct)]
-pub(super) use direct::*;
+pub(crate) use direct::LeafCall;
 #[cfg(direct)]
-pub(crate) use direct::{LeafCall, Peeked};
-#[cfg(not(direct))]
-pub(crate) use portable::Peeked;
+pub(super) use direct::*;
 #[cfg(not(direct))]
 pub(super) use portable::*;
 
@@ -32,8 +31,37 @@ pub(crate) enum At<'a> {
     Upvalue(u8),
     /// A registry ref of this `Env`.
     Ref(&'a Ref),
-    /// A value that has just been peeked at.
-    Peeked(Peeked),
+    /// A value that is on no stack.
+    Peeked(Peeked<'a>),
+}
+
+/// A value that was read without being pushed. It borrows the token, so no collection can free it.
+#[derive(Clone, Copy)]
+pub(crate) struct Peeked<'a>(pub(super) RawValue, PhantomData<&'a ()>);
+
+impl Peeked<'_> {
+    /// # Safety
+    /// The value stays alive for as long as the result is used.
+    #[inline(always)]
+    pub(super) unsafe fn new(value: RawValue) -> Self {
+        Self(value, PhantomData)
+    }
+
+    /// Lifts the borrow, to keep the value beside whatever keeps it alive.
+    ///
+    /// # Safety
+    /// The result is used only while the value is alive.
+    #[inline(always)]
+    pub unsafe fn anchored(self) -> Peeked<'static> {
+        Peeked(self.0, PhantomData)
+    }
+}
+
+impl<'a> From<Peeked<'a>> for At<'a> {
+    #[inline(always)]
+    fn from(value: Peeked<'a>) -> Self {
+        At::Peeked(value)
+    }
 }
 
 impl From<StackIndex> for At<'_> {

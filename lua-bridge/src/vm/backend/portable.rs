@@ -13,7 +13,7 @@ pub(in crate::vm) const SCRATCH: usize = 4;
 
 /// The public API reads only what is on a stack, so there is no such value.
 #[derive(Clone, Copy)]
-pub(crate) struct Peeked(std::convert::Infallible);
+pub(in crate::vm) struct RawValue(std::convert::Infallible);
 
 /// Defines shortcuts that always decline.
 macro_rules! declined {
@@ -26,24 +26,24 @@ macro_rules! declined {
 }
 
 declined! {
-    peek(At) -> Peeked;
-    peek_entry(At, At) -> Option<Peeked>;
-    peek_field(At, At) -> Option<Peeked>;
-    peek_values(At, &impl Fn(usize) -> bool, &mut impl FnMut(usize, [Peeked; 2])) -> ();
+    peek(At) -> RawValue;
+    peek_entry(At, At) -> Option<RawValue>;
+    peek_field(At, At) -> Option<RawValue>;
+    peek_values(At, &impl Fn(usize) -> bool, &mut impl FnMut(usize, [RawValue; 2])) -> ();
     swap_entries(At, At) -> ();
     digest_field(At) -> *mut u64;
-    peek_item(At, i64) -> Peeked;
-    peek_interned(&[u8]) -> Peeked;
+    peek_item(At, i64) -> RawValue;
+    peek_interned(&[u8]) -> RawValue;
     peek_instance_id(At) -> (*const BridgeClass, [u32; 2]);
     mark_of(At) -> *const BridgeClass;
-    new_userdata(usize, bool, *const c_void) -> (Peeked, *mut u8);
+    new_userdata(usize, bool, *const c_void) -> (RawValue, *mut u8);
 }
 
 /// Defines functions that would make a leaf's result.
 macro_rules! unpeeked {
     ($($name:ident($($ty:ty)?);)*) => {$(
         #[inline(always)]
-        pub(in crate::vm) fn $name($(_: $ty)?) -> Option<Peeked> {
+        pub(in crate::vm) fn $name($(_: $ty)?) -> Option<RawValue> {
             None
         }
     )*};
@@ -81,9 +81,10 @@ unsafe fn with<R>(state: *mut lua_State, at: At, missing: R, read: impl FnOnce(c
     // SAFETY: every index given to `read` is acceptable, and the push is checked.
     unsafe {
         match at {
-            At::Slot(index) if index.get() > height(state) => missing,
+            At::Slot(index) if index.get().wrapping_sub(1) >= height(state) => missing,
             At::Slot(index) => read(index.get() as c_int),
-            At::Peeked(Peeked(never)) => match never {},
+            At::Peeked(value) => match value.0.0 {},
+            At::Upvalue(0) => missing,
             At::Upvalue(n) => read(lua_upvalueindex(n.into())),
             At::Ref(_) if lua_checkstack(state, 1) == 0 => missing,
             At::Ref(_) => {
@@ -205,9 +206,10 @@ pub(in crate::vm) unsafe fn push_copy(state: *mut lua_State, at: At) {
     // SAFETY: the caller has made room. A missing upvalue is pushed as nil.
     unsafe {
         match at {
-            At::Slot(index) if index.get() > height(state) => lua_pushnil(state),
+            At::Slot(index) if index.get().wrapping_sub(1) >= height(state) => lua_pushnil(state),
             At::Slot(index) => lua_pushvalue(state, index.get() as c_int),
-            At::Peeked(Peeked(never)) => match never {},
+            At::Peeked(value) => match value.0.0 {},
+            At::Upvalue(0) => lua_pushnil(state),
             At::Upvalue(n) => lua_pushvalue(state, lua_upvalueindex(n.into())),
             At::Ref(held) => drop(lua_rawgeti(state, LUA_REGISTRYINDEX, held.slot().into())),
         }

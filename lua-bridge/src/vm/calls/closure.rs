@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use lua_sys::lua_pushcclosure;
 
-use super::trampoline::{CFunction, State, c_function, guarded};
+use super::trampoline::{CFunction, RawFunction, State, c_function, guarded};
 use crate::error::{Error, ErrorKind, Result};
 use crate::vm::backend;
 use crate::vm::backend::At;
@@ -18,7 +18,7 @@ use crate::vm::backend::LeafCall;
 use crate::vm::host::contained::Contained;
 use crate::vm::stack::slots::StackIndex;
 use crate::vm::token::Lua;
-use crate::vm::userdata::block::{Block, block_at, upvalue_block};
+use crate::vm::userdata::block::{block_at, upvalue_block};
 use crate::vm::userdata::boxes::{box_owner, push_box};
 
 /// Pushes a parameter's default value.
@@ -70,7 +70,7 @@ impl Label {
 /// A C function, with the data that it runs on.
 #[derive(Clone)]
 pub(crate) struct Callable {
-    entry: CFunction,
+    entry: RawFunction,
     leaf: Option<Leaf>,
     data: Rc<dyn Any>,
     pub label: Label,
@@ -83,7 +83,7 @@ pub(crate) struct Callable {
 impl Callable {
     /// # Safety
     /// `entry` reads the data as a `T`, if at all.
-    pub(crate) unsafe fn new<T: 'static>(entry: CFunction, data: T) -> Self {
+    pub(crate) unsafe fn new<T: 'static>(entry: RawFunction, data: T) -> Self {
         let (data, label) = (Rc::new(Contained::new(data)), Label::default());
         Self { entry, leaf: None, data, label, defaults: Vec::new(), skips_first: false }
     }
@@ -103,7 +103,7 @@ impl Callable {
                 body(lua)
             });
             // SAFETY: as above.
-            unsafe { Callable::new(entry, body) }
+            unsafe { Callable::new(entry.0, body) }
         }
         with(body)
     }
@@ -143,7 +143,7 @@ impl LeafCall {
     #[inline(always)]
     pub(crate) fn data(self) -> Option<*mut u8> {
         // SAFETY: `push_callable` puts one of our userdata there, and the closure anchors it.
-        unsafe { Block::at(self.upvalue_block()) }.boxed()
+        unsafe { crate::vm::Block::at(self.upvalue_block()) }.boxed()
     }
 }
 
@@ -182,11 +182,11 @@ pub(crate) fn push_closure(lua: &mut Lua, entry: CFunction, upvalues: &[At]) -> 
         return lua.push_function(entry);
     }
     upvalues.iter().try_for_each(|&upvalue| lua.push_copy(upvalue))?;
-    wrap_in_closure(lua, entry, upvalues.len())
+    wrap_in_closure(lua, entry.0, upvalues.len())
 }
 
 /// Replaces the top `count` values by a C function that has them as its upvalues.
-fn wrap_in_closure(lua: &mut Lua, entry: CFunction, count: usize) -> Result<()> {
+fn wrap_in_closure(lua: &mut Lua, entry: RawFunction, count: usize) -> Result<()> {
     assert!(count <= lua.stack_height());
     // SAFETY: the upvalues are on top.
     unsafe { lua.protect(count, |state| lua_pushcclosure(state, Some(entry), count as c_int)) }
@@ -198,7 +198,8 @@ pub(crate) fn push_callable(lua: &mut Lua, callable: Callable) -> Result<()> {
     let bytes = size_of::<Callable>() + size_of_val(&*callable.data);
     let target = Rc::as_ptr(&callable.data).cast_mut().cast();
     let (callable, anchor) = (Rc::new(callable), lua.next_slot());
-    push_box(lua, lua.vm().fixed().callable, 0, (callable.clone(), target), bytes)?;
+    // SAFETY: `Callable::new` has paired the entry with this data, which the callable keeps.
+    unsafe { push_box(lua, lua.vm().fixed().callable, 0, (callable.clone(), target), bytes) }?;
     push_leaf(lua, &callable, plain)?;
     let count = lua.next_slot().get() - anchor.get();
     wrap_in_closure(lua, entry, count)?;
@@ -211,7 +212,7 @@ pub(crate) fn push_callable(lua: &mut Lua, callable: Callable) -> Result<()> {
 
 /// The callable of the running function, if that is a host function that is not released.
 fn running_callable(lua: &Lua) -> Option<Rc<Callable>> {
-    box_owner(lua, block_at(lua, At::Upvalue(1))?)?.downcast().ok()
+    box_owner(lua, block_at(lua, At::Upvalue(1))?)
 }
 
 /// The running function's data. It is shared, because a rescued closure's `__gc` may run

@@ -6,6 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use lua_sys::*;
 
 use super::failure::{pop_error, run_deferred};
+use super::trampoline::CFunction;
 use crate::error::Result;
 use crate::vm::backend;
 use crate::vm::debug::traceback::{call_at, message_handler};
@@ -39,7 +40,7 @@ impl Lua {
     /// Pushes the message handler that [`call_slots`](Self::call_slots) needs.
     #[inline(always)]
     pub(crate) fn push_handler(&mut self) -> Result<()> {
-        self.push_function(message_handler)
+        self.push_function(CFunction(message_handler))
     }
 
     /// Calls the value just above `handler` with all the values above that.
@@ -126,7 +127,7 @@ impl Lua {
         let mut body = Some(body);
         let handler = StackIndex::new(self.stack_height() - inputs + 1);
         self.push_handler()?;
-        self.push_function(run::<F>)?;
+        self.push_function(CFunction(run::<F>))?;
         self.rotate(handler, 2);
         self.push_light_userdata((&raw mut body).cast())?;
         self.call_slots(handler)?;

@@ -22,7 +22,7 @@ pub struct Registers<'a> {
 #[derive(Clone, Copy)]
 pub struct Register<'a> {
     registers: Registers<'a>,
-    value: Peeked,
+    value: Peeked<'a>,
 }
 
 impl std::fmt::Debug for Register<'_> {
@@ -39,7 +39,7 @@ impl<'a> Register<'a> {
     }
 
     #[inline(always)]
-    pub(crate) fn at(self) -> At<'static> {
+    pub(crate) fn at(self) -> At<'a> {
         At::Peeked(self.value)
     }
 }
@@ -49,7 +49,8 @@ macro_rules! results {
     ($($method:ident($($arg:ident: $ty:ty)?) => $primitive:ident;)*) => {$(
         #[inline(always)]
         pub(crate) fn $method(self $(, $arg: $ty)?) -> Option<Register<'a>> {
-            backend::$primitive($($arg)?).map(|value| self.hold(value))
+            // SAFETY: these values are not collected.
+            backend::$primitive($($arg)?).map(|value| self.hold(unsafe { Peeked::new(value) }))
         }
     )*};
 }
@@ -61,9 +62,8 @@ impl<'a> Registers<'a> {
         self.lua
     }
 
-    /// `value` was peeked at during this call.
     #[inline(always)]
-    pub(crate) fn hold(self, value: Peeked) -> Register<'a> {
+    pub(crate) fn hold(self, value: Peeked<'a>) -> Register<'a> {
         Register { registers: self, value }
     }
 
@@ -78,7 +78,9 @@ impl<'a> Registers<'a> {
     #[inline(always)]
     pub(crate) fn string(self, bytes: &[u8]) -> Option<Register<'a>> {
         // SAFETY: the thread is running, and only the string table is read.
-        unsafe { backend::peek_interned(self.lua.state(), bytes) }.map(|value| self.hold(value))
+        unsafe {
+            backend::peek_interned(self.lua.state(), bytes).map(|it| self.hold(Peeked::new(it)))
+        }
     }
 
     /// A new userdata that holds a bitwise copy of a value, unless the collector is due.
@@ -101,7 +103,7 @@ impl<'a> Registers<'a> {
                 backend::new_userdata(state, size, has_user_value, metatable.address())?;
             let block = Block::describe(start, kind, layout.align(), Tag::Value);
             block.payload::<T>().copy_from_nonoverlapping(value, 1);
-            Some(self.hold(made))
+            Some(self.hold(Peeked::new(made)))
         }
     }
 }
@@ -112,7 +114,7 @@ const MAX_RESULTS: usize = 8;
 /// The results of a leaf call so far.
 pub struct Results<'a> {
     registers: Registers<'a>,
-    values: [std::mem::MaybeUninit<Peeked>; MAX_RESULTS],
+    values: [std::mem::MaybeUninit<backend::RawValue>; MAX_RESULTS],
     count: usize,
 }
 
@@ -130,7 +132,7 @@ impl<'a> Results<'a> {
 
     #[inline(always)]
     pub(crate) fn add(&mut self, result: Register<'a>) -> Option<()> {
-        self.values.get_mut(self.count)?.write(result.value);
+        self.values.get_mut(self.count)?.write(result.value.0);
         self.count += 1;
         Some(())
     }
@@ -212,6 +214,6 @@ impl<'a> Arguments<'a> {
     pub(crate) fn get(self, position: usize) -> Register<'a> {
         assert!((1..=self.count).contains(&position));
         // SAFETY: `read` has padded the arguments up to that count.
-        self.registers.hold(unsafe { self.call.argument(position) })
+        self.registers.hold(unsafe { Peeked::new(self.call.argument(position)) })
     }
 }

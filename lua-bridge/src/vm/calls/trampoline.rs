@@ -20,8 +20,12 @@ use crate::vm::token::Lua;
 /// A Lua thread, as C functions receive it.
 pub(crate) type State = *mut lua_State;
 
-/// A C function.
-pub(crate) type CFunction = unsafe extern "C-unwind" fn(State) -> c_int;
+/// A C function that is sound in any closure, whatever its arguments and upvalues.
+#[derive(Clone, Copy)]
+pub(crate) struct CFunction(pub(in crate::vm) RawFunction);
+
+/// Any C function.
+pub(crate) type RawFunction = unsafe extern "C-unwind" fn(State) -> c_int;
 
 /// Runs `body` for the C function that Lua has just called, and raises if it fails.
 ///
@@ -44,7 +48,7 @@ pub(crate) unsafe fn guarded<R>(state: State, body: impl FnOnce(&mut Lua) -> Res
 /// Makes a C function of a function that takes its arguments from the stack, and returns how
 /// many results it pushed.
 pub(crate) fn c_function<F: Fn(&mut Lua) -> Result<usize> + Copy + 'static>(_: F) -> CFunction {
-    run::<F>
+    CFunction(run::<F>)
 }
 
 #[inline(never)]
@@ -52,7 +56,7 @@ pub(super) unsafe extern "C-unwind" fn run<F: Fn(&mut Lua) -> Result<usize> + Co
     state: State,
 ) -> c_int {
     // SAFETY: whoever made this entry was given an `F`. Lua calls this.
-    unsafe { guarded(state, zero_sized::<F>()) as c_int }
+    unsafe { guarded(state, |lua| zero_sized::<F>()(lua).map(|count| result_count(lua, count))) }
 }
 
 /// # Safety
@@ -122,4 +126,11 @@ fn push_failure(lua: &mut Lua, failure: Result<Error, Panic>) {
     let message = if overflowed { &fixed.overflow } else { &fixed.out_of_memory }.clone();
     // SAFETY: there is room, as above. Lua knows a memory error by its string.
     unsafe { backend::push_copy(lua.state(), At::Ref(&message)) };
+}
+
+/// What a C function returns for the `count` values on top. Lua would not check that they are there.
+#[inline(always)]
+pub(crate) fn result_count(lua: &Lua, count: usize) -> c_int {
+    assert!(count <= lua.stack_height());
+    count as c_int
 }

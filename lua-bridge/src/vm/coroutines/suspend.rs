@@ -9,7 +9,7 @@ use lua_sys::*;
 
 use crate::error::Result;
 use crate::vm::calls::failure::pop_error;
-use crate::vm::calls::trampoline::{CFunction, State, guarded};
+use crate::vm::calls::trampoline::{CFunction, State, guarded, result_count};
 use crate::vm::stack::slots::StackIndex;
 use crate::vm::token::Lua;
 
@@ -31,7 +31,8 @@ pub(crate) trait Suspender {
     /// Ends the running callback as `begin` decides. A resume that comes too early yields again.
     ///
     /// # Safety
-    /// As for [`guarded`]. `begin` asks to wait only if the coroutine can yield.
+    /// As for [`guarded`]. `begin` asks to wait only if the coroutine can yield, and leaves the
+    /// frame as its [`Pause`] says.
     #[inline(always)]
     unsafe fn suspend(state: State, begin: impl FnOnce(&mut Lua) -> Result<Pause>) -> c_int {
         unsafe extern "C-unwind" fn resume<S: Suspender + ?Sized>(
@@ -41,8 +42,10 @@ pub(crate) trait Suspender {
         ) -> c_int {
             // SAFETY: Lua continues the frame that `suspend` set up; nothing here needs a drop.
             unsafe {
-                match guarded(state, |lua| S::poll(lua, StackIndex::new(kept as usize + 1))) {
-                    Some(count) => count as c_int,
+                let first = StackIndex::new(kept as usize + 1);
+                match guarded(state, |lua| Ok(S::poll(lua, first)?.map(|it| result_count(lua, it))))
+                {
+                    Some(count) => count,
                     None => {
                         Lua::new(state).truncate(kept as usize);
                         lua_yieldk(state, 0, kept, Some(resume::<S>))
@@ -94,7 +97,8 @@ pub(crate) trait Protected {
             // SAFETY: nothing here needs a drop. The handler goes between sentinel and function.
             unsafe {
                 let arguments = guarded(state, |lua| {
-                    let arguments = lua.stack_height() - 2;
+                    let arguments =
+                        lua.stack_height().checked_sub(2).expect("a sentinel and a function");
                     lua.push_handler()?;
                     lua.rotate(StackIndex::new(2), 1);
                     Ok(arguments as c_int)
@@ -104,6 +108,6 @@ pub(crate) trait Protected {
                 finish::<P>(state, status, 0)
             }
         }
-        start::<Self>
+        CFunction(start::<Self>)
     }
 }

@@ -10,11 +10,10 @@ use lua_sys::*;
 
 use crate::error::{Error, Result};
 use crate::vm::backend;
-use crate::vm::calls::failure::{pop_error, run_deferred};
+use crate::vm::calls::failure::pop_error;
 use crate::vm::calls::trampoline::State;
 use crate::vm::debug::traceback::{call_at, capture_trace};
-use crate::vm::interrupts::stop_error;
-use crate::vm::native_stack::enter;
+
 use crate::vm::stack::slots::{LuaType, StackIndex};
 use crate::vm::token::Lua;
 
@@ -212,39 +211,29 @@ pub(crate) fn continue_at(lua: &mut Lua, at: StackIndex) -> Result<bool> {
 #[cfg(direct)]
 #[inline(always)]
 fn continue_directly(lua: &mut Lua, at: StackIndex) -> Option<Result<bool>> {
-    use lua_sys::internal as vm;
+    use crate::vm::{calls::failure::run_deferred, interrupts::stop_error, native_stack::enter};
 
-    /// For the frame's function, and for Lua's refusal if a script tries to resume this thread.
-    const SLOTS: usize = 2;
-
-    unsafe extern "C-unwind" fn resumer(_: State) -> c_int {
-        0
-    }
     let (state, thread) = (lua.state(), yielded_thread(lua, at)?);
-    let (own, arguments) = (state.cast::<vm::lua_State>(), lua.stack_height() - at.get());
-    // SAFETY: `at` anchors the coroutine, and both stacks have room. Resuming and closing catch
-    // every error. The spare frame is filled in as Lua does for a C function, so that the idle
-    // main thread does not look suspended; nothing is called in it, and it ends before we go on.
-    unsafe {
-        let (caller, frame) = ((*own).ci, (*(*own).ci).next);
-        let has_room = backend::has_room(state, SLOTS) && backend::has_room(thread, arguments + 1);
-        if frame.is_null() || !has_room {
-            return None;
-        }
-        lua_xmove(state, thread, arguments as c_int);
-        (*frame).func.p = (*own).top.p;
-        backend::push_function(state, Some(resumer));
-        ((*frame).top.p, (*frame).nresults) = ((*caller).top.p, 0);
-        // The first frame of every thread is marked as a C function's, and as nothing else.
-        (*frame).callstatus = (*own).base_ci.callstatus;
-        (*own).ci = frame;
-        let mut results = 0;
-        let status = lua.finally(
-            |lua| enter(lua, |lua| resume_or_close(lua, thread, arguments, &mut results)),
-            |_| (*own).ci = caller,
-        );
+    let (arguments, mut results) = (lua.stack_height() - at.get(), 0);
+    // SAFETY: `at` anchors the coroutine, which has yielded. Resuming and closing catch every error,
+    // and `finally` ends the frame. The coroutine is left with its results or one error value.
+    let outcome = unsafe {
+        let caller = backend::begin_idle_frame(state, thread, arguments)?;
+        let resume = |lua: &mut Lua| {
+            let status = resume_thread(thread, state, arguments as c_int, &mut results);
+            // A refusal leaves the coroutine as it was.
+            if status <= LUA_YIELD || lua_status(thread) <= LUA_YIELD {
+                return status;
+            }
+            let trace = capture_trace(thread, 0, b"");
+            let status = close_thread(thread, state).max(LUA_ERRRUN);
+            lua.vm().failures.trace.replace(Some(trace));
+            status
+        };
+        let status =
+            lua.finally(|lua| enter(lua, resume), |_| backend::end_idle_frame(state, caller));
         lua.truncate(at.get());
-        let outcome = if status > LUA_YIELD {
+        if status > LUA_YIELD {
             lua_xmove(thread, state, 1);
             Err(pop_error(lua, status))
         } else {
@@ -252,39 +241,13 @@ fn continue_directly(lua: &mut Lua, at: StackIndex) -> Option<Result<bool>> {
                 lua_pop(thread, results);
             }
             Ok(status == LUA_YIELD)
-        };
-        if !lua.vm().failures.has_deferred() {
-            return Some(outcome);
         }
-        // A task's own protected call catches a stop.
-        let outcome = outcome.and_then(|yielded| stop_error(lua).map_or(Ok(yielded), Err));
-        run_deferred(lua);
-        Some(outcome)
+    };
+    if !lua.vm().failures.has_deferred() {
+        return Some(outcome);
     }
-}
-
-/// Resumes a coroutine. If that fails, it is closed, and has the error value on top.
-///
-/// # Safety
-/// As for `lua_resume`.
-#[cfg(direct)]
-#[inline(always)]
-unsafe fn resume_or_close(
-    lua: &mut Lua,
-    thread: State,
-    arguments: usize,
-    results: &mut c_int,
-) -> c_int {
-    use super::thread::{close_thread, resume_thread};
-
-    // SAFETY: the caller's promise. A refusal leaves the coroutine as it was.
-    unsafe {
-        let mut status = resume_thread(thread, lua.state(), arguments as c_int, results);
-        if status > LUA_YIELD && lua_status(thread) > LUA_YIELD {
-            let trace = capture_trace(thread, 0, b"");
-            status = close_thread(thread, lua.state()).max(LUA_ERRRUN);
-            lua.vm().failures.trace.replace(Some(trace));
-        }
-        status
-    }
+    // A task's own protected call catches a stop.
+    let outcome = outcome.and_then(|yielded| stop_error(lua).map_or(Ok(yielded), Err));
+    run_deferred(lua);
+    Some(outcome)
 }

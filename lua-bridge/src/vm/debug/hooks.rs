@@ -149,7 +149,7 @@ unsafe fn deliver(state: State, event: HookEvent) {
     unsafe {
         let vm = Lua::new(state).vm();
         vm.hooks.event.set(Some(event));
-        lua_pushcclosure(state, Some(c_function(|lua: &mut Lua| run_hook(lua).map(|()| 0))), 0);
+        lua_pushcclosure(state, Some(c_function(|lua: &mut Lua| run_hook(lua).map(|()| 0)).0), 0);
         let failed = lua_pcall(state, 0, 0, 0) != LUA_OK;
         vm.hooks.event.set(None);
         if failed && !vm.interrupts.is_in_call() {

@@ -7,7 +7,7 @@ use lua_sys::*;
 
 use crate::vm::calls::trampoline::State;
 use crate::vm::interrupts::is_out_of_time;
-use crate::vm::stack::refs::Ref;
+use crate::vm::stack::refs::Handle;
 use crate::vm::stack::slots::{LuaType, StackIndex};
 use crate::vm::token::Lua;
 
@@ -96,9 +96,9 @@ unsafe fn write_table(out: &mut String, thread: State, table: c_int, depth: u8) 
     out.write_char('}')
 }
 
-impl fmt::Debug for Ref {
+impl fmt::Debug for Handle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let thread = self.registry.spare_thread.get();
+        let thread = self.0.registry.spare_thread.get();
         if thread.is_null() {
             return f.write_str("(value of a closed Env)");
         }
@@ -106,7 +106,7 @@ impl fmt::Debug for Ref {
         let mut text = String::new();
         // SAFETY: the state is open, and its spare thread is empty and has room for `DEPTH` levels.
         unsafe {
-            lua_rawgeti(thread, LUA_REGISTRYINDEX, self.slot().into());
+            lua_rawgeti(thread, LUA_REGISTRYINDEX, self.0.slot().into());
             _ = write_value(&mut text, thread, 1, DEPTH);
             lua_settop(thread, 0);
         }
@@ -130,7 +130,7 @@ pub(crate) fn show_value(lua: &Lua, at: StackIndex, depth: u8) -> String {
     let mut text = String::new();
     if at.get() <= lua.stack_height() {
         // SAFETY: the index is valid, and the stack is left as it was.
-        _ = unsafe { write_value(&mut text, lua.state(), at.get() as c_int, depth) };
+        _ = unsafe { write_value(&mut text, lua.state(), lua.raw_index(at), depth) };
     }
     text
 }

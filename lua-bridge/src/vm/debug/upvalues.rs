@@ -12,7 +12,7 @@ use crate::vm::token::Lua;
 pub(crate) fn is_lua_function_at(lua: &Lua, at: StackIndex) -> bool {
     // SAFETY: the slot holds a value.
     lua.type_at(at) == LuaType::Function
-        && unsafe { lua_iscfunction(lua.state(), at.get() as c_int) } == 0
+        && unsafe { lua_iscfunction(lua.state(), lua.raw_index(at)) } == 0
 }
 
 /// Pops a value into an upvalue of a Lua function, counted from 1, if it has that one.

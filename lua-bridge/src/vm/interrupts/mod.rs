@@ -351,7 +351,7 @@ mod tests {
         env.register("Undo", |lua: &mut Lua, list: Table, script: crate::Function| {
             lua.cancel_handle()?.cancel();
             assert!(lua.check_time().is_err());
-            lua.despite_stop(|lua| {
+            super::despite_stop(lua, |lua| {
                 let count = lua.globals().get::<Vec<i64>>(lua, "numbers")?.len();
                 list.set(lua, 1, "x".repeat(count << 16))?;
                 script.run(lua, ())

@@ -10,7 +10,7 @@ use lua_sys::*;
 use crate::error::Result;
 use crate::vm::backend;
 use crate::vm::backend::At;
-use crate::vm::calls::trampoline::State;
+use crate::vm::calls::trampoline::{CFunction, State};
 use crate::vm::stack::slots::{LuaType, StackIndex};
 use crate::vm::token::Lua;
 
@@ -51,7 +51,12 @@ pub(crate) fn refuse_script_finalizers(lua: &mut Lua) -> Result<()> {
     lua.push_bytes(b"__gc")?;
     let held = lua.make_ref(name)?;
     _ = lua.vm().banned_finalizer.set(held);
-    lua.set_function(globals, "setmetatable", set_plain_metatable, &[original.into(), name.into()])
+    lua.set_function(
+        globals,
+        "setmetatable",
+        CFunction(set_plain_metatable),
+        &[original.into(), name.into()],
+    )
 }
 
 /// Pops a table or nil, and makes it the metatable of the table in a slot.

@@ -7,7 +7,7 @@ use lua_sys::*;
 
 use crate::error::{Error, Result};
 use crate::vm::backend::At;
-use crate::vm::calls::trampoline::{CFunction, State, c_function, guarded};
+use crate::vm::calls::trampoline::{CFunction, RawFunction, State, c_function, guarded};
 use crate::vm::host::output::print_to_host;
 use crate::vm::stack::slots::{LuaType, StackIndex};
 use crate::vm::token::Lua;
@@ -77,7 +77,7 @@ pub(crate) struct OptIns {
     pub locale: bool,
 }
 
-const STANDARD: [(Libraries, &CStr, CFunction); 9] = [
+const STANDARD: [(Libraries, &CStr, RawFunction); 9] = [
     (Libraries::NONE, c"_G", luaopen_base),
     (Libraries::PACKAGE, c"package", luaopen_package),
     (Libraries::COROUTINE, c"coroutine", luaopen_coroutine),
@@ -179,18 +179,18 @@ impl Lua {
     ///
     /// # Safety
     /// The module keeps the rules of the C API, whatever scripts pass to it, and leaves the
-    /// registry's integer keys and each thread's extra space alone.
+    /// threads' extra space alone. It uses the registry's integer keys only through `luaL_ref`.
     pub unsafe fn preload_c_module(&mut self, name: &str, open: lua_CFunction) -> Result<()> {
         let open = open.ok_or_else(|| Error::usage("a C module needs its open function"))?;
         let mut lua = self.guard();
         let preload = lua.push_registry_table(c"_PRELOAD")?;
-        lua.set_function(preload, name, open, &[])
+        lua.set_function(preload, name, CFunction(open), &[])
     }
 }
 
 pub(crate) fn open_libraries(lua: &mut Lua, libraries: Libraries) -> Result<()> {
     let opt_ins = lua.vm().opt_ins;
-    let debug: CFunction = if opt_ins.debug { luaopen_debug } else { open_traceback };
+    let debug: RawFunction = if opt_ins.debug { luaopen_debug } else { open_traceback };
     let mut lua = lua.guard();
     // SAFETY: the body owns nothing that needs a drop.
     unsafe {
@@ -209,21 +209,22 @@ pub(crate) fn open_libraries(lua: &mut Lua, libraries: Libraries) -> Result<()> 
         lua.set_function(globals, "print", c_function(print_to_host), &[])?;
     }
     if !opt_ins.bytecode {
-        for (name, wrapper) in [("load", load_text::<3> as CFunction), ("loadfile", load_text::<2>)]
+        for (name, wrapper) in
+            [("load", load_text::<3> as RawFunction), ("loadfile", load_text::<2>)]
         {
             lua.raw_get_field(globals, name)?;
             let original = At::Slot(lua.top());
-            lua.set_function(globals, name, wrapper, &[original])?;
+            lua.set_function(globals, name, CFunction(wrapper), &[original])?;
         }
-        lua.set_function(globals, "dofile", do_text_file, &[])?;
+        lua.set_function(globals, "dofile", CFunction(do_text_file), &[])?;
     }
     if lua.raw_get_field(globals, "os")? == LuaType::Table {
         let os = lua.top();
         lua.raw_get_field(os, "exit")?;
-        lua.set_function(os, "exit", exit_open, &[os.plus(1).into()])?;
+        lua.set_function(os, "exit", CFunction(exit_open), &[os.plus(1).into()])?;
         if !opt_ins.locale {
             lua.raw_get_field(os, "setlocale")?;
-            lua.set_function(os, "setlocale", keep_locale, &[os.plus(2).into()])?;
+            lua.set_function(os, "setlocale", CFunction(keep_locale), &[os.plus(2).into()])?;
         }
     }
     if !opt_ins.c_modules && lua.raw_get_field(globals, "package")? == LuaType::Table {

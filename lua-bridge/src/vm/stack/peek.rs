@@ -2,31 +2,25 @@
 //!
 //! Each may decline with `None`, and on the portable back end each always does. So a caller that
 //! tries one has a general path too, which also makes every error.
-//!
-//! Invariant: a [`Peeked`] is used before Lua next runs or allocates, or else something else is known
-//! to keep its value alive.
 
 use std::cell::RefCell;
 
+use super::refs::Ref;
 use crate::vm::backend;
 use crate::vm::backend::{At, Peeked};
 use crate::vm::debug::traceback::message_handler;
 use crate::vm::token::Lua;
 
-impl From<Peeked> for At<'_> {
-    #[inline(always)]
-    fn from(value: Peeked) -> Self {
-        At::Peeked(value)
-    }
-}
-
-/// Copies something out of a cell without counting the borrow. `read` changes nothing.
+/// Reads a cell without counting the borrow, which a hot path would notice.
+///
+/// # Safety
+/// `read` does not borrow the cell mutably.
 #[inline(always)]
-pub(crate) fn read_unguarded<T, R: Copy + 'static>(
+pub(crate) unsafe fn read_unguarded<T, R>(
     cell: &RefCell<T>,
     read: impl FnOnce(&T) -> Option<R>,
 ) -> Option<R> {
-    // SAFETY: nothing borrows the cell mutably while `read` runs, and the result borrows nothing.
+    // SAFETY: only `read` runs while the reference lives, and its result cannot keep that.
     read(unsafe { cell.try_borrow_unguarded() }.ok()?)
 }
 
@@ -48,68 +42,66 @@ impl Lua {
     /// the objects that those stand for.
     #[inline(always)]
     pub(crate) fn prefetch_through(&self, instance: At, depth: u8) {
-        // SAFETY: the token's invariants.
+        // SAFETY: the back end checks that the value is a table, and changes nothing.
         unsafe { backend::prefetch_through(self.state(), instance, depth) }
     }
 
     /// The value at a place, unless it is nil.
     #[inline(always)]
-    pub(crate) fn peek<'a>(&self, at: impl Into<At<'a>>) -> Option<Peeked> {
-        // SAFETY: the token's invariants.
-        unsafe { backend::peek(self.state(), at.into()) }
+    pub(crate) fn peek(&self, at: At) -> Option<Peeked<'_>> {
+        // SAFETY: the value is alive now, and a collection needs `&mut Lua`.
+        unsafe { backend::peek(self.state(), at).map(|it| Peeked::new(it)) }
+    }
+
+    /// The value of a ref in a cell of the `Env`'s state.
+    #[inline(always)]
+    pub(crate) fn peek_held<T>(
+        &self,
+        cell: &RefCell<T>,
+        index: usize,
+        find: fn(&T, usize) -> Option<&Ref>,
+    ) -> Option<Peeked<'_>> {
+        // SAFETY: `find` captures nothing, and is given neither the cell nor a token.
+        unsafe { read_unguarded(cell, |contents| self.peek(find(contents, index)?.at())) }
     }
 
     /// `table[key]`, raw, for a key that is a short string. `Some(None)` says that it is certainly nil.
     #[inline(always)]
-    pub(crate) fn peek_entry<'a>(
-        &self,
-        table: impl Into<At<'a>>,
-        key: impl Into<At<'a>>,
-    ) -> Option<Option<Peeked>> {
-        // SAFETY: the token's invariants.
-        unsafe { backend::peek_entry(self.state(), table.into(), key.into()) }
+    pub(crate) fn peek_entry(&self, table: At, key: At) -> Option<Option<Peeked<'_>>> {
+        // SAFETY: the back end checks both types. The value lives until a collection.
+        unsafe { Some(backend::peek_entry(self.state(), table, key)?.map(|it| Peeked::new(it))) }
     }
 
     /// `table[index]`, raw, unless it is nil.
     #[inline(always)]
-    pub(crate) fn peek_item<'a>(&self, table: impl Into<At<'a>>, index: i64) -> Option<Peeked> {
-        // SAFETY: the token's invariants.
-        unsafe { backend::peek_item(self.state(), table.into(), index) }
+    pub(crate) fn peek_item(&self, table: At, index: i64) -> Option<Peeked<'_>> {
+        // SAFETY: the back end checks the type and the index. The value lives until a collection.
+        unsafe { backend::peek_item(self.state(), table, index).map(|it| Peeked::new(it)) }
     }
 
     /// Like [`peek_entry`](Self::peek_entry), and then in the tables that `__index` leads to.
     #[inline(always)]
-    pub(crate) fn peek_field(&self, table: At, key: Peeked) -> Option<Option<Peeked>> {
-        // SAFETY: the token's invariants.
-        unsafe { backend::peek_field(self.state(), table, key.into()) }
+    pub(crate) fn peek_field(&self, table: At, key: At) -> Option<Option<Peeked<'_>>> {
+        // SAFETY: the back end checks both types. The value lives until a collection.
+        unsafe { Some(backend::peek_field(self.state(), table, key)?.map(|it| Peeked::new(it))) }
     }
 
-    /// Declines unless `count` values fit without the stack growing, which allocates.
+    /// Pushes all the values that `peek` finds, or none. With `as_call`, the message handler of a
+    /// call goes first. It declines if the stack would have to grow, which allocates.
     #[inline(always)]
-    fn peek_room(&self, count: usize) -> Option<()> {
-        // SAFETY: the token's invariants.
-        unsafe { backend::has_room(self.state(), count) }.then_some(())
-    }
-
-    /// Like [`push_peeked`](Self::push_peeked), above the handler that a call needs.
-    #[inline(always)]
-    pub(crate) fn push_peeked_call<const N: usize>(&mut self, values: [Peeked; N]) -> Option<()> {
-        self.peek_room(N + 1)?;
-        // SAFETY: there is room, and this file's invariant keeps the values alive.
+    pub(crate) fn push_peeked<const N: usize>(
+        &mut self,
+        as_call: bool,
+        peek: impl FnOnce(&Lua) -> Option<[Peeked<'_>; N]>,
+    ) -> Option<()> {
+        let (values, state) = (peek(self)?, self.state());
+        // SAFETY: the room is checked first, and a push without growth collects nothing.
         unsafe {
-            backend::push_function(self.state(), Some(message_handler));
-            values.into_iter().for_each(|value| backend::push_copy(self.state(), value.into()));
-        }
-        Some(())
-    }
-
-    /// Pushes all of the values, or none.
-    #[inline(always)]
-    pub(crate) fn push_peeked<const N: usize>(&mut self, values: [Peeked; N]) -> Option<()> {
-        self.peek_room(N)?;
-        for value in values {
-            // SAFETY: there is room, and this file's invariant keeps the value alive.
-            unsafe { backend::push_copy(self.state(), value.into()) };
+            backend::has_room(state, N + usize::from(as_call)).then_some(())?;
+            if as_call {
+                backend::push_function(state, Some(message_handler));
+            }
+            values.into_iter().for_each(|value| backend::push_copy(state, value.into()));
         }
         Some(())
     }

@@ -33,7 +33,18 @@ impl Default for Registry {
     }
 }
 
-/// A string, table, function, userdata or thread, held in the registry.
+/// A ref that users hold, and so may bring to any `Env`. Only [`Lua::own`] opens it.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Handle(pub(in crate::vm) Ref);
+
+impl From<Ref> for Handle {
+    fn from(held: Ref) -> Self {
+        Self(held)
+    }
+}
+
+/// A string, table, function, userdata or thread, held in the registry. It stays in the state of
+/// its `Env`; users get a [`Handle`].
 pub(crate) struct Ref {
     pub(in crate::vm) registry: Rc<Registry>,
     address: *mut c_void,
@@ -56,7 +67,6 @@ impl Ref {
         self.address.expose_provenance()
     }
 
-    /// The place of a ref that the `Env`'s own state holds. Users' refs go through [`Lua::own`].
     #[inline(always)]
     pub(crate) fn at(&self) -> At<'_> {
         At::Ref(self)
@@ -131,9 +141,13 @@ impl Lua {
         Ok(held)
     }
 
+    pub(crate) fn pop_handle(&mut self) -> Result<Handle> {
+        self.pop_ref().map(Handle)
+    }
+
     /// The place of a user's ref, if it belongs to this `Env`.
     #[inline(always)]
-    pub(crate) fn own<'a>(&self, held: &'a Ref) -> Result<At<'a>> {
+    pub(crate) fn own<'a>(&self, Handle(held): &'a Handle) -> Result<At<'a>> {
         if Rc::ptr_eq(&held.registry, &self.vm().registry) {
             Ok(At::Ref(held))
         } else {

@@ -2,10 +2,10 @@
 
 use rustc_hash::FxHashSet;
 
-use super::slots::{LuaType, StackIndex};
+use super::slots::StackIndex;
 use crate::error::Result;
 use crate::vm::backend;
-use crate::vm::backend::At;
+use crate::vm::backend::{At, Peeked};
 use crate::vm::token::Lua;
 
 /// More wanted entries than this may be found the slow way.
@@ -103,8 +103,10 @@ pub(crate) fn push_pairs_where(
     let is_done =
         unsafe { backend::peek_values(lua.state(), table.into(), &is_wanted, &mut visit) }
             .is_some();
-    // Only a collection could take a pair from a weak table, and all are pushed before that.
-    if is_done && pairs.iter().all(|&pair| lua.push_peeked(pair).is_some()) {
+    // SAFETY: only a collection could take a pair from a weak table, and all are pushed before that.
+    let mut push =
+        |pair: [_; 2]| lua.push_peeked(false, |_| Some(pair.map(|it| unsafe { Peeked::new(it) })));
+    if is_done && pairs.iter().all(|&pair| push(pair).is_some()) {
         return pairs.iter().try_for_each(|_| lua.raw_set(found)).map(|()| found);
     }
     lua.truncate(found.get());
@@ -124,7 +126,7 @@ pub(crate) fn replace_entries(lua: &mut Lua, to: StackIndex, from: StackIndex) -
     {
         lua.check_time()?;
         for table in [to, from] {
-            assert!(lua.type_at(table) == LuaType::Table);
+            assert!(lua.type_at(table) == crate::vm::LuaType::Table);
             lua.push_copy(table)?;
         }
         // SAFETY: two tables are on top, and the body owns nothing.

@@ -6,7 +6,7 @@ use lua_sys::*;
 
 use crate::error::{Error, Result};
 use crate::vm::backend;
-use crate::vm::backend::{At, SCRATCH};
+use crate::vm::backend::{At, Peeked, SCRATCH};
 use crate::vm::calls::trampoline::{CFunction, guarded};
 use crate::vm::token::Lua;
 
@@ -126,6 +126,13 @@ impl Lua {
         StackIndex::new(self.stack_height() + 1)
     }
 
+    /// The C API's index of a slot, which must be in the frame.
+    #[inline(always)]
+    pub(in crate::vm) fn raw_index(&self, at: StackIndex) -> c_int {
+        assert!(at.get().wrapping_sub(1) < self.stack_height());
+        at.get() as c_int
+    }
+
     /// Pops everything above `height`.
     #[inline(always)]
     pub(crate) fn truncate(&mut self, height: usize) {
@@ -149,7 +156,7 @@ impl Lua {
     /// Pops the top value into a lower slot.
     #[inline(always)]
     pub(crate) fn replace(&mut self, slot: StackIndex) {
-        assert!(slot.get() < self.stack_height());
+        assert!(slot.get() != 0 && slot.get() < self.stack_height());
         // SAFETY: both slots are in the frame.
         unsafe { backend::replace(self.state(), slot.get()) }
     }
@@ -188,7 +195,7 @@ impl Lua {
             slot.get() + count.unsigned_abs() as usize <= self.stack_height() + 1 && count != 0
         );
         // SAFETY: the range is in the frame and at least `count` long.
-        unsafe { lua_rotate(self.state(), slot.get() as c_int, count) }
+        unsafe { lua_rotate(self.state(), self.raw_index(slot), count) }
     }
 
     /// Makes room for `count` more values.
@@ -256,7 +263,7 @@ impl Lua {
     pub(crate) fn raw_equal_at(&self, a: StackIndex, b: StackIndex) -> bool {
         // SAFETY: both indices are valid, and comparing raw runs nothing.
         a.max(b).get() <= self.stack_height()
-            && unsafe { lua_rawequal(self.state(), a.get() as c_int, b.get() as c_int) } != 0
+            && unsafe { lua_rawequal(self.state(), self.raw_index(a), self.raw_index(b)) } != 0
     }
 
     pushers! {
@@ -271,7 +278,7 @@ impl Lua {
     pub(crate) fn push_function(&mut self, entry: CFunction) -> Result<()> {
         self.ensure(1)?;
         // SAFETY: there is room.
-        unsafe { backend::push_function(self.state(), Some(entry)) };
+        unsafe { backend::push_function(self.state(), Some(entry.0)) };
         Ok(())
     }
 
@@ -300,7 +307,7 @@ impl Lua {
         // SAFETY: there is room, and the caller vouches for the bytes.
         unsafe {
             if let Some(string) = backend::peek_interned(self.state(), &*bytes) {
-                backend::push_copy(self.state(), string.into());
+                backend::push_copy(self.state(), Peeked::new(string).into());
                 return Ok(());
             }
             self.push_new_bytes(bytes)

@@ -232,9 +232,8 @@ impl Lua {
 
     /// The raw length of the table or string in a slot.
     pub(crate) fn raw_len_at(&self, at: StackIndex) -> usize {
-        assert!(at.get() <= self.stack_height());
         // SAFETY: the index is valid.
-        unsafe { lua_rawlen(self.state(), at.get() as c_int) as usize }
+        unsafe { lua_rawlen(self.state(), self.raw_index(at)) as usize }
     }
 
     /// Pushes the metatable of a table or full userdata, if it has one.

@@ -7,6 +7,7 @@
 use std::alloc::Layout;
 use std::cell::{Cell, RefCell};
 use std::ffi::c_int;
+use std::marker::PhantomData;
 use std::ptr::NonNull;
 
 use lua_sys::*;
@@ -36,8 +37,10 @@ pub(crate) enum Tag {
     Object,
     /// A path into another userdata.
     View,
-    /// Nothing any more.
-    Released,
+    /// Nothing: not yet, not any more, or never.
+    Empty,
+    /// Like `Boxed`, with no pointer: the value is reached through its box alone.
+    Owner,
 }
 
 /// Names one of our metatables.
@@ -74,12 +77,21 @@ struct Descriptor {
 #[derive(Default)]
 pub(crate) struct Kinds(RefCell<Vec<Ref>>);
 
-/// One of our userdata. Whoever holds this must keep the userdata anchored.
+/// One of our userdata. It borrows the token, so no collection can free it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(transparent)]
-pub(crate) struct Block(NonNull<Descriptor>);
+pub(crate) struct Block<'a>(NonNull<Descriptor>, PhantomData<&'a ()>);
 
-impl Block {
+impl Block<'_> {
+    /// Lifts the borrow, for work that needs `&mut Lua`.
+    ///
+    /// # Safety
+    /// The result is used only while a slot, or another live value, holds the userdata.
+    #[inline(always)]
+    pub(crate) unsafe fn anchored(self) -> Block<'static> {
+        Block(self.0, PhantomData)
+    }
+
     #[inline(always)]
     pub(crate) fn tag(self) -> Tag {
         // SAFETY: an anchored block starts with its descriptor.
@@ -92,20 +104,23 @@ impl Block {
         unsafe { (*self.0.as_ptr()).kind }
     }
 
-    /// Says what the payload is from now on.
+    /// Stores a payload, and says what it is.
     ///
     /// # Safety
-    /// The payload is initialised as that.
+    /// The block was made for a `T`, which is what `tag` means for its kind.
     #[inline(always)]
-    pub(crate) unsafe fn set_tag(self, tag: Tag) {
-        // SAFETY: as in `tag`.
-        unsafe { (*self.0.as_ptr()).tag = tag }
+    pub(crate) unsafe fn fill<T>(self, tag: Tag, payload: T) {
+        // SAFETY: the payload's memory fits a `T`, and follows the descriptor.
+        unsafe {
+            self.payload::<T>().write(payload);
+            (*self.0.as_ptr()).tag = tag;
+        }
     }
 
     /// Marks the payload as gone, which is right for any payload.
     pub(crate) fn release(self) {
-        // SAFETY: a released payload is never read.
-        unsafe { self.set_tag(Tag::Released) }
+        // SAFETY: a block starts with its descriptor, and an empty one has no payload to read.
+        unsafe { (*self.0.as_ptr()).tag = Tag::Empty }
     }
 
     #[inline(always)]
@@ -131,7 +146,7 @@ impl Block {
     #[inline(always)]
     pub(in crate::vm) unsafe fn at(start: *mut u8) -> Self {
         // SAFETY: a userdata's memory is not null.
-        Self(unsafe { NonNull::new_unchecked(start.cast()) })
+        Self(unsafe { NonNull::new_unchecked(start.cast()) }, PhantomData)
     }
 
     /// Writes the descriptor of a new block, which starts at `start` and has its [`size`](Self::size).
@@ -162,7 +177,7 @@ impl Block {
     ) -> Self {
         // SAFETY: the caller's new userdata is on top, starts at `start`, and has a free slot above.
         unsafe {
-            let block = Self::describe(start, kind, align, Tag::Released);
+            let block = Self::describe(start, kind, align, Tag::Empty);
             let kinds = lua.vm().kinds.0.borrow();
             backend::attach_metatable(lua.state(), kinds[usize::from(kind.0)].at(), finalize);
             block
@@ -222,7 +237,7 @@ pub(crate) fn push_block(
     payload: Layout,
     user_values: u8,
     finalize: bool,
-) -> Result<Block> {
+) -> Result<Block<'_>> {
     assert!(payload.align() <= MAX_ALIGN);
     lua.ensure(2)?;
     let start = Cell::new(std::ptr::null_mut());
@@ -252,8 +267,7 @@ pub(crate) unsafe fn return_value<T>(
     unsafe {
         let start = lua_newuserdatauv(state, Block::size(layout), user_values.into());
         let block = Block::init(Lua::new(state), start.cast(), kind, layout.align(), false);
-        block.payload::<T>().write(value);
-        block.set_tag(Tag::Value);
+        block.fill(Tag::Value, value)
     }
     1
 }
@@ -261,24 +275,24 @@ pub(crate) unsafe fn return_value<T>(
 /// What marks the userdata of a kind as ours.
 #[inline(always)]
 pub(crate) fn metatable_id(lua: &Lua, kind: KindId) -> Option<MetatableId> {
-    read_unguarded(&lua.vm().kinds.0, |kinds| {
-        Some(MetatableId(kinds.get(usize::from(kind.0))?.address()))
-    })
+    let find = |kinds: &Vec<Ref>| Some(MetatableId(kinds.get(usize::from(kind.0))?.address()));
+    // SAFETY: `find` only indexes.
+    unsafe { read_unguarded(&lua.vm().kinds.0, find) }
 }
 
 /// The userdata at a place, if it is ours.
 #[inline(always)]
-pub(crate) fn block_at<'a>(lua: &Lua, at: impl Into<At<'a>>) -> Option<Block> {
+pub(crate) fn block_at<'a, 'r>(lua: &'a Lua, at: impl Into<At<'r>>) -> Option<Block<'a>> {
     block_with_metatable(lua, at, |kind| metatable_id(lua, kind))
 }
 
 /// The userdata at a place, if it has the metatable that `expect` gives for the kind that it claims.
 #[inline(always)]
-pub(crate) fn block_with_metatable<'a>(
-    lua: &Lua,
-    at: impl Into<At<'a>>,
+pub(crate) fn block_with_metatable<'a, 'r>(
+    lua: &'a Lua,
+    at: impl Into<At<'r>>,
     expect: impl FnOnce(KindId) -> Option<MetatableId>,
-) -> Option<Block> {
+) -> Option<Block<'a>> {
     // SAFETY: the length is checked before the two plain fields are read.
     unsafe {
         let raw = backend::userdata(lua.state(), at.into())?;
@@ -287,7 +301,7 @@ pub(crate) fn block_with_metatable<'a>(
             return None;
         }
         let is_ours = expect((*descriptor).kind)?.0 == raw.metatable.addr();
-        is_ours.then(|| Block(NonNull::new_unchecked(descriptor)))
+        is_ours.then(|| Block::at(raw.block))
     }
 }
 
@@ -296,21 +310,53 @@ pub(crate) fn block_with_metatable<'a>(
 /// # Safety
 /// The closure was made with one of our userdata there, which has no user values.
 #[inline(always)]
-pub(crate) unsafe fn upvalue_block(lua: &Lua) -> Block {
+pub(crate) unsafe fn upvalue_block(lua: &Lua) -> Block<'_> {
     // SAFETY: the caller's promise; only the full `debug` library can change an upvalue.
     unsafe { Block::at(backend::upvalue_block(lua.state())) }
 }
 
-/// Pushes a user value, counted from 1; nil if the userdata has none.
+/// The number of a user value, from 1. Payloads rely on these, so each is private to its kinds' code.
+#[derive(Clone, Copy)]
+pub(crate) struct UserValue(u8);
+
+impl UserValue {
+    /// # Safety
+    /// Whatever is done with it keeps alive all that the userdata's payload points to.
+    pub const unsafe fn new(number: u8) -> Self {
+        Self(number)
+    }
+
+    pub const fn get(self) -> u8 {
+        self.0
+    }
+}
+
+/// Pushes a user value of an empty userdata, on which no payload relies.
+pub(crate) fn push_plain_user_value(lua: &mut Lua, userdata: StackIndex, n: u8) -> Result<LuaType> {
+    assert!(n > 0 && block_at(lua, userdata).is_some_and(|block| block.tag() == Tag::Empty));
+    push_user_value(lua, userdata, UserValue(n))
+}
+
+/// Pops a value into a user value of an empty userdata.
+pub(crate) fn set_plain_user_value(lua: &mut Lua, userdata: StackIndex, n: u8) {
+    assert!(block_at(lua, userdata).is_some_and(|block| block.tag() == Tag::Empty));
+    set_user_value(lua, userdata, UserValue(n));
+}
+
+/// Pushes a user value; nil if the userdata has none.
 #[inline(always)]
-pub(crate) fn push_user_value(lua: &mut Lua, userdata: StackIndex, n: u8) -> Result<LuaType> {
+pub(crate) fn push_user_value(
+    lua: &mut Lua,
+    userdata: StackIndex,
+    UserValue(n): UserValue,
+) -> Result<LuaType> {
     lua.ensure(1)?;
     // SAFETY: there is room.
     Ok(LuaType::from_raw(unsafe { backend::push_user_value(lua.state(), userdata.into(), n) }))
 }
 
 /// Pops a value into a user value that the userdata has.
-pub(crate) fn set_user_value(lua: &mut Lua, userdata: StackIndex, n: u8) {
+pub(crate) fn set_user_value(lua: &mut Lua, userdata: StackIndex, UserValue(n): UserValue) {
     assert!(lua.type_at(userdata) == LuaType::Userdata && userdata < lua.top());
     // SAFETY: the type is right, and `lua_setiuservalue` does not raise.
     let done = unsafe { lua_setiuservalue(lua.state(), userdata.get() as c_int, n.into()) };

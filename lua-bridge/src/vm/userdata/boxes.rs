@@ -12,6 +12,7 @@ use slab::Slab;
 
 use super::block::{Block, KindId, Tag, block_at, push_block};
 use crate::error::Result;
+use crate::vm::calls::trampoline::c_function;
 use crate::vm::memory::limit::{charge, count_host_memory, refund};
 use crate::vm::stack::slots::StackIndex;
 use crate::vm::token::Lua;
@@ -29,7 +30,14 @@ struct Boxed {
     key: usize,
 }
 
-impl Block {
+impl Block<'_> {
+    /// The key of the payload's box, if it has one.
+    fn box_key(self) -> Option<usize> {
+        // SAFETY: only `push_box` sets these tags, with this payload.
+        matches!(self.tag(), Tag::Boxed | Tag::Owner)
+            .then(|| unsafe { (*self.unpadded::<Boxed>()).key })
+    }
+
     /// What a boxed payload points at, unless it is released.
     #[inline(always)]
     pub(crate) fn boxed(self) -> Option<*mut u8> {
@@ -38,49 +46,66 @@ impl Block {
     }
 }
 
-/// Pushes a userdata that points at `target`, which `owner` keeps valid. `bytes` count as
-/// Lua's memory meanwhile. The `__gc` of `kind` must call `release_box`.
-pub(crate) fn push_box(
+/// Pushes a userdata that points at `target`, unless that is null. `bytes` count as Lua's memory
+/// meanwhile. The metatable of `kind` has had [`set_box_finalizer`].
+///
+/// # Safety
+/// `target` is null, or is what a userdata of `kind` stands for, and `owner` keeps it valid.
+pub(crate) unsafe fn push_box(
     lua: &mut Lua,
     kind: KindId,
     user_values: u8,
     (owner, target): (Rc<dyn Any>, *mut u8),
     bytes: usize,
-) -> Result<Block> {
-    let block = push_block(lua, kind, Layout::new::<Boxed>(), user_values, true)?;
-    charge(lua, bytes.saturating_add(OVERHEAD))?;
-    let key = lua.vm().boxes.0.borrow_mut().insert((owner, bytes));
-    // SAFETY: the block was sized for this payload.
+) -> Result<()> {
+    // SAFETY: the block stays on top of the stack, and is sized for this payload.
     unsafe {
-        block.payload::<Boxed>().write(Boxed { target, key });
-        block.set_tag(Tag::Boxed);
+        let block = push_block(lua, kind, Layout::new::<Boxed>(), user_values, true)?.anchored();
+        charge(lua, bytes.saturating_add(OVERHEAD))?;
+        let key = lua.vm().boxes.0.borrow_mut().insert((owner, bytes));
+        block.fill(if target.is_null() { Tag::Owner } else { Tag::Boxed }, Boxed { target, key });
     }
-    Ok(block)
+    Ok(())
 }
 
-/// Pushes an opaque userdata that owns `owner` and points at `target`.
+/// Pushes a userdata that owns a value, which [`box_owner`] gives back. With no `kind` it is opaque.
+pub(crate) fn push_owner(
+    lua: &mut Lua,
+    kind: Option<KindId>,
+    owner: Rc<dyn Any>,
+    bytes: usize,
+) -> Result<()> {
+    // SAFETY: the target is null.
+    unsafe {
+        push_box(
+            lua,
+            kind.unwrap_or(lua.vm().fixed().anchor),
+            0,
+            (owner, std::ptr::null_mut()),
+            bytes,
+        )
+    }
+}
+
+/// Pushes an opaque userdata that points at `target`, for the code that made it alone to read.
 pub(crate) fn push_anchor(
     lua: &mut Lua,
     owner: Rc<dyn Any>,
     target: *mut u8,
     bytes: usize,
-) -> Result<Block> {
-    push_box(lua, lua.vm().fixed().anchor, 0, (owner, target), bytes)
+) -> Result<()> {
+    // SAFETY: no code takes an anchor for something by its kind.
+    unsafe { push_box(lua, lua.vm().fixed().anchor, 0, (owner, target), bytes) }
 }
 
-/// The owner of a boxed payload, unless it is released.
-pub(crate) fn box_owner(lua: &Lua, block: Block) -> Option<Rc<dyn Any>> {
-    block.boxed()?;
-    // SAFETY: the payload is boxed.
-    let key = unsafe { (*block.payload::<Boxed>()).key };
-    Some(lua.vm().boxes.0.borrow()[key].0.clone())
+/// The value that a userdata owns, unless that is released or no `T`.
+pub(crate) fn box_owner<T: 'static>(lua: &Lua, block: Block) -> Option<Rc<T>> {
+    lua.vm().boxes.0.borrow()[block.box_key()?].0.clone().downcast().ok()
 }
 
 /// Changes how many bytes count for a boxed payload, if `block` has one.
 pub(crate) fn change_box_charge(lua: &Lua, block: Block, change: impl FnOnce(usize) -> usize) {
-    if block.boxed().is_some() {
-        // SAFETY: the payload is boxed.
-        let key = unsafe { (*block.payload::<Boxed>()).key };
+    if let Some(key) = block.box_key() {
         let charged = &mut lua.vm().boxes.0.borrow_mut()[key].1;
         let before = std::mem::replace(charged, change(*charged));
         refund(lua, before.saturating_sub(*charged));
@@ -98,15 +123,16 @@ pub(crate) fn recount_boxes<T: 'static>(lua: &Lua, measure: impl Fn(&T) -> Optio
     }
 }
 
-/// Marks a boxed userdata as released, then drops what it owned.
-pub(crate) fn release_box(lua: &mut Lua, at: StackIndex) {
-    let Some(block) = block_at(lua, at).filter(|block| block.tag() == Tag::Boxed) else {
-        return;
-    };
-    block.release();
-    // SAFETY: the payload was boxed until now.
-    let key = unsafe { (*block.payload::<Boxed>()).key };
-    let (owner, bytes) = lua.vm().boxes.0.borrow_mut().remove(key);
-    refund(lua, bytes.saturating_add(OVERHEAD));
-    lua.vm().output.drop_quietly(owner);
+/// Gives a metatable the `__gc` that boxed payloads need. It empties the userdata, then drops the value.
+pub(crate) fn set_box_finalizer(lua: &mut Lua, metatable: StackIndex) -> Result<()> {
+    let finalize = c_function(|lua: &mut Lua| {
+        let block = block_at(lua, StackIndex::new(1));
+        if let Some(key) = block.and_then(|block| block.box_key().inspect(|_| block.release())) {
+            let (owner, bytes) = lua.vm().boxes.0.borrow_mut().remove(key);
+            refund(lua, bytes.saturating_add(OVERHEAD));
+            lua.vm().output.drop_quietly(owner);
+        }
+        Ok(0)
+    });
+    lua.set_function(metatable, "__gc", finalize, &[])
 }

@@ -52,6 +52,10 @@ pub(crate) fn lazy_kind(
 }
 
 /// The userdata in a slot, if it is of a [`lazy_kind`].
-pub(crate) fn block_of_kind(lua: &Lua, at: StackIndex, kind: &OnceCell<KindId>) -> Option<Block> {
+pub(crate) fn block_of_kind<'a>(
+    lua: &'a Lua,
+    at: StackIndex,
+    kind: &OnceCell<KindId>,
+) -> Option<Block<'a>> {
     block_at(lua, at).filter(|block| Some(&block.kind()) == kind.get())
 }

@@ -72,9 +72,9 @@ impl LeafCall {
     /// # Safety
     /// `position` is from 1 to what [`pad_arguments`](Self::pad_arguments) was given.
     #[inline(always)]
-    pub(in crate::vm) unsafe fn argument(self, position: usize) -> Peeked {
+    pub(in crate::vm) unsafe fn argument(self, position: usize) -> RawValue {
         // SAFETY: that slot holds a value.
-        Peeked::of(unsafe { read(self.function.add(position).cast()) })
+        RawValue::of(unsafe { read(self.function.add(position).cast()) })
     }
 
     /// Ends the call with these results, and returns what the leaf returns.
@@ -82,7 +82,7 @@ impl LeafCall {
     /// # Safety
     /// The values are alive, and the call is not used again.
     #[inline(always)]
-    pub(in crate::vm) unsafe fn finish(self, results: &[Peeked]) -> c_int {
+    pub(in crate::vm) unsafe fn finish(self, results: &[RawValue]) -> c_int {
         assert!(results.len() <= HOST_FRAME_SLOTS);
         // SAFETY: there is room for these, and the caller has room for as many as it wants.
         unsafe {
@@ -228,7 +228,7 @@ pub(in crate::vm) unsafe fn new_userdata(
     len: usize,
     has_user_value: bool,
     metatable: *const c_void,
-) -> Option<(Peeked, *mut u8)> {
+) -> Option<(RawValue, *mut u8)> {
     let header = if has_user_value { size_of::<Udata>() } else { offset_of!(Udata0, bindata) };
     // SAFETY: the memory is filled in as a new, white userdata and linked with the other objects
     // before the collector next runs, which then frees it with this same size.
@@ -251,7 +251,7 @@ pub(in crate::vm) unsafe fn new_userdata(
             (*data).uv[0].uv.tt_ = NIL;
         }
         Some((
-            Peeked { payload: Value { p: start }, tag: USERDATA },
+            RawValue { payload: Value { p: start }, tag: USERDATA },
             start.cast::<u8>().add(header),
         ))
     }

@@ -2,14 +2,14 @@
 
 use super::*;
 
-/// A copy of a value that is on no stack. It is good for as long as the value is alive.
+/// A copy of a value, which does not keep it alive.
 #[derive(Clone, Copy)]
-pub(crate) struct Peeked {
+pub(in crate::vm) struct RawValue {
     pub(super) payload: Value,
     pub(super) tag: u8,
 }
 
-impl Peeked {
+impl RawValue {
     #[inline(always)]
     pub(super) fn of(value: TValue) -> Self {
         Self { payload: value.value_, tag: value.tt_ }
@@ -20,8 +20,8 @@ impl Peeked {
 macro_rules! peeked {
     ($name:ident($($arg:ident: $ty:ty)?), $payload:expr, $tag:expr) => {
         #[inline(always)]
-        pub(in crate::vm) fn $name($($arg: $ty)?) -> Option<Peeked> {
-            Some(Peeked { payload: $payload, tag: $tag })
+        pub(in crate::vm) fn $name($($arg: $ty)?) -> Option<RawValue> {
+            Some(RawValue { payload: $payload, tag: $tag })
         }
     };
 }
@@ -32,13 +32,13 @@ peeked!(peeked_integer(i: i64), Value { i }, INTEGER);
 peeked!(peeked_float(n: f64), Value { n }, FLOAT);
 
 #[inline(always)]
-fn unless_nil(value: TValue) -> Option<Peeked> {
-    (value.tt_ & TYPE_BITS != NIL).then_some(Peeked::of(value))
+fn unless_nil(value: TValue) -> Option<RawValue> {
+    (value.tt_ & TYPE_BITS != NIL).then_some(RawValue::of(value))
 }
 
 /// The value at a place, unless it is nil.
 #[inline(always)]
-pub(in crate::vm) unsafe fn peek(state: *mut lua_State, at: At) -> Option<Peeked> {
+pub(in crate::vm) unsafe fn peek(state: *mut lua_State, at: At) -> Option<RawValue> {
     // SAFETY: the module's contract.
     unless_nil(unsafe { load(state, at) })
 }
@@ -49,7 +49,7 @@ pub(in crate::vm) unsafe fn peek_entry(
     state: *mut lua_State,
     table: At,
     key: At,
-) -> Option<Option<Peeked>> {
+) -> Option<Option<RawValue>> {
     // SAFETY: the tags are checked, and `find_string` gives null or a value.
     unsafe {
         let (table, key) = (load(state, table), load(state, key));
@@ -67,7 +67,7 @@ pub(in crate::vm) unsafe fn peek_field(
     state: *mut lua_State,
     table: At,
     key: At,
-) -> Option<Option<Peeked>> {
+) -> Option<Option<RawValue>> {
     // SAFETY: `peek_entry` has checked both tags, and the patch gives null or a value.
     unsafe {
         if let Some(own) = peek_entry(state, table, key)? {
@@ -76,13 +76,17 @@ pub(in crate::vm) unsafe fn peek_field(
         let [table, key] = [table, key].map(|at| load(state, at).value_.gc);
         let mut found = ptr::null();
         (patch::luabridge_find_inherited(state, table.cast(), key.cast(), &mut found) != 0)
-            .then(|| (!found.is_null()).then(|| Peeked::of(read(found))))
+            .then(|| (!found.is_null()).then(|| RawValue::of(read(found))))
     }
 }
 
 /// `table[index]`, raw, if that is in the table's array part and is not nil.
 #[inline(always)]
-pub(in crate::vm) unsafe fn peek_item(state: *mut lua_State, table: At, i: i64) -> Option<Peeked> {
+pub(in crate::vm) unsafe fn peek_item(
+    state: *mut lua_State,
+    table: At,
+    i: i64,
+) -> Option<RawValue> {
     // SAFETY: the tag is checked, and for an integer `find` gives a value or nothing.
     unsafe {
         let table = load(state, table);
@@ -101,7 +105,7 @@ pub(in crate::vm) unsafe fn peek_values(
     state: *mut lua_State,
     table: At,
     is_wanted: &impl Fn(usize) -> bool,
-    visit: &mut impl FnMut(usize, [Peeked; 2]),
+    visit: &mut impl FnMut(usize, [RawValue; 2]),
 ) -> Option<()> {
     // SAFETY: the tag is checked, and a table has `2^lsizenode` nodes, whose keys are set if their
     // values are.
@@ -119,8 +123,8 @@ pub(in crate::vm) unsafe fn peek_values(
             let payload = [&raw const null, &raw const (*node).value_][usize::from(is_object)];
             let address = payload.read_volatile().p.addr();
             if is_wanted(address) && address != 0 {
-                let key = Peeked { payload: (*node).key_val, tag: (*node).key_tt };
-                visit(address, [key, Peeked { payload: *payload, tag: (*node).tt_ }]);
+                let key = RawValue { payload: (*node).key_val, tag: (*node).key_tt };
+                visit(address, [key, RawValue { payload: *payload, tag: (*node).tt_ }]);
             }
         }
         Some(())
@@ -129,7 +133,7 @@ pub(in crate::vm) unsafe fn peek_values(
 
 /// A string, if Lua has interned it already.
 #[inline(always)]
-pub(in crate::vm) unsafe fn peek_interned(state: *mut lua_State, text: &[u8]) -> Option<Peeked> {
+pub(in crate::vm) unsafe fn peek_interned(state: *mut lua_State, text: &[u8]) -> Option<RawValue> {
     if text.len() > vm::LUAI_MAXSHORTLEN as usize {
         return None;
     }
@@ -148,7 +152,7 @@ pub(in crate::vm) unsafe fn peek_interned(state: *mut lua_State, text: &[u8]) ->
                 // A string of the other white is about to be swept; only Lua may revive it.
                 let dead = (*string).marked & ((*global).currentwhite ^ WHITE_BITS) != 0;
                 let payload = Value { gc: string.cast() };
-                return (!dead).then_some(Peeked { payload, tag: SHORT_STRING });
+                return (!dead).then_some(RawValue { payload, tag: SHORT_STRING });
             }
             string = (*string).u.hnext;
         }

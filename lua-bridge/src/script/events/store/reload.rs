@@ -2,11 +2,12 @@
 
 use rustc_hash::FxHashSet;
 
-use super::event_state;
 use super::list::{List, Serial};
-use super::listeners::{fill_cell, find_listener, free_cell, push_stored, remove_listener};
+use super::listeners::{
+    fill_cell, find_listener, free_cell, push_cells, push_stored, remove_listener,
+};
 use crate::error::Result;
-use crate::object::push_attachments;
+use crate::script::events::state::event_state;
 use crate::script::owner::Owner;
 use crate::vm::{Lua, LuaType, StackIndex, charge, push_lazy, refund};
 
@@ -103,7 +104,7 @@ fn retarget_listeners(
 ) -> Result<()> {
     let mut lua = lua.guard();
     let (cells, old) = (lua.slot(1), lua.slot(2));
-    if !lua.is_alive(list.object) || !push_attachments(&mut lua, list.object, false)? {
+    if !lua.is_alive(list.object) || !push_cells(&mut lua, list, false)? {
         return Ok(());
     }
     for listener in serials.iter().filter_map(|&serial| list.get(serial)) {

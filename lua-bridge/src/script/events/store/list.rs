@@ -6,13 +6,13 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::Role;
 use crate::object::Obj;
+use crate::script::events::role::Role;
 use crate::script::owner::Owner;
 use crate::vm::{AddressSet, Peeked, read_unguarded};
 
 /// Numbers an `Env`'s listeners in the order that they were added, from 1. None is used twice.
-pub(super) type Serial = u64;
+pub(crate) type Serial = u64;
 
 /// A positive integer key of an object's attachments, at which one listener's value is.
 pub(super) type CellIndex = i64;
@@ -22,7 +22,7 @@ const FEW: usize = 8;
 
 /// What a listener calls.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) enum Callee {
+pub(crate) enum Callee {
     /// The function at this address.
     Function(usize),
     /// Whatever the owner has under this name at the time.
@@ -40,7 +40,7 @@ pub(super) fn bytes_of(callee: &Callee) -> usize {
 
 /// What it takes to call a listener.
 #[derive(Clone, Copy)]
-pub(super) struct Listener {
+pub(crate) struct Listener {
     pub serial: Serial,
     pub cell: CellIndex,
     pub owner: Owner,
@@ -52,12 +52,12 @@ struct Entry {
     /// `None` once it is removed.
     callee: Option<Callee>,
     /// The function in the listener's cell, which keeps it alive, once a broadcast has read it there.
-    function: Option<Peeked>,
+    function: Option<Peeked<'static>>,
 }
 
 /// A place in a list, which stays right however the list changes.
 #[derive(Clone, Copy)]
-pub(super) struct Cursor {
+pub(crate) struct Cursor {
     position: usize,
     /// `position` holds only while this is the list's own count.
     compactions: u64,
@@ -129,7 +129,7 @@ impl Contents {
 }
 
 /// The listeners of one delegate of one object.
-pub(super) struct List {
+pub(crate) struct List {
     pub object: Obj,
     /// The number of the delegate's key.
     pub number: u32,
@@ -145,7 +145,7 @@ impl List {
         Self { object, number, role, cells, contents: RefCell::default() }
     }
 
-    pub fn reserve_cell(&self) -> CellIndex {
+    pub(super) fn reserve_cell(&self) -> CellIndex {
         let mut cells = self.cells.borrow_mut();
         cells.free.pop().unwrap_or_else(|| {
             cells.made += 1;
@@ -153,7 +153,7 @@ impl List {
         })
     }
 
-    pub fn return_cell(&self, cell: CellIndex) {
+    pub(super) fn return_cell(&self, cell: CellIndex) {
         let mut cells = self.cells.borrow_mut();
         cells.free.push(cell);
         if cells.free.len() > FEW && cells.free.len() as CellIndex == cells.made {
@@ -197,7 +197,7 @@ impl List {
     }
 
     /// Appends a listener, whose serial is the highest so far.
-    pub fn push(&self, serial: Serial, cell: CellIndex, (owner, callee): ListenerKey) {
+    pub(super) fn push(&self, serial: Serial, cell: CellIndex, (owner, callee): ListenerKey) {
         let mut contents = self.contents.borrow_mut();
         let is_method = matches!(callee, Callee::Method(_));
         contents.index.insert((owner, callee.clone()), serial);
@@ -208,7 +208,7 @@ impl List {
     }
 
     /// Takes a listener out. Its cell is the caller's to free.
-    pub fn take(&self, serial: Serial) -> Option<(Listener, Callee)> {
+    pub(super) fn take(&self, serial: Serial) -> Option<(Listener, Callee)> {
         let mut contents = self.contents.borrow_mut();
         let entry = contents.entry(serial)?;
         let (listener, identity) = (entry.listener, (entry.listener.owner, entry.callee.take()?));
@@ -224,7 +224,7 @@ impl List {
 
     /// Gives a listener another cell, an owner of the same kind and perhaps another function, and
     /// returns its old cell. [`index`](Self::index) must follow.
-    pub fn retarget(
+    pub(super) fn retarget(
         &self,
         serial: Serial,
         cell: CellIndex,
@@ -307,17 +307,22 @@ impl List {
     }
 
     /// Notes the function of the listener that `cursor` has just passed, which is in its cell itself.
-    pub fn remember_function(&self, cursor: Cursor, function: Option<Peeked>) {
+    pub(super) fn remember_function(&self, cursor: Cursor, function: Option<Peeked<'static>>) {
         self.contents.borrow_mut().entries[cursor.position - 1].function = function;
     }
 
     /// A shortcut to the next listener's function and owner, if it is right ahead and remembered.
     #[inline(always)]
-    pub fn next_remembered(&self, mut cursor: Cursor) -> Option<(Peeked, Owner, Cursor)> {
-        read_unguarded(&self.contents, |Contents { entries, compactions, .. }| {
+    pub(super) fn next_remembered(
+        &self,
+        mut cursor: Cursor,
+    ) -> Option<(Peeked<'static>, Owner, Cursor)> {
+        let read = |Contents { entries, compactions, .. }: &Contents| {
             let entry = cursor.peek(entries).filter(|_| cursor.compactions == *compactions)?;
             cursor.pass(entry);
             Some((entry.function?, entry.listener.owner, cursor))
-        })
+        };
+        // SAFETY: `read` touches the contents alone.
+        unsafe { read_unguarded(&self.contents, read) }
     }
 }

@@ -10,19 +10,21 @@
 
 use std::rc::Rc;
 
-use super::handles::Subscription;
 use super::list::{Callee, CellIndex, List, Listener, ListenerKey, Serial, bytes_of};
 use super::reload::push_newest_version;
-use super::{Role, checked_list, event_state, list_for, next_listener, role_of};
 use crate::error::{Error, Result};
-use crate::object::{Obj, push_attachments, push_userdata};
+use crate::object::{Obj, push_listener_cells, push_userdata};
+use crate::script::events::role::Role;
+use crate::script::events::state::{
+    all_lists, checked_list, event_state, find_list, list_for, next_listener, role_of,
+};
 use crate::script::loading::running::note_listener;
 use crate::script::owner::Owner;
 use crate::value::Key;
 use crate::vm::{Lua, LuaType, StackIndex, charge, collection_count, keep_reclaiming, refund};
 
 /// A listener as a caller describes it, on the stack.
-pub(super) struct Candidate {
+pub(crate) struct Candidate {
     pub identity: ListenerKey,
     /// The slot of a weak owner's table or userdata.
     pub weak_owner: Option<StackIndex>,
@@ -30,7 +32,7 @@ pub(super) struct Candidate {
 }
 
 /// Describes the listener whose owner and callee are in slots. May push values.
-pub(super) fn read_candidate(
+pub(crate) fn read_candidate(
     lua: &mut Lua,
     owner_at: Option<StackIndex>,
     mut callee: StackIndex,
@@ -58,7 +60,7 @@ pub(super) fn read_candidate(
 }
 
 /// Adds a listener unless it is there already. It replaces that of a single delegate.
-pub(super) fn add_listener(
+pub(crate) fn add_listener(
     lua: &mut Lua,
     (object, name): (Obj, &Key),
     wanted: &[Role],
@@ -112,6 +114,13 @@ fn append_listener(lua: &mut Lua, list: &Rc<List>, candidate: Candidate) -> Resu
     Ok(serial)
 }
 
+/// Pushes the table that has a list's cells, making it if `create` is set. False if there is none.
+#[inline(always)]
+pub(super) fn push_cells(lua: &mut Lua, list: &List, create: bool) -> Result<bool> {
+    // SAFETY: this is the listeners' store.
+    unsafe { push_listener_cells(lua, list.object, create) }
+}
+
 /// Stores a callee in a new cell.
 pub(super) fn fill_cell(
     lua: &mut Lua,
@@ -121,14 +130,14 @@ pub(super) fn fill_cell(
     callee: StackIndex,
 ) -> Result<CellIndex> {
     let mut lua = lua.guard();
-    let attachments = lua.slot(1);
-    push_attachments(&mut lua, list.object, true)?;
+    let cells = lua.slot(1);
+    push_cells(&mut lua, list, true)?;
     match weak_owner {
         Some(at) => push_ephemeron(&mut lua, owner, at, callee)?,
         None => lua.push_copy(callee)?,
     }
     let cell = list.reserve_cell();
-    lua.raw_set_index(attachments, cell).inspect_err(|_| list.return_cell(cell))?;
+    lua.raw_set_index(cells, cell).inspect_err(|_| list.return_cell(cell))?;
     Ok(cell)
 }
 
@@ -147,14 +156,14 @@ fn push_ephemeron(lua: &mut Lua, owner: Owner, at: StackIndex, callee: StackInde
 /// Empties a cell for reuse. Runs no script.
 pub(super) fn free_cell(lua: &mut Lua, list: &List, cell: CellIndex) {
     let mut lua = lua.guard();
-    let attachments = lua.slot(1);
+    let cells = lua.slot(1);
     // With no stack to work on, the value stays until the cell is reused or the object dies.
     if lua.is_alive(list.object)
-        && matches!(push_attachments(&mut lua, list.object, false), Ok(true))
+        && matches!(push_cells(&mut lua, list, false), Ok(true))
         && lua.ensure(2).is_ok()
     {
         _ = (lua.push_integer(cell).and_then(|()| lua.push_nil()))
-            .and_then(|()| lua.overwrite(attachments));
+            .and_then(|()| lua.overwrite(cells));
     }
     list.return_cell(cell);
 }
@@ -165,10 +174,10 @@ pub(super) fn free_cell(lua: &mut Lua, list: &List, cell: CellIndex) {
 pub(super) fn push_stored(
     lua: &mut Lua,
     list: &List,
-    attachments: StackIndex,
+    cells: StackIndex,
     listener: Listener,
 ) -> Result<bool> {
-    lua.raw_get_index(attachments, listener.cell)?;
+    lua.raw_get_index(cells, listener.cell)?;
     if listener.owner.is_weak() { open_ephemeron(lua, list, listener) } else { Ok(true) }
 }
 
@@ -200,13 +209,12 @@ pub(super) fn confirm_listener(lua: &mut Lua, list: &List, listener: Listener) -
         return Ok(true);
     }
     let mut lua = lua.guard();
-    let attachments = lua.slot(1);
-    Ok(push_attachments(&mut lua, list.object, false)?
-        && push_stored(&mut lua, list, attachments, listener)?)
+    let cells = lua.slot(1);
+    Ok(push_cells(&mut lua, list, false)? && push_stored(&mut lua, list, cells, listener)?)
 }
 
 /// Finds a listener, and not a dead one whose owner and function had the same addresses.
-pub(super) fn find_listener(
+pub(crate) fn find_listener(
     lua: &mut Lua,
     list: &List,
     identity: &ListenerKey,
@@ -216,7 +224,7 @@ pub(super) fn find_listener(
 }
 
 /// Removes a listener, and says whether it was there. Runs no script.
-pub(super) fn remove_listener(lua: &mut Lua, list: &List, serial: Serial) -> bool {
+pub(crate) fn remove_listener(lua: &mut Lua, list: &List, serial: Serial) -> bool {
     let Some((listener, callee)) = list.take(serial) else { return false };
     if let Some(owner) = listener.owner.object() {
         let mut owned = event_state(lua).owned.borrow_mut();
@@ -232,7 +240,7 @@ pub(super) fn remove_listener(lua: &mut Lua, list: &List, serial: Serial) -> boo
     true
 }
 
-pub(super) fn remove_all_listeners(lua: &mut Lua, list: &List) {
+pub(crate) fn remove_all_listeners(lua: &mut Lua, list: &List) {
     let mut cursor = list.cursor();
     while let Some(listener) = list.next(&mut cursor) {
         remove_listener(lua, list, listener.serial);
@@ -240,7 +248,7 @@ pub(super) fn remove_all_listeners(lua: &mut Lua, list: &List) {
 }
 
 /// Removes the listeners whose owners were collected, and counts the rest.
-pub(super) fn prune_listeners(lua: &mut Lua, list: &List) -> Result<usize> {
+pub(crate) fn prune_listeners(lua: &mut Lua, list: &List) -> Result<usize> {
     let collections = collection_count(lua);
     if list.has_weak_owners() && !list.is_pruned(collections) && lua.is_alive(list.object) {
         let mut cursor = list.cursor();
@@ -254,7 +262,7 @@ pub(super) fn prune_listeners(lua: &mut Lua, list: &List) -> Result<usize> {
 }
 
 /// Whether a live object's delegate has a live listener.
-pub(super) fn has_listener(
+pub(crate) fn has_listener(
     lua: &mut Lua,
     object: Obj,
     name: &Key,
@@ -272,11 +280,66 @@ pub(super) fn has_listener(
 }
 
 /// Pushes the function that the owner in a slot has under the name in another.
-pub(super) fn push_method(lua: &mut Lua, owner: StackIndex, name: StackIndex) -> Result<()> {
+pub(crate) fn push_method(lua: &mut Lua, owner: StackIndex, name: StackIndex) -> Result<()> {
     lua.push_copy(name)?;
     lua.index(owner)?;
     match lua.type_at(lua.top()) {
         LuaType::Function => Ok(()),
         _ => Err(Error::unknown("method", lua.bytes_at(name).unwrap_or_default())),
+    }
+}
+
+/// Frees the listeners of an object that has just died, and those that it owned.
+pub(crate) fn forget_listeners(lua: &mut Lua, object: Obj) {
+    // With no list, nothing owns a listener either.
+    if event_state(lua).lists.borrow().is_empty() {
+        return;
+    }
+    let lists = event_state(lua).lists.borrow_mut().remove(&object);
+    lists.into_iter().flatten().for_each(|list| remove_all_listeners(lua, &list));
+    let owned = event_state(lua).owned.borrow_mut().remove(&object);
+    owned.into_iter().flatten().for_each(|(serial, list)| _ = remove_listener(lua, &list, serial));
+}
+
+/// Removes the listeners that an object owns, from the one of that number on.
+pub(crate) fn remove_listeners_since(lua: &mut Lua, owner: Obj, first: Serial) {
+    let owned = event_state(lua).owned.borrow().get(&owner).cloned();
+    let recent = owned.into_iter().flatten().filter(|&(serial, _)| serial >= first);
+    recent.for_each(|(serial, list)| _ = remove_listener(lua, &list, serial));
+}
+
+/// Removes the listeners whose owners were collected, as far as there is time. Returns whether
+/// any such owner is left.
+pub(crate) fn prune_all_listeners(lua: &mut Lua) -> bool {
+    let lists = event_state(lua).lists.borrow();
+    let weak: Vec<_> =
+        lists.values().flatten().filter(|it| it.has_weak_owners()).cloned().collect();
+    drop(lists);
+    _ = weak.iter().try_for_each(|list| prune_listeners(lua, list).map(drop));
+    weak.iter().any(|list| list.has_weak_owners())
+}
+
+/// Counts the live listeners of every delegate.
+pub(crate) fn listener_count(lua: &mut Lua) -> Result<usize> {
+    all_lists(lua).iter().map(|list| prune_listeners(lua, list)).sum()
+}
+
+/// Names one listener of one delegate. Dropping it changes nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Subscription {
+    pub(in crate::script::events) object: Obj,
+    pub(in crate::script::events) number: u32,
+    pub(in crate::script::events) serial: Serial,
+}
+
+impl Subscription {
+    /// Removes the listener. Returns false if it was gone already, or belongs to another `Env`.
+    pub fn cancel(self, lua: &mut Lua) -> bool {
+        find_list(lua, self.object, self.number).is_some_and(|list| {
+            remove_listener(lua, &list, self.serial)
+                || list
+                    .survivor_of(self.serial)
+                    .is_some_and(|serial| remove_listener(lua, &list, serial))
+        })
     }
 }

@@ -1,10 +1,11 @@
 //! Calls listeners: all of a multicast delegate's, or the one of a single delegate.
 
 use super::list::{Cursor, List, Listener};
-use super::listeners::{push_method, push_stored};
-use super::{Role, checked_list};
+use super::listeners::{push_cells, push_method, push_stored};
 use crate::error::{Error, Result};
-use crate::object::{Obj, Ownership, peek_instance, push_attachments, push_object};
+use crate::object::{Obj, Ownership, peek_instance, push_object};
+use crate::script::events::role::Role;
+use crate::script::events::state::checked_list;
 use crate::script::owner::Owner;
 use crate::value::Key;
 use crate::vm::{Lua, StackIndex, enter};
@@ -39,7 +40,7 @@ fn complete_listener(lua: &mut Lua, list: &List, listener: Listener) -> Result<b
 
 /// Calls each listener with what `push_args` pushes for it.
 #[inline(always)]
-pub(super) fn broadcast_with(
+pub(crate) fn broadcast_with(
     lua: &mut Lua,
     (object, name): (Obj, &Key),
     mut push_args: impl FnMut(&mut Lua) -> Result<()>,
@@ -54,7 +55,7 @@ pub(super) fn broadcast_with(
         return Ok(());
     } else if lua.ownership_of(object)? != Ownership::Lua {
         lua.push_nil()?;
-    } else if !push_attachments(&mut lua, object, false)? {
+    } else if !push_cells(&mut lua, list, false)? {
         return Ok(());
     }
     lua.push_handler()?;
@@ -85,8 +86,12 @@ pub(super) fn broadcast_with(
 fn peek_and_push_listener(lua: &mut Lua, list: &List, cursor: Cursor) -> Option<Cursor> {
     let (function, owner, cursor) = list.next_remembered(cursor)?;
     match owner {
-        Owner::Hosted(object) => lua.push_peeked([function, peek_instance(lua, object)?]),
-        _ => lua.push_peeked([function]),
+        Owner::Hosted(object) => lua.push_peeked(
+            false,
+            #[inline(always)]
+            |lua| Some([function, peek_instance(lua, object)?]),
+        ),
+        _ => lua.push_peeked(false, |_| Some([function])),
     }
     .map(|()| cursor)
 }
@@ -103,13 +108,16 @@ fn push_next_listener(
     while let Some(listener) = list.next(&mut cursor) {
         lua.check_time()?;
         if lua.is_nil_at(cells) {
-            if !push_attachments(lua, list.object, false)? {
+            if !push_cells(lua, list, false)? {
                 break;
             }
             lua.replace(cells);
         }
         if !listener.is_method && !listener.owner.is_weak() {
-            list.remember_function(cursor, lua.peek_item(cells, listener.cell));
+            // SAFETY: the cell holds the function until `List::take` or `List::retarget` forgets it.
+            let function =
+                lua.peek_item(cells.into(), listener.cell).map(|it| unsafe { it.anchored() });
+            list.remember_function(cursor, function);
         }
         match push_listener(lua, list, cells, listener) {
             Ok(true) => return Ok(Some(cursor)),
@@ -131,7 +139,7 @@ fn listener_failed(lua: &mut Lua, error: Error) -> Result<()> {
 ///
 /// Stack: leaves the results, above values of its own.
 #[inline]
-pub(super) fn call_single(
+pub(crate) fn call_single(
     lua: &mut Lua,
     (object, name): (Obj, &Key),
     push_args: impl FnOnce(&mut Lua) -> Result<()>,
@@ -139,7 +147,7 @@ pub(super) fn call_single(
     let Some(list) = checked_list(lua, object, name, &[Role::Single])? else { return Ok(None) };
     let Some(listener) = list.next(&mut list.cursor()) else { return Ok(None) };
     let (cells, handler) = (lua.next_slot(), lua.next_slot().plus(1));
-    if !push_attachments(lua, object, false)? {
+    if !push_cells(lua, &list, false)? {
         return Ok(None);
     }
     lua.push_handler()?;

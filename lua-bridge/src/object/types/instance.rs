@@ -4,54 +4,44 @@
 //! `vendor/patch/shortcuts/members.c` has the shortcuts for `index` and `new_index`, and follows their
 //! order of look-ups.
 
-use super::binding::load_parent;
-use super::validate::{check_module, module_fingerprint};
+use super::catalog::{HostType, host_type, meta_of_handle};
+use super::index::{call_index_operator, enable_shortcuts};
+use super::members::{Lookup, look_up_cached, resolve_member};
+use super::meta::{Meta, MetaRef};
+use super::metatable::operator_key;
+use super::properties::{read_property, write_property};
+use super::tables::{cache_and_return, key_text};
 use crate::error::{Error, Result};
-use crate::object::{
-    HostType, KEY, Lookup, MetaRef, OBJECT, SELF, VALUE, cache_and_return, call_index_operator,
-    enable_shortcuts, host_type, instance_mark, key_text, look_up_cached, meta_of_handle,
-    object_to_string, operator_key, read_property, resolve_member, write_property,
-};
+use crate::object::objects::convert::{OBJECT, instance_mark};
+use crate::object::values::parts::object_to_string;
+use crate::object::{KEY, SELF, VALUE};
 use crate::reflect::{Member, Operator};
-use crate::value::{FromLua, IntoLua, Key, Table, Value};
+use crate::value::{FromLua, Key, Push};
 use crate::vm::{
-    At, InstanceParts, Lua, LuaType, Peeked, Ref, StackIndex, c_function, push_callable,
-    push_hidden_metatable, push_kind_metatable, read_unguarded, set_metatable_at,
+    At, InstanceParts, Lua, LuaType, Ref, StackIndex, c_function, push_callable,
+    push_hidden_metatable, push_kind_metatable, set_metatable_at,
 };
 
 const MEMBERS: At = At::Upvalue(1);
+
 const CLASS: At = At::Upvalue(2);
+
 const MODULE: At = At::Upvalue(3);
+
 const SUPER_NAME: At = At::Upvalue(4);
+
 const OVERRIDDEN_NAME: At = At::Upvalue(5);
+
 const OVERRIDDEN: At = At::Upvalue(6);
 
 /// How many parents of a module are followed without a protected call.
 const QUICK_PARENTS: usize = 32;
 
-static INDEX: Key = Key::new("__index");
-
-/// `Bridge.Class`: makes a module, with a parent that is given by name or as a table.
-pub(crate) fn create_module(lua: &mut Lua, parent: Value) -> Result<Table> {
-    let parent = match parent {
-        Value::Nil => return lua.create_table(),
-        Value::String(name) => {
-            let name = name.to_str(lua)?.to_owned();
-            load_parent(lua, &name)?
-        }
-        Value::Table(table) => table,
-        other => {
-            return Err(Error::expected("the name of a module", other.type_name()).in_argument(1));
-        }
-    };
-    let module = lua.create_map([("Super", &parent)])?;
-    let metatable = lua.create_map([(&INDEX, &parent)])?;
-    module.set_metatable(lua, Some(&metatable)).map(|()| module)
-}
+pub(crate) static INDEX: Key = Key::new("__index");
 
 /// Pushes the `__index` of a table's metatable, or nil.
 #[inline(always)]
-pub(super) fn push_parent(lua: &mut Lua, table: At) -> Result<LuaType> {
+pub(crate) fn push_parent(lua: &mut Lua, table: At) -> Result<LuaType> {
     let slot = lua.next_slot();
     if !lua.push_metatable(table)? {
         return lua.push_nil().map(|()| LuaType::Nil);
@@ -62,17 +52,9 @@ pub(super) fn push_parent(lua: &mut Lua, table: At) -> Result<LuaType> {
     Ok(kind)
 }
 
-/// A shortcut to a module's function. `Some(None)` says that it certainly has none.
-#[inline(always)]
-pub(super) fn peek_module_function(lua: &Lua, module: u32, name: &Key) -> Option<Option<Peeked>> {
-    let modules = &lua.shared().script.modules;
-    let table = read_unguarded(modules, |it| lua.peek(it.all.get(module as usize)?.0.at()))?;
-    lua.peek_field(table.into(), name.peek(lua)?)
-}
-
 /// Pushes `module[key]` and returns true, unless that is nil.
 #[inline(always)]
-fn push_module_field(lua: &mut Lua, module: At, key: StackIndex) -> Result<bool> {
+pub(crate) fn push_module_field(lua: &mut Lua, module: At, key: StackIndex) -> Result<bool> {
     let slot = lua.next_slot();
     if !lua.raw_get(module, key)?.is_nil() {
         return Ok(true);
@@ -105,54 +87,12 @@ fn push_inherited_field(lua: &mut Lua, module: At, key: StackIndex) -> Result<bo
     Ok(lua.keep_if(found, current))
 }
 
-#[inline(always)]
-pub(super) fn push_module(lua: &mut Lua, module: u32) -> Result<StackIndex> {
-    lua.push_held_in(|lua| &lua.shared().script.modules, |it| Some(&it.all[module as usize].0))?;
-    Ok(lua.top())
-}
-
-/// Pushes a module's function and returns true, if it or a parent has that name.
-pub(super) fn push_module_function(lua: &mut Lua, module: u32, name: &Key) -> Result<bool> {
-    match peek_module_function(lua, module, name) {
-        Some(None) => return Ok(false),
-        Some(Some(function)) if lua.push_peeked([function]).is_some() => return Ok(true),
-        _ => {}
-    }
-    let table = push_module(lua, module)?;
-    name.push_onto(lua)?;
-    let found = push_module_field(lua, table.into(), table.plus(1))?;
-    Ok(lua.keep_if(found, table))
-}
-
-/// Pushes the metatable of the instances of a module and a class, once those are checked.
-pub(super) fn push_instance_metatable(lua: &mut Lua, module: u32, class: MetaRef) -> Result<()> {
-    let table = push_module(lua, module)?;
-    let name = |lua: &Lua| lua.shared().script.modules.borrow().all[module as usize].1.clone();
-    let (pairing, mut fingerprint) = ((module, class.kind), 0);
-    // What is recorded must stand for exactly the fields that were checked.
-    for fresh in [false, true] {
-        fingerprint = (module_fingerprint(lua, table, fresh))
-            .map_err(|error| error.context(format_args!("module '{}'", name(lua))))?;
-        let is_checked = lua.push_held_in(
-            |lua| &lua.shared().script.modules,
-            |it| it.pairings.get(&pairing).filter(|it| it.1 == fingerprint).map(|it| &it.0),
-        )?;
-        if is_checked {
-            lua.replace(table);
-            return Ok(());
-        }
-    }
-    let known = lua.shared().script.modules.borrow().pairings.get(&pairing).cloned();
-    check_module(lua, table, &name(lua), class)?;
-    let metatable =
-        known.map_or_else(|| create_instance_metatable(lua, table, class), |it| Ok(it.0))?;
-    let checked = (metatable.clone(), fingerprint);
-    lua.shared().script.modules.borrow_mut().pairings.insert(pairing, checked);
-    lua.pop_from(table);
-    lua.push_copy(metatable.at())
-}
-
-fn create_instance_metatable(lua: &mut Lua, module: StackIndex, class: MetaRef) -> Result<Ref> {
+pub(crate) fn create_instance_metatable(
+    lua: &mut Lua,
+    module: StackIndex,
+    class: &Meta,
+) -> Result<Ref> {
+    assert!(class.is_class() && lua.type_at(module) == LuaType::Table);
     let class_table = lua.next_slot();
     host_type(lua, class).push_onto(lua)?;
     "Super".push_onto(lua)?;
@@ -172,12 +112,12 @@ fn create_instance_metatable(lua: &mut Lua, module: StackIndex, class: MetaRef) 
     copy_operators(lua, class, metatable)?;
     let held = lua.make_ref(metatable)?;
     let parts = InstanceParts { module, natives, names: [object, parent, overridden] };
-    enable_shortcuts(lua, metatable, &class, Some(parts));
+    enable_shortcuts(lua, metatable, class, Some(parts));
     Ok(held)
 }
 
 /// Lets the operators of a class work on its instances.
-fn copy_operators(lua: &mut Lua, class: MetaRef, metatable: StackIndex) -> Result<()> {
+fn copy_operators(lua: &mut Lua, class: &Meta, metatable: StackIndex) -> Result<()> {
     let source = push_kind_metatable(lua, class.kind)?;
     for (ancestor, _) in class.ancestors() {
         for (operator, _) in ancestor.def().operators() {
@@ -189,22 +129,16 @@ fn copy_operators(lua: &mut Lua, class: MetaRef, metatable: StackIndex) -> Resul
 }
 
 /// Pushes the table of a class's native bodies.
-fn push_natives(lua: &mut Lua, class: MetaRef, class_table: StackIndex) -> Result<()> {
-    if lua.push_held_in(|lua| &lua.shared().script.modules, |it| it.natives.get(&class.kind))? {
-        return Ok(());
+fn push_natives(lua: &mut Lua, class: &Meta, class_table: StackIndex) -> Result<()> {
+    if class.natives.get().is_none() {
+        let (natives, metatable) =
+            (lua.push_table(0, 0)?, push_hidden_metatable(lua, "Overridden")?);
+        let upvalues = [class.members.at(), class_table.into()];
+        lua.set_function(metatable, "__index", c_function(native_index), &upvalues)?;
+        set_metatable_at(lua, natives);
+        _ = class.natives.set(lua.pop_ref()?);
     }
-    let natives = lua.push_table(0, 0)?;
-    let metatable = push_hidden_metatable(lua, "Overridden")?;
-    lua.set_function(
-        metatable,
-        "__index",
-        c_function(native_index),
-        &[class.members.at(), class_table.into()],
-    )?;
-    set_metatable_at(lua, natives);
-    let held = lua.make_ref(natives)?;
-    lua.shared().script.modules.borrow_mut().natives.insert(class.kind, held);
-    Ok(())
+    class.natives.get().map_or(Ok(()), |natives| lua.push_copy(natives.at()))
 }
 
 #[cold]
@@ -222,7 +156,7 @@ fn host_member(lua: &mut Lua) -> Result<(Option<MetaRef>, Lookup)> {
     match look_up_cached(lua, MEMBERS, KEY)? {
         Lookup::Missing => {
             let class = class_upvalue(lua)?;
-            Ok((Some(class), resolve_member(lua, class, KEY)?))
+            Ok((Some(class), resolve_member(lua, &class, KEY)?))
         }
         found => Ok((None, found)),
     }
@@ -254,7 +188,7 @@ fn index(lua: &mut Lua) -> Result<usize> {
             read_property(lua, prop, userdata).map(|()| 1)
         }
         Lookup::Missing => class
-            .map_or(Ok(false), |class| call_index_operator(lua, class, Operator::Index))
+            .map_or(Ok(false), |class| call_index_operator(lua, &class, Operator::Index))
             .map(usize::from),
     }
 }

@@ -1,0 +1,44 @@
+//! Bounds on what one conversion may take: its depth, and the memory of its copies.
+
+use crate::error::{Error, Result};
+use crate::vm::{Lua, has_memory_limit, make_room, recurse};
+
+/// How deep conversions may nest. Each container and each user type on the way counts as one.
+pub const MAX_DEPTH: usize = 200;
+
+/// Notes bytes that a nested conversion takes on Rust's heap. One table can hold the same large
+/// value many times over, so the copies must fit the memory limit, and the time limit.
+#[inline]
+pub(crate) fn count_copy(lua: &mut Lua, bytes: usize) -> Result<()> {
+    let state = &lua.shared().value;
+    if has_memory_limit(lua) && state.depth.get() > 0 {
+        let spent = state.spent.get().saturating_add(bytes);
+        state.spent.set(spent);
+        make_room(lua, spent)?;
+    }
+    lua.check_time()
+}
+
+/// Runs one level of a conversion that may recurse.
+pub(crate) fn nested<R>(lua: &mut Lua, body: impl FnOnce(&mut Lua) -> Result<R>) -> Result<R> {
+    nested_by(lua, 1, body)
+}
+
+/// Runs a conversion whose result will lie `levels` deeper.
+pub(crate) fn nested_by<R>(
+    lua: &mut Lua,
+    levels: usize,
+    body: impl FnOnce(&mut Lua) -> Result<R>,
+) -> Result<R> {
+    let depth = lua.shared().value.depth.get();
+    if depth + levels > MAX_DEPTH {
+        return Err(Error::limit(format!(
+            "nested deeper than {MAX_DEPTH} levels, or the value contains itself"
+        )));
+    }
+    if depth == 0 {
+        lua.shared().value.spent.set(0);
+    }
+    lua.shared().value.depth.set(depth + levels);
+    lua.finally(|lua| recurse(lua, body), |lua| lua.shared().value.depth.set(depth))
+}
