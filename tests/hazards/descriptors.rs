@@ -189,3 +189,14 @@ fn an_extension_reaches_the_classes_and_members_that_are_in_use() -> Result<()> 
     assert_eq!(seen, ("guard".into(), "guard".into(), 7, "declared".into(), 1, 3));
     Ok(())
 }
+
+#[test]
+fn a_heap_size_that_could_never_count_is_refused() -> Result<()> {
+    #[derive(Clone)]
+    struct Texture(u32);
+
+    let def = TypeDef::structure(Type::structure::<Texture>("Texture", None, None));
+    let outcome = open()?.define(def.heap_size(|texture: &Texture| texture.0 as usize));
+    fails(outcome, Definition, "needs no drop");
+    Ok(())
+}

@@ -40,6 +40,7 @@ mod values {
     pub mod place;
     pub mod push;
     pub mod read;
+    pub mod text;
     pub mod typed;
     pub mod views;
 }

@@ -1,14 +1,13 @@
 //! Descriptors of arrays, options and boxes.
 
-#![allow(unsafe_code)]
-
 use std::alloc::Layout;
 use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::ptr;
 
 use super::kinds::Reflect;
-use super::storage::{RowStorage, RustStorage, Storage};
+use super::row::Row;
+use super::storage::{RustStorage, Storage};
 use super::ty::{Kind, Type, TypeKey};
 use crate::error::{Error, Result};
 use crate::value::Shape;
@@ -58,32 +57,6 @@ pub(crate) struct OptionAccess {
     pub make: unsafe fn(*mut u8, *const u8),
 }
 
-struct Row {
-    stride: usize,
-    count: usize,
-}
-
-// SAFETY: element `index` of a row lies `index` strides in.
-unsafe impl ArrayAccess for Row {
-    unsafe fn len(&self, _: *const u8) -> usize {
-        self.count
-    }
-
-    unsafe fn element(&self, array: *mut u8, index: usize) -> *mut u8 {
-        array.wrapping_add(index * self.stride)
-    }
-
-    fn is_resizable(&self) -> bool {
-        false
-    }
-
-    unsafe fn push(&self, _: *mut u8, _: *const u8) -> Result<()> {
-        Err(Error::usage("a fixed array cannot grow"))
-    }
-
-    unsafe fn pop(&self, _: *mut u8) {}
-}
-
 impl Type {
     fn array_with(
         key: TypeKey,
@@ -96,27 +69,17 @@ impl Type {
         Self::new(key, name, shape, Kind::Array(element, Contained::new(Box::new(access))), storage)
     }
 
-    fn row(element: &Type, count: usize) -> Row {
-        Row { stride: element.layout().size(), count }
-    }
-
     /// Describes `count` elements in a row, as in a C array.
     pub fn fixed_array(element: Type, count: usize) -> Result<Self> {
         element.check_layout()?;
-        let (row, align) = (Self::row(&element, count), element.layout().align());
-        let layout = (row
-            .stride
-            .checked_mul(count)
-            .and_then(|size| Layout::from_size_align(size, align).ok()))
-        .ok_or_else(|| {
-            Error::definition(format!("{count} elements of {element:?} are too large"))
-        })?;
-        Ok(Self::array_with(
-            TypeKey::unique(),
-            element.clone(),
-            RowStorage { element, count, layout },
-            row,
-        ))
+        let (size, align) = (element.layout().size().checked_mul(count), element.layout().align());
+        let Some(layout) = size.and_then(|size| Layout::from_size_align(size, align).ok()) else {
+            return Err(Error::definition(format!(
+                "{count} elements of {element:?} are too large"
+            )));
+        };
+        let row = Row { element: element.clone(), count, layout };
+        Ok(Self::array_with(TypeKey::unique(), element, row.clone(), row))
     }
 
     /// Describes an array that is no Rust type. `storage` must construct an empty one.
@@ -134,10 +97,8 @@ impl Type {
 
 impl<T: Reflect, const N: usize> Reflect for [T; N] {
     fn reflect() -> Type {
-        let element = Type::of::<T>();
-        let storage =
-            RowStorage { element: element.clone(), count: N, layout: Layout::new::<Self>() };
-        Type::array_with(TypeKey::of::<Self>(), element.clone(), storage, Type::row(&element, N))
+        let row = Row { element: Type::of::<T>(), count: N, layout: Layout::new::<Self>() };
+        Type::array_with(TypeKey::of::<Self>(), row.element.clone(), row.clone(), row)
     }
 }
 
@@ -213,7 +174,7 @@ pub(super) struct Std<C>(pub PhantomData<C>);
 
 macro_rules! arrays {
     ($($ty:ty: $push:ident, $pop:ident;)*) => {$(
-        // SAFETY: each method is the collection's own. The callers' promises cover the casts.
+        // SAFETY: each method is the collection's own. The trait's contract makes each pointer one of its type.
         #[allow(unsafe_op_in_unsafe_fn, reason = "each body is one cast and one call")]
         unsafe impl<T: Reflect> ArrayAccess for Std<$ty> {
             unsafe fn len(&self, array: *const u8) -> usize {

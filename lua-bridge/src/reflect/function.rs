@@ -126,12 +126,6 @@ impl FunctionDef {
         self
     }
 
-    /// Sets the text that editors show.
-    pub fn with_doc(mut self, doc: impl Into<String>) -> Self {
-        self.doc = doc.into();
-        self
-    }
-
     /// Lets modules override this method. The described function must be the one that
     /// dispatches, through [`Lua::dispatch`](crate::Lua::dispatch); `native` is its body alone,
     /// which `self.Overridden` runs.
@@ -143,15 +137,7 @@ impl FunctionDef {
         self
     }
 
-    /// The name that scripts see.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// The text that editors show.
-    pub fn doc(&self) -> &str {
-        &self.doc
-    }
+    named_and_documented!();
 
     /// The parameters by position, starting with `self` for a method.
     pub fn params(&self) -> &[ParamInfo] {

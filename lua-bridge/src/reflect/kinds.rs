@@ -1,7 +1,8 @@
 //! The traits that the derives implement, and descriptors of the built-in types.
 
+use super::codec::{Functions, Scalar};
 use super::storage::RustStorage;
-use super::ty::{Kind, Scalar, StringCodec, Type, TypeKey};
+use super::ty::{Kind, Type, TypeKey};
 use super::type_def::TypeDef;
 use crate::error::{Error, Result};
 use crate::value::{
@@ -135,14 +136,19 @@ impl Reflect for Bytes {
 
 impl Reflect for String {
     fn reflect() -> Type {
+        // SAFETY: a codec's pointers are for its type. The bytes need no copy of ours: Lua makes its own
+        // before it runs a finalizer.
+        let codec = unsafe {
+            Functions::boxed(
+                |lua, at, target| {
+                    Self::from_slot(lua, at).map(|text| target.cast::<Self>().write(text))
+                },
+                |lua, source| lua.push_raw_bytes((*source.cast::<Self>()).as_bytes()),
+                None,
+            )
+        };
         let storage = RustStorage::measured(Some(Self::new));
-        Type::new(
-            TypeKey::of::<Self>(),
-            "text".into(),
-            Shape::String,
-            Kind::Plain(Box::new(StringCodec)),
-            storage,
-        )
+        Type::new(TypeKey::of::<Self>(), "text".into(), Shape::String, Kind::Plain(codec), storage)
     }
 
     fn heap_size(&self) -> usize {

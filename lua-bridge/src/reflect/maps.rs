@@ -1,7 +1,5 @@
 //! Descriptors of maps and sets.
 
-#![allow(unsafe_code)]
-
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::marker::PhantomData;
@@ -9,7 +7,6 @@ use std::ptr;
 
 use super::containers::{Std, smaller_capacity};
 use super::kinds::Reflect;
-use super::owned::Owned;
 use super::storage::{RustStorage, Storage};
 use super::ty::{Kind, Type, TypeKey};
 use crate::error::Result;
@@ -62,16 +59,12 @@ pub(crate) enum KeyIdentity {
 /// Takes a key and its value, and says whether to go on.
 type Visit<'a> = dyn FnMut(*const u8, *mut u8) -> bool + 'a;
 
-/// What Rust's own maps and sets can do beyond [`MapAccess`].
-struct Extras {
-    each_entry: unsafe fn(*mut u8, &mut Visit),
-    identify: unsafe fn(*const u8, *const u8) -> KeyIdentity,
-}
-
-/// The bridge's access to a map or set.
+/// The bridge's access to a map or set. Rust's own can do two things beyond [`MapAccess`].
 pub(crate) struct Map {
     access: Contained<Box<dyn MapAccess>>,
-    extras: Option<Extras>,
+    pub(super) each_entry: Option<unsafe fn(*mut u8, &mut Visit)>,
+    /// Takes a map and a key.
+    pub identify: unsafe fn(*const u8, *const u8) -> KeyIdentity,
 }
 
 impl std::ops::Deref for Map {
@@ -82,83 +75,13 @@ impl std::ops::Deref for Map {
     }
 }
 
-impl Map {
-    /// Visits each key with its value. As for any value, the address of a key that has parts is
-    /// fit for writing, so such a key is a copy.
-    ///
-    /// # Safety
-    /// `map` is of this type, and nothing else reaches it meanwhile. `key_type` is its keys'.
-    pub unsafe fn each_entry(
-        &self,
-        key_type: &Type,
-        map: *mut u8,
-        visit: &mut dyn FnMut(*mut u8, *mut u8) -> Result<()>,
-    ) -> Result<()> {
-        // SAFETY: the caller's promise. Each key is used before the map is next touched.
-        unsafe {
-            let Some(extras) = &self.extras else {
-                // `find` may borrow the map mutably, so its key must not lie in there.
-                return self.copy_keys(key_type, map, |_| Ok(true))?.iter().try_for_each(|key| {
-                    let key = key.as_ptr();
-                    self.find(map, key).map_or(Ok(()), |value| visit(key, value))
-                });
-            };
-            let mut outcome = Ok(());
-            (extras.each_entry)(map, &mut |key, value| {
-                outcome = match key_type.has_views() {
-                    true => {
-                        Owned::copy_of(key_type, key).and_then(|key| visit(key.as_ptr(), value))
-                    }
-                    false => visit(key.cast_mut(), value),
-                };
-                outcome.is_ok()
-            });
-            outcome
-        }
-    }
-
-    /// Copies the keys, for as long as `wants_more` says so of the last copy.
-    ///
-    /// # Safety
-    /// As for `each_entry`.
-    pub unsafe fn copy_keys(
-        &self,
-        key_type: &Type,
-        map: *mut u8,
-        mut wants_more: impl FnMut(&Owned) -> Result<bool>,
-    ) -> Result<Vec<Owned>> {
-        let (mut keys, mut goes_on) = (Vec::new(), Ok(true));
-        // SAFETY: the caller's promise, and each key is copied at once.
-        unsafe {
-            let mut take = |key| {
-                if let Ok(true) = goes_on {
-                    goes_on = Owned::copy_of(key_type, key)
-                        .and_then(|key| wants_more(&key).inspect(|_| keys.push(key)));
-                }
-                matches!(goes_on, Ok(true))
-            };
-            match &self.extras {
-                Some(extras) => (extras.each_entry)(map, &mut |key, _| take(key)),
-                None => self.each_key(map, &mut |key| _ = take(key)),
-            }
-        }
-        goes_on.map(|_| keys)
-    }
-
-    /// # Safety
-    /// `map` is of this type, and `key` of its key type.
-    pub unsafe fn identify(&self, map: *const u8, key: *const u8) -> KeyIdentity {
-        // SAFETY: the caller's promise.
-        self.extras.as_ref().map_or(KeyIdentity::Key(key), |it| unsafe { (it.identify)(map, key) })
-    }
-}
-
 impl Type {
     fn map_with(
         id: TypeKey,
-        (key, value): (Type, Option<Type>),
+        key: Type,
+        value: Option<Type>,
         storage: impl Storage,
-        (access, extras): (impl MapAccess, Option<Extras>),
+        map: Map,
     ) -> Self {
         let keys = Box::new(key.shape().clone());
         let (name, shape) = match &value {
@@ -168,7 +91,7 @@ impl Type {
             ),
             None => (format!("set<{}>", key.name()), Shape::Set(keys)),
         };
-        let map = Map { access: Contained::new(Box::new(access)), extras };
+
         Self::new(id, name, shape, Kind::Map(key, value, map), storage)
     }
 
@@ -183,7 +106,9 @@ impl Type {
         storage: impl Storage,
         access: impl MapAccess,
     ) -> Self {
-        Self::map_with(TypeKey::unique(), (key, value), storage, (access, None))
+        let access = Contained::new(Box::new(access) as _);
+        let map = Map { access, each_entry: None, identify: |_, key| KeyIdentity::Key(key) };
+        Self::map_with(TypeKey::unique(), key, value, storage, map)
     }
 }
 
@@ -192,7 +117,7 @@ fn erased<V>(value: &mut V) -> *mut u8 {
 }
 
 /// Not by the map's own hasher, whose seed changes when the host replaces the map.
-fn hash_of<M>(_: &M, key: impl Hash) -> KeyIdentity {
+fn hash_of(key: impl Hash) -> KeyIdentity {
     KeyIdentity::Hash(BuildHasherDefault::<DefaultHasher>::new().hash_one(key))
 }
 
@@ -204,7 +129,7 @@ macro_rules! maps {
         find: $find:expr, insert: $insert:expr, entries: $entries:expr, identity: $identity:expr,
         $(capacity: $capacity:expr,)?
     })*) => {$(
-        // SAFETY: each method is the collection's own. The callers' promises cover the casts.
+        // SAFETY: each method is the collection's own. The trait's contract makes each pointer one of its type.
         #[allow(unsafe_op_in_unsafe_fn, reason = "each body is one cast and one call")]
         unsafe impl<$($generics)*> MapAccess for Std<$ty> {
             unsafe fn len(&self, map: *const u8) -> usize {
@@ -235,20 +160,22 @@ macro_rules! maps {
 
         impl<$($generics)*> Reflect for $ty {
             fn reflect() -> Type {
-                let extras = Extras {
-                    each_entry: |map, visit| {
-                        // SAFETY: `Map` passes a map of this type, which nothing else reaches.
+                let map = Map {
+                    access: Contained::new(Box::new(Std::<Self>(PhantomData))),
+                    each_entry: Some(|map, visit| {
+                        // SAFETY: `ValuePtr` passes a map of this type, which nothing else reaches.
                         let $map = unsafe { &mut *map.cast::<Self>() };
                         _ = $entries.all(|(key, value)| visit(ptr::from_ref(key).cast(), value));
-                    },
+                    }),
+                    #[allow(unused_variables, reason = "a hash needs no map")]
                     identify: |map, key| {
-                        // SAFETY: `Map` passes a map of this type, and a key of its type.
+                        // SAFETY: the caller passes a map of this type, and a key of its type.
                         let ($map, $k) = unsafe { (&*map.cast::<Self>(), &*key.cast::<K>()) };
                         $identity
                     },
                 };
-                let (parts, storage) = ((Type::of::<K>(), $value), RustStorage::new(Some(Self::default)));
-                Type::map_with(TypeKey::of::<Self>(), parts, storage, (Std::<Self>(PhantomData), Some(extras)))
+                let storage = RustStorage::new(Some(Self::default));
+                Type::map_with(TypeKey::of::<Self>(), Type::of::<K>(), $value, storage, map)
             }
         }
     )*};
@@ -260,7 +187,7 @@ maps! {
         find: map.get_mut(key).map(erased),
         insert: map.insert(key, (*value.cast::<V>()).clone()),
         entries: map.iter_mut().map(|(key, value)| (key, erased(value))),
-        identity: hash_of(map, key),
+        identity: hash_of(key),
         capacity: map.capacity(),
     }
 
@@ -276,7 +203,7 @@ maps! {
         find: set.contains(key).then_some(PRESENT),
         insert: set.insert(key),
         entries: set.iter().map(|key| (key, PRESENT)),
-        identity: hash_of(set, key),
+        identity: hash_of(key),
         capacity: set.capacity(),
     }
 

@@ -1,7 +1,7 @@
 //! The members of a type, and the entries of an enum.
 
 use super::function::{FunctionDef, push_default};
-use super::property::{Access, Location, PropertyDef};
+use super::property::{Location, PropertyDef};
 use super::ty::Type;
 use crate::value::{IntoLua, Shape};
 use crate::vm::PushDefault;
@@ -20,25 +20,11 @@ impl EnumEntry {
         Self { name: name.into(), value, doc: String::new() }
     }
 
-    /// Sets the text that editors show.
-    #[must_use]
-    pub fn with_doc(self, doc: impl Into<String>) -> Self {
-        Self { doc: doc.into(), ..self }
-    }
-
-    /// The name that scripts see.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
+    named_and_documented!();
 
     /// The value that scripts see.
     pub fn value(&self) -> i64 {
         self.value
-    }
-
-    /// The text that editors show.
-    pub fn doc(&self) -> &str {
-        &self.doc
     }
 }
 
@@ -62,21 +48,7 @@ impl ConstantDef {
         }
     }
 
-    /// The name that scripts use.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// Sets the text that editors show.
-    #[must_use]
-    pub fn with_doc(self, doc: impl Into<String>) -> Self {
-        Self { doc: doc.into(), ..self }
-    }
-
-    /// The text that editors show.
-    pub fn doc(&self) -> &str {
-        &self.doc
-    }
+    named_and_documented!();
 
     /// What scripts see.
     pub fn shape(&self) -> &Shape {
@@ -100,12 +72,7 @@ pub enum Member {
 impl Member {
     /// The type and place of a field that holds a value.
     pub(crate) fn stored(&self) -> Option<(&Type, &Location)> {
-        match self {
-            Self::Property(PropertyDef { access: Access::Stored(ty, location), .. }) => {
-                Some((ty, location))
-            }
-            _ => None,
-        }
+        if let Self::Property(property) = self { property.field_of() } else { None }
     }
 
     /// The name that scripts see.

@@ -1,18 +1,10 @@
 //! Descriptors of the host's types, properties and functions. They hold no Lua state.
+//!
+//! The object layer reads and writes the host's memory as these say, so memory safety depends on
+//! every file here. Other layers can change a descriptor only through its builder.
+#![allow(unsafe_code)]
 
-mod containers;
-mod export;
-mod function;
-mod kinds;
-mod maps;
-mod member;
-mod owned;
-mod property;
-mod signature;
-mod storage;
-mod ty;
-mod type_def;
-
+pub(crate) use self::codec::{Codec, Scalar, with_scalar};
 pub use self::containers::ArrayAccess;
 pub(crate) use self::export::exports;
 pub use self::export::{Export, Target};
@@ -22,13 +14,50 @@ pub use self::kinds::{Class, Enum, Extends, Reflect, Struct};
 pub use self::maps::MapAccess;
 pub(crate) use self::maps::{KeyIdentity, Map};
 pub use self::member::{ConstantDef, EnumEntry, Member};
-pub(crate) use self::owned::Owned;
 pub(crate) use self::property::{Access, Location, check_fit};
 pub use self::property::{Field, PropertyDef};
 pub(crate) use self::signature::SmallBuffer;
 pub use self::signature::{ParamBuffer, ParamDef, Signature};
 pub use self::storage::Storage;
 pub use self::ty::Type;
-pub(crate) use self::ty::{Codec, Kind, Scalar, TypeKey, with_scalar};
+pub(crate) use self::ty::{Kind, TypeKey};
 pub(crate) use self::type_def::BaseName;
 pub use self::type_def::{Category, TypeDef};
+pub(crate) use self::values::{Owned, ValuePtr};
+
+/// Implements the methods that every descriptor with a `name` and a `doc` has.
+macro_rules! named_and_documented {
+    () => {
+        /// The name that scripts see.
+        pub fn name(&self) -> &str {
+            &self.name
+        }
+
+        /// The text that editors show.
+        pub fn doc(&self) -> &str {
+            &self.doc
+        }
+
+        /// Sets the text that editors show.
+        #[must_use = "this returns the descriptor"]
+        pub fn with_doc(self, doc: impl Into<String>) -> Self {
+            Self { doc: doc.into(), ..self }
+        }
+    };
+}
+
+mod codec;
+mod containers;
+mod export;
+mod function;
+mod kinds;
+mod maps;
+mod member;
+
+mod property;
+mod row;
+mod signature;
+mod storage;
+mod ty;
+mod type_def;
+mod values;

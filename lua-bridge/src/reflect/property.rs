@@ -1,7 +1,5 @@
 //! Descriptors of properties and fields.
 
-#![allow(unsafe_code)]
-
 use std::alloc::Layout;
 use std::marker::PhantomData;
 use std::rc::Rc;
@@ -9,6 +7,7 @@ use std::rc::Rc;
 use super::function::FunctionDef;
 use super::kinds::Reflect;
 use super::ty::{Type, TypeKey};
+use super::values::ValuePtr;
 use crate::error::{Error, Result};
 use crate::value::{HostFn, Shape};
 use crate::vm::Contained;
@@ -67,17 +66,25 @@ macro_rules! field {
 #[derive(Clone)]
 pub(crate) enum Location {
     Offset(usize),
-    Projected(Rc<dyn Fn(*mut u8) -> *mut u8>),
+    Projected(Projection),
 }
 
+#[derive(Clone)]
+pub(crate) struct Projection(Rc<dyn Fn(*mut u8) -> *mut u8>);
+
 impl Location {
-    /// The field's address; null if the owner has no such field just now.
+    /// The field, unless the owner has none just now.
+    ///
+    /// # Safety
+    /// `ty` is the field's. `owner` is a value of the type that declares it, as for [`ValuePtr::new`].
     #[inline(always)]
-    pub fn within(&self, owner: *mut u8) -> *mut u8 {
-        match self {
+    pub unsafe fn field<'a>(&self, ty: &'a Type, owner: *mut u8) -> Option<ValuePtr<'a>> {
+        let address = match self {
             Self::Offset(offset) => owner.wrapping_add(*offset),
-            Self::Projected(project) => project(owner),
-        }
+            Self::Projected(project) => project.0(owner),
+        };
+        // SAFETY: whoever described the field has promised that a value of `ty` is there.
+        (!address.is_null()).then(|| unsafe { ValuePtr::new(ty, address) })
     }
 }
 
@@ -97,7 +104,7 @@ pub struct PropertyDef {
     pub(crate) shape: Shape,
     read_only: bool,
     owner: Option<TypeKey>,
-    pub(crate) access: Access,
+    access: Access,
 }
 
 impl PropertyDef {
@@ -130,7 +137,8 @@ impl PropertyDef {
         project: impl Fn(*mut u8) -> *mut u8 + 'static,
     ) -> Self {
         let project = Contained::new(project);
-        Self::stored(name.into(), ty, Location::Projected(Rc::new(move |owner| (*project)(owner))))
+        let projection = Projection(Rc::new(move |owner| (*project)(owner)));
+        Self::stored(name.into(), ty, Location::Projected(projection))
     }
 
     /// Describes a property that a method computes. Like any result, its value is a copy.
@@ -164,20 +172,7 @@ impl PropertyDef {
         Self { read_only: true, ..self }
     }
 
-    /// Sets the text that editors show.
-    pub fn with_doc(self, doc: impl Into<String>) -> Self {
-        Self { doc: doc.into(), ..self }
-    }
-
-    /// The name that scripts see.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// The text that editors show.
-    pub fn doc(&self) -> &str {
-        &self.doc
-    }
+    named_and_documented!();
 
     /// What scripts see.
     pub fn shape(&self) -> &Shape {
@@ -187,6 +182,15 @@ impl PropertyDef {
     /// Whether scripts may only read it.
     pub fn is_read_only(&self) -> bool {
         self.read_only
+    }
+
+    pub(crate) fn access(&self) -> &Access {
+        &self.access
+    }
+
+    /// The type and place of a field that holds a value.
+    pub(crate) fn field_of(&self) -> Option<(&Type, &Location)> {
+        if let Access::Stored(ty, location) = &self.access { Some((ty, location)) } else { None }
     }
 
     /// Refuses a property that does not fit its owner.
@@ -200,10 +204,10 @@ impl PropertyDef {
             }
             Access::Stored(ty, Location::Projected(_)) => ty.check_layout(),
             Access::Computed(accessors) => {
-                return accessors
-                    .0
-                    .check()
-                    .and(accessors.1.as_ref().map_or(Ok(()), FunctionDef::check));
+                return [&accessors.0]
+                    .into_iter()
+                    .chain(&accessors.1)
+                    .try_for_each(FunctionDef::check);
             }
         };
         outcome.map_err(|error| error.context(&self.name))

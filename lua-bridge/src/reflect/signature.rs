@@ -1,15 +1,14 @@
 //! The parameters of a dynamic function, and the buffer that holds their values for one call.
 
-#![allow(unsafe_code)]
-
-use std::alloc::{Layout, alloc, dealloc};
+use std::alloc::Layout;
 use std::any::TypeId;
 use std::mem::MaybeUninit;
 use std::rc::Rc;
 
 use super::function::push_default;
 use super::property::check_fit;
-use super::ty::{Scalar, Type, TypeKey};
+use super::ty::Type;
+use super::values::{Allocation, ValuePtr};
 use crate::error::{Error, Result};
 use crate::value::{Exit, IntoLua, Mode};
 use crate::vm::{PushDefault, State};
@@ -22,12 +21,11 @@ const MAX_PARAMS: usize = u64::BITS as usize;
 #[must_use]
 pub struct ParamDef {
     pub(crate) name: String,
-    pub(crate) ty: Type,
+    ty: Type,
     pub(crate) mode: Mode,
     pub(crate) default: Option<PushDefault>,
     pub(crate) offset: usize,
     /// What `ty` says, at hand for calls.
-    pub(crate) scalar: Option<Scalar>,
     rust_type: TypeId,
 }
 
@@ -35,19 +33,9 @@ impl ParamDef {
     /// Describes a parameter.
     pub fn new(name: impl Into<String>, ty: Type, mode: Mode) -> Self {
         enum NoRustType {}
-        let rust_type = match ty.key() {
-            TypeKey::Rust(id) => id,
-            TypeKey::Unique(_) => TypeId::of::<NoRustType>(),
-        };
-        Self {
-            name: name.into(),
-            scalar: ty.scalar(),
-            ty,
-            mode,
-            default: None,
-            offset: 0,
-            rust_type,
-        }
+
+        let rust_type = ty.key().rust_type().unwrap_or(TypeId::of::<NoRustType>());
+        Self { name: name.into(), ty, mode, default: None, offset: 0, rust_type }
     }
 
     /// Describes the return value.
@@ -71,6 +59,7 @@ impl ParamDef {
     }
 
     /// The type of its value.
+    #[inline]
     pub fn ty(&self) -> &Type {
         &self.ty
     }
@@ -187,8 +176,9 @@ impl Signature {
     #[inline(always)]
     pub fn with_buffer<R>(&self, body: impl FnOnce(&mut ParamBuffer) -> Result<R>) -> Result<R> {
         let mut small = MaybeUninit::<SmallBuffer>::uninit();
-        let large = if self.fits_small_buffer() { None } else { Some(Heap::new(self.layout())?) };
-        let base = large.as_ref().map_or(small.as_mut_ptr().cast(), |heap| heap.0);
+        let large =
+            if self.fits_small_buffer() { None } else { Some(Allocation::new(self.layout())?) };
+        let base = large.as_ref().map_or(small.as_mut_ptr().cast(), Allocation::start);
         // SAFETY: the memory fits the layout and outlives the buffer, in which nothing is set.
         let mut buffer = unsafe { ParamBuffer::from_parts(self, base, 0) };
         buffer.owned = self.0.destroyed;
@@ -212,26 +202,6 @@ impl std::fmt::Debug for Signature {
 #[repr(align(16))]
 pub(crate) struct SmallBuffer(#[allow(dead_code, reason = "only its size matters")] [u8; 256]);
 
-struct Heap(*mut u8, Layout);
-
-impl Heap {
-    #[cold]
-    fn new(layout: Layout) -> Result<Self> {
-        let layout =
-            Layout::from_size_align(layout.size().max(1), layout.align()).unwrap_or(layout);
-        // SAFETY: the size is not zero.
-        let block = unsafe { alloc(layout) };
-        if block.is_null() { Err(Error::memory()) } else { Ok(Self(block, layout)) }
-    }
-}
-
-impl Drop for Heap {
-    fn drop(&mut self) {
-        // SAFETY: `new` allocated this block with this layout.
-        unsafe { dealloc(self.0, self.1) }
-    }
-}
-
 /// The values of one call's parameters, indexed as in its [`Signature`].
 ///
 /// When a dynamic function is called, the inputs are set, and so is every output whose type has a
@@ -241,7 +211,7 @@ pub struct ParamBuffer<'a> {
     params: &'a [ParamDef],
     base: *mut u8,
     /// A bit for each parameter that holds a value.
-    pub(crate) set: u64,
+    set: u64,
     /// A bit for each parameter whose value this buffer destroys.
     owned: u64,
     /// Ends the call by waiting, rather than with the outputs.
@@ -291,9 +261,24 @@ impl<'a> ParamBuffer<'a> {
         self.set & 1u64.wrapping_shl(index as u32) != 0
     }
 
+    /// Notes that a parameter holds a value.
+    ///
+    /// # Safety
+    /// It does.
+    #[inline(always)]
+    pub(crate) unsafe fn mark_set(&mut self, index: usize) {
+        self.set |= 1u64.wrapping_shl(index as u32);
+    }
+
+    /// A parameter that holds a value.
+    pub(crate) fn value_ptr(&self, index: usize) -> Result<ValuePtr<'_>> {
+        // SAFETY: the parameter is set, and no script can reach a buffer.
+        Ok(unsafe { ValuePtr::new(&self.params[index].ty, self.value(index)?) })
+    }
+
     /// The address of a parameter that holds a value.
     #[inline(always)]
-    pub(crate) fn value(&self, index: usize) -> Result<*mut u8> {
+    fn value(&self, index: usize) -> Result<*mut u8> {
         if self.is_set(index) { Ok(self.address(index)) } else { Err(self.not_set(index)) }
     }
 

@@ -1,14 +1,8 @@
 //! How values of a type are made, copied and destroyed.
 
-#![allow(unsafe_code)]
-
 use std::alloc::Layout;
-use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::kinds::Reflect;
-use super::ty::Type;
-use crate::vm::drop_panic;
 
 /// The life cycle of values of a type that is described at run time.
 ///
@@ -87,7 +81,9 @@ impl<T> RustStorage<T> {
     }
 }
 
-// SAFETY: each method is the Rust operation on a `T`.
+// SAFETY: each method is the Rust operation. The layout is that of `T`, so by the trait's contract
+// each pointer is to a `T`, or to memory for one.
+#[allow(unsafe_op_in_unsafe_fn, reason = "each body is one cast and one call")]
 unsafe impl<T: Clone + 'static> Storage for RustStorage<T> {
     fn layout(&self) -> Layout {
         Layout::new::<T>()
@@ -98,124 +94,26 @@ unsafe impl<T: Clone + 'static> Storage for RustStorage<T> {
     }
 
     unsafe fn construct(&self, target: *mut u8) -> bool {
-        // SAFETY: the caller's promise.
-        self.default.map(|default| unsafe { target.cast::<T>().write(default()) }).is_some()
+        self.default.map(|default| target.cast::<T>().write(default())).is_some()
     }
 
     unsafe fn copy(&self, target: *mut u8, source: *const u8) {
-        // SAFETY: the caller's promise.
-        unsafe { target.cast::<T>().write((*source.cast::<T>()).clone()) }
+        target.cast::<T>().write((*source.cast::<T>()).clone())
     }
 
     unsafe fn assign(&self, target: *mut u8, source: *mut u8) {
-        // SAFETY: the caller's promise.
-        unsafe { std::ptr::swap(target.cast::<T>(), source.cast()) }
+        std::ptr::swap(target.cast::<T>(), source.cast())
     }
 
     unsafe fn destroy(&self, value: *mut u8) {
-        // SAFETY: the caller's promise.
-        unsafe { value.cast::<T>().drop_in_place() }
+        value.cast::<T>().drop_in_place()
     }
 
     unsafe fn heap_size(&self, value: *const u8) -> usize {
-        // SAFETY: the caller's promise.
-        (self.heap_size)(unsafe { &*value.cast() })
+        (self.heap_size)(&*value.cast())
     }
 
     unsafe fn equal(&self, a: *const u8, b: *const u8) -> Option<bool> {
-        // SAFETY: the caller's promise.
-        self.equal.map(|equal| unsafe { equal(&*a.cast(), &*b.cast()) })
-    }
-}
-
-/// The storage of a fixed number of elements in a row.
-pub(super) struct RowStorage {
-    pub element: Type,
-    pub count: usize,
-    pub layout: Layout,
-}
-
-impl RowStorage {
-    fn offsets(&self) -> impl Iterator<Item = usize> {
-        (0..self.count).map(|index| index * self.element.layout().size())
-    }
-
-    /// Makes the element at each offset, or else leaves none.
-    ///
-    /// # Safety
-    /// `target` is uninitialised memory for a row. `make` makes the element if it returns true.
-    unsafe fn fill(&self, target: *mut u8, make: impl Fn(usize) -> bool) -> bool {
-        let mut made = Elements { row: self, start: target, indices: 0..0 };
-        for at in self.offsets() {
-            if !make(at) {
-                return false;
-            }
-            made.indices.end += 1;
-        }
-        std::mem::forget(made);
-        true
-    }
-}
-
-/// Destroys some elements of a row when it is dropped, as after a panic.
-struct Elements<'a> {
-    row: &'a RowStorage,
-    start: *mut u8,
-    indices: Range<usize>,
-}
-
-impl Elements<'_> {
-    fn destroy_next(&mut self) -> bool {
-        let element = &self.row.element;
-        let next = self.indices.next().map(|index| index * element.layout().size());
-        // SAFETY: the element is a value, which has just left the range.
-        next.map(|at| unsafe { element.storage().destroy(self.start.add(at)) }).is_some()
-    }
-}
-
-impl Drop for Elements<'_> {
-    fn drop(&mut self) {
-        while !self.indices.is_empty() {
-            // A second panic would abort.
-            _ = catch_unwind(AssertUnwindSafe(|| self.destroy_next())).map_err(drop_panic);
-        }
-    }
-}
-
-// SAFETY: each method applies the element's to each element.
-unsafe impl Storage for RowStorage {
-    fn layout(&self) -> Layout {
-        self.layout
-    }
-
-    fn needs_destroy(&self) -> bool {
-        self.element.storage().needs_destroy()
-    }
-
-    unsafe fn construct(&self, target: *mut u8) -> bool {
-        // SAFETY: the caller's promise; each offset is within the row.
-        unsafe { self.fill(target, |at| self.element.storage().construct(target.add(at))) }
-    }
-
-    unsafe fn copy(&self, target: *mut u8, source: *const u8) {
-        // SAFETY: as in `construct`.
-        unsafe {
-            self.fill(target, |at| {
-                self.element.storage().copy(target.add(at), source.add(at));
-                true
-            })
-        };
-    }
-
-    unsafe fn assign(&self, target: *mut u8, source: *mut u8) {
-        // SAFETY: as in `construct`.
-        self.offsets().for_each(|at| unsafe {
-            self.element.storage().assign(target.add(at), source.add(at))
-        });
-    }
-
-    unsafe fn destroy(&self, value: *mut u8) {
-        let mut all = Elements { row: self, start: value, indices: 0..self.count };
-        while all.destroy_next() {}
+        self.equal.map(|equal| equal(&*a.cast(), &*b.cast()))
     }
 }

@@ -1,13 +1,11 @@
 //! The type of a property, field, element or dynamic parameter.
 
-#![allow(unsafe_code)]
-
 use std::alloc::Layout;
 use std::any::{TypeId, type_name};
-use std::marker::PhantomData;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use super::codec::{Codec, Functions, Scalar, copying};
 use super::containers::{ArrayAccess, OptionAccess};
 use super::kinds::{Reflect, entry_at};
 use super::maps::Map;
@@ -15,7 +13,7 @@ use super::member::EnumEntry;
 use super::storage::{RustStorage, Storage};
 use crate::error::{Error, Result};
 use crate::value::{FromLua, IntoLua, Push, Shape, Value, nested};
-use crate::vm::{Contained, Lua, MAX_ALIGN, Register, StackIndex};
+use crate::vm::{Contained, Lua, MAX_ALIGN, StackIndex};
 
 /// Tells types apart. Two descriptors with one key describe the same memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -30,69 +28,13 @@ impl TypeKey {
         Self::Rust(TypeId::of::<T>())
     }
 
+    pub fn rust_type(self) -> Option<TypeId> {
+        if let Self::Rust(id) = self { Some(id) } else { None }
+    }
+
     pub fn unique() -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         Self::Unique(NEXT.fetch_add(1, Ordering::Relaxed))
-    }
-}
-
-/// The types that convert with no allocation, and with no code but ours. The patched VM knows
-/// them by their order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Scalar {
-    I64,
-    F64,
-    I32,
-    F32,
-    Bool,
-    I8,
-    I16,
-    U8,
-    U16,
-    U32,
-    U64,
-}
-
-/// Evaluates `$body` with `$ty` naming the Rust type of a scalar.
-macro_rules! with_scalar {
-    ($scalar:expr, $ty:ident => $body:expr) => {
-        with_scalar!(@ $scalar, $ty, $body, I64 i64, F64 f64, I32 i32, F32 f32, Bool bool,
-            I8 i8, I16 i16, U8 u8, U16 u16, U32 u32, U64 u64)
-    };
-    (@ $scalar:expr, $ty:ident, $body:expr, $($variant:ident $rust:ty),*) => {
-        match $scalar {
-            $($crate::reflect::Scalar::$variant => {
-                type $ty = $rust;
-                $body
-            })*
-        }
-    };
-}
-
-pub(crate) use with_scalar;
-
-/// Converts a type that scripts see as one plain value.
-pub(crate) trait Codec {
-    /// Converts a slot into uninitialised memory, which is written only on success.
-    unsafe fn read(&self, lua: &mut Lua, at: StackIndex, target: *mut u8) -> Result<()>;
-
-    /// Pushes a value. It is done with `source` before any script can run.
-    unsafe fn push(&self, lua: &mut Lua, source: *const u8) -> Result<()>;
-
-    /// What a value holds outside itself, if the storage's `heap_size` cannot tell.
-    unsafe fn footprint(&self, _: &Lua, _value: *const u8) -> Option<usize> {
-        None
-    }
-
-    /// Whether the type is a handle to an object, which needs no drop and has a `peek`.
-    fn is_object(&self) -> bool {
-        false
-    }
-
-    /// Like `read`, for the argument of a leaf call. It may decline, and never panics.
-    #[cfg_attr(not(direct), allow(dead_code))]
-    unsafe fn peek(&self, _: Register, _target: *mut u8) -> Option<()> {
-        None
     }
 }
 
@@ -121,58 +63,6 @@ struct Description {
 #[derive(Clone)]
 pub struct Type(Rc<Description>);
 
-struct Converter<T, Read, Push> {
-    read: Contained<Read>,
-    push: Contained<Push>,
-    footprint: Option<fn(&T, &Lua) -> usize>,
-}
-
-fn converter<T: Clone + 'static>(
-    read: impl Fn(&mut Lua, StackIndex) -> Result<T> + 'static,
-    push: impl Fn(T, &mut Lua) -> Result<()> + 'static,
-    footprint: Option<fn(&T, &Lua) -> usize>,
-) -> Kind {
-    let (read, push) = (Contained::new(read), Contained::new(push));
-    Kind::Plain(Box::new(Converter { read, push, footprint }))
-}
-
-impl<T, Read, Push> Codec for Converter<T, Read, Push>
-where
-    T: Clone,
-    Read: Fn(&mut Lua, StackIndex) -> Result<T>,
-    Push: Fn(T, &mut Lua) -> Result<()>,
-{
-    unsafe fn read(&self, lua: &mut Lua, at: StackIndex, target: *mut u8) -> Result<()> {
-        // SAFETY: the memory is for a `T`.
-        (self.read)(lua, at).map(|value| unsafe { target.cast::<T>().write(value) })
-    }
-
-    unsafe fn push(&self, lua: &mut Lua, source: *const u8) -> Result<()> {
-        // SAFETY: the source is a `T`, and is copied first.
-        (self.push)(unsafe { (*source.cast::<T>()).clone() }, lua)
-    }
-
-    unsafe fn footprint(&self, lua: &Lua, value: *const u8) -> Option<usize> {
-        // SAFETY: the value is a `T`.
-        self.footprint.map(|footprint| footprint(unsafe { &*value.cast() }, lua))
-    }
-}
-
-/// The codec of `String`, which needs no copy to be pushed.
-pub(super) struct StringCodec;
-
-impl Codec for StringCodec {
-    unsafe fn read(&self, lua: &mut Lua, at: StackIndex, target: *mut u8) -> Result<()> {
-        // SAFETY: the memory is for a `String`.
-        String::from_slot(lua, at).map(|text| unsafe { target.cast::<String>().write(text) })
-    }
-
-    unsafe fn push(&self, lua: &mut Lua, source: *const u8) -> Result<()> {
-        // SAFETY: the source is a `String`, valid now.
-        unsafe { lua.push_raw_bytes((*source.cast::<String>()).as_bytes()) }
-    }
-}
-
 impl Type {
     /// `kind` and `storage` describe the same memory, which is what `key` names.
     pub(super) fn new(
@@ -187,7 +77,8 @@ impl Type {
         Self(Rc::new(Description { key, kind, name, shape, layout, storage }))
     }
 
-    pub(crate) fn rust<T: Clone + 'static>(
+    /// `kind` describes a `T`.
+    pub(super) fn rust<T: Clone + 'static>(
         name: &str,
         shape: Shape,
         kind: Kind,
@@ -218,7 +109,10 @@ impl Type {
         shape: Shape,
         default: Option<fn() -> T>,
     ) -> Self {
-        let kind = converter(T::from_slot, T::push_onto, Some(T::__footprint));
+        // SAFETY: a codec is given only values of its type.
+        let footprint =
+            |lua: &Lua, value: *const u8| unsafe { &*value.cast::<T>() }.__footprint(lua);
+        let kind = Kind::Plain(copying(T::from_slot, T::push_onto, Some(footprint)));
         Self::new(TypeKey::of::<T>(), name.into(), shape, kind, RustStorage::measured(default))
     }
 
@@ -229,7 +123,7 @@ impl Type {
         read: impl Fn(&mut Lua, StackIndex) -> Result<T> + 'static,
         push: impl Fn(T, &mut Lua) -> Result<()> + 'static,
     ) -> Self {
-        Self::rust(name, shape, converter(read, push, None), default)
+        Self::rust(name, shape, Kind::Plain(copying(read, push, None)), default)
     }
 
     /// Describes a Rust type that crosses by conversions chosen at run time.
@@ -257,14 +151,10 @@ impl Type {
     {
         let (owner, entries) = (name.to_owned(), entries.to_vec());
         let read = move |lua: &mut Lua, at| {
-            let value = entry_at(
-                lua,
-                at,
-                &owner,
-                entries.iter().map(|entry| (entry.name(), entry.value())),
-            )?;
-            T::try_from(value)
-                .map_err(|_| Error::conversion(format!("{value} is out of range for {owner}")))
+            let value =
+                entry_at(lua, at, &owner, entries.iter().map(|it| (it.name(), it.value())))?;
+            let too_large = |_| Error::conversion(format!("{value} is out of range for {owner}"));
+            T::try_from(value).map_err(too_large)
         };
         Self::by_conversions(name, Shape::Named(name.into()), Some(T::default), read, T::push_onto)
     }
@@ -277,13 +167,8 @@ impl Type {
         equal: Option<fn(&T, &T) -> bool>,
     ) -> Self {
         let shape = Shape::Rust(TypeId::of::<T>());
-        Self::new(
-            TypeKey::of::<T>(),
-            name.into(),
-            shape,
-            Kind::Struct,
-            RustStorage { equal, ..RustStorage::new(default) },
-        )
+        let storage = RustStorage { equal, ..RustStorage::new(default) };
+        Self::new(TypeKey::of::<T>(), name.into(), shape, Kind::Struct, storage)
     }
 
     /// Describes a struct that is no Rust type. Every call makes a distinct type.
@@ -303,24 +188,25 @@ impl Type {
         load: impl Fn(*const u8) -> T + 'static,
         store: impl Fn(*mut u8, T) -> Result<()> + 'static,
     ) -> Self {
-        struct Raw<T, Load, Store>(Contained<Load>, Contained<Store>, PhantomData<T>);
-        impl<T, Load, Store> Codec for Raw<T, Load, Store>
-        where
-            T: FromLua + IntoLua,
-            Load: Fn(*const u8) -> T,
-            Store: Fn(*mut u8, T) -> Result<()>,
-        {
-            unsafe fn read(&self, lua: &mut Lua, at: StackIndex, target: *mut u8) -> Result<()> {
-                self.1(target, T::from_slot(lua, at)?)
-            }
-
-            unsafe fn push(&self, lua: &mut Lua, source: *const u8) -> Result<()> {
-                self.0(source).push_onto(lua)
-            }
-        }
-        let kind =
-            Kind::Plain(Box::new(Raw(Contained::new(load), Contained::new(store), PhantomData)));
+        let kind = Kind::Plain(Functions::boxed(
+            move |lua, at, target| store(target, T::from_slot(lua, at)?),
+            move |lua, source| load(source).push_onto(lua),
+            None,
+        ));
         Self::new(TypeKey::unique(), name.into(), shape, kind, storage)
+    }
+
+    /// Describes a Rust type that crosses by a codec of its own.
+    ///
+    /// # Safety
+    /// The codec reads and writes `T`s.
+    pub(crate) unsafe fn with_codec<T: Clone + 'static>(
+        name: &str,
+        shape: Shape,
+        default: fn() -> T,
+        codec: impl Codec + 'static,
+    ) -> Self {
+        Self::rust(name, shape, Kind::Plain(Box::new(codec)), Some(default))
     }
 
     /// The name that messages use.
@@ -352,11 +238,6 @@ impl Type {
     }
 
     #[inline(always)]
-    pub(crate) fn expect<T: 'static>(&self) -> Result<()> {
-        if self.is::<T>() { Ok(()) } else { Err(Error::expected(self.name(), type_name::<T>())) }
-    }
-
-    #[inline(always)]
     pub(crate) fn key(&self) -> TypeKey {
         self.0.key
     }
@@ -375,6 +256,11 @@ impl Type {
     #[inline(always)]
     pub(crate) fn has_views(&self) -> bool {
         !matches!(self.kind(), Kind::Scalar(_) | Kind::Plain(_))
+    }
+
+    /// The type inside any `Option`s and `Box`es.
+    pub(crate) fn unwrapped(&self) -> &Self {
+        if let Kind::Optional(inner, _) = self.kind() { inner.unwrapped() } else { self }
     }
 
     /// Whether this is a struct or a container.

@@ -1,7 +1,5 @@
 //! Descriptors of classes, structs, enums and libraries.
 
-#![allow(unsafe_code)]
-
 use std::alloc::Layout;
 use std::any::{TypeId, type_name};
 use std::ptr;
@@ -11,7 +9,7 @@ use rustc_hash::FxHashSet;
 
 use super::function::{FunctionDef, Operator};
 use super::member::{ConstantDef, EnumEntry, Member};
-use super::property::{Access, Field, Location, PropertyDef};
+use super::property::{Field, Location, PropertyDef};
 use super::ty::{Kind, Type, TypeKey};
 use crate::error::{Error, Result};
 use crate::value::Shape;
@@ -55,6 +53,27 @@ type MemberResolver = Rc<dyn Fn(&str) -> Result<Option<Member>>>;
 type Measure = Rc<dyn Fn(*const u8) -> usize>;
 type HoldHook = Rc<dyn Fn(&mut Lua, [u32; 4], bool)>;
 
+/// What the values of a defined type are in memory.
+#[derive(Clone)]
+pub(crate) struct TypeMemory {
+    /// For an extension, the Rust type that it extends, if it names one.
+    pub key: TypeKey,
+    pub layout: Layout,
+    /// The type of a struct or container.
+    pub value_type: Option<Type>,
+    /// The base class, and where it starts.
+    pub base: Option<(BaseName, usize)>,
+}
+
+/// The host's functions that take an address.
+#[derive(Clone, Default)]
+pub(crate) struct AddressCallbacks {
+    pub locator: Option<Locator>,
+    /// Frees a Lua-owned object that the host made.
+    pub deleter: Option<Rc<dyn Fn(*mut u8)>>,
+    pub heap_size: Option<Measure>,
+}
+
 /// Describes a class, struct, enum or library. The derives and `#[export]` build these;
 /// [`Lua::define`] registers one that is built by hand.
 ///
@@ -80,22 +99,15 @@ pub struct TypeDef {
     name: String,
     doc: String,
     category: Category,
-    /// For an extension, the Rust type that it extends, if it names one.
-    pub(crate) key: TypeKey,
-    pub(crate) layout: Layout,
-    pub(crate) value_type: Option<Type>,
-    pub(crate) base: Option<(BaseName, usize)>,
+    memory: TypeMemory,
     members: Vec<Member>,
     entries: Vec<EnumEntry>,
     constructor: Option<FunctionDef>,
     operators: Vec<(Operator, FunctionDef)>,
     pub(crate) resolver: Option<MemberResolver>,
     pub(crate) module: Option<String>,
-    pub(crate) locator: Option<Locator>,
     pub(crate) hold_hook: Option<HoldHook>,
-    /// Frees a Lua-owned object that the host made.
-    pub(crate) deleter: Option<Rc<dyn Fn(*mut u8)>>,
-    pub(crate) heap_size: Option<Measure>,
+    callbacks: AddressCallbacks,
     mistake: Option<&'static str>,
 }
 
@@ -105,20 +117,15 @@ impl TypeDef {
             name,
             doc: String::new(),
             category,
-            key,
-            layout,
-            value_type: None,
-            base: None,
+            memory: TypeMemory { key, layout, value_type: None, base: None },
             members: Vec::new(),
             entries: Vec::new(),
             constructor: None,
             operators: Vec::new(),
             resolver: None,
             module: None,
-            locator: None,
             hold_hook: None,
-            deleter: None,
-            heap_size: None,
+            callbacks: AddressCallbacks::default(),
             mistake: None,
         }
     }
@@ -133,7 +140,7 @@ impl TypeDef {
     }
 
     fn require_class_of<T: 'static>(self) -> Self {
-        let holds = self.category == Category::Class && self.key == TypeKey::of::<T>();
+        let holds = self.category == Category::Class && self.memory.key == TypeKey::of::<T>();
         self.require(holds, "the base or locator is for another class")
     }
 
@@ -150,8 +157,9 @@ impl TypeDef {
     /// Starts the struct of a [`Type::structure`] or [`Type::raw_structure`].
     pub fn structure(ty: Type) -> Self {
         let is_struct = matches!(ty.kind(), Kind::Struct);
-        let def = Self::new(ty.name().into(), Category::Struct, ty.key(), ty.layout());
-        Self { value_type: Some(ty), ..def }.require(is_struct, "the type is not a struct")
+        let mut def = Self::new(ty.name().into(), Category::Struct, ty.key(), ty.layout());
+        def.memory.value_type = Some(ty);
+        def.require(is_struct, "the type is not a struct")
     }
 
     /// Defines an enum.
@@ -168,7 +176,9 @@ impl TypeDef {
         name: impl Into<String>,
         entries: impl IntoIterator<Item = EnumEntry>,
     ) -> Self {
-        Self { key: TypeKey::of::<T>(), ..Self::enumeration(name, entries) }
+        let mut def = Self::enumeration(name, entries);
+        def.memory.key = TypeKey::of::<T>();
+        def
     }
 
     /// Starts a library: a table of functions and constants.
@@ -183,33 +193,24 @@ impl TypeDef {
 
     /// Starts more members for the class, struct or enum that describes `T`.
     pub fn extension_of<T: 'static>() -> Self {
-        Self::new(
-            type_name::<T>().into(),
-            Category::Extension,
-            TypeKey::of::<T>(),
-            Layout::new::<T>(),
-        )
-    }
-
-    /// Sets the text that editors show.
-    pub fn with_doc(self, doc: impl Into<String>) -> Self {
-        Self { doc: doc.into(), ..self }
+        Self { category: Category::Extension, ..Self::class::<T>(type_name::<T>()) }
     }
 
     /// Derives the class from the class of one of its fields.
-    pub fn base<T: 'static, B: 'static>(self, field: Field<T, B>) -> Self {
-        let base = Some((BaseName::Rust(TypeId::of::<B>(), type_name::<B>()), field.offset));
-        Self { base, ..self }.require_class_of::<T>()
+    pub fn base<T: 'static, B: 'static>(mut self, field: Field<T, B>) -> Self {
+        self.memory.base =
+            Some((BaseName::Rust(TypeId::of::<B>(), type_name::<B>()), field.offset));
+        self.require_class_of::<T>()
     }
 
     /// Derives the class from a named one. Bounds and alignment are checked at registration.
     ///
     /// # Safety
     /// Every object of this class has an object of that class at `offset`.
-    pub unsafe fn base_at(self, name: impl Into<String>, offset: usize) -> Self {
+    pub unsafe fn base_at(mut self, name: impl Into<String>, offset: usize) -> Self {
         let is_class = self.category == Category::Class;
-        Self { base: Some((BaseName::Named(name.into()), offset)), ..self }
-            .require(is_class, "only a class has a base")
+        self.memory.base = Some((BaseName::Named(name.into()), offset));
+        self.require(is_class, "only a class has a base")
     }
 
     /// Adds a member.
@@ -260,7 +261,7 @@ impl TypeDef {
     /// Lets [`Lua::expose`] hand out objects that live in a `W`, by id. `find` runs at each
     /// access, so they may move, and the `W` must then be lent or owned.
     pub fn locate<W: 'static, T: 'static>(
-        self,
+        mut self,
         find: impl Fn(&mut W, u64) -> Option<&mut T> + 'static,
     ) -> Self {
         let find = Contained::new(find);
@@ -270,8 +271,8 @@ impl TypeDef {
                 .map_or(ptr::null_mut(), |found| ptr::from_mut(found).cast())
         });
         let world = Some((TypeId::of::<W>(), type_name::<W>()));
-        Self { locator: Some(Locator { world, exclusive, shared: None }), ..self }
-            .require_class_of::<T>()
+        self.callbacks.locator = Some(Locator { world, exclusive, shared: None });
+        self.require_class_of::<T>()
     }
 
     /// After [`locate`](Self::locate), allows several shared borrows from the world at once.
@@ -280,10 +281,8 @@ impl TypeDef {
         mut self,
         find: impl Fn(&W, u64) -> Option<&T> + 'static,
     ) -> Self {
-        let locator = self
-            .locator
-            .as_mut()
-            .filter(|it| it.world.is_some_and(|world| world.0 == TypeId::of::<W>()));
+        let is_for_world = |it: &&mut Locator| it.world.is_some_and(|it| it.0 == TypeId::of::<W>());
+        let locator = self.callbacks.locator.as_mut().filter(is_for_world);
         let (holds, find) = (locator.is_some(), Contained::new(find));
         if let Some(locator) = locator {
             locator.shared = Some(Rc::new(move |world, id| {
@@ -301,19 +300,19 @@ impl TypeDef {
     /// # Safety
     /// `find` gives an object of this class, or null. Distinct ids give distinct objects, which
     /// stay put and untouched until the host or a script next runs.
-    pub unsafe fn locate_raw(self, find: impl Fn(u64) -> *mut u8 + 'static) -> Self {
+    pub unsafe fn locate_raw(mut self, find: impl Fn(u64) -> *mut u8 + 'static) -> Self {
         let find = Contained::new(find);
         let exclusive: Find = Rc::new(move |_, id| find(id));
-        Self {
-            locator: Some(Locator { world: None, shared: Some(exclusive.clone()), exclusive }),
-            ..self
-        }
+        let shared = Some(exclusive.clone());
+        self.callbacks.locator = Some(Locator { world: None, exclusive, shared });
+        self
     }
 
     /// Says how to free an object that was adopted with [`Ownership::Lua`](crate::Ownership::Lua).
-    pub fn deleter(self, delete: impl Fn(*mut u8) + 'static) -> Self {
+    pub fn deleter(mut self, delete: impl Fn(*mut u8) + 'static) -> Self {
         let delete = Contained::new(delete);
-        Self { deleter: Some(Rc::new(move |object| (*delete)(object))), ..self }
+        self.callbacks.deleter = Some(Rc::new(move |object| (*delete)(object)));
+        self
     }
 
     /// Says how many bytes a struct or object holds where scripts cannot see them, as in a hidden
@@ -332,25 +331,20 @@ impl TypeDef {
     /// assert!(env.used_memory() > 1 << 20);
     /// # Ok::<(), lua_bridge::Error>(())
     /// ```
-    pub fn heap_size<T: 'static>(self, measure: impl Fn(&T) -> usize + 'static) -> Self {
+    pub fn heap_size<T: 'static>(mut self, measure: impl Fn(&T) -> usize + 'static) -> Self {
         let holds = matches!(self.category, Category::Class | Category::Struct)
-            && self.key == TypeKey::of::<T>();
+            && self.memory.key == TypeKey::of::<T>();
         let measure = Contained::new(measure);
         // SAFETY: a definition of any other type than `T` is refused, so the value is a `T`.
         let measure: Measure = Rc::new(move |value| measure(unsafe { &*value.cast() }));
-        Self { heap_size: Some(measure), ..self }
-            .require(holds, "`heap_size` is for the type of this class or struct")
+        self.callbacks.heap_size = Some(measure);
+        // Lua keeps such a struct in place, and has no moment at which to give the bytes back.
+        let is_in_place = self.category == Category::Struct && !std::mem::needs_drop::<T>();
+        self.require(holds, "`heap_size` is for the type of this class or struct")
+            .require(!is_in_place, "`heap_size` has no effect on a struct that needs no drop")
     }
 
-    /// The name that scripts see.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// The text that editors show.
-    pub fn doc(&self) -> &str {
-        &self.doc
-    }
+    named_and_documented!();
 
     /// What this defines.
     pub fn category(&self) -> Category {
@@ -377,6 +371,22 @@ impl TypeDef {
         &self.operators
     }
 
+    #[inline]
+    pub(crate) fn memory(&self) -> &TypeMemory {
+        &self.memory
+    }
+
+    pub(crate) fn has_locator(&self) -> bool {
+        self.callbacks.locator.is_some()
+    }
+
+    /// # Safety
+    /// Each is given only what it is for: its world, or a live value of this type.
+    #[inline]
+    pub(crate) unsafe fn callbacks(&self) -> &AddressCallbacks {
+        &self.callbacks
+    }
+
     /// Takes in an extension, or refuses it whole.
     pub(crate) fn merged(&self, extension: &Self) -> Result<Self> {
         let mut merged = self.clone();
@@ -392,22 +402,20 @@ impl TypeDef {
 
     /// Refuses a member that does not fit this type.
     pub(crate) fn check_member(&self, member: &Member) -> Result<()> {
-        let has_values = matches!(self.category, Category::Class | Category::Struct);
-        match member {
-            Member::Property(property)
-                if self.category != Category::Class
-                    && matches!(property.shape, Shape::Multicast(_) | Shape::Delegate(..)) =>
-            {
-                Err(Error::definition("only a class has delegates").context(property.name()))
+        let property = match member {
+            Member::Property(property) => property,
+            Member::Function(function) => return function.check(),
+            Member::Constant(_) => return Ok(()),
+        };
+        let is_delegate = matches!(property.shape, Shape::Multicast(_) | Shape::Delegate(..));
+        let mistake = match self.category {
+            category if is_delegate && category != Category::Class => "only a class has delegates",
+            Category::Class | Category::Struct => {
+                return property.check(self.memory.key, self.memory.layout);
             }
-            Member::Property(property) if has_values => property.check(self.key, self.layout),
-            Member::Property(property) => {
-                Err(Error::definition("only a class or struct has properties")
-                    .context(property.name()))
-            }
-            Member::Function(function) => function.check(),
-            Member::Constant(_) => Ok(()),
-        }
+            _ => "only a class or struct has properties",
+        };
+        Err(Error::definition(mistake).context(property.name()))
     }
 
     /// Refuses a malformed definition, naming the type and the member.
@@ -420,21 +428,15 @@ impl TypeDef {
         {
             return Err(Error::definition(mistake));
         }
-        self.value_type.as_ref().map_or(Ok(()), Type::check_layout)?;
+        self.memory.value_type.as_ref().map_or(Ok(()), Type::check_layout)?;
         self.members.iter().try_for_each(|member| self.check_member(member))?;
-        self.constructor
-            .iter()
-            .chain(self.operators.iter().map(|it| &it.1))
-            .try_for_each(FunctionDef::check)?;
-        let is_fixed =
-            |it: &&(Operator, FunctionDef)| matches!(it.0, Operator::Eq | Operator::ToString);
-        if let Some((operator, _)) =
-            self.operators.iter().find(is_fixed).filter(|_| self.category == Category::Class)
-        {
-            return Err(Error::definition(format!(
-                "a class cannot declare {}",
-                operator.metamethod()
-            )));
+        let mut functions = self.constructor.iter().chain(self.operators.iter().map(|it| &it.1));
+        functions.try_for_each(FunctionDef::check)?;
+        for (operator, _) in self.operators.iter().filter(|_| self.category == Category::Class) {
+            if matches!(operator, Operator::Eq | Operator::ToString) {
+                let name = operator.metamethod();
+                return Err(Error::definition(format!("a class cannot declare {name}")));
+            }
         }
         let mut seen = FxHashSet::default();
         let mut names = (self.members.iter().map(Member::name))
@@ -446,14 +448,9 @@ impl TypeDef {
         }
     }
 
-    /// The fields that hold values, with their types.
-    pub(crate) fn stored_fields(&self) -> impl Iterator<Item = (&PropertyDef, &Type, &Location)> {
-        self.members.iter().filter_map(|member| match member {
-            Member::Property(
-                property @ PropertyDef { access: Access::Stored(ty, location), .. },
-            ) => Some((property, ty, location)),
-            _ => None,
-        })
+    /// The fields that hold values, with their names.
+    pub(crate) fn stored_fields(&self) -> impl Iterator<Item = (&str, &Type, &Location)> {
+        self.members.iter().filter_map(|it| it.stored().map(|(ty, at)| (it.name(), ty, at)))
     }
 }
 

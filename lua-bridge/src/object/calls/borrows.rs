@@ -139,10 +139,7 @@ impl Borrow {
     #[inline(always)]
     fn write_back(&self, lua: &mut Lua, at: StackIndex) -> Result<()> {
         match &self.lender {
-            Lender::Copy(copy) => {
-                // SAFETY: the copy is private, and of the type that the slot was checked for.
-                unsafe { overwrite_argument(lua, at, copy.ty(), copy.as_ptr()) }.map(drop)
-            }
+            Lender::Copy(copy) => overwrite_argument(lua, at, copy.value()).map(drop),
             _ => Ok(()),
         }
     }
@@ -230,10 +227,10 @@ fn claim_elsewhere(
 ) -> Result<(*mut u8, WorldClaim)> {
     let object = handle_of(lua, id, kind);
     let def = class_meta(lua, object)?.def();
-    let takes_all =
-        exclusive || def.locator.as_ref().is_none_or(|locator| locator.shared.is_none());
-    let world =
-        def.locator.as_ref().and_then(|locator| locator.world).map(|(id, _)| (id, takes_all));
+    // SAFETY: none is called.
+    let locator = unsafe { def.callbacks() }.locator.as_ref();
+    let takes_all = exclusive || locator.is_none_or(|locator| locator.shared.is_none());
+    let world = locator.and_then(|locator| locator.world).map(|(id, _)| (id, takes_all));
     Ok((object_address(lua, object, takes_all)?, world))
 }
 

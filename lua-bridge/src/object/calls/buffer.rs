@@ -17,7 +17,7 @@ impl Lua {
         value: impl IntoLua,
     ) -> Result<()> {
         let mut lua = self.guard();
-        let (ty, slot) = (&buffer.param(index)?.ty, lua.slot(1));
+        let (ty, slot) = (buffer.param(index)?.ty(), lua.slot(1));
         value.push_onto(&mut lua)?;
         read_staged(&mut lua, ty, slot).map(|value| value.store(buffer, index))
     }
@@ -39,17 +39,18 @@ pub(crate) fn fill_buffer(lua: &mut Lua, buffer: &mut ParamBuffer, skipped: usiz
         position += usize::from(param.mode != Mode::Return);
         let blame = move |error: Error| error.in_argument(position);
         if param.is_out() {
-            check_out_argument(lua, StackIndex::new(position), &param.ty).map_err(blame)?;
+            check_out_argument(lua, StackIndex::new(position), param.ty()).map_err(blame)?;
         }
         // SAFETY: the parameter's memory is private, and holds nothing yet.
-        let is_set = unsafe {
+        unsafe {
+            let (ty, target) = (param.ty(), buffer.address(index));
             if param.is_input() {
-                read_value(lua, &param.ty, StackIndex::new(position), buffer.address(index))
-                    .map_err(blame)?;
+                read_value(lua, ty, StackIndex::new(position), target).map_err(blame)?;
             }
-            param.is_input() || param.ty.storage().construct(buffer.address(index))
-        };
-        buffer.set |= u64::from(is_set) << index;
+            if param.is_input() || ty.storage().construct(target) {
+                buffer.mark_set(index);
+            }
+        }
     }
     Ok(())
 }
@@ -66,10 +67,9 @@ pub(crate) fn return_buffer(
     for (index, position) in positional().filter(|&(_, position)| position <= arguments) {
         let (param, at) = (&signature.params()[index], StackIndex::new(position));
         // A method may be one that only reads, so a read-only `lua` is simply left alone.
-        let is_receiver = param.mode == Mode::This && param.ty.is_compound();
-        if param.is_out() || (is_receiver && check_out_argument(lua, at, &param.ty).is_ok()) {
-            // SAFETY: the value is set, private and of this type.
-            let written = unsafe { overwrite_argument(lua, at, &param.ty, buffer.value(index)?) };
+        let is_receiver = param.mode == Mode::This && param.ty().is_compound();
+        if param.is_out() || (is_receiver && check_out_argument(lua, at, param.ty()).is_ok()) {
+            let written = overwrite_argument(lua, at, buffer.value_ptr(index)?);
             in_place |= u64::from(written.map_err(|error| error.in_argument(position))?) << index;
         }
     }
@@ -86,9 +86,8 @@ pub(crate) fn return_buffer(
 }
 
 /// Pushes a copy of a parameter.
-pub(crate) fn push_param(lua: &mut Lua, buffer: &ParamBuffer, index: usize) -> Result<()> {
-    // SAFETY: the value is set, private and of this type.
-    unsafe { push_value(lua, &buffer.signature().params()[index].ty, buffer.value(index)?, false) }
+fn push_param(lua: &mut Lua, buffer: &ParamBuffer, index: usize) -> Result<()> {
+    push_value(lua, buffer.value_ptr(index)?, false)
 }
 
 /// Pushes what a script function gets for a buffer: each position, with nil for an out.
@@ -115,7 +114,7 @@ pub(crate) fn read_outputs(
     for (index, number) in
         result.into_iter().chain((0..params.len()).filter(|&it| params[it].is_out())).zip(1..)
     {
-        let (at, ty) = (first.plus(number - 1), &params[index].ty);
+        let (at, ty) = (first.plus(number - 1), params[index].ty());
         let blame = |error: Error| error.context(format_args!("result #{number}"));
         match (Some(index) == result, lua.type_at(at)) {
             (true, LuaType::None) => {
@@ -164,7 +163,7 @@ impl Staged {
             Self::Other(value) => value.as_ptr(),
         };
         let (storage, target) =
-            (buffer.signature().params()[index].ty.storage(), buffer.address(index));
+            (buffer.signature().params()[index].ty().storage(), buffer.address(index));
         // SAFETY: both are of that type, and the target holds a value if it is set.
         unsafe {
             if buffer.is_set(index) {
@@ -172,7 +171,7 @@ impl Staged {
             } else {
                 storage.copy(target, source)
             }
+            buffer.mark_set(index);
         }
-        buffer.set |= 1 << index;
     }
 }

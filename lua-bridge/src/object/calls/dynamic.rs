@@ -104,8 +104,8 @@ impl FunctionDef {
         let result = signature.params().iter().filter(|param| param.mode == Mode::Return);
         let erased = ErasedFn {
             callable: Dynamic::callable(signature, invoke),
-            params: positional().map(|param| (param.ty.shape().clone(), param.mode)).collect(),
-            results: result.map(|param| param.ty.shape().clone()).collect(),
+            params: positional().map(|param| (param.ty().shape().clone(), param.mode)).collect(),
+            results: result.map(|param| param.ty().shape().clone()).collect(),
             latent: false,
         };
         let mut def = Self::from_erased(name, erased);

@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::object::types::meta::value_block;
 use crate::object::values::parts::check_nesting;
 use crate::object::values::place::{view_of, writable_address};
-use crate::reflect::{Reflect, Type, TypeKey};
+use crate::reflect::{Reflect, Type, TypeKey, ValuePtr};
 use crate::value::{Detached, Mode, Param, Push, Shape, nested_by};
 use crate::vm::{Block, Lua, LuaType, StackIndex};
 
@@ -28,23 +28,15 @@ pub(super) fn check_out_argument(lua: &mut Lua, at: StackIndex, ty: &Type) -> Re
     }
 }
 
-/// Moves a result into the struct, container or view in a slot, if that is one of its type.
-///
-/// # Safety
-/// `value` is of `ty`, and no script can reach it.
-pub(super) unsafe fn overwrite_argument(
-    lua: &mut Lua,
-    at: StackIndex,
-    ty: &Type,
-    value: *mut u8,
-) -> Result<bool> {
-    let Some(block) = out_target(lua, at, ty) else { return Ok(false) };
-    if let Some(view) = view_of(block).filter(|_| ty.storage().needs_destroy()) {
-        // SAFETY: the caller's promise.
-        nested_by(lua, view.depth.into(), |lua| unsafe { check_nesting(lua, ty, value) })?;
+/// Swaps a result into the struct, container or view in a slot, if that is one of its type.
+pub(super) fn overwrite_argument(lua: &mut Lua, at: StackIndex, value: ValuePtr) -> Result<bool> {
+    let storage = value.ty().storage();
+    let Some(block) = out_target(lua, at, value.ty()) else { return Ok(false) };
+    if let Some(view) = view_of(block).filter(|_| storage.needs_destroy()) {
+        nested_by(lua, view.depth.into(), |lua| check_nesting(lua, value))?;
     }
-    // SAFETY: the caller's promise, and the userdata stands for a value of the same type.
-    unsafe { ty.storage().assign(writable_address(lua, block)?, value) };
+    // SAFETY: `out_target` has checked that the userdata stands for a value of the same type.
+    unsafe { storage.assign(writable_address(lua, block)?, value.address()) };
     Ok(true)
 }
 
@@ -100,7 +92,7 @@ macro_rules! outs {
 
             fn commit(Outgoing(value, ty): &mut Outgoing<T>, lua: &mut Lua, at: StackIndex) -> Result<()> {
                 // SAFETY: the type describes `T`, and the value is private.
-                let written = ty.as_ref().map(|ty| unsafe { overwrite_argument(lua, at, ty, std::ptr::from_mut(value).cast()) });
+                let written = ty.as_ref().map(|ty| overwrite_argument(lua, at, unsafe { ValuePtr::new(ty, std::ptr::from_mut(value).cast()) }));
                 if written.transpose()? != Some(true) {
                     *ty = None;
                 }

@@ -32,12 +32,12 @@ impl Offsets {
         let mut offsets = Self::default();
         for param in signature.params() {
             let offset = u8::try_from(param.offset).ok()?;
-            let is_object = matches!(param.ty.kind(), Kind::Plain(codec) if codec.is_object());
-            match (param.mode, param.scalar) {
+            let is_object = matches!(param.ty().kind(), Kind::Plain(codec) if codec.is_object());
+            match (param.mode, param.ty().scalar()) {
                 (Mode::Return, Some(scalar)) => offsets.result = Some((scalar, offset)),
-                (Mode::In, Some(_)) => offsets.inputs.push((param.ty.clone(), offset)),
+                (Mode::In, Some(_)) => offsets.inputs.push((param.ty().clone(), offset)),
                 (Mode::In | Mode::This, _) if is_object => {
-                    offsets.inputs.push((param.ty.clone(), offset))
+                    offsets.inputs.push((param.ty().clone(), offset))
                 }
                 _ => return None,
             }

@@ -10,7 +10,7 @@ use std::cell::{Cell, RefCell};
 
 use rustc_hash::FxHashMap;
 
-use super::footprint::{fields_footprint, footprint, owned_footprint};
+use super::footprint::{boxed_size, fields_footprint, footprint, hidden_size};
 use crate::error::Result;
 use crate::object::object_state;
 use crate::object::objects::access::{class_meta, handle_of, object_address};
@@ -18,7 +18,7 @@ use crate::object::objects::handle::Obj;
 use crate::object::objects::table::Ownership;
 use crate::object::types::meta::MetaRef;
 use crate::object::values::place::{object_of, view_of};
-use crate::reflect::{Owned, Type};
+use crate::reflect::{Owned, ValuePtr};
 use crate::state::reclaim;
 use crate::vm::{
     Block, Lua, change_box_charge, count_host_memory, has_memory_limit, is_out_of_time,
@@ -87,7 +87,7 @@ pub(crate) fn open_account(lua: &mut Lua, object: Obj) -> Result<()> {
     let (class, address) = (class_meta(lua, object)?, object_address(lua, object, true)?);
     // SAFETY: the object is of this class, and `&mut Lua` rules out any borrow.
     let (stored, hidden) =
-        unsafe { (fields_footprint(lua, class, address), class.hidden_size(address)) };
+        unsafe { (fields_footprint(lua, &class, address), hidden_size(&class, address)) };
     if stored > 0 || hidden > 0 {
         make_room_or_recount(lua, stored.saturating_add(hidden))?;
         lua.ownership_of(object)?;
@@ -118,20 +118,11 @@ fn is_metered(lua: &Lua, part: Block) -> bool {
 
 /// Charges for a value that is about to be stored in a part of a userdata, where it takes
 /// `room`. May run finalizers.
-///
-/// # Safety
-/// As for `footprint`.
-pub(crate) unsafe fn charge_part(
-    lua: &mut Lua,
-    part: Block,
-    room: usize,
-    (ty, value): (&Type, *mut u8),
-) -> Result<()> {
+pub(crate) fn charge_part(lua: &mut Lua, part: Block, room: usize, value: ValuePtr) -> Result<()> {
     if !is_metered(lua, part) {
         return Ok(());
     }
-    // SAFETY: the caller's promise.
-    let bytes = room.saturating_add(unsafe { footprint(lua, ty, value) });
+    let bytes = room.saturating_add(footprint(lua, value));
     if bytes == 0 {
         return Ok(());
     }
@@ -150,20 +141,11 @@ pub(crate) unsafe fn charge_part(
 }
 
 /// Refunds a value that is about to leave a part of a userdata, as far as that was charged.
-///
-/// # Safety
-/// As for `footprint`.
-pub(crate) unsafe fn refund_part(
-    lua: &Lua,
-    part: Block,
-    room: usize,
-    (ty, value): (&Type, *mut u8),
-) {
+pub(crate) fn refund_part(lua: &Lua, part: Block, room: usize, value: ValuePtr) {
     if !is_metered(lua, part) {
         return;
     }
-    // SAFETY: the caller's promise.
-    let bytes = room.saturating_add(unsafe { footprint(lua, ty, value) });
+    let bytes = room.saturating_add(footprint(lua, value));
     match payer(lua, part) {
         _ if bytes == 0 => {}
         (_, Some(object)) => {
@@ -188,8 +170,7 @@ pub(crate) fn recount(lua: &mut Lua) -> bool {
     let accounts = &object_state(lua).accounts;
     let in_time = |bytes| Some(bytes).filter(|_| !is_out_of_time(lua));
     if accounts.has_boxes.get() {
-        let size = |it: &Owned| owned_footprint(lua, it).saturating_add(it.ty().layout().size());
-        recount_boxes(lua, |value| in_time(size(value)));
+        recount_boxes(lua, |owned: &Owned| in_time(boxed_size(lua, owned.value())));
     }
     let objects: Vec<_> = accounts.of_objects.borrow().keys().copied().collect();
     let has_any = accounts.has_boxes.get() || !objects.is_empty();
@@ -199,7 +180,7 @@ pub(crate) fn recount(lua: &mut Lua) -> bool {
             continue;
         };
         // SAFETY: the object is of this class, and `&mut Lua` rules out any borrow.
-        let stored = unsafe { fields_footprint(lua, class, address) };
+        let stored = unsafe { fields_footprint(lua, &class, address) };
         if is_out_of_time(lua) {
             break;
         }

@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::object::memory::accounts::{close_account, object_size};
 use crate::object::object_state;
 use crate::object::types::catalog::{HostType, meta_of, meta_of_handle};
-use crate::object::types::meta::MetaRef;
+use crate::object::types::meta::{Meta, MetaRef};
 use crate::vm::{Lua, count_host_memory, drop_quietly, refund};
 
 fn identity(class: MetaRef, home: Home, target: u64) -> HostKey {
@@ -91,7 +91,7 @@ pub(crate) unsafe fn insert_known(
     ownership: Ownership,
 ) -> Result<(Obj, bool)> {
     let class = meta_of_handle(lua, class)?;
-    if home == Home::Located && class.def().locator.is_none() {
+    if home == Home::Located && !class.def().has_locator() {
         return Err(Error::usage(format!(
             "{} has no locator, so it has no objects by id",
             class.name
@@ -158,10 +158,12 @@ pub(crate) fn release_object(lua: &mut Lua, object: Obj) {
     }
 }
 
+/// `address` is a Lua-owned object of this class, whose life has ended.
 fn delete_adopted(lua: &mut Lua, class: MetaRef, address: *mut u8) {
-    let deleter =
-        class.ancestors().find_map(|(it, offset)| Some((it.def().deleter.clone()?, offset)));
-    if let Some((delete, offset)) = deleter {
+    // SAFETY: the deleter gets the part of the object that is of its own class.
+    let find =
+        |(it, offset): (&Meta, _)| Some((unsafe { it.def().callbacks().deleter.clone() }?, offset));
+    if let Some((delete, offset)) = class.ancestors().find_map(find) {
         drop_quietly(lua, OnDrop(|| delete(address.wrapping_add(offset))));
     }
 }

@@ -8,7 +8,7 @@ use super::handle::Obj;
 use crate::error::Result;
 use crate::object::object_state;
 use crate::object::types::catalog::{HostType, host_type, meta_named, meta_of_handle};
-use crate::reflect::{Codec, Kind, Type};
+use crate::reflect::{Codec, Type};
 use crate::value::{Push, Shape};
 use crate::vm::{At, Lua, Register, StackIndex};
 
@@ -80,6 +80,7 @@ impl Type {
         let shape = if optional { Shape::Optional(named.into()) } else { named };
         let resolved = Cell::new(HostType::from_bits([0, 0]));
         let codec = NamedClass { name: class.into(), optional, resolved };
-        Self::rust(class, shape, Kind::Plain(Box::new(codec)), Some(|| Obj::NULL))
+        // SAFETY: the codec above reads and writes `Obj`s.
+        unsafe { Self::with_codec(class, shape, || Obj::NULL, codec) }
     }
 }

@@ -96,7 +96,9 @@ fn world_address(lua: &Lua, (id, name): (TypeId, &str)) -> Result<*mut u8> {
 pub(super) fn locate_object(lua: &Lua, object: Obj, id: u64, exclusive: bool) -> Result<*mut u8> {
     let class = class_meta(lua, object)?;
     let def = class.def.borrow();
-    let locator = def.locator.as_ref().ok_or_else(|| not_alive(lua, object))?;
+    // SAFETY: the locator gets the address of its own world, exclusively only if the caller has it so.
+    let locator =
+        unsafe { def.callbacks() }.locator.as_ref().ok_or_else(|| not_alive(lua, object))?;
     let find = if exclusive { Some(&locator.exclusive) } else { locator.shared.as_ref() };
     let find = find.ok_or_else(|| {
         Error::usage(format!("{} has no shared locator, so borrow it with `get_mut`", class.name))

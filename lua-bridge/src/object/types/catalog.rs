@@ -73,7 +73,7 @@ impl Lua {
     /// # Errors
     /// If the definition is malformed, its name is taken, or its base or target is unknown.
     pub fn define(&mut self, def: TypeDef) -> Result<HostType> {
-        let meta = match (def.category(), def.key) {
+        let meta = match (def.category(), def.memory().key) {
             (Category::Extension, key) => {
                 let target = match key {
                     TypeKey::Rust(id) => meta_of_rust(self, id, def.name())?,
@@ -250,7 +250,7 @@ pub(crate) fn meta_of_rust(lua: &mut Lua, id: TypeId, name: &str) -> Result<Meta
     match (known_meta(lua, TypeKey::Rust(id)), exports().by_type.get(&id)) {
         (Some(meta), _) => Ok(meta),
         (None, Some((_, build))) => match build() {
-            def if def.key == TypeKey::Rust(id) => register_type(lua, def),
+            def if def.memory().key == TypeKey::Rust(id) => register_type(lua, def),
             _ => Err(Error::definition(format!("the export of {name} describes another type"))),
         },
         (None, None) => Err(Error::new(
@@ -287,19 +287,19 @@ fn register_value_type(lua: &mut Lua, ty: &Type) -> Result<MetaRef> {
 fn register_type(lua: &mut Lua, mut def: TypeDef) -> Result<MetaRef> {
     def.check()?;
     let all = exports();
-    let by_type = match def.key {
+    let by_type = match def.memory().key {
         TypeKey::Rust(id) => all.extensions_by_type.get(&id),
         TypeKey::Unique(_) => None,
     };
     for build in by_type.into_iter().chain(all.extensions_by_name.get(def.name())).flatten() {
         def = def.merged(&build())?;
     }
-    let exported = match def.key {
+    let exported = match def.memory().key {
         TypeKey::Rust(id) => all.by_type.get(&id).map(|it| it.0).filter(|&name| name != def.name()),
         TypeKey::Unique(_) => None,
     };
     if let Some(other) =
-        known_meta(lua, def.key).map(|it| it.name.clone()).or(exported.map(String::from))
+        known_meta(lua, def.memory().key).map(|it| it.name.clone()).or(exported.map(String::from))
     {
         return Err(Error::definition(format!(
             "{}: its type is defined already, as {}",
@@ -315,7 +315,7 @@ fn register_type(lua: &mut Lua, mut def: TypeDef) -> Result<MetaRef> {
 }
 
 fn find_base(lua: &mut Lua, def: &TypeDef) -> Result<Option<(MetaRef, usize)>> {
-    let Some((name, offset)) = &def.base else { return Ok(None) };
+    let Some((name, offset)) = &def.memory().base else { return Ok(None) };
     let too_deep =
         || Error::definition(format!("classes derive in a circle, or over {MAX_ANCESTORS} deep"));
     let waiting = object_state(lua).catalog.borrow().waiting;
@@ -337,7 +337,7 @@ fn find_base(lua: &mut Lua, def: &TypeDef) -> Result<Option<(MetaRef, usize)>> {
     if base.ancestors().count() > MAX_ANCESTORS {
         return Err(too_deep());
     }
-    check_fit(*offset, base.layout, def.layout)?;
+    check_fit(*offset, base.layout, def.memory().layout)?;
     Ok(Some((base, *offset)))
 }
 

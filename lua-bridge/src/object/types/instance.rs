@@ -13,7 +13,7 @@ use super::properties::{read_property, write_property};
 use super::tables::{cache_and_return, key_text};
 use crate::error::{Error, Result};
 use crate::object::objects::convert::{OBJECT, instance_mark};
-use crate::object::values::parts::object_to_string;
+use crate::object::values::text::object_to_string;
 use crate::object::{KEY, SELF, VALUE};
 use crate::reflect::{Member, Operator};
 use crate::value::{FromLua, Key, Push};

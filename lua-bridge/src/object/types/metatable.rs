@@ -9,7 +9,8 @@ use super::tables::install_constructor;
 use crate::error::{Error, Result};
 use crate::object::objects::userdata::finalize_userdata;
 use crate::object::values::containers::fill_container_metatable;
-use crate::object::values::parts::{object_to_string, value_to_string, values_equal};
+use crate::object::values::parts::values_equal;
+use crate::object::values::text::{object_to_string, value_to_string};
 use crate::object::{KEY, SELF};
 use crate::reflect::{Category, Kind, Member, Operator, Type, TypeDef};
 use crate::value::{Push, call_pushed};
@@ -49,7 +50,8 @@ fn build_meta(
     let mut lua = lua.guard();
     let metatable = push_hidden_metatable(&mut lua, def.name())?;
     let members = lua.push_table(0, 0)?;
-    let needs_destroy = def.value_type.as_ref().is_some_and(|ty| ty.storage().needs_destroy());
+    let needs_destroy =
+        def.memory().value_type.as_ref().is_some_and(|ty| ty.storage().needs_destroy());
     if needs_destroy {
         set_box_finalizer(&mut lua, metatable)?;
     }
@@ -66,13 +68,13 @@ fn build_meta(
     install_operators(&mut lua, metatable, def.name(), &def)?;
     let (members, kind) = (lua.make_ref(members)?, register_kind(&mut lua, metatable)?);
     let meta = Meta {
-        key: def.key,
+        key: def.memory().key,
         kind,
         metatable: metatable_id(&lua, kind).unwrap_or(MetatableId::NONE),
         name: def.name().into(),
         category,
-        layout: def.layout,
-        value_type: def.value_type.clone(),
+        layout: def.memory().layout,
+        value_type: def.memory().value_type.clone(),
         base: base.map(|(base, offset)| (base.share(), offset)),
         this: Default::default(),
         natives: Default::default(),

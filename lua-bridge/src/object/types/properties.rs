@@ -18,7 +18,7 @@ pub(super) fn create_prop(
 ) -> Result<PropRef> {
     let (label, mut scalar) = (format!("{}.{}", meta.name, def.name()), None);
     let mut part_offset = None;
-    let access = match &def.access {
+    let access = match def.access() {
         Access::Stored(ty, location) => {
             if let (Some(found), Location::Offset(at)) = (ty.scalar(), location) {
                 (scalar, offset) = (Some(found), offset + at);

@@ -5,10 +5,11 @@ use std::hash::Hasher;
 use rustc_hash::FxHasher;
 
 use super::map_walk::{next_key, push_walk};
-use super::parts::{hash_value, value_to_string};
+use super::parts::hash_value;
 use super::place::{Step, address_of_block, view_of, writable_address};
-use super::push::push_owned;
+use super::push::push_value;
 use super::read::read_owned;
+use super::text::value_to_string;
 use super::views::{
     Name, Place, assign_place, detach_view, push_hashed_name, push_place, value_for_place,
 };
@@ -17,7 +18,7 @@ use crate::object::memory::accounts::{charge_part, refund_part};
 use crate::object::memory::footprint::entry_size;
 use crate::object::types::meta::{MetaRef, anchored_block};
 use crate::object::{KEY, SELF, VALUE};
-use crate::reflect::{ArrayAccess, KeyIdentity, Kind, Map, Owned, Type};
+use crate::reflect::{ArrayAccess, KeyIdentity, Kind, Map, Owned, Type, ValuePtr};
 use crate::value::{FromLua, Push, exact_integer, show_key};
 use crate::vm::{At, Block, Lua, LuaType, StackIndex, c_function, push_closure};
 
@@ -69,15 +70,18 @@ impl This {
         }
     }
 
-    fn len(self, lua: &mut Lua, form: &Form) -> Result<usize> {
-        let address = address_of_block(lua, self.block)?;
-        // SAFETY: the address is of this container, and nothing has run since.
-        Ok(unsafe {
-            match form {
-                Form::Array(_, access) => access.len(address),
-                Form::Map(_, _, access) => access.len(address),
-            }
-        })
+    /// The container itself.
+    ///
+    /// # Safety
+    /// No Lua runs while the result is in use.
+    unsafe fn value(&self, lua: &mut Lua) -> Result<ValuePtr<'_>> {
+        // SAFETY: the block stands for a value of its type, which stays put until Lua runs.
+        Ok(unsafe { ValuePtr::new(self.meta.ty()?, address_of_block(lua, self.block)?) })
+    }
+
+    fn len(self, lua: &mut Lua) -> Result<usize> {
+        // SAFETY: only the length is read.
+        unsafe { self.value(lua) }.map(ValuePtr::len)
     }
 
     /// The place of an element. Its key among the views is at [`KEY`]: Lua takes 1.0 for 1.
@@ -98,26 +102,25 @@ impl This {
 
     /// A string or an integer is its own name, in its usual form, since an enum has two.
     fn push_name(self, lua: &mut Lua, map: &Map, key: &Owned) -> Result<Name> {
-        if !key.ty().has_views() {
-            push_owned(lua, key, false)?;
+        if !key.value().ty().has_views() {
+            push_value(lua, key.value(), false)?;
             let slot = lua.top();
             if lua.type_at(slot) == LuaType::String || lua.integer_at(slot).is_some() {
                 return Ok(Name::Exact(slot));
             }
         }
         // SAFETY: the address is of this map, and the key it gives is copied before anything runs.
-        let hash = unsafe {
-            match map.identify(address_of_block(lua, self.block)?, key.as_ptr()) {
-                KeyIdentity::Hash(hash) => hash,
+        let usual = unsafe {
+            match (map.identify)(address_of_block(lua, self.block)?, key.as_ptr()) {
+                KeyIdentity::Hash(hash) => return push_hashed_name(lua, hash),
                 KeyIdentity::Key(usual) => {
-                    let (usual, mut hasher) =
-                        (Owned::copy_of(key.ty(), usual)?, FxHasher::default());
-                    hash_value(lua, usual.ty(), usual.as_ptr(), &mut hasher)?;
-                    hasher.finish()
+                    ValuePtr::new(key.value().ty(), usual.cast_mut()).copy()?
                 }
             }
         };
-        push_hashed_name(lua, hash)
+        let mut hasher = FxHasher::default();
+        hash_value(lua, usual.value(), &mut hasher)?;
+        push_hashed_name(lua, hasher.finish())
     }
 
     fn contains(self, lua: &mut Lua, access: &Map, key: &Owned) -> Result<bool> {
@@ -158,9 +161,8 @@ impl This {
     }
 
     fn write_element(self, lua: &mut Lua, element: &Type, access: &dyn ArrayAccess) -> Result<()> {
-        let form = Form::Array(element, access);
         // A key that is no integer is as far outside the array as a negative one.
-        let (index, len) = (position(lua).unwrap_or(-1), self.len(lua, &form)?);
+        let (index, len) = (position(lua).unwrap_or(-1), self.len(lua)?);
         let (last, removes) = (len as i64, lua.is_nil_at(VALUE) && access.is_resizable());
         let place = self.element((index as usize).wrapping_sub(1));
         let room = element.layout().size().max(1);
@@ -171,18 +173,23 @@ impl This {
         } else if removes && index == last {
             writable_address(lua, self.block)?;
             detach_view(lua, place)?;
-            (self.len(lua, &form)? == len).then_some(()).ok_or_else(changed)?;
+            (self.len(lua)? == len).then_some(()).ok_or_else(changed)?;
             // SAFETY: the array is resizable, and still has that element.
             unsafe {
                 let array = address_of_block(lua, self.block)?;
-                refund_part(lua, self.block, room, (element, access.element(array, len - 1)));
+                refund_part(
+                    lua,
+                    self.block,
+                    room,
+                    ValuePtr::new(element, access.element(array, len - 1)),
+                );
                 access.pop(array);
             }
             Ok(())
         } else if index == last + 1 && access.is_resizable() {
             let new = value_for_place(lua, (place, room), element, VALUE)?;
             detach_view(lua, place)?;
-            (self.len(lua, &form)? == len).then_some(()).ok_or_else(changed)?;
+            (self.len(lua)? == len).then_some(()).ok_or_else(changed)?;
             // SAFETY: the array is resizable, and the value is of its element type.
             unsafe { access.push(address_of_block(lua, self.block)?, new.as_ptr()) }
         } else if (1..=last).contains(&index) {
@@ -219,8 +226,7 @@ impl This {
         };
         let room = entry_size(key_type, ty);
         if !removes {
-            // SAFETY: the key is private.
-            unsafe { charge_part(lua, self.block, room, (key_type, key.as_ptr())) }?;
+            charge_part(lua, self.block, room, key.value())?;
         }
         if ty.is_some_and(Type::has_views) {
             detach_view(lua, place)?;
@@ -229,8 +235,8 @@ impl This {
         // SAFETY: the key and the value are of the map's types, and nothing runs from here on.
         unsafe {
             if let Some(old) = access.find(map, key.as_ptr()) {
-                refund_part(lua, self.block, room, (key_type, key.as_ptr()));
-                ty.inspect(|ty| refund_part(lua, self.block, 0, (ty, old)));
+                refund_part(lua, self.block, room, key.value());
+                ty.inspect(|ty| refund_part(lua, self.block, 0, ValuePtr::new(ty, old)));
                 access.remove(map, key.as_ptr());
             }
             if !removes {
@@ -272,14 +278,15 @@ fn new_index(lua: &mut Lua) -> Result<usize> {
 }
 
 fn length(lua: &mut Lua) -> Result<usize> {
-    This::run(lua, |lua, this, form| this.len(lua, &form)?.push_onto(lua).map(|()| 1))
+    This::run(lua, |lua, this, _| this.len(lua)?.push_onto(lua).map(|()| 1))
 }
 
 fn pairs(lua: &mut Lua) -> Result<usize> {
     This::run(lua, |lua, this, form| {
-        if let Form::Map(key_type, _, access) = form {
-            // SAFETY: the form is this container's.
-            unsafe { push_walk(lua, this.block, (key_type, access)) }?;
+        if let Form::Map(..) = form {
+            // SAFETY: `push_walk` is done with the map before it allocates.
+            let map = unsafe { this.value(lua) }?;
+            push_walk(lua, map)?;
             push_closure(lua, c_function(next_entry), &[lua.top().into(), SELF.into()])?;
         } else {
             lua.push_function(c_function(next_element))?;
@@ -291,7 +298,7 @@ fn pairs(lua: &mut Lua) -> Result<usize> {
 fn next_element(lua: &mut Lua) -> Result<usize> {
     This::run(lua, |lua, this, form| {
         let next = position(lua).unwrap_or(0).saturating_add(1);
-        if next > this.len(lua, &form)? as i64 {
+        if next > this.len(lua)? as i64 {
             return Ok(0);
         }
         lua.truncate(1);
@@ -307,12 +314,12 @@ fn next_entry(lua: &mut Lua) -> Result<usize> {
     lua.truncate(0);
     lua.push_copy(At::Upvalue(2))?;
     This::run(lua, |lua, this, form| {
-        let Form::Map(key_type, value_type, access) = form else { return Ok(0) };
+        let Form::Map(_, value_type, access) = form else { return Ok(0) };
         // SAFETY: `pairs` gave this closure both the walk and its map.
-        while let Some(key) = unsafe { next_key(lua, (key_type, access)) }? {
+        while let Some(key) = unsafe { next_key(lua) }? {
             lua.check_time()?;
             lua.truncate(SELF.get());
-            push_owned(lua, &key, false)?;
+            push_value(lua, key.value(), false)?;
             this.push_entry(lua, &key, value_type, access)?;
             lua.keep_top_at(VALUE);
             if !lua.is_nil_at(KEY) && !lua.is_nil_at(VALUE) {

@@ -14,19 +14,16 @@ use rustc_hash::FxHashMap;
 
 use super::place::address_of_block;
 use crate::error::{Error, Result};
-use crate::object::memory::footprint::owned_footprint;
+use crate::object::memory::footprint::boxed_size;
 use crate::object::types::meta::anchored_block;
 use crate::object::{SELF, object_state};
-use crate::reflect::{Kind, Map, Owned, Type};
+use crate::reflect::{Kind, Owned, ValuePtr};
 use crate::vm::{At, Block, Lua, block_at, box_owner, change_box_charge, make_room, push_owner};
 
 /// The upvalue of a walk's iterator that holds its anchor.
 const ANCHOR: At = At::Upvalue(1);
 /// A walk that takes no more keys than this is short.
 const FEW: usize = 4;
-
-/// A map's key type, and the access to it.
-type Form<'a> = (&'a Type, &'a Map);
 
 struct Walk {
     keys: RefCell<std::vec::IntoIter<Owned>>,
@@ -63,47 +60,30 @@ impl Drains {
 }
 
 /// Copies up to `most` keys of a map, and says how many bytes they take.
-///
-/// # Safety
-/// As for [`Map::copy_keys`].
-unsafe fn copy_measured_keys(
-    lua: &Lua,
-    form: Form,
-    map: *mut u8,
-    most: usize,
-) -> Result<(Vec<Owned>, usize)> {
-    let (room, mut bytes, mut count) = (size_of::<Owned>() + form.0.layout().size(), 0usize, 0);
-    let wants_more = |key: &Owned| {
-        (bytes, count) =
-            (bytes.saturating_add(owned_footprint(lua, key)).saturating_add(room), count + 1);
+fn copy_measured_keys(lua: &Lua, map: ValuePtr, most: usize) -> Result<(Vec<Owned>, usize)> {
+    let (mut bytes, mut count) = (0usize, 0);
+    let keys = map.copy_keys(|key| {
+        bytes = bytes.saturating_add(boxed_size(lua, key)).saturating_add(size_of::<Owned>());
+        count += 1;
         lua.check_time().map(|()| count < most)
-    };
-    // SAFETY: the caller's promise.
-    unsafe { form.1.copy_keys(form.0, map, wants_more) }.map(|keys| (keys, bytes))
+    })?;
+    Ok((keys, bytes))
 }
 
-/// Pushes the anchor of a new walk.
-///
-/// # Safety
-/// The anchored `block` stands for a map of this form.
-pub(super) unsafe fn push_walk(lua: &mut Lua, block: Block, form: Form) -> Result<()> {
-    let map = address_of_block(lua, block)?;
-    // SAFETY: the address is of this map, and nothing runs before the keys are copied.
-    let (is_partial, (keys, bytes)) = unsafe {
-        let len = form.1.len(map);
-        let is_partial = len > FEW && object_state(lua).drains.begin_walk(map.addr(), len);
-        (is_partial, copy_measured_keys(lua, form, map, if is_partial { FEW } else { usize::MAX })?)
-    };
+/// Pushes the anchor of a new walk. It is done with the map before any script can run.
+pub(super) fn push_walk(lua: &mut Lua, map: ValuePtr) -> Result<()> {
+    let (address, len) = (map.address().addr(), map.len());
+    let is_partial = len > FEW && object_state(lua).drains.begin_walk(address, len);
+    let (keys, bytes) = copy_measured_keys(lua, map, if is_partial { FEW } else { usize::MAX })?;
     let (keys, given) = (keys.into_iter().into(), is_partial.then(Vec::new).into());
-    let walk = Walk { keys, steps: Cell::new(0), given, map: map.addr() };
-    push_owner(lua, None, Rc::new(walk), bytes)
+    push_owner(lua, None, Rc::new(Walk { keys, steps: Cell::new(0), given, map: address }), bytes)
 }
 
 /// The next key of the running iterator's walk.
 ///
 /// # Safety
-/// That walk is over the map at [`SELF`], which is of this form.
-pub(super) unsafe fn next_key(lua: &mut Lua, form: Form) -> Result<Option<Owned>> {
+/// That walk is over the map at [`SELF`], .
+pub(super) unsafe fn next_key(lua: &mut Lua) -> Result<Option<Owned>> {
     // SAFETY: the running closure holds it.
     let anchor =
         unsafe { block_at(lua, ANCHOR).ok_or_else(|| Error::released("iterator"))?.anchored() };
@@ -111,8 +91,8 @@ pub(super) unsafe fn next_key(lua: &mut Lua, form: Form) -> Result<Option<Owned>
     let walk = walk.ok_or_else(|| Error::released("iterator"))?;
     if walk.steps.get() == FEW {
         object_state(lua).drains.0.borrow_mut().remove(&walk.map);
-        // SAFETY: the caller's promise.
-        unsafe { copy_other_keys(lua, &walk, anchor, form) }?;
+        // SAFETY: this is the running iterator's walk, so its map is at `SELF`.
+        unsafe { copy_other_keys(lua, &walk, anchor) }?;
     }
     walk.steps.update(|steps| steps.saturating_add(1));
     let Some(key) = walk.keys.borrow_mut().next() else {
@@ -120,7 +100,7 @@ pub(super) unsafe fn next_key(lua: &mut Lua, form: Form) -> Result<Option<Owned>
         return Ok(walk.keys.take().next());
     };
     if let Some(given) = &mut *walk.given.borrow_mut() {
-        given.push(key.try_clone()?);
+        given.push(key.value().copy()?);
     }
     Ok(Some(key))
 }
@@ -128,29 +108,26 @@ pub(super) unsafe fn next_key(lua: &mut Lua, form: Form) -> Result<Option<Owned>
 /// Completes a partial walk.
 ///
 /// # Safety
-/// As for `next_key`.
-unsafe fn copy_other_keys(lua: &mut Lua, walk: &Walk, anchor: Block, form: Form) -> Result<()> {
+/// The walk is over the map at [`SELF`].
+unsafe fn copy_other_keys(lua: &mut Lua, walk: &Walk, anchor: Block) -> Result<()> {
     // SAFETY: the first slot stays.
     let this = unsafe { anchored_block(lua, SELF) }.filter(|_| walk.given.borrow().is_some());
     let Some((block, meta)) = this else { return Ok(()) };
-    let (ty, access, map) = (meta.ty()?, form.1, address_of_block(lua, block)?);
-    let is_set = matches!(ty.kind(), Kind::Map(_, None, _));
+    let (ty, address) = (meta.ty()?, address_of_block(lua, block)?);
+    let Kind::Map(_, _, access) = ty.kind() else { return Ok(()) };
     // SAFETY: both maps are of this type, and so are the keys. Nothing runs meanwhile.
     let (keys, bytes) = unsafe {
         // Only a map can tell which keys are equal.
         let make = |target| ty.storage().construct(target).then_some(()).ok_or_else(Error::memory);
-        let given = Owned::build(ty, make)?;
+        let (map, given) = (ValuePtr::new(ty, address), Owned::build(ty, make)?);
         for key in walk.given.borrow().iter().flatten().map(Owned::as_ptr) {
-            if let (Some(value), None) = (access.find(map, key), access.find(given.as_ptr(), key)) {
-                access.insert(
-                    given.as_ptr(),
-                    key,
-                    if is_set { std::ptr::null() } else { value },
-                )?;
+            if let (Some(value), None) = (map.find(key), given.value().find(key)) {
+                let value = value.map_or(std::ptr::null_mut(), ValuePtr::address);
+                access.insert(given.as_ptr(), key, value)?;
             }
         }
-        let (mut keys, bytes) = copy_measured_keys(lua, form, map, usize::MAX)?;
-        keys.retain(|key| access.find(given.as_ptr(), key.as_ptr()).is_none());
+        let (mut keys, bytes) = copy_measured_keys(lua, map, usize::MAX)?;
+        keys.retain(|key| given.value().find(key.as_ptr()).is_none());
         (keys, bytes)
     };
     make_room(lua, bytes)?;

@@ -7,7 +7,7 @@ use crate::object::objects::access::{handle_of, object_address, peek_object};
 use crate::object::objects::table::ObjectId;
 use crate::object::types::meta::{PropRef, meta_of_kind};
 use crate::object::types::properties::PropAccess;
-use crate::reflect::{Kind, Type};
+use crate::reflect::ValuePtr;
 use crate::vm::{Block, Lua, Tag};
 
 /// The way from a value to one of its parts.
@@ -67,22 +67,6 @@ pub(crate) fn view_of(block: Block) -> Option<View> {
 pub(crate) fn object_of(block: Block) -> Option<ObjectId> {
     // SAFETY: the tag says what the payload is.
     (block.tag() == Tag::Object).then(|| unsafe { block.unpadded::<ObjectId>().read() })
-}
-
-/// Looks through any `Option`s; null if one is `None`.
-///
-/// # Safety
-/// `address` is null or a value of `ty`.
-#[inline(always)]
-pub(super) unsafe fn unwrap_options(mut ty: &Type, mut address: *mut u8) -> (&Type, *mut u8) {
-    while let Kind::Optional(inner, access) = ty.kind() {
-        if !address.is_null() {
-            // SAFETY: the caller's promise.
-            address = unsafe { (access.get)(address) }.unwrap_or_default();
-        }
-        ty = inner;
-    }
-    (ty, address)
 }
 
 #[cold]
@@ -147,49 +131,40 @@ fn released_block(lua: &Lua, block: Block) -> Error {
     meta_of_kind(lua, block.kind()).map_or_else(gone, |meta| Error::released(&meta.name))
 }
 
-/// The address of a part of an anchored userdata, or null if it has no such part now.
-/// The step must be one for that userdata's type.
+/// The address of a part of an anchored userdata, or null if it has no such part now. With `unwrap`,
+/// that of what is inside its `Option`s. The step must be one for that userdata's type.
 #[inline(always)]
-pub(super) fn part_address(
+pub(crate) fn part_address(
     lua: &mut Lua,
     parent: Block,
     step: Step,
     unwrap: bool,
 ) -> Result<*mut u8> {
     let whole = address_of_block(lua, parent)?;
-    let finish = |ty: &Type, part| match unwrap {
-        // SAFETY: each caller below passes the part's own type.
-        true => unsafe { unwrap_options(ty, part) }.1,
-        false => part,
+    let finish = |part: Option<ValuePtr>| {
+        let part = if unwrap { part.and_then(ValuePtr::unwrapped) } else { part };
+        Ok(part.map_or(std::ptr::null_mut(), ValuePtr::address))
     };
-    let key = match step {
-        Step::Whole => return Ok(whole),
-        Step::Field(prop) => {
-            let PropAccess::Stored(ty, location) = &prop.access else { return Err(gone()) };
-            let declarer = whole.wrapping_add(prop.offset);
-            return Ok(if prop.scalar.is_some() {
-                declarer
-            } else {
-                finish(ty, location.within(declarer))
-            });
-        }
-        Step::Index(_) => std::ptr::null(),
-        Step::Key(anchor) => anchor.boxed().ok_or_else(gone)?.cast_const(),
-        Step::Probe(key) => key,
-    };
-    let meta = meta_of_kind(lua, parent.kind()).ok_or_else(gone)?;
-    // SAFETY: `whole` is a value of this container type, and `key` one of its key type.
+    // SAFETY: `whole` is a value of the parent's type, and nothing runs before the address is
+    // returned. A field's step is for that type, and a key is of its key type.
     unsafe {
-        Ok(match (meta.value_type.as_ref().map(Type::kind), step) {
-            (Some(Kind::Array(element, access)), Step::Index(index))
-                if index < access.len(whole) =>
-            {
-                finish(element, access.element(whole, index))
+        let key = match step {
+            Step::Whole => return Ok(whole),
+            Step::Field(prop) if prop.scalar.is_some() => return Ok(whole.add(prop.offset)),
+            Step::Field(prop) => {
+                let PropAccess::Stored(ty, location) = &prop.access else { return Err(gone()) };
+                return finish(location.field(ty, whole.add(prop.offset)));
             }
-            (Some(Kind::Map(_, Some(value), access)), _) if !key.is_null() => {
-                finish(value, access.find(whole, key).unwrap_or_default())
-            }
-            _ => std::ptr::null_mut(),
+            Step::Index(_) => std::ptr::null(),
+            Step::Key(anchor) => anchor.boxed().ok_or_else(gone)?.cast_const(),
+            Step::Probe(key) => key,
+        };
+        let meta = meta_of_kind(lua, parent.kind()).ok_or_else(gone)?;
+        let container = ValuePtr::new(meta.ty()?, whole);
+        finish(if let Step::Index(index) = step {
+            container.element(index)
+        } else {
+            container.find(key).flatten()
         })
     }
 }

@@ -2,66 +2,51 @@
 
 use std::rc::Rc;
 
-use super::parts::each_part;
-use super::place::{address_of_block, gone, unwrap_options};
+use super::parts::{PartName, each_part};
+use super::place::{address_of_block, gone};
 use crate::error::Result;
-use crate::object::memory::footprint::owned_footprint;
+use crate::object::memory::footprint::boxed_size;
 use crate::object::types::catalog::meta_of_type;
 use crate::object::types::meta::{MetaRef, anchored_block, value_block};
-use crate::reflect::{Kind, Owned, Scalar, Type, with_scalar};
+use crate::reflect::{Kind, Owned, Scalar, ValuePtr, with_scalar};
 use crate::value::{Push, blame_key};
 use crate::vm::{Lua, StackIndex, Tag, push_block, push_box};
 
-pub(crate) fn push_owned(lua: &mut Lua, value: &Owned, as_tables: bool) -> Result<()> {
-    // SAFETY: no script can reach the value.
-    unsafe { push_value(lua, value.ty(), value.as_ptr(), as_tables) }
-}
-
-/// Pushes a copy of a value. Containers become tables, and with `as_tables` so do structs.
-///
-/// # Safety
-/// `source` is a value of `ty`. If that has views, no script can change or free the value.
+/// Pushes a copy of a value. Containers become tables, and with `as_tables` so do structs. A value
+/// without parts is read before any script can run.
 #[inline]
-pub(crate) unsafe fn push_value(
-    lua: &mut Lua,
-    ty: &Type,
-    source: *mut u8,
-    as_tables: bool,
-) -> Result<()> {
-    // SAFETY: the caller's promise.
+pub(crate) fn push_value(lua: &mut Lua, value: ValuePtr, as_tables: bool) -> Result<()> {
+    // SAFETY: the scalar and the codec are those of the value's type.
     unsafe {
-        match ty.kind() {
-            Kind::Scalar(scalar) => {
-                with_scalar!(scalar, T => source.cast::<T>().read().push_onto(lua))
-            }
-            Kind::Plain(codec) => codec.push(lua, source),
-            _ => push_compound(lua, ty, source, as_tables),
+        match value.ty().kind() {
+            Kind::Scalar(scalar) => push_scalar(lua, *scalar, value.address()),
+            Kind::Plain(codec) => codec.push(lua, value.address()),
+            _ => push_compound(lua, value, as_tables),
         }
     }
 }
 
-unsafe fn push_compound(lua: &mut Lua, ty: &Type, source: *mut u8, as_tables: bool) -> Result<()> {
-    // SAFETY: the caller's promise covers the value's parts too.
-    unsafe {
-        let (ty, source) = unwrap_options(ty, source);
-        if source.is_null() {
-            return lua.push_nil();
-        }
-        let meta = meta_of_type(lua, ty)?;
-        if meta.category.is_some() && !as_tables {
-            return push_new_value(lua, meta, |_| Ok(source));
-        }
-        let table = lua.push_table(0, 0)?;
-        each_part(lua, meta, source, &mut |lua, name, part| {
-            name.push_onto(lua)?;
-            match part {
-                Some((ty, part)) => push_value(lua, ty, part, as_tables),
-                None => lua.push_boolean(true),
-            }
-            .map_err(|error| blame_key(lua, error, table.plus(1)))?;
-            lua.raw_set(table)
-        })
+fn push_compound(lua: &mut Lua, value: ValuePtr, as_tables: bool) -> Result<()> {
+    let Some(value) = value.unwrapped() else { return lua.push_nil() };
+    let meta = meta_of_type(lua, value.ty())?;
+    if meta.category.is_some() && !as_tables {
+        // SAFETY: `meta` is that of the value's type.
+        return unsafe { push_new_value(lua, meta, |_| Ok(value.address())) };
     }
+    let table = lua.push_table(0, 0)?;
+    each_part(lua, value, &mut |lua, name, part| {
+        match name {
+            PartName::Field(name) => name.push_onto(lua),
+            PartName::Index(index) => (index + 1).push_onto(lua),
+            PartName::Key(key) => push_value(lua, key, false),
+        }?;
+        match part {
+            Some(part) => push_value(lua, part, as_tables),
+            None => lua.push_boolean(true),
+        }
+        .map_err(|error| blame_key(lua, error, table.plus(1)))?;
+        lua.raw_set(table)
+    })
 }
 
 /// Pushes a userdata that owns a copy of a value.
@@ -74,10 +59,10 @@ unsafe fn push_new_value(
     source: impl FnOnce(&mut Lua) -> Result<*mut u8>,
 ) -> Result<()> {
     let ty = meta.ty()?;
-    // SAFETY: the caller's promise; the source is found after the allocation, or copied before.
+    // SAFETY: the source is found after the allocation, or copied before it. The block fits the type.
     unsafe {
         if meta.needs_destroy {
-            let copy = Owned::copy_of(ty, source(lua)?)?;
+            let copy = ValuePtr::new(ty, source(lua)?).copy()?;
             return push_boxed_value(lua, meta, copy);
         }
         let block = push_block(lua, meta.kind, meta.layout, meta.user_values(), false)?.anchored();
@@ -89,8 +74,7 @@ unsafe fn push_new_value(
 
 /// Pushes a userdata that owns a value of the type of `meta`.
 pub(super) fn push_boxed_value(lua: &mut Lua, meta: MetaRef, value: Owned) -> Result<()> {
-    let (address, bytes) =
-        (value.as_ptr(), owned_footprint(lua, &value).saturating_add(meta.layout.size()));
+    let (address, bytes) = (value.as_ptr(), boxed_size(lua, value.value()));
     lua.check_time()?;
     // SAFETY: the value is of the type of `meta`, and its address stays the same.
     unsafe { push_box(lua, meta.kind, meta.user_values(), (Rc::new(value), address), bytes) }
@@ -102,7 +86,7 @@ pub(crate) fn copy_value_at(lua: &mut Lua, at: StackIndex) -> Result<Owned> {
     // SAFETY: the slot anchors the userdata, which stands for a value of its type.
     unsafe {
         let (block, meta) = anchored_block(lua, at).ok_or_else(gone)?;
-        Owned::copy_of(meta.ty()?, address_of_block(lua, block)?)
+        ValuePtr::new(meta.ty()?, address_of_block(lua, block)?).copy()
     }
 }
 
@@ -123,13 +107,13 @@ pub(crate) fn push_as_table(lua: &mut Lua, at: StackIndex, deep: bool) -> Result
         return Ok(false);
     }
     let copy = copy_value_at(lua, at)?;
-    push_owned(lua, &copy, deep).map(|()| true)
+    push_value(lua, copy.value(), deep).map(|()| true)
 }
 
 /// # Safety
 /// `source` holds such a scalar.
 #[inline(always)]
 pub(crate) unsafe fn push_scalar(lua: &mut Lua, scalar: Scalar, source: *const u8) -> Result<()> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `T` is the scalar that the source holds.
     with_scalar!(scalar, T => unsafe { source.cast::<T>().read() }.push_onto(lua))
 }

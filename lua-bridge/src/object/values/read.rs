@@ -5,17 +5,15 @@ use std::ptr;
 use super::parts::check_nesting;
 use super::place::address_of_block;
 use crate::error::{Error, Result};
-use crate::object::memory::footprint::{entry_size, spend_on_copy};
+use crate::object::memory::footprint::{entry_size, footprint};
 use crate::object::objects::convert::object_and_class_at;
 use crate::object::types::catalog::meta_of_type;
 use crate::object::types::meta::MetaRef;
-use crate::reflect::{
-    Access, ArrayAccess, Kind, MapAccess, Member, Owned, PropertyDef, Scalar, Type, with_scalar,
-};
+use crate::reflect::{ArrayAccess, Kind, Map, Owned, Scalar, Type, ValuePtr, with_scalar};
 use crate::value::{
     FromLua, count_copy, each_element, each_entry, each_member, show_key, with_table, wrong_length,
 };
-use crate::vm::{Lua, LuaType, StackIndex, block_at};
+use crate::vm::{Lua, LuaType, StackIndex, block_at, has_memory_limit};
 
 /// Destroys a half-made value if it is dropped before it is forgotten.
 struct Unfinished<'a>(&'a Type, *mut u8);
@@ -43,12 +41,10 @@ pub(crate) unsafe fn read_value(
     at: StackIndex,
     target: *mut u8,
 ) -> Result<()> {
-    // SAFETY: the caller's promise.
+    // SAFETY: each arm writes a value of `ty` to the target last, and only on success.
     unsafe {
         match ty.kind() {
-            Kind::Scalar(scalar) => {
-                with_scalar!(scalar, T => T::from_slot(lua, at).map(|it| target.cast::<T>().write(it)))
-            }
+            Kind::Scalar(scalar) => read_scalar(lua, *scalar, at, target),
             Kind::Plain(codec) => codec.read(lua, at, target),
             Kind::Optional(inner, access) => {
                 let is_wanted = access.is_box || !lua.is_nil_at(at);
@@ -70,7 +66,8 @@ pub(super) unsafe fn read_compound(
     target: *mut u8,
 ) -> Result<()> {
     let ty = meta.ty()?;
-    // SAFETY: the caller's promise. A userdata of this kind stands for a value of this type.
+    // SAFETY: a userdata of this kind stands for a value of this type. The target is filled only once
+    // it is constructed, and `Unfinished` empties it again after a failure.
     unsafe {
         let same =
             block_at(lua, at).filter(|block| block.kind() == meta.kind).map(|it| it.anchored());
@@ -83,12 +80,10 @@ pub(super) unsafe fn read_compound(
         }
         let unfinished = Unfinished(ty, target);
         match ty.kind() {
-            _ if same.is_some() => {
-                check_nesting(lua, ty, target).and_then(|()| spend_on_copy(lua, ty, target))
-            }
+            _ if same.is_some() => check_copy(lua, ValuePtr::new(ty, target)),
             Kind::Array(element, access) => fill_array(lua, element, &***access, at, target),
             Kind::Map(key, value, access) => {
-                fill_map(lua, key, value.as_ref(), &**access, at, target)
+                fill_map(lua, (key, value.as_ref(), access), at, target)
             }
             _ => fill_struct(lua, meta, at, target),
         }?;
@@ -105,21 +100,18 @@ fn is_plain_table(lua: &mut Lua, at: StackIndex) -> Result<bool> {
 unsafe fn fill_struct(lua: &mut Lua, meta: MetaRef, at: StackIndex, target: *mut u8) -> Result<()> {
     with_table(lua, at, &meta.name, |lua, table| {
         lua.each_pair(table, |lua, key, value| {
-            let name =
-                lua.bytes_at(key).map(<[u8]>::to_vec).unwrap_or_else(|| show_key(lua, key).into());
+            let name = lua.bytes_at(key).map_or_else(|| show_key(lua, key).into(), <[u8]>::to_vec);
             let unknown = || Error::unknown(&format!("{} field", meta.name), &name);
             let text =
                 lua.bytes_at(key).and(std::str::from_utf8(&name).ok()).ok_or_else(unknown)?;
             let (member, ..) = meta.find_member(lua, text)?.ok_or_else(unknown)?;
-            let Member::Property(PropertyDef { access: Access::Stored(ty, location), .. }) =
-                &*member
-            else {
-                return Err(unknown());
-            };
+            let (ty, location) = member.stored().ok_or_else(unknown)?;
             let new = read_owned(lua, ty, value).map_err(|error| error.in_field(text))?;
-            let field = ptr::NonNull::new(location.within(target)).ok_or_else(unknown)?;
-            // SAFETY: the struct has a field of this type there.
-            unsafe { ty.storage().assign(field.as_ptr(), new.as_ptr()) };
+            // SAFETY: the target is a struct of the type that declares this field, and is private.
+            unsafe {
+                ty.storage()
+                    .assign(location.field(ty, target).ok_or_else(unknown)?.address(), new.as_ptr())
+            };
             Ok(())
         })
     })
@@ -154,9 +146,7 @@ unsafe fn fill_array(
 
 unsafe fn fill_map(
     lua: &mut Lua,
-    key_type: &Type,
-    value_type: Option<&Type>,
-    access: &dyn MapAccess,
+    (key_type, value_type, access): (&Type, Option<&Type>, &Map),
     at: StackIndex,
     map: *mut u8,
 ) -> Result<()> {
@@ -187,6 +177,12 @@ pub(crate) unsafe fn read_scalar(
     at: StackIndex,
     target: *mut u8,
 ) -> Result<()> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `T` is the scalar that the target is for.
     with_scalar!(scalar, T => T::from_slot(lua, at).map(|it| unsafe { target.cast::<T>().write(it) }))
+}
+
+/// Counts a copy that a conversion has made of a userdata's value, against both of its limits.
+pub(crate) fn check_copy(lua: &mut Lua, copy: ValuePtr) -> Result<()> {
+    check_nesting(lua, copy)?;
+    count_copy(lua, if has_memory_limit(lua) { footprint(lua, copy) } else { 0 })
 }

@@ -4,15 +4,14 @@
 use std::any::TypeId;
 use std::mem::{MaybeUninit, needs_drop};
 
-use super::parts::check_nesting;
 use super::place::{address_of_block, peek_view_address};
 use super::push::push_boxed_value;
-use super::read::read_compound;
+use super::read::{check_copy, read_compound};
 use crate::error::{Error, Result};
-use crate::object::memory::footprint::{footprint, spend_on_copy};
+use crate::object::memory::footprint::footprint;
 use crate::object::types::catalog::meta_of;
 use crate::object::types::meta::{find_offset, known_meta, peek_cast, value_block};
-use crate::reflect::{Enum, Owned, Reflect, Type, TypeKey, entry_at};
+use crate::reflect::{Enum, Owned, Reflect, Type, TypeKey, ValuePtr, entry_at};
 use crate::value::{
     Exit, FromLua, IntoLua, Private, Push, Reader, Shape, Writer, from_lua_by_slot,
     into_lua_by_push,
@@ -69,13 +68,7 @@ fn read_struct<T: Clone + 'static>(lua: &mut Lua, at: StackIndex) -> Result<T> {
         let mut copy = unsafe { &*address_of_block(lua, block.anchored())?.cast::<T>() }.clone();
         if needs_drop::<T>() {
             // SAFETY: the copy is private, and of the userdata's type.
-            unsafe {
-                let (ty, copy) = (meta.ty()?, (&raw mut copy).cast());
-                if !meta.is_flat {
-                    check_nesting(lua, ty, copy)?;
-                }
-                spend_on_copy(lua, ty, copy)?;
-            }
+            check_copy(lua, unsafe { ValuePtr::new(meta.ty()?, (&raw mut copy).cast()) })?;
         }
         return Ok(copy);
     }
@@ -178,7 +171,7 @@ impl<T: Clone + 'static> Reflect for Foreign<T> {
         // Finding a value's parts takes the right to change it.
         let mut copy = self.0.clone();
         // SAFETY: the copy is private, and of this type.
-        unsafe { footprint(lua, ty, (&raw mut copy).cast()) }
+        footprint(lua, unsafe { ValuePtr::new(ty, (&raw mut copy).cast()) })
     }
 }
 

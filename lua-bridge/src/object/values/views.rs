@@ -6,17 +6,15 @@
 use std::alloc::Layout;
 use std::rc::Rc;
 
-use super::place::{
-    Step, View, address_of_block, gone, part_address, unwrap_options, view_of, writable_address,
-};
+use super::place::{Step, View, address_of_block, gone, part_address, view_of, writable_address};
 use super::push::{push_value, push_value_copy};
 use super::read::read_owned;
 use crate::error::{Error, Result};
 use crate::object::memory::accounts::{charge_part, refund_part};
-use crate::object::memory::footprint::owned_footprint;
+use crate::object::memory::footprint::boxed_size;
 use crate::object::types::catalog::meta_of_type;
 use crate::object::types::meta::{anchored_block, meta_of_kind};
-use crate::reflect::{Kind, Owned, Type};
+use crate::reflect::{Kind, Owned, Type, ValuePtr};
 use crate::value::{MAX_DEPTH, nested_by};
 use crate::vm::{
     Block, Lua, LuaType, StackIndex, Tag, UserValue, block_at, push_anchor, push_block,
@@ -70,7 +68,7 @@ pub(crate) fn push_place(lua: &mut Lua, place: Place, ty: &Type) -> Result<()> {
         lua.push_nil()
     } else if !ty.has_views() {
         // SAFETY: the part is of this type, and a plain one is read before anything runs.
-        unsafe { push_value(lua, ty, address, false) }
+        push_value(lua, unsafe { ValuePtr::new(ty, address) }, false)
     } else if push_existing_view(lua, place)? {
         Ok(())
     } else {
@@ -137,8 +135,7 @@ fn push_new_view(lua: &mut Lua, place: Place, ty: &Type) -> Result<()> {
     if place.depth() >= MAX_DEPTH {
         return Err(Error::limit(format!("a view is nested deeper than {MAX_DEPTH} levels")));
     }
-    // SAFETY: with no address, only the type is looked at.
-    let meta = meta_of_type(lua, unsafe { unwrap_options(ty, std::ptr::null_mut()) }.0)?;
+    let meta = meta_of_type(lua, ty.unwrapped())?;
     let slot = lua.next_slot();
     // SAFETY: `slot` holds the new userdata until this returns.
     let block = unsafe {
@@ -184,9 +181,8 @@ fn anchor_key(lua: &mut Lua, map: Block, key: *const u8, view: StackIndex) -> Re
         return Err(gone());
     };
     // SAFETY: a probe is a value of the map's key type, and outlives this operation.
-    let copy = unsafe { Owned::copy_of(key_type, key) }?;
-    let (address, bytes) =
-        (copy.as_ptr(), owned_footprint(lua, &copy).saturating_add(key_type.layout().size()));
+    let copy = unsafe { ValuePtr::new(key_type, key.cast_mut()) }.copy()?;
+    let (address, bytes) = (copy.as_ptr(), boxed_size(lua, copy.value()));
     push_anchor(lua, Rc::new(copy), address, bytes)?;
     // SAFETY: the view holds the anchor in a user value for as long as it has this step.
     let anchor = unsafe { block_at(lua, lua.top()).ok_or_else(gone)?.anchored() };
@@ -240,8 +236,7 @@ pub(super) fn value_for_place(
 ) -> Result<Owned> {
     writable_address(lua, place.parent)?;
     let new = nested_by(lua, place.depth(), |lua| read_owned(lua, ty, value))?;
-    // SAFETY: the value is private.
-    unsafe { charge_part(lua, place.parent, room, (ty, new.as_ptr())) }.map(|()| new)
+    charge_part(lua, place.parent, room, new.value()).map(|()| new)
 }
 
 /// Assigns a slot to a place that exists.
@@ -269,7 +264,7 @@ pub(crate) fn assign_place(
     }
     // SAFETY: both are values of this type, and nothing has run since the address was found.
     unsafe {
-        refund_part(lua, place.parent, 0, (ty, address));
+        refund_part(lua, place.parent, 0, ValuePtr::new(ty, address));
         ty.storage().assign(address, new.as_ptr());
     }
     Ok(())

@@ -115,7 +115,7 @@ impl PropertyDef {
     pub fn dynamic_delegate(name: impl Into<String>, signature: &Signature) -> Self {
         let result = signature.params().iter().filter(|param| param.mode == Mode::Return);
         let outs = signature.params().iter().filter(|param| param.is_out());
-        let results = result.chain(outs).map(|param| param.ty.shape().clone()).collect();
+        let results = result.chain(outs).map(|param| param.ty().shape().clone()).collect();
         Declaration::dynamic(name.into(), Role::Single, signature).into_property(&[], results)
     }
 }
@@ -123,8 +123,8 @@ impl PropertyDef {
 impl Declaration {
     fn into_property(self, names: &[&str], results: Vec<Shape>) -> PropertyDef {
         let describe = |(param, number): (&ParamDef, usize)| match param.name() {
-            "" => (format!("arg{number}"), param.ty.shape().clone()),
-            name => (name.into(), param.ty.shape().clone()),
+            "" => (format!("arg{number}"), param.ty().shape().clone()),
+            name => (name.into(), param.ty().shape().clone()),
         };
         let params: Vec<_> = self.params().zip(1..).map(describe).collect();
         let spare_names = names.iter().copied().skip(params.len());

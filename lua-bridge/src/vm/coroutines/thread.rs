@@ -13,7 +13,6 @@ use crate::vm::backend;
 use crate::vm::calls::failure::pop_error;
 use crate::vm::calls::trampoline::State;
 use crate::vm::debug::traceback::{call_at, capture_trace};
-
 use crate::vm::stack::slots::{LuaType, StackIndex};
 use crate::vm::token::Lua;
 

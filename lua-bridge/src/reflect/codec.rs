@@ -1,0 +1,121 @@
+//! How the types without parts cross: as a scalar, or through a codec.
+
+use crate::error::Result;
+use crate::vm::{Contained, Lua, Register, StackIndex};
+
+/// The types that convert with no allocation, and with no code but ours. The patched VM knows
+/// them by their order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Scalar {
+    I64,
+    F64,
+    I32,
+    F32,
+    Bool,
+    I8,
+    I16,
+    U8,
+    U16,
+    U32,
+    U64,
+}
+
+/// Evaluates `$body` with `$ty` naming the Rust type of a scalar.
+macro_rules! with_scalar {
+    ($scalar:expr, $ty:ident => $body:expr) => {
+        with_scalar!(@ $scalar, $ty, $body, I64 i64, F64 f64, I32 i32, F32 f32, Bool bool,
+            I8 i8, I16 i16, U8 u8, U16 u16, U32 u32, U64 u64)
+    };
+    (@ $scalar:expr, $ty:ident, $body:expr, $($variant:ident $rust:ty),*) => {
+        match $scalar {
+            $($crate::reflect::Scalar::$variant => {
+                type $ty = $rust;
+                $body
+            })*
+        }
+    };
+}
+
+pub(crate) use with_scalar;
+
+/// Converts a type that scripts see as one plain value. Each pointer is to such a value, or to
+/// memory for one.
+pub(crate) trait Codec {
+    /// Converts a slot into uninitialised memory, which is written only on success.
+    unsafe fn read(&self, lua: &mut Lua, at: StackIndex, target: *mut u8) -> Result<()>;
+
+    /// Pushes a value. It is done with `source` before any script can run.
+    unsafe fn push(&self, lua: &mut Lua, source: *const u8) -> Result<()>;
+
+    /// What a value holds outside itself, if the storage's `heap_size` cannot tell.
+    unsafe fn footprint(&self, _: &Lua, _value: *const u8) -> Option<usize> {
+        None
+    }
+
+    /// Whether the type is a handle to an object, which needs no drop and has a `peek`.
+    fn is_object(&self) -> bool {
+        false
+    }
+
+    /// Like `read`, for the argument of a leaf call. It may decline, and never panics.
+    #[cfg_attr(not(direct), allow(dead_code))]
+    unsafe fn peek(&self, _: Register, _target: *mut u8) -> Option<()> {
+        None
+    }
+}
+
+/// A codec made of two functions, which may rely on the contract of [`Codec`].
+pub(super) struct Functions<R, P> {
+    read: Contained<R>,
+    push: Contained<P>,
+    footprint: Option<fn(&Lua, *const u8) -> usize>,
+}
+
+impl<R, P> Functions<R, P>
+where
+    R: Fn(&mut Lua, StackIndex, *mut u8) -> Result<()> + 'static,
+    P: Fn(&mut Lua, *const u8) -> Result<()> + 'static,
+{
+    pub fn boxed(
+        read: R,
+        push: P,
+        footprint: Option<fn(&Lua, *const u8) -> usize>,
+    ) -> Box<dyn Codec> {
+        let (read, push) = (Contained::new(read), Contained::new(push));
+        Box::new(Self { read, push, footprint })
+    }
+}
+
+impl<R, P> Codec for Functions<R, P>
+where
+    R: Fn(&mut Lua, StackIndex, *mut u8) -> Result<()>,
+    P: Fn(&mut Lua, *const u8) -> Result<()>,
+{
+    unsafe fn read(&self, lua: &mut Lua, at: StackIndex, target: *mut u8) -> Result<()> {
+        (self.read)(lua, at, target)
+    }
+
+    unsafe fn push(&self, lua: &mut Lua, source: *const u8) -> Result<()> {
+        (self.push)(lua, source)
+    }
+
+    unsafe fn footprint(&self, lua: &Lua, value: *const u8) -> Option<usize> {
+        self.footprint.map(|footprint| footprint(lua, value))
+    }
+}
+
+/// The codec of a Rust type that crosses as a copy.
+pub(super) fn copying<T: Clone + 'static>(
+    read: impl Fn(&mut Lua, StackIndex) -> Result<T> + 'static,
+    push: impl Fn(T, &mut Lua) -> Result<()> + 'static,
+    footprint: Option<fn(&Lua, *const u8) -> usize>,
+) -> Box<dyn Codec> {
+    // SAFETY: a codec's target is memory for a `T`. Its source is one, and is copied before Lua runs.
+    unsafe {
+        Functions::boxed(
+            move |lua, at, target| read(lua, at).map(|value| target.cast::<T>().write(value)),
+            move |lua, source| push((*source.cast::<T>()).clone(), lua),
+            footprint,
+        )
+    }
+}

@@ -1,0 +1,219 @@
+//! Values of described types: one that is borrowed, and one that is owned.
+
+use std::alloc::{Layout, alloc, dealloc};
+use std::ptr::NonNull;
+
+use super::ty::{Kind, Type};
+use crate::error::{Error, Result};
+use crate::vm::contain;
+
+/// A value of a described type. Making one is `unsafe`, so that walking its parts need not be.
+#[derive(Clone, Copy)]
+pub(crate) struct ValuePtr<'a> {
+    ty: &'a Type,
+    address: *mut u8,
+}
+
+impl<'a> ValuePtr<'a> {
+    /// # Safety
+    /// `address` is a value of `ty`, fit for writing if that has parts. While the result or a part of
+    /// it is in use, nothing else borrows, changes or frees the value.
+    #[inline(always)]
+    pub unsafe fn new(ty: &'a Type, address: *mut u8) -> Self {
+        Self { ty, address }
+    }
+
+    #[inline(always)]
+    pub fn ty(self) -> &'a Type {
+        self.ty
+    }
+
+    #[inline(always)]
+    pub fn address(self) -> *mut u8 {
+        self.address
+    }
+
+    /// What an `Option` or a `Box` holds, unless that is `None`.
+    #[inline(always)]
+    pub fn inner(self) -> Option<Self> {
+        let Kind::Optional(ty, access) = self.ty.kind() else { return None };
+        // SAFETY: the access is that of this value's type.
+        unsafe { (access.get)(self.address) }.map(|address| Self { ty, address })
+    }
+
+    /// The value inside any `Option`s and `Box`es, unless one is `None`.
+    #[inline(always)]
+    pub fn unwrapped(mut self) -> Option<Self> {
+        while let Kind::Optional(..) = self.ty.kind() {
+            self = self.inner()?;
+        }
+        Some(self)
+    }
+
+    /// How many elements or entries a container has; 0 for any other value.
+    #[inline(always)]
+    pub fn len(self) -> usize {
+        // SAFETY: each access is that of this value's type.
+        unsafe {
+            match self.ty.kind() {
+                Kind::Array(_, access) => access.len(self.address),
+                Kind::Map(_, _, access) => access.len(self.address),
+                _ => 0,
+            }
+        }
+    }
+
+    /// An element of an array, counted from 0.
+    #[inline(always)]
+    pub fn element(self, index: usize) -> Option<Self> {
+        let Kind::Array(ty, access) = self.ty.kind() else { return None };
+        // SAFETY: the access is that of this value's type, and the index is below its length.
+        (index < self.len())
+            .then(|| Self { ty, address: unsafe { access.element(self.address, index) } })
+    }
+
+    /// Looks a key up in a map, or in a set, whose members have no value.
+    ///
+    /// # Safety
+    /// `key` is a value of the key type, outside this map.
+    #[inline(always)]
+    pub unsafe fn find(self, key: *const u8) -> Option<Option<Self>> {
+        let Kind::Map(_, ty, map) = self.ty.kind() else { return None };
+        // SAFETY: the access is that of this value's type, and the key is of its key type.
+        let address = unsafe { map.find(self.address, key) }?;
+        Some(ty.as_ref().map(|ty| Self { ty, address }))
+    }
+
+    /// Visits the keys of a map or set, each with its value, until `visit` fails. A key that has
+    /// parts is a copy, since only such a one is fit for writing.
+    pub fn each_entry(
+        self,
+        visit: &mut dyn FnMut(ValuePtr, Option<ValuePtr>) -> Result<()>,
+    ) -> Result<()> {
+        let Kind::Map(key_type, value_type, map) = self.ty.kind() else { return Ok(()) };
+        // SAFETY: the access is that of this value's type. Each key is used before the map is next touched.
+        unsafe {
+            let Some(each_entry) = map.each_entry else {
+                // `find` may borrow the map mutably, so its key must not lie in there.
+                let keys = self.copy_keys(|_| Ok(true))?;
+                return keys.iter().try_for_each(|key| {
+                    self.find(key.as_ptr()).map_or(Ok(()), |value| visit(key.value(), value))
+                });
+            };
+            let mut outcome = Ok(());
+            each_entry(self.address, &mut |key, address| {
+                let key = ValuePtr::new(key_type, key.cast_mut());
+                let value = value_type.as_ref().map(|ty| ValuePtr { ty, address });
+                outcome = match key_type.has_views() {
+                    true => key.copy().and_then(|key| visit(key.value(), value)),
+                    false => visit(key, value),
+                };
+                outcome.is_ok()
+            });
+            outcome
+        }
+    }
+
+    /// Copies the keys of a map or set, for as long as `wants_more` says so of the last copy.
+    pub fn copy_keys(
+        self,
+        mut wants_more: impl FnMut(ValuePtr) -> Result<bool>,
+    ) -> Result<Vec<Owned>> {
+        let (mut keys, mut goes_on) = (Vec::new(), Ok(true));
+        let Kind::Map(ty, _, map) = self.ty.kind() else { return Ok(keys) };
+        let mut take = |key: *const u8| {
+            if let Ok(true) = goes_on {
+                let copy = ValuePtr { ty, address: key.cast_mut() }.copy();
+                goes_on = copy.and_then(|key| wants_more(key.value()).inspect(|_| keys.push(key)));
+            }
+            matches!(goes_on, Ok(true))
+        };
+        // SAFETY: the access is that of this value's type, and each key is copied at once.
+        unsafe {
+            match map.each_entry {
+                Some(each_entry) => each_entry(self.address, &mut |key, _| take(key)),
+                None => map.each_key(self.address, &mut |key| _ = take(key)),
+            }
+        }
+        goes_on.map(|_| keys)
+    }
+
+    pub fn copy(self) -> Result<Owned> {
+        // SAFETY: `copy` makes a value of this type in the new memory.
+        unsafe {
+            Owned::build(self.ty, |target| {
+                self.ty.storage().copy(target, self.address);
+                Ok(())
+            })
+        }
+    }
+}
+
+/// Owns one value, whose address stays the same.
+pub(crate) struct Owned {
+    ty: Type,
+    memory: Allocation,
+}
+
+impl Owned {
+    /// # Safety
+    /// `fill` makes a value of `ty` at the address if it succeeds, and none if it fails.
+    pub unsafe fn build(ty: &Type, fill: impl FnOnce(*mut u8) -> Result<()>) -> Result<Self> {
+        let memory = Allocation::new(ty.layout())?;
+        fill(memory.start()).map(|()| Self { ty: ty.clone(), memory })
+    }
+
+    /// Takes a Rust value, if `ty` describes it.
+    pub fn from_rust<T: 'static>(ty: &Type, value: T) -> Result<Self> {
+        if !ty.is::<T>() {
+            return Err(Error::expected(ty.name(), std::any::type_name::<T>()));
+        }
+        // SAFETY: the check above says that the memory is for a `T`.
+        unsafe {
+            Self::build(ty, |target| {
+                target.cast::<T>().write(value);
+                Ok(())
+            })
+        }
+    }
+
+    pub fn value(&self) -> ValuePtr<'_> {
+        ValuePtr { ty: &self.ty, address: self.as_ptr() }
+    }
+
+    pub fn as_ptr(&self) -> *mut u8 {
+        self.memory.start()
+    }
+}
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        // SAFETY: `build` has made the value, and this is its last use.
+        contain(|| unsafe { self.ty.storage().destroy(self.as_ptr()) });
+    }
+}
+
+/// Uninitialised memory on the heap.
+pub(super) struct Allocation(NonNull<u8>, Layout);
+
+impl Allocation {
+    pub fn new(layout: Layout) -> Result<Self> {
+        let layout =
+            Layout::from_size_align(layout.size().max(1), layout.align()).unwrap_or(layout);
+        // SAFETY: the size is not zero.
+        NonNull::new(unsafe { alloc(layout) })
+            .map(|start| Self(start, layout))
+            .ok_or_else(Error::memory)
+    }
+
+    pub fn start(&self) -> *mut u8 {
+        self.0.as_ptr()
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        // SAFETY: `new` allocated this block with this layout.
+        unsafe { dealloc(self.start(), self.1) }
+    }
+}
