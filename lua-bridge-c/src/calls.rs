@@ -46,7 +46,8 @@ unsafe fn giving_all(
         let mut values = values.collect::<Result<Vec<_>>>()?.into_iter();
         for index in 0..count {
             let value = values.next().map_or(lb_value::NIL, OwnedValue::into_raw);
-            // SAFETY: the caller's promise.
+            // SAFETY: `count` is not 0 here, so `aligned` and `check_count` have passed. The
+            // contract gives room for `count` values, and `index` is below that.
             unsafe { results.add(index).write(value) };
         }
         Ok(())
@@ -73,7 +74,7 @@ pub unsafe extern "C" fn lb_exec(
     results: *mut lb_value,
     result_count: usize,
 ) -> lb_status {
-    // SAFETY: the host's array has that length.
+    // SAFETY: by the Arrays rule, `results` is null or starts `result_count` values.
     unsafe { giving_all(env, (results, result_count), |_, lua| lua.eval(chunk(&code, name)?)) }
 }
 
@@ -104,7 +105,7 @@ pub unsafe extern "C" fn lb_call(
     results: *mut lb_value,
     result_count: usize,
 ) -> lb_status {
-    // SAFETY: the host's arrays have those lengths.
+    // SAFETY: by the Arrays rule, `args` and `results` are null or as long as their counts say.
     unsafe {
         giving_all(env, (results, result_count), |context, lua| {
             let args = context.import_all(lua, args, arg_count)?;
@@ -123,7 +124,8 @@ pub unsafe extern "C" fn lb_call_value(
     results: *mut lb_value,
     result_count: usize,
 ) -> lb_status {
-    // SAFETY: the host's arrays have those lengths. The raw frame holds a callee and its arguments.
+    // SAFETY: by the Arrays rule, `args` and `results` are null or as long as their counts say. The
+    // raw frame holds the callee and its arguments, and its closure owns nothing to drop.
     unsafe {
         giving_all(env, (results, result_count), |context, lua| {
             let mut args = context.import_all(lua, args, arg_count)?;
@@ -149,7 +151,7 @@ pub unsafe extern "C" fn lb_call_method(
     results: *mut lb_value,
     result_count: usize,
 ) -> lb_status {
-    // SAFETY: the host's arrays have those lengths.
+    // SAFETY: by the Arrays rule, `args` and `results` are null or as long as their counts say.
     unsafe {
         giving_all(env, (results, result_count), |context, lua| {
             let receiver = context.import(lua, &receiver)?;
@@ -204,7 +206,7 @@ pub unsafe extern "C" fn lb_get(
 ) -> lb_status {
     giving(env, result, |context, lua| {
         let args = (context.import(lua, &target)?, context.import(lua, &key)?);
-        // SAFETY: the frame holds the target and the key.
+        // SAFETY: the frame holds the target and the key. The closure owns nothing to drop.
         unsafe {
             lua.with_raw(args, |state| {
                 lua_gettable(state, TARGET);
@@ -225,7 +227,8 @@ pub unsafe extern "C" fn lb_set(
     with_env(env, |context, lua| {
         let mut import = |value| context.import(lua, value);
         let args = (import(&target)?, import(&key)?, import(&value)?);
-        // SAFETY: the frame holds the target, the key and the value.
+        // SAFETY: the frame holds the target, the key and the value. The closure owns nothing to
+        // drop.
         unsafe {
             lua.with_raw(args, |state| {
                 lua_settable(state, TARGET);
@@ -244,7 +247,8 @@ pub unsafe extern "C" fn lb_length(
 ) -> lb_status {
     with_env(env, |context, lua| {
         let (length, target) = (required(length, "length")?, context.import(lua, &target)?);
-        // SAFETY: the frame holds the target, and has room for its length.
+        // SAFETY: the frame holds the target, and has room for its length. The closure owns nothing
+        // to drop.
         length.write(unsafe {
             lua.with_raw(target, |state| {
                 lua_len(state, TARGET);
@@ -264,7 +268,8 @@ pub unsafe extern "C" fn lb_next(
     key: lb_value,
     entry: *mut lb_value,
 ) -> lb_status {
-    // SAFETY: the host's array has two values. The frame holds a table and a key.
+    // SAFETY: by the Arrays rule, `entry` is null or has room for two values. The raw frame holds a
+    // key and what `from_lua` has checked to be a table, and its closure owns nothing to drop.
     unsafe {
         giving_all(env, (entry, 2), |context, lua| {
             let table = Table::from_lua(context.import(lua, &table)?, lua)?;
@@ -288,7 +293,7 @@ pub unsafe extern "C" fn lb_convert(
 ) -> lb_status {
     with_env(env, |context, lua| {
         let value = context.import(lua, &value)?;
-        // SAFETY: the host's value is of that type.
+        // SAFETY: by the Values rule, `target` is null or a value of `type`.
         unsafe { context.with_place(r#type, target, |place| lua.set_param(place, 0, value)) }
     })
 }

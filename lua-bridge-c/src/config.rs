@@ -102,8 +102,8 @@ pub struct lb_config {
 
 struct Allocator<F>(F);
 
-// SAFETY: the header asks of the host's function what this trait does, and Lua's blocks need no
-// more than 16-byte alignment.
+// SAFETY: by the Callbacks rule, `allocate` allocates, resizes and frees as `lb_config` says, with
+// blocks aligned to 16 bytes. The bridge asks for no greater alignment.
 unsafe impl<F: Fn(*mut u8, usize, usize) -> *mut u8> GlobalAlloc for Allocator<F> {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         self.0(ptr::null_mut(), 0, layout.size())
@@ -143,7 +143,7 @@ impl lb_config {
         if let Some(name) = self.namespace_name.optional("namespace_name")? {
             builder = builder.namespace(name);
         }
-        // SAFETY: the host's array has that length.
+        // SAFETY: by the Arrays rule, `exports` is null or starts `export_count` values.
         let names = unsafe { elements(self.exports, self.export_count, "exports") }?;
         if !self.exports.is_null() {
             let names = names.iter().map(|name| name.get("an export").map(String::from));
@@ -157,7 +157,8 @@ impl lb_config {
     fn apply_flags(&self, builder: EnvBuilder) -> Result<EnvBuilder> {
         check_flags(self.flags, LB_STAY_ON_STACK * 2 - 1, "flags")?;
         let chosen = (0..u32::BITS).map(|bit| self.flags & (1 << bit));
-        // SAFETY: the host answers for the flags that are named unsafe.
+        // SAFETY: only an `LB_UNSAFE_` flag leads to an unsafe method, and by the Unsafe features
+        // rule a host that sets the flag meets that method's contract.
         Ok(chosen.fold(builder, |builder, flag| unsafe {
             match flag {
                 LB_SANDBOX => builder.sandbox(),

@@ -153,7 +153,8 @@ impl Context {
     /// # Safety
     /// `state` is this env's running thread, or its main thread if none runs.
     pub unsafe fn enter<R>(&self, state: *mut lua_State, body: impl FnOnce(&mut Lua) -> R) -> R {
-        // SAFETY: the caller's promise. Every older token is suspended in a call of the host.
+        // SAFETY: this function requires the running thread, as `from_raw` does. The host has
+        // control, so every older token is suspended in a call of the host, and is not in use.
         let lua = unsafe { Lua::from_raw(state) };
         with_cell(&self.is_entered, true, || with_cell(&self.state, ptr::null_mut(), || body(lua)))
     }
@@ -166,7 +167,8 @@ pub(crate) fn with_env(
 ) -> lb_status {
     script_boundary(|| {
         let context = Context::by_id(env.addr())?;
-        // SAFETY: this module's invariant.
+        // SAFETY: `running` gives `Context::state` only if it is not null, and then it is the
+        // thread that the host may use (see the top of this file).
         unsafe { context.enter(context.running()?, |lua| body(&context, lua)) }
     })
 }

@@ -50,7 +50,8 @@ pub unsafe extern "C" fn lb_open(
     boundary(|| {
         check_unrestricted()?;
         let env = required(env, "env")?;
-        // SAFETY: it starts with its size, and all zeros are the defaults.
+        // SAFETY: `lb_config` starts with `size`, and the Descriptors rule covers `config`. Its
+        // fields are numbers, pointers and optional functions, so all zeros is a value.
         let config: lb_config =
             unsafe { if config.is_null() { zeroed() } else { descriptor(config, "config")? } };
         let (builder, data) = config.builder()?;
@@ -69,7 +70,8 @@ pub unsafe extern "C" fn lb_close(env: *mut lb_env) -> lb_status {
     script_boundary(|| {
         let context = Context::by_id(env.addr())?;
         let state = context.running()?;
-        // SAFETY: the thread is alive, and the record is only written.
+        // SAFETY: `running` gave a live thread of an open env. `lua_getstack` only writes the
+        // record, and cannot raise.
         let is_in_call = unsafe { lua_getstack(state, 0, MaybeUninit::uninit().as_mut_ptr()) } != 0;
         if is_in_call || state != context.main.get() || context.is_entered() {
             return Err(usage("an env cannot be closed from its own callback"));
@@ -118,7 +120,7 @@ pub unsafe extern "C" fn lb_set_native_stack(
         if stack.as_ref().is_some_and(|stack| stack.is_empty()) {
             return Err(usage(format_args!("{size} bytes are no stack")));
         }
-        // SAFETY: the host answers for the range.
+        // SAFETY: by the Unsafe features rule, the range is the stack of the host's fiber.
         unsafe { lua.set_native_stack(stack) };
         Ok(())
     })

@@ -39,7 +39,8 @@ impl Event {
             0 => ptr::without_provenance_mut(layout.align()),
             _ => aligned(params, layout.align(), "params")?,
         };
-        // SAFETY: it is aligned, and the caller vouches for its values.
+        // SAFETY: an empty buffer needs only an aligned address. For any other, `aligned` refused a
+        // null or misaligned `params`, so the contract gives the signature's values.
         Ok(unsafe { ParamBuffer::from_raw(&self.signature, base) })
     }
 
@@ -62,7 +63,7 @@ pub unsafe extern "C" fn lb_event_new(
     event: Option<&mut MaybeUninit<lb_handle>>,
 ) -> lb_status {
     with_env(env, |context, _| {
-        // SAFETY: it starts with its size.
+        // SAFETY: `lb_function` starts with `size`, and the Descriptors rule covers `function`.
         let (function, event) =
             (unsafe { descriptor(function, "function") }?, required(event, "event")?);
         let (name, flags) = (function.name.get("name")?, function.flags);
@@ -90,7 +91,7 @@ pub unsafe extern "C" fn lb_dispatch(
 ) -> lb_status {
     with_env(env, |context, lua| {
         let event = context.held::<Event>(event, "an event")?;
-        // SAFETY: the host's buffer is the one that it described.
+        // SAFETY: by the Values rule, `params` is null or the parameter struct of this event.
         let params = &mut unsafe { event.buffer(params) }?;
         event.dispatch(lua, object.get(), params).map(|it| put(handled, it))
     })
@@ -112,7 +113,8 @@ pub unsafe extern "C" fn lb_dispatch_each(
 ) -> lb_status {
     with_env(env, |context, lua| {
         let event = context.held::<Event>(event, "an event")?;
-        // SAFETY: the host's array has that length, and its buffer is the one that it described.
+        // SAFETY: by the Arrays rule, `objects` is null or starts `count` values. By the Values
+        // rule, `params` is null or the parameter struct of this event.
         let (objects, mut buffer) =
             unsafe { (elements(objects, count, "objects")?, event.buffer(params)?) };
         // A copy, since a script may have the host change its array.

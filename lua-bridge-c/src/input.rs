@@ -55,7 +55,8 @@ impl lb_name {
     }
 
     pub(crate) fn bytes(&self) -> Option<&[u8]> {
-        // SAFETY: the host's names are NUL-terminated, and last for the call.
+        // SAFETY: the pointer is not null. By the Strings rule, or the contract of `new`, it then
+        // starts a NUL-terminated string that is still alive.
         (!self.0.is_null()).then(|| unsafe { CStr::from_ptr(self.0) }.to_bytes())
     }
 
@@ -86,7 +87,8 @@ impl lb_str {
     }
 
     pub(crate) fn get(&self, what: &str) -> Result<&[u8]> {
-        // SAFETY: the host's bytes last for the call.
+        // SAFETY: by the Strings rule, or the contract of `new`, `data` is null or starts `len`
+        // bytes that are still alive.
         unsafe { elements(self.data.cast(), self.len, what) }
     }
 }
@@ -99,7 +101,8 @@ pub(crate) unsafe fn elements<'a, T>(first: *const T, count: usize, what: &str) 
     }
     aligned(first, align_of::<T>(), what)?;
     check_count(count, size_of::<T>(), what)?;
-    // SAFETY: the caller's promise, and the checks above.
+    // SAFETY: `aligned` refused a null or misaligned pointer, and `check_count` a size over
+    // `isize::MAX`. For any other, the contract gives `count` values that last for `'a`.
     Ok(unsafe { slice::from_raw_parts(first, count) })
 }
 
@@ -123,7 +126,9 @@ pub(crate) unsafe fn descriptors<T>(first: *const T, count: usize, what: &str) -
         return Ok(copies);
     }
     let first = aligned(first, align_of::<T>(), what)?;
-    // SAFETY: the caller's promise. Each struct's size is checked before the rest of it is read.
+    // SAFETY: `aligned` refused a null or misaligned pointer, so the contract gives `count` structs
+    // of `stride` bytes, each starting with a `usize`. A `T` is read only once `size` is checked to
+    // cover it, and the contract makes any bytes a `T`.
     unsafe {
         let (stride, known) = (first.cast::<usize>().read(), size_of::<T>());
         check_count(count, stride.min(LONGEST), what)?;
@@ -145,7 +150,7 @@ pub(crate) unsafe fn descriptors<T>(first: *const T, count: usize, what: &str) -
 /// # Safety
 /// As for [`descriptors`], with a count of 1.
 pub(crate) unsafe fn descriptor<T>(pointer: *const T, what: &str) -> Result<T> {
-    // SAFETY: the caller's promise.
+    // SAFETY: this function requires what `descriptors` does, for a count of 1.
     Ok(unsafe { descriptors(pointer, 1, what) }?.remove(0))
 }
 

@@ -96,7 +96,7 @@ pub unsafe extern "C" fn lb_complete(
     result_count: usize,
 ) -> lb_status {
     with_env(env, |context, lua| {
-        // SAFETY: the host's array has that length.
+        // SAFETY: by the Arrays rule, `results` is null or starts `result_count` values.
         let results = unsafe { context.import_all(lua, results, result_count) }?;
         context.end_wait(wait)?.complete(lua, results)
     })

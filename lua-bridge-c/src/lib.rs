@@ -1,9 +1,25 @@
 //! The C API of lua-bridge, on its public Rust API alone. `include/lua_bridge.h` is the manual,
 //! and is generated from these modules, in this order.
 //!
-//! Invariant: a value of an `lb_` type that holds pointers was made by this crate, or by a host
-//! that keeps the header's rules. Its fields are private, so safe Rust cannot forge one. That is
-//! why their accessors, and calls of the host's callbacks, are safe.
+//! # Safety
+//!
+//! Every `unsafe extern "C"` function requires that the host keeps these rules, which restate the
+//! header. The `SAFETY` comments cite them by name. A pointer may be null unless a rule says more.
+//!
+//! | Rule | The host ensures that |
+//! |---|---|
+//! | Strings | An `lb_name` is NUL-terminated, and an `lb_str` has `len` bytes. Both last for the call |
+//! | Arrays | A pointer that comes with a count starts that many values, which last for the call |
+//! | Descriptors | A descriptor has as many bytes as its `size` says. It and all that it points to last for the call, or after `lb_export` until the process ends |
+//! | Values | An `lb_value`'s `kind` names the field that is set. A `void *` points to a value of the type that the call, event or container names. Only this library changes the fields of an `lb_string`, `lb_array` or `lb_map` |
+//! | Layouts | The sizes, offsets and types in a descriptor are those of the host's C type |
+//! | Callbacks | A callback does what its documentation says, and never calls `longjmp` or throws |
+//! | Objects | An object's memory stays put until it is destroyed, and overlaps no other object's |
+//! | States | A `lua_State` is the running thread, or the main thread while none runs |
+//! | Unsafe features | It meets the contract of the Rust method behind each `LB_UNSAFE_` flag, `lb_preload` and `lb_set_native_stack` |
+//!
+//! The `lb_` types that hold pointers have private fields, so each value comes from the host, under
+//! these rules, or from an `unsafe` constructor. That is why reading one during the call is safe.
 
 #![allow(non_camel_case_types, reason = "these are the names in the header")]
 #![allow(

@@ -48,7 +48,7 @@ pub unsafe extern "C" fn lb_object_new(
     object: Option<&mut MaybeUninit<lb_object>>,
 ) -> lb_status {
     with_env(env, |context, lua| {
-        // SAFETY: it starts with its size.
+        // SAFETY: `lb_spawn` starts with `size`, and the Descriptors rule covers `spawn`.
         let (spawn, object) = (unsafe { descriptor(spawn, "spawn") }?, required(object, "object")?);
         check_flags(spawn.flags, LB_SHARED | LB_BY_ID | LB_UNBOUND, "flags")?;
         let class = class_named(lua, spawn.class_name.get("class_name")?)?;
@@ -63,7 +63,8 @@ pub unsafe extern "C" fn lb_object_new(
             options = options.unbound();
         }
         object.write(lb_object::new(match spawn.flags & LB_BY_ID {
-            // SAFETY: the host answers for its address.
+            // SAFETY: by the Objects rule, `address` is an object of this class until it is
+            // destroyed.
             0 => unsafe { lua.adopt(class, spawn.address.cast(), options) },
             _ => lua.expose_as(class, spawn.id, options),
         }?));
@@ -82,7 +83,7 @@ pub unsafe extern "C" fn lb_object_give(
 ) -> lb_status {
     giving(env, result, |_, lua| {
         let class = class_named(lua, class_name.get("class_name")?)?;
-        // SAFETY: the host answers for its address.
+        // SAFETY: by the Objects rule, `address` is an object of this class until Lua frees it.
         let root = unsafe { lua.adopt_owned(class, address.cast()) }?;
         root.obj().into_lua(lua)
     })

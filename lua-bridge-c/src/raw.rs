@@ -22,7 +22,9 @@ unsafe fn with_state(
     script_boundary(|| {
         check_unrestricted()?;
         aligned(state, 1, "state")?;
-        // SAFETY: the caller's promise. None of these calls raises, and the env is checked.
+        // SAFETY: `aligned` refused null, so the contract gives the running thread.
+        // `lua_checkstack` makes room for the one push, and none of these calls raises.
+        // `by_main_thread` finds the env that the thread belongs to, as `enter` requires.
         unsafe {
             if lua_checkstack(state, 1) == 0 {
                 return Err(Error::new(ErrorKind::Limit, "the stack cannot grow"));
@@ -53,7 +55,7 @@ pub unsafe extern "C" fn lb_state(
 /// Pushes a value on the running thread's stack. Never raises.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_push(state: *mut lua_State, value: lb_value) -> lb_status {
-    // SAFETY: the host passes the running thread.
+    // SAFETY: by the States rule, `state` is null or the running thread.
     unsafe {
         with_state(state, |context, lua| {
             let value = context.import(lua, &value)?;
@@ -69,7 +71,7 @@ pub unsafe extern "C" fn lb_read(
     index: c_int,
     result: Option<&mut MaybeUninit<lb_value>>,
 ) -> lb_status {
-    // SAFETY: the host passes the running thread.
+    // SAFETY: by the States rule, `state` is null or the running thread.
     unsafe {
         with_state(state, |context, lua| {
             let (result, value) = (required(result, "result")?, lua.read_from_stack(index)?);
@@ -87,7 +89,7 @@ pub unsafe extern "C" fn lb_with_state(
     body: Option<extern "C" fn(env: *mut lb_env, data: *mut c_void) -> lb_status>,
     data: *mut c_void,
 ) -> lb_status {
-    // SAFETY: the host passes the running thread.
+    // SAFETY: by the States rule, `state` is null or the running thread.
     unsafe {
         with_state(state, |context, lua| {
             let body = required(body, "body")?;
@@ -105,7 +107,7 @@ pub unsafe extern "C" fn lb_preload(
 ) -> lb_status {
     with_env(env, |_, lua| {
         let open = required(open, "open")?;
-        // SAFETY: the host answers for its modules.
+        // SAFETY: by the Unsafe features rule, the module keeps the rules of Lua's C API.
         unsafe { lua.preload_c_module(name.get("name")?, Some(open)) }
     })
 }

@@ -25,7 +25,7 @@ pub unsafe extern "C" fn lb_start_task(
 ) -> lb_status {
     with_env(env, |context, lua| {
         let function = Function::from_lua(context.import(lua, &function)?, lua)?;
-        // SAFETY: the host's array has that length.
+        // SAFETY: by the Arrays rule, `args` is null or starts `arg_count` values.
         let args = unsafe { context.import_all(lua, args, arg_count) }?;
         let started = lua.start_task(owner.optional(), &function, args)?;
         if let Some(task) = task {

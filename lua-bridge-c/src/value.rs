@@ -106,7 +106,8 @@ impl lb_value {
 
     /// The value, if it needs no env.
     pub(crate) fn constant(&self) -> Result<Option<Constant>> {
-        // SAFETY: the kind names the field. A boolean is read as the byte that it is.
+        // SAFETY: by the Values rule, `kind` names the field of the union that is set, and each arm
+        // reads only that field. A boolean is read as a byte, since C may have stored any.
         Ok(Some(unsafe {
             match self.kind {
                 LB_NIL => Constant::Plain(Value::Nil),
@@ -174,7 +175,8 @@ impl Context {
     }
 
     pub fn import(self: &Rc<Self>, lua: &mut Lua, value: &lb_value) -> Result<Value> {
-        // SAFETY: the kind names the field. A typed value is of its type, and is only read.
+        // SAFETY: by the Values rule, `kind` names the field of the union that is set, and each arm
+        // reads only that field. By the same rule `typed.data` is a value of `typed.type`.
         unsafe {
             match value.kind {
                 LB_STRING if value.r#ref == 0 => {
@@ -205,7 +207,7 @@ impl Context {
         first: *const lb_value,
         count: usize,
     ) -> Result<Variadic<Value>> {
-        // SAFETY: the caller's promise.
+        // SAFETY: this function requires that `first` is null or starts `count` values.
         let values = unsafe { elements(first, count, "args") }?.iter().enumerate();
         values
             .map(|(index, value)| {
@@ -227,7 +229,8 @@ impl Context {
     ) -> Result<R> {
         let signature = self.c_type(ty.get("type")?)?.alone()?;
         let data = aligned(data, signature.layout().align(), "the C value")?;
-        // SAFETY: the caller's promise.
+        // SAFETY: `aligned` refused a null or misaligned pointer, so the contract gives a value of
+        // the type, which is all that the signature holds.
         body(&mut unsafe { ParamBuffer::from_raw(&signature, data) })
     }
 

@@ -37,15 +37,18 @@ impl lb_array {
     const EMPTY: Self = Self { data: ptr::null_mut(), len: 0, internal: ptr::null_mut() };
 
     fn buffer(&self) -> Option<&Buffer> {
-        // SAFETY: `push` made it, and only `free` ends it.
+        // SAFETY: `internal` is null or the box from `copy_into`, since the host may not change the
+        // fields (the Values rule). Only `free` drops the box, and it nulls the field.
         unsafe { self.internal.cast::<Buffer>().as_ref() }
     }
 
     /// # Safety
     /// `value` is an `element`, as all in the array are. It may lie in the array.
     unsafe fn push(&mut self, element: &Rc<CType>, value: *const u8) -> Result<()> {
-        // SAFETY: the caller's promise. Elements that may point into themselves are copied rather
-        // than moved, and the old ones go last, so that a lack of memory changes nothing.
+        // SAFETY: the contract makes `value` and the array's contents `element`s. The first
+        // `append` follows the check for room, and the second a copy with spare capacity. The old
+        // elements are destroyed last, so `value` may be one of them, and a lack of memory changes
+        // nothing.
         unsafe {
             if self.buffer().is_some_and(|it| self.len < it.capacity) {
                 self.append(value);
@@ -62,7 +65,8 @@ impl lb_array {
     /// `value` is an element, and the buffer has room for it.
     unsafe fn append(&mut self, value: *const u8) {
         if let Some(buffer) = self.buffer() {
-            // SAFETY: the caller's promise.
+            // SAFETY: the contract makes `value` an element, and gives room at index `len`, which
+            // is the first uninitialised one.
             unsafe { buffer.element.ty.storage().copy(buffer.at(self.len), value) };
             self.len += 1;
         }
@@ -75,7 +79,8 @@ impl lb_array {
         let new = Box::new(Buffer { element: element.clone(), capacity, block });
         let (data, internal) = (new.at(0).cast(), Box::into_raw(new).cast());
         let mut copy = Unfinished(Self { data, len: 0, internal });
-        // SAFETY: the caller's promise.
+        // SAFETY: the contract makes the `len` old values `element`s, and `capacity` no less than
+        // `len`, so the new buffer has room for them. Only unmanaged ones are copied as bytes.
         unsafe {
             match self.buffer() {
                 Some(old) if element.is_managed => {
@@ -95,7 +100,8 @@ impl lb_array {
         let old = self.len;
         self.len = len.min(old);
         if let Some(buffer) = self.buffer().filter(|it| it.element.is_managed) {
-            // SAFETY: these are elements, which the array has just given up.
+            // SAFETY: the indices are below the old length, so they hold elements. `len` no longer
+            // covers them, so nothing uses them again.
             (len..old)
                 .for_each(|index| unsafe { buffer.element.ty.storage().destroy(buffer.at(index)) });
         }
@@ -105,7 +111,8 @@ impl lb_array {
 impl Embedded for lb_array {
     fn duplicate(&self) -> Result<Self> {
         let Some(buffer) = self.buffer() else { return Ok(Self::EMPTY) };
-        // SAFETY: these are the array's own type and length.
+        // SAFETY: `buffer.element` is the type that the array was made with, and the capacity is
+        // its length.
         unsafe { self.copy_into(&buffer.element, self.len) }.map(Unfinished::finish)
     }
 
@@ -113,7 +120,8 @@ impl Embedded for lb_array {
         self.truncate(0);
         let buffer = std::mem::replace(self, Self::EMPTY).internal.cast::<Buffer>();
         if !buffer.is_null() {
-            // SAFETY: `push` boxed it, and the array has just given it up.
+            // SAFETY: a pointer that is not null is the box from `copy_into`, and the array no
+            // longer holds it.
             drop(unsafe { Box::from_raw(buffer) });
         }
     }
@@ -121,7 +129,9 @@ impl Embedded for lb_array {
 
 struct Access(Rc<CType>);
 
-// SAFETY: each method is the array's own. The callers' promises cover the casts.
+// SAFETY: `element` points into the buffer, which moves only in `push` and `pop`. Each method's
+// contract makes `array` a value of the type that `embedded_array` pairs this with: an `lb_array`
+// of `self.0`. It also keeps `index` below the length, and `pop` from an empty array.
 #[allow(unsafe_op_in_unsafe_fn, reason = "each body is one cast and one call")]
 unsafe impl ArrayAccess for Access {
     unsafe fn len(&self, array: *const u8) -> usize {
@@ -150,7 +160,8 @@ unsafe impl ArrayAccess for Access {
 
 pub(super) fn embedded_array(element: Rc<CType>) -> CType {
     let (storage, access) = (EmbeddedStorage::<lb_array>::new(), Access(element.clone()));
-    // SAFETY: both are for an `lb_array` of these elements.
+    // SAFETY: `storage` and `access` are both for an `lb_array`, whose default is empty, and
+    // `access` has the same `element`.
     let ty = unsafe { Type::raw_array(element.ty.clone(), storage, access) };
     CType::new(ty, true, Form::Array(element))
 }
@@ -171,7 +182,8 @@ pub unsafe extern "C" fn lb_array_push(
         if array.buffer().is_some_and(|it| !it.element.is_like(of)) {
             return Err(usage("the array is of another type"));
         }
-        // SAFETY: the host's element is of that type.
+        // SAFETY: by the Values rule, `element` is a value of `of`, and `aligned` checks its
+        // address. The array's contents were compared with `of` above.
         unsafe { array.push(of, aligned(element, of.ty.layout().align(), "element")?) }
     })
 }

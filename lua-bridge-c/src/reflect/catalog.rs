@@ -98,7 +98,8 @@ impl Context {
         lua.add_type_resolver(move |name| context.resolve(name));
         let mut exports = std::collections::BTreeMap::<String, Vec<lb_type>>::new();
         for address in EXPORTS.lock().unwrap_or_else(PoisonError::into_inner).clone() {
-            // SAFETY: the host keeps an export for good.
+            // SAFETY: `lb_export` has read this descriptor once, and by the Descriptors rule an
+            // exported one lasts until the process ends.
             let ty: lb_type =
                 unsafe { descriptor(ptr::with_exposed_provenance(address), "export") }?;
             exports.entry(ty.name.get("an export's name")?.into()).or_default().push(ty);
@@ -238,7 +239,7 @@ fn provide<Question: 'static, Answer: 'static>(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_define(env: *mut lb_env, r#type: *const lb_type) -> lb_status {
     with_env(env, |context, lua| {
-        // SAFETY: it starts with its size.
+        // SAFETY: `lb_type` starts with `size`, and the Descriptors rule covers `type`.
         let ty = unsafe { descriptor(r#type, "type") }?;
         let name = ty.name.get("name")?;
         if ty.category == LB_EXTENSION {
@@ -259,7 +260,7 @@ pub unsafe extern "C" fn lb_define_function(
     function: *const lb_function,
 ) -> lb_status {
     with_env(env, |context, lua| {
-        // SAFETY: it starts with its size.
+        // SAFETY: `lb_function` starts with `size`, and the Descriptors rule covers `function`.
         let function = unsafe { descriptor(function, "function") }?;
         Builder::run(context, |builder| {
             lua.define_function(blaming(&function.name, |_| function.define(builder, None))?)
@@ -275,7 +276,7 @@ pub unsafe extern "C" fn lb_function_new(
     result: Option<&mut MaybeUninit<lb_value>>,
 ) -> lb_status {
     giving(env, result, |context, lua| {
-        // SAFETY: it starts with its size.
+        // SAFETY: `lb_function` starts with `size`, and the Descriptors rule covers `function`.
         let function = unsafe { descriptor(function, "function") }?;
         Builder::run(context, |builder| {
             let def = blaming(&function.name, |_| function.define(builder, None))?;
@@ -291,7 +292,7 @@ pub unsafe extern "C" fn lb_function_new(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_export(r#type: *const lb_type) -> lb_status {
     boundary(|| {
-        // SAFETY: it starts with its size.
+        // SAFETY: `lb_type` starts with `size`, and the Descriptors rule covers `type`.
         unsafe { descriptor(r#type, "type") }?.name.get("name")?;
         let mut exports = EXPORTS.lock().unwrap_or_else(PoisonError::into_inner);
         if !exports.contains(&r#type.addr()) {
@@ -321,7 +322,7 @@ pub unsafe extern "C" fn lb_add_resolver(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_provide_type(request: lb_handle, r#type: *const lb_type) -> lb_status {
     boundary(|| {
-        // SAFETY: it starts with its size.
+        // SAFETY: `lb_type` starts with `size`, and the Descriptors rule covers `type`.
         let ty = unsafe { descriptor(r#type, "type") }?;
         provide(request, &ty.name, |builder, request: &TypeRequest| {
             builder.context.catalog.attempt(&request.name, || ty.build(builder))
@@ -337,7 +338,7 @@ pub unsafe extern "C" fn lb_provide_property(
     property: *const lb_property,
 ) -> lb_status {
     boundary(|| {
-        // SAFETY: it starts with its size.
+        // SAFETY: `lb_property` starts with `size`, and the Descriptors rule covers `property`.
         let property = unsafe { descriptor(property, "property") }?;
         provide(request, &property.name, |builder, request: &MemberRequest| {
             property.member(builder, request.question.as_ref())
@@ -352,7 +353,7 @@ pub unsafe extern "C" fn lb_provide_function(
     function: *const lb_function,
 ) -> lb_status {
     boundary(|| {
-        // SAFETY: it starts with its size.
+        // SAFETY: `lb_function` starts with `size`, and the Descriptors rule covers `function`.
         let function = unsafe { descriptor(function, "function") }?;
         provide(request, &function.name, |builder, request: &MemberRequest| {
             function.member(builder, request.question.as_ref())
@@ -367,7 +368,7 @@ pub unsafe extern "C" fn lb_provide_constant(
     constant: *const lb_constant,
 ) -> lb_status {
     boundary(|| {
-        // SAFETY: it starts with its size.
+        // SAFETY: `lb_constant` starts with `size`, and the Descriptors rule covers `constant`.
         let constant = unsafe { descriptor(constant, "constant") }?;
         provide(request, &constant.name, |_, _: &MemberRequest| constant.member())
     })

@@ -76,7 +76,8 @@ impl Access {
     }
 }
 
-// SAFETY: the host's callbacks do as the header says.
+// SAFETY: `lb_container::array` checked that `element` is set. By the Callbacks rule it gives an
+// element, whose address lasts until the array next changes.
 unsafe impl ArrayAccess for Access {
     unsafe fn len(&self, array: *const u8) -> usize {
         self.call(self.0.len, |len, data| len(array.cast(), data))
@@ -99,7 +100,8 @@ unsafe impl ArrayAccess for Access {
     }
 }
 
-// SAFETY: the host's callbacks do as the header says.
+// SAFETY: `lb_container::map` checked that `find` and `each_key` are set. By the Callbacks rule
+// they give values and keys, whose addresses last until the map next changes.
 unsafe impl MapAccess for Access {
     unsafe fn len(&self, map: *const u8) -> usize {
         self.call(self.0.len, |len, data| len(map.cast(), data))
@@ -125,7 +127,8 @@ unsafe impl MapAccess for Access {
     unsafe fn each_key(&self, map: *const u8, visit: &mut dyn FnMut(*const u8)) {
         // The keys are gathered first, so that nothing can unwind through the host's frames.
         extern "C" fn gather(key: *const c_void, keys: *mut c_void) {
-            // SAFETY: the host passes the context back.
+            // SAFETY: by the Callbacks rule, `keys` is the context that is passed below: the
+            // address of a vector that nothing else uses during the call.
             unsafe { &mut *keys.cast::<Vec<*const u8>>() }.push(key.cast());
         }
         let mut keys = Vec::<*const u8>::new();
@@ -149,7 +152,8 @@ impl lb_container {
     ) -> Result<Type> {
         needs(self.len.is_some() && self.element.is_some(), "`len` and `element`")?;
         needs(self.push.is_some() == self.pop.is_some(), "both `push` and `pop`, or neither")?;
-        // SAFETY: the host describes one type.
+        // SAFETY: the storage, the callbacks and `element` come from one `lb_type`, which by the
+        // Layouts rule describes one C type.
         Ok(unsafe { Type::raw_array(element, storage, Access(self, data)) })
     }
 
@@ -162,7 +166,8 @@ impl lb_container {
         needs(self.len.is_some() && self.find.is_some(), "`len` and `find`")?;
         needs(self.insert.is_some() && self.remove.is_some(), "`insert` and `remove`")?;
         needs(self.each_key.is_some(), "`each_key`")?;
-        // SAFETY: the host describes one type.
+        // SAFETY: the storage, the callbacks, `key` and `value` come from one `lb_type`, which by
+        // the Layouts rule describes one C type.
         Ok(unsafe { Type::raw_map(key, value, storage, Access(self, data)) })
     }
 
@@ -180,7 +185,9 @@ impl lb_container {
             let bytes = reader.restricted(|data| get(at.cast(), data));
             copy_of(bytes.get("the string").unwrap_or_default())
         };
-        // SAFETY: the host describes one type. `store` destroys its value again if it fails.
+        // SAFETY: the storage and both callbacks come from one `lb_type`, which by the Layouts rule
+        // describes one C type. The second closure constructs a value, and destroys it again if
+        // `set` fails.
         Ok(unsafe {
             string_type(name, storage, load, move |at, bytes| {
                 life.construct(at);

@@ -101,7 +101,7 @@ impl lb_param {
         };
         let ty = context.c_type(self.r#type.get("type")?)?.ty.clone();
         let param = ParamDef::new(self.name.get("name")?, ty, mode).at_offset(self.offset);
-        // SAFETY: the host's pointer is null or a value.
+        // SAFETY: by the Descriptors rule, `default_value` is null or points to an `lb_value`.
         match unsafe { self.default_value.as_ref() } {
             Some(value) => Ok(param.default(super::members::constant(value)?)),
             None => Ok(param),
@@ -172,7 +172,8 @@ impl Receiver {
             Self::Object(offset, name, known) => {
                 let class = known.get().map_or_else(|| class_named(lua, name), Ok)?;
                 known.set(Some(class));
-                // SAFETY: the signature has an object there, and inputs are set.
+                // SAFETY: `of` took the offset from a `self` parameter whose type is `Obj`. The
+                // contract makes `params` a buffer of that signature, with its inputs set.
                 lua.address_of(unsafe { params.add(*offset).cast::<Obj>().read() }, class)
             }
         }
@@ -240,7 +241,8 @@ impl lb_function {
         if self.flags & (LB_MULTICAST | LB_DELEGATE) != 0 && !self.flags.is_power_of_two() {
             return Err(malformed("a delegate has no other flag"));
         }
-        // SAFETY: the host's array has that length.
+        // SAFETY: `lb_param` starts with `size`. The Descriptors and Arrays rules cover `params`
+        // and `param_count`.
         let params = unsafe { descriptors(self.params, self.param_count, "params") }?;
         let params = params.iter().enumerate().map(|(index, param)| {
             param.define(context).map_err(|error| error.context(format_args!("params[{index}]")))

@@ -39,7 +39,8 @@ impl Boxed {
     /// `source` is a value of `ty`.
     unsafe fn copy_of(ty: &Type, source: *const u8) -> Result<Self> {
         let block = Block::new(ty.layout(), 1)?;
-        // SAFETY: the caller's promise.
+        // SAFETY: the contract makes `source` a value of `ty`, and the new block has the layout of
+        // `ty`.
         unsafe { ty.storage().copy(block.start(), source) };
         Ok(Self(ty.clone(), block))
     }
@@ -47,7 +48,8 @@ impl Boxed {
 
 impl Drop for Boxed {
     fn drop(&mut self) {
-        // SAFETY: this is the value's last use.
+        // SAFETY: `copy_of`, the only constructor, made a value in the block, and this is its last
+        // use.
         unsafe { self.0.storage().destroy(self.1.start()) }
     }
 }
@@ -63,7 +65,8 @@ impl Entries {
     /// # Safety
     /// `key` is a key, and lasts for `'a`.
     unsafe fn identity<'a>(&self, key: *const u8) -> &'a [u8] {
-        // SAFETY: the caller's promise. The other kinds of key have no padding.
+        // SAFETY: the contract makes `key` a value of `self.key`, so an `lb_string` in the first
+        // arm. `embedded_map` allows only `Discrete` keys besides, which have no padding.
         unsafe {
             match self.key.form {
                 Form::String => (*key.cast::<lb_string>()).bytes(),
@@ -73,12 +76,12 @@ impl Entries {
     }
 }
 
-/// In each unsafe method, `key` and `value` are of the map's types.
 impl lb_map {
     const EMPTY: Self = Self { len: 0, internal: ptr::null_mut() };
 
     fn contents(&self) -> Option<&Contents> {
-        // SAFETY: `set` made it, and only `free` ends it.
+        // SAFETY: `internal` is null or the box from `set`, since the host may not change the
+        // fields (the Values rule). Only `free` drops the box, and it nulls the field.
         unsafe { self.internal.cast::<Contents>().as_ref() }
     }
 
@@ -93,15 +96,22 @@ impl lb_map {
         aligned(key, self.contents().map_or(1, |it| it.types.key.ty.layout().align()), "key")
     }
 
+    /// # Safety
+    /// `key` is a value of the map's key type.
     unsafe fn find(&self, key: *const u8) -> Option<*mut u8> {
         let contents = self.contents()?;
-        // SAFETY: the caller's promise.
+        // SAFETY: the contract makes `key` a value of the map's key type, which is
+        // `contents.types.key`.
         let (key, value) = contents.by_bytes.get(unsafe { contents.types.identity(key) })?;
         Some(value.as_ref().unwrap_or(key).1.start())
     }
 
+    /// # Safety
+    /// `key` and `value` are values of `types`, as are the map's entries. A set ignores `value`.
     unsafe fn set(&mut self, types: &Entries, key: *const u8, value: *const u8) -> Result<()> {
-        // SAFETY: the caller's promise. Both are copied before the map changes.
+        // SAFETY: the contract makes `key` and `value` values of `types`. Both are copied before
+        // the map changes, so they may lie in it. `internal` is made a box of `Contents` before it
+        // is followed.
         unsafe {
             let identity = copy_of(types.identity(key));
             let value = types.value.as_ref().map(|it| Boxed::copy_of(&it.ty, value)).transpose()?;
@@ -116,8 +126,11 @@ impl lb_map {
         Ok(())
     }
 
+    /// # Safety
+    /// `key` is a value of the map's key type.
     unsafe fn remove(&mut self, key: *const u8) {
-        // SAFETY: the caller's promise. The key may be the entry's own, so its bytes are copied.
+        // SAFETY: `internal` is null or the box from `set`, and the contract makes `key` a value of
+        // its key type. The key may be the entry's own, so its bytes are copied first.
         unsafe {
             if let Some(contents) = self.internal.cast::<Contents>().as_mut() {
                 let identity = copy_of(contents.types.identity(key));
@@ -132,7 +145,8 @@ impl Embedded for lb_map {
         let mut copy = Unfinished(Self::EMPTY);
         if let Some(contents) = self.contents() {
             for (key, value) in self.entries() {
-                // SAFETY: it is an entry of these types.
+                // SAFETY: `key` and `value` are an entry of `contents`, and the copy has only had
+                // its types.
                 unsafe { copy.0.set(&contents.types, key, value) }?;
             }
         }
@@ -142,13 +156,16 @@ impl Embedded for lb_map {
     fn free(&mut self) {
         let contents = std::mem::replace(self, Self::EMPTY).internal.cast::<Contents>();
         if !contents.is_null() {
-            // SAFETY: `set` boxed it, and the map has just given it up.
+            // SAFETY: a pointer that is not null is the box from `set`, and the map no longer holds
+            // it.
             drop(unsafe { Box::from_raw(contents) });
         }
     }
 }
 
-// SAFETY: each method is the map's own. The callers' promises cover the casts.
+// SAFETY: each key and value has a block of its own, which lasts as long as its entry. Each
+// method's contract makes `map` a value of the type that `embedded_map` pairs this with, an
+// `lb_map` of these types, and `key` and `value` values of those.
 #[allow(unsafe_op_in_unsafe_fn, reason = "each body is one cast and one call")]
 unsafe impl MapAccess for Entries {
     unsafe fn len(&self, map: *const u8) -> usize {
@@ -178,7 +195,8 @@ pub(super) fn embedded_map(key: Rc<CType>, value: Option<Rc<CType>>) -> Result<C
     }
     let (keys, values) = (key.ty.clone(), value.as_ref().map(|it| it.ty.clone()));
     let entries = Entries { key, value };
-    // SAFETY: both are for an `lb_map` of these types.
+    // SAFETY: the storage and `entries` are both for an `lb_map`, whose default is empty, and
+    // `keys` and `values` are copied from `entries`.
     let ty =
         unsafe { Type::raw_map(keys, values, EmbeddedStorage::<lb_map>::new(), entries.clone()) };
     Ok(CType::new(ty, true, Form::Map(entries)))
@@ -210,7 +228,8 @@ pub unsafe extern "C" fn lb_map_set(
         if let Some(of) = &types.value {
             aligned(value, of.ty.layout().align(), "value")?;
         }
-        // SAFETY: the host's key and value are of those types.
+        // SAFETY: by the Values rule, `key` and `value` are values of `types`, and `aligned`
+        // checked their addresses. `fits` compared the map's contents with `types`.
         unsafe { map.set(types, key, value.cast()) }
     })
 }
@@ -225,7 +244,8 @@ pub unsafe extern "C" fn lb_map_find(
 ) -> lb_status {
     boundary(|| {
         let map = required(map, "map")?;
-        // SAFETY: the host's key is of the map's type.
+        // SAFETY: by the Values rule, `key` is of the map's key type, and `check_key` refuses a
+        // null or misaligned one.
         let found = unsafe { map.find(map.check_key(key)?) };
         required(value, "value")?.write(found.unwrap_or(ptr::null_mut()).cast());
         Ok(())
@@ -237,7 +257,8 @@ pub unsafe extern "C" fn lb_map_find(
 pub unsafe extern "C" fn lb_map_remove(map: Option<&mut lb_map>, key: *const c_void) -> lb_status {
     boundary(|| {
         let map = required(map, "map")?;
-        // SAFETY: the host's key is of the map's type.
+        // SAFETY: by the Values rule, `key` is of the map's key type, and `check_key` refuses a
+        // null or misaligned one.
         map.check_key(key).map(|key| unsafe { map.remove(key) })
     })
 }

@@ -142,7 +142,8 @@ impl lb_property {
                 _ if self.flags & LB_SLOT != 0 => self.slot(name, owner)?,
                 (None, None) => {
                     self.check_managed(builder.context, owner)?;
-                    // SAFETY: the host answers for its offsets.
+                    // SAFETY: by the Layouts rule, the host's type has a value of `type` at
+                    // `offset`.
                     unsafe { PropertyDef::at_offset(name, ty.clone(), self.offset) }
                 }
                 (None, Some(_)) => return Err(malformed("`set` needs `get`")),

@@ -58,7 +58,8 @@ impl CType {
 }
 
 fn any(name: &str, shape: Shape) -> CType {
-    // SAFETY: all three are for an `lb_value`, which owns its handle.
+    // SAFETY: the storage is that of an `lb_value`. The first closure reads one and duplicates its
+    // handle. The second writes one, moves the handle into it, and cannot fail.
     let ty = unsafe {
         Type::raw_plain(
             name,

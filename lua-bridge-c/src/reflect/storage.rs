@@ -47,7 +47,7 @@ impl Block {
         let size = element.size().checked_mul(count).ok_or_else(out_of_memory)?;
         let layout =
             Layout::from_size_align(size.max(1), element.align()).map_err(|_| out_of_memory())?;
-        // SAFETY: the size is not zero.
+        // SAFETY: `max(1)` keeps the size from being zero.
         Ok(Self(NonNull::new(unsafe { alloc(layout) }).ok_or_else(out_of_memory)?, layout))
     }
 
@@ -96,7 +96,8 @@ impl<T> EmbeddedStorage<T> {
     }
 }
 
-// SAFETY: each method is the type's own. The callers' promises cover the casts.
+// SAFETY: the layout is that of `T`, whose default is all zeros and which may be moved (see
+// `Embedded`). Each method's contract makes its pointers values of `T`, or memory for one.
 #[allow(unsafe_op_in_unsafe_fn, reason = "each body is one cast and one call")]
 unsafe impl<T: Embedded> Storage for EmbeddedStorage<T> {
     fn layout(&self) -> Layout {
@@ -136,7 +137,7 @@ pub(super) struct Unfinished<T: Embedded>(pub T);
 
 impl<T: Embedded> Unfinished<T> {
     pub fn finish(self) -> T {
-        // SAFETY: the original is never used again.
+        // SAFETY: `ManuallyDrop` keeps the original from being freed, and it is never used again.
         unsafe { ptr::read(&std::mem::ManuallyDrop::new(self).0) }
     }
 }
@@ -170,7 +171,8 @@ impl HostStorage {
         let hooks = if hooks.is_null() {
             lb_storage::default()
         } else {
-            // SAFETY: it starts with its size.
+            // SAFETY: `lb_storage` starts with `size`. `hooks` is not null, so the contract makes
+            // it a descriptor.
             unsafe { descriptor(hooks, "storage") }?
         };
         if hooks.copy.is_none() && (hooks.assign.is_some() || hooks.destroy.is_some()) {
@@ -218,14 +220,17 @@ struct Copied<'a>(&'a [(usize, Type)], *mut u8);
 impl Drop for Copied<'_> {
     fn drop(&mut self) {
         for (offset, ty) in self.0 {
-            // SAFETY: the field is a value, in a struct that its owner takes to be uninitialised.
+            // SAFETY: `copy` lists a field here only after it has copied it. It is unwinding, so
+            // its caller takes the struct to be uninitialised, and never uses the field.
             unsafe { ty.storage().destroy(self.1.add(*offset)) };
         }
     }
 }
 
-// SAFETY: the host's callbacks do as the header says, and `manage` has checked each field's place.
-#[allow(unsafe_op_in_unsafe_fn, reason = "the callers' promises cover each value and its fields")]
+// SAFETY: by the Callbacks rule each hook does what `lb_storage` says. Each method's contract makes
+// its pointers values of `layout`, or memory for one, and `manage` checked that the fields lie
+// within that, are aligned and do not overlap.
+#[allow(unsafe_op_in_unsafe_fn, reason = "the comment above covers every method")]
 unsafe impl Storage for HostStorage {
     fn layout(&self) -> Layout {
         self.layout

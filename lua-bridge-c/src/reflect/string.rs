@@ -19,7 +19,7 @@ pub struct lb_string {
 
 impl lb_string {
     pub(super) fn new(bytes: &[u8]) -> Result<Self> {
-        // SAFETY: the block has room for the bytes and a NUL.
+        // SAFETY: the block is checked not to be null, and has room for the bytes and a NUL.
         unsafe {
             let data = libc::malloc(bytes.len() + 1).cast::<u8>();
             if data.is_null() {
@@ -35,7 +35,8 @@ impl lb_string {
         if self.data.is_null() {
             &[]
         } else {
-            // SAFETY: `new` made the block.
+            // SAFETY: `data` is not null, so it starts `len` bytes: `new` made them, or by the
+            // Values rule the host lends them as a key.
             unsafe { slice::from_raw_parts(self.data.cast(), self.len) }
         }
     }
@@ -45,7 +46,8 @@ impl lb_string {
     }
 
     fn replace(&mut self, new: Self) {
-        // SAFETY: the block is null, or from `malloc`.
+        // SAFETY: the old `data` is null or the block from `malloc` in `new`, since the host may
+        // not change the fields (the Values rule). The string no longer holds it.
         unsafe { libc::free(std::mem::replace(self, new).data.cast()) }
     }
 }
@@ -89,12 +91,14 @@ pub(super) unsafe fn string_type(
         }
         _ => store(target, &bytes),
     };
-    // SAFETY: the caller's promise.
+    // SAFETY: this function requires of `load` and `store` what `raw_plain` does. The wrapper fails
+    // only before it calls `store`, so it then makes no value.
     unsafe { Type::raw_plain(name, Shape::String, storage, move |at| Bytes(load(at)), store) }
 }
 
 pub(super) fn embedded_string(name: &str, is_text: bool) -> Type {
-    // SAFETY: all three are for an `lb_string`.
+    // SAFETY: the storage is that of an `lb_string`. The first closure reads one, and the second
+    // writes one only if `new` succeeds.
     unsafe {
         string_type(
             (name, is_text),

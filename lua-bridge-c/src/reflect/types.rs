@@ -167,24 +167,26 @@ impl lb_type {
     }
 
     fn storage(&self, data: &Rc<UserData>) -> Result<HostStorage> {
-        // SAFETY: the pointer is the host's.
+        // SAFETY: by the Descriptors rule, `storage` is null or a descriptor.
         unsafe { HostStorage::new(self.layout()?, self.storage, data.clone()) }
     }
 
     fn properties(&self) -> Result<Vec<lb_property>> {
-        // SAFETY: the host's array has that length.
+        // SAFETY: `lb_property` starts with `size`. The Descriptors and Arrays rules cover
+        // `properties` and `property_count`.
         unsafe { descriptors(self.properties, self.property_count, "properties") }
     }
 
     fn constants(&self) -> Result<Vec<lb_constant>> {
-        // SAFETY: the host's array has that length.
+        // SAFETY: `lb_constant` starts with `size`. The Descriptors and Arrays rules cover
+        // `constants` and `constant_count`.
         unsafe { descriptors(self.constants, self.constant_count, "constants") }
     }
 
     fn class(&self, builder: &Builder, name: &str, data: &Rc<UserData>) -> Result<TypeDef> {
         let mut def = TypeDef::raw_class(name, self.layout()?);
         if let Some(base) = self.base.optional("base")? {
-            // SAFETY: the host answers for its offsets.
+            // SAFETY: by the Layouts rule, each object has its base at `base_offset`.
             def = unsafe { def.base_at(base, self.base_offset) };
         }
         if let Some(module) = self.module.optional("module")? {
@@ -192,7 +194,8 @@ impl lb_type {
         }
         if let Some(locate) = self.locate {
             let data = data.clone();
-            // SAFETY: the host answers for its addresses.
+            // SAFETY: by the Callbacks rule, `locate` gives null or the object of that id, which by
+            // the Objects rule stays put until the host or a script next runs.
             def = unsafe {
                 def.locate_raw(move |id| data.restricted(|data| locate(id, data)).cast())
             };
@@ -245,7 +248,7 @@ impl lb_type {
     }
 
     fn container(&self, builder: &Builder, name: &str, data: Rc<UserData>) -> Result<Type> {
-        // SAFETY: it starts with its size.
+        // SAFETY: `lb_container` starts with `size`, and the Descriptors rule covers `container`.
         let (access, storage) =
             (unsafe { descriptor(self.container, "container") }?, self.storage(&data)?);
         let part = |name: &lb_name, what| -> Result<Type> {
@@ -276,7 +279,8 @@ impl lb_type {
         for property in self.properties()? {
             def = def.member(property.member(builder, owner.as_ref())?);
         }
-        // SAFETY: the host's array has that length.
+        // SAFETY: `lb_function` starts with `size`. The Descriptors and Arrays rules cover
+        // `functions` and `function_count`.
         for function in unsafe { descriptors(self.functions, self.function_count, "functions") }? {
             let member = function.member(builder, owner.as_ref())?;
             def = match (Operator::from_metamethod(member.name()), member) {

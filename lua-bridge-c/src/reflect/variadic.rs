@@ -86,7 +86,7 @@ pub unsafe extern "C" fn lb_provide_results(
 ) -> lb_status {
     with_env(env, |context, lua| {
         let answer = context.held::<ResultsRequest>(request, "a request for results")?;
-        // SAFETY: the host's array has that length.
+        // SAFETY: by the Arrays rule, `results` is null or starts `result_count` values.
         answer.set(unsafe { context.import_all(lua, results, result_count) }?.0);
         Ok(())
     })

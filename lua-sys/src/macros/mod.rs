@@ -17,7 +17,9 @@ macro_rules! c_macros {
         /// room. If it can raise, the [rules for `longjmp`](crate#safety) apply.
         #[inline]
         pub unsafe fn $name $(<$generic>)? ($($parameter: $type),*) $(-> $result)? {
-            // SAFETY: the body is the C macro's expansion, whose contract the caller meets.
+            // SAFETY: the body is the C macro's expansion. It uses only its arguments and the stack,
+            // and the contract above requires valid pointers and indices, room on the stack, and
+            // frames that a `longjmp` may cross.
             unsafe { $body }
         }
     )*};

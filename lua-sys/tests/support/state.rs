@@ -56,6 +56,6 @@ impl Drop for State {
 /// `string` must be null-terminated.
 pub unsafe fn text(string: *const c_char) -> String {
     assert!(!string.is_null());
-    // SAFETY: the caller promises the terminator.
+    // SAFETY: this function requires that `string` is NUL-terminated.
     unsafe { CStr::from_ptr(string) }.to_string_lossy().into()
 }
