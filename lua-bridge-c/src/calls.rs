@@ -2,63 +2,23 @@
 
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
-use std::rc::Rc;
 
-use lua_bridge::sys::{LUA_MULTRET, lua_call, lua_gettable, lua_gettop, lua_len};
-use lua_bridge::sys::{lua_next, lua_remove, lua_settable, lua_settop};
-use lua_bridge::{Chunk, FromLua, Lua, Result, Table, Value, Variadic};
+use lua_bridge::sys::{LUA_MULTRET, lua_call, lua_gettable, lua_gettop, lua_len, lua_next};
+use lua_bridge::sys::{lua_remove, lua_settable, lua_settop};
+use lua_bridge::{Chunk, FromLua, Result, Table, Value};
 
-use crate::context::{Context, lb_env, with_env};
-use crate::input::{aligned, check_count, lb_name, lb_str, required};
-use crate::reflect::lb_string;
-use crate::status::{last_failure, lb_status};
-use crate::value::{OwnedValue, lb_value};
-
-/// Runs the body of an API function that gives one value.
-pub(crate) fn giving(
-    env: *mut lb_env,
-    result: Option<&mut MaybeUninit<lb_value>>,
-    body: impl FnOnce(&Rc<Context>, &mut Lua) -> Result<Value>,
-) -> lb_status {
-    with_env(env, |context, lua| {
-        let (result, value) = (required(result, "result")?, body(context, lua)?);
-        result.write(context.export(lua, value)?);
-        Ok(())
-    })
-}
-
-/// Runs the body of an API function that gives any number of values.
-///
-/// # Safety
-/// Unless it is null, `results` has room for `count` values.
-unsafe fn giving_all(
-    env: *mut lb_env,
-    (results, count): (*mut lb_value, usize),
-    body: impl FnOnce(&Rc<Context>, &mut Lua) -> Result<Variadic<Value>>,
-) -> lb_status {
-    with_env(env, |context, lua| {
-        if count > 0 {
-            aligned(results, align_of::<lb_value>(), "results")?;
-            check_count(count, size_of::<lb_value>(), "results")?;
-        }
-        let values = body(context, lua)?.0.into_iter().take(count);
-        let values = values.map(|value| context.export(lua, value).map(OwnedValue));
-        let mut values = values.collect::<Result<Vec<_>>>()?.into_iter();
-        for index in 0..count {
-            let value = values.next().map_or(lb_value::NIL, OwnedValue::into_raw);
-            // SAFETY: `count` is not 0 here, so `aligned` and `check_count` have passed. The
-            // contract gives room for `count` values, and `index` is below that.
-            unsafe { results.add(index).write(value) };
-        }
-        Ok(())
-    })
-}
+use crate::builtin::lb_string;
+use crate::context::{lb_env, with_env};
+use crate::input::{lb_name, lb_str, required};
+use crate::results::{with_result, with_results};
+use crate::status::{last_error, lb_status};
+use crate::value::{args_to_lua, c_to_lua, lb_value, with_param_buffer};
 
 fn chunk(code: &lb_str, name: lb_name) -> Result<Chunk<'_>> {
-    named(Chunk::new(code.get("code")?), name)
+    with_chunk_name(Chunk::new(code.get("code")?), name)
 }
 
-pub(crate) fn named(chunk: Chunk<'_>, name: lb_name) -> Result<Chunk<'_>> {
+pub(crate) fn with_chunk_name(chunk: Chunk<'_>, name: lb_name) -> Result<Chunk<'_>> {
     Ok(match name.optional("name")? {
         Some(name) => chunk.name(name),
         None => chunk,
@@ -75,7 +35,7 @@ pub unsafe extern "C" fn lb_exec(
     result_count: usize,
 ) -> lb_status {
     // SAFETY: by the Arrays rule, `results` is null or starts `result_count` values.
-    unsafe { giving_all(env, (results, result_count), |_, lua| lua.eval(chunk(&code, name)?)) }
+    unsafe { with_results(env, (results, result_count), |_, lua| lua.eval(chunk(&code, name)?)) }
 }
 
 /// Runs a file.
@@ -92,7 +52,7 @@ pub unsafe extern "C" fn lb_load(
     name: lb_name,
     result: Option<&mut MaybeUninit<lb_value>>,
 ) -> lb_status {
-    giving(env, result, |_, lua| lua.load(chunk(&code, name)?).map(Value::Function))
+    with_result(env, result, |_, lua| lua.load(chunk(&code, name)?).map(Value::Function))
 }
 
 /// Calls a global function.
@@ -107,8 +67,8 @@ pub unsafe extern "C" fn lb_call(
 ) -> lb_status {
     // SAFETY: by the Arrays rule, `args` and `results` are null or as long as their counts say.
     unsafe {
-        giving_all(env, (results, result_count), |context, lua| {
-            let args = context.import_all(lua, args, arg_count)?;
+        with_results(env, (results, result_count), |context, lua| {
+            let args = args_to_lua(context, lua, args, arg_count)?;
             lua.call(name.get("name")?, args)
         })
     }
@@ -127,9 +87,9 @@ pub unsafe extern "C" fn lb_call_value(
     // SAFETY: by the Arrays rule, `args` and `results` are null or as long as their counts say. The
     // raw frame holds the callee and its arguments, and its closure owns nothing to drop.
     unsafe {
-        giving_all(env, (results, result_count), |context, lua| {
-            let mut args = context.import_all(lua, args, arg_count)?;
-            match context.import(lua, &function)? {
+        with_results(env, (results, result_count), |context, lua| {
+            let mut args = args_to_lua(context, lua, args, arg_count)?;
+            match c_to_lua(context, lua, &function)? {
                 Value::Function(function) => function.call(lua, args),
                 other => {
                     args.0.insert(0, other);
@@ -153,9 +113,9 @@ pub unsafe extern "C" fn lb_call_method(
 ) -> lb_status {
     // SAFETY: by the Arrays rule, `args` and `results` are null or as long as their counts say.
     unsafe {
-        giving_all(env, (results, result_count), |context, lua| {
-            let receiver = context.import(lua, &receiver)?;
-            let args = context.import_all(lua, args, arg_count)?;
+        with_results(env, (results, result_count), |context, lua| {
+            let receiver = c_to_lua(context, lua, &receiver)?;
+            let args = args_to_lua(context, lua, args, arg_count)?;
             lua.call_method(receiver, name.get("name")?, args)
         })
     }
@@ -168,7 +128,7 @@ pub unsafe extern "C" fn lb_get_global(
     name: lb_name,
     result: Option<&mut MaybeUninit<lb_value>>,
 ) -> lb_status {
-    giving(env, result, |_, lua| lua.global(name.get("name")?))
+    with_result(env, result, |_, lua| lua.global(name.get("name")?))
 }
 
 /// Assigns a global.
@@ -179,7 +139,7 @@ pub unsafe extern "C" fn lb_set_global(
     value: lb_value,
 ) -> lb_status {
     with_env(env, |context, lua| {
-        let value = context.import(lua, &value)?;
+        let value = c_to_lua(context, lua, &value)?;
         lua.set_global(name.get("name")?, value)
     })
 }
@@ -190,7 +150,7 @@ pub unsafe extern "C" fn lb_table_new(
     env: *mut lb_env,
     result: Option<&mut MaybeUninit<lb_value>>,
 ) -> lb_status {
-    giving(env, result, |_, lua| lua.create_table().map(Value::Table))
+    with_result(env, result, |_, lua| lua.create_table().map(Value::Table))
 }
 
 /// The slot of the value that a raw frame works on.
@@ -204,8 +164,8 @@ pub unsafe extern "C" fn lb_get(
     key: lb_value,
     result: Option<&mut MaybeUninit<lb_value>>,
 ) -> lb_status {
-    giving(env, result, |context, lua| {
-        let args = (context.import(lua, &target)?, context.import(lua, &key)?);
+    with_result(env, result, |context, lua| {
+        let args = (c_to_lua(context, lua, &target)?, c_to_lua(context, lua, &key)?);
         // SAFETY: the frame holds the target and the key. The closure owns nothing to drop.
         unsafe {
             lua.with_raw(args, |state| {
@@ -225,7 +185,7 @@ pub unsafe extern "C" fn lb_set(
     value: lb_value,
 ) -> lb_status {
     with_env(env, |context, lua| {
-        let mut import = |value| context.import(lua, value);
+        let mut import = |value| c_to_lua(context, lua, value);
         let args = (import(&target)?, import(&key)?, import(&value)?);
         // SAFETY: the frame holds the target, the key and the value. The closure owns nothing to
         // drop.
@@ -246,7 +206,7 @@ pub unsafe extern "C" fn lb_length(
     length: Option<&mut MaybeUninit<usize>>,
 ) -> lb_status {
     with_env(env, |context, lua| {
-        let (length, target) = (required(length, "length")?, context.import(lua, &target)?);
+        let (length, target) = (required(length, "length")?, c_to_lua(context, lua, &target)?);
         // SAFETY: the frame holds the target, and has room for its length. The closure owns nothing
         // to drop.
         length.write(unsafe {
@@ -271,9 +231,9 @@ pub unsafe extern "C" fn lb_next(
     // SAFETY: by the Arrays rule, `entry` is null or has room for two values. The raw frame holds a
     // key and what `from_lua` has checked to be a table, and its closure owns nothing to drop.
     unsafe {
-        giving_all(env, (entry, 2), |context, lua| {
-            let table = Table::from_lua(context.import(lua, &table)?, lua)?;
-            let key = context.import(lua, &key)?;
+        with_results(env, (entry, 2), |context, lua| {
+            let table = Table::from_lua(c_to_lua(context, lua, &table)?, lua)?;
+            let key = c_to_lua(context, lua, &key)?;
             lua.with_raw((table, key), |state| {
                 lua_next(state, TARGET);
                 lua_remove(state, TARGET);
@@ -292,9 +252,11 @@ pub unsafe extern "C" fn lb_convert(
     target: *mut c_void,
 ) -> lb_status {
     with_env(env, |context, lua| {
-        let value = context.import(lua, &value)?;
+        let value = c_to_lua(context, lua, &value)?;
         // SAFETY: by the Values rule, `target` is null or a value of `type`.
-        unsafe { context.with_place(r#type, target, |place| lua.set_param(place, 0, value)) }
+        unsafe {
+            with_param_buffer(context, r#type, target, |buffer| lua.set_param(buffer, 0, value))
+        }
     })
 }
 
@@ -305,7 +267,7 @@ pub unsafe extern "C" fn lb_value_copy(
     value: lb_value,
     result: Option<&mut MaybeUninit<lb_value>>,
 ) -> lb_status {
-    giving(env, result, |context, lua| context.import(lua, &value))
+    with_result(env, result, |context, lua| c_to_lua(context, lua, &value))
 }
 
 /// Assigns `text` what `tostring` gives.
@@ -316,7 +278,7 @@ pub unsafe extern "C" fn lb_display(
     text: Option<&mut lb_string>,
 ) -> lb_status {
     with_env(env, |context, lua| {
-        let value = context.import(lua, &value)?;
+        let value = c_to_lua(context, lua, &value)?;
         required(text, "text")?.set(lua.display(value)?.as_bytes())
     })
 }
@@ -327,5 +289,5 @@ pub unsafe extern "C" fn lb_error_value(
     env: *mut lb_env,
     result: Option<&mut MaybeUninit<lb_value>>,
 ) -> lb_status {
-    giving(env, result, |_, lua| lua.error_value(&last_failure()?))
+    with_result(env, result, |_, lua| lua.error_value(&last_error()?))
 }

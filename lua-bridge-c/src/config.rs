@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use lua_bridge::{Clock, Env, EnvBuilder, GcMode, Libraries, Result};
 
-use crate::context::{UserData, lb_finalizer};
+use crate::callback::{UserData, lb_finalizer};
 use crate::input::{check_flags, elements, lb_name, lb_str, usage};
-use crate::status::{Report, lb_error};
+use crate::status::{ErrorBuffer, lb_error};
 
 /// lb_config.flags: for untrusted scripts. No `io`, `debug`, bytecode or script finalizers; of
 /// `os`, only the clock and dates; of the exported and resolved types, only those in `exports`.
@@ -180,7 +180,11 @@ impl lb_config {
     fn apply_callbacks(&self, mut builder: EnvBuilder, data: &Rc<UserData>) -> EnvBuilder {
         let sink = |log: extern "C" fn(lb_str, *mut c_void)| {
             let data = data.clone();
-            move |line: &[u8]| data.restricted(|data| log(lb_str::new(line), data))
+            move |line: &[u8]| {
+                // SAFETY: only the callback gets it, and `line` outlives that call.
+                let line = unsafe { lb_str::new(line) };
+                data.restricted(|data| log(line, data));
+            }
         };
         if let Some(print) = self.print {
             builder = builder.on_print(sink(print));
@@ -191,8 +195,8 @@ impl lb_config {
         if let Some(handle) = self.error {
             let data = data.clone();
             builder = builder.on_error(move |error| {
-                let report = Report::new(error);
-                data.restricted(|data| handle(&report.view, data));
+                let report = ErrorBuffer::new(error);
+                data.restricted(|data| handle(report.as_ptr(), data));
             });
         }
         if let Some(allocate) = self.allocate {

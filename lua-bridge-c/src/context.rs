@@ -3,30 +3,28 @@
 //! Invariant: `Context::state` is the thread that the host may use just now. It is null while the
 //! bridge has control, and a callback that has a token sets it for as long as it runs.
 
+use std::any::Any;
 use std::cell::{Cell, RefCell};
-use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::ptr;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use lua_bridge::sys::lua_State;
-use lua_bridge::{Env, Error, ErrorKind, Lua, Result};
+use lua_bridge::{Env, Error, ErrorKind, Lua, Pending, Result, Value, Variadic};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use crate::c_type::{CType, TypeTable};
+use crate::callback::{UserData, check_unrestricted, with_cell};
+use crate::handles::{add_handle, lb_handle, lookup, release, release_all};
 use crate::input::usage;
-use crate::latent::LatentCall;
-use crate::reflect::Catalog;
-use crate::status::{lb_status, script_boundary};
+use crate::status::{lb_status, script_boundary, status_to_result};
 
 /// A Lua state and everything that the host has put in it. The pointer is a handle, which is
 /// checked and never followed.
 pub struct lb_env {
     _opaque: (),
 }
-
-/// Frees a callback's `data`. Restricted.
-pub type lb_finalizer = Option<extern "C" fn(data: *mut c_void)>;
 
 pub(crate) struct Context {
     pub id: usize,
@@ -35,8 +33,22 @@ pub(crate) struct Context {
     is_closing: Cell<bool>,
     pub main: Cell<*mut lua_State>,
     pub env: Cell<Option<Env>>,
-    pub catalog: Catalog,
+    pub types: TypeTable,
+    pub type_loader: RefCell<Option<TypeLoader>>,
+    /// The `data` of the `lb_config`, which is finalized last.
+    config_data: Cell<Option<Rc<UserData>>>,
     pub latent_calls: RefCell<Vec<LatentCall>>,
+}
+
+/// Builds a type that is not in `Context::types` yet. That may ask the host's resolvers, and so
+/// need every other module, which is why it is a callback.
+pub(crate) type TypeLoader = Rc<dyn Fn(&Rc<Context>, &str) -> Result<Rc<CType>>>;
+
+/// A call of a latent function whose thunk is running.
+pub(crate) struct LatentCall {
+    /// The address of its parameter buffer, which tells it from other calls.
+    pub params: usize,
+    pub pending: Option<Pending<Variadic<Value>>>,
 }
 
 type Contexts = FxHashMap<usize, Rc<Context>>;
@@ -45,37 +57,10 @@ thread_local! {
     // Never dropped, so that it still serves the destructors of a C++ host's statics.
     static OPEN: ManuallyDrop<RefCell<Contexts>> =
         const { ManuallyDrop::new(RefCell::new(Contexts::with_hasher(FxBuildHasher))) };
-    static IS_RESTRICTED: Cell<bool> = const { Cell::new(false) };
-}
-
-/// Puts a cell's earlier value back.
-struct Restore<'a, T: Copy>(&'a Cell<T>, T);
-
-impl<T: Copy> Drop for Restore<'_, T> {
-    #[inline(always)]
-    fn drop(&mut self) {
-        self.0.set(self.1);
-    }
-}
-
-#[inline(always)]
-pub(crate) fn with_cell<T: Copy, R>(cell: &Cell<T>, value: T, body: impl FnOnce() -> R) -> R {
-    let _restore = Restore(cell, cell.replace(value));
-    body()
-}
-
-/// Runs a callback that has no token.
-#[inline]
-pub(crate) fn restricted<R>(callback: impl FnOnce() -> R) -> R {
-    IS_RESTRICTED.with(|flag| with_cell(flag, true, callback))
-}
-
-pub(crate) fn check_unrestricted() -> Result<()> {
-    if IS_RESTRICTED.get() { Err(usage("this callback may not use an env")) } else { Ok(()) }
 }
 
 impl Context {
-    pub fn open(catalog: Catalog) -> Rc<Self> {
+    pub fn open(config_data: Rc<UserData>) -> Rc<Self> {
         static NEXT: AtomicUsize = AtomicUsize::new(1);
         let context = Rc::new(Self {
             id: NEXT.fetch_add(1, Ordering::Relaxed),
@@ -84,7 +69,9 @@ impl Context {
             is_closing: Cell::new(false),
             main: Cell::default(),
             env: Cell::default(),
-            catalog,
+            types: TypeTable::default(),
+            type_loader: RefCell::default(),
+            config_data: Cell::new(Some(config_data)),
             latent_calls: RefCell::default(),
         });
         OPEN.with(|open| open.borrow_mut().insert(context.id, context.clone()));
@@ -107,8 +94,10 @@ impl Context {
             open.remove(&self.id);
             open.shrink_to_fit();
         });
-        self.release_handles();
-        self.catalog.clear();
+        release_all(self.id);
+        self.types.clear();
+        drop(self.type_loader.take());
+        drop(self.config_data.take());
     }
 
     pub fn by_id(id: usize) -> Result<Rc<Self>> {
@@ -129,8 +118,40 @@ impl Context {
 
     /// Runs a callback that may use the env, on the token's thread.
     #[inline(always)]
-    pub fn lend<R>(&self, lua: &mut Lua, callback: impl FnOnce(*mut lb_env) -> R) -> R {
+    pub fn call_host<R>(&self, lua: &mut Lua, callback: impl FnOnce(*mut lb_env) -> R) -> R {
         with_cell(&self.state, lua.as_raw(), || callback(self.handle()))
+    }
+
+    pub fn hold(&self, held: Rc<dyn Any>) -> lb_handle {
+        add_handle((self.id, held))
+    }
+
+    pub fn held<T: 'static>(&self, handle: lb_handle, what: &str) -> Result<Rc<T>> {
+        match lookup(handle, what)? {
+            (env, held) if env == self.id => Ok(held),
+            _ => Err(usage("the handle belongs to another env")),
+        }
+    }
+
+    /// Runs a callback that answers through a handle to `request`, which lasts for the call.
+    pub fn with_request(
+        &self,
+        request: Rc<dyn Any>,
+        callback: impl FnOnce(lb_handle) -> lb_status,
+    ) -> Result<()> {
+        let handle = self.hold(request);
+        let status = callback(handle);
+        release(handle);
+        status_to_result(status)
+    }
+
+    /// The type that the host spells so.
+    pub fn c_type(self: &Rc<Self>, spelling: &str) -> Result<Rc<CType>> {
+        if let Some(ty) = self.types.get(spelling) {
+            return Ok(ty);
+        }
+        let load = self.type_loader.borrow().clone();
+        load.ok_or_else(|| usage("the env is not open"))?(self, spelling)
     }
 
     /// Whether an API call of this env is under way.
@@ -171,35 +192,4 @@ pub(crate) fn with_env(
         // thread that the host may use (see the top of this file).
         unsafe { context.enter(context.running()?, |lua| body(&context, lua)) }
     })
-}
-
-/// A callback's `data`. It stays the host's until the call that took it succeeds.
-pub(crate) struct UserData {
-    pub pointer: *mut c_void,
-    finalize: lb_finalizer,
-    is_ours: Cell<bool>,
-}
-
-impl UserData {
-    pub fn new(pointer: *mut c_void, finalize: lb_finalizer) -> Rc<Self> {
-        Rc::new(Self { pointer, finalize, is_ours: Cell::new(false) })
-    }
-
-    pub fn accept(&self) {
-        self.is_ours.set(true);
-    }
-
-    /// Runs a callback that has no token.
-    #[inline]
-    pub fn restricted<R>(&self, callback: impl FnOnce(*mut c_void) -> R) -> R {
-        restricted(|| callback(self.pointer))
-    }
-}
-
-impl Drop for UserData {
-    fn drop(&mut self) {
-        if let Some(finalize) = self.finalize.filter(|_| self.is_ours.get()) {
-            self.restricted(|data| finalize(data));
-        }
-    }
 }

@@ -1,6 +1,7 @@
-//! Opens, closes and governs envs.
+//! Opens and closes envs, and sets their limits and collectors.
 
 use std::collections::BTreeMap;
+use std::ffi::c_void;
 use std::mem::{MaybeUninit, zeroed};
 use std::rc::Rc;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -8,11 +9,13 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use lua_bridge::sys::lua_getstack;
 use lua_bridge::{CancelHandle, EnvBuilder, Result};
 
+use crate::builtin::lb_string;
+use crate::callback::check_unrestricted;
 use crate::config::{lb_config, time_limit};
-use crate::context::{Context, check_unrestricted, lb_env, with_env};
-use crate::input::{descriptor, lb_name, required, usage};
-use crate::reflect::{Catalog, lb_string};
-use crate::status::{boundary, failure, lb_status, script_boundary};
+use crate::context::{Context, lb_env, with_env};
+use crate::input::{descriptor, lb_name, required, usage, write_optional};
+use crate::reflect::install_loader;
+use crate::status::{LB_OK, boundary, lb_status, script_boundary, status_to_error};
 
 /// The revision of this header. It grows by one with each release that adds to it.
 pub const LB_VERSION: u32 = 1;
@@ -32,7 +35,7 @@ fn open(context: &Rc<Context>, builder: EnvBuilder, is_cancellable: bool) -> Res
     let mut env = builder.build()?;
     context.main.set(env.as_raw());
     env.set_data(context.clone());
-    context.install_catalog(&mut env)?;
+    install_loader(context, &mut env)?;
     if is_cancellable {
         let handle = env.cancel_handle()?;
         cancel_handles().insert(context.id, handle);
@@ -55,9 +58,9 @@ pub unsafe extern "C" fn lb_open(
         let config: lb_config =
             unsafe { if config.is_null() { zeroed() } else { descriptor(config, "config")? } };
         let (builder, data) = config.builder()?;
-        let context = Context::open(Catalog::new(data.clone()));
+        let context = Context::open(data.clone());
         open(&context, builder, config.is_cancellable()).inspect_err(|_| context.close())?;
-        data.accept();
+        data.take_ownership();
         env.write(context.handle());
         Ok(())
     })
@@ -111,7 +114,7 @@ pub unsafe extern "C" fn lb_check_time(env: *mut lb_env) -> lb_status {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_set_native_stack(
     env: *mut lb_env,
-    lowest: *const std::ffi::c_void,
+    lowest: *const c_void,
     size: usize,
 ) -> lb_status {
     with_env(env, |_, lua| {
@@ -160,7 +163,7 @@ pub unsafe extern "C" fn lb_gc_step(
     kibibytes: u32,
     finished: Option<&mut MaybeUninit<bool>>,
 ) -> lb_status {
-    with_env(env, |_, lua| lua.step_gc(kibibytes).map(|it| crate::input::put(finished, it)))
+    with_env(env, |_, lua| lua.step_gc(kibibytes).map(|it| write_optional(finished, it)))
 }
 
 /// Stops or restarts automatic collection.
@@ -174,8 +177,8 @@ pub unsafe extern "C" fn lb_gc_set_running(env: *mut lb_env, running: bool) -> l
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_report(env: *mut lb_env, status: lb_status) -> lb_status {
     with_env(env, |_, lua| {
-        if status != crate::LB_OK {
-            lua.report_error(&failure(status));
+        if status != LB_OK {
+            lua.report_error(&status_to_error(status));
         }
         Ok(())
     })

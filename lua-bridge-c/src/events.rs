@@ -9,10 +9,10 @@ use lua_bridge::{FromLua, Function, Key, Lua, Obj, ParamBuffer, Result, Signatur
 
 use crate::context::{lb_env, with_env};
 use crate::handles::{lb_handle, release};
-use crate::input::{aligned, descriptor, elements, lb_name, put, required};
+use crate::input::{aligned, descriptor, elements, lb_name, required, write_optional};
 use crate::reflect::{LB_DELEGATE, LB_LATENT, LB_MULTICAST, lb_function};
-use crate::status::{lb_status, outcome};
-use crate::value::{lb_object, lb_value};
+use crate::status::{lb_status, status_to_result};
+use crate::value::{c_to_lua, lb_object, lb_value};
 
 /// The native body of lb_dispatch_each. Its error goes to the error handler.
 pub type lb_native = Option<
@@ -23,6 +23,10 @@ pub type lb_native = Option<
         data: *mut c_void,
     ) -> lb_status,
 >;
+
+fn key(name: lb_name) -> Result<Key> {
+    Ok(name.get("name")?.to_owned().into())
+}
 
 struct Event {
     name: Key,
@@ -93,7 +97,7 @@ pub unsafe extern "C" fn lb_dispatch(
         let event = context.held::<Event>(event, "an event")?;
         // SAFETY: by the Values rule, `params` is null or the parameter struct of this event.
         let params = &mut unsafe { event.buffer(params) }?;
-        event.dispatch(lua, object.get(), params).map(|it| put(handled, it))
+        event.dispatch(lua, object.get(), params).map(|it| write_optional(handled, it))
     })
 }
 
@@ -121,8 +125,8 @@ pub unsafe extern "C" fn lb_dispatch_each(
         let objects: Vec<_> = objects.iter().map(|object| object.get()).collect();
         lua.dispatch_each(&objects, |lua, object| {
             match (event.dispatch(lua, object, &mut buffer)?, native) {
-                (false, Some(native)) => outcome(
-                    context.lend(lua, |env| native(env, lb_object::new(object), params, data)),
+                (false, Some(native)) => status_to_result(
+                    context.call_host(lua, |env| native(env, lb_object::new(object), params, data)),
                 ),
                 _ => Ok(()),
             }
@@ -139,7 +143,7 @@ pub unsafe extern "C" fn lb_is_overridden(
     overridden: Option<&mut MaybeUninit<bool>>,
 ) -> lb_status {
     with_env(env, |_, lua| {
-        let name = name.get("name")?.to_owned().into();
+        let name = key(name)?;
         required(overridden, "overridden")?.write(lua.is_overridden(object.get(), &name)?);
         Ok(())
     })
@@ -156,9 +160,8 @@ pub unsafe extern "C" fn lb_listen(
     listener: Option<&mut MaybeUninit<lb_handle>>,
 ) -> lb_status {
     with_env(env, |context, lua| {
-        let function = Function::from_lua(context.import(lua, &function)?, lua)?;
-        let subscription =
-            lua.listen(object.get(), &name.get("name")?.to_owned().into(), &function)?;
+        let function = Function::from_lua(c_to_lua(context, lua, &function)?, lua)?;
+        let subscription = lua.listen(object.get(), &key(name)?, &function)?;
         if let Some(listener) = listener {
             listener.write(context.hold(Rc::new(subscription)));
         }
@@ -183,7 +186,7 @@ pub unsafe extern "C" fn lb_clear_listeners(
     object: lb_object,
     name: lb_name,
 ) -> lb_status {
-    with_env(env, |_, lua| lua.clear_listeners(object.get(), &name.get("name")?.to_owned().into()))
+    with_env(env, |_, lua| lua.clear_listeners(object.get(), &key(name)?))
 }
 
 /// Counts the listeners of a multicast or delegate.
@@ -195,7 +198,7 @@ pub unsafe extern "C" fn lb_count_listeners(
     count: Option<&mut MaybeUninit<usize>>,
 ) -> lb_status {
     with_env(env, |_, lua| {
-        let name = name.get("name")?.to_owned().into();
+        let name = key(name)?;
         required(count, "count")?.write(lua.count_listeners(object.get(), &name)?);
         Ok(())
     })

@@ -4,15 +4,14 @@
 
 use std::any::Any;
 use std::cell::RefCell;
-use std::mem::ManuallyDrop;
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use lua_bridge::{Error, ErrorKind, Result, Value};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::context::Context;
-use crate::input::usage;
+use crate::input::{required, usage};
 use crate::status::{boundary, lb_status};
 
 /// Something that the host holds: a Lua value, an event, a listener, a task or a wait. 0 is none.
@@ -38,7 +37,8 @@ fn stale(handle: lb_handle) -> Error {
     Error::new(ErrorKind::Released, message)
 }
 
-fn add(entry: (usize, Rc<dyn Any>)) -> lb_handle {
+/// Makes a handle from an env's id and what it is to hold.
+pub(crate) fn add_handle(entry: (usize, Rc<dyn Any>)) -> lb_handle {
     static NEXT: AtomicU64 = AtomicU64::new(1);
     let handle = NEXT.fetch_add(1, Ordering::Relaxed);
     TABLE.with(|table| table.borrow_mut().insert(handle, entry));
@@ -56,33 +56,21 @@ pub(crate) fn lookup<T: 'static>(handle: lb_handle, what: &str) -> Result<(usize
 }
 
 pub(crate) fn duplicate(handle: lb_handle) -> Result<lb_handle> {
-    if handle == 0 { Ok(0) } else { entry(handle).map(add) }
+    if handle == 0 { Ok(0) } else { entry(handle).map(add_handle) }
 }
 
 pub(crate) fn release(handle: lb_handle) -> bool {
     handle == 0 || TABLE.with(|table| table.borrow_mut().remove(&handle)).is_some()
 }
 
-impl Context {
-    pub fn hold(&self, held: Rc<dyn Any>) -> lb_handle {
-        add((self.id, held))
-    }
-
-    pub fn held<T: 'static>(&self, handle: lb_handle, what: &str) -> Result<Rc<T>> {
-        match lookup(handle, what)? {
-            (env, held) if env == self.id => Ok(held),
-            _ => Err(usage("the handle belongs to another env")),
-        }
-    }
-
-    pub fn release_handles(&self) {
-        drop(TABLE.with(|table| {
-            let mut table = table.borrow_mut();
-            let ours: Vec<_> = table.extract_if(|_, entry| entry.0 == self.id).collect();
-            table.shrink_to_fit();
-            ours
-        }));
-    }
+/// Releases every handle of an env.
+pub(crate) fn release_all(env: usize) {
+    drop(TABLE.with(|table| {
+        let mut table = table.borrow_mut();
+        let ours: Vec<_> = table.extract_if(|_, entry| entry.0 == env).collect();
+        table.shrink_to_fit();
+        ours
+    }));
 }
 
 /// Lets go of a handle, and runs no Lua. Allowed in every callback. 0 is ignored.
@@ -95,10 +83,10 @@ pub extern "C" fn lb_release(handle: lb_handle) -> lb_status {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_retain(
     handle: lb_handle,
-    copy: Option<&mut std::mem::MaybeUninit<lb_handle>>,
+    copy: Option<&mut MaybeUninit<lb_handle>>,
 ) -> lb_status {
     boundary(|| {
-        crate::input::required(copy, "copy")?.write(duplicate(handle)?);
+        required(copy, "copy")?.write(duplicate(handle)?);
         Ok(())
     })
 }

@@ -2,9 +2,10 @@
 
 use std::ffi::{CStr, c_char};
 use std::fmt::Display;
-use std::{ptr, slice};
+use std::mem::MaybeUninit;
+use std::slice;
 
-use lua_bridge::{Error, ErrorKind, Result};
+use lua_bridge::{Error, ErrorKind, HostType, Lua, Result};
 
 /// NUL-terminated UTF-8: a name, a path or a type.
 #[derive(Clone, Copy)]
@@ -50,7 +51,9 @@ pub(crate) fn check_flags(flags: u32, known: u32, what: &str) -> Result<()> {
 }
 
 impl lb_name {
-    pub(crate) fn new(name: &CStr) -> Self {
+    /// # Safety
+    /// Neither the result nor a copy of it is read after `name` is freed.
+    pub(crate) unsafe fn new(name: &CStr) -> Self {
         Self(name.as_ptr())
     }
 
@@ -75,15 +78,16 @@ impl lb_name {
 }
 
 impl lb_str {
-    pub(crate) fn new(bytes: &[u8]) -> Self {
-        Self::from_parts(
-            if bytes.is_empty() { ptr::null() } else { bytes.as_ptr().cast() },
-            bytes.len(),
-        )
-    }
+    pub(crate) const EMPTY: Self = Self { data: c"".as_ptr(), len: 0 };
 
-    pub(crate) fn from_parts(data: *const c_char, len: usize) -> Self {
-        Self { data: if data.is_null() && len == 0 { c"".as_ptr() } else { data }, len }
+    /// # Safety
+    /// Neither the result nor a copy of it is read after `bytes` are changed or freed.
+    pub(crate) unsafe fn new(bytes: &[u8]) -> Self {
+        if bytes.is_empty() {
+            Self::EMPTY
+        } else {
+            Self { data: bytes.as_ptr().cast(), len: bytes.len() }
+        }
     }
 
     pub(crate) fn get(&self, what: &str) -> Result<&[u8]> {
@@ -154,8 +158,14 @@ pub(crate) unsafe fn descriptor<T>(pointer: *const T, what: &str) -> Result<T> {
     Ok(unsafe { descriptors(pointer, 1, what) }?.remove(0))
 }
 
+/// Finds the type that the host names.
+pub(crate) fn class_named(lua: &mut Lua, name: &str) -> Result<HostType> {
+    let unknown = || Error::new(ErrorKind::Unknown, format!("unknown type '{name}'"));
+    lua.find_type(name)?.ok_or_else(unknown)
+}
+
 /// Writes an optional output.
-pub(crate) fn put<T>(output: Option<&mut std::mem::MaybeUninit<T>>, value: T) {
+pub(crate) fn write_optional<T>(output: Option<&mut MaybeUninit<T>>, value: T) {
     if let Some(output) = output {
         output.write(value);
     }

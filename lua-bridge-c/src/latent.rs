@@ -6,59 +6,53 @@ use std::mem::MaybeUninit;
 use std::rc::Rc;
 
 use lua_bridge::sys::lua_isyieldable;
-use lua_bridge::{Completion, Lua, ParamBuffer, Pending, Result, Value, Variadic};
+use lua_bridge::{Completion, Error, Lua, ParamBuffer, Result, Value, Variadic};
 
-use crate::context::{Context, UserData, lb_env, lb_finalizer, with_env};
+use crate::callback::{UserData, lb_finalizer};
+use crate::context::{Context, LatentCall, lb_env, with_env};
 use crate::handles::{lb_handle, release};
 use crate::input::{required, usage};
-use crate::status::{LB_OK, failure, lb_status};
-use crate::value::lb_value;
+use crate::status::{LB_OK, lb_status, status_to_error};
+use crate::value::{args_to_lua, lb_value};
 
 type Results = Variadic<Value>;
 type Wait = RefCell<Option<Completion<Results>>>;
 
-/// A call of a latent function whose thunk is running.
-pub(crate) struct LatentCall {
-    params: *mut u8,
-    pending: Option<Pending<Results>>,
-}
-
-fn is_over() -> lua_bridge::Error {
+fn wait_is_over() -> Error {
     usage("the wait is over")
 }
 
-impl Context {
-    /// Runs a thunk that may call [`lb_suspend`].
-    pub(crate) fn run_latent(
-        &self,
-        lua: &mut Lua,
-        params: &mut ParamBuffer,
-        thunk: impl FnOnce(&mut Lua, &mut ParamBuffer) -> Result<()>,
-    ) -> Result<()> {
-        // SAFETY: the token's thread is alive, and this only reads it.
-        if unsafe { lua_isyieldable(lua.as_raw()) } == 0 {
-            // Refused even if the thunk would not suspend, so that the mistake always shows.
-            return lua.wait::<Results>().map(drop);
-        }
-        self.latent_calls
-            .borrow_mut()
-            .push(LatentCall { params: params.as_mut_ptr(), pending: None });
-        let outcome = thunk(lua, params);
-        let pending = self.latent_calls.borrow_mut().pop().and_then(|call| call.pending);
-        outcome?;
-        match pending {
-            Some(pending) => params.suspend(pending),
-            None if lua.is_task_cancelled() => params.suspend(lua.wait::<Results>()?.0),
-            None => {}
-        }
-        Ok(())
+/// Runs a thunk that may call [`lb_suspend`].
+pub(crate) fn run_latent(
+    context: &Context,
+    lua: &mut Lua,
+    params: &mut ParamBuffer,
+    thunk: impl FnOnce(&mut Lua, &mut ParamBuffer) -> Result<()>,
+) -> Result<()> {
+    // SAFETY: the token's thread is alive, and this only reads it.
+    if unsafe { lua_isyieldable(lua.as_raw()) } == 0 {
+        // Refused even if the thunk would not suspend, so that the mistake always shows.
+        return lua.wait::<Results>().map(drop);
     }
+    context
+        .latent_calls
+        .borrow_mut()
+        .push(LatentCall { params: params.as_mut_ptr().addr(), pending: None });
+    let outcome = thunk(lua, params);
+    let pending = context.latent_calls.borrow_mut().pop().and_then(|call| call.pending);
+    outcome?;
+    match pending {
+        Some(pending) => params.suspend(pending),
+        None if lua.is_task_cancelled() => params.suspend(lua.wait::<Results>()?.0),
+        None => {}
+    }
+    Ok(())
+}
 
-    fn end_wait(&self, wait: lb_handle) -> Result<Completion<Results>> {
-        let completion = self.held::<Wait>(wait, "a wait")?.take();
-        release(wait);
-        completion.ok_or_else(is_over)
-    }
+fn end_wait(context: &Context, wait: lb_handle) -> Result<Completion<Results>> {
+    let completion = context.held::<Wait>(wait, "a wait")?.take();
+    release(wait);
+    completion.ok_or_else(wait_is_over)
 }
 
 /// In the thunk of an LB_LATENT function, given its `params`: makes the caller wait once the thunk
@@ -72,8 +66,7 @@ pub unsafe extern "C" fn lb_suspend(
 ) -> lb_status {
     with_env(env, |context, lua| {
         let wait = required(wait, "wait")?;
-        let is_ours =
-            |call: &LatentCall| call.params.addr() == params.addr() && call.pending.is_none();
+        let is_ours = |call: &LatentCall| call.params == params.addr() && call.pending.is_none();
         if !context.latent_calls.borrow().last().is_some_and(is_ours) {
             return Err(usage("only a latent function's thunk can suspend, once, with its params"));
         }
@@ -97,8 +90,8 @@ pub unsafe extern "C" fn lb_complete(
 ) -> lb_status {
     with_env(env, |context, lua| {
         // SAFETY: by the Arrays rule, `results` is null or starts `result_count` values.
-        let results = unsafe { context.import_all(lua, results, result_count) }?;
-        context.end_wait(wait)?.complete(lua, results)
+        let results = unsafe { args_to_lua(context, lua, results, result_count) }?;
+        end_wait(context, wait)?.complete(lua, results)
     })
 }
 
@@ -111,7 +104,7 @@ pub unsafe extern "C" fn lb_abandon(
 ) -> lb_status {
     with_env(env, |context, lua| match status {
         LB_OK => Err(usage("LB_OK is no failure")),
-        _ => context.end_wait(wait)?.fail(lua, failure(status)),
+        _ => end_wait(context, wait)?.fail(lua, status_to_error(status)),
     })
 }
 
@@ -125,7 +118,7 @@ pub unsafe extern "C" fn lb_is_cancelled(
     with_env(env, |context, _| {
         let wait = context.held::<Wait>(wait, "a wait")?;
         required(cancelled, "cancelled")?
-            .write(wait.borrow().as_ref().ok_or_else(is_over)?.is_cancelled());
+            .write(wait.borrow().as_ref().ok_or_else(wait_is_over)?.is_cancelled());
         Ok(())
     })
 }
@@ -142,9 +135,9 @@ pub unsafe extern "C" fn lb_on_cancel(
     with_env(env, |context, _| {
         let (notify, wait) = (required(notify, "notify")?, context.held::<Wait>(wait, "a wait")?);
         let (context, data, wait) = (context.clone(), UserData::new(data, finalize), wait.borrow());
-        let completion = wait.as_ref().ok_or_else(is_over)?;
-        data.accept();
-        completion.on_cancel(move |lua| context.lend(lua, |env| notify(env, data.pointer)));
+        let completion = wait.as_ref().ok_or_else(wait_is_over)?;
+        data.take_ownership();
+        completion.on_cancel(move |lua| context.call_host(lua, |env| notify(env, data.pointer)));
         Ok(())
     })
 }

@@ -1,5 +1,20 @@
 //! The C API of lua-bridge, on its public Rust API alone. `include/lua_bridge.h` is the manual,
-//! and is generated from these modules, in this order.
+//! and is generated from these modules, in the order of their `mod` lines.
+//!
+//! # Layers
+//!
+//! Each file imports only from those before it in this table.
+//!
+//! | Layer | Files, lowest first |
+//! |---|---|
+//! | The boundary | `input`, `status`, `callback`, `handles` |
+//! | An env's state | `c_type`, `context` |
+//! | Values | `owning`, `value`, `results`, `latent`; in `builtin/`: `string`, `array`, `map` |
+//! | Descriptors | In `reflect/`: `builder`, `storage`, `containers`, `params`, `thunk`, `variadic`, `function`, `members`, `resolver`, `spelling`, `types`, `loader`, `define` |
+//! | The other API functions | `calls`, `objects`, `events`, `tasks`, `modules`, `raw`, `config`, `env` |
+//!
+//! One call goes up, through a callback: `Context::c_type` asks `loader` for a type that it has not
+//! seen. A value names its type, and a type's descriptor holds values.
 //!
 //! # Safety
 //!
@@ -31,7 +46,11 @@ mod input;
 
 mod status;
 
+mod callback;
+
 mod handles;
+
+mod c_type;
 
 mod context;
 
@@ -39,9 +58,15 @@ mod config;
 
 mod env;
 
+mod owning;
+
 mod value;
 
+mod results;
+
 mod calls;
+
+mod builtin;
 
 mod reflect;
 
@@ -57,6 +82,7 @@ mod modules;
 
 mod raw;
 
+pub use builtin::*;
 pub use calls::*;
 pub use config::*;
 pub use context::lb_env;

@@ -2,15 +2,18 @@
 
 use std::cell::Cell;
 use std::ffi::{CString, c_void};
+use std::mem::MaybeUninit;
 use std::rc::Rc;
 
 use lua_bridge::Chunk;
 
-use crate::context::{UserData, lb_env, lb_finalizer, with_env};
-use crate::handles::{lb_handle, lookup, release};
-use crate::input::{lb_name, lb_str, required};
-use crate::reflect::lb_string;
-use crate::status::{boundary, lb_status, outcome};
+use crate::builtin::lb_string;
+use crate::callback::{UserData, lb_finalizer};
+use crate::calls::with_chunk_name;
+use crate::context::{lb_env, with_env};
+use crate::handles::{lb_handle, lookup};
+use crate::input::{lb_name, lb_str, required, write_optional};
+use crate::status::{boundary, lb_status};
 
 /// Finds a module, and answers with lb_provide_source. With no answer the search goes on.
 pub type lb_loader = Option<
@@ -44,13 +47,14 @@ pub unsafe extern "C" fn lb_add_loader(
         lua.add_loader(move |lua, name| {
             let Ok(name) = CString::new(name) else { return Ok(None) };
             let answer = Rc::new(SourceRequest::default());
-            let request = context.hold(answer.clone());
-            let status =
-                context.lend(lua, |env| loader(env, request, lb_name::new(&name), kept.pointer));
-            release(request);
-            outcome(status).map(|()| answer.take())
+            // SAFETY: only the loader gets it, and `name` outlives that call.
+            let c_name = unsafe { lb_name::new(&name) };
+            context.with_request(answer.clone(), |request| {
+                context.call_host(lua, |env| loader(env, request, c_name, kept.pointer))
+            })?;
+            Ok(answer.take())
         })?;
-        data.accept();
+        data.take_ownership();
         Ok(())
     })
 }
@@ -64,7 +68,7 @@ pub unsafe extern "C" fn lb_provide_source(
 ) -> lb_status {
     boundary(|| {
         let (_, answer) = lookup::<SourceRequest>(request, "a loader's request")?;
-        answer.set(Some(crate::calls::named(code.get("code")?.to_vec().into(), file)?));
+        answer.set(Some(with_chunk_name(code.get("code")?.to_vec().into(), file)?));
         Ok(())
     })
 }
@@ -98,7 +102,7 @@ pub unsafe extern "C" fn lb_reload(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_reload_changed(
     env: *mut lb_env,
-    count: Option<&mut std::mem::MaybeUninit<usize>>,
+    count: Option<&mut MaybeUninit<usize>>,
 ) -> lb_status {
     with_env(env, |_, lua| {
         let outcomes = lua.reload_changed();
@@ -111,7 +115,7 @@ pub unsafe extern "C" fn lb_reload_changed(
         let reloaded = outcomes
             .into_iter()
             .filter_map(|it| it.1.inspect_err(|error| lua.report_error(error)).ok());
-        crate::input::put(count, reloaded.count());
+        write_optional(count, reloaded.count());
         Ok(())
     })
 }

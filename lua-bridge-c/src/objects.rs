@@ -1,15 +1,17 @@
-//! Objects: their birth and death, who holds them, and their modules.
+//! Creates, finds and destroys objects, and binds them to modules.
 
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
-use lua_bridge::{Error, ErrorKind, HostType, IntoLua, Lua, Obj, Result, Spawn};
+use lua_bridge::{HostType, IntoLua, Obj, Spawn};
 
-use crate::calls::giving;
+use crate::builtin::lb_string;
 use crate::context::{lb_env, with_env};
-use crate::input::{check_flags, descriptor, lb_name, put, required, usage};
-use crate::status::{lb_status, outcome};
-use crate::value::{lb_object, lb_value};
+use crate::input::write_optional;
+use crate::input::{check_flags, class_named, descriptor, lb_name, required, usage};
+use crate::results::with_result;
+use crate::status::{lb_status, status_to_result};
+use crate::value::{c_to_lua, lb_object, lb_value};
 
 /// lb_spawn.flags: the object lives while the host or Lua holds it. Without this flag it lives
 /// until the host destroys it, and Lua's reference is weak.
@@ -34,11 +36,6 @@ pub struct lb_spawn {
     init: lb_value,
 }
 
-pub(crate) fn class_named(lua: &mut Lua, name: &str) -> Result<HostType> {
-    let unknown = || Error::new(ErrorKind::Unknown, format!("unknown type '{name}'"));
-    lua.find_type(name)?.ok_or_else(unknown)
-}
-
 /// Makes an object of the host's memory, and binds it to its module, if it has one. For an address
 /// or id that is known, gives that object. If binding fails, the env forgets it again.
 #[unsafe(no_mangle)]
@@ -52,7 +49,7 @@ pub unsafe extern "C" fn lb_object_new(
         let (spawn, object) = (unsafe { descriptor(spawn, "spawn") }?, required(object, "object")?);
         check_flags(spawn.flags, LB_SHARED | LB_BY_ID | LB_UNBOUND, "flags")?;
         let class = class_named(lua, spawn.class_name.get("class_name")?)?;
-        let mut options = Spawn::new().init(context.import(lua, &spawn.init)?);
+        let mut options = Spawn::new().init(c_to_lua(context, lua, &spawn.init)?);
         if let Some(module) = spawn.module.optional("module")? {
             options = options.module(module);
         }
@@ -81,7 +78,7 @@ pub unsafe extern "C" fn lb_object_give(
     address: *mut c_void,
     result: Option<&mut MaybeUninit<lb_value>>,
 ) -> lb_status {
-    giving(env, result, |_, lua| {
+    with_result(env, result, |_, lua| {
         let class = class_named(lua, class_name.get("class_name")?)?;
         // SAFETY: by the Objects rule, `address` is an object of this class until Lua frees it.
         let root = unsafe { lua.adopt_owned(class, address.cast()) }?;
@@ -111,7 +108,7 @@ pub unsafe extern "C" fn lb_object_address(
             Some(name) => class_named(lua, name)?,
             None => lua.class_of(object.get())?,
         };
-        lua.address_of(object.get(), class).map(|it| put(address, it.cast()))
+        lua.address_of(object.get(), class).map(|it| write_optional(address, it.cast()))
     })
 }
 
@@ -138,8 +135,8 @@ pub unsafe extern "C" fn lb_object_state(
     referenced: Option<&mut MaybeUninit<bool>>,
 ) -> lb_status {
     with_env(env, |_, lua| {
-        put(alive, lua.is_alive(object.get()));
-        put(referenced, lua.is_referenced(object.get()));
+        write_optional(alive, lua.is_alive(object.get()));
+        write_optional(referenced, lua.is_referenced(object.get()));
         Ok(())
     })
 }
@@ -149,7 +146,7 @@ pub unsafe extern "C" fn lb_object_state(
 pub unsafe extern "C" fn lb_object_class(
     env: *mut lb_env,
     object: lb_object,
-    name: Option<&mut crate::lb_string>,
+    name: Option<&mut lb_string>,
 ) -> lb_status {
     with_env(env, |_, lua| {
         required(name, "name")?.set(lua.type_def(lua.class_of(object.get())?)?.name().as_bytes())
@@ -201,7 +198,7 @@ pub unsafe extern "C" fn lb_each_referenced(
     with_env(env, |context, lua| {
         let visit = required(visit, "visit")?;
         lua.referenced().into_iter().try_for_each(|object| {
-            outcome(context.lend(lua, |env| visit(env, lb_object::new(object), data)))
+            status_to_result(context.call_host(lua, |env| visit(env, lb_object::new(object), data)))
         })
     })
 }
@@ -211,10 +208,10 @@ pub unsafe extern "C" fn lb_each_referenced(
 pub unsafe extern "C" fn lb_type_name(
     env: *mut lb_env,
     value: lb_value,
-    name: Option<&mut crate::lb_string>,
+    name: Option<&mut lb_string>,
 ) -> lb_status {
     with_env(env, |context, lua| {
-        let value = context.import(lua, &value)?;
+        let value = c_to_lua(context, lua, &value)?;
         let ty: HostType = lua.convert(value)?;
         required(name, "name")?.set(lua.type_def(ty)?.name().as_bytes())
     })
@@ -244,7 +241,7 @@ pub unsafe extern "C" fn lb_bind_new(
     init: lb_value,
 ) -> lb_status {
     with_env(env, |context, lua| {
-        let init = context.import(lua, &init)?;
+        let init = c_to_lua(context, lua, &init)?;
         lua.bind_new(object.get(), module.optional("module")?, init).map(drop)
     })
 }
@@ -258,7 +255,7 @@ pub unsafe extern "C" fn lb_bind(
     init: lb_value,
 ) -> lb_status {
     with_env(env, |context, lua| {
-        let init = context.import(lua, &init)?;
+        let init = c_to_lua(context, lua, &init)?;
         lua.bind(object.get(), module.get("module")?, init).map(drop)
     })
 }
@@ -274,7 +271,7 @@ pub unsafe extern "C" fn lb_unbind(env: *mut lb_env, object: lb_object) -> lb_st
 pub unsafe extern "C" fn lb_object_module(
     env: *mut lb_env,
     object: lb_object,
-    name: Option<&mut crate::lb_string>,
+    name: Option<&mut lb_string>,
 ) -> lb_status {
     with_env(env, |_, lua| {
         required(name, "name")?.set(lua.module_of(object.get())?.unwrap_or_default().as_bytes())

@@ -1,17 +1,18 @@
-//! The door to `lua.h`.
+//! Access to an env through Lua's own C API.
 
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 use std::rc::Rc;
 
-use lua_bridge::sys::{LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD, lua_State};
-use lua_bridge::sys::{lua_checkstack, lua_pop, lua_rawgeti, lua_tothread};
+use lua_bridge::sys::{LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD, lua_State, lua_checkstack, lua_pop};
+use lua_bridge::sys::{lua_rawgeti, lua_tothread};
 use lua_bridge::{Error, ErrorKind, Lua, Result};
 
-use crate::context::{Context, check_unrestricted, lb_env, with_env};
+use crate::callback::check_unrestricted;
+use crate::context::{Context, lb_env, with_env};
 use crate::input::{aligned, lb_name, required, usage};
-use crate::status::{lb_status, outcome, script_boundary};
-use crate::value::lb_value;
+use crate::status::{lb_status, script_boundary, status_to_result};
+use crate::value::{c_to_lua, lb_value, lua_to_c};
 
 /// # Safety
 /// Unless it is null, `state` is a running thread, or a main thread while none runs.
@@ -58,7 +59,7 @@ pub unsafe extern "C" fn lb_push(state: *mut lua_State, value: lb_value) -> lb_s
     // SAFETY: by the States rule, `state` is null or the running thread.
     unsafe {
         with_state(state, |context, lua| {
-            let value = context.import(lua, &value)?;
+            let value = c_to_lua(context, lua, &value)?;
             lua.push_to_stack(value)
         })
     }
@@ -75,7 +76,7 @@ pub unsafe extern "C" fn lb_read(
     unsafe {
         with_state(state, |context, lua| {
             let (result, value) = (required(result, "result")?, lua.read_from_stack(index)?);
-            result.write(context.export(lua, value)?);
+            result.write(lua_to_c(context, lua, value)?);
             Ok(())
         })
     }
@@ -93,7 +94,7 @@ pub unsafe extern "C" fn lb_with_state(
     unsafe {
         with_state(state, |context, lua| {
             let body = required(body, "body")?;
-            outcome(context.lend(lua, |env| body(env, data)))
+            status_to_result(context.call_host(lua, |env| body(env, data)))
         })
     }
 }

@@ -73,49 +73,56 @@ pub struct lb_error {
 }
 
 /// Owns the strings of an [`lb_error`].
-pub(crate) struct Report {
-    pub view: lb_error,
+pub(crate) struct ErrorBuffer {
+    view: lb_error,
     _texts: [Vec<u8>; 3],
 }
 
-impl Report {
+impl ErrorBuffer {
     pub fn new(error: &Error) -> Self {
         let (file, traceback) = (error.chunk().unwrap_or(""), error.traceback().unwrap_or(""));
         let texts =
             [error.message(), file.as_bytes(), traceback.as_bytes()].map(|it| [it, b"\0"].concat());
+        // SAFETY: `_texts` keeps the bytes, unchanged, for as long as the view. Only the host gets
+        // a copy of that, and the header says how long it lasts.
         let [message, file, traceback] =
-            texts.each_ref().map(|it| lb_str::new(&it[..it.len() - 1]));
+            texts.each_ref().map(|it| unsafe { lb_str::new(&it[..it.len() - 1]) });
         let kind = KINDS.iter().find(|it| it.1 == error.kind()).map_or(LB_ERROR_HOST, |it| it.0);
         let line = error.line().unwrap_or(0);
         Self { view: lb_error { kind, line, message, file, traceback }, _texts: texts }
     }
+
+    /// A pointer for a callback, which is valid while `self` is.
+    pub fn as_ptr(&self) -> *const lb_error {
+        &self.view
+    }
 }
 
-struct Last {
-    report: Report,
+struct LastError {
+    report: ErrorBuffer,
     /// Until a callback passes it on.
     error: RefCell<Option<Error>>,
 }
 
 thread_local! {
-    static LAST: RefCell<Option<Rc<Last>>> = const { RefCell::new(None) };
+    static LAST: RefCell<Option<Rc<LastError>>> = const { RefCell::new(None) };
 }
 
 #[cold]
 fn record(error: Error, status: Option<lb_status>) -> lb_status {
-    let mut report = Report::new(&error);
+    let mut report = ErrorBuffer::new(&error);
     let status = status.unwrap_or(report.view.kind);
     report.view.kind = status;
-    set_last(Rc::new(Last { report, error: RefCell::new(Some(error)) }));
+    set_last(Rc::new(LastError { report, error: RefCell::new(Some(error)) }));
     status
 }
 
 #[inline]
-fn last() -> Option<Rc<Last>> {
+fn last() -> Option<Rc<LastError>> {
     LAST.try_with(|last| last.borrow().clone()).ok().flatten()
 }
 
-fn set_last(new: Rc<Last>) {
+fn set_last(new: Rc<LastError>) {
     _ = LAST.try_with(|last| last.replace(Some(new)));
 }
 
@@ -155,8 +162,8 @@ pub(crate) fn boundary(body: impl FnOnce() -> Result<()>) -> lb_status {
 
 /// The outcome of a callback.
 #[inline(always)]
-pub(crate) fn outcome(status: lb_status) -> Result<()> {
-    if status == LB_OK { Ok(()) } else { Err(failure(status)) }
+pub(crate) fn status_to_result(status: lb_status) -> Result<()> {
+    if status == LB_OK { Ok(()) } else { Err(status_to_error(status)) }
 }
 
 fn kind_of(status: lb_status) -> Option<ErrorKind> {
@@ -165,7 +172,7 @@ fn kind_of(status: lb_status) -> Option<ErrorKind> {
 
 #[cold]
 #[inline(never)]
-pub(crate) fn failure(status: lb_status) -> Error {
+pub(crate) fn status_to_error(status: lb_status) -> Error {
     let recorded = last().filter(|last| last.report.view.kind == status);
     recorded.and_then(|last| last.error.take()).unwrap_or_else(|| {
         let kind = kind_of(status).unwrap_or(ErrorKind::Host);
@@ -173,7 +180,7 @@ pub(crate) fn failure(status: lb_status) -> Error {
     })
 }
 
-pub(crate) fn last_failure() -> Result<Error> {
+pub(crate) fn last_error() -> Result<Error> {
     last()
         .and_then(|last| last.error.borrow().clone())
         .ok_or_else(|| usage("there is no last error"))
@@ -182,7 +189,7 @@ pub(crate) fn last_failure() -> Result<Error> {
 /// This thread's last failure, whose strings last until its next one. Success does not clear it.
 #[unsafe(no_mangle)]
 pub extern "C" fn lb_last_error() -> lb_error {
-    let none = lb_str::new(b"");
+    let none = lb_str::EMPTY;
     let empty = lb_error { kind: LB_OK, line: 0, message: none, file: none, traceback: none };
     last().map_or(empty, |last| last.report.view)
 }

@@ -9,7 +9,7 @@ use crate::context::{lb_env, with_env};
 use crate::handles::lb_handle;
 use crate::input::required;
 use crate::status::lb_status;
-use crate::value::{lb_object, lb_value};
+use crate::value::{args_to_lua, c_to_lua, lb_object, lb_value};
 
 /// Calls a function as a task, which may wait for latent functions. Its error goes to the error
 /// handler. It is cancelled when `owner` dies, unless that is all zeros. `task` is optional;
@@ -24,9 +24,9 @@ pub unsafe extern "C" fn lb_start_task(
     task: Option<&mut MaybeUninit<lb_handle>>,
 ) -> lb_status {
     with_env(env, |context, lua| {
-        let function = Function::from_lua(context.import(lua, &function)?, lua)?;
+        let function = Function::from_lua(c_to_lua(context, lua, &function)?, lua)?;
         // SAFETY: by the Arrays rule, `args` is null or starts `arg_count` values.
-        let args = unsafe { context.import_all(lua, args, arg_count) }?;
+        let args = unsafe { args_to_lua(context, lua, args, arg_count) }?;
         let started = lua.start_task(owner.optional(), &function, args)?;
         if let Some(task) = task {
             task.write(context.hold(Rc::new(started)));

@@ -3,11 +3,13 @@
 use std::ffi::c_void;
 use std::rc::Rc;
 
-use lua_bridge::{FromLua, IntoLua, LightUserdata, Lua, Obj, ParamBuffer, Result, Value, Variadic};
+use lua_bridge::{ErrorKind, FromLua, IntoLua, LightUserdata, Lua, Obj, ParamBuffer, Result};
+use lua_bridge::{Value, Variadic};
 
 use crate::context::Context;
-use crate::handles::{duplicate, lb_handle, release};
-use crate::input::{aligned, elements, lb_name, lb_str, usage};
+use crate::handles::{HANDLE_SIZE, duplicate, lb_handle, release};
+use crate::input::{aligned, elements, lb_name, lb_str, malformed, usage};
+use crate::owning::{Owned, Owning};
 
 /// lb_value.kind: nil.
 pub const LB_NIL: u32 = 0;
@@ -96,16 +98,22 @@ impl lb_value {
         Self { r#ref: duplicate(self.r#ref).unwrap_or(self.r#ref), ..self }
     }
 
-    pub(crate) fn has_handle(&self) -> bool {
-        self.r#ref != 0
-    }
-
-    pub(crate) fn release(self) {
-        release(self.r#ref);
+    /// The value of a default or a constant.
+    ///
+    /// # Safety
+    /// This is part of one of the host's descriptors. A string from `lua_to_c` may be gone.
+    pub(crate) unsafe fn to_constant(self) -> Result<Constant> {
+        // SAFETY: the contract makes it part of a descriptor, whose strings the Descriptors rule
+        // keeps alive.
+        let constant = unsafe { self.constant() }?;
+        constant.ok_or_else(|| malformed("the value is no boolean, number or string"))
     }
 
     /// The value, if it needs no env.
-    pub(crate) fn constant(&self) -> Result<Option<Constant>> {
+    ///
+    /// # Safety
+    /// If it is a string, its bytes are still alive.
+    unsafe fn constant(&self) -> Result<Option<Constant>> {
         // SAFETY: by the Values rule, `kind` names the field of the union that is set, and each arm
         // reads only that field. A boolean is read as a byte, since C may have stored any.
         Ok(Some(unsafe {
@@ -142,121 +150,129 @@ impl IntoLua for Constant {
     }
 }
 
+impl Owning for lb_value {
+    fn duplicate(&self) -> Result<Self> {
+        Ok(self.retained())
+    }
+
+    fn heap_size(&self) -> usize {
+        if self.r#ref != 0 { HANDLE_SIZE } else { 0 }
+    }
+
+    fn free(&mut self) {
+        release(std::mem::replace(self, Self::NIL).r#ref);
+    }
+}
+
 /// An [`lb_value`] that releases its handle.
-pub(crate) struct OwnedValue(pub lb_value);
-
-impl OwnedValue {
-    pub fn into_raw(self) -> lb_value {
-        std::mem::ManuallyDrop::new(self).0
-    }
-}
-
-impl Drop for OwnedValue {
-    fn drop(&mut self) {
-        self.0.release();
-    }
-}
+pub(crate) type OwnedValue = Owned<lb_value>;
 
 impl FromLua for OwnedValue {
     fn from_lua(value: Value, lua: &mut Lua) -> Result<Self> {
-        lua.data::<Rc<Context>>()?.clone().export(lua, value).map(Self)
+        let context = lua.data::<Rc<Context>>()?.clone();
+        lua_to_c(&context, lua, value).map(Self)
     }
 }
 
 impl IntoLua for OwnedValue {
     fn into_lua(self, lua: &mut Lua) -> Result<Value> {
-        lua.data::<Rc<Context>>()?.clone().import(lua, &self.0)
+        let context = lua.data::<Rc<Context>>()?.clone();
+        c_to_lua(&context, lua, &self.0)
     }
 }
 
-impl Context {
-    fn held_value(&self, handle: lb_handle) -> Result<Value> {
-        self.held(handle, "a Lua value").map(Rc::unwrap_or_clone)
-    }
+fn held_value(context: &Context, handle: lb_handle) -> Result<Value> {
+    context.held(handle, "a Lua value").map(Rc::unwrap_or_clone)
+}
 
-    pub fn import(self: &Rc<Self>, lua: &mut Lua, value: &lb_value) -> Result<Value> {
-        // SAFETY: by the Values rule, `kind` names the field of the union that is set, and each arm
-        // reads only that field. By the same rule `typed.data` is a value of `typed.type`.
-        unsafe {
-            match value.kind {
-                LB_STRING if value.r#ref == 0 => {
-                    lua.create_string(value.r#as.string.get("the string")?).map(Value::String)
-                }
-                LB_STRING..=LB_USERDATA => self.held_value(value.r#ref),
-                // The very instance, which keeps its fields when the object is gone.
-                LB_OBJECT if value.r#ref != 0 => self.held_value(value.r#ref),
-                LB_OBJECT if value.r#as.object.bits == [0; 4] => Ok(Value::Nil),
-                LB_OBJECT => value.r#as.object.get().into_lua(lua),
-                LB_TYPED => {
-                    let lb_typed_value { r#type, data } = value.r#as.typed;
-                    self.with_place(r#type, data, |place| lua.param(place, 0))
-                }
-                kind => match value.constant()? {
-                    Some(constant) => constant.into_lua(lua),
-                    None => Err(usage(format_args!("{kind} is no kind of value"))),
-                },
+/// Reads an input of the host.
+pub(crate) fn c_to_lua(context: &Rc<Context>, lua: &mut Lua, value: &lb_value) -> Result<Value> {
+    // SAFETY: by the Values rule, `kind` names the field of the union that is set, and each arm
+    // reads only that field. By the same rule `typed.data` is a value of `typed.type`. A string's
+    // bytes are read only if it has no `ref`, so it is not from `lua_to_c` but from the host, and
+    // the Strings rule covers it. No string reaches `constant`.
+    unsafe {
+        match value.kind {
+            LB_STRING if value.r#ref == 0 => {
+                lua.create_string(value.r#as.string.get("the string")?).map(Value::String)
             }
-        }
-    }
-
-    /// # Safety
-    /// Unless it is null, `first` starts `count` values.
-    pub unsafe fn import_all(
-        self: &Rc<Self>,
-        lua: &mut Lua,
-        first: *const lb_value,
-        count: usize,
-    ) -> Result<Variadic<Value>> {
-        // SAFETY: this function requires that `first` is null or starts `count` values.
-        let values = unsafe { elements(first, count, "args") }?.iter().enumerate();
-        values
-            .map(|(index, value)| {
-                self.import(lua, value)
-                    .map_err(|error| error.context(format_args!("args[{index}]")))
-            })
-            .collect()
-    }
-
-    /// Shows one C value as a buffer with one parameter.
-    ///
-    /// # Safety
-    /// Unless it is null, `data` is a value of the type, which stays put while `body` runs.
-    pub unsafe fn with_place<R>(
-        self: &Rc<Self>,
-        ty: lb_name,
-        data: *const c_void,
-        body: impl FnOnce(&mut ParamBuffer) -> Result<R>,
-    ) -> Result<R> {
-        let signature = self.c_type(ty.get("type")?)?.alone()?;
-        let data = aligned(data, signature.layout().align(), "the C value")?;
-        // SAFETY: `aligned` refused a null or misaligned pointer, so the contract gives a value of
-        // the type, which is all that the signature holds.
-        body(&mut unsafe { ParamBuffer::from_raw(&signature, data) })
-    }
-
-    pub fn export(&self, lua: &mut Lua, value: Value) -> Result<lb_value> {
-        let mut out = lb_value::NIL;
-        match &value {
-            Value::Nil => {}
-            Value::Boolean(it) => (out.kind, out.r#as.boolean) = (LB_BOOLEAN, *it),
-            Value::Integer(it) => (out.kind, out.r#as.integer) = (LB_INTEGER, *it),
-            Value::Number(it) => (out.kind, out.r#as.number) = (LB_NUMBER, *it),
-            Value::LightUserdata(it) => (out.kind, out.r#as.pointer) = (LB_POINTER, it.0),
-            Value::String(it) => {
-                (out.kind, out.r#as.string) = (LB_STRING, lb_str::new(it.as_bytes(lua)?));
+            LB_STRING..=LB_USERDATA => held_value(context, value.r#ref),
+            // The very instance, which keeps its fields when the object is gone.
+            LB_OBJECT if value.r#ref != 0 => held_value(context, value.r#ref),
+            LB_OBJECT if value.r#as.object.bits == [0; 4] => Ok(Value::Nil),
+            LB_OBJECT => value.r#as.object.get().into_lua(lua),
+            LB_TYPED => {
+                let lb_typed_value { r#type, data } = value.r#as.typed;
+                with_param_buffer(context, r#type, data, |buffer| lua.param(buffer, 0))
             }
-            Value::Function(_) => out.kind = LB_FUNCTION,
-            Value::Thread(_) => out.kind = LB_THREAD,
-            Value::Table(_) | Value::Userdata(_) => match Obj::from_lua(value.clone(), lua) {
-                Ok(object) => (out.kind, out.r#as.object) = (LB_OBJECT, lb_object::new(object)),
-                Err(error) if error.kind() == lua_bridge::ErrorKind::Memory => return Err(error),
-                Err(_) if matches!(value, Value::Table(_)) => out.kind = LB_TABLE,
-                Err(_) => out.kind = LB_USERDATA,
+            kind => match value.constant()? {
+                Some(constant) => constant.into_lua(lua),
+                None => Err(usage(format_args!("{kind} is no kind of value"))),
             },
         }
-        if matches!(out.kind, LB_STRING..=LB_USERDATA | LB_OBJECT) {
-            out.r#ref = self.hold(Rc::new(value));
-        }
-        Ok(out)
     }
+}
+
+/// # Safety
+/// Unless it is null, `first` starts `count` values.
+pub(crate) unsafe fn args_to_lua(
+    context: &Rc<Context>,
+    lua: &mut Lua,
+    first: *const lb_value,
+    count: usize,
+) -> Result<Variadic<Value>> {
+    // SAFETY: this function requires that `first` is null or starts `count` values.
+    let values = unsafe { elements(first, count, "args") }?.iter().enumerate();
+    values
+        .map(|(index, value)| {
+            c_to_lua(context, lua, value)
+                .map_err(|error| error.context(format_args!("args[{index}]")))
+        })
+        .collect()
+}
+
+/// Shows one C value as a buffer with one parameter.
+///
+/// # Safety
+/// Unless it is null, `data` is a value of the type, which stays put while `body` runs.
+pub(crate) unsafe fn with_param_buffer<R>(
+    context: &Rc<Context>,
+    ty: lb_name,
+    data: *const c_void,
+    body: impl FnOnce(&mut ParamBuffer) -> Result<R>,
+) -> Result<R> {
+    let signature = context.c_type(ty.get("type")?)?.signature()?;
+    let data = aligned(data, signature.layout().align(), "the C value")?;
+    // SAFETY: `aligned` refused a null or misaligned pointer, so the contract gives a value of
+    // the type, which is all that the signature holds.
+    body(&mut unsafe { ParamBuffer::from_raw(&signature, data) })
+}
+
+/// Makes an output for the host, who must release its `ref`.
+pub(crate) fn lua_to_c(context: &Context, lua: &mut Lua, value: Value) -> Result<lb_value> {
+    let mut out = lb_value::NIL;
+    match &value {
+        Value::Nil => {}
+        Value::Boolean(it) => (out.kind, out.r#as.boolean) = (LB_BOOLEAN, *it),
+        Value::Integer(it) => (out.kind, out.r#as.integer) = (LB_INTEGER, *it),
+        Value::Number(it) => (out.kind, out.r#as.number) = (LB_NUMBER, *it),
+        Value::LightUserdata(it) => (out.kind, out.r#as.pointer) = (LB_POINTER, it.0),
+        Value::String(it) => {
+            // SAFETY: Lua never moves a string, and the `ref` that is set below keeps it alive.
+            let bytes = unsafe { lb_str::new(it.as_bytes(lua)?) };
+            (out.kind, out.r#as.string) = (LB_STRING, bytes);
+        }
+        Value::Function(_) => out.kind = LB_FUNCTION,
+        Value::Thread(_) => out.kind = LB_THREAD,
+        Value::Table(_) | Value::Userdata(_) => match Obj::from_lua(value.clone(), lua) {
+            Ok(object) => (out.kind, out.r#as.object) = (LB_OBJECT, lb_object::new(object)),
+            Err(error) if error.kind() == ErrorKind::Memory => return Err(error),
+            Err(_) if matches!(value, Value::Table(_)) => out.kind = LB_TABLE,
+            Err(_) => out.kind = LB_USERDATA,
+        },
+    }
+    if matches!(out.kind, LB_STRING..=LB_USERDATA | LB_OBJECT) {
+        out.r#ref = context.hold(Rc::new(value));
+    }
+    Ok(out)
 }

@@ -7,10 +7,10 @@ use std::rc::Rc;
 use lua_bridge::{ArrayAccess, MapAccess, Result, Storage, Type};
 
 use super::storage::HostStorage;
-use super::string::{copy_of, string_type};
-use crate::context::UserData;
+use crate::builtin::{copy_of, string_type};
+use crate::callback::UserData;
 use crate::input::{lb_str, malformed};
-use crate::status::{lb_status, outcome};
+use crate::status::{lb_status, status_to_result};
 
 /// Takes one key of a map.
 pub type lb_key_visitor = extern "C" fn(key: *const c_void, context: *mut c_void);
@@ -92,7 +92,9 @@ unsafe impl ArrayAccess for Access {
     }
 
     unsafe fn push(&self, array: *mut u8, element: *const u8) -> Result<()> {
-        outcome(self.call(self.0.push, |push, data| push(array.cast(), element.cast(), data)))
+        status_to_result(
+            self.call(self.0.push, |push, data| push(array.cast(), element.cast(), data)),
+        )
     }
 
     unsafe fn pop(&self, array: *mut u8) {
@@ -113,7 +115,7 @@ unsafe impl MapAccess for Access {
     }
 
     unsafe fn insert(&self, map: *mut u8, key: *const u8, value: *const u8) -> Result<()> {
-        outcome(
+        status_to_result(
             self.call(self.0.insert, |insert, data| {
                 insert(map.cast(), key.cast(), value.cast(), data)
             }),
@@ -180,7 +182,7 @@ impl lb_container {
         let missing = || malformed("the container needs `get_bytes` and `set_bytes`");
         let (get, set) = self.get_bytes.zip(self.set_bytes).ok_or_else(missing)?;
         storage.get_bytes = Some(get);
-        let (reader, life) = (data.clone(), storage.clone());
+        let (reader, lifecycle) = (data.clone(), storage.clone());
         let load = move |at: *const u8| {
             let bytes = reader.restricted(|data| get(at.cast(), data));
             copy_of(bytes.get("the string").unwrap_or_default())
@@ -188,11 +190,12 @@ impl lb_container {
         // SAFETY: the storage and both callbacks come from one `lb_type`, which by the Layouts rule
         // describes one C type. The second closure constructs a value, and destroys it again if
         // `set` fails.
+        // Only `set` gets the `lb_str`, and `bytes` outlives that call.
         Ok(unsafe {
             string_type(name, storage, load, move |at, bytes| {
-                life.construct(at);
-                outcome(data.restricted(|data| set(at.cast(), lb_str::new(bytes), data)))
-                    .inspect_err(|_| life.destroy(at))
+                lifecycle.construct(at);
+                status_to_result(data.restricted(|data| set(at.cast(), lb_str::new(bytes), data)))
+                    .inspect_err(|_| lifecycle.destroy(at))
             })
         })
     }

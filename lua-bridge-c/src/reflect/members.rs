@@ -1,17 +1,18 @@
-//! Properties, constants, and what building any member needs.
+//! Properties and constants.
 
-use std::cell::RefCell;
 use std::ffi::c_void;
 use std::rc::Rc;
 
-use lua_bridge::{Bytes, ConstantDef, EnumEntry, Member, Mode, ParamDef, PropertyDef};
-use lua_bridge::{Result, Type, Value};
+use lua_bridge::Value;
+use lua_bridge::{Bytes, ConstantDef, EnumEntry, Member, Mode, ParamDef, PropertyDef, Result};
 
-use super::function::{Body, lay_out};
-use super::spelling::Form;
+use super::builder::{Builder, DeclaringType, with_error_context};
+use super::params::lay_out;
 use super::storage::HostStorage;
-use super::{LB_DELEGATE, LB_MULTICAST, lb_function, lb_thunk};
-use crate::context::{Context, UserData, lb_finalizer};
+use super::thunk::{Thunk, lb_thunk};
+use crate::c_type::Repr;
+use crate::callback::lb_finalizer;
+use crate::context::Context;
 use crate::input::{check_flags, lb_name, malformed};
 use crate::value::{Constant, lb_value};
 
@@ -48,49 +49,13 @@ pub struct lb_constant {
     doc: lb_name,
 }
 
-pub(super) fn constant(value: &lb_value) -> Result<Constant> {
-    value.constant()?.ok_or_else(|| malformed("the value is no boolean, number or string"))
-}
-
-/// The class or struct that members belong to.
-#[derive(Clone)]
-pub(crate) struct Owner {
-    pub name: String,
-    pub structure: Option<Type>,
-}
-
-/// Gathers the `data` of one API call's descriptors, to take it over if the call succeeds.
-pub(super) struct Builder<'a> {
-    pub context: &'a Rc<Context>,
-    data: RefCell<Vec<Rc<UserData>>>,
-}
-
-impl<'a> Builder<'a> {
-    pub fn new(context: &'a Rc<Context>) -> Self {
-        Self { context, data: RefCell::default() }
-    }
-
-    pub fn run<R>(context: &'a Rc<Context>, build: impl FnOnce(&Self) -> Result<R>) -> Result<R> {
-        let builder = Self::new(context);
-        build(&builder).inspect(|_| builder.data.borrow().iter().for_each(|it| it.accept()))
-    }
-
-    pub fn user_data(&self, pointer: *mut c_void, finalize: lb_finalizer) -> Rc<UserData> {
-        let data = UserData::new(pointer, finalize);
-        self.data.borrow_mut().push(data.clone());
-        data
-    }
-}
-
-/// Puts a descriptor's name before the error of building it.
-pub(super) fn blaming<R>(name: &lb_name, build: impl FnOnce(&str) -> Result<R>) -> Result<R> {
-    let name = name.get("name")?;
-    build(name).map_err(|error| error.context(name))
-}
-
 impl lb_property {
     /// Tells a struct's storage of this field, if it needs to know.
-    pub(super) fn enter_in(&self, storage: &mut HostStorage, context: &Rc<Context>) -> Result<()> {
+    pub(super) fn register_in(
+        &self,
+        storage: &mut HostStorage,
+        context: &Rc<Context>,
+    ) -> Result<()> {
         if self.get.is_some() || self.flags & LB_SLOT != 0 {
             return Ok(());
         }
@@ -98,12 +63,13 @@ impl lb_property {
         if ty.is_managed { storage.manage(self.offset, &ty.ty) } else { Ok(()) }
     }
 
-    /// Refuses a late field that the struct's storage would copy byte by byte, and must not.
-    fn check_managed(&self, context: &Rc<Context>, owner: &Owner) -> Result<()> {
+    /// Refuses a field that owns memory but was not in its struct's `lb_type`, as one from a
+    /// resolver or an extension. The struct's storage would copy it byte by byte.
+    fn check_managed(&self, context: &Rc<Context>, declaring: &DeclaringType) -> Result<()> {
         let field = context.c_type(self.r#type.get("type")?)?;
         if field.is_managed
-            && owner.structure.is_some()
-            && let Form::Struct(Some(managed)) = &context.c_type(&owner.name)?.form
+            && declaring.structure.is_some()
+            && let Repr::Struct(Some(managed)) = &context.c_type(&declaring.name)?.repr
             && !managed.iter().any(|(at, ty)| *at == self.offset && ty.name() == field.ty.name())
         {
             return Err(malformed(
@@ -113,9 +79,9 @@ impl lb_property {
         Ok(())
     }
 
-    fn slot(&self, name: &str, owner: &Owner) -> Result<PropertyDef> {
+    fn slot(&self, name: &str, declaring: &DeclaringType) -> Result<PropertyDef> {
         let is_bare = self.flags == LB_SLOT && self.get.or(self.set).is_none() && self.offset == 0;
-        match is_bare && owner.structure.is_none() && self.r#type.get("type")? == "any" {
+        match is_bare && declaring.structure.is_none() && self.r#type.get("type")? == "any" {
             true => Ok(PropertyDef::slot::<Value>(name)),
             false => {
                 Err(malformed("a slot is a class's `any`, with no thunk, offset or other flag"))
@@ -123,25 +89,30 @@ impl lb_property {
         }
     }
 
-    pub(super) fn member(&self, builder: &Builder, owner: Option<&Owner>) -> Result<Member> {
-        blaming(&self.name, |name| {
+    pub(super) fn member(
+        &self,
+        builder: &Builder,
+        declaring: Option<&DeclaringType>,
+    ) -> Result<Member> {
+        with_error_context(&self.name, |name| {
             check_flags(self.flags, LB_READ_ONLY | LB_SLOT, "flags")?;
-            let owner = owner.ok_or_else(|| malformed("only a class or struct has properties"))?;
+            let declaring =
+                declaring.ok_or_else(|| malformed("only a class or struct has properties"))?;
             let ty = builder.context.c_type(self.r#type.get("type")?)?.ty.clone();
             let data = builder.user_data(self.data, self.finalize);
             let accessor = |thunk, mode| {
                 let value = ParamDef::new("value", ty.clone(), mode);
-                let signature = lay_out(vec![value], ty.layout().size(), Some(owner))?;
-                Body { thunk, data: data.clone(), flags: 0 }.define(
+                let signature = lay_out(vec![value], ty.layout().size(), Some(declaring))?;
+                Thunk { thunk, data: data.clone(), flags: 0 }.define(
                     builder.context,
                     name,
                     &signature,
                 )
             };
             let mut property = match (self.get, self.set) {
-                _ if self.flags & LB_SLOT != 0 => self.slot(name, owner)?,
+                _ if self.flags & LB_SLOT != 0 => self.slot(name, declaring)?,
                 (None, None) => {
-                    self.check_managed(builder.context, owner)?;
+                    self.check_managed(builder.context, declaring)?;
                     // SAFETY: by the Layouts rule, the host's type has a value of `type` at
                     // `offset`.
                     unsafe { PropertyDef::at_offset(name, ty.clone(), self.offset) }
@@ -160,29 +131,15 @@ impl lb_property {
     }
 }
 
-impl lb_function {
-    pub(super) fn member(&self, builder: &Builder, owner: Option<&Owner>) -> Result<Member> {
-        blaming(&self.name, |name| {
-            let is_class = owner.is_some_and(|it| it.structure.is_none());
-            let signature = || self.signature(builder.context, None);
-            let delegate = match self.flags {
-                LB_MULTICAST if is_class => PropertyDef::dynamic_multicast(name, &signature()?),
-                LB_DELEGATE if is_class => PropertyDef::dynamic_delegate(name, &signature()?),
-                _ => return self.define(builder, owner).map(Member::Function),
-            };
-            if self.thunk.is_some() {
-                return Err(malformed("a delegate has no thunk"));
-            }
-            builder.user_data(self.data, self.finalize);
-            Ok(Member::Property(delegate.with_doc(self.doc()?)))
-        })
-    }
-}
-
 impl lb_constant {
+    fn value(&self) -> Result<Constant> {
+        // SAFETY: the value is part of an `lb_constant`, which only the host makes.
+        unsafe { self.value.to_constant() }
+    }
+
     pub(super) fn member(&self) -> Result<Member> {
-        blaming(&self.name, |name| {
-            let def = match constant(&self.value)? {
+        with_error_context(&self.name, |name| {
+            let def = match self.value()? {
                 Constant::Plain(Value::Boolean(it)) => ConstantDef::new(name, it),
                 Constant::Plain(Value::Integer(it)) => ConstantDef::new(name, it),
                 Constant::Plain(Value::Number(it)) => ConstantDef::new(name, it),
@@ -194,7 +151,7 @@ impl lb_constant {
     }
 
     pub(super) fn entry(&self) -> Result<EnumEntry> {
-        blaming(&self.name, |name| match constant(&self.value)? {
+        with_error_context(&self.name, |name| match self.value()? {
             Constant::Plain(Value::Integer(value)) => {
                 Ok(EnumEntry::new(name, value).with_doc(self.doc.doc()?))
             }

@@ -1,34 +1,39 @@
-//! Turns the host's descriptors into the bridge's, and stores values as C sees them.
+//! Turns the host's descriptors into the bridge's definitions.
 
-mod string;
-
-mod array;
-
-mod map;
+mod builder;
 
 mod storage;
 
 mod containers;
 
-mod function;
+mod params;
+
+mod thunk;
 
 mod variadic;
 
+mod function;
+
 mod members;
 
-mod types;
+mod resolver;
 
 mod spelling;
 
-mod catalog;
+mod types;
 
-pub use array::*;
-pub use catalog::*;
+mod loader;
+
+mod define;
+
 pub use containers::*;
+pub use define::*;
 pub use function::*;
-pub use map::*;
+pub(crate) use loader::install_loader;
 pub use members::*;
+pub use params::*;
+pub use resolver::*;
 pub use storage::*;
-pub use string::*;
+pub use thunk::*;
 pub use types::*;
 pub use variadic::*;

@@ -1,18 +1,13 @@
-//! How C values are made, copied and destroyed.
+//! How values of the host's own types are made, copied and destroyed.
 
-use std::alloc::{Layout, alloc, dealloc};
+use std::alloc::Layout;
 use std::ffi::c_void;
-use std::marker::PhantomData;
-use std::ptr::{self, NonNull};
 use std::rc::Rc;
 
-use lua_bridge::{Error, ErrorKind, Result, Storage, Type};
+use lua_bridge::{Result, Storage, Type};
 
-use crate::context::UserData;
-use crate::handles::HANDLE_SIZE;
+use crate::callback::UserData;
 use crate::input::{descriptor, lb_str, malformed};
-use crate::status::unwind_with;
-use crate::value::lb_value;
 
 /// The life cycle of a type's values. Each callback is optional and restricted, and gets the
 /// lb_type's `data`. Without `copy`, a value starts as zeros and is copied byte by byte, and the
@@ -33,119 +28,6 @@ pub struct lb_storage {
     destroy: Option<extern "C" fn(value: *mut c_void, data: *mut c_void)>,
     /// The default compares what scripts can see.
     equal: Option<extern "C" fn(a: *const c_void, b: *const c_void, data: *mut c_void) -> bool>,
-}
-
-pub(super) fn out_of_memory() -> Error {
-    Error::new(ErrorKind::Memory, "not enough memory")
-}
-
-/// Uninitialised memory.
-pub(super) struct Block(NonNull<u8>, Layout);
-
-impl Block {
-    pub fn new(element: Layout, count: usize) -> Result<Self> {
-        let size = element.size().checked_mul(count).ok_or_else(out_of_memory)?;
-        let layout =
-            Layout::from_size_align(size.max(1), element.align()).map_err(|_| out_of_memory())?;
-        // SAFETY: `max(1)` keeps the size from being zero.
-        Ok(Self(NonNull::new(unsafe { alloc(layout) }).ok_or_else(out_of_memory)?, layout))
-    }
-
-    pub fn start(&self) -> *mut u8 {
-        self.0.as_ptr()
-    }
-}
-
-impl Drop for Block {
-    fn drop(&mut self) {
-        // SAFETY: `new` allocated this block with this layout.
-        unsafe { dealloc(self.start(), self.1) }
-    }
-}
-
-/// One of the header's owning structs, which may be moved, and whose default is all zeros.
-pub(super) trait Embedded: Sized + 'static {
-    fn duplicate(&self) -> Result<Self>;
-    fn free(&mut self);
-
-    /// As [`Storage::heap_size`]. The bridge measures containers by itself.
-    fn heap_size(&self) -> usize {
-        0
-    }
-}
-
-impl Embedded for lb_value {
-    fn duplicate(&self) -> Result<Self> {
-        Ok(self.retained())
-    }
-
-    fn heap_size(&self) -> usize {
-        if self.has_handle() { HANDLE_SIZE } else { 0 }
-    }
-
-    fn free(&mut self) {
-        std::mem::replace(self, Self::NIL).release();
-    }
-}
-
-pub(super) struct EmbeddedStorage<T>(PhantomData<T>);
-
-impl<T> EmbeddedStorage<T> {
-    pub fn new() -> Self {
-        Self(PhantomData)
-    }
-}
-
-// SAFETY: the layout is that of `T`, whose default is all zeros and which may be moved (see
-// `Embedded`). Each method's contract makes its pointers values of `T`, or memory for one.
-#[allow(unsafe_op_in_unsafe_fn, reason = "each body is one cast and one call")]
-unsafe impl<T: Embedded> Storage for EmbeddedStorage<T> {
-    fn layout(&self) -> Layout {
-        Layout::new::<T>()
-    }
-
-    fn needs_destroy(&self) -> bool {
-        true
-    }
-
-    unsafe fn construct(&self, target: *mut u8) -> bool {
-        target.cast::<T>().write_bytes(0, 1);
-        true
-    }
-
-    unsafe fn copy(&self, target: *mut u8, source: *const u8) {
-        target
-            .cast::<T>()
-            .write((*source.cast::<T>()).duplicate().unwrap_or_else(|it| unwind_with(it)));
-    }
-
-    unsafe fn assign(&self, target: *mut u8, source: *mut u8) {
-        ptr::swap(target.cast::<T>(), source.cast());
-    }
-
-    unsafe fn destroy(&self, value: *mut u8) {
-        (*value.cast::<T>()).free();
-    }
-
-    unsafe fn heap_size(&self, value: *const u8) -> usize {
-        (*value.cast::<T>()).heap_size()
-    }
-}
-
-/// Frees a half-made value, unless it is finished.
-pub(super) struct Unfinished<T: Embedded>(pub T);
-
-impl<T: Embedded> Unfinished<T> {
-    pub fn finish(self) -> T {
-        // SAFETY: `ManuallyDrop` keeps the original from being freed, and it is never used again.
-        unsafe { ptr::read(&std::mem::ManuallyDrop::new(self).0) }
-    }
-}
-
-impl<T: Embedded> Drop for Unfinished<T> {
-    fn drop(&mut self) {
-        self.0.free();
-    }
 }
 
 /// The storage of a type that the host describes.
@@ -208,16 +90,16 @@ impl HostStorage {
         self.hooks.copy.is_none().then(|| self.fields.clone())
     }
 
-    /// Whether zeros and `memcpy` would not do.
+    /// Whether making or copying a value takes more than zeros or `memcpy`.
     pub fn is_managed(&self) -> bool {
         self.hooks.construct.is_some() || self.hooks.copy.is_some() || !self.fields.is_empty()
     }
 }
 
 /// The fields that a copy has made so far, to destroy if the next one finds no memory.
-struct Copied<'a>(&'a [(usize, Type)], *mut u8);
+struct PartialCopy<'a>(&'a [(usize, Type)], *mut u8);
 
-impl Drop for Copied<'_> {
+impl Drop for PartialCopy<'_> {
     fn drop(&mut self) {
         for (offset, ty) in self.0 {
             // SAFETY: `copy` lists a field here only after it has copied it. It is unwinding, so
@@ -256,7 +138,7 @@ unsafe impl Storage for HostStorage {
             return self.data.restricted(|data| copy(target.cast(), source.cast(), data));
         }
         target.copy_from(source, self.layout.size());
-        let mut copied = Copied(&[], target);
+        let mut copied = PartialCopy(&[], target);
         for (index, (offset, ty)) in self.fields.iter().enumerate() {
             ty.storage().copy(target.add(*offset), source.add(*offset));
             copied.0 = &self.fields[..=index];

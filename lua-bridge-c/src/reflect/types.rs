@@ -6,12 +6,17 @@ use std::rc::Rc;
 
 use lua_bridge::{EnumEntry, IntoLua, Lua, Member, Obj, Operator, Result, Type, TypeDef};
 
-use super::catalog::lb_resolver;
-use super::members::{Builder, Owner, blaming};
-use super::spelling::{CType, Form, check_name};
-use super::storage::HostStorage;
-use super::{LB_CONSTRUCTOR, lb_constant, lb_container, lb_function, lb_property, lb_storage};
-use crate::context::{UserData, lb_env, lb_finalizer};
+use super::builder::{Builder, DeclaringType, with_error_context};
+use super::containers::lb_container;
+use super::function::lb_function;
+use super::members::{lb_constant, lb_property};
+use super::resolver::{call_resolver, lb_resolver};
+use super::spelling::{check_name, name_type};
+use super::storage::{HostStorage, lb_storage};
+use super::thunk::LB_CONSTRUCTOR;
+use crate::c_type::{CType, Repr};
+use crate::callback::{UserData, lb_finalizer};
+use crate::context::lb_env;
 use crate::input::{descriptor, descriptors, lb_name, malformed};
 use crate::value::lb_object;
 
@@ -93,7 +98,7 @@ where
 impl lb_type {
     /// Names the type's values, if it has any, and gives its definition, if scripts see one.
     pub(super) fn build(&self, builder: &Builder) -> Result<Option<TypeDef>> {
-        blaming(&self.name, |name| {
+        with_error_context(&self.name, |name| {
             check_name(name)?;
             self.check_category()?;
             let (context, data) = (builder.context, builder.user_data(self.data, self.finalize));
@@ -105,8 +110,7 @@ impl lb_type {
                 LB_EXTENSION => TypeDef::extension(name),
                 _ => {
                     let ty = self.container(builder, name, data)?;
-                    return context
-                        .name_type(name, CType::new(ty, true, Form::Other))
+                    return name_type(context, name, CType::new(ty, true, Repr::Other))
                         .map(|()| None);
                 }
             };
@@ -114,9 +118,10 @@ impl lb_type {
             Ok(Some(match self.resolve {
                 None => def,
                 Some(resolve) => {
-                    let (context, owner) = (context.clone(), self.owner(builder, name));
+                    let (context, declaring) =
+                        (context.clone(), self.declaring_type(builder, name));
                     def.resolver(move |name| {
-                        context.ask_for_member((resolve, &data), owner.clone(), name)
+                        call_resolver(&context, (resolve, &data), declaring.clone(), name)
                     })
                 }
             }))
@@ -207,7 +212,7 @@ impl lb_type {
         let hook = |notify: extern "C" fn(*mut lb_env, lb_object, *mut c_void)| {
             let (context, data) = (builder.context.clone(), data.clone());
             move |lua: &mut Lua, object: Obj| {
-                context.lend(lua, |env| notify(env, lb_object::new(object), data.pointer));
+                context.call_host(lua, |env| notify(env, lb_object::new(object), data.pointer));
             }
         };
         match (self.retain, self.release) {
@@ -220,11 +225,11 @@ impl lb_type {
     fn structure(&self, builder: &Builder, name: &str, data: &Rc<UserData>) -> Result<TypeDef> {
         let mut storage = self.storage(data)?;
         for field in self.properties()? {
-            blaming(&field.name, |_| field.enter_in(&mut storage, builder.context))?;
+            with_error_context(&field.name, |_| field.register_in(&mut storage, builder.context))?;
         }
-        let form = Form::Struct(storage.managed_fields());
+        let repr = Repr::Struct(storage.managed_fields());
         let (is_managed, ty) = (storage.is_managed(), Type::raw_structure(name, storage));
-        builder.context.name_type(name, CType::new(ty.clone(), is_managed, form))?;
+        name_type(builder.context, name, CType::new(ty.clone(), is_managed, repr))?;
         Ok(TypeDef::structure(ty))
     }
 
@@ -241,9 +246,11 @@ impl lb_type {
             (8, _) => enum_of::<i64>,
             _ => return Err(malformed("an enum's value_size is 1, 2, 4 or 8")),
         };
-        builder
-            .context
-            .name_type(name, CType::new(describe(name, &entries)?, false, Form::Discrete))?;
+        name_type(
+            builder.context,
+            name,
+            CType::new(describe(name, &entries)?, false, Repr::BitwiseEq),
+        )?;
         Ok(TypeDef::enumeration(name, entries))
     }
 
@@ -265,24 +272,29 @@ impl lb_type {
         }
     }
 
-    fn owner(&self, builder: &Builder, name: &str) -> Option<Owner> {
+    fn declaring_type(&self, builder: &Builder, name: &str) -> Option<DeclaringType> {
         let structure = match self.category {
             LB_CLASS => None,
-            LB_STRUCT | LB_EXTENSION => builder.context.known_structure(name),
+            LB_STRUCT | LB_EXTENSION => builder
+                .context
+                .types
+                .get(name)
+                .filter(|it| matches!(it.repr, Repr::Struct(_)))
+                .map(|it| it.ty.clone()),
             _ => return None,
         };
-        Some(Owner { name: name.into(), structure })
+        Some(DeclaringType { name: name.into(), structure })
     }
 
     pub(super) fn add_members(&self, mut def: TypeDef, builder: &Builder) -> Result<TypeDef> {
-        let owner = self.owner(builder, def.name());
+        let declaring = self.declaring_type(builder, def.name());
         for property in self.properties()? {
-            def = def.member(property.member(builder, owner.as_ref())?);
+            def = def.member(property.member(builder, declaring.as_ref())?);
         }
         // SAFETY: `lb_function` starts with `size`. The Descriptors and Arrays rules cover
         // `functions` and `function_count`.
         for function in unsafe { descriptors(self.functions, self.function_count, "functions") }? {
-            let member = function.member(builder, owner.as_ref())?;
+            let member = function.member(builder, declaring.as_ref())?;
             def = match (Operator::from_metamethod(member.name()), member) {
                 (_, Member::Function(it)) if function.flags & LB_CONSTRUCTOR != 0 => {
                     def.constructor(it)

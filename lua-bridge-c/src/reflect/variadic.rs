@@ -6,14 +6,14 @@ use std::rc::Rc;
 
 use lua_bridge::{FunctionDef, Lua, Obj, Result, Value, Variadic};
 
-use super::function::{Body, LB_CONSTRUCTOR, LB_METHOD, LB_VARIADIC};
-use super::members::Owner;
+use super::builder::DeclaringType;
+use super::thunk::{LB_CONSTRUCTOR, LB_METHOD, LB_VARIADIC, Thunk};
 use crate::context::{Context, lb_env, with_env};
-use crate::handles::{lb_handle, release};
-use crate::input::malformed;
-use crate::objects::class_named;
-use crate::status::{lb_status, outcome};
-use crate::value::{OwnedValue, lb_value};
+use crate::handles::lb_handle;
+use crate::input::{class_named, malformed};
+use crate::owning::Owned;
+use crate::status::lb_status;
+use crate::value::{args_to_lua, lb_value, lua_to_c};
 
 /// What the thunk of an LB_VARIADIC function gets as `params`.
 #[repr(C)]
@@ -30,15 +30,15 @@ pub struct lb_variadic {
 type Values = Variadic<Value>;
 type ResultsRequest = Cell<Vec<Value>>;
 
-impl Body {
+impl Thunk {
     /// With a `receiver`, it is a method of that class.
     pub(super) fn define_variadic(
         self,
         context: &Rc<Context>,
         name: &str,
-        receiver: Option<&Owner>,
+        receiver: Option<&DeclaringType>,
     ) -> Result<FunctionDef> {
-        let thunk = self.thunk.ok_or_else(|| malformed("thunk is NULL"))?;
+        let thunk = self.function()?;
         if self.flags & !(LB_VARIADIC | LB_METHOD | LB_CONSTRUCTOR) != 0
             || receiver.is_some_and(|it| it.structure.is_some())
         {
@@ -48,7 +48,7 @@ impl Body {
         }
         let (context, data) = (context.clone(), self.data);
         let run = move |lua: &mut Lua, this: Option<(Obj, &str)>, args: Values| {
-            let held = args.0.into_iter().map(|it| context.export(lua, it).map(OwnedValue));
+            let held = args.0.into_iter().map(|it| lua_to_c(&context, lua, it).map(Owned));
             let held = held.collect::<Result<Vec<_>>>()?;
             let args: Vec<lb_value> = held.iter().map(|it| it.0).collect();
             // Found last, since a finalizer may have moved or destroyed the object until now.
@@ -56,14 +56,14 @@ impl Body {
                 class_named(lua, class).and_then(|class| lua.address_of(object, class))
             })?;
             let answer = Rc::new(ResultsRequest::default());
-            let request = context.hold(answer.clone());
-            let size = size_of::<lb_variadic>();
-            let mut params =
-                lb_variadic { size, args: args.as_ptr(), arg_count: args.len(), request };
-            let params = (&raw mut params).cast();
-            let status = context.lend(lua, |env| thunk(env, this.cast(), params, data.pointer));
-            release(request);
-            outcome(status).map(|()| Variadic(answer.take()))
+            context.with_request(answer.clone(), |request| {
+                let size = size_of::<lb_variadic>();
+                let mut params =
+                    lb_variadic { size, args: args.as_ptr(), arg_count: args.len(), request };
+                let params = (&raw mut params).cast();
+                context.call_host(lua, |env| thunk(env, this.cast(), params, data.pointer))
+            })?;
+            Ok(Variadic(answer.take()))
         };
         Ok(match receiver.map(|it| it.name.clone()) {
             None => FunctionDef::new(name, move |lua: &mut Lua, args: Values| run(lua, None, args)),
@@ -87,7 +87,7 @@ pub unsafe extern "C" fn lb_provide_results(
     with_env(env, |context, lua| {
         let answer = context.held::<ResultsRequest>(request, "a request for results")?;
         // SAFETY: by the Arrays rule, `results` is null or starts `result_count` values.
-        answer.set(unsafe { context.import_all(lua, results, result_count) }?.0);
+        answer.set(unsafe { args_to_lua(context, lua, results, result_count) }?.0);
         Ok(())
     })
 }

@@ -1,4 +1,4 @@
-//! The ready-made storage of maps and sets.
+//! The built-in storage of maps and sets.
 
 use std::collections::BTreeMap;
 use std::ffi::c_void;
@@ -8,12 +8,12 @@ use std::{ptr, slice};
 
 use lua_bridge::{MapAccess, Result, Type};
 
-use super::lb_string;
-use super::spelling::{CType, Form};
-use super::storage::{Block, Embedded, EmbeddedStorage, Unfinished};
-use super::string::copy_of;
-use crate::context::{Context, lb_env, restricted};
+use super::string::{copy_of, lb_string};
+use crate::c_type::{CType, MapTypes, Repr};
+use crate::callback::restricted;
+use crate::context::{Context, lb_env};
 use crate::input::{aligned, lb_name, malformed, required, usage};
+use crate::owning::{Allocation, Owned, Owning, OwningStorage};
 use crate::status::{boundary, lb_status};
 
 /// The types `map<K, V>` and `set<K>`, with `len` owned entries. All zeros is empty. Only the
@@ -24,21 +24,14 @@ pub struct lb_map {
     internal: *mut c_void,
 }
 
-/// The types of a map's keys and values.
-#[derive(Clone)]
-pub(crate) struct Entries {
-    key: Rc<CType>,
-    value: Option<Rc<CType>>,
-}
-
 /// One value in a block of its own.
-struct Boxed(Type, Block);
+struct Boxed(Type, Allocation);
 
 impl Boxed {
     /// # Safety
     /// `source` is a value of `ty`.
     unsafe fn copy_of(ty: &Type, source: *const u8) -> Result<Self> {
-        let block = Block::new(ty.layout(), 1)?;
+        let block = Allocation::new(ty.layout(), 1)?;
         // SAFETY: the contract makes `source` a value of `ty`, and the new block has the layout of
         // `ty`.
         unsafe { ty.storage().copy(block.start(), source) };
@@ -55,21 +48,21 @@ impl Drop for Boxed {
 }
 
 struct Contents {
-    types: Entries,
+    types: MapTypes,
     by_bytes: BTreeMap<Vec<u8>, (Boxed, Option<Boxed>)>,
 }
 
-impl Entries {
+impl MapTypes {
     /// The bytes that tell keys apart.
     ///
     /// # Safety
     /// `key` is a key, and lasts for `'a`.
-    unsafe fn identity<'a>(&self, key: *const u8) -> &'a [u8] {
+    unsafe fn key_bytes<'a>(&self, key: *const u8) -> &'a [u8] {
         // SAFETY: the contract makes `key` a value of `self.key`, so an `lb_string` in the first
-        // arm. `embedded_map` allows only `Discrete` keys besides, which have no padding.
+        // arm. `builtin_map` allows only `BitwiseEq` keys besides, which have no padding.
         unsafe {
-            match self.key.form {
-                Form::String => (*key.cast::<lb_string>()).bytes(),
+            match self.key.repr {
+                Repr::String => (*key.cast::<lb_string>()).bytes(),
                 _ => slice::from_raw_parts(key, self.key.ty.layout().size()),
             }
         }
@@ -102,25 +95,25 @@ impl lb_map {
         let contents = self.contents()?;
         // SAFETY: the contract makes `key` a value of the map's key type, which is
         // `contents.types.key`.
-        let (key, value) = contents.by_bytes.get(unsafe { contents.types.identity(key) })?;
+        let (key, value) = contents.by_bytes.get(unsafe { contents.types.key_bytes(key) })?;
         Some(value.as_ref().unwrap_or(key).1.start())
     }
 
     /// # Safety
     /// `key` and `value` are values of `types`, as are the map's entries. A set ignores `value`.
-    unsafe fn set(&mut self, types: &Entries, key: *const u8, value: *const u8) -> Result<()> {
+    unsafe fn set(&mut self, types: &MapTypes, key: *const u8, value: *const u8) -> Result<()> {
         // SAFETY: the contract makes `key` and `value` values of `types`. Both are copied before
         // the map changes, so they may lie in it. `internal` is made a box of `Contents` before it
         // is followed.
         unsafe {
-            let identity = copy_of(types.identity(key));
+            let key_bytes = copy_of(types.key_bytes(key));
             let value = types.value.as_ref().map(|it| Boxed::copy_of(&it.ty, value)).transpose()?;
             let key = Boxed::copy_of(&types.key.ty, key)?;
             if self.internal.is_null() {
                 let contents = Contents { types: types.clone(), by_bytes: BTreeMap::new() };
                 self.internal = Box::into_raw(Box::new(contents)).cast();
             }
-            let old = (*self.internal.cast::<Contents>()).by_bytes.insert(identity, (key, value));
+            let old = (*self.internal.cast::<Contents>()).by_bytes.insert(key_bytes, (key, value));
             self.len += usize::from(old.is_none());
         }
         Ok(())
@@ -133,16 +126,16 @@ impl lb_map {
         // its key type. The key may be the entry's own, so its bytes are copied first.
         unsafe {
             if let Some(contents) = self.internal.cast::<Contents>().as_mut() {
-                let identity = copy_of(contents.types.identity(key));
-                self.len -= usize::from(contents.by_bytes.remove(&identity).is_some());
+                let key_bytes = copy_of(contents.types.key_bytes(key));
+                self.len -= usize::from(contents.by_bytes.remove(&key_bytes).is_some());
             }
         }
     }
 }
 
-impl Embedded for lb_map {
+impl Owning for lb_map {
     fn duplicate(&self) -> Result<Self> {
-        let mut copy = Unfinished(Self::EMPTY);
+        let mut copy = Owned(Self::EMPTY);
         if let Some(contents) = self.contents() {
             for (key, value) in self.entries() {
                 // SAFETY: `key` and `value` are an entry of `contents`, and the copy has only had
@@ -150,7 +143,7 @@ impl Embedded for lb_map {
                 unsafe { copy.0.set(&contents.types, key, value) }?;
             }
         }
-        Ok(copy.finish())
+        Ok(copy.into_inner())
     }
 
     fn free(&mut self) {
@@ -164,10 +157,10 @@ impl Embedded for lb_map {
 }
 
 // SAFETY: each key and value has a block of its own, which lasts as long as its entry. Each
-// method's contract makes `map` a value of the type that `embedded_map` pairs this with, an
+// method's contract makes `map` a value of the type that `builtin_map` pairs this with, an
 // `lb_map` of these types, and `key` and `value` values of those.
 #[allow(unsafe_op_in_unsafe_fn, reason = "each body is one cast and one call")]
-unsafe impl MapAccess for Entries {
+unsafe impl MapAccess for MapTypes {
     unsafe fn len(&self, map: *const u8) -> usize {
         (*map.cast::<lb_map>()).len
     }
@@ -189,17 +182,17 @@ unsafe impl MapAccess for Entries {
     }
 }
 
-pub(super) fn embedded_map(key: Rc<CType>, value: Option<Rc<CType>>) -> Result<CType> {
-    if !matches!(key.form, Form::String | Form::Discrete) {
+pub(crate) fn builtin_map(key: Rc<CType>, value: Option<Rc<CType>>) -> Result<CType> {
+    if !matches!(key.repr, Repr::String | Repr::BitwiseEq) {
         return Err(malformed(format_args!("{} cannot be the key of an lb_map", key.ty.name())));
     }
     let (keys, values) = (key.ty.clone(), value.as_ref().map(|it| it.ty.clone()));
-    let entries = Entries { key, value };
+    let entries = MapTypes { key, value };
     // SAFETY: the storage and `entries` are both for an `lb_map`, whose default is empty, and
     // `keys` and `values` are copied from `entries`.
     let ty =
-        unsafe { Type::raw_map(keys, values, EmbeddedStorage::<lb_map>::new(), entries.clone()) };
-    Ok(CType::new(ty, true, Form::Map(entries)))
+        unsafe { Type::raw_map(keys, values, OwningStorage::<lb_map>::new(), entries.clone()) };
+    Ok(CType::new(ty, true, Repr::Map(entries)))
 }
 
 /// Adds or replaces an entry, with copies. `type` is the map's, such as `map<text, i32>`. A set
@@ -214,11 +207,11 @@ pub unsafe extern "C" fn lb_map_set(
 ) -> lb_status {
     boundary(|| {
         let ty = Context::by_id(env.addr())?.c_type(r#type.get("type")?)?;
-        let Form::Map(types) = &ty.form else { return Err(usage("the type is no lb_map")) };
+        let Repr::Map(types) = &ty.repr else { return Err(usage("the type is no lb_map")) };
         let map = required(map, "map")?;
-        let fits = |old: &Entries| match (&old.value, &types.value) {
-            _ if !old.key.is_like(&types.key) => false,
-            (Some(old), Some(new)) => old.is_like(new),
+        let fits = |old: &MapTypes| match (&old.value, &types.value) {
+            _ if !old.key.is_same_c_type(&types.key) => false,
+            (Some(old), Some(new)) => old.is_same_c_type(new),
             (old, new) => old.is_none() && new.is_none(),
         };
         if !map.contents().is_none_or(|it| fits(&it.types)) {
@@ -280,5 +273,5 @@ pub unsafe extern "C" fn lb_map_each(
 /// Destroys the entries, frees their storage, and leaves all zeros.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_map_free(map: Option<&mut lb_map>) -> lb_status {
-    boundary(|| required(map, "map").map(Embedded::free))
+    boundary(|| required(map, "map").map(Owning::free))
 }

@@ -1,12 +1,12 @@
-//! The ready-made storage of text and bytes.
+//! The built-in storage of text and bytes.
 
 use std::ffi::c_char;
 use std::{ptr, slice};
 
 use lua_bridge::{Bytes, Error, ErrorKind, Result, Shape, Storage, Type};
 
-use super::storage::{Embedded, EmbeddedStorage, out_of_memory};
 use crate::input::{lb_str, required};
+use crate::owning::{Owning, OwningStorage, out_of_memory};
 use crate::status::{boundary, lb_status, unwind_with};
 
 /// Owned bytes: the types `text` and `bytes`. All zeros is empty; otherwise `data` ends with a NUL
@@ -18,7 +18,7 @@ pub struct lb_string {
 }
 
 impl lb_string {
-    pub(super) fn new(bytes: &[u8]) -> Result<Self> {
+    pub(crate) fn new(bytes: &[u8]) -> Result<Self> {
         // SAFETY: the block is checked not to be null, and has room for the bytes and a NUL.
         unsafe {
             let data = libc::malloc(bytes.len() + 1).cast::<u8>();
@@ -31,7 +31,7 @@ impl lb_string {
         }
     }
 
-    pub(super) fn bytes(&self) -> &[u8] {
+    pub(crate) fn bytes(&self) -> &[u8] {
         if self.data.is_null() {
             &[]
         } else {
@@ -52,7 +52,7 @@ impl lb_string {
     }
 }
 
-impl Embedded for lb_string {
+impl Owning for lb_string {
     fn duplicate(&self) -> Result<Self> {
         Self::new(self.bytes())
     }
@@ -67,7 +67,7 @@ impl Embedded for lb_string {
 }
 
 /// Like `to_vec`, but a lack of memory fails the host's call rather than the process.
-pub(super) fn copy_of(bytes: &[u8]) -> Vec<u8> {
+pub(crate) fn copy_of(bytes: &[u8]) -> Vec<u8> {
     let mut copy = Vec::new();
     copy.try_reserve_exact(bytes.len()).unwrap_or_else(|_| unwind_with(out_of_memory()));
     copy.extend_from_slice(bytes);
@@ -78,7 +78,7 @@ pub(super) fn copy_of(bytes: &[u8]) -> Vec<u8> {
 ///
 /// # Safety
 /// As for [`Type::raw_plain`].
-pub(super) unsafe fn string_type(
+pub(crate) unsafe fn string_type(
     (name, is_text): (&str, bool),
     storage: impl Storage,
     load: impl Fn(*const u8) -> Vec<u8> + 'static,
@@ -96,13 +96,13 @@ pub(super) unsafe fn string_type(
     unsafe { Type::raw_plain(name, Shape::String, storage, move |at| Bytes(load(at)), store) }
 }
 
-pub(super) fn embedded_string(name: &str, is_text: bool) -> Type {
+pub(crate) fn builtin_string(name: &str, is_text: bool) -> Type {
     // SAFETY: the storage is that of an `lb_string`. The first closure reads one, and the second
     // writes one only if `new` succeeds.
     unsafe {
         string_type(
             (name, is_text),
-            EmbeddedStorage::<lb_string>::new(),
+            OwningStorage::<lb_string>::new(),
             |at| copy_of((*at.cast::<lb_string>()).bytes()),
             |at, bytes| lb_string::new(bytes).map(|new| at.cast::<lb_string>().write(new)),
         )
@@ -121,5 +121,5 @@ pub unsafe extern "C" fn lb_string_set(string: Option<&mut lb_string>, bytes: lb
 /// Frees the bytes, and leaves all zeros.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_string_free(string: Option<&mut lb_string>) -> lb_status {
-    boundary(|| required(string, "string").map(Embedded::free))
+    boundary(|| required(string, "string").map(Owning::free))
 }

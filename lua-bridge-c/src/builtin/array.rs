@@ -1,4 +1,4 @@
-//! The ready-made storage of arrays.
+//! The built-in storage of arrays.
 
 use std::ffi::c_void;
 use std::ptr;
@@ -6,10 +6,10 @@ use std::rc::Rc;
 
 use lua_bridge::{ArrayAccess, Result, Type};
 
-use super::spelling::{CType, Form};
-use super::storage::{Block, Embedded, EmbeddedStorage, Unfinished};
+use crate::c_type::{CType, Repr};
 use crate::context::{Context, lb_env};
 use crate::input::{aligned, lb_name, required, usage};
+use crate::owning::{Allocation, Owned, Owning, OwningStorage};
 use crate::status::{boundary, lb_status};
 
 /// The type `array<T>`: `len` owned elements in a row at `data`. All zeros is empty. The host may
@@ -24,7 +24,7 @@ pub struct lb_array {
 struct Buffer {
     element: Rc<CType>,
     capacity: usize,
-    block: Block,
+    block: Allocation,
 }
 
 impl Buffer {
@@ -74,11 +74,11 @@ impl lb_array {
 
     /// # Safety
     /// All in the array are `element`s, and `capacity` is no less than their number.
-    unsafe fn copy_into(&self, element: &Rc<CType>, capacity: usize) -> Result<Unfinished<Self>> {
-        let block = Block::new(element.ty.layout(), capacity)?;
+    unsafe fn copy_into(&self, element: &Rc<CType>, capacity: usize) -> Result<Owned<Self>> {
+        let block = Allocation::new(element.ty.layout(), capacity)?;
         let new = Box::new(Buffer { element: element.clone(), capacity, block });
         let (data, internal) = (new.at(0).cast(), Box::into_raw(new).cast());
-        let mut copy = Unfinished(Self { data, len: 0, internal });
+        let mut copy = Owned(Self { data, len: 0, internal });
         // SAFETY: the contract makes the `len` old values `element`s, and `capacity` no less than
         // `len`, so the new buffer has room for them. Only unmanaged ones are copied as bytes.
         unsafe {
@@ -108,12 +108,12 @@ impl lb_array {
     }
 }
 
-impl Embedded for lb_array {
+impl Owning for lb_array {
     fn duplicate(&self) -> Result<Self> {
         let Some(buffer) = self.buffer() else { return Ok(Self::EMPTY) };
         // SAFETY: `buffer.element` is the type that the array was made with, and the capacity is
         // its length.
-        unsafe { self.copy_into(&buffer.element, self.len) }.map(Unfinished::finish)
+        unsafe { self.copy_into(&buffer.element, self.len) }.map(Owned::into_inner)
     }
 
     fn free(&mut self) {
@@ -130,7 +130,7 @@ impl Embedded for lb_array {
 struct Access(Rc<CType>);
 
 // SAFETY: `element` points into the buffer, which moves only in `push` and `pop`. Each method's
-// contract makes `array` a value of the type that `embedded_array` pairs this with: an `lb_array`
+// contract makes `array` a value of the type that `builtin_array` pairs this with: an `lb_array`
 // of `self.0`. It also keeps `index` below the length, and `pop` from an empty array.
 #[allow(unsafe_op_in_unsafe_fn, reason = "each body is one cast and one call")]
 unsafe impl ArrayAccess for Access {
@@ -158,12 +158,12 @@ unsafe impl ArrayAccess for Access {
     }
 }
 
-pub(super) fn embedded_array(element: Rc<CType>) -> CType {
-    let (storage, access) = (EmbeddedStorage::<lb_array>::new(), Access(element.clone()));
+pub(crate) fn builtin_array(element: Rc<CType>) -> CType {
+    let (storage, access) = (OwningStorage::<lb_array>::new(), Access(element.clone()));
     // SAFETY: `storage` and `access` are both for an `lb_array`, whose default is empty, and
     // `access` has the same `element`.
     let ty = unsafe { Type::raw_array(element.ty.clone(), storage, access) };
-    CType::new(ty, true, Form::Array(element))
+    CType::new(ty, true, Repr::Array(element))
 }
 
 /// Appends a copy of `element`. `type` is the array's, such as `array<Vec3>`. Allowed in every
@@ -177,9 +177,9 @@ pub unsafe extern "C" fn lb_array_push(
 ) -> lb_status {
     boundary(|| {
         let ty = Context::by_id(env.addr())?.c_type(r#type.get("type")?)?;
-        let Form::Array(of) = &ty.form else { return Err(usage("the type is no lb_array")) };
+        let Repr::Array(of) = &ty.repr else { return Err(usage("the type is no lb_array")) };
         let array = required(array, "array")?;
-        if array.buffer().is_some_and(|it| !it.element.is_like(of)) {
+        if array.buffer().is_some_and(|it| !it.element.is_same_c_type(of)) {
             return Err(usage("the array is of another type"));
         }
         // SAFETY: by the Values rule, `element` is a value of `of`, and `aligned` checks its
@@ -197,5 +197,5 @@ pub unsafe extern "C" fn lb_array_truncate(array: Option<&mut lb_array>, len: us
 /// Destroys the elements, frees their storage, and leaves all zeros.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_array_free(array: Option<&mut lb_array>) -> lb_status {
-    boundary(|| required(array, "array").map(Embedded::free))
+    boundary(|| required(array, "array").map(Owning::free))
 }
