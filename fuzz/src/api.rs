@@ -9,8 +9,8 @@ use lua_bridge::{Bytes, Env, ErrorKind, FromLua, Function, IntoLua, Lua, Obj, Re
 use lua_bridge::{Resumed, Table, Thread, Value, Variadic};
 use lua_bridge_fixture::{Actor, Vec3, Widget, World};
 
+use super::heap::Heap;
 use super::input::Input;
-use super::probes::Heap;
 
 const STEPS: usize = 100;
 

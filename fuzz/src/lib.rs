@@ -1,12 +1,11 @@
 //! The bodies of the fuzz targets. Each panics on a finding.
 //!
-//! `tests/fixture/tests/replay.rs` includes this file, to run them without libFuzzer.
+//! `tests/fixture/tests/fuzz_targets.rs` includes this file, to run them without libFuzzer.
 
 pub mod api;
 pub mod descriptors;
 mod header;
+#[path = "../../tests/support/heap.rs"]
+mod heap;
 mod input;
-#[allow(dead_code, reason = "only the allocator is needed")]
-#[path = "../../tests/stack_balance/probes.rs"]
-mod probes;
 pub mod shortcuts;

@@ -1,6 +1,8 @@
 //! Delegates and slots.
 
 mod dynamic;
+#[path = "../support/heap.rs"]
+mod heap;
 mod host;
 mod owners;
 mod reload;

@@ -1,49 +1,21 @@
 //! Large numbers, finalizers and failing allocations.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
-
 use lua_bridge::{Env, ErrorKind, Function};
 
+use crate::heap::{Heap, PerThread};
 use crate::{Bell, Scene, run};
 
-thread_local! {
-    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
-    /// From this count on, a failing `Counter` refuses.
-    static BUDGET: Cell<usize> = const { Cell::new(usize::MAX) };
-}
-
-struct Counter {
-    may_fail: bool,
-}
-
-// SAFETY: every block comes from `System`, and goes back there.
-unsafe impl GlobalAlloc for Counter {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        if self.may_fail && ALLOCATIONS.get() >= BUDGET.get() {
-            return std::ptr::null_mut();
-        }
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promise.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise.
-        unsafe { System.dealloc(block, layout) }
-    }
-}
-
 #[global_allocator]
-static GLOBAL: Counter = Counter { may_fail: false };
+static RUST_HEAP: Heap<PerThread> = Heap::RUST;
 
-fn counted_scene() -> Scene {
-    Scene::with(Env::builder().allocator(Counter { may_fail: true }))
+fn counted_scene() -> (Scene, Heap) {
+    let heap = Heap::default();
+    (Scene::with(Env::builder().allocator(heap.clone())), heap)
 }
 
 #[test]
 fn a_broadcast_allocates_nothing() {
-    let mut scene = counted_scene();
+    let (mut scene, heap) = counted_scene();
     scene.run(
         "total = 0
          local function count() total = total + 1 end
@@ -55,9 +27,9 @@ fn a_broadcast_allocates_nothing() {
     );
     let on_ring = Bell::on_ring(scene.bell);
     on_ring.broadcast(&mut scene.env, (1,)).unwrap();
-    let before = ALLOCATIONS.get();
+    let before = (RUST_HEAP.requests(), heap.requests());
     on_ring.broadcast(&mut scene.env, (1,)).unwrap();
-    assert_eq!(ALLOCATIONS.get(), before);
+    assert_eq!((RUST_HEAP.requests(), heap.requests()), before);
     scene.run("assert(total == 10)");
 }
 
@@ -65,13 +37,11 @@ fn a_broadcast_allocates_nothing() {
 fn a_failed_allocation_adds_a_listener_wholly_or_not_at_all() {
     for owner in ["", "{},", "spawn(),", "create(),"] {
         for allowed in 0.. {
-            let mut scene = counted_scene();
+            let (mut scene, heap) = counted_scene();
             scene.run(&format!("args = {{ {owner} noter 'heard' }} source = create()"));
             let add = "return function() source.OnRing:Add(table.unpack(args)) end";
             let add: Function = scene.env.eval(add).unwrap();
-            BUDGET.set(ALLOCATIONS.get() + allowed);
-            let outcome = add.run(&mut scene.env, ());
-            BUDGET.set(usize::MAX);
+            let (outcome, _) = heap.refusing(allowed..usize::MAX, || add.run(&mut scene.env, ()));
             scene.run(&format!("assert(listeners() == {})", u8::from(outcome.is_ok())));
             add.run(&mut scene.env, ()).unwrap();
             scene.run("source.OnRing:Broadcast(1) logged 'heard'");

@@ -1,35 +1,12 @@
 //! The everyday crossings allocate nothing, in Rust or in Lua.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
-
 use lua_bridge::*;
 
-use crate::probes::Heap;
+use crate::heap::{Heap, PerThread};
 use crate::support::*;
 
-thread_local! {
-    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
-}
-
-struct Counting;
-
-// SAFETY: each request goes unchanged to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promise.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise.
-        unsafe { System.dealloc(block, layout) }
-    }
-}
-
 #[global_allocator]
-static ALLOCATOR: Counting = Counting;
+static RUST_HEAP: Heap<PerThread> = Heap::RUST;
 
 struct Meter {
     env: Env,
@@ -54,10 +31,10 @@ impl Meter {
     /// How often Rust and Lua allocate in 100 runs of `body`, after a first one.
     fn count(&mut self, mut body: impl FnMut(&mut Lua) -> Result<()>) -> Result<(usize, usize)> {
         body(&mut self.env)?;
-        let before = ALLOCATIONS.get();
+        let before = RUST_HEAP.requests();
         let (result, in_lua) =
             self.heap.refusing(0..0, || (0..100).try_for_each(|_| body(&mut self.env)));
-        result.map(|()| (ALLOCATIONS.get() - before, in_lua))
+        result.map(|()| (RUST_HEAP.requests() - before, in_lua))
     }
 
     fn count_script(&mut self, source: &str) -> Result<(usize, usize)> {

@@ -2,7 +2,7 @@
 
 use lua_bridge::{ErrorKind::*, *};
 
-use crate::probes::Heap;
+use crate::heap::Heap;
 use crate::support::*;
 
 fn thread(lua: &mut Lua, source: &str) -> Result<Thread> {

@@ -5,7 +5,7 @@ use std::num::ParseIntError;
 
 use lua_bridge::{ErrorKind::*, *};
 
-use crate::probes::Heap;
+use crate::heap::Heap;
 use crate::support::*;
 
 #[test]

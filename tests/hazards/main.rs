@@ -1,6 +1,8 @@
 //! The mistakes that break Lua bindings, each with its right behaviour, and the promises of the
 //! value and object layers.
 
+#[path = "../support/heap.rs"]
+mod heap;
 #[path = "../stack_balance/probes.rs"]
 mod probes;
 #[path = "../../lua-sys/tests/support/runner.rs"]

@@ -2,7 +2,8 @@
 
 use lua_bridge::{ErrorKind::*, *};
 
-use crate::probes::{Heap, Tracked, boom};
+use crate::heap::Heap;
+use crate::probes::{Tracked, boom};
 use crate::support::*;
 
 #[test]

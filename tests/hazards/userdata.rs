@@ -5,7 +5,8 @@ use std::rc::Rc;
 
 use lua_bridge::{ErrorKind::*, *};
 
-use crate::probes::{Heap, Tracked};
+use crate::heap::Heap;
+use crate::probes::Tracked;
 use crate::support::*;
 
 /// Another library's userdata, with the first `size` bytes of one of ours.

@@ -5,9 +5,10 @@ use std::ops::Range;
 use lua_bridge::{Env, ErrorKind};
 
 use crate::bench::{Bench, NONE, PLACES, Place, Verdict, check_all};
+use crate::heap::Heap;
 use crate::operation::Operation;
 use crate::operations;
-use crate::probes::{Heap, Tracked};
+use crate::probes::Tracked;
 use crate::scene::{self, Scene};
 
 /// Which requests fail, given the first.

@@ -9,8 +9,9 @@ use std::time::Duration;
 
 use lua_bridge::{Env, ErrorKind, Function, Lua, Value, Variadic};
 
+use crate::heap::Heap;
 use crate::operation::{Body, Operation, Outcome};
-use crate::probes::{Heap, Tracked};
+use crate::probes::Tracked;
 use crate::raw;
 use crate::scene::{self, Scene};
 

@@ -6,6 +6,8 @@
 mod allocation;
 mod balance;
 mod bench;
+#[path = "../support/heap.rs"]
+mod heap;
 mod operation;
 mod operations;
 mod probes;

@@ -1,12 +1,10 @@
 //! Tasks in great numbers, at great depth, and short of memory or time.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
-use std::rc::Rc;
 use std::time::Duration;
 
 use lua_bridge::Env;
 
+use crate::heap::Heap;
 use crate::support::Host;
 
 #[test]
@@ -57,29 +55,11 @@ fn a_resumed_task_is_held_to_the_time_limit() {
     assert_eq!(host.task_count(), 0);
 }
 
-/// Grants as many allocations as its budget has left.
-struct Rationed(Rc<Cell<usize>>);
-
-// SAFETY: every block comes from the system's allocator, and goes back to it.
-unsafe impl GlobalAlloc for Rationed {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        let Some(left) = self.0.get().checked_sub(1) else { return std::ptr::null_mut() };
-        self.0.set(left);
-        // SAFETY: the caller's promise.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise.
-        unsafe { System.dealloc(block, layout) }
-    }
-}
-
 #[test]
 fn running_out_of_memory_at_any_point_loses_no_task() {
     for granted in 0.. {
-        let budget = Rc::new(Cell::new(usize::MAX));
-        let mut host = Host::with(Env::builder().allocator(Rationed(budget.clone())));
+        let heap = Heap::default();
+        let mut host = Host::with(Env::builder().allocator(heap.clone()));
         host.run(
             "function scenario()
                owner = {}
@@ -88,15 +68,14 @@ fn running_out_of_memory_at_any_point_loses_no_task() {
                Complete(1) Complete(2) Complete(3)
              end",
         );
-        budget.set(granted);
-        let outcome = host.call::<()>("scenario", ());
-        let was_enough = budget.replace(usize::MAX) > 0;
+        let (outcome, requests) =
+            heap.refusing(granted..usize::MAX, || host.call::<()>("scenario", ()));
         while !host.waits.borrow().is_empty() {
             host.complete(0);
         }
         host.run("owner = nil collect()");
         assert_eq!(host.task_count(), 0, "with {granted} allocations");
-        if was_enough {
+        if requests < granted {
             outcome.unwrap();
             assert!(granted > 20);
             break;
