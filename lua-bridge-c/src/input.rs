@@ -2,9 +2,10 @@
 
 use std::ffi::{CStr, c_char};
 use std::fmt::Display;
-use std::{ptr, slice};
+use std::mem::MaybeUninit;
+use std::slice;
 
-use lua_bridge::{Error, ErrorKind, Result};
+use lua_bridge::{Error, ErrorKind, HostType, Lua, Result};
 
 /// NUL-terminated UTF-8: a name, a path or a type.
 #[derive(Clone, Copy)]
@@ -50,12 +51,15 @@ pub(crate) fn check_flags(flags: u32, known: u32, what: &str) -> Result<()> {
 }
 
 impl lb_name {
-    pub(crate) fn new(name: &CStr) -> Self {
+    /// # Safety
+    /// Neither the result nor a copy of it is read after `name` is freed.
+    pub(crate) unsafe fn new(name: &CStr) -> Self {
         Self(name.as_ptr())
     }
 
     pub(crate) fn bytes(&self) -> Option<&[u8]> {
-        // SAFETY: the host's names are NUL-terminated, and last for the call.
+        // SAFETY: the pointer is not null. By the Strings rule, or the contract of `new`, it then
+        // starts a NUL-terminated string that is still alive.
         (!self.0.is_null()).then(|| unsafe { CStr::from_ptr(self.0) }.to_bytes())
     }
 
@@ -74,19 +78,21 @@ impl lb_name {
 }
 
 impl lb_str {
-    pub(crate) fn new(bytes: &[u8]) -> Self {
-        Self::from_parts(
-            if bytes.is_empty() { ptr::null() } else { bytes.as_ptr().cast() },
-            bytes.len(),
-        )
-    }
+    pub(crate) const EMPTY: Self = Self { data: c"".as_ptr(), len: 0 };
 
-    pub(crate) fn from_parts(data: *const c_char, len: usize) -> Self {
-        Self { data: if data.is_null() && len == 0 { c"".as_ptr() } else { data }, len }
+    /// # Safety
+    /// Neither the result nor a copy of it is read after `bytes` are changed or freed.
+    pub(crate) unsafe fn new(bytes: &[u8]) -> Self {
+        if bytes.is_empty() {
+            Self::EMPTY
+        } else {
+            Self { data: bytes.as_ptr().cast(), len: bytes.len() }
+        }
     }
 
     pub(crate) fn get(&self, what: &str) -> Result<&[u8]> {
-        // SAFETY: the host's bytes last for the call.
+        // SAFETY: by the Strings rule, or the contract of `new`, `data` is null or starts `len`
+        // bytes that are still alive.
         unsafe { elements(self.data.cast(), self.len, what) }
     }
 }
@@ -99,7 +105,8 @@ pub(crate) unsafe fn elements<'a, T>(first: *const T, count: usize, what: &str) 
     }
     aligned(first, align_of::<T>(), what)?;
     check_count(count, size_of::<T>(), what)?;
-    // SAFETY: the caller's promise, and the checks above.
+    // SAFETY: `aligned` refused a null or misaligned pointer, and `check_count` a size over
+    // `isize::MAX`. For any other, the contract gives `count` values that last for `'a`.
     Ok(unsafe { slice::from_raw_parts(first, count) })
 }
 
@@ -123,7 +130,9 @@ pub(crate) unsafe fn descriptors<T>(first: *const T, count: usize, what: &str) -
         return Ok(copies);
     }
     let first = aligned(first, align_of::<T>(), what)?;
-    // SAFETY: the caller's promise. Each struct's size is checked before the rest of it is read.
+    // SAFETY: `aligned` refused a null or misaligned pointer, so the contract gives `count` structs
+    // of `stride` bytes, each starting with a `usize`. A `T` is read only once `size` is checked to
+    // cover it, and the contract makes any bytes a `T`.
     unsafe {
         let (stride, known) = (first.cast::<usize>().read(), size_of::<T>());
         check_count(count, stride.min(LONGEST), what)?;
@@ -145,12 +154,18 @@ pub(crate) unsafe fn descriptors<T>(first: *const T, count: usize, what: &str) -
 /// # Safety
 /// As for [`descriptors`], with a count of 1.
 pub(crate) unsafe fn descriptor<T>(pointer: *const T, what: &str) -> Result<T> {
-    // SAFETY: the caller's promise.
+    // SAFETY: this function requires what `descriptors` does, for a count of 1.
     Ok(unsafe { descriptors(pointer, 1, what) }?.remove(0))
 }
 
+/// Finds the type that the host names.
+pub(crate) fn class_named(lua: &mut Lua, name: &str) -> Result<HostType> {
+    let unknown = || Error::new(ErrorKind::Unknown, format!("unknown type '{name}'"));
+    lua.find_type(name)?.ok_or_else(unknown)
+}
+
 /// Writes an optional output.
-pub(crate) fn put<T>(output: Option<&mut std::mem::MaybeUninit<T>>, value: T) {
+pub(crate) fn write_optional<T>(output: Option<&mut MaybeUninit<T>>, value: T) {
     if let Some(output) = output {
         output.write(value);
     }

@@ -1,17 +1,18 @@
-//! The door to `lua.h`.
+//! Access to an env through Lua's own C API.
 
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 use std::rc::Rc;
 
-use lua_bridge::sys::{LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD, lua_State};
-use lua_bridge::sys::{lua_checkstack, lua_pop, lua_rawgeti, lua_tothread};
+use lua_bridge::sys::{LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD, lua_State, lua_checkstack, lua_pop};
+use lua_bridge::sys::{lua_rawgeti, lua_tothread};
 use lua_bridge::{Error, ErrorKind, Lua, Result};
 
-use crate::context::{Context, check_unrestricted, lb_env, with_env};
+use crate::callback::check_unrestricted;
+use crate::context::{Context, lb_env, with_env};
 use crate::input::{aligned, lb_name, required, usage};
-use crate::status::{lb_status, outcome, script_boundary};
-use crate::value::lb_value;
+use crate::status::{lb_status, script_boundary, status_to_result};
+use crate::value::{c_to_lua, lb_value, lua_to_c};
 
 /// # Safety
 /// Unless it is null, `state` is a running thread, or a main thread while none runs.
@@ -22,7 +23,9 @@ unsafe fn with_state(
     script_boundary(|| {
         check_unrestricted()?;
         aligned(state, 1, "state")?;
-        // SAFETY: the caller's promise. None of these calls raises, and the env is checked.
+        // SAFETY: `aligned` refused null, so the contract gives the running thread.
+        // `lua_checkstack` makes room for the one push, and none of these calls raises.
+        // `by_main_thread` finds the env that the thread belongs to, as `enter` requires.
         unsafe {
             if lua_checkstack(state, 1) == 0 {
                 return Err(Error::new(ErrorKind::Limit, "the stack cannot grow"));
@@ -53,10 +56,10 @@ pub unsafe extern "C" fn lb_state(
 /// Pushes a value on the running thread's stack. Never raises.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_push(state: *mut lua_State, value: lb_value) -> lb_status {
-    // SAFETY: the host passes the running thread.
+    // SAFETY: by the States rule, `state` is null or the running thread.
     unsafe {
         with_state(state, |context, lua| {
-            let value = context.import(lua, &value)?;
+            let value = c_to_lua(context, lua, &value)?;
             lua.push_to_stack(value)
         })
     }
@@ -69,11 +72,11 @@ pub unsafe extern "C" fn lb_read(
     index: c_int,
     result: Option<&mut MaybeUninit<lb_value>>,
 ) -> lb_status {
-    // SAFETY: the host passes the running thread.
+    // SAFETY: by the States rule, `state` is null or the running thread.
     unsafe {
         with_state(state, |context, lua| {
             let (result, value) = (required(result, "result")?, lua.read_from_stack(index)?);
-            result.write(context.export(lua, value)?);
+            result.write(lua_to_c(context, lua, value)?);
             Ok(())
         })
     }
@@ -87,11 +90,11 @@ pub unsafe extern "C" fn lb_with_state(
     body: Option<extern "C" fn(env: *mut lb_env, data: *mut c_void) -> lb_status>,
     data: *mut c_void,
 ) -> lb_status {
-    // SAFETY: the host passes the running thread.
+    // SAFETY: by the States rule, `state` is null or the running thread.
     unsafe {
         with_state(state, |context, lua| {
             let body = required(body, "body")?;
-            outcome(context.lend(lua, |env| body(env, data)))
+            status_to_result(context.call_host(lua, |env| body(env, data)))
         })
     }
 }
@@ -105,7 +108,7 @@ pub unsafe extern "C" fn lb_preload(
 ) -> lb_status {
     with_env(env, |_, lua| {
         let open = required(open, "open")?;
-        // SAFETY: the host answers for its modules.
+        // SAFETY: by the Unsafe features rule, the module keeps the rules of Lua's C API.
         unsafe { lua.preload_c_module(name.get("name")?, Some(open)) }
     })
 }

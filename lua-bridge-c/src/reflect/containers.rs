@@ -7,10 +7,10 @@ use std::rc::Rc;
 use lua_bridge::{ArrayAccess, MapAccess, Result, Storage, Type};
 
 use super::storage::HostStorage;
-use super::string::{copy_of, string_type};
-use crate::context::UserData;
+use crate::builtin::{copy_of, string_type};
+use crate::callback::UserData;
 use crate::input::{lb_str, malformed};
-use crate::status::{lb_status, outcome};
+use crate::status::{lb_status, status_to_result};
 
 /// Takes one key of a map.
 pub type lb_key_visitor = extern "C" fn(key: *const c_void, context: *mut c_void);
@@ -76,7 +76,8 @@ impl Access {
     }
 }
 
-// SAFETY: the host's callbacks do as the header says.
+// SAFETY: `lb_container::array` checked that `element` is set. By the Callbacks rule it gives an
+// element, whose address lasts until the array next changes.
 unsafe impl ArrayAccess for Access {
     unsafe fn len(&self, array: *const u8) -> usize {
         self.call(self.0.len, |len, data| len(array.cast(), data))
@@ -91,7 +92,9 @@ unsafe impl ArrayAccess for Access {
     }
 
     unsafe fn push(&self, array: *mut u8, element: *const u8) -> Result<()> {
-        outcome(self.call(self.0.push, |push, data| push(array.cast(), element.cast(), data)))
+        status_to_result(
+            self.call(self.0.push, |push, data| push(array.cast(), element.cast(), data)),
+        )
     }
 
     unsafe fn pop(&self, array: *mut u8) {
@@ -99,7 +102,8 @@ unsafe impl ArrayAccess for Access {
     }
 }
 
-// SAFETY: the host's callbacks do as the header says.
+// SAFETY: `lb_container::map` checked that `find` and `each_key` are set. By the Callbacks rule
+// they give values and keys, whose addresses last until the map next changes.
 unsafe impl MapAccess for Access {
     unsafe fn len(&self, map: *const u8) -> usize {
         self.call(self.0.len, |len, data| len(map.cast(), data))
@@ -111,7 +115,7 @@ unsafe impl MapAccess for Access {
     }
 
     unsafe fn insert(&self, map: *mut u8, key: *const u8, value: *const u8) -> Result<()> {
-        outcome(
+        status_to_result(
             self.call(self.0.insert, |insert, data| {
                 insert(map.cast(), key.cast(), value.cast(), data)
             }),
@@ -125,7 +129,8 @@ unsafe impl MapAccess for Access {
     unsafe fn each_key(&self, map: *const u8, visit: &mut dyn FnMut(*const u8)) {
         // The keys are gathered first, so that nothing can unwind through the host's frames.
         extern "C" fn gather(key: *const c_void, keys: *mut c_void) {
-            // SAFETY: the host passes the context back.
+            // SAFETY: by the Callbacks rule, `keys` is the context that is passed below: the
+            // address of a vector that nothing else uses during the call.
             unsafe { &mut *keys.cast::<Vec<*const u8>>() }.push(key.cast());
         }
         let mut keys = Vec::<*const u8>::new();
@@ -149,7 +154,8 @@ impl lb_container {
     ) -> Result<Type> {
         needs(self.len.is_some() && self.element.is_some(), "`len` and `element`")?;
         needs(self.push.is_some() == self.pop.is_some(), "both `push` and `pop`, or neither")?;
-        // SAFETY: the host describes one type.
+        // SAFETY: the storage, the callbacks and `element` come from one `lb_type`, which by the
+        // Layouts rule describes one C type.
         Ok(unsafe { Type::raw_array(element, storage, Access(self, data)) })
     }
 
@@ -162,7 +168,8 @@ impl lb_container {
         needs(self.len.is_some() && self.find.is_some(), "`len` and `find`")?;
         needs(self.insert.is_some() && self.remove.is_some(), "`insert` and `remove`")?;
         needs(self.each_key.is_some(), "`each_key`")?;
-        // SAFETY: the host describes one type.
+        // SAFETY: the storage, the callbacks, `key` and `value` come from one `lb_type`, which by
+        // the Layouts rule describes one C type.
         Ok(unsafe { Type::raw_map(key, value, storage, Access(self, data)) })
     }
 
@@ -175,17 +182,20 @@ impl lb_container {
         let missing = || malformed("the container needs `get_bytes` and `set_bytes`");
         let (get, set) = self.get_bytes.zip(self.set_bytes).ok_or_else(missing)?;
         storage.get_bytes = Some(get);
-        let (reader, life) = (data.clone(), storage.clone());
+        let (reader, lifecycle) = (data.clone(), storage.clone());
         let load = move |at: *const u8| {
             let bytes = reader.restricted(|data| get(at.cast(), data));
             copy_of(bytes.get("the string").unwrap_or_default())
         };
-        // SAFETY: the host describes one type. `store` destroys its value again if it fails.
+        // SAFETY: the storage and both callbacks come from one `lb_type`, which by the Layouts rule
+        // describes one C type. The second closure constructs a value, and destroys it again if
+        // `set` fails.
+        // Only `set` gets the `lb_str`, and `bytes` outlives that call.
         Ok(unsafe {
             string_type(name, storage, load, move |at, bytes| {
-                life.construct(at);
-                outcome(data.restricted(|data| set(at.cast(), lb_str::new(bytes), data)))
-                    .inspect_err(|_| life.destroy(at))
+                lifecycle.construct(at);
+                status_to_result(data.restricted(|data| set(at.cast(), lb_str::new(bytes), data)))
+                    .inspect_err(|_| lifecycle.destroy(at))
             })
         })
     }
