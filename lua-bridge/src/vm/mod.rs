@@ -8,6 +8,11 @@
 //!   C frame. Its slots stay put while the token is only read.
 //! - An operation that fails may leave values on the stack. Its public caller holds a
 //!   [`StackGuard`]; a callback's frame is discarded by Lua.
+//!
+//! The modules here are private, so the layers above get only what the list below names, and the
+//! `pub(crate)` methods of those types. Their safe code keeps two rules that nothing checks: it
+//! pops and overwrites only slots that it pushed or was given, and it never mixes the values of two
+//! `Env`s.
 
 #![allow(unsafe_code)]
 
@@ -30,6 +35,7 @@ mod stack {
 /// Calls in both directions, and the errors that cross with them.
 mod calls {
     pub mod closure;
+    pub mod deferred;
     pub mod failure;
     pub mod load;
     pub mod protect;
@@ -41,7 +47,7 @@ mod calls {
 mod userdata {
     pub mod block;
     pub mod boxes;
-    pub mod lazy;
+    pub mod kinds;
     pub mod shortcuts;
 }
 
@@ -66,6 +72,7 @@ mod debug {
     pub mod frames;
     pub mod hooks;
     pub mod inspect;
+    pub mod records;
     pub mod traceback;
     pub mod upvalues;
 }
@@ -88,9 +95,8 @@ pub(crate) use self::backend::{At, Peeked};
 pub(crate) use self::calls::closure::{
     Callable, Label, Leaf, PushDefault, closure_data, push_callable, push_closure,
 };
-pub(crate) use self::calls::failure::{
-    DeferredFlag, drop_panic, forget_error_values, has_panic, push_error_value,
-};
+pub(crate) use self::calls::deferred::{DeferredFlag, drop_panic, has_panic};
+pub(crate) use self::calls::failure::{forget_error_values, push_error_value};
 pub(crate) use self::calls::load::push_chunk;
 #[cfg(direct)]
 pub use self::calls::registers::Arguments;
@@ -131,7 +137,7 @@ pub(crate) use self::memory::recording::record_allocations;
 pub(crate) use self::native_stack::{WhenShort, enter, recurse, set_when_stack_is_short};
 pub use self::stack::guard::StackGuard;
 pub(crate) use self::stack::peek::{prefetch, read_unguarded};
-pub(crate) use self::stack::refs::{Handle, Ref};
+pub(crate) use self::stack::refs::{Handle, Ref, push_lazy};
 pub(crate) use self::stack::scans::{
     AddressSet, add_entries, each_value_address, key_digest, push_pairs_where, replace_entries,
     swap_entries,
@@ -141,16 +147,18 @@ pub use self::stack::slots::StackIndex;
 pub(crate) use self::state::{OwnedState, VmState};
 pub use self::token::Lua;
 pub(crate) use self::userdata::block::{
-    Block, KindId, MAX_ALIGN, MetatableId, Tag, UserValue, block_at, block_with_metatable,
-    metatable_id, push_block, push_hidden_metatable, push_kind_metatable, push_plain_user_value,
-    push_user_value, register_kind, return_value, set_plain_user_value, set_user_value,
+    Block, MAX_ALIGN, Tag, UserValue, block_at, block_with_metatable, push_block,
+    push_plain_user_value, push_user_value, return_value, set_plain_user_value, set_user_value,
     wrap_in_userdata,
 };
 pub(crate) use self::userdata::boxes::{
     box_owner, change_box_charge, push_anchor, push_box, push_owner, recount_boxes,
     set_box_finalizer,
 };
-pub(crate) use self::userdata::lazy::{block_of_kind, lazy_kind, push_lazy};
+pub(crate) use self::userdata::kinds::{
+    KindId, MetatableId, block_of_kind, lazy_kind, metatable_id, push_hidden_metatable,
+    push_kind_metatable, register_kind,
+};
 pub(crate) use self::userdata::shortcuts::{
     InstanceParts, keeping_mark, mark_metatable, peek_instance_id,
 };

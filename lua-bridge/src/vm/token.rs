@@ -5,7 +5,7 @@ use std::ptr::{self, NonNull};
 
 use lua_sys::{lua_State, lua_getextraspace};
 
-use super::state::VmState;
+use super::VmState;
 use crate::state::Shared;
 
 /// Access to a running Lua state. An [`Env`](crate::Env) derefs to it, and callbacks receive it.
@@ -25,8 +25,9 @@ impl Lua {
     /// Makes the token for a thread.
     ///
     /// # Safety
-    /// `state` belongs to a live `Env` and meets this module's invariants for all of `'a`, during
-    /// which no older token is used.
+    /// `state` is the running thread of a live `Env`, or its idle main thread, for all of `'a`. No
+    /// older token is used meanwhile. Unless the token is used only to reach the `Env`'s state, the
+    /// current frame is a C function's.
     #[inline(always)]
     pub(super) unsafe fn new<'a>(state: *mut lua_State) -> &'a mut Lua {
         let nowhere = NonNull::<()>::dangling().as_ptr();
@@ -43,8 +44,8 @@ impl Lua {
     /// The `Env`'s state. The borrow keeps any `RefCell` guard from living across a call.
     #[inline(always)]
     pub(crate) fn shared(&self) -> &Shared {
-        // SAFETY: `OwnedState::open` stores the pointer, every new thread copies it, and the owner
-        // frees it only after `lua_close`.
+        // SAFETY: `OwnedState::open` stores the pointer, every new thread copies it, and it is
+        // freed only after `lua_close`.
         unsafe { &**lua_getextraspace(self.state()).cast::<*const Shared>() }
     }
 
@@ -60,7 +61,7 @@ impl Lua {
     /// inside a hook. While the token is in use no other token of that `Env` is, nor any
     /// reference borrowed from one. Do not raise or yield while Rust values await their drop.
     pub unsafe fn from_raw<'a>(state: *mut lua_State) -> &'a mut Lua {
-        // SAFETY: the caller's promise is this module's invariant.
+        // SAFETY: the caller passes the running thread, outside a hook, and uses no other token.
         unsafe { Self::new(state) }
     }
 

@@ -14,23 +14,14 @@ use std::mem::offset_of;
 use std::ptr;
 
 use lua_sys::internal::{self as vm, StackValue, TString, TValue, Table, Udata, Udata0, Value};
-use lua_sys::{LUA_OK, LUA_TNONE, lua_CFunction, lua_State};
+use lua_sys::{LUA_OK, LUA_TNONE, lua_CFunction};
 
-pub(in crate::vm) use self::leaf::new_userdata;
-pub(crate) use self::leaf::{LeafCall, LeafFrame};
-pub(in crate::vm) use self::patch::{
-    call, copy_entries, digest_field, mark_leaf, mark_metatable, mark_of, peek_instance_id,
-    prefetch_through, swap_entries,
-};
-
-pub(in crate::vm) use self::peek::{
-    RawValue, peek, peek_entry, peek_field, peek_interned, peek_item, peek_values, peeked_boolean,
-    peeked_float, peeked_integer, peeked_nil,
-};
-pub(in crate::vm) use self::resume::{begin_idle_frame, end_idle_frame};
+pub use self::{leaf::*, patch::*, peek::*, resume::*};
 use super::{At, Identity, RawUserdata};
+use crate::vm::State;
 
-pub(in crate::vm) const SCRATCH: usize = 0;
+/// These primitives push no temporaries.
+pub const SCRATCH: usize = 0;
 
 const fn collectable(variant: c_int) -> u8 {
     (variant | vm::BIT_ISCOLLECTABLE) as u8
@@ -53,12 +44,17 @@ const NONE: u8 = 0x30;
 const TYPE_BITS: u8 = 0x0F;
 const WHITE_BITS: u8 = 0b1_1000;
 
+/// A copy of a value, which does not keep it alive.
+#[derive(Clone, Copy)]
+pub struct RawValue(TValue);
+
+/// A value that is all tag.
 const fn bare(tag: u8) -> TValue {
     TValue { value_: Value { i: 0 }, tt_: tag }
 }
 
 #[inline(always)]
-fn thread(state: *mut lua_State) -> *mut vm::lua_State {
+fn thread(state: State) -> *mut vm::lua_State {
     state.cast()
 }
 
@@ -69,7 +65,14 @@ unsafe fn read(value: *const TValue) -> TValue {
 }
 
 #[inline(always)]
-unsafe fn load(state: *mut lua_State, at: At) -> TValue {
+unsafe fn write(slot: *mut TValue, value: TValue) {
+    // SAFETY: the caller points at a value that needs no barrier. Its padding is left alone.
+    unsafe { ((*slot).value_, (*slot).tt_) = (value.value_, value.tt_) }
+}
+
+/// The value at a place, or else the tag `NONE`.
+#[inline(always)]
+unsafe fn load(state: State, at: At) -> TValue {
     // SAFETY: the slots from `func` to `top` are live, and a closure has `nupvalues` upvalues.
     unsafe {
         let function = (*(*thread(state)).ci).func.p;
@@ -86,7 +89,7 @@ unsafe fn load(state: *mut lua_State, at: At) -> TValue {
                 read((&raw const (*closure).upvalue).cast::<TValue>().add(usize::from(n) - 1))
             }
             At::Upvalue(_) => bare(NONE),
-            At::Peeked(value) => TValue { value_: value.0.payload, tt_: value.0.tag },
+            At::Peeked(value) => read(&value.0.0),
             At::Ref(held) => {
                 let Identity { address, tag } = held.identity();
                 TValue { value_: Value { p: address }, tt_: tag }
@@ -96,19 +99,27 @@ unsafe fn load(state: *mut lua_State, at: At) -> TValue {
 }
 
 #[inline(always)]
-unsafe fn push(state: *mut lua_State, value_: Value, tag: u8) {
+unsafe fn table_at(state: State, at: At) -> Option<*mut Table> {
+    // SAFETY: the tag says which field of the union is set.
+    unsafe {
+        let value = load(state, at);
+        if value.tt_ == TABLE { Some(value.value_.gc.cast()) } else { None }
+    }
+}
+
+#[inline(always)]
+unsafe fn push(state: State, value_: Value, tag: u8) {
     // SAFETY: the caller has made room for one value.
     unsafe {
         let top: *mut StackValue = (*thread(state)).top.p;
-        (*top).val.value_ = value_;
-        (*top).val.tt_ = tag;
+        write(top.cast(), TValue { value_, tt_: tag });
         (*thread(state)).top.p = top.add(1);
     }
 }
 
 /// Pushes a value, turning every variant of nil into the plain one, and returns its type.
 #[inline(always)]
-unsafe fn push_found(state: *mut lua_State, found: TValue) -> c_int {
+unsafe fn push_found(state: State, found: TValue) -> c_int {
     let kind = found.tt_ & TYPE_BITS;
     // SAFETY: the caller has made room.
     unsafe { push(state, found.value_, if kind == NIL { NIL } else { found.tt_ }) };
@@ -116,28 +127,28 @@ unsafe fn push_found(state: *mut lua_State, found: TValue) -> c_int {
 }
 
 #[inline(always)]
-pub(in crate::vm) unsafe fn height(state: *mut lua_State) -> usize {
+pub unsafe fn height(state: State) -> usize {
     // SAFETY: `top` is above `func` in the same stack.
     unsafe { (*thread(state)).top.p.offset_from_unsigned((*(*thread(state)).ci).func.p) - 1 }
 }
 
 /// Pops down to `height`, which is not above the top nor below a to-be-closed slot.
 #[inline(always)]
-pub(in crate::vm) unsafe fn truncate(state: *mut lua_State, height: usize) {
+pub unsafe fn truncate(state: State, height: usize) {
     // SAFETY: the new top is within the frame.
     unsafe { (*thread(state)).top.p = (*(*thread(state)).ci).func.p.add(height + 1) }
 }
 
 /// Whether `count` values certainly fit. If not, ask `lua_checkstack`.
 #[inline(always)]
-pub(in crate::vm) unsafe fn has_room(state: *mut lua_State, count: usize) -> bool {
+pub unsafe fn has_room(state: State, count: usize) -> bool {
     // SAFETY: reads fields of a live thread.
     unsafe { (*thread(state)).top.p.wrapping_add(count) <= (*(*thread(state)).ci).top.p }
 }
 
 #[inline(always)]
-pub(in crate::vm) unsafe fn type_of(state: *mut lua_State, at: At) -> c_int {
-    // SAFETY: the module's contract.
+pub unsafe fn type_of(state: State, at: At) -> c_int {
+    // SAFETY: `state` is a live thread, and `load` checks that the place holds a value.
     match unsafe { load(state, at) }.tt_ {
         NONE => LUA_TNONE,
         tag => (tag & TYPE_BITS).into(),
@@ -148,7 +159,7 @@ pub(in crate::vm) unsafe fn type_of(state: *mut lua_State, at: At) -> c_int {
 macro_rules! reader {
     ($name:ident, $tag:expr, $field:ident: $ty:ty) => {
         #[inline(always)]
-        pub(in crate::vm) unsafe fn $name(state: *mut lua_State, at: At) -> Option<$ty> {
+        pub unsafe fn $name(state: State, at: At) -> Option<$ty> {
             // SAFETY: the tag says which field of the union is set.
             unsafe {
                 let value = load(state, at);
@@ -163,8 +174,8 @@ reader!(float, FLOAT, n: f64);
 reader!(light_userdata, LIGHT, p: *mut c_void);
 
 #[inline(always)]
-pub(in crate::vm) unsafe fn boolean(state: *mut lua_State, at: At) -> Option<bool> {
-    // SAFETY: the module's contract.
+pub unsafe fn boolean(state: State, at: At) -> Option<bool> {
+    // SAFETY: `state` is a live thread, and `load` checks that the place holds a value.
     match unsafe { load(state, at) }.tt_ {
         TRUE => Some(true),
         FALSE => Some(false),
@@ -173,7 +184,7 @@ pub(in crate::vm) unsafe fn boolean(state: *mut lua_State, at: At) -> Option<boo
 }
 
 #[inline(always)]
-pub(in crate::vm) unsafe fn bytes(state: *mut lua_State, at: At) -> Option<*const [u8]> {
+pub unsafe fn bytes(state: State, at: At) -> Option<*const [u8]> {
     // SAFETY: the tag says that the value is a string, and which length field it uses.
     unsafe {
         let value = load(state, at);
@@ -188,7 +199,7 @@ pub(in crate::vm) unsafe fn bytes(state: *mut lua_State, at: At) -> Option<*cons
 }
 
 #[inline(always)]
-pub(in crate::vm) unsafe fn userdata(state: *mut lua_State, at: At) -> Option<RawUserdata> {
+pub unsafe fn userdata(state: State, at: At) -> Option<RawUserdata> {
     // SAFETY: both layouts of a userdata start alike; its block follows its user values.
     unsafe {
         let value = load(state, at);
@@ -207,7 +218,7 @@ pub(in crate::vm) unsafe fn userdata(state: *mut lua_State, at: At) -> Option<Ra
 
 /// The block of the running C closure's first upvalue, which is a userdata with no user values.
 #[inline(always)]
-pub(in crate::vm) unsafe fn upvalue_block(state: *mut lua_State) -> *mut u8 {
+pub unsafe fn upvalue_block(state: State) -> *mut u8 {
     // SAFETY: the caller knows what the function and its upvalue are.
     unsafe {
         let closure = (*(*(*thread(state)).ci).func.p).val.value_.gc.cast::<vm::CClosure>();
@@ -217,15 +228,13 @@ pub(in crate::vm) unsafe fn upvalue_block(state: *mut lua_State) -> *mut u8 {
 
 /// The identity of a string, table, function, userdata or thread; a null address otherwise.
 #[inline(always)]
-pub(in crate::vm) unsafe fn identity(state: *mut lua_State, at: At) -> Identity {
+pub unsafe fn identity(state: State, at: At) -> Identity {
     // SAFETY: those types keep a pointer in the union.
     unsafe {
         let value = load(state, at);
         let is_object = c_int::from(value.tt_ & TYPE_BITS) >= lua_sys::LUA_TSTRING;
-        Identity {
-            address: if is_object { value.value_.p } else { ptr::null_mut() },
-            tag: value.tt_,
-        }
+        let address = if is_object { value.value_.p } else { ptr::null_mut() };
+        Identity { address, tag: value.tt_ }
     }
 }
 
@@ -233,7 +242,7 @@ pub(in crate::vm) unsafe fn identity(state: *mut lua_State, at: At) -> Identity 
 macro_rules! pusher {
     ($name:ident($($arg:ident: $ty:ty)?), $value:expr, $tag:expr) => {
         #[inline(always)]
-        pub(in crate::vm) unsafe fn $name(state: *mut lua_State $(, $arg: $ty)?) {
+        pub unsafe fn $name(state: State $(, $arg: $ty)?) {
             // SAFETY: the caller has made room, and the tag matches the field.
             unsafe { push(state, $value, $tag) }
         }
@@ -249,7 +258,7 @@ pusher!(push_function(f: lua_CFunction), Value { f }, LIGHT_FUNCTION);
 
 /// Pushes a copy; nil if there is no value.
 #[inline(always)]
-pub(in crate::vm) unsafe fn push_copy(state: *mut lua_State, at: At) {
+pub unsafe fn push_copy(state: State, at: At) {
     // SAFETY: the caller has made room. A ref always holds a proper value.
     unsafe {
         let value = load(state, at);
@@ -258,15 +267,16 @@ pub(in crate::vm) unsafe fn push_copy(state: *mut lua_State, at: At) {
     }
 }
 
-/// Puts a copy of a value, which there is, below the top `count` ones.
+/// Puts a copy of a value below the top `count` ones. The place must hold a value.
 #[inline(always)]
-pub(in crate::vm) unsafe fn insert_copy(state: *mut lua_State, at: At, count: usize) {
+pub unsafe fn insert_copy(state: State, at: At, count: usize) {
     // SAFETY: the caller has made room, and has pushed that many.
     unsafe {
         let (mut moving, first) = (load(state, at), (*thread(state)).top.p.sub(count));
         for slot in (0..count).map(|index| &raw mut (*first.add(index)).val) {
             let displaced = read(slot);
-            ((*slot).value_, (*slot).tt_, moving) = (moving.value_, moving.tt_, displaced);
+            write(slot, moving);
+            moving = displaced;
         }
         push(state, moving.value_, moving.tt_);
     }
@@ -274,7 +284,7 @@ pub(in crate::vm) unsafe fn insert_copy(state: *mut lua_State, at: At, count: us
 
 /// Pops the top value into a live slot.
 #[inline(always)]
-pub(in crate::vm) unsafe fn replace(state: *mut lua_State, index: usize) {
+pub unsafe fn replace(state: State, index: usize) {
     // SAFETY: both slots are in the frame.
     unsafe {
         let top = (*thread(state)).top.p.sub(1);
@@ -320,26 +330,24 @@ unsafe fn find(table: *const Table, key: TValue) -> Option<*mut TValue> {
 }
 
 #[inline(always)]
-unsafe fn get(state: *mut lua_State, table: At, key: TValue) -> Option<c_int> {
+unsafe fn get(state: State, table: At, key: TValue) -> Option<c_int> {
     // SAFETY: the tag is checked, and the caller has made room for two values.
     unsafe {
-        let table = load(state, table);
-        if table.tt_ != TABLE {
-            return None;
-        }
-        Some(match find(table.value_.gc.cast(), key) {
+        let table = table_at(state, table)?;
+        Some(match find(table, key) {
             Some(found) if found.is_null() => push_found(state, bare(NIL)),
             Some(found) => push_found(state, read(found)),
-            None => get_slowly(state, table.value_, key.value_, key.tt_),
+            None => get_slowly(state, table, key.value_, key.tt_),
         })
     }
 }
 
 #[inline(never)]
-unsafe fn get_slowly(state: *mut lua_State, table: Value, key: Value, tag: u8) -> c_int {
-    // SAFETY: as in `get`; `lua_rawget` does not raise.
+unsafe fn get_slowly(state: State, table: *mut Table, key: Value, tag: u8) -> c_int {
+    // SAFETY: `get` has checked the table's tag, and has room for both. `lua_rawget` does not
+    // raise.
     unsafe {
-        push(state, table, TABLE);
+        push(state, Value { gc: table.cast() }, TABLE);
         push_found(state, TValue { value_: key, tt_: tag });
         let kind = lua_sys::lua_rawget(state, -2);
         replace(state, height(state) - 1);
@@ -349,26 +357,22 @@ unsafe fn get_slowly(state: *mut lua_State, table: Value, key: Value, tag: u8) -
 
 /// Pushes `table[key]`, raw, and returns its type; `None` if `table` is no table. Needs 2 slots.
 #[inline(always)]
-pub(in crate::vm) unsafe fn raw_get(state: *mut lua_State, table: At, key: At) -> Option<c_int> {
-    // SAFETY: the module's contract.
+pub unsafe fn raw_get(state: State, table: At, key: At) -> Option<c_int> {
+    // SAFETY: `state` is a live thread, and the caller has made room for the two values of `get`.
     unsafe { get(state, table, load(state, key)) }
 }
 
 /// Like [`raw_get`], with an integer key.
 #[inline(always)]
-pub(in crate::vm) unsafe fn raw_get_index(
-    state: *mut lua_State,
-    table: At,
-    i: i64,
-) -> Option<c_int> {
-    // SAFETY: the module's contract.
+pub unsafe fn raw_get_index(state: State, table: At, i: i64) -> Option<c_int> {
+    // SAFETY: `state` is a live thread, and the caller has made room for the two values of `get`.
     unsafe { get(state, table, TValue { value_: Value { i }, tt_: INTEGER }) }
 }
 
 /// Pops a key and a value into `table` if it has that key already. It may decline, and then
 /// does nothing.
 #[inline(always)]
-pub(in crate::vm) unsafe fn overwrite(state: *mut lua_State, table: At) -> bool {
+pub unsafe fn overwrite(state: State, table: At) -> bool {
     // SAFETY: the caller has pushed both. The value needs no barrier, as it is not collectable.
     unsafe {
         let (table, top) = (load(state, table), (*thread(state)).top.p);
@@ -382,8 +386,7 @@ pub(in crate::vm) unsafe fn overwrite(state: *mut lua_State, table: At) -> bool 
                     && (*slot).tt_ & TYPE_BITS != NIL
                     && !patch::depends_on(table.value_.gc.cast(), slot) =>
             {
-                (*slot).value_ = value.value_;
-                (*slot).tt_ = value.tt_;
+                write(slot, value);
                 (*thread(state)).top.p = top.sub(2);
                 true
             }
@@ -394,7 +397,7 @@ pub(in crate::vm) unsafe fn overwrite(state: *mut lua_State, table: At) -> bool 
 
 /// Pushes the metatable of a table or full userdata, if it has one.
 #[inline(always)]
-pub(in crate::vm) unsafe fn push_metatable(state: *mut lua_State, at: At) -> bool {
+pub unsafe fn push_metatable(state: State, at: At) -> bool {
     // SAFETY: the tag says which struct the value is.
     unsafe {
         let value = load(state, at);
@@ -410,30 +413,26 @@ pub(in crate::vm) unsafe fn push_metatable(state: *mut lua_State, at: At) -> boo
     }
 }
 
+/// Pushes a user value, counted from 1, and returns its type; nil if there is none.
 #[inline(always)]
-unsafe fn user_value(state: *mut lua_State, at: At, n: u8) -> TValue {
-    // SAFETY: a userdata has `nuvalue` user values.
+pub unsafe fn push_user_value(state: State, at: At, n: u8) -> c_int {
+    // SAFETY: the caller has made room, and the tag and `nuvalue` are checked before the read.
     unsafe {
         let value = load(state, at);
         let data = value.value_.gc.cast::<Udata>();
-        if value.tt_ != USERDATA || u16::from(n) > (*data).nuvalue {
-            return bare(NIL);
-        }
-        read((&raw const (*data).uv).cast::<vm::UValue>().add(usize::from(n) - 1).cast())
+        let found = if value.tt_ != USERDATA || u16::from(n) > (*data).nuvalue {
+            bare(NIL)
+        } else {
+            read((&raw const (*data).uv).cast::<vm::UValue>().add(usize::from(n) - 1).cast())
+        };
+        push_found(state, found)
     }
-}
-
-/// Pushes a user value, counted from 1, and returns its type; nil if there is none.
-#[inline(always)]
-pub(in crate::vm) unsafe fn push_user_value(state: *mut lua_State, at: At, n: u8) -> c_int {
-    // SAFETY: the caller has made room.
-    unsafe { push_found(state, user_value(state, at, n)) }
 }
 
 /// Gives the new userdata on top its metatable. Without `finalize`, `__gc` may be left out.
 /// Needs 1 slot.
 #[inline(always)]
-pub(in crate::vm) unsafe fn attach_metatable(state: *mut lua_State, metatable: At, finalize: bool) {
+pub unsafe fn attach_metatable(state: State, metatable: At, finalize: bool) {
     // SAFETY: only a black object needs a barrier, and then Lua does the work.
     unsafe {
         let data = (*(*thread(state)).top.p.sub(1)).val.value_.gc.cast::<Udata0>();
@@ -450,12 +449,8 @@ pub(in crate::vm) unsafe fn attach_metatable(state: *mut lua_State, metatable: A
 /// values, which it reaches by negative indices, and runs no metamethod. After an error they are
 /// replaced by the error value.
 #[inline(always)]
-pub(in crate::vm) unsafe fn protect<F: FnOnce(*mut lua_State) + Copy>(
-    state: *mut lua_State,
-    inputs: usize,
-    body: &F,
-) -> c_int {
-    unsafe extern "C-unwind" fn run<F: FnOnce(*mut lua_State) + Copy>(
+pub unsafe fn protect<F: FnOnce(State) + Copy>(state: State, inputs: usize, body: &F) -> c_int {
+    unsafe extern "C-unwind" fn run<F: FnOnce(State) + Copy>(
         state: *mut vm::lua_State,
         body: *mut c_void,
     ) {

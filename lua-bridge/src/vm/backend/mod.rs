@@ -1,19 +1,21 @@
 //! The stack primitives, twice: `direct` reads the patched VM's structs, and `portable` uses the
 //! public C API alone. Both have the same signatures and results.
 //!
-//! Every function needs a state that meets the invariants of `vm`. None raises. A function that
-//! pushes needs `SCRATCH` free slots beyond its results.
+//! Every function needs a live thread whose current frame is a C function's, as a token's is. A
+//! reader checks a slot against the top and an upvalue against the closure, so any [`At`] will do.
+//! None raises, unless it says so. A function that pushes needs room for its results, and `SCRATCH`
+//! more slots.
 
 #[cfg(direct)]
 mod direct;
+pub mod limits;
 #[cfg(not(direct))]
 mod portable;
 
 use std::ffi::c_void;
 use std::marker::PhantomData;
 
-use super::stack::refs::Ref;
-use super::stack::slots::StackIndex;
+use super::{Ref, StackIndex};
 
 #[cfg(direct)]
 pub(crate) use direct::LeafCall;
@@ -35,7 +37,8 @@ pub(crate) enum At<'a> {
     Peeked(Peeked<'a>),
 }
 
-/// A value that was read without being pushed. It borrows the token, so no collection can free it.
+/// A value that was read without being pushed. It borrows the token, which keeps scripts and the
+/// collector's steps from running.
 #[derive(Clone, Copy)]
 pub(crate) struct Peeked<'a>(pub(super) RawValue, PhantomData<&'a ()>);
 

@@ -6,20 +6,21 @@ use std::ptr;
 use lua_sys::*;
 
 use super::{At, Identity, RawUserdata};
+use crate::vm::State;
 use crate::vm::userdata::shortcuts::BridgeClass;
 
 /// Enough for `protect`'s function and body, and afterwards for a reader's two temporaries.
-pub(in crate::vm) const SCRATCH: usize = 4;
+pub const SCRATCH: usize = 4;
 
 /// The public API reads only what is on a stack, so there is no such value.
 #[derive(Clone, Copy)]
-pub(in crate::vm) struct RawValue(std::convert::Infallible);
+pub struct RawValue(std::convert::Infallible);
 
 /// Defines shortcuts that always decline.
 macro_rules! declined {
     ($($name:ident($($ty:ty),*) -> $found:ty;)*) => {$(
         #[inline(always)]
-        pub(in crate::vm) unsafe fn $name(_: *mut lua_State $(, _: $ty)*) -> Option<$found> {
+        pub unsafe fn $name(_: State $(, _: $ty)*) -> Option<$found> {
             None
         }
     )*};
@@ -43,7 +44,7 @@ declined! {
 macro_rules! unpeeked {
     ($($name:ident($($ty:ty)?);)*) => {$(
         #[inline(always)]
-        pub(in crate::vm) fn $name($(_: $ty)?) -> Option<RawValue> {
+        pub fn $name($(_: $ty)?) -> Option<RawValue> {
             None
         }
     )*};
@@ -56,18 +57,14 @@ unpeeked! {
     peeked_float(f64);
 }
 
-pub(in crate::vm) unsafe fn mark_metatable(_: *mut lua_State, _: At, _: *const BridgeClass) {}
+pub unsafe fn mark_metatable(_: State, _: At, _: *const BridgeClass) {}
 
-pub(in crate::vm) unsafe fn mark_leaf(_: *mut lua_State, _: At) {}
+pub unsafe fn mark_leaf(_: State, _: At) {}
 
-pub(in crate::vm) unsafe fn prefetch_through(_: *mut lua_State, _: At, _: u8) {}
+pub unsafe fn prefetch_through(_: State, _: At, _: u8) {}
 
 #[inline]
-pub(in crate::vm) unsafe fn call(
-    state: *mut lua_State,
-    handler: usize,
-    keeps_results: bool,
-) -> c_int {
+pub unsafe fn call(state: State, handler: usize, keeps_results: bool) -> c_int {
     // SAFETY: the caller has pushed the handler and the function.
     unsafe {
         let (handler, results) = (handler as c_int, if keeps_results { LUA_MULTRET } else { 0 });
@@ -77,7 +74,7 @@ pub(in crate::vm) unsafe fn call(
 
 /// Runs `read` on an index that holds the value, or returns `missing`.
 #[inline]
-unsafe fn with<R>(state: *mut lua_State, at: At, missing: R, read: impl FnOnce(c_int) -> R) -> R {
+unsafe fn with<R>(state: State, at: At, missing: R, read: impl FnOnce(c_int) -> R) -> R {
     // SAFETY: every index given to `read` is acceptable, and the push is checked.
     unsafe {
         match at {
@@ -98,27 +95,27 @@ unsafe fn with<R>(state: *mut lua_State, at: At, missing: R, read: impl FnOnce(c
 }
 
 #[inline]
-pub(in crate::vm) unsafe fn height(state: *mut lua_State) -> usize {
-    // SAFETY: the module's contract.
+pub unsafe fn height(state: State) -> usize {
+    // SAFETY: `state` is a live thread, which this only reads.
     unsafe { lua_gettop(state) as usize }
 }
 
 #[inline]
-pub(in crate::vm) unsafe fn truncate(state: *mut lua_State, height: usize) {
+pub unsafe fn truncate(state: State, height: usize) {
     // SAFETY: no to-be-closed slot is popped, so nothing runs.
     unsafe { lua_settop(state, height as c_int) }
 }
 
 #[inline]
-pub(in crate::vm) unsafe fn has_room(_: *mut lua_State, _: usize) -> bool {
+pub unsafe fn has_room(_: State, _: usize) -> bool {
     false
 }
 
 #[inline]
-pub(in crate::vm) unsafe fn type_of(state: *mut lua_State, at: At) -> c_int {
+pub unsafe fn type_of(state: State, at: At) -> c_int {
     match at {
         At::Ref(held) => held.identity().tag.into(),
-        // SAFETY: the module's contract.
+        // SAFETY: `with` passes only an index that is acceptable.
         _ => unsafe { with(state, at, LUA_TNONE, |i| lua_type(state, i)) },
     }
 }
@@ -127,7 +124,7 @@ pub(in crate::vm) unsafe fn type_of(state: *mut lua_State, at: At) -> c_int {
 macro_rules! reader {
     ($name:ident -> $ty:ty, |$state:ident, $i:ident| $is:expr => $value:expr) => {
         #[inline]
-        pub(in crate::vm) unsafe fn $name($state: *mut lua_State, at: At) -> Option<$ty> {
+        pub unsafe fn $name($state: State, at: At) -> Option<$ty> {
             // SAFETY: the type is checked first, so nothing is converted or allocated.
             unsafe { with($state, at, None, |$i| if $is { Some($value) } else { None }) }
         }
@@ -162,18 +159,18 @@ reader!(userdata -> RawUserdata, |state, i| {
 });
 
 #[inline]
-pub(in crate::vm) unsafe fn upvalue_block(state: *mut lua_State) -> *mut u8 {
+pub unsafe fn upvalue_block(state: State) -> *mut u8 {
     // SAFETY: the caller knows that a C closure runs.
     unsafe { lua_touserdata(state, lua_upvalueindex(1)).cast() }
 }
 
 #[inline]
-pub(in crate::vm) unsafe fn identity(state: *mut lua_State, at: At) -> Identity {
+pub unsafe fn identity(state: State, at: At) -> Identity {
     if let At::Ref(held) = at {
         return held.identity();
     }
     let nothing = Identity { address: ptr::null_mut(), tag: LUA_TNIL as u8 };
-    // SAFETY: the module's contract.
+    // SAFETY: `with` passes only an index that is acceptable.
     unsafe {
         with(state, at, nothing, |i| match lua_type(state, i) {
             LUA_TNONE => nothing,
@@ -187,7 +184,7 @@ pub(in crate::vm) unsafe fn identity(state: *mut lua_State, at: At) -> Identity 
 macro_rules! pusher {
     ($name:ident($($arg:ident: $ty:ty)?) => $push:ident($($value:expr),*)) => {
         #[inline]
-        pub(in crate::vm) unsafe fn $name(state: *mut lua_State $(, $arg: $ty)?) {
+        pub unsafe fn $name(state: State $(, $arg: $ty)?) {
             // SAFETY: the caller has made room.
             unsafe { $push(state $(, $value)*) }
         }
@@ -202,7 +199,7 @@ pusher!(push_light_userdata(value: *mut c_void) => lua_pushlightuserdata(value))
 pusher!(push_function(value: lua_CFunction) => lua_pushcclosure(value, 0));
 
 #[inline]
-pub(in crate::vm) unsafe fn push_copy(state: *mut lua_State, at: At) {
+pub unsafe fn push_copy(state: State, at: At) {
     // SAFETY: the caller has made room. A missing upvalue is pushed as nil.
     unsafe {
         match at {
@@ -217,7 +214,7 @@ pub(in crate::vm) unsafe fn push_copy(state: *mut lua_State, at: At) {
 }
 
 #[inline]
-pub(in crate::vm) unsafe fn insert_copy(state: *mut lua_State, at: At, count: usize) {
+pub unsafe fn insert_copy(state: State, at: At, count: usize) {
     // SAFETY: the caller has made room, and has pushed that many.
     unsafe {
         push_copy(state, at);
@@ -226,13 +223,13 @@ pub(in crate::vm) unsafe fn insert_copy(state: *mut lua_State, at: At, count: us
 }
 
 #[inline]
-pub(in crate::vm) unsafe fn replace(state: *mut lua_State, index: usize) {
+pub unsafe fn replace(state: State, index: usize) {
     // SAFETY: both slots are in the frame.
     unsafe { lua_replace(state, index as c_int) }
 }
 
 #[inline]
-pub(in crate::vm) unsafe fn raw_get(state: *mut lua_State, table: At, key: At) -> Option<c_int> {
+pub unsafe fn raw_get(state: State, table: At, key: At) -> Option<c_int> {
     // SAFETY: the type is checked, and the caller has made room.
     unsafe {
         if type_of(state, table) != LUA_TTABLE {
@@ -248,11 +245,7 @@ pub(in crate::vm) unsafe fn raw_get(state: *mut lua_State, table: At, key: At) -
 }
 
 #[inline]
-pub(in crate::vm) unsafe fn raw_get_index(
-    state: *mut lua_State,
-    table: At,
-    i: i64,
-) -> Option<c_int> {
+pub unsafe fn raw_get_index(state: State, table: At, i: i64) -> Option<c_int> {
     // SAFETY: the type is checked, and the caller has made room.
     unsafe {
         if type_of(state, table) != LUA_TTABLE {
@@ -266,7 +259,7 @@ pub(in crate::vm) unsafe fn raw_get_index(
 }
 
 #[inline]
-pub(in crate::vm) unsafe fn overwrite(state: *mut lua_State, table: At) -> bool {
+pub unsafe fn overwrite(state: State, table: At) -> bool {
     // SAFETY: setting a key that is present neither allocates nor raises.
     unsafe {
         if type_of(state, table) != LUA_TTABLE {
@@ -287,7 +280,7 @@ pub(in crate::vm) unsafe fn overwrite(state: *mut lua_State, table: At) -> bool 
 }
 
 #[inline]
-pub(in crate::vm) unsafe fn push_metatable(state: *mut lua_State, at: At) -> bool {
+pub unsafe fn push_metatable(state: State, at: At) -> bool {
     // SAFETY: the caller has made room.
     unsafe {
         if !matches!(type_of(state, at), LUA_TTABLE | LUA_TUSERDATA) {
@@ -301,7 +294,7 @@ pub(in crate::vm) unsafe fn push_metatable(state: *mut lua_State, at: At) -> boo
 }
 
 #[inline]
-pub(in crate::vm) unsafe fn push_user_value(state: *mut lua_State, at: At, n: u8) -> c_int {
+pub unsafe fn push_user_value(state: State, at: At, n: u8) -> c_int {
     // SAFETY: the type is checked, and the caller has made room.
     unsafe {
         if type_of(state, at) != LUA_TUSERDATA {
@@ -316,7 +309,7 @@ pub(in crate::vm) unsafe fn push_user_value(state: *mut lua_State, at: At, n: u8
 }
 
 #[inline]
-pub(in crate::vm) unsafe fn attach_metatable(state: *mut lua_State, metatable: At, _: bool) {
+pub unsafe fn attach_metatable(state: State, metatable: At, _: bool) {
     // SAFETY: the caller has made room; setting a metatable does not raise.
     unsafe {
         push_copy(state, metatable);
@@ -325,14 +318,8 @@ pub(in crate::vm) unsafe fn attach_metatable(state: *mut lua_State, metatable: A
 }
 
 #[inline]
-pub(in crate::vm) unsafe fn protect<F: FnOnce(*mut lua_State) + Copy>(
-    state: *mut lua_State,
-    inputs: usize,
-    body: &F,
-) -> c_int {
-    unsafe extern "C-unwind" fn run<F: FnOnce(*mut lua_State) + Copy>(
-        state: *mut lua_State,
-    ) -> c_int {
+pub unsafe fn protect<F: FnOnce(State) + Copy>(state: State, inputs: usize, body: &F) -> c_int {
+    unsafe extern "C-unwind" fn run<F: FnOnce(State) + Copy>(state: State) -> c_int {
         // SAFETY: `protect` passes its `body` last, and it outlives this call.
         unsafe {
             let body = *lua_touserdata(state, -1).cast::<F>();

@@ -1,4 +1,4 @@
-//! Compiles source as editors save it.
+//! Compiles chunks, with whatever byte order mark or `#!` line an editor has put in front.
 
 use std::ffi::CString;
 
@@ -6,7 +6,31 @@ use lua_sys::*;
 
 use super::failure::pop_error;
 use crate::error::{Error, ErrorKind, Result};
-use crate::vm::token::Lua;
+use crate::vm::Lua;
+
+/// Compiles a chunk and pushes it. Bytecode needs the opt-in.
+pub fn push_chunk(lua: &mut Lua, source: &[u8], name: &str) -> Result<()> {
+    let source = strip_preamble(source, name)?;
+    let mode = if lua.vm().opt_ins.bytecode { c"bt" } else { c"t" };
+    let chunk_name = CString::new(format!("@{}", name.replace('\0', "\\0"))).unwrap_or_default();
+    let mut status = LUA_OK;
+    // SAFETY: the body owns nothing, and `lua_load` leaves the function or its error.
+    unsafe {
+        let (text, name) = (source.as_ptr().cast(), chunk_name.as_ptr());
+        lua.call_raw(0, |state| {
+            status = luaL_loadbufferx(state, text, source.len(), name, mode.as_ptr());
+        })
+    }?;
+    if status == LUA_OK {
+        return Ok(());
+    }
+    let mut error = pop_error(lua, status);
+    error.0.trace.place = syntax_line(error.message(), name).map(|line| (name.into(), line));
+    if error.line().is_none() && error.kind() != ErrorKind::Memory {
+        error.0.message.splice(..0, format!("{name}: ").into_bytes());
+    }
+    Err(error)
+}
 
 /// Drops a byte order mark and the text of a `#!` line, keeping the line numbers.
 fn strip_preamble<'a>(source: &'a [u8], name: &str) -> Result<&'a [u8]> {
@@ -32,34 +56,10 @@ fn strip_preamble<'a>(source: &'a [u8], name: &str) -> Result<&'a [u8]> {
     Ok(&source[line_end.unwrap_or(source.len())..])
 }
 
-/// The line that a syntax error names, after the chunk's name or what Lua kept of its end.
+/// The line number in a syntax error. It follows the chunk's name, which Lua cuts if it is long.
 fn syntax_line(message: &[u8], name: &str) -> Option<u32> {
     let message = String::from_utf8_lossy(message);
     let after_name =
         message.strip_prefix(name).or_else(|| message.get(LUA_IDSIZE as usize - 1..))?;
     after_name.strip_prefix(':')?.split(':').next()?.parse().ok()
-}
-
-/// Compiles a chunk and pushes it. Bytecode needs the opt-in.
-pub(crate) fn push_chunk(lua: &mut Lua, source: &[u8], name: &str) -> Result<()> {
-    let source = strip_preamble(source, name)?;
-    let mode = if lua.vm().opt_ins.bytecode { c"bt" } else { c"t" };
-    let chunk_name = CString::new(format!("@{}", name.replace('\0', "\\0"))).unwrap_or_default();
-    let mut status = LUA_OK;
-    // SAFETY: the body owns nothing, and `lua_load` leaves the function or its error.
-    unsafe {
-        let (text, name) = (source.as_ptr().cast(), chunk_name.as_ptr());
-        lua.call_raw(0, |state| {
-            status = luaL_loadbufferx(state, text, source.len(), name, mode.as_ptr());
-        })
-    }?;
-    if status == LUA_OK {
-        return Ok(());
-    }
-    let mut error = pop_error(lua, status);
-    error.0.trace.place = syntax_line(error.message(), name).map(|line| (name.into(), line));
-    if error.line().is_none() && error.kind() != ErrorKind::Memory {
-        error.0.message.splice(..0, format!("{name}: ").into_bytes());
-    }
-    Err(error)
 }

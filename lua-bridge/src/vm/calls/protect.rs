@@ -5,15 +5,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use lua_sys::*;
 
-use super::failure::{pop_error, run_deferred};
-use super::trampoline::CFunction;
+use super::deferred::run_deferred;
+use super::failure::pop_error;
 use crate::error::Result;
-use crate::vm::backend;
-use crate::vm::debug::traceback::{call_at, message_handler};
+use crate::vm::debug::records::Calls;
+use crate::vm::debug::traceback::message_handler;
 use crate::vm::interrupts::stop_error;
 use crate::vm::native_stack::enter;
-use crate::vm::stack::slots::StackIndex;
-use crate::vm::token::Lua;
+use crate::vm::{CFunction, Lua, StackIndex, State, backend};
 
 impl Lua {
     /// Runs C API calls that allocate, and so may raise and run finalizers.
@@ -27,14 +26,12 @@ impl Lua {
     pub(in crate::vm) unsafe fn protect(
         &mut self,
         inputs: usize,
-        body: impl FnOnce(*mut lua_State) + Copy,
+        body: impl FnOnce(State) + Copy,
     ) -> Result<()> {
-        // SAFETY: the caller's promise; a `Copy` closure has nothing to drop.
+        // SAFETY: the caller has pushed the inputs and made room. A `Copy` closure has nothing to
+        // drop if Lua raises.
         let status = enter(self, |lua| unsafe { backend::protect(lua.state(), inputs, &body) });
-        if status != LUA_OK {
-            return Err(pop_error(self, status));
-        }
-        Ok(())
+        if status != LUA_OK { Err(pop_error(self, status)) } else { Ok(()) }
     }
 
     /// Pushes the message handler that [`call_slots`](Self::call_slots) needs.
@@ -52,7 +49,8 @@ impl Lua {
         self.call_outcome(status)
     }
 
-    /// Like [`call_slots`](Self::call_slots), within an `enter`, and with no results.
+    /// Like [`call_slots`](Self::call_slots), but keeps no results, and the caller is inside
+    /// [`enter`] already.
     #[inline(always)]
     pub(crate) fn run_entered(&mut self, handler: StackIndex) -> Result<()> {
         let status = self.call_above(handler, false);
@@ -68,7 +66,7 @@ impl Lua {
 
     #[inline(always)]
     fn call_outcome(&mut self, status: c_int) -> Result<()> {
-        if status != LUA_OK || self.vm().failures.has_deferred() {
+        if status != LUA_OK || self.vm().deferred.is_due() {
             return self.after_call(status);
         }
         Ok(())
@@ -86,11 +84,9 @@ impl Lua {
 
     /// Whether the host has control: no Lua function or callback is running.
     pub(crate) fn is_outermost(&self) -> bool {
-        call_at(self.state(), 0).is_none()
+        Calls::running(self).get(0).is_none()
     }
-}
 
-impl Lua {
     /// Runs `body`, then `cleanup`, also if `body` panics.
     #[inline]
     pub(crate) fn finally<R>(
@@ -108,12 +104,12 @@ impl Lua {
     ///
     /// # Safety
     /// `body` keeps the rules of the C API, and holds nothing that needs a drop while it can raise.
-    pub(crate) unsafe fn call_raw<F: FnOnce(*mut lua_State)>(
+    pub(crate) unsafe fn call_raw<F: FnOnce(State)>(
         &mut self,
         inputs: usize,
         body: F,
     ) -> Result<()> {
-        unsafe extern "C-unwind" fn run<F: FnOnce(*mut lua_State)>(state: *mut lua_State) -> c_int {
+        unsafe extern "C-unwind" fn run<F: FnOnce(State)>(state: State) -> c_int {
             // SAFETY: `call_raw` passes its `body` last, and it outlives this call.
             unsafe {
                 let body = lua_touserdata(state, -1).cast::<Option<F>>();

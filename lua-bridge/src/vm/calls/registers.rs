@@ -1,47 +1,21 @@
 //! The arguments and results of a leaf call, in which the VM runs a host function on the caller's
 //! registers, with no frame.
 //!
-//! Invariant: while a [`Registers`] lives, no script runs and nothing is collected. Both types are
-//! opaque and tied to that one call, so a conversion that safe code overrides can do no harm.
+//! Invariant: while a [`Registers`] lives, no script runs and nothing is collected. These types are
+//! opaque and tied to that one call, so a user's conversion can do no harm with them.
 
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 
-use crate::vm::backend;
-use crate::vm::backend::{At, Peeked};
-use crate::vm::token::Lua;
-use crate::vm::userdata::block::{Block, KindId, MetatableId, Tag};
+use crate::vm::userdata::block::{Block, Tag};
+use crate::vm::userdata::kinds::{KindId, MetatableId};
+use crate::vm::{At, Lua, Peeked, backend};
 
 /// Makes the results of a leaf call.
 #[derive(Clone, Copy, Debug)]
 pub struct Registers<'a> {
     lua: &'a Lua,
     invariant: PhantomData<*mut &'a ()>,
-}
-
-/// An argument or result of a leaf call.
-#[derive(Clone, Copy)]
-pub struct Register<'a> {
-    registers: Registers<'a>,
-    value: Peeked<'a>,
-}
-
-impl std::fmt::Debug for Register<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Register({})", self.lua().type_at(self.at()).name())
-    }
-}
-
-impl<'a> Register<'a> {
-    /// A token whose current frame is the caller's, so it must not be asked about slots.
-    #[inline(always)]
-    pub(crate) fn lua(self) -> &'a Lua {
-        self.registers.lua
-    }
-
-    #[inline(always)]
-    pub(crate) fn at(self) -> At<'a> {
-        At::Peeked(self.value)
-    }
 }
 
 /// Defines a method that makes a result which needs no allocation.
@@ -56,7 +30,7 @@ macro_rules! results {
 }
 
 impl<'a> Registers<'a> {
-    /// As [`Register::lua`].
+    /// A token whose current frame is the caller's, so it must not be asked about slots.
     #[inline(always)]
     pub(crate) fn lua(self) -> &'a Lua {
         self.lua
@@ -86,8 +60,8 @@ impl<'a> Registers<'a> {
     /// A new userdata that holds a bitwise copy of a value, unless the collector is due.
     ///
     /// # Safety
-    /// `T` needs no drop, and is what `kind` stores in place. `metatable` is that kind's. The original
-    /// is not used again, unless the result is not.
+    /// `T` needs no drop, and is what `kind` stores in place. `metatable` is that kind's. The value
+    /// has moved if the result is used, so only one of the two may be.
     #[inline(always)]
     pub(crate) unsafe fn value<T>(
         self,
@@ -108,13 +82,58 @@ impl<'a> Registers<'a> {
     }
 }
 
+/// An argument or result of a leaf call.
+#[derive(Clone, Copy)]
+pub struct Register<'a> {
+    registers: Registers<'a>,
+    value: Peeked<'a>,
+}
+
+impl std::fmt::Debug for Register<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Register({})", self.lua().type_at(self.at()).name())
+    }
+}
+
+impl<'a> Register<'a> {
+    /// A token whose current frame is the caller's, so it must not be asked about slots.
+    #[inline(always)]
+    pub(crate) fn lua(self) -> &'a Lua {
+        self.registers.lua
+    }
+
+    #[inline(always)]
+    pub(crate) fn at(self) -> At<'a> {
+        At::Peeked(self.value)
+    }
+}
+
+/// The arguments of a leaf call.
+#[cfg(direct)]
+#[derive(Clone, Copy)]
+pub struct Arguments<'a> {
+    call: backend::LeafCall,
+    count: usize,
+    registers: Registers<'a>,
+}
+
+#[cfg(direct)]
+impl<'a> Arguments<'a> {
+    #[inline(always)]
+    pub(crate) fn get(self, position: usize) -> Register<'a> {
+        assert!((1..=self.count).contains(&position));
+        // SAFETY: `read` has padded the arguments up to that count.
+        self.registers.hold(unsafe { Peeked::new(self.call.argument(position)) })
+    }
+}
+
 /// A function with more results returns them through a frame.
 const MAX_RESULTS: usize = 8;
 
 /// The results of a leaf call so far.
 pub struct Results<'a> {
     registers: Registers<'a>,
-    values: [std::mem::MaybeUninit<backend::RawValue>; MAX_RESULTS],
+    values: [MaybeUninit<backend::RawValue>; MAX_RESULTS],
     count: usize,
 }
 
@@ -157,24 +176,18 @@ impl backend::LeafCall {
     /// Ends the call with the results that `make` adds, unless it declines.
     ///
     /// # Safety
-    /// If it returns what the leaf must, the call is not used again.
+    /// If this gives `Some`, the leaf returns that, and the call is not used again.
     #[inline(always)]
     pub unsafe fn try_finish(
         self,
         make: impl for<'a> FnOnce(&mut Results<'a>) -> Option<()>,
     ) -> Option<std::ffi::c_int> {
-        let values = [std::mem::MaybeUninit::uninit(); MAX_RESULTS];
+        let values = [MaybeUninit::uninit(); MAX_RESULTS];
         let mut results = Results { registers: self.registers(), values, count: 0 };
         make(&mut results)?;
+        let start = results.values.as_ptr().cast();
         // SAFETY: `add` has set that many, and nothing has been collected since.
-        unsafe {
-            Some(
-                self.finish(std::slice::from_raw_parts(
-                    results.values.as_ptr().cast(),
-                    results.count,
-                )),
-            )
-        }
+        Some(unsafe { self.finish(std::slice::from_raw_parts(start, results.count)) })
     }
 }
 
@@ -183,7 +196,8 @@ impl backend::LeafFrame {
     /// Like [`LeafCall::try_finish`](backend::LeafCall::try_finish), for the current frame.
     ///
     /// # Safety
-    /// If it returns what the leaf must, the frame is not used again.
+    /// The frame is current. If this gives `Some`, the leaf returns that, and the frame is not used
+    /// again.
     #[inline(always)]
     pub unsafe fn try_finish(
         self,
@@ -196,24 +210,5 @@ impl backend::LeafFrame {
                 |call| call.try_finish(make),
             )
         }
-    }
-}
-
-/// The arguments of a leaf call.
-#[cfg(direct)]
-#[derive(Clone, Copy)]
-pub struct Arguments<'a> {
-    call: backend::LeafCall,
-    count: usize,
-    registers: Registers<'a>,
-}
-
-#[cfg(direct)]
-impl<'a> Arguments<'a> {
-    #[inline(always)]
-    pub(crate) fn get(self, position: usize) -> Register<'a> {
-        assert!((1..=self.count).contains(&position));
-        // SAFETY: `read` has padded the arguments up to that count.
-        self.registers.hold(unsafe { Peeked::new(self.call.argument(position)) })
     }
 }

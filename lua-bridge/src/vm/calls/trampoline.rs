@@ -8,14 +8,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use lua_sys::*;
 
-use super::failure::{Panic, panic_text, push_error};
+use super::deferred::{Panic, panic_text};
+use super::failure::push_error;
 use crate::error::{Error, ErrorKind, Result};
-use crate::vm::backend;
-use crate::vm::backend::At;
 #[cfg(direct)]
 use crate::vm::backend::LeafCall;
 use crate::vm::interrupts::raise_if_stopping;
-use crate::vm::token::Lua;
+use crate::vm::{At, Lua, backend};
 
 /// A Lua thread, as C functions receive it.
 pub(crate) type State = *mut lua_State;
@@ -33,7 +32,7 @@ pub(crate) type RawFunction = unsafe extern "C-unwind" fn(State) -> c_int;
 /// `state` is the running thread of an `Env`, and no frame between here and Lua holds a value
 /// that needs a drop.
 #[inline(always)]
-pub(crate) unsafe fn guarded<R>(state: State, body: impl FnOnce(&mut Lua) -> Result<R>) -> R {
+pub unsafe fn guarded<R>(state: State, body: impl FnOnce(&mut Lua) -> Result<R>) -> R {
     // SAFETY: every older token is suspended in the call that led here. The error or panic moves
     // into `raise`, which is done with it before it jumps.
     unsafe {
@@ -47,31 +46,31 @@ pub(crate) unsafe fn guarded<R>(state: State, body: impl FnOnce(&mut Lua) -> Res
 
 /// Makes a C function of a function that takes its arguments from the stack, and returns how
 /// many results it pushed.
-pub(crate) fn c_function<F: Fn(&mut Lua) -> Result<usize> + Copy + 'static>(_: F) -> CFunction {
+pub fn c_function<F: Fn(&mut Lua) -> Result<usize> + Copy + 'static>(_: F) -> CFunction {
     CFunction(run::<F>)
 }
 
 #[inline(never)]
-pub(super) unsafe extern "C-unwind" fn run<F: Fn(&mut Lua) -> Result<usize> + Copy>(
-    state: State,
-) -> c_int {
-    // SAFETY: whoever made this entry was given an `F`. Lua calls this.
-    unsafe { guarded(state, |lua| zero_sized::<F>()(lua).map(|count| result_count(lua, count))) }
+unsafe extern "C-unwind" fn run<F: Fn(&mut Lua) -> Result<usize> + Copy>(state: State) -> c_int {
+    const { assert!(size_of::<F>() == 0) };
+    // SAFETY: `c_function` was given an `F`, which has no bytes, so this is a copy of that one.
+    let body = unsafe { std::ptr::dangling::<F>().read() };
+    // SAFETY: Lua calls this on its running thread, and nothing here needs a drop.
+    unsafe { guarded(state, move |lua| body(lua).map(|count| result_count(lua, count))) }
 }
 
-/// # Safety
-/// An `F` has existed.
+/// What a C function returns for the `count` values on top. Lua does not check that they exist.
 #[inline(always)]
-unsafe fn zero_sized<F: Copy>() -> F {
-    const { assert!(size_of::<F>() == 0) };
-    // SAFETY: it has no bytes, so this is a copy of that one.
-    unsafe { std::ptr::dangling::<F>().read() }
+pub fn result_count(lua: &Lua, count: usize) -> c_int {
+    assert!(count <= lua.stack_height());
+    count as c_int
 }
 
 #[cold]
 #[inline(never)]
 unsafe fn raise(state: State, failure: Result<Error, Panic>) -> ! {
-    // SAFETY: `push_failure` consumes the failure and leaves the error value on top, with room above it.
+    // SAFETY: `push_failure` consumes the failure, and leaves the error value on top with room
+    // above it.
     unsafe {
         push_failure(Lua::new(state), failure);
         raise_if_stopping(state);
@@ -85,7 +84,7 @@ impl LeafCall {
     /// Raises for a leaf that has failed, from the frame that the ordinary path would have had.
     ///
     /// # Safety
-    /// As for [`guarded`], and the call has not ended.
+    /// The call has not ended, and no frame between here and Lua holds a value that needs a drop.
     #[inline(always)]
     pub(crate) unsafe fn raise(self, failure: Result<Error, Panic>) -> ! {
         // SAFETY: the failure moves into `raise`, which is done with it before it jumps.
@@ -97,40 +96,35 @@ impl LeafCall {
 }
 
 fn push_failure(lua: &mut Lua, failure: Result<Error, Panic>) {
-    // A frame has room for 20 values, and those above the to-be-closed ones are of no more use.
+    // Popping makes room for the error, since a frame has 20 slots. The first two stay, as a
+    // to-be-closed value or a message handler may be there.
     const KEPT_SLOTS: usize = 2;
     lua.truncate(KEPT_SLOTS);
     let error = failure.unwrap_or_else(|panic| {
-        // How a `Storage::copy` fails.
+        // A `Storage::copy` that runs out of memory panics with that error.
         if panic.downcast_ref::<Error>().is_some_and(|it| it.kind() == ErrorKind::Memory) {
             return Error::memory();
         }
         let message = format!("the host panicked: {}", panic_text(&panic));
-        lua.vm().failures.keep_panic(panic);
+        lua.vm().deferred.keep_panic(panic);
         Error::new(ErrorKind::Host, message)
     });
     // A call that is being stopped has its error already.
     let is_stopping = lua.vm().interrupts.is_stopping();
     let push = || if is_stopping { lua.push_nil() } else { push_error(lua, error) };
-    let mut overflowed = false;
-    match catch_unwind(AssertUnwindSafe(push)) {
+    let overflowed = match catch_unwind(AssertUnwindSafe(push)) {
         Ok(Ok(())) => return,
         // On the portable back end, making a string is itself a call, and may be one too many.
-        Ok(Err(failure)) => {
-            overflowed = matches!(failure.kind(), ErrorKind::Runtime | ErrorKind::Limit)
+        Ok(Err(failure)) => matches!(failure.kind(), ErrorKind::Runtime | ErrorKind::Limit),
+        Err(panic) => {
+            lua.vm().deferred.keep_panic(panic);
+            false
         }
-        Err(panic) => lua.vm().failures.keep_panic(panic),
-    }
+    };
     lua.truncate(KEPT_SLOTS);
+    // Lua knows a memory error by its string.
     let fixed = lua.vm().fixed();
     let message = if overflowed { &fixed.overflow } else { &fixed.out_of_memory }.clone();
-    // SAFETY: there is room, as above. Lua knows a memory error by its string.
+    // SAFETY: `truncate` has left 2 of the frame's 20 slots in use.
     unsafe { backend::push_copy(lua.state(), At::Ref(&message)) };
-}
-
-/// What a C function returns for the `count` values on top. Lua would not check that they are there.
-#[inline(always)]
-pub(crate) fn result_count(lua: &Lua, count: usize) -> c_int {
-    assert!(count <= lua.stack_height());
-    count as c_int
 }

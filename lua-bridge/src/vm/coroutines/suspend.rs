@@ -1,7 +1,7 @@
 //! C functions that outlive a yield: one that waits, and one that guards a coroutine's body.
-//! Also the host's quick way to resume them.
 //!
-//! A value with a `__close` in the first slot lets either hear when its coroutine is closed under it.
+//! Either may keep a to-be-closed value in its first slot, whose `__close` tells the host if the
+//! coroutine is closed in the meantime.
 
 use std::ffi::c_int;
 
@@ -9,9 +9,8 @@ use lua_sys::*;
 
 use crate::error::Result;
 use crate::vm::calls::failure::pop_error;
-use crate::vm::calls::trampoline::{CFunction, State, guarded, result_count};
-use crate::vm::stack::slots::StackIndex;
-use crate::vm::token::Lua;
+use crate::vm::calls::trampoline::{guarded, result_count};
+use crate::vm::{CFunction, Lua, StackIndex, State};
 
 /// How a callback that may wait goes on.
 pub(crate) enum Pause {
@@ -31,8 +30,9 @@ pub(crate) trait Suspender {
     /// Ends the running callback as `begin` decides. A resume that comes too early yields again.
     ///
     /// # Safety
-    /// As for [`guarded`]. `begin` asks to wait only if the coroutine can yield, and leaves the
-    /// frame as its [`Pause`] says.
+    /// Lua has called the callback on `state`, and no frame between here and Lua needs a drop.
+    /// `begin` asks to wait only if the coroutine can yield, and leaves the frame as its [`Pause`]
+    /// says.
     #[inline(always)]
     unsafe fn suspend(state: State, begin: impl FnOnce(&mut Lua) -> Result<Pause>) -> c_int {
         unsafe extern "C-unwind" fn resume<S: Suspender + ?Sized>(
@@ -43,8 +43,8 @@ pub(crate) trait Suspender {
             // SAFETY: Lua continues the frame that `suspend` set up; nothing here needs a drop.
             unsafe {
                 let first = StackIndex::new(kept as usize + 1);
-                match guarded(state, |lua| Ok(S::poll(lua, first)?.map(|it| result_count(lua, it))))
-                {
+                let poll = |lua: &mut Lua| Ok(S::poll(lua, first)?.map(|it| result_count(lua, it)));
+                match guarded(state, poll) {
                     Some(count) => count,
                     None => {
                         Lua::new(state).truncate(kept as usize);
@@ -67,7 +67,7 @@ pub(crate) trait Suspender {
     }
 }
 
-/// The body of a coroutine whose end the host hears of, whoever resumes it.
+/// The body of a coroutine that tells the host when it ends, whoever has resumed it.
 pub(crate) trait Protected {
     /// The function has returned or failed, and its `<close>` variables have run. Its results
     /// start at the given slot.
@@ -97,8 +97,8 @@ pub(crate) trait Protected {
             // SAFETY: nothing here needs a drop. The handler goes between sentinel and function.
             unsafe {
                 let arguments = guarded(state, |lua| {
-                    let arguments =
-                        lua.stack_height().checked_sub(2).expect("a sentinel and a function");
+                    let arguments = lua.stack_height().checked_sub(2);
+                    let arguments = arguments.expect("a sentinel and a function");
                     lua.push_handler()?;
                     lua.rotate(StackIndex::new(2), 1);
                     Ok(arguments as c_int)

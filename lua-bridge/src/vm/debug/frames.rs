@@ -7,10 +7,10 @@ use std::ffi::{CStr, c_char, c_int};
 
 use lua_sys::*;
 
+use super::records::{Calls, Record, Text};
 use crate::error::Result;
-use crate::vm::calls::trampoline::State;
-use crate::vm::stack::slots::{LuaType, StackIndex};
-use crate::vm::token::Lua;
+use crate::vm::coroutines::thread::thread_at;
+use crate::vm::{Lua, StackIndex};
 
 /// The most upvalues that a function has. It has fewer locals.
 const MAX_VARIABLES: usize = 255;
@@ -29,6 +29,29 @@ pub struct Frame {
     pub defined_at: Option<u32>,
 }
 
+/// The calls of the thread in a slot, or else of the running one, innermost first.
+pub fn frames_at(lua: &Lua, thread: Option<StackIndex>) -> impl Iterator<Item = Frame> {
+    script_calls(lua, thread).map(|call| {
+        let call = call.with(c"n");
+        // SAFETY: options `S` and `n` have set these to C strings or null, and `source` is not
+        // null.
+        let (chunk, name) = unsafe {
+            let is_named = matches!(call.source.cast::<u8>().read(), b'@' | b'=');
+            let chunk = if is_named { call.source.add(1) } else { call.short_src.as_ptr() };
+            (owned(chunk).unwrap_or_default(), owned(call.name))
+        };
+        let defined_at = call.linedefined.try_into().ok().filter(|&line| line > 0);
+        Frame { chunk, line: call.currentline.try_into().ok(), name, defined_at }
+    })
+}
+
+fn script_calls(lua: &Lua, thread: Option<StackIndex>) -> impl Iterator<Item = Record<'_>> {
+    // SAFETY: the slot anchors the thread while the token is borrowed.
+    let calls =
+        thread.map_or(Calls::running(lua), |at| unsafe { Calls::of(lua, thread_at(lua, at)) });
+    calls.iter().map(|call| call.with(c"Sl")).filter(|call| call.text(Text::What) != "C")
+}
+
 /// Which variables of a frame are meant.
 #[derive(Clone, Copy)]
 pub(crate) enum Variables {
@@ -36,83 +59,28 @@ pub(crate) enum Variables {
     Upvalues,
 }
 
-/// # Safety
-/// `text` is null or a C string.
-unsafe fn owned(text: *const c_char) -> Option<String> {
-    // SAFETY: the caller's promise.
-    (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned())
-}
-
-/// Whether an error has ended a coroutine in the call that `record` is of.
-///
-/// # Safety
-/// The thread is alive.
-unsafe fn has_failed_in(thread: State, record: &lua_Debug) -> bool {
-    // SAFETY: the caller's promise, and zero is valid for each field.
-    unsafe {
-        let mut innermost: lua_Debug = std::mem::zeroed();
-        lua_status(thread) > LUA_YIELD
-            && lua_getstack(thread, 0, &mut innermost) != 0
-            && innermost.i_ci == record.i_ci
-    }
-}
-
-/// The records of the Lua functions of the thread in a slot, or else of the running one,
-/// innermost first. They are valid until any Lua runs.
-fn script_calls(lua: &Lua, thread: Option<StackIndex>) -> impl Iterator<Item = (State, lua_Debug)> {
-    let thread = thread.map_or(lua.state(), |at| {
-        assert!(lua.type_at(at) == LuaType::Thread);
-        // SAFETY: the slot holds a thread.
-        unsafe { lua_tothread(lua.state(), at.get() as c_int) }
-    });
-    // SAFETY: the thread is anchored or running, and stays so while `lua` is borrowed. Zero is
-    // valid for each field, and these options neither push nor allocate.
-    let calls = (0..).map_while(move |level| unsafe {
-        let mut record: lua_Debug = std::mem::zeroed();
-        (lua_getstack(thread, level, &mut record) != 0).then(|| {
-            lua_getinfo(thread, c"Sl".as_ptr(), &mut record);
-            (thread, record)
-        })
-    });
-    // SAFETY: `S` sets `what` to a static string.
-    let is_script = |(_, record): &(_, lua_Debug)| unsafe { CStr::from_ptr(record.what) } != c"C";
-    calls.filter(is_script)
-}
-
-/// The calls of the thread in a slot, or else of the running one, innermost first.
-pub(crate) fn frames_at(lua: &Lua, thread: Option<StackIndex>) -> impl Iterator<Item = Frame> {
-    // SAFETY: no Lua runs while `lua` is borrowed, so the record and its strings are valid.
-    script_calls(lua, thread).map(|(thread, mut record)| unsafe {
-        lua_getinfo(thread, c"n".as_ptr(), &mut record);
-        let is_named = matches!(record.source.cast::<u8>().read(), b'@' | b'=');
-        let chunk = if is_named { record.source.add(1) } else { record.short_src.as_ptr() };
-        Frame {
-            chunk: owned(chunk).unwrap_or_default(),
-            line: record.currentline.try_into().ok(),
-            name: owned(record.name),
-            defined_at: record.linedefined.try_into().ok().filter(|&line| line > 0),
-        }
-    })
-}
-
-/// Pushes the variables of one of `frames_at`, if there is that one, and
-/// returns their names.
-pub(crate) fn push_variables(
+/// Pushes the variables of one of the frames that [`frames_at`] gives, and returns their names.
+/// `None` if there is no such frame.
+pub fn push_variables(
     lua: &mut Lua,
     thread: Option<StackIndex>,
     frame: usize,
     which: Variables,
 ) -> Result<Option<Vec<String>>> {
-    let Some((thread, mut record)) = script_calls(lua, thread).nth(frame) else { return Ok(None) };
+    let Some(call) = script_calls(lua, thread).nth(frame) else { return Ok(None) };
+    let (thread, is_innermost, mut record) = (call.thread(), call.is_innermost(), *call);
     lua.ensure(MAX_VARIABLES + 1)?;
-    lua.grow(thread, 1)?;
     let (state, function, mut names) = (lua.state(), lua.next_slot(), Vec::new());
-    // SAFETY: both threads have room. Making room runs no Lua and moves no call's record, and
-    // nothing below allocates. The function anchors the names.
+    // SAFETY: the thread is running or anchored by its slot, and both threads get room first.
+    // Making room runs no Lua and leaves the record valid, and nothing else allocates. The function
+    // anchors the names.
     unsafe {
+        lua.grow(thread, 1)?;
         let count = match which {
             // An error puts its value anywhere in the innermost frame. What lay above is gone.
-            Variables::Locals if has_failed_in(thread, &record) => lua_gettop(thread),
+            Variables::Locals if is_innermost && lua_status(thread) > LUA_YIELD => {
+                lua_gettop(thread)
+            }
             _ => MAX_VARIABLES as c_int,
         };
         lua_getinfo(thread, c"f".as_ptr(), &mut record);
@@ -134,4 +102,11 @@ pub(crate) fn push_variables(
         lua_remove(state, function.get() as c_int);
     }
     Ok(Some(names))
+}
+
+/// # Safety
+/// `text` is null or a C string.
+unsafe fn owned(text: *const c_char) -> Option<String> {
+    // SAFETY: it is not null, so it is a C string.
+    (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned())
 }

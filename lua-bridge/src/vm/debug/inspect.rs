@@ -1,29 +1,63 @@
-//! Readable text for values. Nothing here runs Lua, allocates in it or can raise.
+//! Readable text for values. Nothing here runs Lua or can raise.
 
 use std::ffi::c_int;
 use std::fmt::{self, Write};
 
 use lua_sys::*;
 
-use crate::vm::calls::trampoline::State;
 use crate::vm::interrupts::is_out_of_time;
 use crate::vm::stack::refs::Handle;
-use crate::vm::stack::slots::{LuaType, StackIndex};
-use crate::vm::token::Lua;
+use crate::vm::{At, Lua, LuaType, StackIndex, State, backend};
 
 const DEPTH: u8 = 3;
+
 const ENTRIES: usize = 16;
 
-/// Fails once the call is out of time, since escaping a huge string is slow.
-struct UntilStopped<'a>(&'a mut String, &'a Lua);
+impl Lua {
+    /// Lists the values of the current frame of the Lua stack, one a line, from the bottom.
+    pub fn dump_stack(&self) -> String {
+        let line = |n| format!("{n}: {}\n", show_value(self, StackIndex::new(n), DEPTH));
+        (1..=self.stack_height()).map(line).collect()
+    }
+}
 
-impl Write for UntilStopped<'_> {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        const ALWAYS_SHOWN: usize = 1 << 16;
-        if self.0.len() > ALWAYS_SHOWN && is_out_of_time(self.1) {
-            return Err(fmt::Error);
-        }
-        self.0.write_str(text)
+/// A value as it would appear in source, with tables cut off below `depth`.
+pub fn show_value(lua: &Lua, at: StackIndex, depth: u8) -> String {
+    let table = lua.peek(at.into()).filter(|&value| lua.type_at(value) == LuaType::Table);
+    if let Some((table, spare)) = table.zip(lua.vm().registry.spare_thread()) {
+        // Walking it here could grow this stack, under a leaf call or a peeked value.
+        // SAFETY: the slot anchors the table, and this is the spare thread of its `Env`.
+        return unsafe { show_on_spare(spare, table.into(), depth) };
+    }
+    let mut text = String::new();
+    if at.get() <= lua.stack_height() {
+        // SAFETY: `raw_index` checks the index, and the stack is left as it was.
+        _ = unsafe { write_value(&mut text, lua.state(), lua.raw_index(at), depth) };
+    }
+    text
+}
+
+/// # Safety
+/// `spare` is the spare thread of an open `Env`, and `value` is a ref or a peeked value of that.
+unsafe fn show_on_spare(spare: State, value: At, depth: u8) -> String {
+    let mut text = String::new();
+    // SAFETY: the spare thread is empty, and its 40 slots hold a key and a value for 16 levels.
+    unsafe {
+        backend::push_copy(spare, value);
+        _ = write_value(&mut text, spare, 1, depth.min(16));
+        lua_settop(spare, 0);
+    }
+    text
+}
+
+impl fmt::Debug for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(thread) = self.0.registry.spare_thread() else {
+            return f.write_str("(value of a closed Env)");
+        };
+        // The formatter is user code, so it runs only once the thread is idle again.
+        // SAFETY: the ref and the spare thread have the same registry, and the state is open.
+        f.write_str(&unsafe { show_on_spare(thread, self.0.at(), DEPTH) })
     }
 }
 
@@ -96,41 +130,15 @@ unsafe fn write_table(out: &mut String, thread: State, table: c_int, depth: u8) 
     out.write_char('}')
 }
 
-impl fmt::Debug for Handle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let thread = self.0.registry.spare_thread.get();
-        if thread.is_null() {
-            return f.write_str("(value of a closed Env)");
-        }
-        // The formatter is user code, so it runs only once the thread is idle again.
-        let mut text = String::new();
-        // SAFETY: the state is open, and its spare thread is empty and has room for `DEPTH` levels.
-        unsafe {
-            lua_rawgeti(thread, LUA_REGISTRYINDEX, self.0.slot().into());
-            _ = write_value(&mut text, thread, 1, DEPTH);
-            lua_settop(thread, 0);
-        }
-        f.write_str(&text)
-    }
-}
+/// Fails once the call is out of time, since escaping a huge string is slow.
+struct UntilStopped<'a>(&'a mut String, &'a Lua);
 
-impl Lua {
-    /// Lists the values of the current frame of the Lua stack, one a line, from the bottom.
-    pub fn dump_stack(&self) -> String {
-        (1..=self.stack_height())
-            .map(|position| {
-                format!("{position}: {}\n", show_value(self, StackIndex::new(position), DEPTH))
-            })
-            .collect()
+impl Write for UntilStopped<'_> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        const ALWAYS_SHOWN: usize = 1 << 16;
+        if self.0.len() > ALWAYS_SHOWN && is_out_of_time(self.1) {
+            return Err(fmt::Error);
+        }
+        self.0.write_str(text)
     }
-}
-
-/// A value as it would appear in source, with tables cut off below `depth`.
-pub(crate) fn show_value(lua: &Lua, at: StackIndex, depth: u8) -> String {
-    let mut text = String::new();
-    if at.get() <= lua.stack_height() {
-        // SAFETY: the index is valid, and the stack is left as it was.
-        _ = unsafe { write_value(&mut text, lua.state(), lua.raw_index(at), depth) };
-    }
-    text
 }

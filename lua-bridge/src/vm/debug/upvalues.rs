@@ -1,22 +1,22 @@
-//! The upvalues and origin of Lua functions, for environments and hot reload.
+//! What environments and hot reload need of Lua functions: their upvalues, locals and origin.
 
 use std::ffi::{CStr, c_int};
 
 use lua_sys::*;
 
+use super::records::Calls;
 use crate::error::Result;
-use crate::vm::stack::slots::{LuaType, StackIndex};
-use crate::vm::token::Lua;
+use crate::vm::{Lua, LuaType, StackIndex};
 
 /// Whether a slot holds a function written in Lua. Only their upvalues are ever touched.
-pub(crate) fn is_lua_function_at(lua: &Lua, at: StackIndex) -> bool {
-    // SAFETY: the slot holds a value.
+pub fn is_lua_function_at(lua: &Lua, at: StackIndex) -> bool {
+    // SAFETY: `raw_index` checks that the slot is in the frame.
     lua.type_at(at) == LuaType::Function
         && unsafe { lua_iscfunction(lua.state(), lua.raw_index(at)) } == 0
 }
 
 /// Pops a value into an upvalue of a Lua function, counted from 1, if it has that one.
-pub(crate) fn set_upvalue(lua: &mut Lua, function: StackIndex, n: u8) {
+pub fn set_upvalue(lua: &mut Lua, function: StackIndex, n: u8) {
     assert!(is_lua_function_at(lua, function) && function < lua.top());
     // SAFETY: the type is right, and `lua_setupvalue` does not raise.
     if unsafe { lua_setupvalue(lua.state(), function.get() as c_int, n.into()) }.is_null() {
@@ -26,7 +26,7 @@ pub(crate) fn set_upvalue(lua: &mut Lua, function: StackIndex, n: u8) {
 
 /// Pushes an upvalue of a Lua function, if it has that one, and returns its name and an
 /// identity that the closures which share it agree on.
-pub(crate) fn push_upvalue(
+pub fn push_upvalue(
     lua: &mut Lua,
     function: StackIndex,
     n: u8,
@@ -45,7 +45,7 @@ pub(crate) fn push_upvalue(
 }
 
 /// Makes an upvalue of one Lua function the very variable that another one has.
-pub(crate) fn join_upvalue(lua: &mut Lua, target: (StackIndex, u8), source: (StackIndex, u8)) {
+pub fn join_upvalue(lua: &mut Lua, target: (StackIndex, u8), source: (StackIndex, u8)) {
     let state = lua.state();
     let [(f1, n1), (f2, n2)] = [target, source].map(|(function, n)| {
         let raw = (function.get() as c_int, c_int::from(n));
@@ -60,26 +60,22 @@ pub(crate) fn join_upvalue(lua: &mut Lua, target: (StackIndex, u8), source: (Sta
 
 /// The name of a local that holds a slot's value, in the nearest call of `function` on this
 /// thread. Only the innermost calls are searched.
-pub(crate) fn local_holding(
-    lua: &mut Lua,
-    value: StackIndex,
-    function: usize,
-) -> Result<Option<Vec<u8>>> {
-    const SEARCHED: c_int = 32;
+pub fn local_holding(lua: &mut Lua, value: StackIndex, function: usize) -> Result<Option<Vec<u8>>> {
+    const SEARCHED: usize = 32;
     let mut lua = lua.guard();
     lua.ensure(1)?;
     let (state, slot) = (lua.state(), lua.slot(1));
-    // SAFETY: there is room for the one value that each call pushes, and none raises. The
-    // running function anchors the name.
+    // SAFETY: there is room for the one value that each step pushes, and none raises or runs Lua,
+    // so the record stays valid. The running function anchors the name.
     unsafe {
-        let mut record: lua_Debug = std::mem::zeroed();
-        let is_running = (0..SEARCHED).any(|level| {
-            lua.pop_from(slot);
-            lua_getstack(state, level, &mut record) != 0
-                && lua_getinfo(state, c"f".as_ptr(), &mut record) != 0
-                && lua.address_at(slot) == function
-        });
-        for number in (1..).take_while(|_| is_running) {
+        let is_wanted = |record: &lua_Debug| {
+            lua_settop(state, slot.get() as c_int - 1);
+            lua_getinfo(state, c"f".as_ptr(), &mut record.clone());
+            lua.address_at(slot) == function
+        };
+        let found = Calls::running(&lua).iter().take(SEARCHED).map(|call| *call).find(is_wanted);
+        let Some(record) = found else { return Ok(None) };
+        for number in 1.. {
             lua.pop_from(slot);
             let name = lua_getlocal(state, &record, number);
             // Temporaries come after all the locals.
@@ -95,7 +91,7 @@ pub(crate) fn local_holding(
 }
 
 /// The name of the chunk that defined a Lua function, as it was given to `load`.
-pub(crate) fn function_source(lua: &mut Lua, function: StackIndex) -> Result<Vec<u8>> {
+pub fn function_source(lua: &mut Lua, function: StackIndex) -> Result<Vec<u8>> {
     assert!(is_lua_function_at(lua, function));
     lua.push_copy(function)?;
     // SAFETY: `>` pops the copy; the original anchors the source, which is `srclen` long.

@@ -1,7 +1,7 @@
 //! Drops the host's closures and data without an abort.
 //!
-//! One drop of ours can end many of the host's values, and Rust aborts if a second destructor
-//! panics while the first unwinds. So each value that an `Env` keeps stops its own panic.
+//! One drop of ours can drop many of the host's values, and Rust aborts if a second destructor
+//! panics while the first unwinds. So each value that an `Env` keeps catches its own panic.
 
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
@@ -10,8 +10,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::ptr;
 
 use super::output::Output;
-use crate::error::{Error, ErrorKind};
-use crate::vm::calls::failure::{Panic, drop_panic, panic_text};
+use crate::vm::calls::deferred::Panic;
+
+const IN_DESTRUCTOR: &str = "a destructor panicked";
 
 thread_local! {
     /// The output of the innermost [`Output::drop_quietly`] on this thread, or null.
@@ -59,16 +60,16 @@ impl<T> Drop for Contained<T> {
 
 /// Runs a host value's destructor as [`Contained`] does.
 #[inline]
-pub(crate) fn contain(destroy: impl FnOnce()) {
-    catch_unwind(AssertUnwindSafe(destroy)).unwrap_or_else(hand_on);
+pub fn contain(destroy: impl FnOnce()) {
+    catch_unwind(AssertUnwindSafe(destroy)).unwrap_or_else(report_or_resume);
 }
 
 #[cold]
-fn hand_on(panic: Panic) {
+fn report_or_resume(panic: Panic) {
     // SAFETY: `drop_quietly` borrows the output for as long as it is named here.
     match unsafe { REPORTS_TO.get().as_ref() } {
-        Some(output) => output.report_destructor(panic),
-        None if std::thread::panicking() => Output::default().report_destructor(panic),
+        Some(output) => output.report_panic(IN_DESTRUCTOR, panic),
+        None if std::thread::panicking() => Output::default().report_panic(IN_DESTRUCTOR, panic),
         None => resume_unwind(panic),
     }
 }
@@ -79,12 +80,6 @@ impl Output {
         let outer = REPORTS_TO.replace(self);
         let outcome = catch_unwind(AssertUnwindSafe(|| drop(value)));
         REPORTS_TO.set(outer);
-        outcome.unwrap_or_else(|panic| self.report_destructor(panic));
-    }
-
-    fn report_destructor(&self, panic: Panic) {
-        let message = format!("a destructor panicked: {}", panic_text(&panic));
-        drop_panic(panic);
-        self.report_quietly(&Error::new(ErrorKind::Host, message));
+        outcome.unwrap_or_else(|panic| self.report_panic(IN_DESTRUCTOR, panic));
     }
 }

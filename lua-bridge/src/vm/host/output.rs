@@ -7,11 +7,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::contained::Contained;
 use crate::error::{Error, ErrorKind, Result};
-use crate::vm::calls::failure::drop_panic;
+use crate::vm::calls::deferred::{Panic, drop_panic, panic_text};
+use crate::vm::debug::records::c_prefix;
 use crate::vm::memory::limit::make_room;
-use crate::vm::stack::slots::StackIndex;
-use crate::vm::state::VmState;
-use crate::vm::token::Lua;
+use crate::vm::{Lua, StackIndex, VmState};
 
 type Sink<T> = Option<RefCell<Contained<Box<dyn FnMut(&T)>>>>;
 
@@ -27,12 +26,67 @@ pub(crate) struct Output {
     muted: Cell<bool>,
 }
 
-/// Writes to the `log` crate, or to stderr if no logger is set.
-fn log_or_print(level: log::Level, text: std::fmt::Arguments) {
-    if log::max_level() == log::LevelFilter::Off {
-        _ = writeln!(std::io::stderr(), "{text}");
+impl Lua {
+    /// Gives an error that has no caller to the `Env`'s error handler.
+    pub fn report_error(&self, error: &Error) {
+        self.vm().output.report(error);
+    }
+
+    /// Sends a warning to where scripts' warnings go.
+    pub fn warn(&self, message: impl AsRef<[u8]>) {
+        self.vm().output.warn(message.as_ref());
+    }
+}
+
+/// Like [`report_error`](Lua::report_error), where no caller could take the handler's panic.
+pub fn report_quietly(lua: &Lua, error: &Error) {
+    lua.vm().output.report_quietly(error);
+}
+
+/// Gives the error, if there is one, to the `Env`'s error handler.
+pub fn report_failure(lua: &Lua, outcome: Result<()>) {
+    if let Err(error) = outcome {
+        lua.report_error(&error);
+    }
+}
+
+/// Drops a host value, reporting a panic of its destructor as an error.
+pub fn drop_quietly<T>(lua: &Lua, value: T) {
+    lua.vm().output.drop_quietly(value);
+}
+
+/// `print`, for an `Env` whose host takes the output.
+pub fn print_to_host(lua: &mut Lua) -> Result<usize> {
+    let mut line = Vec::new();
+    for position in 1..=lua.stack_height() {
+        lua.push_tostring(StackIndex::new(position))?;
+        let text = lua.bytes_at(lua.top()).unwrap_or_default();
+        // The line counts against the memory limit, though only for this moment.
+        make_room(lua, line.len() + text.len())?;
+        line.extend((position > 1).then_some(b'\t'));
+        line.extend(lua.bytes_at(lua.top()).unwrap_or_default());
+        lua.pop(1);
+    }
+    if let Some(sink) = &lua.vm().output.print {
+        sink.borrow_mut()(&line);
+    }
+    Ok(0)
+}
+
+/// Lua's `lua_WarnFunction`. `vm` is the `Env`'s [`VmState`].
+pub unsafe extern "C-unwind" fn on_warning(vm: *mut c_void, piece: *const c_char, more: c_int) {
+    // A script can pass one large string many times over.
+    const LONGEST: usize = 1 << 20;
+    // SAFETY: `OwnedState` frees this only after `lua_close`.
+    let vm = unsafe { &*vm.cast::<VmState>() };
+    let mut message = vm.output.unfinished.take();
+    // SAFETY: Lua passes a C string, which is copied at once.
+    message.extend(unsafe { c_prefix(piece, LONGEST - message.len()) });
+    if more != 0 {
+        vm.output.unfinished.replace(message);
     } else {
-        log::log!(target: "lua_bridge", level, "{text}");
+        let finish = AssertUnwindSafe(|| vm.output.finish_warning(&message));
+        catch_unwind(finish).unwrap_or_else(|panic| vm.deferred.keep_panic(panic));
     }
 }
 
@@ -42,7 +96,7 @@ impl Output {
         Self { error: self.error.take(), ..Self::default() }
     }
 
-    pub(super) fn report(&self, error: &Error) {
+    fn report(&self, error: &Error) {
         match &self.error {
             Some(sink) => sink.borrow_mut()(error),
             None => log_or_print(log::Level::Error, format_args!("Lua error: {error:#}")),
@@ -62,8 +116,15 @@ impl Output {
     }
 
     /// Reports where no caller could take a panic.
-    pub(in crate::vm) fn report_quietly(&self, error: &Error) {
+    fn report_quietly(&self, error: &Error) {
         catch_unwind(AssertUnwindSafe(|| self.report(error))).unwrap_or_else(drop_panic);
+    }
+
+    /// Reports a panic that no caller could take, after the words `what`.
+    pub(in crate::vm) fn report_panic(&self, what: &str, panic: Panic) {
+        let message = format!("{what}: {}", panic_text(&panic));
+        drop_panic(panic);
+        self.report_quietly(&Error::new(ErrorKind::Host, message));
     }
 
     fn finish_warning(&self, message: &[u8]) {
@@ -81,75 +142,11 @@ impl Output {
     }
 }
 
-/// Lua's `lua_WarnFunction`. `vm` is the `Env`'s [`VmState`].
-pub(crate) unsafe extern "C-unwind" fn on_warning(
-    vm: *mut c_void,
-    piece: *const c_char,
-    more: c_int,
-) {
-    // A script can pass one large string many times over.
-    const LONGEST: usize = 1 << 20;
-    // SAFETY: the owner frees the state after `lua_close`.
-    let vm = unsafe { &*vm.cast::<VmState>() };
-    let mut message = vm.output.unfinished.take();
-    // SAFETY: Lua passes a C string, and no more of it is read than lies before its end.
-    message.extend(unsafe {
-        std::slice::from_raw_parts(
-            piece.cast::<u8>(),
-            libc::strnlen(piece, LONGEST - message.len()),
-        )
-    });
-    if more != 0 {
-        vm.output.unfinished.replace(message);
-    } else if let Err(panic) = catch_unwind(AssertUnwindSafe(|| vm.output.finish_warning(&message)))
-    {
-        vm.failures.keep_panic(panic);
+/// Writes to the `log` crate, or to stderr if no logger is set.
+fn log_or_print(level: log::Level, text: std::fmt::Arguments) {
+    if log::max_level() == log::LevelFilter::Off {
+        _ = writeln!(std::io::stderr(), "{text}");
+    } else {
+        log::log!(target: "lua_bridge", level, "{text}");
     }
-}
-
-/// `print`, for an `Env` whose host takes the output.
-pub(crate) fn print_to_host(lua: &mut Lua) -> Result<usize> {
-    let mut line = Vec::new();
-    for position in 1..=lua.stack_height() {
-        lua.push_tostring(StackIndex::new(position))?;
-        let text = lua.bytes_at(lua.top()).unwrap_or_default();
-        // The line counts against the memory limit, though only for this moment.
-        make_room(lua, line.len() + text.len())?;
-        line.extend((position > 1).then_some(b'\t'));
-        line.extend(lua.bytes_at(lua.top()).unwrap_or_default());
-        lua.pop(1);
-    }
-    if let Some(sink) = &lua.vm().output.print {
-        sink.borrow_mut()(&line);
-    }
-    Ok(0)
-}
-
-impl Lua {
-    /// Gives an error that has no caller to the `Env`'s error handler.
-    pub fn report_error(&self, error: &Error) {
-        self.vm().output.report(error);
-    }
-
-    /// Sends a warning to where scripts' warnings go.
-    pub fn warn(&self, message: impl AsRef<[u8]>) {
-        self.vm().output.warn(message.as_ref());
-    }
-}
-
-/// Like [`report_error`](Lua::report_error), where no caller could take the handler's panic.
-pub(crate) fn report_quietly(lua: &Lua, error: &Error) {
-    lua.vm().output.report_quietly(error);
-}
-
-/// Gives the error, if there is one, to the `Env`'s error handler.
-pub(crate) fn report_failure(lua: &Lua, outcome: Result<()>) {
-    if let Err(error) = outcome {
-        lua.report_error(&error);
-    }
-}
-
-/// Drops a host value, reporting a panic of its destructor as an error.
-pub(crate) fn drop_quietly<T>(lua: &Lua, value: T) {
-    lua.vm().output.drop_quietly(value);
 }

@@ -1,7 +1,7 @@
 //! When the running call's time is up.
 //!
-//! Most calls end between two ticks, and never read a clock. For the others the first tick tells
-//! the latest moment at which they can have begun, so each gets its whole limit and up to one tick more.
+//! Most calls end between two ticks of the timer, and never read a clock. A longer call counts as
+//! having begun at its first tick. So it gets its whole limit, and up to one tick more.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ pub(super) struct Deadline {
     /// The limit in nanoseconds, for the next call and for this one.
     next_budget: Cell<u64>,
     budget: Cell<u64>,
-    /// By `clock`, once a tick has come.
+    /// When the call began, by `clock`. It is known once a tick has come.
     began: Cell<Option<u64>>,
     /// What the wall clock and `clock` showed when the last tick was taken.
     last_look: Cell<(u64, u64)>,
@@ -28,8 +28,8 @@ pub(super) struct Deadline {
     is_ticking: Cell<bool>,
 }
 
-impl Deadline {
-    pub fn new() -> Self {
+impl Default for Deadline {
+    fn default() -> Self {
         Self {
             clock: Cell::default(),
             limit: Cell::new(None),
@@ -40,7 +40,9 @@ impl Deadline {
             is_ticking: Cell::new(false),
         }
     }
+}
 
+impl Deadline {
     pub fn limit(&self) -> Option<Duration> {
         self.limit.get()
     }
@@ -60,7 +62,8 @@ impl Deadline {
         self.began.set(None);
     }
 
-    /// Notes that the call has just begun. A tick that is set already says nothing of that.
+    /// Notes that the call has just begun. Otherwise a tick from before it would count as its
+    /// start.
     pub fn begin_now(&self) {
         self.began.set(Some(self.clock.get().now()));
     }

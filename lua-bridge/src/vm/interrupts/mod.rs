@@ -1,8 +1,8 @@
 //! The time limit and cancellation.
 //!
 //! The timer and the cancel handles set bits in one word. The patched VM checks that word in its
-//! interpreter and in its long loops (`vendor/patch/limits/interrupts.c`), and the bridge does so in
-//! [`Lua::check_time`]. The first check after the deadline stops the call.
+//! interpreter and in its long loops (`vendor/patch/limits/interrupts.c`), and the bridge does so
+//! in [`Lua::check_time`]. The first check after the deadline stops the call.
 //!
 //! Invariants:
 //! - A stop lasts until the outermost call ends. Meanwhile every check fails, except the
@@ -23,11 +23,11 @@ use std::time::Duration;
 use self::clock::Clock;
 use self::deadline::Deadline;
 use self::signals::{CANCEL, CancelHandle, STOP, Signals, TICK};
-use super::calls::failure::deferred_flag;
-use super::calls::trampoline::State;
+use super::debug::hooks::refresh_hook;
+use super::debug::records::Calls;
 use super::debug::traceback::capture_trace;
 use super::host::output::drop_quietly;
-use super::token::Lua;
+use super::{Lua, State, backend};
 use crate::error::{Error, ErrorKind, Result, Trace};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,6 +39,7 @@ enum Reason {
 }
 
 /// What it takes to stop one `Env`'s calls.
+#[derive(Default)]
 pub(super) struct Interrupts {
     signals: Arc<Signals>,
     /// Set for good when the `Env` is built with a limit or as cancellable.
@@ -57,29 +58,8 @@ pub(super) struct Interrupts {
     is_lenient: Cell<bool>,
 }
 
-/// `must_stop` of `BridgeSignals`.
-unsafe extern "C" fn must_stop_callback(state: State) -> c_int {
-    // SAFETY: Lua passes a thread of the `Env` that owns these signals. The token is only read.
-    must_stop(unsafe { Lua::new(state) }).into()
-}
-
 impl Interrupts {
-    pub fn new() -> Self {
-        Self {
-            signals: Signals::new(must_stop_callback),
-            is_on: Cell::new(false),
-            in_call: Cell::new(false),
-            deadline: Deadline::new(),
-            reason: Cell::new(None),
-            trace: RefCell::new(None),
-            hook_error: RefCell::new(None),
-            cancels: Cell::new(0),
-            is_lenient: Cell::new(false),
-        }
-    }
-
     /// The `BridgeSignals` that the VM is to check. They last as long as `self`.
-    #[cfg(interrupts)]
     pub fn signals(&self) -> *const std::ffi::c_void {
         Arc::as_ptr(&self.signals).cast()
     }
@@ -100,7 +80,7 @@ impl Interrupts {
         self.in_call.get() && self.reason.get().is_some()
     }
 
-    /// Serves the bits of the word, and returns whether the call must stop.
+    /// Acts on the bits of the word, and returns whether the call must stop.
     fn poll(&self) -> bool {
         if self.is_stopping() {
             return true;
@@ -146,39 +126,6 @@ impl Interrupts {
     }
 }
 
-impl Error {
-    pub(crate) fn cancelled_by_host() -> Self {
-        Self::new(ErrorKind::Cancelled, "cancelled by the host")
-    }
-}
-
-/// Raises the stop, if the call is stopping.
-///
-/// # Safety
-/// `state` is the running thread, with room for a value. No frame between here and Lua holds a
-/// value that needs a drop.
-#[inline]
-pub(super) unsafe fn raise_if_stopping(state: State) {
-    #[cfg(interrupts)]
-    unsafe extern "C-unwind" {
-        fn luabridge_check(state: State);
-    }
-    // SAFETY: the caller's promise. The token is only read.
-    unsafe {
-        let lua = Lua::new(state);
-        if lua.vm().interrupts.is_on() && must_stop(lua) {
-            #[cfg(interrupts)]
-            luabridge_check(state);
-            // Unpatched, Lua skips the message handler only for this very string.
-            #[cfg(not(interrupts))]
-            {
-                crate::vm::backend::push_copy(state, lua.vm().fixed().out_of_memory.at());
-                lua_sys::lua_error(state);
-            }
-        }
-    }
-}
-
 impl Lua {
     /// The time that each outermost call may take.
     pub fn time_limit(&self) -> Option<Duration> {
@@ -211,14 +158,14 @@ impl Lua {
 }
 
 /// Lets calls be stopped from now on, in a new `Env` that has run no script.
-pub(crate) fn enable_interrupts(lua: &mut Lua, clock: Clock) -> Result<()> {
+pub fn enable_interrupts(lua: &mut Lua, clock: Clock) -> Result<()> {
     if clock.read().is_none() {
         return Err(Error::usage(format!("this system has no {clock:?} clock")));
     }
     lua.vm().interrupts.deadline.clock.set(clock);
     lua.vm().interrupts.is_on.set(true);
     lua.vm().native_stack.divert_entries();
-    lua.vm().hooks.apply(lua.state());
+    refresh_hook(lua);
     Ok(())
 }
 
@@ -228,70 +175,10 @@ fn enabled_interrupts(lua: &Lua) -> Result<&Interrupts> {
     })
 }
 
-/// Whether [`check_time`](Lua::check_time) would fail.
-#[inline]
-pub(crate) fn is_out_of_time(lua: &Lua) -> bool {
-    let it = &lua.vm().interrupts;
-    it.in_call.get() && it.signals.bits() != 0 && must_stop(lua) && !it.is_lenient.get()
-}
-
-/// Whether the call must stop. If so, this thread's place is that of the stop, unless it has one.
-#[cold]
-fn must_stop(lua: &Lua) -> bool {
-    let interrupts = &lua.vm().interrupts;
-    let must_stop = interrupts.poll();
-    if must_stop {
-        // The call is to fail even if something in it catches the stop.
-        deferred_flag(lua).set(true);
-        #[cfg(not(interrupts))]
-        lua.vm().hooks.apply(lua.state());
-        if interrupts.lacks_place() {
-            interrupts.trace.replace(Some(capture_trace(lua.state(), 0, b"")));
-        }
-    }
-    must_stop
-}
-
-/// Stops the running call with the error of the host's hook.
-pub(super) fn stop_with(lua: &Lua, error: Error) {
-    drop_quietly(lua, lua.vm().interrupts.hook_error.replace(Some(error)));
-    lua.vm().interrupts.stop(Reason::Hook);
-}
-
-/// Runs cleanup that must finish even if the call is being stopped, such as a rollback. It may
-/// allocate and walk tables, so its work must be bounded. Scripts still cannot run.
-pub(crate) fn despite_stop<R>(lua: &mut Lua, body: impl FnOnce(&mut Lua) -> R) -> R {
-    let before = lua.vm().interrupts.is_lenient.replace(true);
-    lua.finally(body, |lua| lua.vm().interrupts.is_lenient.set(before))
-}
-
-/// How many calls the host has cancelled. `None` if no call can be stopped.
-#[inline]
-pub(crate) fn cancel_count(lua: &Lua) -> Option<u64> {
-    let interrupts = &lua.vm().interrupts;
-    interrupts.is_on().then(|| interrupts.cancels.get())
-}
-
-/// The error of a stop in the current call, or in the one that has just ended.
-#[inline]
-pub(super) fn stop_error(lua: &Lua) -> Option<Error> {
-    let interrupts = &lua.vm().interrupts;
-    interrupts.reason.get().map(|reason| interrupts.error(reason))
-}
-
-/// Like `stop_error`, with a trace for a stop that has none of its own.
-pub(super) fn stop_error_with(lua: &Lua, trace: Option<&Trace>) -> Option<Error> {
-    let interrupts = &lua.vm().interrupts;
-    if interrupts.reason.get().is_some() && trace.is_some() && interrupts.lacks_place() {
-        interrupts.trace.replace(trace.cloned());
-    }
-    stop_error(lua)
-}
-
-/// Runs `body` under the clock. If that is not running, `fresh` gives it a new deadline;
-/// otherwise `body` counts as part of the call that has just ended.
+/// Runs `body` under the time limit. Inside a timed call it is part of that. Otherwise `fresh`
+/// gives it a new deadline, and without that it counts as part of the call that has just ended.
 #[inline(always)]
-pub(crate) fn timed<R>(lua: &mut Lua, fresh: bool, body: impl FnOnce(&mut Lua) -> R) -> R {
+pub fn timed<R>(lua: &mut Lua, fresh: bool, body: impl FnOnce(&mut Lua) -> R) -> R {
     if !begin_call(lua, fresh) {
         return body(lua);
     }
@@ -339,6 +226,103 @@ fn end_call(lua: &Lua) {
     }
     interrupts.in_call.set(false);
     lua.vm().native_stack.divert_entries();
+}
+
+/// Whether [`check_time`](Lua::check_time) would fail.
+#[inline]
+pub fn is_out_of_time(lua: &Lua) -> bool {
+    let it = &lua.vm().interrupts;
+    it.in_call.get() && it.signals.bits() != 0 && must_stop(lua) && !it.is_lenient.get()
+}
+
+/// Whether the call must stop. If so, and the stop has no place yet, this thread's becomes that.
+#[cold]
+fn must_stop(lua: &Lua) -> bool {
+    let interrupts = &lua.vm().interrupts;
+    let must_stop = interrupts.poll();
+    if must_stop {
+        // The call is to fail even if something in it catches the stop.
+        lua.vm().deferred.request();
+        if !cfg!(interrupts) {
+            refresh_hook(lua);
+        }
+        if interrupts.lacks_place() {
+            interrupts.trace.replace(Some(capture_trace(lua, Calls::running(lua), 0, b"")));
+        }
+    }
+    must_stop
+}
+
+/// What the patched VM calls when it finds a bit set.
+unsafe extern "C" fn must_stop_callback(state: State) -> c_int {
+    // SAFETY: Lua passes a thread of the `Env` that owns these signals. The token is only read.
+    must_stop(unsafe { Lua::new(state) }).into()
+}
+
+/// Raises the stop, if the call is stopping.
+///
+/// # Safety
+/// `state` is the running thread, with room for a value. No frame between here and Lua holds a
+/// value that needs a drop.
+#[inline]
+pub(super) unsafe fn raise_if_stopping(state: State) {
+    // SAFETY: the thread is running and has room for the error, and nothing needs a drop if it
+    // raises. The token is only read.
+    unsafe {
+        let lua = Lua::new(state);
+        if lua.vm().interrupts.is_on() && must_stop(lua) {
+            #[cfg(interrupts)]
+            backend::limits::luabridge_check(state);
+            // Unpatched, Lua skips the message handler only for this very string.
+            #[cfg(not(interrupts))]
+            {
+                backend::push_copy(state, lua.vm().fixed().out_of_memory.at());
+                lua_sys::lua_error(state);
+            }
+        }
+    }
+}
+
+/// Stops the running call with the error of the host's hook.
+pub(super) fn stop_with(lua: &Lua, error: Error) {
+    drop_quietly(lua, lua.vm().interrupts.hook_error.replace(Some(error)));
+    lua.vm().interrupts.stop(Reason::Hook);
+}
+
+/// Runs cleanup that must finish even if the call is being stopped, such as a rollback. It may
+/// allocate and walk tables, so its work must be bounded. Scripts still cannot run.
+pub fn despite_stop<R>(lua: &mut Lua, body: impl FnOnce(&mut Lua) -> R) -> R {
+    let before = lua.vm().interrupts.is_lenient.replace(true);
+    lua.finally(body, |lua| lua.vm().interrupts.is_lenient.set(before))
+}
+
+/// How many calls the host has cancelled. `None` if no call can be stopped.
+#[inline]
+pub fn cancel_count(lua: &Lua) -> Option<u64> {
+    let interrupts = &lua.vm().interrupts;
+    interrupts.is_on().then(|| interrupts.cancels.get())
+}
+
+/// The error of a stop in the current call, or in the one that has just ended.
+#[inline]
+pub(super) fn stop_error(lua: &Lua) -> Option<Error> {
+    let interrupts = &lua.vm().interrupts;
+    interrupts.reason.get().map(|reason| interrupts.error(reason))
+}
+
+/// Like `stop_error`, with a trace for a stop that has none of its own.
+pub(super) fn stop_error_with(lua: &Lua, trace: Option<&Trace>) -> Option<Error> {
+    let interrupts = &lua.vm().interrupts;
+    if interrupts.reason.get().is_some() && trace.is_some() && interrupts.lacks_place() {
+        interrupts.trace.replace(trace.cloned());
+    }
+    stop_error(lua)
+}
+
+impl Error {
+    pub(crate) fn cancelled_by_host() -> Self {
+        Self::new(ErrorKind::Cancelled, "cancelled by the host")
+    }
 }
 
 #[cfg(test)]

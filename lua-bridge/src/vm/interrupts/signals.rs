@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI32, AtomicU64};
 
-use crate::vm::calls::trampoline::State;
+use crate::vm::State;
 
 /// It is time to look at the clock.
 pub(super) const TICK: i32 = 1;
@@ -14,8 +14,8 @@ pub(super) const CANCEL: i32 = 2;
 /// The running call is stopping.
 pub(super) const STOP: i32 = 4;
 
-/// It starts as `BridgeSignals` in `vendor/patch/limits/luabridge_limits.h`. The timer and the
-/// cancel handles share it, so it can outlive its `Env`.
+/// Its first fields are `BridgeSignals` in `vendor/patch/limits/luabridge_limits.h`. The timer and
+/// the cancel handles share it, so it can outlive its `Env`.
 #[derive(Debug)]
 #[repr(C)]
 pub(super) struct Signals {
@@ -25,11 +25,13 @@ pub(super) struct Signals {
     pub ticked_at: AtomicU64,
 }
 
-impl Signals {
-    pub fn new(must_stop: unsafe extern "C" fn(State) -> c_int) -> Arc<Self> {
-        Arc::new(Self { word: AtomicI32::new(0), must_stop, ticked_at: AtomicU64::new(0) })
+impl Default for Signals {
+    fn default() -> Self {
+        Self { word: 0.into(), must_stop: super::must_stop_callback, ticked_at: 0.into() }
     }
+}
 
+impl Signals {
     #[inline(always)]
     pub fn bits(&self) -> i32 {
         self.word.load(Relaxed)

@@ -1,7 +1,7 @@
 //! The one thread that tells each timed `Env` when to look at its clock.
 //!
-//! An `Env` asks for one tick at a time, and asks again when it has seen that. So an idle `Env`
-//! keeps its tick unseen and costs nothing, and the thread sleeps when all are idle.
+//! An `Env` asks for one tick at a time, and asks again when it has taken that. An idle `Env` never
+//! takes its tick, so it costs nothing, and the thread sleeps when all are idle.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -77,8 +77,8 @@ pub(super) fn take_tick(signals: &Arc<Signals>, wants_more: bool) -> u64 {
     signals.ticked_at.load(Relaxed)
 }
 
-/// A forked child has no timer thread. It gets the lock free, and every tick that was asked for, so
-/// that the first `Env` to run there starts another.
+/// A forked child has no timer thread. These handlers leave it with the lock free and every tick
+/// that was asked for, so that the first `Env` to run there starts a new thread.
 #[cfg(all(unix, not(target_family = "wasm")))]
 mod fork {
     use std::cell::Cell;

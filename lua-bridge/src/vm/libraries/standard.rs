@@ -6,11 +6,9 @@ use std::ops::{BitOr, Sub};
 use lua_sys::*;
 
 use crate::error::{Error, Result};
-use crate::vm::backend::At;
-use crate::vm::calls::trampoline::{CFunction, RawFunction, State, c_function, guarded};
+use crate::vm::calls::trampoline::{RawFunction, c_function, guarded};
 use crate::vm::host::output::print_to_host;
-use crate::vm::stack::slots::{LuaType, StackIndex};
-use crate::vm::token::Lua;
+use crate::vm::{CFunction, Lua, LuaType, StackIndex, State};
 
 /// A set of Lua's standard libraries. Combine them with `|`, and remove one with `-`.
 ///
@@ -77,6 +75,20 @@ pub(crate) struct OptIns {
     pub locale: bool,
 }
 
+impl Lua {
+    /// Makes `require(name)` call the `luaopen_` function of a C module that is linked in.
+    ///
+    /// # Safety
+    /// The module keeps the rules of the C API, whatever scripts pass to it, and leaves the
+    /// threads' extra space alone. It uses the registry's integer keys only through `luaL_ref`.
+    pub unsafe fn preload_c_module(&mut self, name: &str, open: lua_CFunction) -> Result<()> {
+        let open = open.ok_or_else(|| Error::usage("a C module needs its open function"))?;
+        let mut lua = self.guard();
+        let preload = lua.push_registry_table(c"_PRELOAD")?;
+        lua.set_function(preload, name, CFunction(open), &[])
+    }
+}
+
 const STANDARD: [(Libraries, &CStr, RawFunction); 9] = [
     (Libraries::NONE, c"_G", luaopen_base),
     (Libraries::PACKAGE, c"package", luaopen_package),
@@ -88,6 +100,78 @@ const STANDARD: [(Libraries, &CStr, RawFunction); 9] = [
     (Libraries::MATH, c"math", luaopen_math),
     (Libraries::UTF8, c"utf8", luaopen_utf8),
 ];
+
+/// Opens the libraries of a new `Env`, and takes out what the host has not opted in to.
+pub fn open_libraries(lua: &mut Lua, libraries: Libraries) -> Result<()> {
+    let opt_ins = lua.vm().opt_ins;
+    let debug: RawFunction = if opt_ins.debug { luaopen_debug } else { open_traceback };
+    let mut lua = lua.guard();
+    // SAFETY: the body owns nothing that needs a drop.
+    unsafe {
+        lua.call_raw(0, |state| {
+            for &(library, name, open) in &STANDARD {
+                if libraries.contains(library) {
+                    luaL_requiref(state, name.as_ptr(), Some(open), 1);
+                    lua_pop(state, 1);
+                }
+            }
+            luaL_requiref(state, c"debug".as_ptr(), Some(debug), 1);
+        })
+    }?;
+    let globals = lua.push_globals()?;
+    if lua.vm().output.print.is_some() {
+        lua.set_function(globals, "print", c_function(print_to_host), &[])?;
+    }
+    if !opt_ins.bytecode {
+        wrap_builtin(&mut lua, globals, "load", load_text::<3>)?;
+        wrap_builtin(&mut lua, globals, "loadfile", load_text::<2>)?;
+        lua.set_function(globals, "dofile", CFunction(do_text_file), &[])?;
+    }
+    if lua.raw_get_field(globals, "os")? == LuaType::Table {
+        let os = lua.top();
+        wrap_builtin(&mut lua, os, "exit", exit_without_closing)?;
+        if !opt_ins.locale {
+            wrap_builtin(&mut lua, os, "setlocale", keep_locale)?;
+        }
+    }
+    if !opt_ins.c_modules && lua.raw_get_field(globals, "package")? == LuaType::Table {
+        let package = lua.top();
+        lua.push_nil()?;
+        lua.raw_set_field(package, "loadlib")?;
+        lua.raw_get_field(package, "searchers")?;
+        let searchers = lua.top();
+        for c_searcher in [4, 3] {
+            lua.push_nil()?;
+            lua.raw_set_index(searchers, c_searcher)?;
+        }
+    }
+    Ok(())
+}
+
+/// Pushes `table[name]`, and returns it if it is a C function. It must have no upvalues, so that it
+/// can run in another function's frame.
+pub fn push_builtin(lua: &mut Lua, table: StackIndex, name: &str) -> Result<lua_CFunction> {
+    lua.raw_get_field(table, name)?;
+    lua.ensure(1)?;
+    // SAFETY: the value is on top, with room for its upvalue, and neither call raises.
+    unsafe {
+        assert!(lua_getupvalue(lua.state(), -1, 1).is_null(), "`{name}` is not Lua's own");
+        Ok(lua_tocfunction(lua.state(), -1))
+    }
+}
+
+/// Replaces `table[name]` by a wrapper, which may [`call_original`].
+fn wrap_builtin(lua: &mut Lua, table: StackIndex, name: &str, wrapper: RawFunction) -> Result<()> {
+    push_builtin(lua, table, name)?;
+    lua.set_function(table, name, CFunction(wrapper), &[lua.top().into()])
+}
+
+/// # Safety
+/// The running function is from [`wrap_builtin`], and no frame between here and Lua needs a drop.
+unsafe fn call_original(state: State) -> c_int {
+    // SAFETY: upvalue 1 is the original, and `push_builtin` has checked that it can run here.
+    unsafe { lua_tocfunction(state, lua_upvalueindex(1)).map_or(0, |original| original(state)) }
+}
 
 /// Opens `debug` with `traceback` alone.
 unsafe extern "C-unwind" fn open_traceback(state: State) -> c_int {
@@ -101,9 +185,9 @@ unsafe extern "C-unwind" fn open_traceback(state: State) -> c_int {
     1
 }
 
-/// Takes `b` out of the mode at position `MODE`, then goes on to the loader in upvalue 1.
+/// `load` or `loadfile`, with `b` taken out of the mode at position `MODE`.
 unsafe extern "C-unwind" fn load_text<const MODE: usize>(state: State) -> c_int {
-    // SAFETY: the upvalue is `load` or `loadfile`, which have no upvalues of their own.
+    // SAFETY: Lua calls this, in a closure that `wrap_builtin` has made. Nothing here needs a drop.
     unsafe {
         guarded(state, |lua| {
             let mode = StackIndex::new(MODE);
@@ -122,7 +206,7 @@ unsafe extern "C-unwind" fn load_text<const MODE: usize>(state: State) -> c_int 
             lua.replace(mode);
             Ok(())
         });
-        lua_tocfunction(state, lua_upvalueindex(1)).map_or(0, |original| original(state))
+        call_original(state)
     }
 }
 
@@ -144,99 +228,32 @@ unsafe extern "C-unwind" fn do_text_file(state: State) -> c_int {
     }
 }
 
-/// `os.exit`, without its leave to close the state: the host's exit handlers and thread-local
-/// destructors run afterwards, and may still use that. The original is upvalue 1.
-unsafe extern "C-unwind" fn exit_open(state: State) -> c_int {
-    // SAFETY: Lua calls this, and the original has no upvalues of its own.
+/// `os.exit`, which never closes the state: the host's exit handlers and thread-local destructors
+/// run afterwards, and may still use it.
+unsafe extern "C-unwind" fn exit_without_closing(state: State) -> c_int {
+    // SAFETY: Lua calls this, in a closure that `wrap_builtin` has made.
     unsafe {
         lua_settop(state, 1);
-        lua_tocfunction(state, lua_upvalueindex(1)).map_or(0, |original| original(state))
+        call_original(state)
     }
 }
 
 /// `os.setlocale`, which changes nothing: that would race with every other thread that uses the C
-/// library. Naming the locale that is set already succeeds. The original is upvalue 1.
+/// library. Naming the locale that is set already succeeds.
 unsafe extern "C-unwind" fn keep_locale(state: State) -> c_int {
-    // SAFETY: Lua calls this, and nothing here needs a drop. The original has no upvalues of its
-    // own, and with nil for a locale it only asks.
+    // SAFETY: Lua calls this, in a closure that `wrap_builtin` has made, and nothing here needs a
+    // drop. With nil for a locale, the original only asks.
     unsafe {
         luaL_optlstring(state, 1, std::ptr::null(), std::ptr::null_mut());
         lua_settop(state, 2);
         lua_pushvalue(state, 1);
         lua_pushnil(state);
         lua_replace(state, 1);
-        lua_tocfunction(state, lua_upvalueindex(1)).map(|original| original(state));
+        call_original(state);
         if lua_isnil(state, 3) == 0 && lua_rawequal(state, 3, -1) == 0 {
             lua_warning(state, c"os.setlocale needs the host's `allow_setlocale`".as_ptr(), 0);
             lua_pushnil(state);
         }
     }
     1
-}
-
-impl Lua {
-    /// Makes `require(name)` call the `luaopen_` function of a C module that is linked in.
-    ///
-    /// # Safety
-    /// The module keeps the rules of the C API, whatever scripts pass to it, and leaves the
-    /// threads' extra space alone. It uses the registry's integer keys only through `luaL_ref`.
-    pub unsafe fn preload_c_module(&mut self, name: &str, open: lua_CFunction) -> Result<()> {
-        let open = open.ok_or_else(|| Error::usage("a C module needs its open function"))?;
-        let mut lua = self.guard();
-        let preload = lua.push_registry_table(c"_PRELOAD")?;
-        lua.set_function(preload, name, CFunction(open), &[])
-    }
-}
-
-pub(crate) fn open_libraries(lua: &mut Lua, libraries: Libraries) -> Result<()> {
-    let opt_ins = lua.vm().opt_ins;
-    let debug: RawFunction = if opt_ins.debug { luaopen_debug } else { open_traceback };
-    let mut lua = lua.guard();
-    // SAFETY: the body owns nothing that needs a drop.
-    unsafe {
-        lua.call_raw(0, |state| {
-            for &(library, name, open) in &STANDARD {
-                if libraries.contains(library) {
-                    luaL_requiref(state, name.as_ptr(), Some(open), 1);
-                    lua_pop(state, 1);
-                }
-            }
-            luaL_requiref(state, c"debug".as_ptr(), Some(debug), 1);
-        })
-    }?;
-    let globals = lua.push_globals()?;
-    if lua.vm().output.print.is_some() {
-        lua.set_function(globals, "print", c_function(print_to_host), &[])?;
-    }
-    if !opt_ins.bytecode {
-        for (name, wrapper) in
-            [("load", load_text::<3> as RawFunction), ("loadfile", load_text::<2>)]
-        {
-            lua.raw_get_field(globals, name)?;
-            let original = At::Slot(lua.top());
-            lua.set_function(globals, name, CFunction(wrapper), &[original])?;
-        }
-        lua.set_function(globals, "dofile", CFunction(do_text_file), &[])?;
-    }
-    if lua.raw_get_field(globals, "os")? == LuaType::Table {
-        let os = lua.top();
-        lua.raw_get_field(os, "exit")?;
-        lua.set_function(os, "exit", CFunction(exit_open), &[os.plus(1).into()])?;
-        if !opt_ins.locale {
-            lua.raw_get_field(os, "setlocale")?;
-            lua.set_function(os, "setlocale", CFunction(keep_locale), &[os.plus(2).into()])?;
-        }
-    }
-    if !opt_ins.c_modules && lua.raw_get_field(globals, "package")? == LuaType::Table {
-        let package = lua.top();
-        lua.push_nil()?;
-        lua.raw_set_field(package, "loadlib")?;
-        lua.raw_get_field(package, "searchers")?;
-        let searchers = lua.top();
-        for c_searcher in [4, 3] {
-            lua.push_nil()?;
-            lua.raw_set_index(searchers, c_searcher)?;
-        }
-    }
-    Ok(())
 }

@@ -7,7 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
 
 use super::pool::Pool;
-use crate::vm::calls::failure::drop_panic;
+use crate::vm::calls::deferred::drop_panic;
 use crate::vm::host::contained::Contained;
 
 /// What `malloc` gives, and so what a host's allocator is asked for.
@@ -15,14 +15,16 @@ const ALIGN: usize = 16;
 
 /// Where an `Env`'s memory comes from, and how much of it is in use. The first five fields are
 /// `BridgeMemory` in `vendor/patch/limits/luabridge_limits.h`, by which the collector paces itself.
+#[derive(Default)]
 #[repr(C)]
 pub(crate) struct Memory {
     pub(super) used: Cell<usize>,
     /// The part of `used` that Lua's values hold on the host's heap.
     pub(super) host: Cell<usize>,
-    pub(in crate::vm) limit: Cell<usize>,
+    pub(super) limit: Cell<usize>,
     /// What the collector asks for beyond the limit, so that finalizers can run.
     overdraft: Cell<usize>,
+    /// The collector counts here each time that it may clear weak references.
     pub(super) markings: Cell<usize>,
     refusals: Cell<usize>,
     custom: Option<Contained<Box<dyn GlobalAlloc>>>,
@@ -32,16 +34,9 @@ pub(crate) struct Memory {
 impl Memory {
     /// A debug build has no pool, so that memory checkers see every `free`.
     pub(crate) fn new(custom: Option<Box<dyn GlobalAlloc>>) -> Self {
-        Self {
-            used: Cell::new(0),
-            host: Cell::new(0),
-            limit: Cell::new(usize::MAX),
-            overdraft: Cell::new(0),
-            markings: Cell::new(0),
-            refusals: Cell::new(0),
-            pool: (custom.is_none() && !cfg!(debug_assertions)).then(Pool::default),
-            custom: custom.map(Contained::new),
-        }
+        let pool = (custom.is_none() && !cfg!(debug_assertions)).then(Pool::default);
+        let custom = custom.map(Contained::new);
+        Self { limit: Cell::new(usize::MAX), custom, pool, ..Self::default() }
     }
 
     /// Grows with each failed allocation.
@@ -55,11 +50,8 @@ impl Memory {
     }
 
     pub(super) fn allows_with_overdraft(&self, more: usize) -> bool {
-        more <= self
-            .limit
-            .get()
-            .saturating_add(self.overdraft.get())
-            .saturating_sub(self.used.get())
+        let limit = self.limit.get().saturating_add(self.overdraft.get());
+        more <= limit.saturating_sub(self.used.get())
     }
 
     #[cold]
@@ -69,44 +61,15 @@ impl Memory {
     }
 }
 
-#[inline(never)]
-unsafe fn resize_custom(
-    custom: &dyn GlobalAlloc,
-    block: *mut u8,
-    old: usize,
-    new: usize,
-) -> *mut u8 {
-    let (Ok(before), Ok(after)) =
-        (Layout::from_size_align(old, ALIGN), Layout::from_size_align(new, ALIGN))
-    else {
-        return ptr::null_mut();
-    };
-    // SAFETY: Lua passes back the block and the size that this allocator gave it.
-    let resize = || unsafe {
-        match (block.is_null(), new) {
-            (true, 0) => ptr::null_mut(),
-            (true, _) => custom.alloc(after),
-            (false, 0) => {
-                custom.dealloc(block, before);
-                ptr::null_mut()
-            }
-            (false, _) => custom.realloc(block, before, new),
-        }
-    };
-    catch_unwind(AssertUnwindSafe(resize)).unwrap_or_else(|panic| {
-        drop_panic(panic);
-        ptr::null_mut()
-    })
-}
-
 /// Lua's `lua_Alloc`. `memory` is the `Env`'s [`Memory`].
-pub(crate) unsafe extern "C-unwind" fn allocate(
+pub unsafe extern "C-unwind" fn allocate(
     memory: *mut c_void,
     block: *mut c_void,
     old: usize,
     new: usize,
 ) -> *mut c_void {
-    // SAFETY: the owner frees `Memory` after `lua_close`, and `block` came from here.
+    // SAFETY: `OwnedState` frees `Memory` only after `lua_close`, and Lua passes back a block with
+    // the size that it was given.
     unsafe {
         let memory = &*memory.cast::<Memory>();
         if let Some(pool) = &memory.pool {
@@ -128,22 +91,32 @@ pub(crate) unsafe extern "C-unwind" fn allocate(
     }
 }
 
-/// As `realloc`, but a size of 0 frees.
-unsafe fn resize_plainly(block: *mut c_void, size: usize) -> *mut c_void {
-    // SAFETY: the block is null or came from here.
+#[inline(never)]
+unsafe fn resize(memory: &Memory, block: *mut c_void, old: usize, new: usize) -> *mut c_void {
+    // SAFETY: `block` is null or came from this allocator.
     unsafe {
-        match size {
-            0 => libc::free(block),
-            _ if block.is_null() => return libc::malloc(size),
-            _ => return libc::realloc(block, size),
+        // For a new block, Lua passes the type of the object as its old size.
+        let old = if block.is_null() { 0 } else { old };
+        if new > old && !memory.allows_with_overdraft(new - old) {
+            return memory.refuse();
         }
+        let resized = match (&memory.custom, &memory.pool) {
+            (Some(custom), _) => resize_custom(&***custom, block.cast(), old, new).cast(),
+            (None, Some(pool)) => resize_pooled(pool, memory.limit.get(), block, old, new),
+            (None, None) => resize_plainly(block, new),
+        };
+        if resized.is_null() && new != 0 {
+            return memory.refuse();
+        }
+        memory.used.set(memory.used.get() - old + new);
+        resized
     }
-    ptr::null_mut()
 }
 
-/// A block's size says whether it is the pool's or `malloc`'s. The pool's pages stay within `limit`.
+/// A block's size says whether it is the pool's or `malloc`'s. Pages stay within `limit`.
 unsafe fn resize_pooled(
-    (pool, limit): (&Pool, usize),
+    pool: &Pool,
+    limit: usize,
     block: *mut c_void,
     old: usize,
     new: usize,
@@ -169,26 +142,42 @@ unsafe fn resize_pooled(
     }
 }
 
-#[inline(never)]
-unsafe fn resize(memory: &Memory, block: *mut c_void, old: usize, new: usize) -> *mut c_void {
-    // SAFETY: `block` is null or came from this allocator.
+/// As `realloc`, but a size of 0 frees.
+unsafe fn resize_plainly(block: *mut c_void, size: usize) -> *mut c_void {
+    // SAFETY: the block is null or came from here.
     unsafe {
-        // For a new block, Lua passes the type of the object as its old size.
-        let old = if block.is_null() { 0 } else { old };
-        if new > old && !memory.allows_with_overdraft(new - old) {
-            return memory.refuse();
+        match size {
+            0 => libc::free(block),
+            _ if block.is_null() => return libc::malloc(size),
+            _ => return libc::realloc(block, size),
         }
-        let resized = match (&memory.custom, &memory.pool) {
-            (Some(custom), _) => resize_custom(&***custom, block.cast(), old, new).cast(),
-            (None, Some(pool)) => resize_pooled((pool, memory.limit.get()), block, old, new),
-            (None, None) => resize_plainly(block, new),
-        };
-        if resized.is_null() && new != 0 {
-            return memory.refuse();
-        }
-        memory.used.set(memory.used.get() - old + new);
-        resized
     }
+    ptr::null_mut()
+}
+
+#[inline(never)]
+unsafe fn resize_custom(host: &dyn GlobalAlloc, block: *mut u8, old: usize, new: usize) -> *mut u8 {
+    let (Ok(before), Ok(after)) =
+        (Layout::from_size_align(old, ALIGN), Layout::from_size_align(new, ALIGN))
+    else {
+        return ptr::null_mut();
+    };
+    // SAFETY: Lua passes back the block and the size that this allocator gave it.
+    let resize = || unsafe {
+        match (block.is_null(), new) {
+            (true, 0) => ptr::null_mut(),
+            (true, _) => host.alloc(after),
+            (false, 0) => {
+                host.dealloc(block, before);
+                ptr::null_mut()
+            }
+            (false, _) => host.realloc(block, before, new),
+        }
+    };
+    catch_unwind(AssertUnwindSafe(resize)).unwrap_or_else(|panic| {
+        drop_panic(panic);
+        ptr::null_mut()
+    })
 }
 
 #[cfg(test)]

@@ -6,9 +6,10 @@ use lua_sys::*;
 
 use super::reclaim::{is_reclaiming, reclaim_now};
 use crate::error::{Error, Result};
-use crate::vm::calls::failure::{forget_error_values, run_deferred};
+use crate::vm::Lua;
+use crate::vm::calls::deferred::run_deferred;
+use crate::vm::calls::failure::forget_error_values;
 use crate::vm::native_stack::enter;
-use crate::vm::token::Lua;
 
 /// How Lua's collector works. A parameter of 0 keeps its current value; section 2.5 of Lua's
 /// manual explains them.
@@ -37,12 +38,11 @@ impl Lua {
     /// Runs a full collection, with its finalizers.
     pub fn collect_garbage(&mut self) -> Result<()> {
         forget_error_values(self);
-        // SAFETY: a collection raises nothing: finalizers run under their own protection. It takes
-        // no frame, so it works when there is no memory for one.
-        let collect = |lua: &mut Lua| unsafe { lua_gc(lua.state(), LUA_GCCOLLECT) };
         enter(self, |lua| {
-            collect(lua);
-            // With a table that is waiting to be finalized, the collection has tidied already.
+            // SAFETY: a collection raises nothing: finalizers run under their own protection. It
+            // takes no frame, so it works when there is no memory for one.
+            unsafe { lua_gc(lua.state(), LUA_GCCOLLECT) };
+            // If the reclaimer is running, its finalizer has just done this.
             if !is_reclaiming(lua) {
                 reclaim_now(lua);
             }

@@ -1,8 +1,9 @@
 //! The memory limit, and the host's bytes that count against it.
 
+use lua_sys::{LUA_GCISRUNNING, lua_gc};
+
 use crate::error::{Error, Result};
-use crate::vm::calls::trampoline::State;
-use crate::vm::token::Lua;
+use crate::vm::{Lua, backend};
 
 impl Lua {
     /// The bytes that Lua has allocated, and those that the bridge holds for values Lua owns.
@@ -14,29 +15,31 @@ impl Lua {
     /// with [`ErrorKind::Memory`](crate::ErrorKind::Memory).
     pub fn set_memory_limit(&mut self, bytes: Option<usize>) {
         self.vm().memory.limit.set(bytes.unwrap_or(usize::MAX));
+        // The collector paces itself by the limit.
         add_debt(self, 0);
     }
 }
 
-/// A number that stays the same for as long as no weak reference is cleared, if the VM tells.
-pub(crate) fn collection_count(lua: &Lua) -> Option<usize> {
+/// A number that changes whenever a weak reference may have been cleared. `None` if the VM does not
+/// count that.
+pub fn collection_count(lua: &Lua) -> Option<usize> {
     Some(lua.vm().memory.markings.get()).filter(|&count| count > 0)
 }
 
 #[inline(always)]
-pub(crate) fn has_memory_limit(lua: &Lua) -> bool {
+pub fn has_memory_limit(lua: &Lua) -> bool {
     lua.vm().memory.limit.get() != usize::MAX
 }
 
 /// Runs cleanup that must finish even if the `Env` is full. What it allocates must be bounded.
-pub(crate) fn despite_limit<R>(lua: &mut Lua, body: impl FnOnce(&mut Lua) -> R) -> R {
+pub fn despite_limit<R>(lua: &mut Lua, body: impl FnOnce(&mut Lua) -> R) -> R {
     let limit = lua.vm().memory.limit.replace(usize::MAX);
     lua.finally(body, |lua| lua.set_memory_limit(Some(limit)))
 }
 
 /// Fails unless this many more bytes fit under the limit. May run finalizers.
 #[inline]
-pub(crate) fn make_room(lua: &mut Lua, bytes: usize) -> Result<()> {
+pub fn make_room(lua: &mut Lua, bytes: usize) -> Result<()> {
     if lua.vm().memory.allows(bytes) { Ok(()) } else { collect_for(lua, bytes) }
 }
 
@@ -58,28 +61,18 @@ fn collect_for(lua: &mut Lua, bytes: usize) -> Result<()> {
 /// Inside a finalizer Lua allows only an emergency collection, after which the allocator
 /// overdraws. Returns false, and does nothing, elsewhere.
 fn collect_in_finalizer(lua: &mut Lua) -> bool {
-    #[cfg(interrupts)]
-    {
-        unsafe extern "C" {
-            fn luabridge_collect(state: State) -> std::ffi::c_int;
-        }
-        // SAFETY: the first call only asks. An emergency collection raises and runs nothing.
-        unsafe {
-            lua_sys::lua_gc(lua.state(), lua_sys::LUA_GCISRUNNING) < 0
-                && luabridge_collect(lua.state()) != 0
-        }
-    }
-    #[cfg(not(interrupts))]
-    false
+    let state = lua.state();
+    // SAFETY: the first call only asks. An emergency collection raises and runs nothing.
+    unsafe { lua_gc(state, LUA_GCISRUNNING) < 0 && backend::limits::luabridge_collect(state) != 0 }
 }
 
 /// Counts memory outside Lua's heap, for the limit and for the collector. May run finalizers.
-pub(crate) fn charge(lua: &mut Lua, bytes: usize) -> Result<()> {
+pub fn charge(lua: &mut Lua, bytes: usize) -> Result<()> {
     make_room(lua, bytes).map(|()| count_host_memory(lua, bytes))
 }
 
 /// Like `charge`, for memory that is there whether or not it fits.
-pub(crate) fn count_host_memory(lua: &Lua, bytes: usize) {
+pub fn count_host_memory(lua: &Lua, bytes: usize) {
     let memory = &lua.vm().memory;
     // Only a host that overstates its sizes comes near this, and Lua's blocks must still count.
     let bytes = bytes.min((isize::MAX as usize).saturating_sub(memory.host.get()));
@@ -90,7 +83,8 @@ pub(crate) fn count_host_memory(lua: &Lua, bytes: usize) {
     }
 }
 
-pub(crate) fn refund(lua: &Lua, bytes: usize) {
+/// Stops counting memory that was charged.
+pub fn refund(lua: &Lua, bytes: usize) {
     let memory = &lua.vm().memory;
     let bytes = bytes.min(memory.host.get());
     memory.used.update(|used| used - bytes);
@@ -100,14 +94,7 @@ pub(crate) fn refund(lua: &Lua, bytes: usize) {
     }
 }
 
-/// Brings the collector's next step nearer by this many bytes. With 0 it looks at the limit.
-fn add_debt(lua: &Lua, _bytes: isize) {
-    #[cfg(interrupts)]
-    {
-        unsafe extern "C" {
-            fn luabridge_add_debt(state: State, bytes: isize);
-        }
-        // SAFETY: the state is open, and the call only moves a counter.
-        unsafe { luabridge_add_debt(lua.state(), _bytes) }
-    }
+fn add_debt(lua: &Lua, bytes: isize) {
+    // SAFETY: the state is open, and the call only moves the collector's counter.
+    unsafe { backend::limits::luabridge_add_debt(lua.state(), bytes) }
 }

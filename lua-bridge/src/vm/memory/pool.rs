@@ -15,16 +15,26 @@ use std::ptr;
 
 /// The step between sizes, and the alignment of a page's blocks.
 const GRAIN: usize = 16;
+
 const LARGEST: usize = 256;
+
 /// A block finds its page by rounding its address down to this.
 const PAGE_ALIGN: usize = 4096;
+
 /// With `malloc`'s own header, such pages lie side by side.
 const PAGE: Layout = match Layout::from_size_align(PAGE_ALIGN - GRAIN, PAGE_ALIGN) {
     Ok(layout) => layout,
     Err(_) => unreachable!(),
 };
+
 /// How many empty pages wait for reuse.
 const IDLE_PAGES: usize = 64;
+
+/// A loose block starts this far into its allocation, and so is told from a page's by its address.
+/// That is the alignment that Lua needs.
+const LOOSE_OFFSET: usize = GRAIN / 2;
+
+const LINK: usize = size_of::<*mut c_void>();
 
 /// The start of a page. Its blocks follow, so that a table fills exactly one cache line.
 #[repr(C, align(64))]
@@ -35,37 +45,6 @@ struct Page {
     previous: *mut Page,
     next: *mut Page,
 }
-
-/// Tells AddressSanitizer that the first `size` bytes of a block are in use, and the rest of its
-/// `step` are not. In other builds this does nothing.
-#[inline(always)]
-fn set_used(_block: *mut c_void, _size: usize, _step: usize) {
-    #[cfg(asan)]
-    {
-        unsafe extern "C" {
-            safe fn __asan_poison_memory_region(start: *const c_void, size: usize);
-            safe fn __asan_unpoison_memory_region(start: *const c_void, size: usize);
-        }
-        __asan_poison_memory_region(_block, _step.next_multiple_of(GRAIN));
-        __asan_unpoison_memory_region(_block, _size);
-    }
-}
-
-/// A loose block starts this far into its allocation, and so is told from a page's by its address.
-/// That is the alignment that Lua needs.
-const LOOSE_OFFSET: usize = GRAIN / 2;
-
-#[inline(always)]
-fn is_loose(block: *mut c_void) -> bool {
-    block.addr() & LOOSE_OFFSET != 0
-}
-
-fn loose_layout(size: usize) -> Layout {
-    let size = size.min(LARGEST).next_multiple_of(GRAIN) + LOOSE_OFFSET;
-    Layout::from_size_align(size, GRAIN).unwrap_or(PAGE)
-}
-
-const LINK: usize = size_of::<*mut c_void>();
 
 #[derive(Default)]
 pub(super) struct Pool {
@@ -83,7 +62,7 @@ impl Pool {
         (1..=LARGEST).contains(&size)
     }
 
-    /// Lets a block have another size that the pool serves, if it is of the right step for both.
+    /// Gives a block another size that the pool serves, if both round up to the same step.
     pub fn resize_in_place(block: *mut c_void, old: usize, new: usize) -> bool {
         let fits = old.div_ceil(GRAIN) == new.div_ceil(GRAIN);
         if fits {
@@ -168,7 +147,8 @@ impl Pool {
     #[inline(always)]
     pub unsafe fn give(&self, block: *mut c_void, size: usize) {
         let page = block.map_addr(|address| address & !(PAGE_ALIGN - 1)).cast::<Page>();
-        // SAFETY: the block's page lives until its last block is given back. `take` made a loose one.
+        // SAFETY: the block's page lives until its last block is given back. `take` made a loose
+        // one.
         unsafe {
             if is_loose(block) {
                 return give_loose(block, size);
@@ -205,6 +185,31 @@ impl Pool {
     }
 }
 
+impl Drop for Pool {
+    fn drop(&mut self) {
+        for mut page in self.lists.iter().chain([&self.idle]).map(Cell::get) {
+            while !page.is_null() {
+                // SAFETY: Lua is closed, so no block is in use.
+                unsafe {
+                    let next = (*page).next;
+                    System.dealloc(page.cast(), PAGE);
+                    page = next;
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn is_loose(block: *mut c_void) -> bool {
+    block.addr() & LOOSE_OFFSET != 0
+}
+
+fn loose_layout(size: usize) -> Layout {
+    let size = size.min(LARGEST).next_multiple_of(GRAIN) + LOOSE_OFFSET;
+    Layout::from_size_align(size, GRAIN).unwrap_or(PAGE)
+}
+
 #[cold]
 unsafe fn give_loose(block: *mut c_void, size: usize) {
     // SAFETY: `take` allocated the block, at this offset and for a size of the same step.
@@ -237,18 +242,18 @@ unsafe fn unlink(list: &Cell<*mut Page>, page: *mut Page) {
     }
 }
 
-impl Drop for Pool {
-    fn drop(&mut self) {
-        for mut page in self.lists.iter().chain([&self.idle]).map(Cell::get) {
-            while !page.is_null() {
-                // SAFETY: Lua is closed, so no block is in use.
-                unsafe {
-                    let next = (*page).next;
-                    System.dealloc(page.cast(), PAGE);
-                    page = next;
-                }
-            }
+/// Tells AddressSanitizer that the first `size` bytes of a block are in use, and the rest of its
+/// `step` are not. In other builds this does nothing.
+#[inline(always)]
+fn set_used(_block: *mut c_void, _size: usize, _step: usize) {
+    #[cfg(asan)]
+    {
+        unsafe extern "C" {
+            safe fn __asan_poison_memory_region(start: *const c_void, size: usize);
+            safe fn __asan_unpoison_memory_region(start: *const c_void, size: usize);
         }
+        __asan_poison_memory_region(_block, _step.next_multiple_of(GRAIN));
+        __asan_unpoison_memory_region(_block, _size);
     }
 }
 
@@ -259,7 +264,7 @@ mod tests {
     fn listed_pages(pool: &Pool) -> usize {
         // SAFETY: listed pages are live.
         let next = |page: &&Page| unsafe { page.next.as_ref() };
-        // SAFETY: as above.
+        // SAFETY: the head of a list is null or a live page.
         let firsts = pool.lists.iter().map(|list| unsafe { list.get().as_ref() });
         firsts.map(|first| std::iter::successors(first, next).count()).sum()
     }

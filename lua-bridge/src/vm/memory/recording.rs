@@ -9,14 +9,39 @@ use std::ffi::{c_int, c_void};
 use lua_sys::*;
 use rustc_hash::FxHashSet;
 
-use crate::vm::token::Lua;
+use crate::vm::Lua;
 
 /// One layer of recording. Its address is the allocator's user data.
-struct Recording {
+pub(crate) struct Recording {
     /// The allocator behind all layers, and its user data.
     allocator: (lua_Alloc, *mut c_void),
     outer: Option<*const Recording>,
     created: RefCell<FxHashSet<usize>>,
+}
+
+/// Runs `body`, and returns the addresses of the tables and functions that were made meanwhile,
+/// less those of a nested recording.
+pub fn record_allocations<R>(
+    lua: &mut Lua,
+    body: impl FnOnce(&mut Lua) -> R,
+) -> (R, FxHashSet<usize>) {
+    let mut data = std::ptr::null_mut();
+    // SAFETY: the state is open.
+    let previous = unsafe { lua_getallocf(lua.state(), &mut data) };
+    let outer = lua.vm().recording.get();
+    // SAFETY: an outer recording is still on the native stack.
+    let allocator = outer.map_or((previous, data), |outer| unsafe { (*outer).allocator });
+    let recording = Recording { allocator, outer, created: RefCell::default() };
+    let address = &raw const recording;
+    lua.vm().recording.set(Some(address));
+    // SAFETY: both allocators manage the same blocks, and the cleanup below always runs.
+    unsafe { lua_setallocf(lua.state(), Some(allocate_and_record), address.cast_mut().cast()) };
+    let result = lua.finally(body, |lua| {
+        // SAFETY: this is the allocator that was there before, and every block has come from it.
+        unsafe { lua_setallocf(lua.state(), previous, data) };
+        lua.vm().recording.set(outer);
+    });
+    (result, recording.created.take())
 }
 
 unsafe extern "C-unwind" fn allocate_and_record(
@@ -42,29 +67,4 @@ unsafe extern "C-unwind" fn allocate_and_record(
         }
         new_block
     }
-}
-
-/// Runs `body`, and returns the addresses of the tables and functions that were made meanwhile,
-/// less those of a nested recording.
-pub(crate) fn record_allocations<R>(
-    lua: &mut Lua,
-    body: impl FnOnce(&mut Lua) -> R,
-) -> (R, FxHashSet<usize>) {
-    let mut data = std::ptr::null_mut();
-    // SAFETY: the state is open.
-    let previous = unsafe { lua_getallocf(lua.state(), &mut data) };
-    let outer = lua.vm().recording.get().map(|outer| outer.cast::<Recording>());
-    // SAFETY: an outer recording is still on the native stack.
-    let allocator = outer.map_or((previous, data), |outer| unsafe { (*outer).allocator });
-    let recording = Recording { allocator, outer, created: RefCell::default() };
-    let address = std::ptr::from_ref(&recording).cast::<c_void>();
-    let before = lua.vm().recording.replace(Some(address));
-    // SAFETY: both allocators manage the same blocks, and the cleanup below always runs.
-    unsafe { lua_setallocf(lua.state(), Some(allocate_and_record), address.cast_mut()) };
-    let result = lua.finally(body, |lua| {
-        // SAFETY: as above.
-        unsafe { lua_setallocf(lua.state(), previous, data) };
-        lua.vm().recording.set(before);
-    });
-    (result, recording.created.take())
 }

@@ -1,9 +1,9 @@
 //! Keeps Lua from overflowing the native stack.
 //!
 //! Lua limits its nested C calls to 200 but does not count bytes, and alone may use 512 KiB. Every
-//! c_function into Lua therefore needs `RESERVE` free bytes. With fewer it moves to a segment of our own,
-//! or, if the host forbids that, leaves Lua fewer calls. Endless recursion then always ends in Lua's
-//! own "C stack overflow".
+//! entry into Lua therefore needs `RESERVE` free bytes. With fewer it moves to a segment of our
+//! own, or, if the host forbids that, leaves Lua fewer calls. Endless recursion then always ends in
+//! Lua's own "C stack overflow".
 
 mod bounds;
 mod segment;
@@ -12,26 +12,26 @@ use std::cell::Cell;
 use std::ops::Range;
 
 use self::bounds::Bounds;
-use super::calls::trampoline::State;
 use super::interrupts::timed;
-use super::state::VmState;
-use super::token::Lua;
+use super::{Lua, State, VmState, backend};
 use crate::error::{Error, ErrorKind, Result};
 
 const RESERVE: usize = 640 * 1024;
+
 /// The part of the reserve that the innermost call needs: a host function, or handling the error.
 const LAST_CALL: usize = 128 * 1024;
+
 /// What each of Lua's other calls may take.
 const LEVEL: usize = (RESERVE - LAST_CALL) / 200;
 
-/// What an entry does that finds too little room.
+/// What an entry into Lua does if it finds too little room.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum WhenShort {
     #[default]
     Switch,
     Fail,
-    /// For building an `Env` that is to `Fail`: it runs no script, and the host has had no chance
-    /// to say where its stack is.
+    /// Goes on regardless. It is only for building an `Env` that is to `Fail`: no script runs then,
+    /// and the host has had no chance to say where its stack is.
     Proceed,
 }
 
@@ -49,20 +49,6 @@ pub(super) struct NativeStack {
     /// The innermost entry has found no room for another call.
     is_exhausted: Cell<bool>,
     has_warned: Cell<bool>,
-}
-
-#[inline(always)]
-fn stack_address() -> usize {
-    let marker = std::mem::MaybeUninit::<u8>::uninit();
-    marker.as_ptr().addr()
-}
-
-/// Slower than [`stack_address`], but right under a sanitizer too, which moves locals to the heap.
-fn stack_pointer() -> usize {
-    psm::psm_stack_information! {
-        yes { psm::stack_pointer().addr() }
-        no { stack_address() }
-    }
 }
 
 impl NativeStack {
@@ -88,99 +74,6 @@ impl NativeStack {
     }
 }
 
-/// Gives a stack's state back when an entry ends, also by a panic.
-struct Restore<F: FnMut()>(F);
-
-impl<F: FnMut()> Drop for Restore<F> {
-    fn drop(&mut self) {
-        self.0();
-    }
-}
-
-impl VmState {
-    /// Runs `body` with the stack that Lua needs, and with the clock running if there is one.
-    /// `thread` is the running one, unless `body` closes the state.
-    #[cold]
-    pub(super) fn find_room(&self, thread: State, closes: bool, body: &mut dyn FnMut()) {
-        let (stack, here) = (&self.native_stack, stack_pointer());
-        let ours = [stack.segment.get(), stack.named.get()].into_iter().flatten();
-        let ours = { ours }.find(|it| it.contains(here));
-        let bounds = ours.or_else(|| bounds::of_thread().filter(|it| it.contains(here)));
-        let room = bounds.map_or(0, |bounds| here - bounds.low);
-        match (bounds, stack.when_short.get()) {
-            (Some(bounds), _) if room >= RESERVE => {
-                // A stack that the host names may lie inside the thread's own.
-                if ours.is_some() || stack.named.get().is_none() {
-                    stack.set_roomy(bounds.above(RESERVE));
-                }
-                body();
-            }
-            (_, WhenShort::Switch) if self.on_segment(body) => {}
-            // Where no stack's end is known, as on WebAssembly, there is nothing to go by.
-            (None, _) if bounds::of_thread().is_none() && stack.named.get().is_none() => body(),
-            (_, WhenShort::Proceed) => body(),
-            _ => {
-                if bounds.is_none() && !stack.has_warned.replace(true) {
-                    self.output.warn_quietly(
-                        b"the Env runs on a stack of unknown size, so its calls fail: \
-                          name that stack with `set_native_stack`",
-                    );
-                }
-                self.with_fewer_calls(thread, closes, room.saturating_sub(LAST_CALL) / LEVEL, body);
-            }
-        }
-    }
-
-    /// Returns false, without running `body`, if there is no segment to be had.
-    fn on_segment(&self, body: &mut dyn FnMut()) -> bool {
-        let stack = &self.native_stack;
-        let outer = stack.segment.get();
-        let _restore = Restore(|| {
-            stack.segment.set(outer);
-            // The host may have named another stack meanwhile.
-            stack.set_roomy(Bounds::default());
-        });
-        segment::run(&mut |bounds| {
-            stack.segment.set(Some(bounds));
-            stack.set_roomy(bounds.above(RESERVE));
-            body();
-        })
-    }
-
-    fn with_fewer_calls(&self, thread: State, closes: bool, levels: usize, body: &mut dyn FnMut()) {
-        let stack = &self.native_stack;
-        let was_exhausted = stack.is_exhausted.replace(levels == 0);
-        // SAFETY: the thread is running. Lua gives its count back as it was, after an error too.
-        let taken = unsafe { calls::luabridge_take_calls(thread, levels as i32 + 1) };
-        let _restore = Restore(|| {
-            stack.is_exhausted.set(was_exhausted);
-            if !closes {
-                // SAFETY: as above, and the state is still open.
-                unsafe { calls::luabridge_return_calls(thread, taken) }
-            }
-        });
-        body();
-    }
-}
-
-/// `vendor/patch/limits/nesting.c`.
-#[cfg(interrupts)]
-mod calls {
-    unsafe extern "C" {
-        pub fn luabridge_take_calls(thread: super::State, levels: i32) -> i32;
-        pub fn luabridge_return_calls(thread: super::State, taken: i32);
-    }
-}
-
-#[cfg(not(interrupts))]
-mod calls {
-    pub unsafe fn luabridge_take_calls(_: super::State, _: i32) -> i32 {
-        0
-    }
-
-    pub unsafe fn luabridge_return_calls(_: super::State, _: i32) {}
-}
-
 impl Lua {
     /// Says where the stack of the fiber is on which this `Env` runs, or with `None` forgets that.
     ///
@@ -198,7 +91,7 @@ impl Lua {
     }
 }
 
-pub(crate) fn set_when_stack_is_short(lua: &Lua, choice: WhenShort) -> Result<()> {
+pub fn set_when_stack_is_short(lua: &Lua, choice: WhenShort) -> Result<()> {
     if choice == WhenShort::Fail && !cfg!(interrupts) {
         return Err(Error::usage("`stay_on_stack` needs a Lua that has the patch's limits"));
     }
@@ -208,13 +101,13 @@ pub(crate) fn set_when_stack_is_short(lua: &Lua, choice: WhenShort) -> Result<()
 
 /// Runs `body`, which enters Lua, with enough native stack and under the clock.
 #[inline(always)]
-pub(crate) fn enter<R>(lua: &mut Lua, body: impl FnOnce(&mut Lua) -> R) -> R {
+pub fn enter<R>(lua: &mut Lua, body: impl FnOnce(&mut Lua) -> R) -> R {
     let stack = &lua.vm().native_stack;
     if stack.is_within(stack.admitted.get()) { body(lua) } else { enter_slowly(lua, body) }
 }
 
 /// Like `enter`, for one level of a recursion in Rust, which Lua cannot end.
-pub(crate) fn recurse<R>(lua: &mut Lua, body: impl FnOnce(&mut Lua) -> Result<R>) -> Result<R> {
+pub fn recurse<R>(lua: &mut Lua, body: impl FnOnce(&mut Lua) -> Result<R>) -> Result<R> {
     enter(lua, |lua| match lua.vm().native_stack.is_exhausted.get() {
         true => Err(Error::new(ErrorKind::Runtime, "C stack overflow")),
         false => body(lua),
@@ -235,8 +128,94 @@ fn enter_timed(lua: &mut Lua, body: &mut dyn FnMut(&mut Lua)) {
         if stack.is_within(stack.roomy.get().size) {
             return body(lua);
         }
-        // SAFETY: the `Env` outlives this call, and its state is only ever shared.
-        let vm = unsafe { &*std::ptr::from_ref(lua.vm()) };
-        vm.find_room(lua.state(), false, &mut || body(lua));
+        let vm = std::ptr::from_ref(lua.vm());
+        // SAFETY: the token's thread is running. The `Env` outlives this call, and its state is
+        // only ever shared.
+        unsafe { find_room(&*vm, lua.state(), false, &mut || body(lua)) };
     });
+}
+
+/// Runs `body` with the stack that Lua needs, or else leaves Lua fewer calls.
+///
+/// # Safety
+/// `thread` is the running thread of this `Env`. `closes` says whether `body` closes the state.
+#[cold]
+pub unsafe fn find_room(vm: &VmState, thread: State, closes: bool, body: &mut dyn FnMut()) {
+    let (stack, here) = (&vm.native_stack, stack_pointer());
+    let known = [stack.segment.get(), stack.named.get()];
+    let ours = known.into_iter().flatten().find(|it| it.contains(here));
+    let bounds = ours.or_else(|| bounds::of_thread().filter(|it| it.contains(here)));
+    let room = bounds.map_or(0, |bounds| here - bounds.low);
+    match (bounds, stack.when_short.get()) {
+        (Some(bounds), _) if room >= RESERVE => {
+            // A stack that the host names may lie inside the thread's own.
+            if ours.is_some() || stack.named.get().is_none() {
+                stack.set_roomy(bounds.above(RESERVE));
+            }
+            body();
+        }
+        (_, WhenShort::Switch) if on_segment(stack, body) => {}
+        // Where no stack's end is known, as on WebAssembly, there is nothing to go by.
+        (None, _) if bounds::of_thread().is_none() && stack.named.get().is_none() => body(),
+        (_, WhenShort::Proceed) => body(),
+        _ => {
+            if bounds.is_none() && !stack.has_warned.replace(true) {
+                vm.output.warn_quietly(
+                    b"the Env runs on a stack of unknown size, so its calls fail: \
+                      name that stack with `set_native_stack`",
+                );
+            }
+            let levels = room.saturating_sub(LAST_CALL) / LEVEL;
+            let was_exhausted = stack.is_exhausted.replace(levels == 0);
+            // SAFETY: the thread is running. Lua gives its count back as it was, after an error
+            // too.
+            let taken = unsafe { backend::limits::luabridge_take_calls(thread, levels as i32 + 1) };
+            let _restore = Restore(|| {
+                stack.is_exhausted.set(was_exhausted);
+                if !closes {
+                    // SAFETY: the state is still open, and these calls were taken from this thread.
+                    unsafe { backend::limits::luabridge_return_calls(thread, taken) }
+                }
+            });
+            body();
+        }
+    }
+}
+
+/// Returns false, without running `body`, if there is no segment to be had.
+fn on_segment(stack: &NativeStack, body: &mut dyn FnMut()) -> bool {
+    let outer = stack.segment.get();
+    let _restore = Restore(|| {
+        stack.segment.set(outer);
+        // The host may have named another stack meanwhile.
+        stack.set_roomy(Bounds::default());
+    });
+    segment::run(&mut |bounds| {
+        stack.segment.set(Some(bounds));
+        stack.set_roomy(bounds.above(RESERVE));
+        body();
+    })
+}
+
+/// Runs a closure when it is dropped, and so also after a panic.
+struct Restore<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for Restore<F> {
+    fn drop(&mut self) {
+        self.0();
+    }
+}
+
+#[inline(always)]
+fn stack_address() -> usize {
+    let marker = std::mem::MaybeUninit::<u8>::uninit();
+    marker.as_ptr().addr()
+}
+
+/// Slower than [`stack_address`], but right under a sanitizer too, which moves locals to the heap.
+fn stack_pointer() -> usize {
+    psm::psm_stack_information! {
+        yes { psm::stack_pointer().addr() }
+        no { stack_address() }
+    }
 }

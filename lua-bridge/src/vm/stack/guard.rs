@@ -1,9 +1,8 @@
-//! The stack guard, and the door to the raw API.
+//! A guard that pops what was pushed under it.
 
 use std::ops::{Deref, DerefMut};
 
-use super::slots::StackIndex;
-use crate::vm::token::Lua;
+use crate::vm::{Lua, StackIndex};
 
 /// Pops whatever was pushed since it was made, when it is dropped. It derefs to [`Lua`].
 ///

@@ -1,41 +1,12 @@
-//! Shortcuts that look into tables and userdata without pushing what they pass through.
+//! Shortcuts that read tables without pushing what they pass through, and prefetching.
 //!
 //! Each may decline with `None`, and on the portable back end each always does. So a caller that
 //! tries one has a general path too, which also makes every error.
 
 use std::cell::RefCell;
 
-use super::refs::Ref;
-use crate::vm::backend;
-use crate::vm::backend::{At, Peeked};
 use crate::vm::debug::traceback::message_handler;
-use crate::vm::token::Lua;
-
-/// Reads a cell without counting the borrow, which a hot path would notice.
-///
-/// # Safety
-/// `read` does not borrow the cell mutably.
-#[inline(always)]
-pub(crate) unsafe fn read_unguarded<T, R>(
-    cell: &RefCell<T>,
-    read: impl FnOnce(&T) -> Option<R>,
-) -> Option<R> {
-    // SAFETY: only `read` runs while the reference lives, and its result cannot keep that.
-    read(unsafe { cell.try_borrow_unguarded() }.ok()?)
-}
-
-/// Asks the processor to load some addresses into its cache. They need not be valid.
-#[inline(always)]
-pub(crate) fn prefetch(addresses: impl IntoIterator<Item = usize>) {
-    for _address in addresses {
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: a prefetch never faults, and every x86-64 has it.
-        unsafe {
-            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-            _mm_prefetch::<_MM_HINT_T0>(std::ptr::without_provenance(_address));
-        }
-    }
-}
+use crate::vm::{At, Lua, Peeked, Ref, backend};
 
 impl Lua {
     /// Prefetches an instance's fields at depth 0, the tables and userdata in them at 1, and at 2
@@ -65,7 +36,8 @@ impl Lua {
         unsafe { read_unguarded(cell, |contents| self.peek(find(contents, index)?.at())) }
     }
 
-    /// `table[key]`, raw, for a key that is a short string. `Some(None)` says that it is certainly nil.
+    /// `table[key]`, raw, for a key that is a short string. `Some(None)` says that it is certainly
+    /// nil.
     #[inline(always)]
     pub(crate) fn peek_entry(&self, table: At, key: At) -> Option<Option<Peeked<'_>>> {
         // SAFETY: the back end checks both types. The value lives until a collection.
@@ -104,5 +76,31 @@ impl Lua {
             values.into_iter().for_each(|value| backend::push_copy(state, value.into()));
         }
         Some(())
+    }
+}
+
+/// Reads a cell without counting the borrow, which a hot path would notice.
+///
+/// # Safety
+/// `read` does not borrow the cell mutably.
+#[inline(always)]
+pub unsafe fn read_unguarded<T, R>(
+    cell: &RefCell<T>,
+    read: impl FnOnce(&T) -> Option<R>,
+) -> Option<R> {
+    // SAFETY: only `read` runs while the reference lives, and its result cannot keep that.
+    read(unsafe { cell.try_borrow_unguarded() }.ok()?)
+}
+
+/// Asks the processor to load some addresses into its cache. They need not be valid.
+#[inline(always)]
+pub fn prefetch(addresses: impl IntoIterator<Item = usize>) {
+    for _address in addresses {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch never faults, and every x86-64 has it.
+        unsafe {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            _mm_prefetch::<_MM_HINT_T0>(std::ptr::without_provenance(_address));
+        }
     }
 }

@@ -3,43 +3,33 @@
 //! Invariant: the clones of a `Ref` own its slot. Only the last `Drop` frees it, and freeing never
 //! runs Lua or allocates.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::ffi::{c_int, c_void};
-use std::ptr;
+
 use std::rc::Rc;
 
 use lua_sys::*;
 
-use super::slots::StackIndex;
 use crate::error::{Error, Result};
-use crate::vm::backend;
-use crate::vm::backend::{At, Identity};
-use crate::vm::token::Lua;
+use crate::vm::backend::Identity;
+use crate::vm::{At, Lua, StackIndex, State, backend};
 
 /// The part of an `Env` that its refs share, and that outlives it for their sake.
+#[derive(Default)]
 pub(crate) struct Registry {
-    /// A thread that never runs and that scripts cannot reach, for work without a token.
     /// Null once the `Env` is closing.
-    pub spare_thread: Cell<*mut lua_State>,
+    pub spare: Cell<State>,
     /// For each slot, how many clones its ref has.
     clones: RefCell<Vec<u32>>,
     live: Cell<usize>,
 }
 
-impl Default for Registry {
-    fn default() -> Self {
-        let spare_thread = Cell::new(ptr::null_mut());
-        Self { spare_thread, clones: RefCell::default(), live: Cell::default() }
-    }
-}
-
-/// A ref that users hold, and so may bring to any `Env`. Only [`Lua::own`] opens it.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Handle(pub(in crate::vm) Ref);
-
-impl From<Ref> for Handle {
-    fn from(held: Ref) -> Self {
-        Self(held)
+impl Registry {
+    /// A thread that never runs and that scripts cannot reach, for work without a token. It is kept
+    /// empty, with 40 free slots. `None` once the `Env` is closing.
+    #[inline]
+    pub fn spare_thread(&self) -> Option<State> {
+        Some(self.spare.get()).filter(|thread| !thread.is_null())
     }
 }
 
@@ -88,8 +78,7 @@ impl Drop for Ref {
         let registry = &self.registry;
         let clones = &mut registry.clones.borrow_mut()[self.slot as usize];
         *clones -= u32::from(*clones != u32::MAX);
-        let thread = registry.spare_thread.get();
-        if *clones == 0 && !thread.is_null() {
+        if let (0, Some(thread)) = (*clones, registry.spare_thread()) {
             registry.live.set(registry.live.get() - 1);
             // SAFETY: the state is open and the slot is ours. The spare thread has free slots, and
             // `luaL_unref` writes only keys that exist.
@@ -112,10 +101,20 @@ impl std::hash::Hash for Ref {
     }
 }
 
+/// A ref that users hold, and so may bring to any `Env`. Only [`Lua::own`] opens it.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Handle(pub(in crate::vm) Ref);
+
+impl From<Ref> for Handle {
+    fn from(held: Ref) -> Self {
+        Self(held)
+    }
+}
+
 impl Lua {
     /// Keeps the string, table, function, userdata or thread in a slot.
     pub(crate) fn make_ref(&mut self, at: StackIndex) -> Result<Ref> {
-        // SAFETY: the token's invariants.
+        // SAFETY: the token's thread is live, and the back end checks the slot.
         let Identity { address, tag } = unsafe { backend::identity(self.state(), at.into()) };
         assert!(!address.is_null(), "only objects have refs");
         self.ensure(2)?;
@@ -155,16 +154,14 @@ impl Lua {
         }
     }
 
-    /// The place of a ref that the `Env`'s state holds, free of the borrow of `self`.
-    ///
-    /// Stack: pushes it.
+    /// Pushes a ref that the `Env`'s state holds, and returns whether `find` gave one. `push_copy`
+    /// cannot do that, since the ref borrows from `self`.
     #[inline(always)]
     pub(crate) fn push_held(&mut self, find: impl FnOnce(&Lua) -> Option<&Ref>) -> Result<bool> {
         self.ensure(1)?;
-        let Some(held) = find(self) else { return Ok(false) };
-        // SAFETY: there is room, and the ref is this `Env`'s.
-        unsafe { backend::push_copy(self.state(), held.at()) };
-        Ok(true)
+        // SAFETY: `ensure` has made room, and the ref is from the state of the `Env` that `find`
+        // got.
+        Ok(find(self).map(|held| unsafe { backend::push_copy(self.state(), held.at()) }).is_some())
     }
 
     /// Like [`push_held`](Self::push_held), for a ref inside a `RefCell`.
@@ -177,7 +174,8 @@ impl Lua {
         self.ensure(1)?;
         let contents = cell(self).borrow();
         let Some(held) = find(&contents) else { return Ok(false) };
-        // SAFETY: there is room, and the ref is this `Env`'s.
+        // SAFETY: `ensure` has made room, and the ref is from the state of the `Env` that `cell`
+        // got.
         unsafe { backend::push_copy(self.state(), held.at()) };
         Ok(true)
     }
@@ -186,4 +184,20 @@ impl Lua {
     pub(crate) fn ref_count(&self) -> usize {
         self.vm().registry.live.get()
     }
+}
+
+/// Pushes the value that `cell` holds. The first time, `push_new` makes it. That allocates, so a
+/// finalizer may make one too, and then the first to finish is kept.
+#[inline]
+pub fn push_lazy(
+    lua: &mut Lua,
+    cell: impl Fn(&Lua) -> &OnceCell<Ref>,
+    push_new: impl FnOnce(&mut Lua) -> Result<StackIndex>,
+) -> Result<StackIndex> {
+    if cell(lua).get().is_none() {
+        push_new(lua)?;
+        let made = lua.pop_ref()?;
+        _ = cell(lua).set(made);
+    }
+    lua.push_held(|lua| cell(lua).get()).map(|_| lua.top())
 }

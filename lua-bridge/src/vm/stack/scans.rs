@@ -2,13 +2,11 @@
 
 use rustc_hash::FxHashSet;
 
-use super::slots::StackIndex;
 use crate::error::Result;
-use crate::vm::backend;
-use crate::vm::backend::{At, Peeked};
-use crate::vm::token::Lua;
+use crate::vm::{At, Lua, Peeked, StackIndex, backend};
 
-/// More wanted entries than this may be found the slow way.
+/// The entries that `push_pairs_where` makes room for. If it finds more, it may walk the table
+/// again.
 const USUAL_PAIRS: usize = 256;
 
 /// A few addresses, against which very many are tested.
@@ -40,35 +38,32 @@ impl FromIterator<usize> for AddressSet {
     }
 }
 
-/// A hash of a table's string keys. The patched VM remembers it until the table gains one, so unless
-/// it is `fresh`, it may stand for keys that have been removed too.
-pub(crate) fn key_digest(lua: &mut Lua, table: StackIndex, fresh: bool) -> Result<u32> {
-    // SAFETY: the token's invariants. The slot anchors the table.
-    unsafe {
-        let field = backend::digest_field(lua.state(), table.into());
-        if let Some(known) =
-            field.map(|field| (*field >> 32) as u32).filter(|&it| it != 0 && !fresh)
-        {
-            return Ok(known);
-        }
-        let mut sum = 0u64;
-        lua.guard().each_pair(table, |lua, key, _| {
-            let product = (lua.bytes_at(key).map_or(0, |_| lua.address_at(key)) as u64)
-                .wrapping_mul(0x9E37_79B9_7F4A_7C15);
-            sum = sum.wrapping_add(product ^ product >> 29);
-            Ok(())
-        })?;
-        let digest = (sum >> 16) as u32 | 1;
-        // A finalizer may have given the table another use.
-        let field = backend::digest_field(lua.state(), table.into());
-        field.inspect(|field| field.write(u64::from(digest) << 32));
-        Ok(digest)
+/// A hash of a table's string keys. The patched VM remembers it until the table gains a key, so it
+/// may still count keys that have been removed. With `fresh` it is computed anew.
+pub fn key_digest(lua: &mut Lua, table: StackIndex, fresh: bool) -> Result<u32> {
+    // SAFETY: the back end checks that the slot holds a table, and the field is read at once.
+    let field = unsafe { backend::digest_field(lua.state(), table.into()).map(|field| *field) };
+    if let Some(known @ 1..) = field.filter(|_| !fresh).map(|field| (field >> 32) as u32) {
+        return Ok(known);
     }
+    let mut sum = 0u64;
+    lua.guard().each_pair(table, |lua, key, _| {
+        let address = lua.bytes_at(key).map_or(0, |_| lua.address_at(key));
+        let product = (address as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        sum = sum.wrapping_add(product ^ product >> 29);
+        Ok(())
+    })?;
+    let digest = (sum >> 16) as u32 | 1;
+    // SAFETY: the back end checks again, since a finalizer may have given the field another use.
+    unsafe {
+        backend::digest_field(lua.state(), table.into()).map(|it| *it = u64::from(digest) << 32)
+    };
+    Ok(digest)
 }
 
-/// Visits each wanted address that a table, function, userdata or thread among the values of a
-/// table has, and perhaps those of other values.
-pub(crate) fn each_value_address(
+/// Visits the wanted addresses among a table's values. It is sure to visit those of tables,
+/// functions, userdata and threads, and may visit others.
+pub fn each_value_address(
     lua: &mut Lua,
     table: At,
     is_wanted: impl Fn(usize) -> bool,
@@ -76,7 +71,7 @@ pub(crate) fn each_value_address(
 ) -> Result<()> {
     lua.check_time()?;
     let mut visit_pair = |address, _| visit(address);
-    // SAFETY: the token's invariants. Neither closure has a token, so the table stays as it is.
+    // SAFETY: the back end checks the type. Neither closure has a token to change the table with.
     if unsafe { backend::peek_values(lua.state(), table, &is_wanted, &mut visit_pair) }.is_some() {
         return Ok(());
     }
@@ -89,7 +84,7 @@ pub(crate) fn each_value_address(
 }
 
 /// Pushes a table of those entries whose values have a wanted address.
-pub(crate) fn push_pairs_where(
+pub fn push_pairs_where(
     lua: &mut Lua,
     table: StackIndex,
     wanted: &AddressSet,
@@ -99,14 +94,12 @@ pub(crate) fn push_pairs_where(
     let mut visit = |_, pair| pairs.push(pair);
     lua.check_time()?;
     lua.ensure(USUAL_PAIRS * 2)?;
-    // SAFETY: the token's invariants. `visit` has no token, so the table stays as it is.
-    let is_done =
-        unsafe { backend::peek_values(lua.state(), table.into(), &is_wanted, &mut visit) }
-            .is_some();
-    // SAFETY: only a collection could take a pair from a weak table, and all are pushed before that.
+    // SAFETY: the back end checks the type. Neither closure has a token to change the table with.
+    let scan = unsafe { backend::peek_values(lua.state(), table.into(), &is_wanted, &mut visit) };
+    // SAFETY: only a collection could free a pair, and all are pushed before anything allocates.
     let mut push =
         |pair: [_; 2]| lua.push_peeked(false, |_| Some(pair.map(|it| unsafe { Peeked::new(it) })));
-    if is_done && pairs.iter().all(|&pair| push(pair).is_some()) {
+    if scan.is_some() && pairs.iter().all(|&pair| push(pair).is_some()) {
         return pairs.iter().try_for_each(|_| lua.raw_set(found)).map(|()| found);
     }
     lua.truncate(found.get());
@@ -120,13 +113,13 @@ pub(crate) fn push_pairs_where(
 }
 
 /// Gives a table of the bridge's own the entries of another, in place of those that it has.
-pub(crate) fn replace_entries(lua: &mut Lua, to: StackIndex, from: StackIndex) -> Result<()> {
+pub fn replace_entries(lua: &mut Lua, to: StackIndex, from: StackIndex) -> Result<()> {
     let mut lua = lua.guard();
     #[cfg(direct)]
     {
         lua.check_time()?;
         for table in [to, from] {
-            assert!(lua.type_at(table) == crate::vm::LuaType::Table);
+            assert!(lua.type_at(table) == super::slots::LuaType::Table);
             lua.push_copy(table)?;
         }
         // SAFETY: two tables are on top, and the body owns nothing.
@@ -141,12 +134,12 @@ pub(crate) fn replace_entries(lua: &mut Lua, to: StackIndex, from: StackIndex) -
 
 /// Gives each of two tables the entries of the other, in no time and with no memory. Returns
 /// false, and does nothing, on the portable back end.
-pub(crate) fn swap_entries(lua: &mut Lua, a: StackIndex, b: StackIndex) -> bool {
-    // SAFETY: the token's invariants.
+pub fn swap_entries(lua: &mut Lua, a: StackIndex, b: StackIndex) -> bool {
+    // SAFETY: the back end checks that both slots hold tables.
     unsafe { backend::swap_entries(lua.state(), a.into(), b.into()) }.is_some()
 }
 
 /// Sets each key of `from` in `to`, raw.
-pub(crate) fn add_entries(lua: &mut Lua, to: StackIndex, from: StackIndex) -> Result<()> {
+pub fn add_entries(lua: &mut Lua, to: StackIndex, from: StackIndex) -> Result<()> {
     lua.each_pair(from, |lua, key, value| lua.raw_put(to, key, value))
 }

@@ -5,13 +5,12 @@ use std::ffi::{c_int, c_void};
 use lua_sys::*;
 
 use crate::error::{Error, Result};
-use crate::vm::backend;
-use crate::vm::backend::{At, Peeked, SCRATCH};
-use crate::vm::calls::trampoline::{CFunction, guarded};
-use crate::vm::token::Lua;
+use crate::vm::backend::SCRATCH;
+use crate::vm::calls::trampoline::guarded;
+use crate::vm::{At, CFunction, Lua, Peeked, State, backend};
 
 /// The most values that one frame may hold, and so the most arguments or results of a call.
-pub(crate) const MAX_VALUES: usize = 250_000;
+const MAX_VALUES: usize = 250_000;
 
 /// A slot of the current frame, counted from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,10 +53,12 @@ pub(crate) enum LuaType {
 }
 
 impl LuaType {
+    /// # Safety
+    /// `kind` is what `lua_type` gives for some index.
     #[inline(always)]
-    pub(in crate::vm) fn from_raw(kind: c_int) -> Self {
+    pub(in crate::vm) unsafe fn from_raw(kind: c_int) -> Self {
         debug_assert!((LUA_TNONE..LUA_NUMTYPES).contains(&kind));
-        // SAFETY: this module passes only the types of values that a stack or table holds.
+        // SAFETY: the variants have the numbers of `lua_type`, from `LUA_TNONE` to `LUA_TTHREAD`.
         unsafe { std::mem::transmute::<c_int, Self>(kind) }
     }
 
@@ -87,7 +88,7 @@ macro_rules! readers {
     ($($method:ident: $primitive:ident -> $ty:ty;)*) => {$(
         #[inline(always)]
         pub(crate) fn $method<'a>(&self, at: impl Into<At<'a>>) -> Option<$ty> {
-            // SAFETY: the token's invariants; the primitive checks the place and the type.
+            // SAFETY: the token's thread is live, and the back end checks the place and the type.
             unsafe { backend::$primitive(self.state(), at.into()) }
         }
     )*};
@@ -110,7 +111,7 @@ impl Lua {
     /// How many values the current frame of the Lua stack holds.
     #[inline(always)]
     pub fn stack_height(&self) -> usize {
-        // SAFETY: the token's invariants.
+        // SAFETY: the token's thread is live, and this only reads it.
         unsafe { backend::height(self.state()) }
     }
 
@@ -137,7 +138,8 @@ impl Lua {
     #[inline(always)]
     pub(crate) fn truncate(&mut self, height: usize) {
         if height <= self.stack_height() {
-            // SAFETY: within the frame. `suspend` marks slots as to-be-closed, below all others.
+            // SAFETY: the height is within the frame. Only `coroutines::suspend` marks a slot as
+            // to-be-closed, and that lies below all that a callback is given.
             unsafe { backend::truncate(self.state(), height) }
         }
     }
@@ -170,7 +172,8 @@ impl Lua {
         }
     }
 
-    /// Ends a search that started at `slot`: what it `found` on top moves there, and the rest is popped.
+    /// Ends a search that began pushing at `slot`. If it `found` something, the top value moves to
+    /// that slot. The rest is popped.
     #[inline(always)]
     pub(crate) fn keep_if(&mut self, found: bool, slot: StackIndex) -> bool {
         if found {
@@ -191,9 +194,8 @@ impl Lua {
 
     /// Rotates the values from `slot` upwards by `count` places towards the top.
     pub(crate) fn rotate(&mut self, slot: StackIndex, count: i32) {
-        assert!(
-            slot.get() + count.unsigned_abs() as usize <= self.stack_height() + 1 && count != 0
-        );
+        let end = slot.get() + count.unsigned_abs() as usize;
+        assert!(count != 0 && end <= self.stack_height() + 1);
         // SAFETY: the range is in the frame and at least `count` long.
         unsafe { lua_rotate(self.state(), self.raw_index(slot), count) }
     }
@@ -201,11 +203,11 @@ impl Lua {
     /// Makes room for `count` more values.
     #[inline(always)]
     pub(crate) fn ensure(&mut self, count: usize) -> Result<()> {
-        // SAFETY: the token's invariants.
-        if count <= MAX_VALUES && unsafe { backend::has_room(self.state(), count) } {
-            return Ok(());
+        // SAFETY: both calls are given the token's own thread, which is live.
+        unsafe {
+            let fits = count <= MAX_VALUES && backend::has_room(self.state(), count);
+            if fits { Ok(()) } else { self.grow(self.state(), count) }
         }
-        self.grow(self.state(), count)
     }
 
     /// Refuses a frame in which a script has put more values than a call may hold.
@@ -213,14 +215,17 @@ impl Lua {
         if self.stack_height() > MAX_VALUES { Err(too_many_values()) } else { Ok(()) }
     }
 
-    /// Makes room for `count` more values on a thread of this `Env`.
+    /// Makes room for `count` more values on another thread, or on this one.
+    ///
+    /// # Safety
+    /// `thread` is a live thread of this `Env`.
     #[cfg_attr(direct, cold)]
-    pub(in crate::vm) fn grow(&mut self, thread: *mut lua_State, count: usize) -> Result<()> {
+    pub(in crate::vm) unsafe fn grow(&mut self, thread: State, count: usize) -> Result<()> {
         if self.stack_height().saturating_add(count) > MAX_VALUES {
             return Err(too_many_values());
         }
         let refusals = self.vm().memory.refusals();
-        // SAFETY: `lua_checkstack` does not raise, and runs no finalizer.
+        // SAFETY: the thread is live. `lua_checkstack` does not raise, and runs no finalizer.
         match unsafe { lua_checkstack(thread, (count + SCRATCH) as c_int) } {
             0 if self.vm().memory.refusals() != refusals => Err(Error::memory()),
             0 => Err(Error::limit("stack overflow")),
@@ -230,8 +235,8 @@ impl Lua {
 
     #[inline(always)]
     pub(crate) fn type_at<'a>(&self, at: impl Into<At<'a>>) -> LuaType {
-        // SAFETY: the token's invariants.
-        LuaType::from_raw(unsafe { backend::type_of(self.state(), at.into()) })
+        // SAFETY: the back end checks the place, and gives the type as `lua_type` does.
+        unsafe { LuaType::from_raw(backend::type_of(self.state(), at.into())) }
     }
 
     #[inline(always)]
@@ -255,7 +260,7 @@ impl Lua {
     /// The address of a string, table, function, userdata or thread, or else 0.
     #[inline(always)]
     pub(crate) fn address_at<'a>(&self, at: impl Into<At<'a>>) -> usize {
-        // SAFETY: the token's invariants.
+        // SAFETY: the token's thread is live, and the back end checks the place.
         unsafe { backend::identity(self.state(), at.into()) }.address.addr()
     }
 
@@ -275,10 +280,10 @@ impl Lua {
     }
 
     #[inline(always)]
-    pub(crate) fn push_function(&mut self, entry: CFunction) -> Result<()> {
+    pub(crate) fn push_function(&mut self, function: CFunction) -> Result<()> {
         self.ensure(1)?;
         // SAFETY: there is room.
-        unsafe { backend::push_function(self.state(), Some(entry.0)) };
+        unsafe { backend::push_function(self.state(), Some(function.0)) };
         Ok(())
     }
 
@@ -304,7 +309,7 @@ impl Lua {
     #[inline]
     pub(crate) unsafe fn push_raw_bytes(&mut self, bytes: *const [u8]) -> Result<()> {
         self.ensure(1)?;
-        // SAFETY: there is room, and the caller vouches for the bytes.
+        // SAFETY: `ensure` has made room and run no finalizer, so the bytes are still valid.
         unsafe {
             if let Some(string) = backend::peek_interned(self.state(), &*bytes) {
                 backend::push_copy(self.state(), Peeked::new(string).into());
@@ -333,9 +338,9 @@ impl Lua {
     /// Returns a string from a callback, with no second protected call around the push.
     ///
     /// # Safety
-    /// As for [`guarded`](super::guarded).
+    /// `state` is the running thread of an `Env`, and no frame between here and Lua needs a drop.
     #[inline(always)]
-    pub(crate) unsafe fn return_bytes(state: *mut lua_State, bytes: &[u8]) -> c_int {
+    pub(crate) unsafe fn return_bytes(state: State, bytes: &[u8]) -> c_int {
         // SAFETY: the caller has nothing to drop, so Lua may raise.
         unsafe {
             guarded(state, |lua| lua.ensure(1));

@@ -1,24 +1,14 @@
 //! Tables and metatables on the stack.
 
 use std::cell::Cell;
-use std::ffi::c_int;
+use std::ffi::{CStr, c_int};
 
 use lua_sys::*;
 
-use super::refs::Ref;
-use super::slots::{LuaType, StackIndex};
 use crate::error::{Error, Result};
-use crate::vm::backend;
-use crate::vm::backend::At;
 use crate::vm::calls::closure::push_closure;
-use crate::vm::calls::trampoline::CFunction;
 use crate::vm::libraries::finalizers::set_metatable_at;
-use crate::vm::token::Lua;
-
-#[cold]
-fn not_a_table() -> Error {
-    Error::expected("table", "another value")
-}
+use crate::vm::{At, CFunction, Lua, LuaType, Ref, StackIndex, backend};
 
 impl Lua {
     /// Pushes a table with room for `array` elements and `fields` other keys.
@@ -31,7 +21,7 @@ impl Lua {
         Ok(self.top())
     }
 
-    /// Pushes a table whose keys (`"k"`) or values (`"v"`) are weak.
+    /// Pushes a table whose keys are weak, or else its values.
     pub(crate) fn push_weak_table(&mut self, weak_keys: bool) -> Result<StackIndex> {
         let table = self.push_table(0, 0)?;
         self.push_held(|lua| {
@@ -52,14 +42,22 @@ impl Lua {
         Ok(self.top())
     }
 
-    /// Pushes the table that the registry holds under `name`, such as `_LOADED`.
-    pub(crate) fn push_registry_table(&mut self, name: &std::ffi::CStr) -> Result<StackIndex> {
+    /// Pushes the table that the registry holds under `name`, and makes it if need be. The name is
+    /// `_LOADED`, `_PRELOAD` or one of the bridge's own: C code trusts what the others hold.
+    pub(crate) fn push_registry_table(&mut self, name: &CStr) -> Result<StackIndex> {
+        let is_ours = name.to_bytes().starts_with(b"lua-bridge");
+        assert!(matches!(name.to_bytes(), b"_LOADED" | b"_PRELOAD") || is_ours);
         self.ensure(3)?;
         // SAFETY: there is room, and the registry has no metatable.
         unsafe {
             self.protect(0, |state| _ = luaL_getsubtable(state, LUA_REGISTRYINDEX, name.as_ptr()))
         }?;
         Ok(self.top())
+    }
+
+    #[inline(always)]
+    fn check_table(&self, at: At) -> Result<()> {
+        if self.type_at(at) == LuaType::Table { Ok(()) } else { Err(not_a_table()) }
     }
 
     /// Pushes `table[key]`, raw.
@@ -70,9 +68,8 @@ impl Lua {
         key: impl Into<At<'a>>,
     ) -> Result<LuaType> {
         self.ensure(2)?;
-        // SAFETY: there is room.
-        let kind = unsafe { backend::raw_get(self.state(), table.into(), key.into()) };
-        kind.map(LuaType::from_raw).ok_or_else(not_a_table)
+        // SAFETY: there is room for two values, and the back end gives a type as `lua_type` does.
+        unsafe { found_type(backend::raw_get(self.state(), table.into(), key.into())) }
     }
 
     /// Pushes `table[index]`, raw.
@@ -83,9 +80,8 @@ impl Lua {
         index: i64,
     ) -> Result<LuaType> {
         self.ensure(2)?;
-        // SAFETY: there is room.
-        let kind = unsafe { backend::raw_get_index(self.state(), table.into(), index) };
-        kind.map(LuaType::from_raw).ok_or_else(not_a_table)
+        // SAFETY: there is room for two values, and the back end gives a type as `lua_type` does.
+        unsafe { found_type(backend::raw_get_index(self.state(), table.into(), index)) }
     }
 
     /// Replaces the key on top by `table[key]`, raw.
@@ -107,7 +103,8 @@ impl Lua {
         self.raw_get_top(table)
     }
 
-    /// Pops a key and a value into `table` if it has that key, which no metamethod would see.
+    /// Pops a key and a value into `table` if it has that key already, in which case no metamethod
+    /// applies. Returns false, and pops nothing, if it declines.
     #[inline(always)]
     pub(crate) fn overwrite<'a>(&mut self, table: impl Into<At<'a>>) -> Result<bool> {
         assert!(self.stack_height() >= 2);
@@ -124,9 +121,7 @@ impl Lua {
     }
 
     fn raw_insert(&mut self, table: At) -> Result<()> {
-        if self.type_at(table) != LuaType::Table {
-            return Err(not_a_table());
-        }
+        self.check_table(table)?;
         self.ensure(1)?;
         // SAFETY: there is room, and then a table, a key and a value are on top.
         unsafe {
@@ -159,9 +154,7 @@ impl Lua {
     /// Pops a value into `table[index]`, raw.
     pub(crate) fn raw_set_index<'a>(&mut self, table: impl Into<At<'a>>, index: i64) -> Result<()> {
         let table = table.into();
-        if self.type_at(table) != LuaType::Table {
-            return Err(not_a_table());
-        }
+        self.check_table(table)?;
         assert!(self.stack_height() >= 1);
         self.ensure(1)?;
         // SAFETY: there is room, and then a table and a value are on top.
@@ -186,19 +179,17 @@ impl Lua {
         &mut self,
         table: StackIndex,
         name: &str,
-        entry: CFunction,
+        function: CFunction,
         upvalues: &[At],
     ) -> Result<()> {
-        push_closure(self, entry, upvalues)?;
+        push_closure(self, function, upvalues)?;
         self.raw_set_field(table, name)
     }
 
     /// Replaces the key on top by the next key of `table` and its value, or pops it at the end.
     pub(crate) fn next_pair<'a>(&mut self, table: impl Into<At<'a>>) -> Result<bool> {
         let table = table.into();
-        if self.type_at(table) != LuaType::Table {
-            return Err(not_a_table());
-        }
+        self.check_table(table)?;
         assert!(self.stack_height() >= 1);
         self.check_time()?;
         self.ensure(2)?;
@@ -347,12 +338,23 @@ impl Lua {
         let name = if named { lua.bytes_at(lua.top()) } else { None };
         name.map_or(plain.into(), |name| String::from_utf8_lossy(name).into_owned())
     }
-}
 
-impl Lua {
     /// Makes the error for a value of the wrong type.
     #[cold]
     pub(crate) fn mismatch(&mut self, expected: impl std::fmt::Display, at: StackIndex) -> Error {
         Error::expected(expected, self.type_name_at(at))
     }
+}
+
+/// # Safety
+/// `kind` is what `lua_type` gives, or `None` if the value that was indexed is no table.
+#[inline(always)]
+unsafe fn found_type(kind: Option<c_int>) -> Result<LuaType> {
+    // SAFETY: a number here is one of `lua_type`'s.
+    kind.map(|kind| unsafe { LuaType::from_raw(kind) }).ok_or_else(not_a_table)
+}
+
+#[cold]
+fn not_a_table() -> Error {
+    Error::expected("table", "another value")
 }

@@ -1,29 +1,38 @@
 //! The layout of our userdata: `[descriptor][padding][payload]`.
 //!
-//! A userdata is ours if its metatable is the one registered for the kind that its descriptor
-//! names. Scripts cannot reach those metatables. Length and magic come first, because another
-//! library's userdata can hold any bytes.
+//! A userdata is ours if it has the metatable of the kind that its descriptor names. Length and
+//! magic are checked first, because another library's userdata can hold any bytes.
 
 use std::alloc::Layout;
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::ffi::c_int;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 
 use lua_sys::*;
 
-use crate::error::{Error, Result};
-use crate::vm::backend;
-use crate::vm::backend::At;
-use crate::vm::calls::trampoline::State;
-use crate::vm::stack::peek::read_unguarded;
-use crate::vm::stack::refs::Ref;
-use crate::vm::stack::slots::{LuaType, StackIndex};
-use crate::vm::token::Lua;
+use super::kinds::{KindId, MetatableId, metatable_id};
+use crate::error::Result;
+use crate::vm::{At, Lua, LuaType, StackIndex, State, backend};
 
 pub(super) const MAGIC: u16 = 0x1688;
+
 /// What Lua promises for a block: 8, but 4 on 32-bit x86 outside Windows.
 const BLOCK_ALIGN: usize = align_of::<lua_Number>();
+
+/// The largest alignment that a payload may have.
+pub const MAX_ALIGN: usize = 1 << 15;
+
+/// The start of `BridgeBlock` in `vendor/patch/shortcuts/luabridge_host.h`.
+#[repr(C)]
+struct Descriptor {
+    magic: u16,
+    kind: KindId,
+    padding: u16,
+    tag: Tag,
+}
+
+const _: () = assert!(size_of::<Descriptor>().is_multiple_of(BLOCK_ALIGN));
 
 /// What a payload is. The patched VM knows these numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,45 +46,11 @@ pub(crate) enum Tag {
     Object,
     /// A path into another userdata.
     View,
-    /// Nothing: not yet, not any more, or never.
+    /// No payload: the block is new, is released, or never has one.
     Empty,
-    /// Like `Boxed`, with no pointer: the value is reached through its box alone.
+    /// Like `Boxed`, with no pointer: only `box_owner` reaches the value.
     Owner,
 }
-
-/// Names one of our metatables.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[repr(transparent)]
-pub(crate) struct KindId(pub u16);
-
-/// The address of one of our metatables.
-#[derive(Clone, Copy)]
-pub(crate) struct MetatableId(usize);
-
-impl MetatableId {
-    /// No userdata has this one.
-    pub(crate) const NONE: Self = Self(usize::MAX);
-
-    #[inline(always)]
-    pub(in crate::vm) fn address(self) -> *const std::ffi::c_void {
-        std::ptr::with_exposed_provenance(self.0)
-    }
-}
-
-const _: () = assert!(size_of::<Descriptor>().is_multiple_of(BLOCK_ALIGN));
-
-/// The start of `BridgeBlock` in `vendor/patch/shortcuts/luabridge_host.h`.
-#[repr(C)]
-struct Descriptor {
-    magic: u16,
-    kind: KindId,
-    padding: u16,
-    tag: Tag,
-}
-
-/// Our metatables, by [`KindId`]. They stay until the `Env` closes.
-#[derive(Default)]
-pub(crate) struct Kinds(RefCell<Vec<Ref>>);
 
 /// One of our userdata. It borrows the token, so no collection can free it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -94,13 +69,13 @@ impl Block<'_> {
 
     #[inline(always)]
     pub(crate) fn tag(self) -> Tag {
-        // SAFETY: an anchored block starts with its descriptor.
+        // SAFETY: the userdata is alive while it is borrowed, and starts with its descriptor.
         unsafe { (*self.0.as_ptr()).tag }
     }
 
     #[inline(always)]
     pub(crate) fn kind(self) -> KindId {
-        // SAFETY: as in `tag`.
+        // SAFETY: the userdata is alive while it is borrowed, and starts with its descriptor.
         unsafe { (*self.0.as_ptr()).kind }
     }
 
@@ -117,7 +92,7 @@ impl Block<'_> {
         }
     }
 
-    /// Marks the payload as gone, which is right for any payload.
+    /// Marks the payload as gone. It is not dropped, so this is sound for any payload.
     pub(crate) fn release(self) {
         // SAFETY: a block starts with its descriptor, and an empty one has no payload to read.
         unsafe { (*self.0.as_ptr()).tag = Tag::Empty }
@@ -129,7 +104,7 @@ impl Block<'_> {
         unsafe { self.0.add(1).byte_add((*self.0.as_ptr()).padding.into()).as_ptr().cast() }
     }
 
-    /// Like [`payload`](Self::payload), for a block that was made for a `T`, which needs no padding.
+    /// Like [`payload`](Self::payload), for a block that was made for a `T` and so has no padding.
     #[inline(always)]
     pub(crate) fn unpadded<T>(self) -> *mut T {
         const { assert!(align_of::<T>() <= BLOCK_ALIGN) };
@@ -149,7 +124,10 @@ impl Block<'_> {
         Self(unsafe { NonNull::new_unchecked(start.cast()) }, PhantomData)
     }
 
-    /// Writes the descriptor of a new block, which starts at `start` and has its [`size`](Self::size).
+    /// Writes the descriptor of a new block.
+    ///
+    /// # Safety
+    /// `start` has the [`size`](Self::size) for a payload of this alignment.
     #[inline(always)]
     pub(in crate::vm) unsafe fn describe(
         start: *mut u8,
@@ -166,16 +144,13 @@ impl Block<'_> {
         }
     }
 
-    /// Writes the descriptor of a new block, and gives it its metatable.
+    /// Gives a new block its descriptor and its metatable.
+    ///
+    /// # Safety
+    /// Its userdata is on top, with a free slot above, and `start` is fit for `describe`.
     #[inline(always)]
-    unsafe fn init(
-        lua: &mut Lua,
-        start: *mut u8,
-        kind: KindId,
-        align: usize,
-        finalize: bool,
-    ) -> Self {
-        // SAFETY: the caller's new userdata is on top, starts at `start`, and has a free slot above.
+    unsafe fn init(lua: &Lua, start: *mut u8, kind: KindId, align: usize, finalize: bool) -> Self {
+        // SAFETY: the caller's userdata is on top, and `register_kind` takes only tables.
         unsafe {
             let block = Self::describe(start, kind, align, Tag::Empty);
             let kinds = lua.vm().kinds.0.borrow();
@@ -185,53 +160,10 @@ impl Block<'_> {
     }
 }
 
-/// The largest alignment that a payload may have.
-pub(crate) const MAX_ALIGN: usize = 1 << 15;
-
-/// Makes a finished, hidden metatable that of a new kind of userdata. A kind is never freed,
-/// so nothing that can fail should follow.
-pub(crate) fn register_kind(lua: &mut Lua, metatable: StackIndex) -> Result<KindId> {
-    let held = lua.make_ref(metatable)?;
-    let mut kinds = lua.vm().kinds.0.borrow_mut();
-    let id = u16::try_from(kinds.len())
-        .map_err(|_| Error::limit("an Env uses at most 65536 host types"))?;
-    kinds.push(held);
-    Ok(KindId(id))
-}
-
-/// Pushes a metatable that scripts can neither get nor replace.
-pub(crate) fn push_hidden_metatable(lua: &mut Lua, name: &str) -> Result<StackIndex> {
-    let metatable = lua.push_table(0, 8)?;
-    for field in ["__name", "__metatable"] {
-        lua.push_bytes(name.as_bytes())?;
-        lua.raw_set_field(metatable, field)?;
-    }
-    Ok(metatable)
-}
-
-/// Replaces the table on top by an empty userdata, of no kind, that has it as its metatable.
-pub(crate) fn wrap_in_userdata(lua: &mut Lua) -> Result<()> {
-    assert!(lua.type_at(lua.top()) == LuaType::Table);
-    lua.ensure(1)?;
-    // SAFETY: there is room, and a table is on top.
-    unsafe {
-        lua.protect(1, |state| {
-            lua_newuserdatauv(state, 0, 0);
-            lua_insert(state, -2);
-            lua_setmetatable(state, -2);
-        })
-    }
-}
-
-pub(crate) fn push_kind_metatable(lua: &mut Lua, kind: KindId) -> Result<StackIndex> {
-    lua.push_held_in(|lua| &lua.vm().kinds.0, |kinds| Some(&kinds[usize::from(kind.0)]))?;
-    Ok(lua.top())
-}
-
-/// Pushes a userdata, released until the caller fills its payload and sets its tag.
-/// Its `__gc` is sure to run only with `finalize`.
+/// Pushes a userdata, which is empty until the caller fills it. Its `__gc` is sure to run only with
+/// `finalize`.
 #[inline]
-pub(crate) fn push_block(
+pub fn push_block(
     lua: &mut Lua,
     kind: KindId,
     payload: Layout,
@@ -253,17 +185,12 @@ pub(crate) fn push_block(
 /// Returns a value in a new userdata from a callback, with no second protected call.
 ///
 /// # Safety
-/// As for [`guarded`](super::guarded). `T` needs no drop, and is what `kind` stores in place.
-/// There is room for two values.
+/// `state` is the running thread of an `Env`, with room for two values, and no frame between here
+/// and Lua needs a drop. Nor does `T`, which is what `kind` stores in place.
 #[inline(always)]
-pub(crate) unsafe fn return_value<T>(
-    state: State,
-    kind: KindId,
-    user_values: u8,
-    value: T,
-) -> c_int {
+pub unsafe fn return_value<T>(state: State, kind: KindId, user_values: u8, value: T) -> c_int {
     let layout = Layout::new::<T>();
-    // SAFETY: the caller's promise; Lua may raise.
+    // SAFETY: nothing needs a drop if Lua raises, and the new block is sized for a `T`.
     unsafe {
         let start = lua_newuserdatauv(state, Block::size(layout), user_values.into());
         let block = Block::init(Lua::new(state), start.cast(), kind, layout.align(), false);
@@ -272,23 +199,29 @@ pub(crate) unsafe fn return_value<T>(
     1
 }
 
-/// What marks the userdata of a kind as ours.
-#[inline(always)]
-pub(crate) fn metatable_id(lua: &Lua, kind: KindId) -> Option<MetatableId> {
-    let find = |kinds: &Vec<Ref>| Some(MetatableId(kinds.get(usize::from(kind.0))?.address()));
-    // SAFETY: `find` only indexes.
-    unsafe { read_unguarded(&lua.vm().kinds.0, find) }
+/// Replaces the table on top by an empty userdata, of no kind, that has it as its metatable.
+pub fn wrap_in_userdata(lua: &mut Lua) -> Result<()> {
+    assert!(lua.type_at(lua.top()) == LuaType::Table);
+    lua.ensure(1)?;
+    // SAFETY: there is room, and a table is on top.
+    unsafe {
+        lua.protect(1, |state| {
+            lua_newuserdatauv(state, 0, 0);
+            lua_insert(state, -2);
+            lua_setmetatable(state, -2);
+        })
+    }
 }
 
 /// The userdata at a place, if it is ours.
 #[inline(always)]
-pub(crate) fn block_at<'a, 'r>(lua: &'a Lua, at: impl Into<At<'r>>) -> Option<Block<'a>> {
+pub fn block_at<'a, 'r>(lua: &'a Lua, at: impl Into<At<'r>>) -> Option<Block<'a>> {
     block_with_metatable(lua, at, |kind| metatable_id(lua, kind))
 }
 
-/// The userdata at a place, if it has the metatable that `expect` gives for the kind that it claims.
+/// The userdata at a place, if it has the metatable that `expect` gives for its kind.
 #[inline(always)]
-pub(crate) fn block_with_metatable<'a, 'r>(
+pub fn block_with_metatable<'a, 'r>(
     lua: &'a Lua,
     at: impl Into<At<'r>>,
     expect: impl FnOnce(KindId) -> Option<MetatableId>,
@@ -310,12 +243,14 @@ pub(crate) fn block_with_metatable<'a, 'r>(
 /// # Safety
 /// The closure was made with one of our userdata there, which has no user values.
 #[inline(always)]
-pub(crate) unsafe fn upvalue_block(lua: &Lua) -> Block<'_> {
-    // SAFETY: the caller's promise; only the full `debug` library can change an upvalue.
+pub unsafe fn upvalue_block(lua: &Lua) -> Block<'_> {
+    // SAFETY: the closure was made with such a userdata, and only the full `debug` library can
+    // change an upvalue.
     unsafe { Block::at(backend::upvalue_block(lua.state())) }
 }
 
-/// The number of a user value, from 1. Payloads rely on these, so each is private to its kinds' code.
+/// The number of a user value, from 1. A payload may rely on its user values to keep what it points
+/// to alive, so only the code of its kind has their numbers.
 #[derive(Clone, Copy)]
 pub(crate) struct UserValue(u8);
 
@@ -323,6 +258,7 @@ impl UserValue {
     /// # Safety
     /// Whatever is done with it keeps alive all that the userdata's payload points to.
     pub const unsafe fn new(number: u8) -> Self {
+        assert!(number > 0);
         Self(number)
     }
 
@@ -331,34 +267,30 @@ impl UserValue {
     }
 }
 
+/// Pushes a user value; nil if the userdata has none.
+#[inline(always)]
+pub fn push_user_value(lua: &mut Lua, at: StackIndex, UserValue(n): UserValue) -> Result<LuaType> {
+    lua.ensure(1)?;
+    // SAFETY: there is room, `n` is at least 1, and the back end gives a type as `lua_type` does.
+    Ok(unsafe { LuaType::from_raw(backend::push_user_value(lua.state(), at.into(), n)) })
+}
+
+/// Pops a value into a user value that the userdata has.
+pub fn set_user_value(lua: &mut Lua, userdata: StackIndex, UserValue(n): UserValue) {
+    assert!(lua.type_at(userdata) == LuaType::Userdata && userdata < lua.top());
+    // SAFETY: the type is right, and `lua_setiuservalue` does not raise.
+    let done = unsafe { lua_setiuservalue(lua.state(), userdata.get() as c_int, n.into()) };
+    assert!(done != 0, "the userdata lacks user value {n}");
+}
+
 /// Pushes a user value of an empty userdata, on which no payload relies.
-pub(crate) fn push_plain_user_value(lua: &mut Lua, userdata: StackIndex, n: u8) -> Result<LuaType> {
+pub fn push_plain_user_value(lua: &mut Lua, userdata: StackIndex, n: u8) -> Result<LuaType> {
     assert!(n > 0 && block_at(lua, userdata).is_some_and(|block| block.tag() == Tag::Empty));
     push_user_value(lua, userdata, UserValue(n))
 }
 
 /// Pops a value into a user value of an empty userdata.
-pub(crate) fn set_plain_user_value(lua: &mut Lua, userdata: StackIndex, n: u8) {
+pub fn set_plain_user_value(lua: &mut Lua, userdata: StackIndex, n: u8) {
     assert!(block_at(lua, userdata).is_some_and(|block| block.tag() == Tag::Empty));
     set_user_value(lua, userdata, UserValue(n));
-}
-
-/// Pushes a user value; nil if the userdata has none.
-#[inline(always)]
-pub(crate) fn push_user_value(
-    lua: &mut Lua,
-    userdata: StackIndex,
-    UserValue(n): UserValue,
-) -> Result<LuaType> {
-    lua.ensure(1)?;
-    // SAFETY: there is room.
-    Ok(LuaType::from_raw(unsafe { backend::push_user_value(lua.state(), userdata.into(), n) }))
-}
-
-/// Pops a value into a user value that the userdata has.
-pub(crate) fn set_user_value(lua: &mut Lua, userdata: StackIndex, UserValue(n): UserValue) {
-    assert!(lua.type_at(userdata) == LuaType::Userdata && userdata < lua.top());
-    // SAFETY: the type is right, and `lua_setiuservalue` does not raise.
-    let done = unsafe { lua_setiuservalue(lua.state(), userdata.get() as c_int, n.into()) };
-    assert!(done != 0, "the userdata lacks user value {n}");
 }

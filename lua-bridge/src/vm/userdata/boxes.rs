@@ -10,18 +10,19 @@ use std::rc::Rc;
 
 use slab::Slab;
 
-use super::block::{Block, KindId, Tag, block_at, push_block};
+use super::block::{Block, Tag, block_at, push_block};
+use super::kinds::KindId;
 use crate::error::Result;
 use crate::vm::calls::trampoline::c_function;
 use crate::vm::memory::limit::{charge, count_host_memory, refund};
-use crate::vm::stack::slots::StackIndex;
-use crate::vm::token::Lua;
+use crate::vm::{Lua, StackIndex};
 
 /// The owners of all boxed payloads, each with the bytes charged for it.
 #[derive(Default)]
 pub(crate) struct Boxes(pub RefCell<Slab<(Rc<dyn Any>, usize)>>);
 
-/// About what a box takes beyond its payload: its place in the list, its count and `malloc`'s headers.
+/// About what a box takes beyond its payload: its place in `Boxes`, its `Rc` and `malloc`'s
+/// headers.
 const OVERHEAD: usize = 96;
 
 #[repr(C)]
@@ -51,7 +52,7 @@ impl Block<'_> {
 ///
 /// # Safety
 /// `target` is null, or is what a userdata of `kind` stands for, and `owner` keeps it valid.
-pub(crate) unsafe fn push_box(
+pub unsafe fn push_box(
     lua: &mut Lua,
     kind: KindId,
     user_values: u8,
@@ -68,43 +69,32 @@ pub(crate) unsafe fn push_box(
     Ok(())
 }
 
-/// Pushes a userdata that owns a value, which [`box_owner`] gives back. With no `kind` it is opaque.
-pub(crate) fn push_owner(
+/// Pushes a userdata that owns a value, which [`box_owner`] gives back. With no `kind` it is
+/// opaque.
+pub fn push_owner(
     lua: &mut Lua,
     kind: Option<KindId>,
     owner: Rc<dyn Any>,
     bytes: usize,
 ) -> Result<()> {
+    let kind = kind.unwrap_or(lua.vm().fixed().anchor);
     // SAFETY: the target is null.
-    unsafe {
-        push_box(
-            lua,
-            kind.unwrap_or(lua.vm().fixed().anchor),
-            0,
-            (owner, std::ptr::null_mut()),
-            bytes,
-        )
-    }
+    unsafe { push_box(lua, kind, 0, (owner, std::ptr::null_mut()), bytes) }
 }
 
-/// Pushes an opaque userdata that points at `target`, for the code that made it alone to read.
-pub(crate) fn push_anchor(
-    lua: &mut Lua,
-    owner: Rc<dyn Any>,
-    target: *mut u8,
-    bytes: usize,
-) -> Result<()> {
-    // SAFETY: no code takes an anchor for something by its kind.
+/// Pushes an opaque userdata that points at `target`. Only the code that made it reads that.
+pub fn push_anchor(lua: &mut Lua, owner: Rc<dyn Any>, target: *mut u8, bytes: usize) -> Result<()> {
+    // SAFETY: an anchor's kind is no host type's, so nothing follows the pointer because of it.
     unsafe { push_box(lua, lua.vm().fixed().anchor, 0, (owner, target), bytes) }
 }
 
 /// The value that a userdata owns, unless that is released or no `T`.
-pub(crate) fn box_owner<T: 'static>(lua: &Lua, block: Block) -> Option<Rc<T>> {
+pub fn box_owner<T: 'static>(lua: &Lua, block: Block) -> Option<Rc<T>> {
     lua.vm().boxes.0.borrow()[block.box_key()?].0.clone().downcast().ok()
 }
 
 /// Changes how many bytes count for a boxed payload, if `block` has one.
-pub(crate) fn change_box_charge(lua: &Lua, block: Block, change: impl FnOnce(usize) -> usize) {
+pub fn change_box_charge(lua: &Lua, block: Block, change: impl FnOnce(usize) -> usize) {
     if let Some(key) = block.box_key() {
         let charged = &mut lua.vm().boxes.0.borrow_mut()[key].1;
         let before = std::mem::replace(charged, change(*charged));
@@ -115,7 +105,7 @@ pub(crate) fn change_box_charge(lua: &Lua, block: Block, change: impl FnOnce(usi
 
 /// Lowers the charge of each payload that is a `T` to what `measure` gives, until that gives
 /// `None`.
-pub(crate) fn recount_boxes<T: 'static>(lua: &Lua, measure: impl Fn(&T) -> Option<usize>) {
+pub fn recount_boxes<T: 'static>(lua: &Lua, measure: impl Fn(&T) -> Option<usize>) {
     for (_, (owner, charged)) in lua.vm().boxes.0.borrow_mut().iter_mut() {
         let Some(payload) = owner.downcast_ref() else { continue };
         let Some(bytes) = measure(payload) else { return };
@@ -123,8 +113,8 @@ pub(crate) fn recount_boxes<T: 'static>(lua: &Lua, measure: impl Fn(&T) -> Optio
     }
 }
 
-/// Gives a metatable the `__gc` that boxed payloads need. It empties the userdata, then drops the value.
-pub(crate) fn set_box_finalizer(lua: &mut Lua, metatable: StackIndex) -> Result<()> {
+/// Gives a metatable the `__gc` that boxes need, which empties the userdata and drops the value.
+pub fn set_box_finalizer(lua: &mut Lua, metatable: StackIndex) -> Result<()> {
     let finalize = c_function(|lua: &mut Lua| {
         let block = block_at(lua, StackIndex::new(1));
         if let Some(key) = block.and_then(|block| block.box_key().inspect(|_| block.release())) {

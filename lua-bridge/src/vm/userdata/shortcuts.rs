@@ -7,14 +7,12 @@ use std::ffi::c_void;
 use std::ptr;
 use std::rc::Rc;
 
-use super::block::{KindId, MAGIC};
-use crate::vm::backend;
-use crate::vm::backend::At;
-use crate::vm::stack::slots::{LuaType, StackIndex};
-use crate::vm::token::Lua;
+use super::block::MAGIC;
+use super::kinds::{KindId, MetatableId, metatable_id};
+use crate::vm::{At, Lua, LuaType, StackIndex, backend};
 
-/// `BridgeClass` in `vendor/patch/shortcuts/luabridge_host.h`. The metatable that is marked with it keeps these
-/// tables and strings alive, in its keys and in the upvalues of its `__index`.
+/// `BridgeClass` in `vendor/patch/shortcuts/luabridge_host.h`. [`mark_metatable`] says what keeps
+/// these tables and strings alive.
 #[repr(C)]
 pub(crate) struct BridgeClass {
     members: *const c_void,
@@ -32,7 +30,7 @@ const _: () = assert!(std::mem::offset_of!(BridgeClass, magic) == 56);
 impl BridgeClass {
     #[cfg(direct)]
     #[inline(always)]
-    pub(in crate::vm) fn is_of_instances(&self) -> bool {
+    pub fn is_of_instances(&self) -> bool {
         !self.module.is_null()
     }
 }
@@ -50,12 +48,13 @@ pub(crate) struct InstanceParts {
     pub names: [StackIndex; 3],
 }
 
-/// Marks a finished metatable of the userdata of a kind, or with `instance`, of instances.
+/// Marks a finished metatable: that of a kind's userdata, or with `instance`, that of instances.
 ///
 /// # Safety
-/// The metatable keeps `members` and the parts alive. `members` holds only functions and the
-/// addresses of `Field`s of that kind. `slots` leads to the object slots for the `Env`'s life.
-pub(crate) unsafe fn mark_metatable(
+/// The metatable keeps the parts alive, in its keys or the upvalues of its `__index`. `members` and
+/// `slots` last as long as the `Env`. `members` holds only functions and the addresses of `Field`s
+/// of that kind, and `slots` leads to the object slots.
+pub unsafe fn mark_metatable(
     lua: &mut Lua,
     metatable: StackIndex,
     (kind, members): (KindId, At),
@@ -63,7 +62,7 @@ pub(crate) unsafe fn mark_metatable(
     slots: *const c_void,
 ) {
     assert!(lua.type_at(metatable) == LuaType::Table);
-    // SAFETY: the token's invariants.
+    // SAFETY: the token's thread is live, and the back end checks the place.
     let address = |at: At| unsafe { backend::identity(lua.state(), at) }.address.cast_const();
     let [module, natives, names @ ..] = instance.map_or([ptr::null(); 5], |parts| {
         let [object, parent, overridden] = parts.names;
@@ -76,26 +75,28 @@ pub(crate) unsafe fn mark_metatable(
     lua.vm().classes.0.borrow_mut().push(class);
 }
 
-/// Runs `edit`, which leaves `__index` and `__newindex` alone, and gives the metatable back the
-/// mark that any write takes away.
-pub(crate) fn keeping_mark<R>(
+/// Runs `edit` on a kind's metatable, and gives that back the mark that any write takes away.
+/// `edit` should leave `__index` and `__newindex` alone, since the shortcuts go round them.
+pub fn keeping_mark<R>(
     lua: &mut Lua,
     metatable: StackIndex,
     edit: impl FnOnce(&mut Lua) -> R,
 ) -> R {
-    assert!(lua.type_at(metatable) == LuaType::Table);
-    // SAFETY: the slot holds a table, and `edit` pops only what it has pushed.
-    unsafe {
-        let class = backend::mark_of(lua.state(), metatable.into());
-        let outcome = edit(lua);
-        class.inspect(|&class| backend::mark_metatable(lua.state(), metatable.into(), class));
-        outcome
+    // SAFETY: the back end checks that the slot holds a table, and `Classes` keeps every class.
+    let class = unsafe { backend::mark_of(lua.state(), metatable.into()).map(|class| &*class) };
+    let outcome = edit(lua);
+    let is_in_slot = |id: MetatableId| id.0 == lua.address_at(metatable);
+    if let Some(class) = class.filter(|it| metatable_id(lua, it.kind).is_some_and(is_in_slot)) {
+        // SAFETY: the slot holds the metatable of the class's kind. So the class is not that of
+        // instances, and all that it points to lasts as long as the `Env`, whatever `edit` did.
+        unsafe { backend::mark_metatable(lua.state(), metatable.into(), class) };
     }
+    outcome
 }
 
 /// The kind of an instance's object, with its slot and generation. It may decline.
 #[inline(always)]
-pub(crate) fn peek_instance_id(lua: &Lua, at: At) -> Option<(KindId, [u32; 2])> {
-    // SAFETY: the token's invariants, and the `Env` keeps every class.
+pub fn peek_instance_id(lua: &Lua, at: At) -> Option<(KindId, [u32; 2])> {
+    // SAFETY: the back end checks the place and the mark, and `Classes` keeps every class.
     unsafe { backend::peek_instance_id(lua.state(), at).map(|(class, id)| ((*class).kind, id)) }
 }

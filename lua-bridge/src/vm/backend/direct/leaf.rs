@@ -1,4 +1,5 @@
-//! A host function's side of a call that has no frame. `vendor/patch/shortcuts/luabridge_calls.h` is the VM's.
+//! Leaf calls, in which the VM runs a host function without building a frame for it. The VM's side
+//! is `vendor/patch/shortcuts/luabridge_calls.h`.
 
 use super::patch::luabridge_return;
 use super::*;
@@ -13,7 +14,7 @@ const HOST_FRAME_SLOTS: usize = lua_sys::LUA_MINSTACK as usize;
 /// with room for 20 more, and the thread has a spare frame.
 #[derive(Clone, Copy)]
 pub(crate) struct LeafCall {
-    state: *mut lua_State,
+    state: State,
     function: *mut StackValue,
     /// How many results the caller takes; negative for all.
     wanted: c_int,
@@ -27,18 +28,18 @@ impl LeafCall {
     /// These are the arguments that the VM has given a leaf. The value is not used once that leaf
     /// has finished or has opened its frame.
     #[inline(always)]
-    pub unsafe fn new(state: *mut lua_State, function: *mut c_void, wanted: c_int) -> Self {
+    pub unsafe fn new(state: State, function: *mut c_void, wanted: c_int) -> Self {
         Self { state, function: function.cast(), wanted }
     }
 
     #[inline(always)]
-    pub(in crate::vm) fn state(self) -> *mut lua_State {
+    pub(in crate::vm) fn state(self) -> State {
         self.state
     }
 
     #[inline(always)]
     fn top(self) -> *mut StackValue {
-        // SAFETY: the thread is running.
+        // SAFETY: `new` was given the running thread.
         unsafe { (*thread(self.state)).top.p }
     }
 
@@ -74,7 +75,7 @@ impl LeafCall {
     #[inline(always)]
     pub(in crate::vm) unsafe fn argument(self, position: usize) -> RawValue {
         // SAFETY: that slot holds a value.
-        RawValue::of(unsafe { read(self.function.add(position).cast()) })
+        RawValue(unsafe { read(self.function.add(position).cast()) })
     }
 
     /// Ends the call with these results, and returns what the leaf returns.
@@ -87,11 +88,10 @@ impl LeafCall {
         // SAFETY: there is room for these, and the caller has room for as many as it wants.
         unsafe {
             for (index, result) in results.iter().enumerate() {
-                let slot = &raw mut (*self.function.add(index)).val;
-                ((*slot).value_, (*slot).tt_) = (result.payload, result.tag);
+                write(self.function.add(index).cast(), read(&result.0));
             }
             let top = &raw mut (*thread(self.state)).top.p;
-            // Read without its sign, a wish for all results is larger than any number of them.
+            // As an unsigned number, -1 for "all results" is larger than any count.
             let wanted = self.wanted as u32 as usize;
             if wanted <= results.len() {
                 *top = self.function.add(wanted);
@@ -108,7 +108,8 @@ impl LeafCall {
     /// Builds the frame that the ordinary path would have, and makes it current.
     ///
     /// # Safety
-    /// The call is not used again. What follows is fit to be called by Lua, and ends the frame.
+    /// The call is not used again. The code that follows keeps the rules for a C function, and ends
+    /// the frame.
     #[inline(always)]
     pub unsafe fn open_frame(self) -> LeafFrame {
         // SAFETY: the VM has checked for the spare frame and its room.
@@ -147,17 +148,14 @@ impl LeafCall {
             let Some(rest) = top.offset_from_unsigned(first).checked_sub(1) else {
                 return Self::DECLINED;
             };
-            let copy = |from: usize, to: usize| {
-                let value = read(first.add(from).cast());
-                ((*first.add(to)).val.value_, (*first.add(to)).val.tt_) = (value.value_, value.tt_);
-            };
+            let copy = |from, to| write(first.add(to).cast(), read(first.add(from).cast()));
             let table = read(first.cast());
             (0..rest).for_each(|index| copy(index + 1, index));
             (*thread(self.state)).top.p = top.sub(1);
             let count = leaf(self.state, self.function.cast(), self.wanted);
             if count == Self::DECLINED {
                 (0..rest).rev().for_each(|index| copy(index, index + 1));
-                ((*first).val.value_, (*first).val.tt_) = (table.value_, table.tt_);
+                write(first.cast(), table);
                 (*thread(self.state)).top.p = top;
             }
             count
@@ -168,7 +166,7 @@ impl LeafCall {
 /// The frame that a leaf has built. It stays where it is, however the stack moves.
 #[derive(Clone, Copy)]
 pub(crate) struct LeafFrame {
-    state: *mut lua_State,
+    state: State,
     frame: *mut vm::CallInfo,
 }
 
@@ -194,7 +192,8 @@ impl LeafFrame {
         self,
         finish: impl FnOnce(LeafCall) -> Option<c_int>,
     ) -> Option<c_int> {
-        // SAFETY: the frame's function follows the stack's moves, and has the frame's room above it.
+        // SAFETY: the frame's function follows the stack's moves, and has the frame's room above
+        // it.
         unsafe {
             let (thread, wanted) = (thread(self.state), c_int::from((*self.frame).nresults));
             if (*thread).hookmask != 0 || wanted < lua_sys::LUA_MULTRET {
@@ -218,13 +217,14 @@ unsafe fn fill_with_nil(mut slot: *mut StackValue, end: *mut StackValue) {
     }
 }
 
-/// Makes a userdata of `len` bytes and no more than one user value, and gives its block. Declines
-/// if the collector is due for a step or memory is short, so it neither runs a script nor raises.
-/// Also declines under another allocator, which raw code may have set.
-/// The metatable has no `__gc`.
+/// Makes a userdata of `len` bytes with at most one user value, and gives its block. The metatable
+/// must have no `__gc`.
+///
+/// It neither runs a script nor raises: it declines if the collector is due for a step, if memory
+/// is short, or if raw code has set another allocator.
 #[inline(always)]
-pub(in crate::vm) unsafe fn new_userdata(
-    state: *mut lua_State,
+pub unsafe fn new_userdata(
+    state: State,
     len: usize,
     has_user_value: bool,
     metatable: *const c_void,
@@ -250,9 +250,7 @@ pub(in crate::vm) unsafe fn new_userdata(
         if has_user_value {
             (*data).uv[0].uv.tt_ = NIL;
         }
-        Some((
-            RawValue { payload: Value { p: start }, tag: USERDATA },
-            start.cast::<u8>().add(header),
-        ))
+        let made = RawValue(TValue { value_: Value { p: start }, tt_: USERDATA });
+        Some((made, start.cast::<u8>().add(header)))
     }
 }

@@ -1,4 +1,4 @@
-//! The fields and functions that `vendor/patch` adds to the VM.
+//! The fields and functions that `vendor/patch/shortcuts` adds to the VM.
 
 use super::*;
 use crate::vm::userdata::shortcuts::BridgeClass;
@@ -6,7 +6,7 @@ use crate::vm::userdata::shortcuts::BridgeClass;
 /// `BRIDGE_MARK`, in `Table.flags`.
 const MARK: u8 = 1 << 6;
 
-/// A table as the patch lays it out. `vendor/patch/shortcuts/luabridge_tables.h` says what `bridge` holds.
+/// A table as the patch lays it out. `luabridge_tables.h` says what `bridge` holds.
 #[repr(C)]
 struct PatchedTable {
     stock: Table,
@@ -22,20 +22,16 @@ union Appended {
 unsafe extern "C-unwind" {
     fn luabridge_identify(class: *const BridgeClass, instance: *mut Table) -> u64;
     pub(super) fn luabridge_find_inherited(
-        state: *mut lua_State,
+        state: State,
         module: *const Table,
         key: *const TString,
         found: *mut *const TValue,
     ) -> c_int;
-    pub(super) fn luabridge_return(state: *mut lua_State, count: c_int);
-    fn luabridge_copy_entries(state: *mut lua_State, to: *mut Table, from: *const Table);
-    fn luabridge_swap_entries(state: *mut lua_State, a: *mut Table, b: *mut Table);
+    pub(super) fn luabridge_return(state: State, count: c_int);
+    fn luabridge_copy_entries(state: State, to: *mut Table, from: *const Table);
+    fn luabridge_swap_entries(state: State, a: *mut Table, b: *mut Table);
     fn luabridge_prefetch(instance: *const Table, depth: c_int);
-    fn luabridge_pcall(
-        state: *mut lua_State,
-        handler: *mut StackValue,
-        keeps_results: c_int,
-    ) -> c_int;
+    fn luabridge_pcall(state: State, handler: *mut StackValue, keeps_results: c_int) -> c_int;
 }
 
 #[inline(always)]
@@ -62,11 +58,7 @@ pub(super) unsafe fn depends_on(table: *const Table, old: *const TValue) -> bool
 
 /// Turns the shortcuts on for the values that have this metatable, until it is next written to.
 /// It is a table with no metatable of its own, and `class` outlives it.
-pub(in crate::vm) unsafe fn mark_metatable(
-    state: *mut lua_State,
-    at: At,
-    class: *const BridgeClass,
-) {
+pub unsafe fn mark_metatable(state: State, at: At, class: *const BridgeClass) {
     // SAFETY: the caller knows that the value is a table.
     unsafe {
         let table = load(state, at).value_.gc.cast::<Table>();
@@ -76,13 +68,13 @@ pub(in crate::vm) unsafe fn mark_metatable(
 }
 
 /// The class that a table is marked with.
-pub(in crate::vm) unsafe fn mark_of(state: *mut lua_State, at: At) -> Option<*const BridgeClass> {
-    // SAFETY: the caller knows that the value is a table.
-    unsafe { class_of(load(state, at).value_.gc.cast()) }
+pub unsafe fn mark_of(state: State, at: At) -> Option<*const BridgeClass> {
+    // SAFETY: `table_at` checks the tag.
+    unsafe { class_of(table_at(state, at)?) }
 }
 
 /// Says that the second upvalue of the C closure at a place is its leaf.
-pub(in crate::vm) unsafe fn mark_leaf(state: *mut lua_State, at: At) {
+pub unsafe fn mark_leaf(state: State, at: At) {
     // SAFETY: the caller knows that the value is such a closure; `layout.c` pins the byte.
     unsafe {
         let closure = load(state, at).value_.gc.cast::<u8>();
@@ -92,14 +84,10 @@ pub(in crate::vm) unsafe fn mark_leaf(state: *mut lua_State, at: At) {
 
 /// The class of an instance, and the slot and generation of its object, if that is of this class.
 #[inline(always)]
-pub(in crate::vm) unsafe fn peek_instance_id(
-    state: *mut lua_State,
-    at: At,
-) -> Option<(*const BridgeClass, [u32; 2])> {
+pub unsafe fn peek_instance_id(state: State, at: At) -> Option<(*const BridgeClass, [u32; 2])> {
     // SAFETY: the tag and the mark are checked, and a class outlives its metatable.
     unsafe {
-        let value = load(state, at);
-        let table = (value.tt_ == TABLE).then(|| value.value_.gc.cast::<Table>())?;
+        let table = table_at(state, at)?;
         let class = class_of((*table).metatable).filter(|&class| (*class).is_of_instances())?;
         let id = match (*appended(table)).id {
             0 => Some(luabridge_identify(class, table)).filter(|&id| id != 0)?,
@@ -111,18 +99,17 @@ pub(in crate::vm) unsafe fn peek_instance_id(
 
 /// Where a table remembers the digest of its keys, unless it uses that field for something else.
 /// The value is 0, or the digest above 32 zeros.
-pub(in crate::vm) unsafe fn digest_field(state: *mut lua_State, at: At) -> Option<*mut u64> {
-    // SAFETY: the tag is checked.
+pub unsafe fn digest_field(state: State, at: At) -> Option<*mut u64> {
+    // SAFETY: `table_at` checks the tag.
     unsafe {
-        let value = load(state, at);
-        let table = (value.tt_ == TABLE).then(|| value.value_.gc.cast::<Table>())?;
+        let table = table_at(state, at)?;
         (class_of(table).or(class_of((*table).metatable)).is_none())
             .then(|| &raw mut (*appended(table)).id)
     }
 }
 
 /// Gives the table just below the top the entries of the one on top. Raises: out of memory.
-pub(in crate::vm) unsafe fn copy_entries(state: *mut lua_State) {
+pub unsafe fn copy_entries(state: State) {
     // SAFETY: the caller knows that the two values on top are tables.
     unsafe {
         let [to, from] = [-2, -1].map(|at| lua_sys::lua_topointer(state, at).cast_mut().cast());
@@ -131,35 +118,27 @@ pub(in crate::vm) unsafe fn copy_entries(state: *mut lua_State) {
 }
 
 /// Gives each of two tables the entries of the other. `None` if they are not both tables.
-pub(in crate::vm) unsafe fn swap_entries(state: *mut lua_State, a: At, b: At) -> Option<()> {
-    // SAFETY: the tags are checked.
-    unsafe {
-        let [a, b] = [a, b].map(|at| load(state, at));
-        (a.tt_ == TABLE && b.tt_ == TABLE)
-            .then(|| luabridge_swap_entries(state, a.value_.gc.cast(), b.value_.gc.cast()))
-    }
+pub unsafe fn swap_entries(state: State, a: At, b: At) -> Option<()> {
+    // SAFETY: `table_at` checks both tags.
+    unsafe { luabridge_swap_entries(state, table_at(state, a)?, table_at(state, b)?) };
+    Some(())
 }
 
 /// One step of `vendor/patch/shortcuts/prefetch.c`, if the value is a table.
 #[inline(always)]
-pub(in crate::vm) unsafe fn prefetch_through(state: *mut lua_State, at: At, depth: u8) {
-    // SAFETY: the tag is checked.
+pub unsafe fn prefetch_through(state: State, at: At, depth: u8) {
+    // SAFETY: `table_at` checks the tag.
     unsafe {
-        let value = load(state, at);
-        if value.tt_ == TABLE {
-            luabridge_prefetch(value.value_.gc.cast(), depth.into());
+        if let Some(table) = table_at(state, at) {
+            luabridge_prefetch(table, depth.into());
         }
     }
 }
 
-/// Calls the value just above the message handler in slot `handler`, with all the values above that,
-/// for all of its results.
+/// Calls the value just above the message handler in slot `handler`, with all the values above
+/// that. It leaves all of the results, or none.
 #[inline(always)]
-pub(in crate::vm) unsafe fn call(
-    state: *mut lua_State,
-    handler: usize,
-    keeps_results: bool,
-) -> c_int {
+pub unsafe fn call(state: State, handler: usize, keeps_results: bool) -> c_int {
     // SAFETY: the caller has pushed the handler and the function.
     unsafe {
         luabridge_pcall(state, (*(*thread(state)).ci).func.p.add(handler), keeps_results.into())

@@ -1,27 +1,13 @@
-//! Reads values out of tables and userdata without pushing them.
+//! Makes and reads values without pushing them.
 
 use super::*;
-
-/// A copy of a value, which does not keep it alive.
-#[derive(Clone, Copy)]
-pub(in crate::vm) struct RawValue {
-    pub(super) payload: Value,
-    pub(super) tag: u8,
-}
-
-impl RawValue {
-    #[inline(always)]
-    pub(super) fn of(value: TValue) -> Self {
-        Self { payload: value.value_, tag: value.tt_ }
-    }
-}
 
 /// Defines a function that gives a value which needs no allocation.
 macro_rules! peeked {
     ($name:ident($($arg:ident: $ty:ty)?), $payload:expr, $tag:expr) => {
         #[inline(always)]
-        pub(in crate::vm) fn $name($($arg: $ty)?) -> Option<RawValue> {
-            Some(RawValue { payload: $payload, tag: $tag })
+        pub fn $name($($arg: $ty)?) -> Option<RawValue> {
+            Some(RawValue(TValue { value_: $payload, tt_: $tag }))
         }
     };
 }
@@ -33,23 +19,19 @@ peeked!(peeked_float(n: f64), Value { n }, FLOAT);
 
 #[inline(always)]
 fn unless_nil(value: TValue) -> Option<RawValue> {
-    (value.tt_ & TYPE_BITS != NIL).then_some(RawValue::of(value))
+    (value.tt_ & TYPE_BITS != NIL).then_some(RawValue(value))
 }
 
 /// The value at a place, unless it is nil.
 #[inline(always)]
-pub(in crate::vm) unsafe fn peek(state: *mut lua_State, at: At) -> Option<RawValue> {
-    // SAFETY: the module's contract.
+pub unsafe fn peek(state: State, at: At) -> Option<RawValue> {
+    // SAFETY: `state` is a live thread, and `load` checks that the place holds a value.
     unless_nil(unsafe { load(state, at) })
 }
 
 /// `table[key]`, raw, or `Some(None)` for nil. `None` if those are no table and no short string.
 #[inline(always)]
-pub(in crate::vm) unsafe fn peek_entry(
-    state: *mut lua_State,
-    table: At,
-    key: At,
-) -> Option<Option<RawValue>> {
+pub unsafe fn peek_entry(state: State, table: At, key: At) -> Option<Option<RawValue>> {
     // SAFETY: the tags are checked, and `find_string` gives null or a value.
     unsafe {
         let (table, key) = (load(state, table), load(state, key));
@@ -61,13 +43,10 @@ pub(in crate::vm) unsafe fn peek_entry(
     }
 }
 
-/// Like [`peek_entry`], and then in the tables that `__index` leads to. `None` if it leads elsewhere.
+/// Like [`peek_entry`], and then in the tables that `__index` leads to. `None` if an `__index` is
+/// no table.
 #[inline(always)]
-pub(in crate::vm) unsafe fn peek_field(
-    state: *mut lua_State,
-    table: At,
-    key: At,
-) -> Option<Option<RawValue>> {
+pub unsafe fn peek_field(state: State, table: At, key: At) -> Option<Option<RawValue>> {
     // SAFETY: `peek_entry` has checked both tags, and the patch gives null or a value.
     unsafe {
         if let Some(own) = peek_entry(state, table, key)? {
@@ -76,33 +55,25 @@ pub(in crate::vm) unsafe fn peek_field(
         let [table, key] = [table, key].map(|at| load(state, at).value_.gc);
         let mut found = ptr::null();
         (patch::luabridge_find_inherited(state, table.cast(), key.cast(), &mut found) != 0)
-            .then(|| (!found.is_null()).then(|| RawValue::of(read(found))))
+            .then(|| (!found.is_null()).then(|| RawValue(read(found))))
     }
 }
 
 /// `table[index]`, raw, if that is in the table's array part and is not nil.
 #[inline(always)]
-pub(in crate::vm) unsafe fn peek_item(
-    state: *mut lua_State,
-    table: At,
-    i: i64,
-) -> Option<RawValue> {
+pub unsafe fn peek_item(state: State, table: At, i: i64) -> Option<RawValue> {
     // SAFETY: the tag is checked, and for an integer `find` gives a value or nothing.
     unsafe {
-        let table = load(state, table);
-        if table.tt_ != TABLE {
-            return None;
-        }
         let key = TValue { value_: Value { i }, tt_: INTEGER };
-        unless_nil(read(find(table.value_.gc.cast(), key)?))
+        unless_nil(read(find(table_at(state, table)?, key)?))
     }
 }
 
 /// Visits each entry whose value is a table, function, userdata or thread at a wanted address. It
 /// declines a table with an array part.
 #[inline(always)]
-pub(in crate::vm) unsafe fn peek_values(
-    state: *mut lua_State,
+pub unsafe fn peek_values(
+    state: State,
     table: At,
     is_wanted: &impl Fn(usize) -> bool,
     visit: &mut impl FnMut(usize, [RawValue; 2]),
@@ -110,8 +81,7 @@ pub(in crate::vm) unsafe fn peek_values(
     // SAFETY: the tag is checked, and a table has `2^lsizenode` nodes, whose keys are set if their
     // values are.
     unsafe {
-        let table =
-            Some(load(state, table)).filter(|it| it.tt_ == TABLE)?.value_.gc.cast::<Table>();
+        let table = table_at(state, table)?;
         if !(*table).array.is_null() {
             return None;
         }
@@ -123,8 +93,8 @@ pub(in crate::vm) unsafe fn peek_values(
             let payload = [&raw const null, &raw const (*node).value_][usize::from(is_object)];
             let address = payload.read_volatile().p.addr();
             if is_wanted(address) && address != 0 {
-                let key = RawValue { payload: (*node).key_val, tag: (*node).key_tt };
-                visit(address, [key, RawValue { payload: *payload, tag: (*node).tt_ }]);
+                let key = TValue { value_: (*node).key_val, tt_: (*node).key_tt };
+                visit(address, [key, TValue { value_: *payload, tt_: (*node).tt_ }].map(RawValue));
             }
         }
         Some(())
@@ -133,7 +103,7 @@ pub(in crate::vm) unsafe fn peek_values(
 
 /// A string, if Lua has interned it already.
 #[inline(always)]
-pub(in crate::vm) unsafe fn peek_interned(state: *mut lua_State, text: &[u8]) -> Option<RawValue> {
+pub unsafe fn peek_interned(state: State, text: &[u8]) -> Option<RawValue> {
     if text.len() > vm::LUAI_MAXSHORTLEN as usize {
         return None;
     }
@@ -151,8 +121,8 @@ pub(in crate::vm) unsafe fn peek_interned(state: *mut lua_State, text: &[u8]) ->
             if (*string).hash == hash && &*held == text {
                 // A string of the other white is about to be swept; only Lua may revive it.
                 let dead = (*string).marked & ((*global).currentwhite ^ WHITE_BITS) != 0;
-                let payload = Value { gc: string.cast() };
-                return (!dead).then_some(RawValue { payload, tag: SHORT_STRING });
+                let value = TValue { value_: Value { gc: string.cast() }, tt_: SHORT_STRING };
+                return (!dead).then_some(RawValue(value));
             }
             string = (*string).u.hnext;
         }

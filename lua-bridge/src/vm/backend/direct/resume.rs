@@ -4,24 +4,20 @@ use super::*;
 
 /// The frame that was current before [`begin_idle_frame`].
 #[derive(Clone, Copy)]
-pub(in crate::vm) struct Caller(*mut vm::CallInfo);
+pub struct Caller(*mut vm::CallInfo);
 
-/// Moves `arguments` values to `coroutine`, and makes an empty C frame current, so that an idle main
-/// thread does not look suspended. It declines if that would take any memory.
+/// Moves `arguments` values to `coroutine`, and makes an empty C frame current, so that an idle
+/// main thread does not look suspended. It declines if that would take any memory.
 ///
 /// # Safety
 /// `coroutine` is alive, and the values are on top. Nothing is called in the frame, nor raises,
 /// before [`end_idle_frame`].
 #[inline(always)]
-pub(in crate::vm) unsafe fn begin_idle_frame(
-    state: *mut lua_State,
-    coroutine: *mut lua_State,
-    arguments: usize,
-) -> Option<Caller> {
+pub unsafe fn begin_idle_frame(state: State, coroutine: State, arguments: usize) -> Option<Caller> {
     /// For the frame's function, and for Lua's refusal if a script tries to resume this thread.
     const SLOTS: usize = 2;
 
-    unsafe extern "C-unwind" fn resumer(_: *mut lua_State) -> c_int {
+    unsafe extern "C-unwind" fn resumer(_: State) -> c_int {
         0
     }
 
@@ -49,7 +45,7 @@ pub(in crate::vm) unsafe fn begin_idle_frame(
 /// # Safety
 /// The frame that gave `caller` is current.
 #[inline(always)]
-pub(in crate::vm) unsafe fn end_idle_frame(state: *mut lua_State, caller: Caller) {
+pub unsafe fn end_idle_frame(state: State, caller: Caller) {
     // SAFETY: Lua frees no frame below the current one.
     unsafe { (*thread(state)).ci = caller.0 }
 }
