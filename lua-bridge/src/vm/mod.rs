@@ -165,3 +165,28 @@ pub(crate) use self::userdata::shortcuts::{
 
 /// The back end that this build uses: `"direct"` or `"portable"`.
 pub const BACK_END: &str = if cfg!(direct) { "direct" } else { "portable" };
+
+#[cfg(test)]
+mod tests {
+    use std::panic::{AssertUnwindSafe, catch_unwind};
+
+    use super::*;
+    use crate::{Env, Result};
+
+    #[test]
+    fn arguments_that_would_corrupt_memory_panic() {
+        let mistakes: [fn(&mut Lua) -> Result<()>; 4] = [
+            |lua| push_closure(lua, c_function(|_| Ok(0)), &[At::Upvalue(1); 256]),
+            |lua| {
+                lua.push_bytes(b"no table").and_then(|()| register_kind(lua, lua.top())).map(drop)
+            },
+            |lua| lua.push_registry_table(c"_IO_output").map(drop),
+            // This would wrap the wrappers, which need their own upvalues.
+            |lua| open_libraries(lua, Libraries::ALL),
+        ];
+        for (number, mistake) in mistakes.into_iter().enumerate() {
+            let mut env = Env::new().unwrap();
+            assert!(catch_unwind(AssertUnwindSafe(|| mistake(&mut env))).is_err(), "{number}");
+        }
+    }
+}
