@@ -37,7 +37,7 @@ impl Writer<'_> {
             let [plain, owned] = [
                 method(doc).param("listener", &plain),
                 method(doc)
-                    .param("owner", "Bridge.OwnedState")
+                    .param("owner", "Bridge.Owner")
                     .param("listener", &format!("string|({owned})")),
             ]
             .map(|erased| result.into_iter().fold(erased, ErasedFn::result));
