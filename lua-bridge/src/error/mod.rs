@@ -41,9 +41,9 @@ pub(crate) struct Details {
     pub trace: Trace,
     pub source_line: Option<String>,
     pub source: Option<Arc<dyn StdError + Send + Sync>>,
-    /// Came out of Lua, so it is complete and goes back in unchanged.
+    /// The error came out of Lua, so its message is complete, and goes back in unchanged.
     pub raised: bool,
-    /// Names the non-string value that the `Env` keeps for as long as this error lives.
+    /// If a script raised something other than a string, this finds that value in its `Env`.
     pub ticket: Option<Arc<Ticket>>,
     /// The stack position of the argument at fault, until the callee's label names it.
     pub argument: Option<usize>,
@@ -54,6 +54,7 @@ pub(crate) struct Details {
 /// Where a script was when it failed.
 #[derive(Clone, Default)]
 pub(crate) struct Trace {
+    /// The chunk's name, and the line.
     pub place: Option<(String, u32)>,
     pub traceback: Option<String>,
 }
@@ -169,23 +170,23 @@ impl Error {
     #[cold]
     #[must_use]
     pub fn in_field(self, name: impl Display) -> Self {
-        self.in_step(name.to_string())
+        self.extend_path(name.to_string())
     }
 
     /// Notes that the fault is in an element, extending a path such as `enemies[3].hp`.
     #[cold]
     #[must_use]
     pub fn in_element(self, key: impl Display) -> Self {
-        self.in_step(format!("[{key}]"))
+        self.extend_path(format!("[{key}]"))
     }
 
-    fn in_step(self, mut step: String) -> Self {
-        step.push_str(match self.0.message.first() {
+    fn extend_path(self, mut part: String) -> Self {
+        part.push_str(match self.0.message.first() {
             _ if !self.0.has_path => ": ",
             Some(b'[') => "",
             _ => ".",
         });
-        self.prefixed(|message| message.extend(step.as_bytes()), true)
+        self.prefixed(|message| message.extend(part.as_bytes()), true)
     }
 
     /// Puts what `write_prefix` writes before the message.
@@ -209,7 +210,7 @@ impl Error {
         self
     }
 
-    /// Whether the message may still grow. Lua knows a memory error by its exact text.
+    /// Whether the message may still grow. A memory error's may not: Lua knows it by its text.
     pub(crate) fn is_open(&self) -> bool {
         !self.0.raised && self.0.kind != ErrorKind::Memory
     }
