@@ -1,6 +1,6 @@
-//! The `Bridge` table.
+//! The functions of the `Bridge` table. `stubs/bridge.meta.lua` documents them.
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::object::{
     Obj, SELF, call_by_name, instance_count, is_valid_at, pin_at, pin_count, push_as_table,
     unpin_at,
@@ -9,6 +9,40 @@ use crate::reflect::FunctionDef;
 use crate::script::{create_module, install_require, listener_count, start_from_script};
 use crate::value::{FromLua, Push, Table, Value};
 use crate::vm::{Callable, Lua, LuaType, forget_error_values, push_callable};
+
+/// Sets the globals `Bridge` and `Class`, and the searcher of Lua files.
+pub(super) fn install(lua: &mut Lua) -> Result<()> {
+    let on_stack = |body: fn(&mut Lua) -> Result<usize>| Callable::on_stack(body);
+    let typed = |def: FunctionDef| def.callable(String::new(), false);
+    let bind =
+        |lua: &mut Lua, object: Obj, module: &str, init: Value| lua.bind(object, module, init);
+    let unbind = |lua: &mut Lua, object: Obj| lua.unbind(object).map(drop);
+    let functions = [
+        ("Class", typed(FunctionDef::new("", create_module))),
+        ("Bind", typed(FunctionDef::new("", bind).param_names(["object", "module", "init"]))),
+        ("Unbind", typed(FunctionDef::new("", unbind))),
+        ("Stats", typed(FunctionDef::new("", stats))),
+        ("Call", call_by_name()),
+        ("IsValid", on_stack(|lua| is_valid_at(lua, SELF)?.push_onto(lua).map(|()| 1))),
+        ("Ref", on_stack(|lua| pin_at(lua, SELF).map(|()| 1).map_err(in_first_argument))),
+        ("Unref", on_stack(|lua| unpin_at(lua, SELF).map(|()| 0).map_err(in_first_argument))),
+        ("ToTable", on_stack(to_table)),
+        ("Task", on_stack(start_from_script)),
+        ("Reload", on_stack(reload)),
+    ];
+    let mut lua = lua.guard();
+    let table = lua.push_table(0, functions.len())?;
+    for (name, callable) in functions {
+        push_callable(&mut lua, callable.named(format!("Bridge.{name}")))?;
+        lua.raw_set_field(table, name)?;
+    }
+    let globals = lua.push_globals()?;
+    lua.raw_get_field(table, "Class")?;
+    lua.raw_set_field(globals, "Class")?;
+    lua.push_copy(table)?;
+    lua.raw_set_field(globals, "Bridge")?;
+    install_require(&mut lua)
+}
 
 fn stats(lua: &mut Lua) -> Result<Table> {
     forget_error_values(lua);
@@ -32,48 +66,10 @@ fn to_table(lua: &mut Lua) -> Result<usize> {
 }
 
 fn reload(lua: &mut Lua) -> Result<usize> {
-    let name = String::from_slot(lua, SELF).map_err(|error| error.in_argument(1))?;
+    let name = String::from_slot(lua, SELF).map_err(in_first_argument)?;
     lua.reload(&name)?.push_as_table(lua).map(|()| 1)
 }
 
-/// Sets the globals `Bridge` and `Class`, and the searcher of Lua files.
-pub(super) fn install(lua: &mut Lua) -> Result<()> {
-    let on_stack = |body: fn(&mut Lua) -> Result<usize>| Callable::on_stack(body);
-    let typed = |def: FunctionDef| def.callable(String::new(), false);
-    let bind =
-        |lua: &mut Lua, object: Obj, module: &str, init: Value| lua.bind(object, module, init);
-    let functions = [
-        ("Class", typed(FunctionDef::new("", create_module))),
-        ("Bind", typed(FunctionDef::new("", bind).param_names(["object", "module", "init"]))),
-        (
-            "Unbind",
-            typed(FunctionDef::new("", |lua: &mut Lua, object: Obj| lua.unbind(object).map(drop))),
-        ),
-        ("Stats", typed(FunctionDef::new("", stats))),
-        ("Call", call_by_name()),
-        ("IsValid", on_stack(|lua| is_valid_at(lua, SELF)?.push_onto(lua).map(|()| 1))),
-        (
-            "Ref",
-            on_stack(|lua| pin_at(lua, SELF).map(|()| 1).map_err(|error| error.in_argument(1))),
-        ),
-        (
-            "Unref",
-            on_stack(|lua| unpin_at(lua, SELF).map(|()| 0).map_err(|error| error.in_argument(1))),
-        ),
-        ("ToTable", on_stack(to_table)),
-        ("Task", on_stack(start_from_script)),
-        ("Reload", on_stack(reload)),
-    ];
-    let mut lua = lua.guard();
-    let table = lua.push_table(0, functions.len())?;
-    for (name, callable) in functions {
-        push_callable(&mut lua, callable.named(format!("Bridge.{name}")))?;
-        lua.raw_set_field(table, name)?;
-    }
-    let globals = lua.push_globals()?;
-    lua.raw_get_field(table, "Class")?;
-    lua.raw_set_field(globals, "Class")?;
-    lua.push_copy(table)?;
-    lua.raw_set_field(globals, "Bridge")?;
-    install_require(&mut lua)
+fn in_first_argument(error: Error) -> Error {
+    error.in_argument(1)
 }

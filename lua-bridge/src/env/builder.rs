@@ -1,18 +1,22 @@
-//! The options of an `Env`.
+//! The options of an `Env`, and how one is opened with them.
 
 use std::alloc::GlobalAlloc;
 use std::cell::RefCell;
+use std::path::PathBuf;
 
-use super::Env;
+use super::sandbox::SandboxOptions;
+use super::{Env, bridge};
 use crate::error::{Error, ErrorKind, Result};
 use crate::object::{Filter, create_host_table, set_visibility};
+use crate::script::enable_hot_reload;
 use crate::state::Shared;
+use crate::value::Chunk;
 use crate::vm::{
     Contained, GcMode, Libraries, Lua, Memory, OptIns, Output, OwnedState, VmState, WhenShort,
     open_libraries, set_when_stack_is_short,
 };
 
-type Step = Box<dyn FnOnce(&mut Lua) -> Result<()>>;
+type Setup = Box<dyn FnOnce(&mut Lua) -> Result<()>>;
 
 /// Configures an [`Env`].
 ///
@@ -34,22 +38,17 @@ pub struct EnvBuilder {
     pub(super) opt_ins: OptIns,
     pub(super) memory_limit: Option<usize>,
     pub(super) hide_unlisted_types: bool,
-    pub(super) sandbox: super::sandbox::SandboxOptions,
+    pub(super) sandbox: SandboxOptions,
     exports: Option<Filter>,
     namespace: Option<String>,
     allocator: Option<Box<dyn GlobalAlloc>>,
     stays_on_stack: bool,
     output: Output,
     /// Run in order on the open `Env`, before its memory limit applies.
-    steps: Vec<Step>,
+    setups: Vec<Setup>,
 }
 
 impl EnvBuilder {
-    pub(super) fn then(mut self, step: impl FnOnce(&mut Lua) -> Result<()> + 'static) -> Self {
-        self.steps.push(Box::new(step));
-        self
-    }
-
     /// Chooses the standard libraries. The default is all of them.
     pub fn libraries(self, libraries: Libraries) -> Self {
         Self { libraries, ..self }
@@ -115,12 +114,18 @@ impl EnvBuilder {
     /// # Errors
     /// If memory runs out, an option is invalid, or two exports have the same name.
     pub fn build(self) -> Result<Env> {
-        self.before_build()?.open()
+        self.apply_sandbox_options()?.open()
+    }
+
+    /// Adds to what is run on the open `Env`.
+    pub(super) fn then(mut self, setup: impl FnOnce(&mut Lua) -> Result<()> + 'static) -> Self {
+        self.setups.push(Box::new(setup));
+        self
     }
 
     fn open(self) -> Result<Env> {
-        let memory = Memory::new(self.allocator);
-        let vm = VmState::new(memory, self.output, self.opt_ins);
+        let vm = VmState::new(Memory::new(self.allocator), self.output, self.opt_ins);
+        // What a call does if the native stack is short, while the `Env` opens and afterwards.
         let [at_first, later] = match self.stays_on_stack {
             true => [WhenShort::Proceed, WhenShort::Fail],
             false => [WhenShort::Switch; 2],
@@ -131,8 +136,8 @@ impl EnvBuilder {
         let namespace = self.namespace.as_deref().unwrap_or("Host");
         let host = create_host_table(&mut env, namespace)?;
         env.set_global(namespace, host)?;
-        super::bridge::install(&mut env)?;
-        self.steps.into_iter().try_for_each(|step| step(&mut env))?;
+        bridge::install(&mut env)?;
+        self.setups.into_iter().try_for_each(|setup| setup(&mut env))?;
         if let Some(limit) = self.memory_limit {
             let used = env.used_memory();
             if used > limit {
@@ -144,6 +149,36 @@ impl EnvBuilder {
         }
         set_when_stack_is_short(&env, later)?;
         Ok(env)
+    }
+}
+
+/// Each of these needs [`Libraries::PACKAGE`](crate::Libraries::PACKAGE), or `build` fails.
+impl EnvBuilder {
+    /// Lets `require` find modules in a folder. See [`Lua::add_script_folder`].
+    pub fn script_folder(self, path: impl Into<PathBuf>) -> Self {
+        let path = path.into();
+        self.then(|lua| lua.add_script_folder(path))
+    }
+
+    /// Lets `require` ask the host for modules. See [`Lua::add_loader`].
+    ///
+    /// ```
+    /// let mut env = lua_bridge::Env::builder()
+    ///     .loader(|_, name| Ok((name == "answer").then(|| "return 42".into())))
+    ///     .build()?;
+    /// assert_eq!(env.eval::<i64>("return (require 'answer')")?, 42);
+    /// # Ok::<(), lua_bridge::Error>(())
+    /// ```
+    pub fn loader(
+        self,
+        loader: impl Fn(&mut Lua, &str) -> Result<Option<Chunk<'static>>> + 'static,
+    ) -> Self {
+        self.then(|lua| lua.add_loader(loader))
+    }
+
+    /// Allows [`Lua::reload`]. Every load of a module then takes a snapshot of its data.
+    pub fn hot_reload(self) -> Self {
+        self.then(enable_hot_reload)
     }
 }
 

@@ -2,7 +2,6 @@
 
 mod bridge;
 mod builder;
-mod loading;
 mod sandbox;
 mod stubs;
 
@@ -12,8 +11,9 @@ use crate::error::Result;
 use crate::script::close_objects;
 use crate::vm::{Lua, OwnedState, enter};
 
+pub use crate::vm::CancelHandle;
 pub use builder::EnvBuilder;
-pub use sandbox::{CancelHandle, SANDBOX_MEMORY_LIMIT, SANDBOX_TIME_LIMIT};
+pub use sandbox::{SANDBOX_MEMORY_LIMIT, SANDBOX_TIME_LIMIT};
 
 /// A Lua state and everything that the host has put in it. It derefs to [`Lua`].
 ///
@@ -38,7 +38,7 @@ impl Env {
 
 impl Drop for Env {
     fn drop(&mut self) {
-        // A request that came too late for its call is not meant for the goodbyes.
+        // A cancellation that came too late for its call must not stop the `Deinitialize` calls.
         _ = self.cancel_handle().map(|handle| handle.reset());
         enter(self, close_objects);
     }

@@ -1,14 +1,13 @@
-//! The builder's options for the sandbox and the time limit.
-
-mod libraries;
+//! The sandbox and the time limit: the builder's options, and what they do to an `Env`.
 
 use std::time::Duration;
 
 use super::builder::EnvBuilder;
 use crate::error::{Error, Result};
-use crate::vm::{Clock, Libraries, enable_interrupts};
+use crate::script::disable_package_path;
+use crate::value::{Table, Value};
+use crate::vm::{Clock, Libraries, Lua, enable_interrupts, refuse_script_finalizers};
 
-pub use crate::vm::CancelHandle;
 /// The memory limit of a [sandbox](EnvBuilder::sandbox) that is given no other.
 pub const SANDBOX_MEMORY_LIMIT: usize = 64 << 20;
 
@@ -84,8 +83,8 @@ impl EnvBuilder {
         self
     }
 
-    /// Settles the options that depend on each other.
-    pub(super) fn before_build(mut self) -> Result<Self> {
+    /// Turns the sandbox's options into the builder's others, now that all have been given.
+    pub(super) fn apply_sandbox_options(mut self) -> Result<Self> {
         if self.sandbox.is_on {
             self = self.confined()?;
         }
@@ -114,6 +113,25 @@ impl EnvBuilder {
         self.hide_unlisted_types = true;
         self.memory_limit.get_or_insert(SANDBOX_MEMORY_LIMIT);
         self.sandbox.time_limit.get_or_insert(SANDBOX_TIME_LIMIT);
-        Ok(self.then(libraries::confine))
+        Ok(self.then(confine_libraries))
     }
+}
+
+/// What the sandbox takes out of Lua's libraries.
+const REMOVED: &[(&str, &[&str])] = &[
+    ("_G", &["dofile", "loadfile"]),
+    ("os", &["execute", "exit", "getenv", "remove", "rename", "setlocale", "tmpname"]),
+    // Both paths would tell a script about the host's environment.
+    ("package", &["cpath", "path", "searchpath"]),
+    ("string", &["dump"]),
+];
+
+fn confine_libraries(lua: &mut Lua) -> Result<()> {
+    for &(library, names) in REMOVED {
+        if let Some(library) = lua.global::<Option<Table>>(library)? {
+            names.iter().try_for_each(|&name| library.set(lua, name, Value::Nil))?;
+        }
+    }
+    disable_package_path(lua);
+    refuse_script_finalizers(lua)
 }
