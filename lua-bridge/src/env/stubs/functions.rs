@@ -2,58 +2,45 @@
 
 use super::shapes::Flow;
 use super::text::Text;
-use super::{Writer, text};
+use super::{Generator, text};
 use crate::error::Result;
 use crate::reflect::FunctionDef;
 use crate::value::{Mode, Shape};
 
 const REST: &str = "...";
 
-#[derive(Clone)]
-struct Param {
-    name: String,
-    ty: String,
-    is_optional: bool,
-}
-
-impl Param {
-    fn label(&self) -> String {
-        format!("{}{}", self.name, if self.is_optional { "?" } else { "" })
-    }
-}
-
 /// A function's parameters and results, as annotations.
-#[derive(Clone, Default)]
-pub(super) struct ErasedFn {
+#[derive(Default)]
+pub(super) struct FunctionStub {
     doc: String,
     is_latent: bool,
-    params: Vec<Param>,
-    /// Each type, with the name of an out, or [`REST`], or nothing.
+    params: Vec<ParamStub>,
+    /// Each result's type and name. The name is an out parameter's, or [`REST`], or empty.
     results: Vec<(String, String)>,
     overloads: Vec<String>,
 }
 
-impl ErasedFn {
-    pub fn of(def: &FunctionDef, writer: &mut Writer) -> Result<Self> {
-        let mut erased = Self { is_latent: def.is_latent(), ..Self::documented(def.doc()) };
+impl FunctionStub {
+    pub fn of(def: &FunctionDef, generator: &mut Generator) -> Result<Self> {
+        let mut stub = Self { is_latent: def.is_latent(), ..Self::documented(def.doc()) };
         if def.is_overridable() {
             let gap = if def.doc().is_empty() { "" } else { "\n\n" };
-            erased.doc += &format!("{gap}A module can override this.");
+            stub.doc += &format!("{gap}A module can override this.");
         }
         for shape in def.results() {
-            erased.add_result(shape, writer.annotation(shape, Flow::ToScript)?);
+            stub.add_result(shape, generator.annotation(shape, Flow::ToScript)?);
         }
         for (index, param) in def.params().iter().enumerate() {
             let (shape, mode) = (param.shape(), param.mode());
             let name = if def.is_method() && index == 0 { "self" } else { param.name() };
             let is_optional = param.has_default() || mode == Mode::Out || accepts_nil(shape);
-            erased.add_param(name, shape, writer.annotation(shape, Flow::ToHost)?, is_optional);
+            stub.add_param(name, shape, generator.annotation(shape, Flow::ToHost)?, is_optional);
             if matches!(mode, Mode::Out | Mode::InOut) {
-                let name = erased.params[index].name.clone();
-                erased.results.push((writer.annotation(shape, Flow::ToScript)?, name));
+                let name = stub.params[index].name.clone();
+                stub.results.push((generator.annotation(shape, Flow::ToScript)?, name));
             }
         }
-        Ok(erased)
+        Ok(stub)
     }
 
     pub fn documented(doc: &str) -> Self {
@@ -69,7 +56,7 @@ impl ErasedFn {
             _ => (text::parameter(name, position, taken), is_optional),
         };
         let ty = ty.strip_suffix("|nil").filter(|_| is_optional).unwrap_or(&ty).into();
-        self.params.push(Param { name, ty, is_optional });
+        self.params.push(ParamStub { name, ty, is_optional });
     }
 
     pub fn add_result(&mut self, shape: &Shape, ty: String) {
@@ -98,7 +85,7 @@ impl ErasedFn {
     }
 
     /// The parameters that can be declared: nothing may follow `...`.
-    fn params(&self) -> impl Iterator<Item = &Param> {
+    fn params(&self) -> impl Iterator<Item = &ParamStub> {
         let rest = self.params.iter().position(|param| param.name == REST);
         self.params.iter().take(rest.map_or(usize::MAX, |index| index + 1))
     }
@@ -131,12 +118,24 @@ impl ErasedFn {
             out.line(format_args!("---@overload {overload}"));
         }
         let names = self.params().map(|it| it.name.as_str()).collect::<Vec<_>>().join(", ");
-        let entry = text::entry(table, name);
+        let target = text::indexed(table, name);
         if text::is_identifier(name) {
-            out.line(format_args!("function {entry}({names}) end\n"));
+            out.line(format_args!("function {target}({names}) end\n"));
         } else {
-            out.line(format_args!("{entry} = function({names}) end\n"));
+            out.line(format_args!("{target} = function({names}) end\n"));
         }
+    }
+}
+
+struct ParamStub {
+    name: String,
+    ty: String,
+    is_optional: bool,
+}
+
+impl ParamStub {
+    fn label(&self) -> String {
+        format!("{}{}", self.name, if self.is_optional { "?" } else { "" })
     }
 }
 

@@ -13,7 +13,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashSet;
 
-use self::functions::ErasedFn;
+use self::functions::FunctionStub;
 use self::text::Text;
 use crate::error::{Error, Result};
 use crate::object::{
@@ -47,7 +47,7 @@ impl Lua {
     /// # Errors
     /// If a definition is malformed, a resolver fails, or a file cannot be written.
     pub fn write_stubs(&mut self, folder: impl AsRef<Path>) -> Result<()> {
-        let (folder, host) = (folder.as_ref(), Writer::new(self).host()?);
+        let (folder, host) = (folder.as_ref(), Generator::new(self).host()?);
         let failed = |path: &Path, error| {
             Error::from(error).context(format_args!("cannot write {}", path.display()))
         };
@@ -61,18 +61,20 @@ impl Lua {
 }
 
 /// Describes the visible names, and then every type that those mention.
-struct Writer<'a> {
+struct Generator<'a> {
     lua: &'a mut Lua,
     /// What the name of every annotated type starts with.
     prefix: String,
     out: Text,
+    /// The names of the types that were mentioned.
     mentioned: FxHashSet<String>,
+    /// Those types, until they are described.
     waiting: VecDeque<Rc<Meta>>,
     /// The plain tables that were mentioned, with their names.
     tables: Vec<(&'static TableShape, String)>,
 }
 
-impl<'a> Writer<'a> {
+impl<'a> Generator<'a> {
     fn new(lua: &'a mut Lua) -> Self {
         let prefix = text::type_word(&namespace_of(lua));
         let (out, mentioned, waiting, tables) = Default::default();
@@ -92,8 +94,7 @@ impl<'a> Writer<'a> {
         self.out.line(format_args!("{} = host\n", text::global(&namespace_of(self.lua))));
         for name in visible_names(self.lua) {
             if let Some(function) = find_function(self.lua, &name) {
-                let erased = ErasedFn::of(&function, &mut self)?;
-                erased.declare(&mut self.out, "host", &name);
+                FunctionStub::of(&function, &mut self)?.declare(&mut self.out, "host", &name);
             } else if let Some(meta) = type_of_shape(self.lua, &Shape::Named(name))? {
                 self.mention(&meta);
             }
@@ -105,7 +106,7 @@ impl<'a> Writer<'a> {
             let Some((table, name)) = self.tables.get(next_table).cloned() else { break };
             self.describe_table(table, &name)?;
         }
-        Ok(self.out.into())
+        Ok(self.out.0)
     }
 
     /// The name of a type in annotations. The type will be described, once.

@@ -1,8 +1,8 @@
 //! The annotation for each `Shape`.
 
-use super::{Writer, text};
+use super::{Generator, text};
 use crate::error::Result;
-use crate::object::{Meta, type_of_shape};
+use crate::object::type_of_shape;
 use crate::reflect::Category;
 use crate::value::Shape;
 
@@ -13,7 +13,7 @@ pub(super) enum Flow {
     ToScript,
 }
 
-impl Writer<'_> {
+impl Generator<'_> {
     pub(super) fn annotation(&mut self, shape: &Shape, flow: Flow) -> Result<String> {
         Ok(match shape {
             Shape::Any => "any".into(),
@@ -28,7 +28,10 @@ impl Writer<'_> {
             Shape::LightUserdata => "lightuserdata".into(),
             Shape::Object => "Bridge.Object".into(),
             Shape::Named(_) | Shape::Rust(_) => match (type_of_shape(self.lua, shape)?, shape) {
-                (Some(meta), _) => self.host_annotation(&meta, flow),
+                (Some(meta), _) => match (self.mention(&meta), meta.category, flow) {
+                    (name, Some(Category::Enum), Flow::ToHost) => format!("{name}|{name}.Name"),
+                    (name, ..) => name,
+                },
                 (None, Shape::Rust(id)) => self.mention_table(*id, flow).unwrap_or("any".into()),
                 (None, _) => "any".into(),
             },
@@ -47,14 +50,6 @@ impl Writer<'_> {
             // A property of such a shape gets a class of its own.
             Shape::Multicast(_) | Shape::Delegate(..) => "any".into(),
         })
-    }
-
-    fn host_annotation(&mut self, meta: &Meta, flow: Flow) -> String {
-        let name = self.mention(meta);
-        match (meta.category, flow) {
-            (Some(Category::Enum), Flow::ToHost) => format!("{name}|{name}.Name"),
-            _ => name,
-        }
     }
 }
 

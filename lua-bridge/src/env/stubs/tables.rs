@@ -6,7 +6,7 @@ use std::any::TypeId;
 
 use super::functions::accepts_nil;
 use super::shapes::Flow;
-use super::{Writer, text};
+use super::{Generator, text};
 use crate::error::Result;
 use crate::value::{Shape, TableShape};
 
@@ -14,7 +14,7 @@ fn find(id: TypeId, is_input: bool) -> Option<&'static TableShape> {
     inventory::iter::<TableShape>().find(|it| (it.id)() == id && it.is_input == is_input)
 }
 
-impl Writer<'_> {
+impl Generator<'_> {
     /// The name of a struct's table in annotations, if it has one. It will be described, once.
     pub(super) fn mention_table(&mut self, id: TypeId, flow: Flow) -> Option<String> {
         let is_input = flow == Flow::ToHost;

@@ -9,7 +9,7 @@ const KEYWORDS: [&str; 22] = [
 
 /// The source of a stub file.
 #[derive(Default)]
-pub(super) struct Text(String);
+pub(super) struct Text(pub String);
 
 impl Text {
     pub fn line(&mut self, line: impl Display) {
@@ -28,14 +28,8 @@ impl Text {
     }
 
     /// Declares `table[name]` as having a type.
-    pub fn typed_entry(&mut self, table: &str, name: &str, ty: &str) {
-        self.line(format_args!("---@type {ty}\n{} = nil\n", entry(table, name)));
-    }
-}
-
-impl From<Text> for String {
-    fn from(text: Text) -> Self {
-        text.0
+    pub fn typed_field(&mut self, table: &str, name: &str, ty: &str) {
+        self.line(format_args!("---@type {ty}\n{} = nil\n", indexed(table, name)));
     }
 }
 
@@ -68,13 +62,13 @@ pub(super) fn key(name: &str) -> String {
 }
 
 /// The expression for `table[name]`.
-pub(super) fn entry(table: &str, name: &str) -> String {
+pub(super) fn indexed(table: &str, name: &str) -> String {
     format!("{table}{}{}", if is_identifier(name) { "." } else { "" }, key(name))
 }
 
 /// The expression for a global. `host` is a local of the stub file.
 pub(super) fn global(name: &str) -> String {
-    if is_identifier(name) && name != "host" { name.into() } else { entry("_G", name) }
+    if is_identifier(name) && name != "host" { name.into() } else { indexed("_G", name) }
 }
 
 /// One part of a dotted type name. Distinct names give distinct words, none with a dot.

@@ -3,9 +3,9 @@
 //! `Host.T` names a value of the type, and `Host.T.Type` the table that scripts find under `Host`.
 //! Both derive from `Host.T.Members`. Each type is a block, since a function has only 200 locals.
 
-use super::functions::ErasedFn;
+use super::functions::FunctionStub;
 use super::shapes::{Flow, string_union};
-use super::{Writer, text};
+use super::{Generator, text};
 use crate::error::Result;
 use crate::object::{Meta, is_visible, type_of_shape};
 use crate::reflect::{Category, FunctionDef, Member, Operator, ParamInfo, PropertyDef, TypeDef};
@@ -14,7 +14,7 @@ use crate::value::Shape;
 /// The words that `@field` would take for a visibility.
 const SCOPES: [&str; 4] = ["public", "protected", "private", "package"];
 
-impl Writer<'_> {
+impl Generator<'_> {
     pub(super) fn describe_type(&mut self, meta: &Meta) -> Result<()> {
         let (name, def) = (self.mention(meta), meta.def());
         self.out.line("do\n");
@@ -32,7 +32,7 @@ impl Writer<'_> {
             }
         }
         if is_visible(self.lua, def.name()) {
-            self.out.line(format_args!("{} = type\n", text::entry("host", def.name())));
+            self.out.line(format_args!("{} = type\n", text::indexed("host", def.name())));
         }
         self.out.line("end\n");
         Ok(())
@@ -51,6 +51,19 @@ impl Writer<'_> {
         self.declare_members("type", def)
     }
 
+    /// Starts the `@class` of the table that scripts find under `Host`.
+    fn start_type_table(&mut self, name: &str, bases: &str, def: &TypeDef) -> Result<()> {
+        self.out.doc(def.doc());
+        let constructor = def.constructor_def();
+        self.out.doc(constructor.map_or("", FunctionDef::doc));
+        self.out.line(format_args!("---@class {name}.Type : {bases}Bridge.Type"));
+        if let Some(constructor) = constructor {
+            let call = FunctionStub::of(constructor, self)?.as_type();
+            self.out.line(format_args!("---@overload {call}"));
+        }
+        Ok(())
+    }
+
     /// Ends a `@class` with a table that has the functions and constants.
     fn finish_table(&mut self, table: &str, def: &TypeDef) -> Result<()> {
         if def.resolver.is_some() {
@@ -64,12 +77,13 @@ impl Writer<'_> {
         for member in def.members() {
             match member {
                 Member::Function(function) => {
-                    ErasedFn::of(function, self)?.declare(&mut self.out, table, function.name());
+                    let stub = FunctionStub::of(function, self)?;
+                    stub.declare(&mut self.out, table, function.name());
                 }
                 Member::Constant(constant) => {
                     let ty = self.annotation(constant.shape(), Flow::ToScript)?;
                     self.out.doc(constant.doc());
-                    self.out.typed_entry(table, member.name(), &ty);
+                    self.out.typed_field(table, member.name(), &ty);
                 }
                 Member::Property(_) => {}
             }
@@ -82,8 +96,8 @@ impl Writer<'_> {
         self.out.line(format_args!("---@class {name}.Members{}", base.unwrap_or_default()));
         self.finish_table("members", def)?;
         if !meta.is_class() && def.members().iter().all(|member| member.name() != "Copy") {
-            let copy = ErasedFn::documented("Takes a snapshot.").param("self", name).result(name);
-            copy.declare(&mut self.out, "members", "Copy");
+            let copy = FunctionStub::documented("Takes a snapshot.").param("self", name);
+            copy.result(name).declare(&mut self.out, "members", "Copy");
         }
         Ok(())
     }
@@ -103,8 +117,9 @@ impl Writer<'_> {
         self.out.doc(def.doc());
         self.out.line(format_args!("---@class {name} : {name}.Members, {base}"));
         self.declare_operators(meta)?;
-        // A table that passes for a class must have each `@field`, but may lack assigned entries.
-        let (fields, entries): (Vec<_>, Vec<_>) = properties.into_iter().partition(|(it, _)| {
+        // The language server wants every `@field` in a table that is passed as the type. A struct's
+        // table may leave some out, so its properties are declared by assignment.
+        let (fields, assigned): (Vec<_>, Vec<_>) = properties.into_iter().partition(|(it, _)| {
             meta.is_class() && text::is_identifier(it.name()) && !SCOPES.contains(&it.name())
         });
         for (property, ty) in fields {
@@ -112,9 +127,9 @@ impl Writer<'_> {
             self.out.line(format_args!("---@field {} {ty}", property.name()));
         }
         self.out.line("local value = {}\n");
-        for (property, ty) in entries {
+        for (property, ty) in assigned {
             self.document_property(property);
-            self.out.typed_entry("value", property.name(), &ty);
+            self.out.typed_field("value", property.name(), &ty);
         }
         if meta.is_class() {
             self.out.line("--- An object that is bound to a module. A module derives from this.");
@@ -125,8 +140,8 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn property_annotation(&mut self, owner: &str, property: &PropertyDef) -> Result<String> {
-        let class = format!("{owner}.{}.Delegate", text::type_word(property.name()));
+    fn property_annotation(&mut self, name: &str, property: &PropertyDef) -> Result<String> {
+        let class = format!("{name}.{}.Delegate", text::type_word(property.name()));
         if self.describe_delegate(&class, property.shape())? {
             return Ok(class);
         }
@@ -143,31 +158,26 @@ impl Writer<'_> {
     /// The language server does not inherit operators, so a class repeats those of its ancestors.
     fn declare_operators(&mut self, meta: &Meta) -> Result<()> {
         let mut declared = Vec::new();
-        for (owner, _) in meta.ancestors() {
-            for (operator, function) in owner.def().operators() {
+        for (ancestor, _) in meta.ancestors() {
+            for (operator, function) in ancestor.def().operators() {
                 if !declared.contains(operator) {
                     declared.push(*operator);
-                    self.declare_operator(owner, *operator, function)?;
+                    self.declare_operator(ancestor, *operator, function)?;
                 }
             }
         }
         Ok(())
     }
 
-    fn declare_operator(
-        &mut self,
-        owner: &Meta,
-        operator: Operator,
-        function: &FunctionDef,
-    ) -> Result<()> {
-        let operand = match (operator, function.params()) {
+    fn declare_operator(&mut self, meta: &Meta, op: Operator, def: &FunctionDef) -> Result<()> {
+        let operand = match (op, def.params()) {
             // The types of these are fixed.
             (Operator::Eq | Operator::Lt | Operator::Le | Operator::ToString, _) => return Ok(()),
             (Operator::Index | Operator::NewIndex, params) => {
-                // One line serves both, so `NewIndex` speaks only for a type that has no `Index`.
-                let has_index = owner.def().operators().iter().any(|it| it.0 == Operator::Index);
-                let value = match operator {
-                    Operator::Index => function.results().first(),
+                // One `@field` covers reads and writes, so `NewIndex` counts only if `Index` is absent.
+                let has_index = meta.def().operators().iter().any(|it| it.0 == Operator::Index);
+                let value = match op {
+                    Operator::Index => def.results().first(),
                     _ if has_index => return Ok(()),
                     _ => params.get(2).map(ParamInfo::shape),
                 };
@@ -178,37 +188,25 @@ impl Writer<'_> {
                 return Ok(());
             }
             (Operator::Call, _) => {
-                let call = ErasedFn::of(function, self)?.without_first_param().as_type();
+                let call = FunctionStub::of(def, self)?.without_first_param().as_type();
                 self.out.line(format_args!("---@overload {call}"));
                 return Ok(());
             }
             (Operator::Neg | Operator::BitNot | Operator::Len, _) => String::new(),
             (_, [left, right, ..]) => {
                 let is_right =
-                    type_of_shape(self.lua, right.shape())?.is_some_and(|it| it.key == owner.key);
+                    type_of_shape(self.lua, right.shape())?.is_some_and(|it| it.key == meta.key);
                 let other = if is_right { left } else { right };
                 format!("({})", self.annotation(other.shape(), Flow::ToHost)?)
             }
             _ => "(any)".into(),
         };
-        let result = match function.results().first() {
+        let result = match def.results().first() {
             Some(shape) => self.annotation(shape, Flow::ToScript)?,
             None => "nil".into(),
         };
-        let event = operator.metamethod().trim_start_matches('_');
+        let event = op.metamethod().trim_start_matches('_');
         self.out.line(format_args!("---@operator {event}{operand}: {result}"));
-        Ok(())
-    }
-
-    fn start_type_table(&mut self, name: &str, bases: &str, def: &TypeDef) -> Result<()> {
-        self.out.doc(def.doc());
-        let constructor = def.constructor_def();
-        self.out.doc(constructor.map_or("", FunctionDef::doc));
-        self.out.line(format_args!("---@class {name}.Type : {bases}Bridge.Type"));
-        if let Some(constructor) = constructor {
-            let call = ErasedFn::of(constructor, self)?.as_type();
-            self.out.line(format_args!("---@overload {call}"));
-        }
         Ok(())
     }
 }
