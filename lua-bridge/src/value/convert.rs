@@ -1,8 +1,13 @@
-//! The two conversion traits.
+//! The two conversion traits, and their implementations for `Option` and `Box`.
 //!
 //! Users implement the methods on [`Value`]. The hidden methods work on stack slots and registers, and
-//! so need no registry ref. Each has a type in its signature that no other crate can name, so only this
-//! crate overrides or calls them. A derive chooses among ours, through a [`Reader`] or [`Writer`].
+//! so need no registry ref. No soundness rests on an item that another crate can override:
+//!
+//! - `from_slot`, `__from_register`, `__push`, `__to_register` and `finish_call` each have a type in
+//!   their signature that no other crate can name, so only this crate overrides them.
+//! - `__READER` and `__WRITER` let a derive choose among this crate's code. Only this crate can make a
+//!   [`Reader`] or [`Writer`], and each is sound for every type that meets its bounds.
+//! - A wrong `__READS_REGISTERS` only makes leaf calls decline, and a wrong `is_gone` gives a nil.
 
 #![allow(unsafe_code)]
 
@@ -80,21 +85,21 @@ pub trait IntoLua: Sized {
     #[doc(hidden)]
     const __WRITER: Writer<Self> = Writer::pushing(push_by_value);
 
-    /// Pushes exactly one value. Call it through `Push`.
+    /// Pushes exactly one value. Call it as `push_onto`.
     #[doc(hidden)]
     #[inline(always)]
     fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
         (Self::__WRITER.push)(self, lua)
     }
 
-    /// Makes a result of a leaf call as `push_onto` would, or declines.
+    /// Makes a result of a leaf call as `__push` would, or declines.
     ///
     /// # Safety
     /// This may move out of `self`, so either the result or `self` is then forgotten.
     #[doc(hidden)]
     #[inline(always)]
     unsafe fn __to_register<'a>(&self, registers: Registers<'a>) -> Option<Register<'a>> {
-        // SAFETY: the writer's function has this method's contract.
+        // SAFETY: the function may move out of `self`, and our caller forgets that or the result.
         unsafe { Self::__WRITER.to_register?(self, registers) }
     }
 
@@ -108,11 +113,11 @@ pub trait IntoLua: Sized {
     /// Ends a callback with this result. A type with nothing to drop may let Lua raise here.
     ///
     /// # Safety
-    /// As for `guarded`.
+    /// `state` is running the callback, and no frame between here and Lua has anything to drop.
     #[doc(hidden)]
     #[inline(always)]
     unsafe fn finish_call(self, state: State) -> Exit {
-        // SAFETY: the caller has nothing to drop, and `self` moves on before Lua can raise.
+        // SAFETY: the calling frames have nothing to drop, and `self` moves on before Lua can raise.
         unsafe {
             match Self::__WRITER.finish {
                 Some(finish) => finish(self, state),
@@ -122,7 +127,25 @@ pub trait IntoLua: Sized {
     }
 }
 
-/// Seals the method that takes it.
+impl Lua {
+    /// Takes a value to Lua and back as another type, such as to or from [`Value`].
+    ///
+    /// ```
+    /// let mut env = lua_bridge::Env::new()?;
+    /// assert_eq!(env.convert::<u8>(3.0)?, 3);
+    /// assert!(env.convert::<u8>(3.5).is_err());
+    /// # Ok::<(), lua_bridge::Error>(())
+    /// ```
+    #[inline]
+    pub fn convert<T: FromLua>(&mut self, value: impl IntoLua) -> Result<T> {
+        let mut lua = self.guard();
+        value.push_onto(&mut lua)?;
+        let slot = lua.slot(1);
+        T::from_slot(&mut lua, slot)
+    }
+}
+
+/// No other crate can name or make this, so none can override or call a method that takes it.
 pub struct Private;
 
 /// How to push any [`IntoLua`] value.
@@ -136,7 +159,7 @@ pub(crate) trait Push: IntoLua {
 
 impl<T: IntoLua> Push for T {}
 
-/// What the hidden methods of [`FromLua`] do, unless they are overridden. Only this crate makes one.
+/// What the hidden methods of [`FromLua`] do, unless they are overridden.
 pub struct Reader<T> {
     pub(crate) read: fn(&mut Lua, StackIndex) -> Result<T>,
     pub(crate) peek: Option<fn(Register<'_>) -> Option<T>>,
@@ -144,10 +167,11 @@ pub struct Reader<T> {
 
 type ToRegister<T> = for<'a> unsafe fn(&T, Registers<'a>) -> Option<Register<'a>>;
 
-/// The same for [`IntoLua`].
+/// What the hidden methods of [`IntoLua`] do, unless they are overridden.
 pub struct Writer<T> {
     pub(crate) push: fn(T, &mut Lua) -> Result<()>,
     pub(crate) to_register: Option<ToRegister<T>>,
+    /// Runs outside `catch_unwind`, so it must not panic.
     pub(crate) finish: Option<unsafe fn(T, State) -> Exit>,
 }
 
@@ -167,8 +191,7 @@ fn push_by_value<T: IntoLua>(value: T, lua: &mut Lua) -> Result<()> {
     value.push_onto(lua)
 }
 
-/// What a C function returns to Lua.
-#[doc(hidden)]
+/// What a C function returns to Lua: the number of its results.
 #[derive(Debug)]
 pub struct Exit(c_int);
 
@@ -188,7 +211,7 @@ impl Exit {
     /// Returns whatever `push` pushes.
     ///
     /// # Safety
-    /// As for `guarded`.
+    /// `state` is running a callback, and no frame between here and Lua has anything to drop.
     #[inline(always)]
     pub(crate) unsafe fn after(state: State, push: impl FnOnce(&mut Lua) -> Result<()>) -> Self {
         let count = |lua: &mut Lua| {
@@ -196,27 +219,12 @@ impl Exit {
             push(lua)?;
             Ok(lua.stack_height() - before)
         };
-        // SAFETY: the caller's promise.
+        // SAFETY: the calling frames have nothing to drop, and `push` moves into the guarded closure.
         Self(unsafe { guarded(state, count) } as c_int)
     }
 }
 
-/// Implements `finish_call` for a type whose `push_onto` is this crate's, and so pushes one value.
-macro_rules! finish_with_one {
-    () => {
-        #[inline(always)]
-        #[allow(unsafe_code)]
-        unsafe fn finish_call(self, state: $crate::vm::State) -> $crate::value::Exit {
-            // SAFETY: the caller has nothing to drop, and `self` moves into the guarded closure.
-            unsafe {
-                $crate::vm::guarded(state, |lua| self.__push(lua, $crate::value::Private));
-                $crate::value::Exit::new(1)
-            }
-        }
-    };
-}
-
-/// Implements `__to_register` for a type that it only reads.
+/// Implements `__to_register` with safe code, which cannot move out of `self`.
 macro_rules! to_register_by {
     (|$this:ident, $registers:ident| $body:expr) => {
         #[inline(always)]
@@ -226,7 +234,9 @@ macro_rules! to_register_by {
             $registers: $crate::vm::Registers<'a>,
         ) -> Option<$crate::vm::Register<'a>> {
             let $this = self;
-            $body
+            #[deny(unsafe_code)]
+            let register = $body;
+            register
         }
     };
 }
@@ -257,25 +267,7 @@ macro_rules! into_lua_by_push {
     };
 }
 
-pub(crate) use {finish_with_one, from_lua_by_slot, into_lua_by_push, to_register_by};
-
-impl Lua {
-    /// Takes a value to Lua and back as another type, such as to or from [`Value`].
-    ///
-    /// ```
-    /// let mut env = lua_bridge::Env::new()?;
-    /// assert_eq!(env.convert::<u8>(3.0)?, 3);
-    /// assert!(env.convert::<u8>(3.5).is_err());
-    /// # Ok::<(), lua_bridge::Error>(())
-    /// ```
-    #[inline]
-    pub fn convert<T: FromLua>(&mut self, value: impl IntoLua) -> Result<T> {
-        let mut lua = self.guard();
-        value.push_onto(&mut lua)?;
-        let slot = lua.slot(1);
-        T::from_slot(&mut lua, slot)
-    }
-}
+pub(crate) use {from_lua_by_slot, into_lua_by_push, to_register_by};
 
 impl<T: FromLua> FromLua for Option<T> {
     fn from_lua(value: Value, lua: &mut Lua) -> Result<Self> {
@@ -295,11 +287,8 @@ impl<T: FromLua> FromLua for Option<T> {
 
     #[inline(always)]
     fn __from_register(value: Register<'_>) -> Option<Self> {
-        if value.lua().is_nil_at(value.at()) {
-            Some(None)
-        } else {
-            T::__from_register(value).map(Some)
-        }
+        let is_nil = value.lua().is_nil_at(value.at());
+        if is_nil { Some(None) } else { T::__from_register(value).map(Some) }
     }
 }
 
@@ -316,7 +305,8 @@ impl<T: IntoLua> IntoLua for Option<T> {
 
     #[inline(always)]
     unsafe fn __to_register<'a>(&self, registers: Registers<'a>) -> Option<Register<'a>> {
-        // SAFETY: the caller forgets the value with its `Option`. What is gone declines by itself.
+        // A dead handle declines here, so `__push` gets to turn it into nil.
+        // SAFETY: the caller forgets the result, or else the `Option` and the value in it.
         self.as_ref().map_or(registers.nil(), |value| unsafe { value.__to_register(registers) })
     }
 }

@@ -66,7 +66,10 @@ impl<T: FromFields> Reader<T> {
 impl<T: IntoFields> Writer<T> {
     pub const TABLE: Self = Self::pushing(|value, lua| {
         let table = lua.push_table(0, T::__COUNT)?;
-        nested(lua, |lua| value.__into_fields(Fields { lua, table }))
+        nested(lua, |lua| value.__into_fields(Fields { lua, table }))?;
+        // Any crate can implement `IntoFields`, and go on after a `set` that left its key behind.
+        lua.pop_from(table.plus(1));
+        Ok(())
     });
 }
 

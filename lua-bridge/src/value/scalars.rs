@@ -1,15 +1,107 @@
 //! Numbers and booleans. A conversion is exact, or it fails.
 
+#![allow(unsafe_code)]
+#![allow(clippy::useless_conversion, clippy::unnecessary_fallible_conversions, reason = "macros")]
+
 use super::convert::{
-    FromLua, IntoLua, Private, finish_with_one, from_lua_by_slot, into_lua_by_push, to_register_by,
+    Exit, FromLua, IntoLua, Private, from_lua_by_slot, into_lua_by_push, to_register_by,
 };
 use super::shape::Shape;
 use crate::error::{Error, Result};
-use crate::vm::{At, Lua, Register, StackIndex};
+use crate::vm::{At, Lua, Register, StackIndex, State, guarded};
 
-#[cold]
-fn out_of_range(value: impl std::fmt::Debug, name: &str) -> Error {
-    Error::conversion(format!("{value:?} is out of range for {name}"))
+/// Implements both conversions. `read` and `push` work on the stack; `peek` and `register` do the
+/// same for a leaf call, or decline. `read` may use the type's `NAME`. `push` pushes one value.
+macro_rules! scalars {
+    (
+        $($ty:ident)+: $shape:ident,
+        read: |$lua:ident, $at:ident| $read:expr,
+        peek: $peek:expr,
+        push: |$value:ident| $push:expr,
+        register: |$registers:ident| $register:expr,
+    ) => {$(
+        impl FromLua for $ty {
+            from_lua_by_slot!(Shape::$shape);
+
+            #[inline(always)]
+            fn from_slot($lua: &mut Lua, $at: StackIndex) -> Result<Self> {
+                const NAME: &str = stringify!($ty);
+                $read
+            }
+
+            const __READS_REGISTERS: bool = true;
+
+            #[inline(always)]
+            fn __from_register(value: Register<'_>) -> Option<Self> {
+                let ($lua, $at) = (value.lua(), value.at());
+                $peek
+            }
+        }
+
+        impl IntoLua for $ty {
+            into_lua_by_push!(Shape::$shape);
+            to_register_by!(|$value, $registers| $register);
+
+            #[inline(always)]
+            fn __push(self, $lua: &mut Lua, _: Private) -> Result<()> {
+                let $value = self;
+                $push
+            }
+
+            #[inline(always)]
+            unsafe fn finish_call(self, state: State) -> Exit {
+                // SAFETY: neither the calling frames nor a scalar have anything to drop. `guarded`
+                // returns only if `__push` has succeeded, and so has pushed one value.
+                unsafe {
+                    guarded(state, |lua| self.__push(lua, Private));
+                    Exit::new(1)
+                }
+            }
+        }
+    )+};
+}
+
+scalars! {
+    i8 i16 i32 i64 i128 isize u8 u16 u32 u64 u128 usize: Integer,
+    read: |lua, at| {
+        let integer = exact_integer(lua, at, NAME)?;
+        Self::try_from(integer).map_err(|_| out_of_range(integer, NAME))
+    },
+    peek: lua.integer_at(at)?.try_into().ok(),
+    push: |n| lua.push_integer(i64::try_from(n).map_err(|_| out_of_range(n, "a Lua integer"))?),
+    register: |registers| registers.integer(i64::try_from(*n).ok()?),
+}
+
+/// A float or an integer, as the float type `Self`. It is rounded only once.
+macro_rules! number_at {
+    ($lua:expr, $at:expr) => {
+        match $lua.float_at($at) {
+            Some(float) => Some(float as Self),
+            None => $lua.integer_at($at).map(|integer| integer as Self),
+        }
+    };
+}
+
+scalars! {
+    f32 f64: Number,
+    read: |lua, at| number_at!(lua, at).ok_or_else(|| lua.mismatch(NAME, at)),
+    peek: number_at!(lua, at),
+    push: |float| lua.push_float(float.into()),
+    register: |registers| registers.float((*float).into()),
+}
+
+scalars! {
+    bool: Boolean,
+    read: |lua, at| truth_at(lua, at.into()).ok_or_else(|| lua.mismatch(NAME, at)),
+    peek: truth_at(lua, at),
+    push: |truth| lua.push_boolean(truth),
+    register: |registers| registers.boolean(*truth),
+}
+
+/// A boolean, or nil as false.
+#[inline(always)]
+fn truth_at(lua: &Lua, at: At) -> Option<bool> {
+    lua.boolean_at(at).or_else(|| lua.is_nil_at(at).then_some(false))
 }
 
 /// The integer in a slot, wanted as the type called `name`.
@@ -35,114 +127,7 @@ fn integer_from_float(lua: &mut Lua, at: StackIndex, name: &str) -> Result<i64> 
     }
 }
 
-macro_rules! integers {
-    ($($ty:ident)*) => {$(
-        impl FromLua for $ty {
-            from_lua_by_slot!(Shape::Integer);
-
-            #[inline(always)]
-            fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
-                let integer = exact_integer(lua, at, stringify!($ty))?;
-                Self::try_from(integer).map_err(|_| out_of_range(integer, stringify!($ty)))
-            }
-
-            const __READS_REGISTERS: bool = true;
-
-            #[inline(always)]
-            fn __from_register(value: Register<'_>) -> Option<Self> {
-                value.lua().integer_at(value.at())?.try_into().ok()
-            }
-        }
-
-        impl IntoLua for $ty {
-            into_lua_by_push!(Shape::Integer);
-            finish_with_one!();
-
-            #[inline(always)]
-            fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
-                lua.push_integer(i64::try_from(self).map_err(|_| out_of_range(self, "a Lua integer"))?)
-            }
-
-            to_register_by!(|this, registers| registers.integer(i64::try_from(*this).ok()?));
-        }
-    )*};
-}
-
-integers!(i8 i16 i32 i64 i128 isize u8 u16 u32 u64 u128 usize);
-
-/// The number at a place, as a float type.
-macro_rules! number_at {
-    ($lua:expr, $at:expr, $ty:ty) => {
-        match $lua.float_at($at) {
-            Some(float) => Some(float as $ty),
-            None => $lua.integer_at($at).map(|integer| integer as $ty),
-        }
-    };
-}
-
-macro_rules! floats {
-    ($($ty:ident)*) => {$(
-        impl FromLua for $ty {
-            from_lua_by_slot!(Shape::Number);
-
-            #[inline(always)]
-            fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
-                number_at!(lua, at, $ty).ok_or_else(|| lua.mismatch(stringify!($ty), at))
-            }
-
-            const __READS_REGISTERS: bool = true;
-
-            #[inline(always)]
-            fn __from_register(value: Register<'_>) -> Option<Self> {
-                number_at!(value.lua(), value.at(), $ty)
-            }
-        }
-
-        impl IntoLua for $ty {
-            into_lua_by_push!(Shape::Number);
-            finish_with_one!();
-
-            #[inline(always)]
-            fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
-                lua.push_float(self.into())
-            }
-
-            to_register_by!(|this, registers| registers.float((*this).into()));
-        }
-    )*};
-}
-
-floats!(f32 f64);
-
-#[inline(always)]
-fn truth_at(lua: &Lua, at: At) -> Option<bool> {
-    lua.boolean_at(at).or_else(|| lua.is_nil_at(at).then_some(false))
-}
-
-impl FromLua for bool {
-    from_lua_by_slot!(Shape::Boolean);
-
-    #[inline(always)]
-    fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
-        truth_at(lua, at.into()).ok_or_else(|| lua.mismatch("bool", at))
-    }
-
-    const __READS_REGISTERS: bool = true;
-
-    #[inline(always)]
-    fn __from_register(value: Register<'_>) -> Option<Self> {
-        truth_at(value.lua(), value.at())
-    }
-}
-
-impl IntoLua for bool {
-    into_lua_by_push!(Shape::Boolean);
-    finish_with_one!();
-
-    #[inline(always)]
-    fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
-        lua.push_boolean(self)
-    }
-
-    to_register_by!(|this, registers| registers.boolean(*this));
+#[cold]
+fn out_of_range(value: impl std::fmt::Debug, name: &str) -> Error {
+    Error::conversion(format!("{value:?} is out of range for {name}"))
 }

@@ -31,6 +31,13 @@ impl LuaString {
     }
 }
 
+impl Lua {
+    /// Makes a Lua string.
+    pub fn create_string(&mut self, bytes: impl AsRef<[u8]>) -> Result<LuaString> {
+        self.convert(bytes.as_ref())
+    }
+}
+
 /// Bytes that are a string in Lua. A `Vec<u8>` is an array of numbers there.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Bytes(pub Vec<u8>);
@@ -54,18 +61,12 @@ pub(super) fn as_text(bytes: &[u8]) -> Result<&str> {
     })
 }
 
-impl Lua {
-    /// Makes a Lua string.
-    pub fn create_string(&mut self, bytes: impl AsRef<[u8]>) -> Result<LuaString> {
-        self.convert(bytes.as_ref())
-    }
-}
-
 /// The bytes of the string in a slot.
 #[inline(always)]
 pub(crate) fn expect_bytes(lua: &mut Lua, at: StackIndex) -> Result<&[u8]> {
     match lua.bytes_at(at).map(std::ptr::from_ref) {
-        // SAFETY: this only carries the borrow of `lua` past the other arm.
+        // SAFETY: the bytes live while `lua` is borrowed, as the result's lifetime says. The pointer
+        // only hides that borrow from the other arm, which the borrow checker would refuse.
         Some(bytes) => Ok(unsafe { &*bytes }),
         None => Err(lua.mismatch("string", at)),
     }
@@ -108,7 +109,8 @@ macro_rules! into_string {
 
             #[inline(always)]
             unsafe fn finish_call(self, state: State) -> Exit {
-                // SAFETY: the caller's promise; Lua may raise only if `self` needs no drop.
+                // SAFETY: the calling frames have nothing to drop. `self` moves into the guarded
+                // closure if it needs a drop, so `return_bytes` may raise. That pushes one value.
                 unsafe {
                     if std::mem::needs_drop::<Self>() {
                         return Exit::after(state, |lua| self.push_onto(lua));
