@@ -1,4 +1,6 @@
-//! Rust's collections as tables. Tables are read raw, and copied.
+//! Rust's collections as tables, and the walks over a table that other conversions share.
+//!
+//! Tables are read raw, and copied.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::hash::{BuildHasher, Hash};
@@ -9,6 +11,117 @@ use super::shape::Shape;
 use crate::error::{Error, Result};
 use crate::state::push_container_as_table;
 use crate::vm::{Lua, LuaType, StackIndex, show_value};
+
+/// Implements both conversions for each collection. `S` is a hasher.
+macro_rules! collections {
+    ($(
+        $ty:ty: $shape:ident($($part:ident $([$($bound:tt)+])?),+) $($hasher:ident)?,
+        $read:ident, $push:ident;
+    )*) => {$(
+        impl<$($part: FromLua $(+ $($bound)+)?),+ $(, $hasher: BuildHasher + Default)?> FromLua for $ty {
+            from_lua_by_slot!(Shape::$shape($($part::accepts().into()),+));
+
+            fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
+                let mut all = Self::default();
+                $read::<$($part),+>(lua, at, &mut all).map(|()| all)
+            }
+        }
+
+        impl<$($part: IntoLua),+ $(, $hasher)?> IntoLua for $ty {
+            into_lua_by_push!(Shape::$shape($($part::produces().into()),+));
+
+            fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
+                $push(lua, self)
+            }
+        }
+    )*};
+}
+
+collections! {
+    Vec<T>: Array(T), read_array, push_array;
+    VecDeque<T>: Array(T), read_array, push_array;
+    HashMap<K, V, S>: Map(K [Eq + Hash], V) S, read_map, push_map;
+    BTreeMap<K, V>: Map(K [Ord], V), read_map, push_map;
+    HashSet<K, S>: Set(K [Eq + Hash]) S, read_set, push_set;
+    BTreeSet<K>: Set(K [Ord]), read_set, push_set;
+}
+
+impl<T: FromLua, const N: usize> FromLua for [T; N] {
+    from_lua_by_slot!(Vec::<T>::accepts());
+
+    fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
+        Self::try_from(Vec::from_slot(lua, at)?).map_err(|all: Vec<T>| wrong_length(N, all.len()))
+    }
+}
+
+impl<T: IntoLua, const N: usize> IntoLua for [T; N] {
+    into_lua_by_push!(Vec::<T>::produces());
+
+    fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
+        push_array(lua, self)
+    }
+}
+
+fn read_array<T: FromLua>(lua: &mut Lua, at: StackIndex, all: &mut impl Extend<T>) -> Result<()> {
+    each_element(lua, at, |lua, slot| {
+        count_copy(lua, size_of::<T>())?;
+        T::from_slot(lua, slot).map(|element| all.extend([element]))
+    })
+}
+
+fn read_map<K: FromLua, V: FromLua>(
+    lua: &mut Lua,
+    at: StackIndex,
+    all: &mut impl Extend<(K, V)>,
+) -> Result<()> {
+    each_entry(lua, at, "map", |lua, key, value| {
+        count_copy(lua, size_of::<V>())?;
+        all.extend([(read_key(lua, key)?, V::from_slot(lua, value)?)]);
+        Ok(())
+    })
+}
+
+fn read_set<K: FromLua>(lua: &mut Lua, at: StackIndex, all: &mut impl Extend<K>) -> Result<()> {
+    each_member(lua, at, |lua, key| read_key(lua, key).map(|member| all.extend([member])))
+}
+
+/// Reads the key of a map or the member of a set.
+fn read_key<K: FromLua>(lua: &mut Lua, at: StackIndex) -> Result<K> {
+    count_copy(lua, size_of::<K>())?;
+    K::from_slot(lua, at).map_err(|error| error.context("key"))
+}
+
+pub(super) fn push_array(lua: &mut Lua, elements: impl IntoIterator<Item: IntoLua>) -> Result<()> {
+    let elements = elements.into_iter();
+    let table = lua.push_table(elements.size_hint().0, 0)?;
+    nested(lua, |lua| {
+        elements.zip(1..).try_for_each(|(element, index)| {
+            lua.check_time()?;
+            element.push_onto(lua).map_err(|error| error.in_element(index))?;
+            lua.raw_set_index(table, index)
+        })
+    })
+}
+
+pub(super) fn push_map<K: IntoLua, V: IntoLua>(
+    lua: &mut Lua,
+    entries: impl IntoIterator<Item = (K, V)>,
+) -> Result<()> {
+    let mut entries = entries.into_iter();
+    let table = lua.push_table(0, entries.size_hint().0)?;
+    nested(lua, |lua| {
+        entries.try_for_each(|(key, value)| {
+            lua.check_time()?;
+            key.push_onto(lua).map_err(|error| error.context("key"))?;
+            value.push_onto(lua).map_err(|error| error.in_element(show_key(lua, table.plus(1))))?;
+            lua.raw_set(table)
+        })
+    })
+}
+
+fn push_set(lua: &mut Lua, members: impl IntoIterator<Item: IntoLua>) -> Result<()> {
+    push_map(lua, members.into_iter().map(|member| (member, true)))
+}
 
 /// Runs `read` on the table in a slot, or on a snapshot of the host container there.
 pub(crate) fn with_table<R>(
@@ -27,32 +140,21 @@ pub(crate) fn with_table<R>(
 }
 
 /// The highest index of a table whose keys are all positive integers.
-fn array_len(lua: &mut Lua, table: StackIndex) -> Result<i64> {
+pub(crate) fn array_len(lua: &mut Lua, table: StackIndex) -> Result<i64> {
     let (mut count, mut last) = (0, 0);
-    lua.each_pair(table, |lua, key, _| match lua.integer_at(key) {
-        Some(index @ 1..) => {
-            (count, last) = (count + 1, last.max(index));
-            Ok(())
-        }
-        _ => Err(Error::expected(
-            "array",
-            format_args!("a table with the key {}", show_key(lua, key)),
-        )),
+    lua.each_pair(table, |lua, key, _| {
+        let Some(index @ 1..) = lua.integer_at(key) else {
+            let key = show_key(lua, key);
+            return Err(Error::expected("array", format_args!("a table with the key {key}")));
+        };
+        (count, last) = (count + 1, last.max(index));
+        Ok(())
     })?;
     // Gaps are nils, which some elements accept. A few keys must not stand for billions.
     if last > count * 16 + 256 {
         return Err(Error::expected("array", "a table that is mostly gaps"));
     }
     Ok(last)
-}
-
-/// A key for a message, cut short if it is long.
-#[cold]
-pub(crate) fn show_key(lua: &Lua, key: StackIndex) -> String {
-    match lua.bytes_at(key) {
-        Some(bytes) if bytes.len() > 80 => format!("\"{}...\"", bytes[..80].escape_ascii()),
-        _ => show_value(lua, key, 0),
-    }
 }
 
 /// Visits the slot of each element of an array, in order.
@@ -93,115 +195,11 @@ pub(crate) fn each_member(
     at: StackIndex,
     mut visit: impl FnMut(&mut Lua, StackIndex) -> Result<()>,
 ) -> Result<()> {
-    each_entry(
-        lua,
-        at,
-        "set",
-        |lua, key, value| {
-            if bool::from_slot(lua, value)? { visit(lua, key) } else { Ok(()) }
-        },
-    )
-}
-
-pub(super) fn push_array<T: IntoLua>(
-    lua: &mut Lua,
-    elements: impl IntoIterator<Item = T>,
-) -> Result<()> {
-    let elements = elements.into_iter();
-    let table = lua.push_table(elements.size_hint().0, 0)?;
-    nested(lua, |lua| {
-        elements.zip(1..).try_for_each(|(element, index)| {
-            lua.check_time()?;
-            element.push_onto(lua).map_err(|error| error.in_element(index))?;
-            lua.raw_set_index(table, index)
-        })
+    each_entry(lua, at, "set", |lua, key, value| match bool::from_slot(lua, value)? {
+        true => visit(lua, key),
+        false => Ok(()),
     })
 }
-
-pub(super) fn push_map<K: IntoLua, V: IntoLua>(
-    lua: &mut Lua,
-    entries: impl IntoIterator<Item = (K, V)>,
-) -> Result<()> {
-    let mut entries = entries.into_iter();
-    let table = lua.push_table(0, entries.size_hint().0)?;
-    nested(lua, |lua| {
-        entries.try_for_each(|(key, value)| {
-            lua.check_time()?;
-            key.push_onto(lua).map_err(|error| error.context("key"))?;
-            value.push_onto(lua).map_err(|error| error.in_element(show_key(lua, table.plus(1))))?;
-            lua.raw_set(table)
-        })
-    })
-}
-
-/// Reads the key of a map or the member of a set.
-fn key_at<K: FromLua>(lua: &mut Lua, at: StackIndex) -> Result<K> {
-    count_copy(lua, size_of::<K>())?;
-    K::from_slot(lua, at).map_err(|error| error.context("key"))
-}
-
-/// Implements both conversions for a collection that can be extended and iterated.
-macro_rules! collection {
-    (
-        $ty:ty, $shape:ident($($part:ident),+), where [$($bounds:tt)*] [$($hasher:ident)?],
-        |$lua:ident, $at:ident, $all:ident| $read:expr, $push:expr
-    ) => {
-        impl<$($part: FromLua),+ $(, $hasher: BuildHasher + Default)?> FromLua for $ty
-        where
-            $($bounds)*
-        {
-            from_lua_by_slot!(Shape::$shape($($part::accepts().into()),+));
-
-            fn from_slot($lua: &mut Lua, $at: StackIndex) -> Result<Self> {
-                let mut $all = Self::default();
-                $read?;
-                Ok($all)
-            }
-        }
-
-        impl<$($part: IntoLua),+ $(, $hasher)?> IntoLua for $ty {
-            into_lua_by_push!(Shape::$shape($($part::produces().into()),+));
-
-            fn __push(self, $lua: &mut Lua, _: Private) -> Result<()> {
-                let $all = self;
-                $push
-            }
-        }
-    };
-}
-
-macro_rules! arrays {
-    ($($ty:ty),*) => {$(
-        collection!($ty, Array(T), where [] [], |lua, at, all| each_element(lua, at, |lua, slot| {
-            count_copy(lua, size_of::<T>())?;
-            T::from_slot(lua, slot).map(|element| all.extend([element]))
-        }), push_array(lua, all));
-    )*};
-}
-
-macro_rules! maps {
-    ($($ty:ty where $bounds:tt $hasher:tt),*) => {$(
-        collection!($ty, Map(K, V), where $bounds $hasher, |lua, at, all| {
-            each_entry(lua, at, "map", |lua, key, value| {
-                count_copy(lua, size_of::<V>())?;
-                all.insert(key_at(lua, key)?, V::from_slot(lua, value)?);
-                Ok(())
-            })
-        }, push_map(lua, all));
-    )*};
-}
-
-macro_rules! sets {
-    ($($ty:ty where $bounds:tt $hasher:tt),*) => {$(
-        collection!($ty, Set(K), where $bounds $hasher, |lua, at, all| each_member(lua, at, |lua, key| {
-            key_at(lua, key).map(|member| _ = all.insert(member))
-        }), push_map(lua, all.into_iter().map(|member| (member, true))));
-    )*};
-}
-
-arrays!(Vec<T>, VecDeque<T>);
-maps!(HashMap<K, V, S> where [K: Eq + Hash] [S], BTreeMap<K, V> where [K: Ord] []);
-sets!(HashSet<K, S> where [K: Eq + Hash] [S], BTreeSet<K> where [K: Ord] []);
 
 /// Makes the error for a fixed array of the wrong length.
 #[cold]
@@ -209,18 +207,11 @@ pub(crate) fn wrong_length(expected: usize, got: usize) -> Error {
     Error::expected(format_args!("{expected} elements"), got)
 }
 
-impl<T: FromLua, const N: usize> FromLua for [T; N] {
-    from_lua_by_slot!(Vec::<T>::accepts());
-
-    fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
-        Self::try_from(Vec::from_slot(lua, at)?).map_err(|all: Vec<T>| wrong_length(N, all.len()))
-    }
-}
-
-impl<T: IntoLua, const N: usize> IntoLua for [T; N] {
-    into_lua_by_push!(Vec::<T>::produces());
-
-    fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
-        push_array(lua, self)
+/// A key for a message, cut short if it is long.
+#[cold]
+pub(crate) fn show_key(lua: &Lua, key: StackIndex) -> String {
+    match lua.bytes_at(key) {
+        Some(bytes) if bytes.len() > 80 => format!("\"{}...\"", bytes[..80].escape_ascii()),
+        _ => show_value(lua, key, 0),
     }
 }
