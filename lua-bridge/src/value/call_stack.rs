@@ -24,7 +24,7 @@ use crate::vm::{Frame, Lua, StackGuard, StackIndex, Variables, frames_at, push_v
 #[derive(Debug)]
 pub struct CallStack<'a> {
     lua: StackGuard<'a>,
-    /// Empty for the running one.
+    /// The coroutine's slot, or `None` for the running one.
     thread: Option<StackIndex>,
 }
 

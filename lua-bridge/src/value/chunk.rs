@@ -1,11 +1,12 @@
-//! Running code, and the global table.
+//! Running source code, and using the globals that it defines.
 
 use std::borrow::Cow;
 use std::path::Path;
 
 use super::convert::{FromLua, IntoLua, Push};
-use super::function::{Function, call_pushed, function_from};
-use super::host_fn::entry::HostFn;
+use super::function::{Function, call_pushed};
+use super::handle::new_handle;
+use super::host_fn::entry::{HostFn, host_function};
 use super::multi::{FromLuaMulti, IntoLuaMulti};
 use super::table::{Table, push_callee};
 use crate::error::{Error, Result};
@@ -80,9 +81,7 @@ impl From<String> for Chunk<'_> {
 impl Lua {
     /// Compiles code into a function, without running it.
     pub fn load<'a>(&mut self, code: impl Into<Chunk<'a>>) -> Result<Function> {
-        let mut lua = self.guard();
-        code.into().push_onto(&mut lua)?;
-        lua.pop_handle().map(Function)
+        new_handle(self, |lua| code.into().push_onto(lua)).map(Function)
     }
 
     /// Runs code.
@@ -158,7 +157,7 @@ impl Lua {
     /// # Ok::<(), lua_bridge::Error>(())
     /// ```
     pub fn register<M>(&mut self, name: &str, function: impl HostFn<M>) -> Result<()> {
-        let function = function_from(self, function.erase::<true>().callable.named(name))?;
+        let function = host_function(self, name, function)?;
         self.set_global(name, function)
     }
 }

@@ -1,10 +1,10 @@
 //! Functions, and calls into Lua.
 
-use super::handle::handle;
-use super::host_fn::entry::HostFn;
+use super::handle::{handle, new_handle};
+use super::host_fn::entry::{HostFn, host_function};
 use super::multi::{FromLuaMulti, IntoLuaMulti};
 use crate::error::Result;
-use crate::vm::{Callable, Lua, StackIndex, push_callable};
+use crate::vm::{Callable, Lua, push_callable};
 
 handle! {
     /// A function, written in Lua or by the host.
@@ -39,14 +39,12 @@ impl Function {
 impl Lua {
     /// Makes a Lua function of a Rust function or closure.
     pub fn create_function<M>(&mut self, function: impl HostFn<M>) -> Result<Function> {
-        function_from(self, function.erase::<true>().callable)
+        host_function(self, "", function)
     }
 }
 
 pub(crate) fn function_from(lua: &mut Lua, callable: Callable) -> Result<Function> {
-    let mut lua = lua.guard();
-    push_callable(&mut lua, callable)?;
-    lua.pop_handle().map(Function)
+    new_handle(lua, |lua| push_callable(lua, callable)).map(Function)
 }
 
 /// Calls the function that `push` pushes, with the arguments that it pushes next.
@@ -55,20 +53,10 @@ pub(crate) fn call_pushed<R: FromLuaMulti>(
     lua: &mut Lua,
     push: impl FnOnce(&mut Lua) -> Result<()>,
 ) -> Result<R> {
-    call_and_read(lua, push, |lua, first| R::from_slots(lua, first, 1))
-}
-
-/// Like `call_pushed`; `read` gets the slot of the first result.
-#[inline(always)]
-pub(crate) fn call_and_read<R>(
-    lua: &mut Lua,
-    push: impl FnOnce(&mut Lua) -> Result<()>,
-    read: impl FnOnce(&mut Lua, StackIndex) -> Result<R>,
-) -> Result<R> {
     let mut lua = lua.guard();
     let handler = lua.slot(1);
     lua.push_handler()?;
     push(&mut lua)?;
     lua.call_slots(handler)?;
-    read(&mut lua, handler.plus(1))
+    R::from_slots(&mut lua, handler.plus(1), 1)
 }

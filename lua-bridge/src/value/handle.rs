@@ -1,4 +1,8 @@
-//! What all handles have in common.
+//! What all handles have in common: their definition, and how their methods use the stack.
+
+use super::convert::{IntoLua, Push};
+use crate::error::Result;
+use crate::vm::{Handle, Lua, StackIndex};
 
 /// Defines a type that holds one kind of Lua value by registry ref.
 macro_rules! handle {
@@ -65,3 +69,24 @@ macro_rules! handle {
 }
 
 pub(super) use handle;
+
+/// Makes a handle of the value that `push` leaves on top. The stack ends as it was.
+pub(super) fn new_handle(
+    lua: &mut Lua,
+    push: impl FnOnce(&mut Lua) -> Result<()>,
+) -> Result<Handle> {
+    let mut lua = lua.guard();
+    push(&mut lua)?;
+    lua.pop_handle()
+}
+
+/// Pushes a value, and gives `body` its slot. The stack ends as it was.
+pub(crate) fn with_pushed<R>(
+    lua: &mut Lua,
+    value: impl IntoLua,
+    body: impl FnOnce(&mut Lua, StackIndex) -> Result<R>,
+) -> Result<R> {
+    let (slot, mut lua) = (lua.next_slot(), lua.guard());
+    value.push_onto(&mut lua)?;
+    body(&mut lua, slot)
+}

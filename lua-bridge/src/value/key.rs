@@ -10,6 +10,7 @@ use super::shape::Shape;
 use crate::error::Result;
 use crate::vm::{Lua, Peeked};
 
+/// The number of a key that has not been used yet. No `Env` has a string at that index.
 const UNNUMBERED: u32 = u32::MAX;
 
 /// A name that is hashed once per `Env`, rather than at each use. It works with any `Env`.
@@ -67,8 +68,9 @@ impl Key {
         number
     }
 
+    /// Pushes the key's string, and keeps it for the next time.
     #[cold]
-    fn intern(&self, lua: &mut Lua) -> Result<()> {
+    fn push_and_keep(&self, lua: &mut Lua) -> Result<()> {
         lua.push_bytes(self.name.as_bytes())?;
         let (string, number) = (lua.make_ref(lua.top())?, self.number() as usize);
         let mut keys = lua.shared().value.keys.borrow_mut();
@@ -100,6 +102,6 @@ impl IntoLua for &Key {
         let number = self.number.load(Ordering::Relaxed) as usize;
         let known =
             lua.push_held_in(|lua| &lua.shared().value.keys, |keys| keys.get(number)?.as_ref())?;
-        if known { Ok(()) } else { self.intern(lua) }
+        if known { Ok(()) } else { self.push_and_keep(lua) }
     }
 }

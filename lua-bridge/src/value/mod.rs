@@ -60,14 +60,16 @@ pub(crate) use self::table::blame_key;
 pub use self::table::{Pairs, Table};
 pub use self::thread::{Resumed, Thread};
 pub use self::value::{LightUserdata, Userdata, Value};
+#[cfg(feature = "serde")]
+pub(crate) use self::{collections::array_len, handle::with_pushed};
 
 /// This layer's part of an `Env`.
 #[derive(Default)]
 pub(crate) struct ValueState {
     /// How many conversions are in progress, one inside the other.
     depth: Cell<usize>,
-    /// The bytes that the outermost of them has taken so far.
-    spent: Cell<usize>,
+    /// The bytes that the outermost of them has copied to Rust so far.
+    copied: Cell<usize>,
     /// The strings of the [`Key`]s that this `Env` has used, by their number.
     keys: RefCell<Vec<Option<Ref>>>,
 }

@@ -11,8 +11,9 @@ use crate::error::{Error, Result};
 use crate::vm::{Lua, LuaType, Results, StackIndex, State};
 use sealed::{In, Out, Sealed};
 
+/// Keeps other crates from implementing a trait. Each sealed trait has a marker of its own.
 pub(crate) mod sealed {
-    pub trait Sealed<Direction> {}
+    pub trait Sealed<Marker> {}
     pub enum In {}
     pub enum Out {}
     pub enum Outcome {}
@@ -47,21 +48,34 @@ pub trait IntoLuaMulti: Sized + Sealed<Out> {
     /// Makes the results of a leaf call as `push_all` would, or declines.
     ///
     /// # Safety
-    /// As for `IntoLua::__to_register`.
+    /// This may move out of `self`, so either the results or `self` is then forgotten.
     #[doc(hidden)]
     #[inline(always)]
     unsafe fn __add_results(&self, _: &mut Results<'_>) -> Option<()> {
         None
     }
 
+    /// Ends a callback with these results.
+    ///
     /// # Safety
-    /// As for `IntoLua::finish_call`.
+    /// `state` is running the callback, and no frame between here and Lua has anything to drop.
     #[doc(hidden)]
     #[inline(always)]
     unsafe fn finish_all(self, state: State) -> Exit {
-        // SAFETY: the caller's promise; `self` moves into the guarded closure.
+        // SAFETY: the calling frames have nothing to drop, and `self` moves into the closure.
         unsafe { Exit::after(state, |lua| self.push_all(lua)) }
     }
+}
+
+/// Converts a script function's results. Where one is expected, none at all is an error, even
+/// if nil would convert.
+#[inline(always)]
+pub(crate) fn required_results<R: FromLuaMulti>(lua: &mut Lua, first: StackIndex) -> Result<R> {
+    let results = R::from_slots(lua, first, 1)?;
+    if R::COUNT > 0 && lua.type_at(first) == LuaType::None {
+        return Err(Error::expected("a result", "no value"));
+    }
+    Ok(results)
 }
 
 impl<T: FromLua> Sealed<In> for T {}
@@ -92,16 +106,15 @@ impl<T: IntoLua> IntoLuaMulti for T {
         self.push_onto(lua)
     }
 
-    #[doc(hidden)]
     #[inline(always)]
     unsafe fn __add_results(&self, results: &mut Results<'_>) -> Option<()> {
-        // SAFETY: the caller forgets `self` or the results.
+        // SAFETY: the register goes into the results, and the caller forgets those or `self`.
         results.add(unsafe { self.__to_register(results.registers()) }?)
     }
 
     #[inline(always)]
     unsafe fn finish_all(self, state: State) -> Exit {
-        // SAFETY: the caller's promise.
+        // SAFETY: the calling frames have nothing to drop, and `self` moves on.
         unsafe { self.finish_call(state) }
     }
 }
@@ -146,14 +159,20 @@ impl<T: FromLua> FromLuaMulti for Variadic<T> {
     const COUNT: usize = 0;
 
     fn from_slots(lua: &mut Lua, first: StackIndex, number: usize) -> Result<Self> {
-        lua.check_value_count()?;
-        let count = lua.next_slot().get().saturating_sub(first.get());
-        nested(lua, |lua| {
-            let read =
-                |n| lua.check_time().and_then(|()| T::from_slots(lua, first.plus(n), number + n));
-            (0..count).map(read).collect()
-        })
+        read_rest(lua, first, |lua, at| T::from_slots(lua, at, number + at.get() - first.get()))
+            .map(Self)
     }
+}
+
+/// Reads every slot from `first` to the top.
+pub(super) fn read_rest<T>(
+    lua: &mut Lua,
+    first: StackIndex,
+    read: impl Fn(&mut Lua, StackIndex) -> Result<T>,
+) -> Result<Vec<T>> {
+    lua.check_value_count()?;
+    let slots = (first.get()..lua.next_slot().get()).map(StackIndex::new);
+    nested(lua, |lua| slots.map(|at| lua.check_time().and_then(|()| read(lua, at))).collect())
 }
 
 impl<T: IntoLua> IntoLuaMulti for Variadic<T> {
@@ -163,13 +182,11 @@ impl<T: IntoLua> IntoLuaMulti for Variadic<T> {
 
     fn push_all(self, lua: &mut Lua) -> Result<()> {
         lua.ensure(self.len())?;
-        self.0
-            .into_iter()
-            .try_for_each(|value| lua.check_time().and_then(|()| value.push_onto(lua)))
+        self.0.into_iter().try_for_each(|it| lua.check_time().and_then(|()| it.push_onto(lua)))
     }
 }
 
-/// Calls a macro with each prefix of 16 pairs of names.
+/// Calls a macro 17 times: with 0 to 16 pairs, each the name of a type and of its marker.
 macro_rules! for_each_arity {
     ($callee:ident) => {
         for_each_arity!($callee [] (A MA) (B MB) (C MC) (D MD) (E ME) (G MG) (H MH) (I MI)
@@ -232,14 +249,3 @@ macro_rules! tuple {
 }
 
 for_each_arity!(tuple);
-
-/// Converts a script function's results. Where one is expected, none at all is an error, even
-/// if nil would convert.
-#[inline(always)]
-pub(crate) fn required_results<R: FromLuaMulti>(lua: &mut Lua, first: StackIndex) -> Result<R> {
-    let results = R::from_slots(lua, first, 1)?;
-    if R::COUNT > 0 && lua.type_at(first) == LuaType::None {
-        return Err(Error::expected("a result", "no value"));
-    }
-    Ok(results)
-}

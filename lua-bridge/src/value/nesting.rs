@@ -12,9 +12,9 @@ pub const MAX_DEPTH: usize = 200;
 pub(crate) fn count_copy(lua: &mut Lua, bytes: usize) -> Result<()> {
     let state = &lua.shared().value;
     if has_memory_limit(lua) && state.depth.get() > 0 {
-        let spent = state.spent.get().saturating_add(bytes);
-        state.spent.set(spent);
-        make_room(lua, spent)?;
+        let copied = state.copied.get().saturating_add(bytes);
+        state.copied.set(copied);
+        make_room(lua, copied)?;
     }
     lua.check_time()
 }
@@ -32,12 +32,12 @@ pub(crate) fn nested_by<R>(
 ) -> Result<R> {
     let depth = lua.shared().value.depth.get();
     if depth + levels > MAX_DEPTH {
-        return Err(Error::limit(format!(
-            "nested deeper than {MAX_DEPTH} levels, or the value contains itself"
-        )));
+        let message =
+            format!("nested deeper than {MAX_DEPTH} levels, or the value contains itself");
+        return Err(Error::limit(message));
     }
     if depth == 0 {
-        lua.shared().value.spent.set(0);
+        lua.shared().value.copied.set(0);
     }
     lua.shared().value.depth.set(depth + levels);
     lua.finally(|lua| recurse(lua, body), |lua| lua.shared().value.depth.set(depth))

@@ -1,4 +1,4 @@
-//! The door to Lua's C API.
+//! Where raw C API code meets typed values.
 
 #![allow(unsafe_code)]
 
@@ -37,7 +37,8 @@ impl Lua {
         let first = lua.slot(1);
         args.push_all(&mut lua)?;
         let inputs = lua.next_slot().get() - first.get();
-        // SAFETY: the caller's promise.
+        // SAFETY: `inputs` values are on top. This method's contract has both of `call_raw`'s
+        // clauses: `body` keeps the C API's rules, and holds nothing to drop where it can raise.
         unsafe { lua.call_raw(inputs, body) }?;
         R::from_slots(&mut lua, first, 1)
     }
@@ -55,9 +56,8 @@ impl Lua {
         let height = self.stack_height() as i64;
         let position = if index < 0 { height + 1 + i64::from(index) } else { index.into() };
         if !(1..=height).contains(&position) {
-            return Err(Error::usage(format!(
-                "index {index} is outside a stack of {height} values"
-            )));
+            let message = format!("index {index} is outside a stack of {height} values");
+            return Err(Error::usage(message));
         }
         T::from_slot(&mut self.guard(), StackIndex::new(position as usize))
     }

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use super::collections::{push_array, push_map, show_key};
 use super::convert::{FromLua, IntoLua, Push};
 use super::function::call_pushed;
-use super::handle::handle;
+use super::handle::{handle, new_handle, with_pushed};
 use super::multi::{FromLuaMulti, IntoLuaMulti};
 use super::value::Value;
 use crate::error::{Error, Result};
@@ -25,6 +25,9 @@ handle! {
     Table: Table
 }
 
+/// Replaces the key on top by its value in a table.
+type LookUp = fn(&mut Lua, At) -> Result<()>;
+
 impl Table {
     /// Reads `table[key]`.
     #[inline]
@@ -38,14 +41,9 @@ impl Table {
         self.read(lua, key, |lua, table| lua.raw_get_top(table).map(drop))
     }
 
-    /// Converts what the table itself has under a key, or else what `look_up` puts in its place.
+    /// Converts the value under a key. It needs `look_up` only if a peek into the table finds none.
     #[inline(always)]
-    fn read<T: FromLua>(
-        &self,
-        lua: &mut Lua,
-        key: impl IntoLua,
-        look_up: fn(&mut Lua, At) -> Result<()>,
-    ) -> Result<T> {
+    fn read<T: FromLua>(&self, lua: &mut Lua, key: impl IntoLua, look_up: LookUp) -> Result<T> {
         let table = lua.own(&self.0)?;
         let mut lua = lua.guard();
         let slot = lua.slot(1);
@@ -66,12 +64,7 @@ impl Table {
 
     #[cold]
     #[inline(never)]
-    fn push_looked_up(
-        &self,
-        lua: &mut Lua,
-        key: StackIndex,
-        look_up: fn(&mut Lua, At) -> Result<()>,
-    ) -> Result<()> {
+    fn push_looked_up(&self, lua: &mut Lua, key: StackIndex, look_up: LookUp) -> Result<()> {
         lua.push_copy(key)?;
         look_up(lua, lua.own(&self.0)?)
     }
@@ -110,9 +103,7 @@ impl Table {
 
     /// Reads `rawlen(table)`.
     pub fn raw_len(&self, lua: &mut Lua) -> Result<usize> {
-        let mut lua = lua.guard();
-        self.push_onto(&mut lua)?;
-        Ok(lua.raw_len_at(lua.slot(1)))
+        with_pushed(lua, self, |lua, table| Ok(lua.raw_len_at(table)))
     }
 
     /// The table's metatable, whatever its `__metatable` says.
@@ -123,11 +114,9 @@ impl Table {
 
     /// Sets or removes the table's metatable.
     pub fn set_metatable(&self, lua: &mut Lua, metatable: Option<&Table>) -> Result<()> {
-        let mut lua = lua.guard();
-        (self, metatable).push_all(&mut lua)?;
-        let table = lua.slot(1);
-        set_metatable_at(&mut lua, table);
-        Ok(())
+        with_pushed(lua, self, |lua, table| {
+            metatable.push_onto(lua).map(|()| set_metatable_at(lua, table))
+        })
     }
 
     /// Iterates over the keys and values, raw, in no set order. It ends after an error.
@@ -176,42 +165,6 @@ impl Table {
     }
 }
 
-fn read_entry<K: FromLua, V: FromLua>(lua: &mut Lua, key: StackIndex) -> Result<(K, V)> {
-    K::from_slot(lua, key)
-        .map_err(|error| error.context("key"))
-        .and_then(|first| Ok((first, V::from_slot(lua, key.plus(1))?)))
-        .map_err(|error| blame_key(lua, error, key))
-}
-
-/// The iterator of [`Table::pairs`].
-#[derive(Debug)]
-pub struct Pairs<'a, K, V> {
-    lua: &'a mut Lua,
-    table: Table,
-    key: Option<Value>,
-    entry: PhantomData<fn() -> (K, V)>,
-}
-
-impl<K: FromLua, V: FromLua> Iterator for Pairs<'_, K, V> {
-    type Item = Result<(K, V)>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        let previous = self.key.take()?;
-        let mut lua = self.lua.guard();
-        let step = || {
-            let (table, key) = (lua.own(&self.table.0)?, lua.slot(1));
-            previous.push_onto(&mut lua)?;
-            if !lua.next_pair(table)? {
-                return Ok(None);
-            }
-            let entry = read_entry(&mut lua, key)?;
-            self.key = Some(Value::from_slot(&mut lua, key)?);
-            Ok(Some(entry))
-        };
-        step().transpose()
-    }
-}
-
 impl Lua {
     /// Makes an empty table.
     pub fn create_table(&mut self) -> Result<Table> {
@@ -223,9 +176,7 @@ impl Lua {
         &mut self,
         elements: impl IntoIterator<Item = T>,
     ) -> Result<Table> {
-        let mut lua = self.guard();
-        push_array(&mut lua, elements)?;
-        lua.pop_handle().map(Table)
+        new_handle(self, |lua| push_array(lua, elements)).map(Table)
     }
 
     /// Makes a table of keys and values.
@@ -233,12 +184,48 @@ impl Lua {
         &mut self,
         entries: impl IntoIterator<Item = (K, V)>,
     ) -> Result<Table> {
-        let mut lua = self.guard();
-        push_map(&mut lua, entries)?;
-        lua.pop_handle().map(Table)
+        new_handle(self, |lua| push_map(lua, entries)).map(Table)
     }
 }
 
+/// The iterator of [`Table::pairs`].
+#[derive(Debug)]
+pub struct Pairs<'a, K, V> {
+    lua: &'a mut Lua,
+    table: Table,
+    /// The key that was given last: nil at the start, and `None` after the end or an error.
+    key: Option<Value>,
+    entry: PhantomData<fn() -> (K, V)>,
+}
+
+impl<K: FromLua, V: FromLua> Iterator for Pairs<'_, K, V> {
+    type Item = Result<(K, V)>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let previous = self.key.take()?;
+        let mut lua = self.lua.guard();
+        let advance = || {
+            let (table, key) = (lua.own(&self.table.0)?, lua.slot(1));
+            previous.push_onto(&mut lua)?;
+            if !lua.next_pair(table)? {
+                return Ok(None);
+            }
+            let entry = read_entry(&mut lua, key)?;
+            self.key = Some(Value::from_slot(&mut lua, key)?);
+            Ok(Some(entry))
+        };
+        advance().transpose()
+    }
+}
+
+fn read_entry<K: FromLua, V: FromLua>(lua: &mut Lua, key: StackIndex) -> Result<(K, V)> {
+    K::from_slot(lua, key)
+        .map_err(|error| error.context("key"))
+        .and_then(|first| Ok((first, V::from_slot(lua, key.plus(1))?)))
+        .map_err(|error| blame_key(lua, error, key))
+}
+
+/// Adds the key in a slot to an error's path.
 #[cold]
 pub(crate) fn blame_key(lua: &Lua, error: Error, key: StackIndex) -> Error {
     match lua.bytes_at(key).filter(|name| name.len() <= 80) {
@@ -249,7 +236,7 @@ pub(crate) fn blame_key(lua: &Lua, error: Error, key: StackIndex) -> Error {
 
 /// Pushes `container[name]`, which must exist.
 #[inline(always)]
-pub(crate) fn push_callee(lua: &mut Lua, container: At, name: impl IntoLua) -> Result<()> {
+pub(super) fn push_callee(lua: &mut Lua, container: At, name: impl IntoLua) -> Result<()> {
     let slot = lua.next_slot();
     name.push_onto(lua)?;
     lua.push_copy(slot)?;

@@ -2,7 +2,7 @@
 
 use super::convert::Push;
 use super::function::Function;
-use super::handle::handle;
+use super::handle::{handle, new_handle, with_pushed};
 use super::multi::{FromLuaMulti, IntoLuaMulti};
 use crate::error::Result;
 use crate::vm::{Lua, ThreadStatus, close_thread_at, resume_at, thread_status_at, wrap_in_thread};
@@ -52,9 +52,7 @@ impl Thread {
 
     /// What the coroutine is doing.
     pub fn status(&self, lua: &mut Lua) -> Result<ThreadStatus> {
-        let mut lua = lua.guard();
-        self.push_onto(&mut lua)?;
-        Ok(thread_status_at(&lua, lua.slot(1)))
+        with_pushed(lua, self, |lua, thread| Ok(thread_status_at(lua, thread)))
     }
 
     /// Ends the coroutine, running its `<close>` variables.
@@ -62,19 +60,13 @@ impl Thread {
     /// # Errors
     /// Theirs; also if it is running.
     pub fn close(&self, lua: &mut Lua) -> Result<()> {
-        let mut lua = lua.guard();
-        self.push_onto(&mut lua)?;
-        let thread = lua.slot(1);
-        close_thread_at(&mut lua, thread)
+        with_pushed(lua, self, close_thread_at)
     }
 }
 
 impl Lua {
     /// Makes a coroutine that will run `body`.
     pub fn create_thread(&mut self, body: &Function) -> Result<Thread> {
-        let mut lua = self.guard();
-        body.push_onto(&mut lua)?;
-        wrap_in_thread(&mut lua)?;
-        lua.pop_handle().map(Thread)
+        new_handle(self, |lua| body.push_onto(lua).and_then(|()| wrap_in_thread(lua))).map(Thread)
     }
 }

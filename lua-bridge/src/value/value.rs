@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::convert::{FromLua, IntoLua, Private, Push, from_lua_by_slot, into_lua_by_push};
 use super::function::Function;
-use super::handle::handle;
+use super::handle::{handle, with_pushed};
 use super::shape::Shape;
 use super::string::LuaString;
 use super::table::Table;
@@ -164,20 +164,15 @@ impl IntoLua for LightUserdata {
 impl Lua {
     /// Whether `a == b` in a script, metamethods included.
     pub fn equal(&mut self, a: impl IntoLua, b: impl IntoLua) -> Result<bool> {
-        let mut lua = self.guard();
-        a.push_onto(&mut lua)?;
-        b.push_onto(&mut lua)?;
-        let (a, b) = (lua.slot(1), lua.slot(2));
-        lua.equal_at(a, b)
+        with_pushed(self, a, |lua, a| with_pushed(lua, b, |lua, b| lua.equal_at(a, b)))
     }
 
     /// What `tostring` gives for a value, with invalid UTF-8 replaced.
     pub fn display(&mut self, value: impl IntoLua) -> Result<String> {
-        let mut lua = self.guard();
-        value.push_onto(&mut lua)?;
-        let slot = lua.slot(1);
-        lua.push_tostring(slot)?;
-        Ok(String::from_utf8_lossy(lua.bytes_at(lua.top()).unwrap_or_default()).into_owned())
+        with_pushed(self, value, |lua, slot| {
+            lua.push_tostring(slot)?;
+            Ok(String::from_utf8_lossy(lua.bytes_at(lua.top()).unwrap_or_default()).into_owned())
+        })
     }
 
     /// The value that a script raised `error` with: its table, say, or else its message.

@@ -1,15 +1,20 @@
-//! Rust functions and closures as Lua functions, each with a C function of its own.
+//! Rust functions and closures as Lua functions.
+//!
+//! Each function type gets a C function of its own, [`Glue::entry`], which runs the phases that
+//! `param` describes and then pushes the results.
 
 #![allow(unsafe_code)]
 
 use std::cell::RefCell;
 use std::ffi::c_int;
+use std::marker::PhantomData;
 use std::mem::needs_drop;
 use std::ptr::NonNull;
 
 use super::param::{Detached, Mode, Param, Params};
 use crate::error::{Error, Result};
 use crate::value::convert::Exit;
+use crate::value::function::{Function, function_from};
 use crate::value::multi::sealed::{Outcome, Sealed};
 use crate::value::multi::{IntoLuaMulti, for_each_arity};
 use crate::value::shape::Shape;
@@ -36,16 +41,31 @@ use crate::vm::{Callable, Leaf, Lua, State, closure_data, guarded};
     note = "the result cannot borrow from an object: return a copy"
 )]
 pub trait HostFn<Marker>: 'static {
-    /// `UNCHECKED` says that no check against re-entry is needed: the function is `Copy`, or only
-    /// one `Env` will ever have it.
+    /// With `UNCHECKED`, a function that captures nothing is not checked for re-entry. That is
+    /// sound only if it is `Copy`, or if only one `Env` will ever have it. So only this file, which
+    /// knows of both cases, may pass `true`.
     #[doc(hidden)]
     fn erase<const UNCHECKED: bool>(self) -> ErasedFn;
+}
+
+/// A host function with its types erased. Users cannot name it, so `HostFn` is sealed.
+#[derive(Clone)]
+pub struct ErasedFn {
+    pub(crate) callable: Callable,
+    pub(crate) params: Vec<(Shape, Mode)>,
+    pub(crate) results: Vec<Shape>,
+    pub(crate) latent: bool,
+}
+
+/// Gives a function to one `Env`, and to no other. Its errors mention `name`, unless that is empty.
+pub fn host_function<M>(lua: &mut Lua, name: &str, function: impl HostFn<M>) -> Result<Function> {
+    function_from(lua, function.erase::<true>().callable.named(name))
 }
 
 /// A function that `#[export]` found.
 pub struct Exported(ErasedFn);
 
-/// Keeps the knowledge that a function is `Copy`, which a builder's bound would lose.
+/// Erases a function while it is known to be `Copy`, which a builder's bound would not tell.
 pub fn exported<M>(function: impl HostFn<M> + Copy) -> Exported {
     Exported(function.erase::<true>())
 }
@@ -56,15 +76,6 @@ impl HostFn<Exported> for Exported {
     fn erase<const UNCHECKED: bool>(self) -> ErasedFn {
         self.0
     }
-}
-
-/// A host function with its types erased. Users cannot name it, so `HostFn` is sealed.
-#[derive(Clone)]
-pub struct ErasedFn {
-    pub(crate) callable: Callable,
-    pub(crate) params: Vec<(Shape, Mode)>,
-    pub(crate) results: Vec<Shape>,
-    pub(crate) latent: bool,
 }
 
 /// What a host function returns: any [`IntoLuaMulti`] type, bare or in this crate's [`Result`].
@@ -97,112 +108,108 @@ impl<T: IntoLuaMulti> Returns for Result<T> {
     }
 }
 
-/// A function whose result may borrow from the argument slots, for `'s`, but from no object.
-/// So converting the result can safely run any script.
+/// Calls a function with the parameters `P`. `Kind` is [`WithLua`] or [`WithoutLua`].
+///
+/// The result may borrow from the argument slots, for `'s`, but from no object. So converting the
+/// result can safely run any script.
 pub trait Invoke<'s, Kind, P: Params>: Sized {
     type Output: Returns;
     const TAKES_LUA: bool;
 
     /// # Safety
-    /// `held` has just been prepared, and the arguments are on the stack.
-    unsafe fn invoke(
-        this: &RefCell<Self>,
-        lua: &mut Lua,
-        held: &mut P::Held,
-    ) -> Result<Self::Output>;
+    /// `held` comes straight from `P::prepare` or `P::peek`, and the arguments stay in place for `'s`.
+    unsafe fn invoke(f: &RefCell<Self>, lua: &mut Lua, held: &mut P::Held) -> Result<Self::Output>;
 }
 
 pub enum WithoutLua {}
 pub enum WithLua {}
 
+/// What a call gives the script. Here `'static` stands for the rest of the call: `F` works for
+/// every `'s`, so it cannot tell.
 pub(super) type Success<F, Kind, P> = <<F as Invoke<'static, Kind, P>>::Output as Returns>::Success;
 
-/// Whether a call can make its own `F` rather than find the closure's.
-pub(super) const fn is_stateless<F>(unchecked: bool) -> bool {
-    unchecked && size_of::<F>() == 0 && !needs_drop::<F>()
-}
+/// The code between Lua and a function of the type `F`. No value of this type is ever made.
+pub(super) struct Glue<F, Kind, P, const UNCHECKED: bool>(PhantomData<(F, Kind, P)>);
 
-/// Runs every phase but the pushing of results.
-#[inline(always)]
-unsafe fn run<F, Kind, P, const UNCHECKED: bool>(
-    lua: &mut Lua,
-) -> Result<(Success<F, Kind, P>, P::Held)>
-where
-    F: for<'s> Invoke<'s, Kind, P>,
-    P: Params,
-{
-    // SAFETY: `erased` pairs this entry with a `RefCell<F>`. An `F` with no bytes and no drop has
-    // no state to be released, and `UNCHECKED` means that its copy aliases no other call's `&mut F`.
-    // `F` works for every `'s`, so it cannot tell that `'static` stands for the rest of this call.
-    unsafe {
-        let (stateless, shared);
-        let function = if const { is_stateless::<F>(UNCHECKED) } {
-            stateless = RefCell::new(NonNull::<F>::dangling().read());
-            &stateless
-        } else {
-            shared = closure_data::<RefCell<F>>(lua)?;
-            &*shared
-        };
-        let mut held = P::prepare(lua)?;
-        let result =
-            <F as Invoke<'static, Kind, P>>::invoke(function, lua, &mut held)?.into_result()?;
-        P::commit(&mut held, lua)?;
-        Ok((result, held))
-    }
-}
-
-unsafe extern "C-unwind" fn entry<F, Kind, P, const UNCHECKED: bool>(state: State) -> c_int
-where
-    F: for<'s> Invoke<'s, Kind, P>,
-    P: Params,
-{
-    // SAFETY: Lua calls this, and each value moves on before anything can raise.
-    unsafe {
-        if P::HAS_OUTS {
-            let (result, held) = guarded(state, |lua| run::<F, Kind, P, UNCHECKED>(lua));
-            Exit::after(state, |lua| result.push_all(lua).and_then(|()| P::push_outs(held, lua)))
-                .count()
-        } else {
-            guarded(state, |lua| run::<F, Kind, P, UNCHECKED>(lua).map(|(result, _)| result))
-                .finish_all(state)
-                .count()
-        }
-    }
-}
-
-fn leaf<F, Kind, P, const UNCHECKED: bool>() -> Option<Leaf>
-where
-    F: for<'s> Invoke<'s, Kind, P>,
-    P: Params,
-{
-    #[cfg(direct)]
-    if const {
-        !<F as Invoke<'static, Kind, P>>::TAKES_LUA
-            && P::IN_REGISTERS
-            && !Success::<F, Kind, P>::LATENT
-    } {
-        return Some(crate::value::host_fn::leaf::leaf::<F, Kind, P, UNCHECKED>);
-    }
-    None
-}
-
-fn erased<F, Kind, P, const UNCHECKED: bool>(function: F) -> ErasedFn
+impl<F, Kind, P: Params, const UNCHECKED: bool> Glue<F, Kind, P, UNCHECKED>
 where
     F: for<'s> Invoke<'s, Kind, P> + 'static,
-    P: Params,
 {
-    let mut results = Vec::new();
-    Success::<F, Kind, P>::shapes(&mut results);
-    // SAFETY: this is the data that `run` and the leaf expect.
-    let callable = unsafe {
-        Callable::new(entry::<F, Kind, P, UNCHECKED>, RefCell::new(function)).with_leaf(leaf::<
-            F,
-            Kind,
-            P,
-            UNCHECKED,
-        >())
-    };
-    ErasedFn { callable, params: P::describe(), results, latent: Success::<F, Kind, P>::LATENT }
+    fn erase(function: F) -> ErasedFn {
+        // `Detached` gives users the error message. It is a safe trait, so soundness rests on this.
+        const { assert!(!F::TAKES_LUA || P::BORROWS == 0) };
+        let mut results = Vec::new();
+        Success::<F, Kind, P>::shapes(&mut results);
+        // SAFETY: the entry and the leaf both read the data as a `RefCell<F>`, and call it alike.
+        let callable =
+            unsafe { Callable::new(Self::entry, RefCell::new(function)).with_leaf(Self::leaf()) };
+        ErasedFn { callable, params: P::describe(), results, latent: Success::<F, Kind, P>::LATENT }
+    }
+
+    fn leaf() -> Option<Leaf> {
+        #[cfg(direct)]
+        if const { !F::TAKES_LUA && P::IN_REGISTERS && !Success::<F, Kind, P>::LATENT } {
+            return Some(Self::leaf_entry);
+        }
+        None
+    }
+
+    /// # Safety
+    /// Lua calls this, for a closure whose data is a `RefCell<F>`.
+    unsafe extern "C-unwind" fn entry(state: State) -> c_int {
+        // SAFETY: Lua passes the running thread, and the closure has the data that `run` needs.
+        // Each value moves into the next call, so this frame has nothing to drop if Lua raises.
+        let exit = unsafe {
+            if P::HAS_OUTS {
+                let (result, held) = guarded(state, |lua| Self::run(lua));
+                Exit::after(state, |lua| {
+                    result.push_all(lua).and_then(|()| P::push_outs(held, lua))
+                })
+            } else {
+                guarded(state, |lua| Self::run(lua).map(|(result, _)| result)).finish_all(state)
+            }
+        };
+        exit.count()
+    }
+
+    /// Runs every phase but the pushing of results.
+    ///
+    /// # Safety
+    /// The running closure's data is a `RefCell<F>`. The result is used only during this call.
+    #[inline(always)]
+    unsafe fn run(lua: &mut Lua) -> Result<(Success<F, Kind, P>, P::Held)> {
+        // SAFETY: the closure was made with an `F`, and its data is a `RefCell` of that. `held` goes
+        // straight from `prepare` to `invoke`, and the frame keeps the arguments to the call's end.
+        unsafe {
+            let copy = Self::stateless_copy();
+            let shared;
+            let function = match &copy {
+                Some(copy) => copy,
+                None => {
+                    shared = closure_data::<RefCell<F>>(lua)?;
+                    &**shared
+                }
+            };
+            let mut held = P::prepare(lua)?;
+            let result = F::invoke(function, lua, &mut held)?.into_result()?;
+            P::commit(&mut held, lua)?;
+            Ok((result, held))
+        }
+    }
+
+    /// A copy of a function that has no state, which saves a call from finding the closure's.
+    ///
+    /// # Safety
+    /// The running closure was made with an `F`.
+    #[inline(always)]
+    pub(super) unsafe fn stateless_copy() -> Option<RefCell<F>> {
+        if const { !UNCHECKED || size_of::<F>() != 0 || needs_drop::<F>() } {
+            return None;
+        }
+        // SAFETY: an `F` exists, and has no bytes and no drop. By `UNCHECKED`, it is `Copy` or `Fn`,
+        // or else only one `Env` has it, and with no token it cannot make that one call it again.
+        Some(RefCell::new(unsafe { NonNull::<F>::dangling().read() }))
+    }
 }
 
 /// One definition can serve two `Env`s, and its closure can own the second.
@@ -223,10 +230,11 @@ macro_rules! host_fns {
             const TAKES_LUA: bool = false;
 
             #[inline(always)]
-            unsafe fn invoke(this: &RefCell<F>, _: &mut Lua, held: &mut ($($part::Held,)*)) -> Result<R> {
+            unsafe fn invoke(f: &RefCell<F>, _: &mut Lua, held: &mut ($($part::Held,)*)) -> Result<R> {
                 let ($($part,)*) = held;
-                let mut function = this.try_borrow_mut().map_err(|_| reentered())?;
-                // SAFETY: the caller's promise. The function has no token, so no Lua runs.
+                let mut function = f.try_borrow_mut().map_err(|_| reentered())?;
+                // SAFETY: `held` is fresh, and the arguments are in place. The function has no
+                // token, so no script runs while it borrows objects.
                 Ok((*function)($(unsafe { $part::item($part) }),*))
             }
         }
@@ -241,11 +249,12 @@ macro_rules! host_fns {
             const TAKES_LUA: bool = true;
 
             #[inline(always)]
-            unsafe fn invoke(this: &RefCell<F>, lua: &mut Lua, held: &mut ($($part::Held,)*)) -> Result<R> {
+            unsafe fn invoke(f: &RefCell<F>, lua: &mut Lua, held: &mut ($($part::Held,)*)) -> Result<R> {
                 let ($($part,)*) = held;
-                // SAFETY: nothing borrows this kind of function mutably.
-                let function = unsafe { &*this.as_ptr() };
-                // SAFETY: the caller's promise. No parameter borrows an object.
+                // SAFETY: only the `WithoutLua` kind borrows its cell mutably, and a closure has one kind.
+                let function = unsafe { &*f.as_ptr() };
+                // SAFETY: `held` is fresh, and the arguments are in place. `Glue::erase` has
+                // checked that no parameter borrows an object, so scripts may run.
                 Ok(function(lua, $(unsafe { $part::item($part) }),*))
             }
         }
@@ -257,7 +266,7 @@ macro_rules! host_fns {
             F: for<'s> Invoke<'s, WithoutLua, ($(($part, $marker),)*)>,
         {
             fn erase<const UNCHECKED: bool>(self) -> ErasedFn {
-                erased::<F, WithoutLua, ($(($part, $marker),)*), UNCHECKED>(self)
+                Glue::<F, WithoutLua, ($(($part, $marker),)*), UNCHECKED>::erase(self)
             }
         }
 
@@ -269,7 +278,7 @@ macro_rules! host_fns {
         {
             fn erase<const UNCHECKED: bool>(self) -> ErasedFn {
                 // An `Fn` may be re-entered.
-                erased::<F, WithLua, ($(($part, $marker),)*), true>(self)
+                Glue::<F, WithLua, ($(($part, $marker),)*), true>::erase(self)
             }
         }
     };

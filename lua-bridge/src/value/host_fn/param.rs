@@ -14,67 +14,18 @@ use std::any::TypeId;
 
 use crate::error::{Error, Result};
 use crate::value::convert::FromLua;
-use crate::value::multi::{Variadic, for_each_arity};
-use crate::value::nesting::nested;
+use crate::value::multi::{Variadic, for_each_arity, read_rest};
 use crate::value::shape::Shape;
 use crate::value::string::{as_text, expect_bytes};
 #[cfg(direct)]
 use crate::vm::Arguments;
 use crate::vm::{Lua, Register, StackIndex};
 
-/// Which way a parameter's value travels.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Mode {
-    /// From the caller.
-    In,
-    /// Back to the caller, after the return value.
-    Out,
-    /// Both ways.
-    InOut,
-    /// The return value of a dynamic function. It has no position.
-    Return,
-    /// The `self` of a dynamic method. A struct is written back after the call.
-    This,
-}
-
-/// A borrow that a call makes.
-#[derive(Clone, Copy, Debug)]
-pub struct Claim {
-    pub(crate) target: usize,
-    pub(crate) exclusive: bool,
-    /// The host's storage that the object was found in, and whether all of that is borrowed.
-    pub(crate) world: Option<(TypeId, bool)>,
-}
-
-impl Claim {
-    #[inline(always)]
-    fn overlaps(self, other: Self) -> bool {
-        self.target == other.target && (self.exclusive || other.exclusive)
-    }
-
-    fn check(self, other: Self) -> Result<()> {
-        if self.overlaps(other) {
-            return Err(Error::usage("the same object is passed twice, once mutably"));
-        }
-        match (self.world, other.world) {
-            (Some((a, all_of_a)), Some((b, all_of_b))) if a == b && (all_of_a || all_of_b) => {
-                Err(Error::usage("a mutable borrow from a world excludes other borrows from it"))
-            }
-            _ => Ok(()),
-        }
-    }
-}
-
-/// Memory on the native stack in which a leaf call can keep the copy of one argument.
-#[repr(align(16))]
-pub struct Scratch(#[allow(dead_code, reason = "only its size matters")] [u8; 128]);
-
 /// A type that a host function can take. The marker `M` keeps the implementations apart.
 ///
 /// # Safety
 /// An `Item` borrows only what its lifetimes say: argument slots for `'s`; for `'o`, `Held` and
-/// what `claim` reported, in which case `M` is not [`Detached`].
+/// what `claim` or `peek` reported. A type that ever reports a claim sets `BORROWS`.
 pub unsafe trait Param<M> {
     type Held;
     type Item<'s, 'o>;
@@ -97,7 +48,7 @@ pub unsafe trait Param<M> {
     /// # Safety
     /// `scratch` is this parameter's alone, and outlives the result.
     #[inline(always)]
-    unsafe fn peek(_: Register<'_>, _room: *mut Scratch) -> Option<(Self::Held, Option<Claim>)> {
+    unsafe fn peek(_: Register<'_>, _scratch: *mut Scratch) -> Option<(Self::Held, Option<Claim>)> {
         None
     }
 
@@ -120,6 +71,55 @@ pub unsafe trait Param<M> {
         Ok(())
     }
 }
+
+/// Which way a parameter's value travels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mode {
+    /// From the caller.
+    In,
+    /// Back to the caller, after the return value.
+    Out,
+    /// Both ways.
+    InOut,
+    /// The return value of a dynamic function. It has no position.
+    Return,
+    /// The `self` of a dynamic method. A struct is written back after the call.
+    This,
+}
+
+/// A borrow that a call makes.
+#[derive(Clone, Copy, Debug)]
+pub struct Claim {
+    /// Stands for the object or struct: equal numbers mean the same one.
+    pub(crate) target: usize,
+    pub(crate) exclusive: bool,
+    /// The host's storage that the object was found in, and whether all of that is borrowed.
+    pub(crate) world: Option<(TypeId, bool)>,
+}
+
+impl Claim {
+    #[inline(always)]
+    fn overlaps(self, other: Self) -> bool {
+        self.target == other.target && (self.exclusive || other.exclusive)
+    }
+
+    /// Why one call cannot make both borrows.
+    #[inline(always)]
+    fn conflict(self, other: Self) -> Option<&'static str> {
+        match (self.world, other.world) {
+            _ if self.overlaps(other) => Some("the same object is passed twice, once mutably"),
+            (Some((a, all_of_a)), Some((b, all_of_b))) if a == b && (all_of_a || all_of_b) => {
+                Some("a mutable borrow from a world excludes other borrows from it")
+            }
+            _ => None,
+        }
+    }
+}
+
+/// Memory on the native stack in which a leaf call can keep the copy of one argument.
+#[repr(align(16))]
+pub struct Scratch(#[allow(dead_code, reason = "only its size matters")] [u8; 128]);
 
 /// The marker of a parameter that borrows no object, and so may stand beside `&mut Lua`.
 pub trait Detached {}
@@ -154,7 +154,7 @@ unsafe impl<T: FromLua> Param<ByValue> for T {
 
     #[inline(always)]
     unsafe fn item<'s, 'o>(held: &'o mut Option<T>) -> Self::Item<'s, 'o> {
-        // SAFETY: `fetch` gave a value, and this is the only call.
+        // SAFETY: `fetch` and `peek` give `Some`, and `item` is called only once.
         unsafe { held.take().unwrap_unchecked() }
     }
 }
@@ -169,15 +169,7 @@ unsafe impl<T: FromLua> Param<Rest> for Variadic<T> {
     }
 
     fn fetch(lua: &mut Lua, at: StackIndex) -> Result<Vec<T>> {
-        lua.check_value_count()?;
-        nested(lua, |lua| {
-            (at.get()..=lua.stack_height())
-                .map(|n| {
-                    lua.check_time()?;
-                    T::from_slot(lua, StackIndex::new(n)).map_err(|error| error.in_argument(n))
-                })
-                .collect()
-        })
+        read_rest(lua, at, |lua, at| T::from_slot(lua, at).map_err(|it| it.in_argument(at.get())))
     }
 
     unsafe fn item<'s, 'o>(held: &'o mut Vec<T>) -> Self::Item<'s, 'o> {
@@ -188,7 +180,7 @@ unsafe impl<T: FromLua> Param<Rest> for Variadic<T> {
 /// [`Param::peek`] for the `Option` of a parameter.
 ///
 /// # Safety
-/// As for that.
+/// `scratch` is this parameter's alone, and outlives the result.
 #[inline(always)]
 pub(crate) unsafe fn peek_optional<P: Param<M>, M>(
     value: Register<'_>,
@@ -197,7 +189,7 @@ pub(crate) unsafe fn peek_optional<P: Param<M>, M>(
     if value.lua().is_nil_at(value.at()) {
         return Some((None, None));
     }
-    // SAFETY: the scratch is passed on.
+    // SAFETY: only `P` uses the scratch, and what it gives lives no longer than our result.
     unsafe { P::peek(value, scratch) }.map(|(held, claim)| (Some(held), claim))
 }
 
@@ -227,12 +219,12 @@ macro_rules! borrowed_string {
 
             #[inline(always)]
             unsafe fn item<'s, 'o>(held: &'o mut *const $ty) -> Self::Item<'s, 'o> {
-                // SAFETY: the arguments are still on the stack.
+                // SAFETY: this points into an argument, and `item` requires those to be in place.
                 unsafe { &**held }
             }
         }
 
-        // SAFETY: as above.
+        // SAFETY: the slot anchors any string for `'s`, and safe code cannot pop an argument.
         unsafe impl Param<BySlot> for Option<&$ty> {
             type Held = Option<*const $ty>;
             type Item<'s, 'o> = Option<&'s $ty>;
@@ -249,13 +241,13 @@ macro_rules! borrowed_string {
 
             #[inline(always)]
             unsafe fn peek(value: Register<'_>, scratch: *mut Scratch) -> Option<(Self::Held, Option<Claim>)> {
-                // SAFETY: the scratch is passed on.
+                // SAFETY: a string does not use the scratch.
                 unsafe { peek_optional::<&$ty, BySlot>(value, scratch) }
             }
 
             #[inline(always)]
             unsafe fn item<'s, 'o>(held: &'o mut Self::Held) -> Self::Item<'s, 'o> {
-                // SAFETY: the arguments are still on the stack.
+                // SAFETY: this points into an argument, and `item` requires those to be in place.
                 held.map(|string| unsafe { &*string })
             }
         }
@@ -267,7 +259,13 @@ borrowed_string!(str: as_text, [u8]: Ok);
 /// All the parameters of a function: a tuple of pairs of a type and its marker.
 pub trait Params {
     type Held;
+    /// A [`Scratch`] for each parameter.
+    type Scratch;
+    const COUNT: usize = size_of::<Self::Scratch>() / size_of::<Scratch>();
+    /// How many of them borrow an object.
+    const BORROWS: usize;
     const HAS_OUTS: bool;
+    const IN_REGISTERS: bool;
 
     fn describe() -> Vec<(Shape, Mode)>;
 
@@ -278,11 +276,6 @@ pub trait Params {
 
     fn push_outs(held: Self::Held, lua: &mut Lua) -> Result<()>;
 
-    /// A [`Scratch`] for each parameter.
-    type Scratch;
-    const COUNT: usize;
-    const IN_REGISTERS: bool;
-
     /// Does the work of `prepare` for a leaf call, or declines.
     ///
     /// # Safety
@@ -291,11 +284,11 @@ pub trait Params {
     unsafe fn peek(arguments: Arguments<'_>, scratch: *mut Self::Scratch) -> Option<Self::Held>;
 
     /// # Safety
-    /// As for [`Param::commit_peeked`].
+    /// `held` came from `peek`, and no script has run since.
     unsafe fn commit_peeked(held: &mut Self::Held);
 }
 
-/// Counts through the argument slots.
+/// Gives each parameter in turn its slot, and blames that argument for its errors.
 struct Positions(usize);
 
 impl Positions {
@@ -307,25 +300,15 @@ impl Positions {
     }
 }
 
+/// Tests each claim against those before it. Gives the first finding, and the later one's position.
 #[inline(always)]
-fn check_claims(claims: &[Option<Claim>]) -> Result<()> {
-    for (index, claim) in claims.iter().enumerate() {
-        for earlier in &claims[..index] {
-            if let (Some(claim), Some(earlier)) = (claim, earlier) {
-                claim.check(*earlier).map_err(|error| error.in_argument(index + 1))?;
-            }
-        }
-    }
-    Ok(())
-}
-
-#[cfg(direct)]
-#[inline(always)]
-fn any_overlap(claims: &[Option<Claim>]) -> bool {
-    (0..claims.len()).any(|index| {
-        claims[..index]
-            .iter()
-            .any(|earlier| earlier.zip(claims[index]).is_some_and(|(a, b)| a.overlaps(b)))
+fn find_conflict<R>(
+    claims: &[Option<Claim>],
+    test: impl Fn(Claim, Claim) -> Option<R>,
+) -> Option<(R, usize)> {
+    (0..claims.len()).find_map(|index| {
+        let found = claims[..index].iter().find_map(|&earlier| test(claims[index]?, earlier?));
+        found.map(|found| (found, index + 1))
     })
 }
 
@@ -334,7 +317,10 @@ macro_rules! params {
         #[allow(unused, non_snake_case, reason = "the empty tuple; types name their values")]
         impl<$($part: Param<$marker>, $marker),*> Params for ($(($part, $marker),)*) {
             type Held = ($($part::Held,)*);
+            type Scratch = [Scratch; <[&str]>::len(&[$(stringify!($part)),*])];
+            const BORROWS: usize = 0 $(+ $part::BORROWS as usize)*;
             const HAS_OUTS: bool = false $(|| !matches!($part::MODE, Mode::In))*;
+            const IN_REGISTERS: bool = true $(&& $part::IN_REGISTERS)*;
 
             fn describe() -> Vec<(Shape, Mode)> {
                 vec![$(($part::shape(), $part::MODE)),*]
@@ -346,8 +332,8 @@ macro_rules! params {
                 $(let mut $part = positions.next(|at| $part::fetch(lua, at))?;)*
                 let mut positions = Positions(0);
                 let claims = [$(positions.next(|_| $part::claim(&mut $part, lua))?),*];
-                if usize::saturating_sub(0 $(+ usize::from($part::BORROWS))*, 1) != 0 {
-                    check_claims(&claims)?;
+                if Self::BORROWS > 1 && let Some((why, position)) = find_conflict(&claims, Claim::conflict) {
+                    return Err(Error::usage(why).in_argument(position));
                 }
                 Ok(($($part,)*))
             }
@@ -365,24 +351,20 @@ macro_rules! params {
                 Ok(())
             }
 
-            type Scratch = [Scratch; <[&str]>::len(&[$(stringify!($part)),*])];
-            const COUNT: usize = size_of::<Self::Scratch>() / size_of::<Scratch>();
-            const IN_REGISTERS: bool = true $(&& $part::IN_REGISTERS)*;
-
             #[cfg(direct)]
             #[inline(always)]
             unsafe fn peek(arguments: Arguments<'_>, scratch: *mut Self::Scratch) -> Option<Self::Held> {
                 let mut position = 0;
                 $(
                     position += 1;
-                    // SAFETY: the array has a scratch for each position.
+                    // SAFETY: the array has a scratch for each position, and each is handed out once.
                     let $part = unsafe {
                         $part::peek(arguments.get(position), scratch.cast::<Scratch>().add(position - 1))
                     }?;
                     let $part = (std::mem::ManuallyDrop::new($part.0), $part.1);
                 )*
-                let may_overlap = usize::saturating_sub(0 $(+ usize::from($part::BORROWS))*, 1) != 0;
-                if may_overlap && any_overlap(&[$($part.1),*]) {
+                let overlap = |a: Claim, b| a.overlaps(b).then_some(());
+                if Self::BORROWS > 1 && find_conflict(&[$($part.1),*], overlap).is_some() {
                     return None;
                 }
                 Some(($(std::mem::ManuallyDrop::into_inner($part.0),)*))
@@ -390,7 +372,7 @@ macro_rules! params {
 
             #[inline(always)]
             unsafe fn commit_peeked(($($part,)*): &mut Self::Held) {
-                // SAFETY: each came from its own `peek`.
+                // SAFETY: `peek` above made each with that parameter's `peek`, and no script has run.
                 $(unsafe { $part::commit_peeked($part) };)*
             }
         }
