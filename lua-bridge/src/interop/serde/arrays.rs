@@ -7,7 +7,7 @@
 use crate::error::Result;
 use crate::vm::{Lua, StackIndex};
 
-/// The slot of the table that says of others whether they are arrays.
+/// The slot of the weak table. It maps a table to `true` for an array, or `false` for a map.
 #[derive(Clone, Copy)]
 pub(super) struct Marks(StackIndex);
 
@@ -31,7 +31,8 @@ impl Marks {
     }
 }
 
-/// Whether a table's keys are 1 to n. A mark decides where they could be an array's.
+/// Whether to read a table as an array. Its keys must all be positive integers. Then its mark
+/// decides; with no mark, it must have the keys 1 to n, and at least one.
 pub(super) fn is_array(lua: &mut Lua, table: StackIndex) -> Result<bool> {
     let mut lua = lua.guard();
     let (key, mut count, mut last) = (lua.next_slot(), 0, 0);

@@ -5,26 +5,26 @@ use serde::de::{self, DeserializeSeed, Visitor};
 use super::{NULL, arrays};
 use crate::error::{Error, Result};
 use crate::object::push_as_table;
-use crate::value::{Bytes, FromLua, count_copy, each_element, nested, show_key};
+use crate::value::{Bytes, FromLua, array_len, count_copy, nested, show_key};
 use crate::vm::{Lua, LuaType, StackIndex};
 
-/// Reads one slot. It may leave values above the stack's top, so its maker holds a guard.
-pub(super) struct Reader<'a> {
-    lua: &'a mut Lua,
-    at: StackIndex,
+/// Reads one slot. It may leave values above the stack's top, so whoever makes one holds a guard.
+pub(super) struct Deserializer<'a> {
+    pub lua: &'a mut Lua,
+    pub at: StackIndex,
 }
 
 /// Reads a part of a value, counted against the limits, and leaves the stack as it was.
-fn part<R>(lua: &mut Lua, at: StackIndex, read: impl FnOnce(Reader) -> Result<R>) -> Result<R> {
+fn read_part<R>(
+    lua: &mut Lua,
+    at: StackIndex,
+    read: impl FnOnce(Deserializer) -> Result<R>,
+) -> Result<R> {
     count_copy(lua, size_of::<R>())?;
-    read(Reader { lua: &mut lua.guard(), at })
+    read(Deserializer { lua: &mut lua.guard(), at })
 }
 
-impl<'a> Reader<'a> {
-    pub fn new(lua: &'a mut Lua, at: StackIndex) -> Self {
-        Self { lua, at }
-    }
-
+impl Deserializer<'_> {
     fn is_nothing(&self) -> bool {
         self.lua.is_nil_at(self.at) || self.lua.light_userdata_at(self.at) == Some(NULL.0)
     }
@@ -45,6 +45,7 @@ impl<'a> Reader<'a> {
         })
     }
 
+    /// With `are_fields`, errors show a key as `.name` rather than `["name"]`.
     fn entries<'de, V: Visitor<'de>>(mut self, visitor: V, are_fields: bool) -> Result<V::Value> {
         let Some(table) = self.table()? else { return Err(self.mismatch(&visitor)) };
         nested(self.lua, |lua| visitor.visit_map(Entries::start(lua, table, are_fields)?))
@@ -59,7 +60,16 @@ macro_rules! scalars {
     )*};
 }
 
-impl<'de> de::Deserializer<'de> for Reader<'_> {
+/// Defines methods that ignore their hints, and hand the visitor to another method.
+macro_rules! forward {
+    ($($method:ident($($hint:ty),*) => $target:ident $(($extra:expr))?;)*) => {$(
+        fn $method<V: Visitor<'de>>(self, $(_: $hint,)* visitor: V) -> Result<V::Value> {
+            self.$target(visitor $(, $extra)?)
+        }
+    )*};
+}
+
+impl<'de> de::Deserializer<'de> for Deserializer<'_> {
     type Error = Error;
 
     scalars!(deserialize_bool visit_bool bool, deserialize_i8 visit_i8 i8,
@@ -69,6 +79,15 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
         deserialize_u128 visit_u128 u128, deserialize_f32 visit_f32 f32,
         deserialize_f64 visit_f64 f64, deserialize_char visit_string String,
         deserialize_str visit_string String, deserialize_string visit_string String);
+
+    forward! {
+        deserialize_bytes() => deserialize_byte_buf;
+        deserialize_unit_struct(&str) => deserialize_unit;
+        deserialize_tuple(usize) => deserialize_seq;
+        deserialize_tuple_struct(&str, usize) => deserialize_seq;
+        deserialize_map() => entries(false);
+        deserialize_struct(&str, &[&str]) => entries(true);
+    }
 
     // An integer key arrives signed, so a derived struct does not take it for a field's position.
     serde::forward_to_deserialize_any!(identifier);
@@ -98,10 +117,6 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
         }
     }
 
-    fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-        self.deserialize_byte_buf(visitor)
-    }
-
     fn deserialize_byte_buf<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         visitor.visit_byte_buf(Bytes::from_slot(self.lua, self.at)?.0)
     }
@@ -110,37 +125,21 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
         if self.is_nothing() {
             return visitor.visit_none();
         }
-        nested(self.lua, |lua| part(lua, self.at, |reader| visitor.visit_some(reader)))
+        nested(self.lua, |lua| read_part(lua, self.at, |part| visitor.visit_some(part)))
     }
 
     fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         if self.is_nothing() { visitor.visit_unit() } else { Err(self.mismatch(&"nil or null")) }
     }
 
-    fn deserialize_unit_struct<V: Visitor<'de>>(
-        self,
-        _: &'static str,
-        visitor: V,
-    ) -> Result<V::Value> {
-        self.deserialize_unit(visitor)
-    }
-
-    fn deserialize_newtype_struct<V: Visitor<'de>>(
-        self,
-        _: &'static str,
-        visitor: V,
-    ) -> Result<V::Value> {
-        nested(self.lua, |lua| part(lua, self.at, |reader| visitor.visit_newtype_struct(reader)))
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value> {
+        nested(self.lua, |lua| read_part(lua, self.at, |part| visitor.visit_newtype_struct(part)))
     }
 
     fn deserialize_seq<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value> {
         let Some(table) = self.table()? else { return Err(self.mismatch(&"array")) };
-        let mut len = 0;
-        each_element(self.lua, table, |_, _| {
-            len += 1;
-            Ok(())
-        })?;
         nested(self.lua, |lua| {
+            let len = array_len(lua, table)?;
             let mut elements = Elements { lua, table, done: 0, len };
             let value = visitor.visit_seq(&mut elements)?;
             if elements.done < len {
@@ -150,36 +149,10 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
         })
     }
 
-    fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value> {
-        self.deserialize_seq(visitor)
-    }
-
-    fn deserialize_tuple_struct<V: Visitor<'de>>(
-        self,
-        _: &'static str,
-        _: usize,
-        visitor: V,
-    ) -> Result<V::Value> {
-        self.deserialize_seq(visitor)
-    }
-
-    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-        self.entries(visitor, false)
-    }
-
-    fn deserialize_struct<V: Visitor<'de>>(
-        self,
-        _: &'static str,
-        _: &'static [&'static str],
-        visitor: V,
-    ) -> Result<V::Value> {
-        self.entries(visitor, true)
-    }
-
     fn deserialize_enum<V: Visitor<'de>>(
         self,
-        name: &'static str,
-        _: &'static [&'static str],
+        name: &str,
+        _: &[&str],
         visitor: V,
     ) -> Result<V::Value> {
         let (lua, at) = (self.lua, self.at);
@@ -236,7 +209,7 @@ impl<'de> de::SeqAccess<'de> for Elements<'_> {
         let mut lua = self.lua.guard();
         lua.raw_get_index(self.table, self.done)?;
         let at = lua.top();
-        let element = part(&mut lua, at, |reader| seed.deserialize(reader));
+        let element = read_part(&mut lua, at, |part| seed.deserialize(part));
         element.map(Some).map_err(|error| error.in_element(self.done))
     }
 
@@ -274,7 +247,7 @@ impl<'de> de::MapAccess<'de> for Entries<'_> {
             return Ok(None);
         }
         self.is_done = false;
-        part(self.lua, self.key, |reader| seed.deserialize(reader)).map(Some).map_err(|error| {
+        read_part(self.lua, self.key, |part| seed.deserialize(part)).map(Some).map_err(|error| {
             match self.are_fields && self.lua.type_at(self.key) == LuaType::String {
                 true => error,
                 false => under_key(self.lua, self.key, false, error.context("key")),
@@ -286,7 +259,7 @@ impl<'de> de::MapAccess<'de> for Entries<'_> {
         if self.is_done || self.lua.top() != self.key.plus(1) {
             return Err(Error::usage("a map's value was deserialized before its key"));
         }
-        part(self.lua, self.key.plus(1), |reader| seed.deserialize(reader))
+        read_part(self.lua, self.key.plus(1), |part| seed.deserialize(part))
             .map_err(|error| under_key(self.lua, self.key, self.are_fields, error))
     }
 }
@@ -298,8 +271,8 @@ struct Variant<'a> {
 }
 
 impl Variant<'_> {
-    fn content<R>(self, read: impl FnOnce(Reader) -> Result<R>) -> Result<R> {
-        part(self.lua, self.name.plus(1), read)
+    fn content<R>(self, read: impl FnOnce(Deserializer) -> Result<R>) -> Result<R> {
+        read_part(self.lua, self.name.plus(1), read)
             .map_err(|error| under_key(self.lua, self.name, true, error))
     }
 }
@@ -309,7 +282,7 @@ impl<'de> de::EnumAccess<'de> for Variant<'_> {
     type Variant = Self;
 
     fn variant_seed<V: DeserializeSeed<'de>>(self, seed: V) -> Result<(V::Value, Self)> {
-        Ok((part(self.lua, self.name, |reader| seed.deserialize(reader))?, self))
+        Ok((read_part(self.lua, self.name, |part| seed.deserialize(part))?, self))
     }
 }
 
@@ -317,22 +290,18 @@ impl<'de> de::VariantAccess<'de> for Variant<'_> {
     type Error = Error;
 
     fn unit_variant(self) -> Result<()> {
-        self.content(|reader| de::Deserialize::deserialize(reader))
+        self.content(|part| de::Deserialize::deserialize(part))
     }
 
     fn newtype_variant_seed<T: DeserializeSeed<'de>>(self, seed: T) -> Result<T::Value> {
-        self.content(|reader| seed.deserialize(reader))
+        self.content(|part| seed.deserialize(part))
     }
 
     fn tuple_variant<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value> {
-        self.content(|reader| de::Deserializer::deserialize_seq(reader, visitor))
+        self.content(|part| de::Deserializer::deserialize_seq(part, visitor))
     }
 
-    fn struct_variant<V: Visitor<'de>>(
-        self,
-        _: &'static [&'static str],
-        visitor: V,
-    ) -> Result<V::Value> {
-        self.content(|reader| reader.entries(visitor, true))
+    fn struct_variant<V: Visitor<'de>>(self, _: &[&str], visitor: V) -> Result<V::Value> {
+        self.content(|part| part.entries(visitor, true))
     }
 }

@@ -11,11 +11,13 @@ use std::ops::{Deref, DerefMut};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use self::arrays::Marks;
+use self::de::Deserializer;
 use crate::error::{Error, Result};
 use crate::reflect::{FunctionDef, Reflect};
 use crate::value::{
-    FromLua, IntoLua, LightUserdata, Private, Push, Table, Value, from_lua_by_slot,
-    into_lua_by_push,
+    FromLua, IntoLua, LightUserdata, Private, Table, Value, from_lua_by_slot, into_lua_by_push,
+    with_pushed,
 };
 use crate::vm::{Lua, StackIndex, recurse};
 
@@ -59,8 +61,8 @@ impl<T: DeserializeOwned> FromLua for Serde<T> {
     from_lua_by_slot!();
 
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
-        // serde walks what it has buffered by itself, with no help from the reader.
-        recurse(lua, |lua| T::deserialize(de::Reader::new(&mut lua.guard(), at)).map(Self))
+        // serde recurses by itself through what it has buffered, so make sure of the native stack.
+        recurse(lua, |lua| T::deserialize(Deserializer { lua: &mut lua.guard(), at }).map(Self))
     }
 }
 
@@ -102,14 +104,11 @@ impl Lua {
     /// # Ok::<(), lua_bridge::Error>(())
     /// ```
     pub fn create_serde_library(&mut self) -> Result<Table> {
-        let array = FunctionDef::new("array", |lua: &mut Lua, table: Table| -> Result<Table> {
-            let mut lua = lua.guard();
-            let marks = arrays::Marks::push(&mut lua)?;
-            (&table).push_onto(&mut lua)?;
-            let slot = lua.top();
-            marks.add(&mut lua, slot, true).map(|()| table)
-        });
-        let array = Value::Function(self.create_function_from(&array)?);
+        let mark = |lua: &mut Lua, table: Table| {
+            with_pushed(lua, &table, |lua, slot| Marks::push(lua)?.add(lua, slot, true))
+                .map(|()| table)
+        };
+        let array = Value::Function(self.create_function_from(&FunctionDef::new("array", mark))?);
         self.create_map([("null", Value::NULL), ("array", array)])
     }
 }

@@ -1,7 +1,7 @@
 //! From Rust to Lua.
 //!
-//! Invariant: a value that is written is on top of the stack, just above where the stack ended
-//! before. `Serialize` code may ignore an error and go on, so a failure leaves nothing behind.
+//! Invariant: serializing a value pushes exactly that value. `Serialize` code may ignore an error
+//! and go on, so a part that fails leaves nothing on the stack.
 
 use serde::ser::{self, Serialize};
 
@@ -11,21 +11,24 @@ use crate::error::{Error, Result};
 use crate::value::{Push, nested, show_key};
 use crate::vm::{Lua, StackIndex};
 
-/// The most room that a length hint reserves. It is only a hint.
+/// The most elements that are reserved for a length hint, which may be wrong.
 const MAX_RESERVED: usize = 1 << 16;
+
+/// The name of a type, a field or a variant.
+pub(super) type Name = &'static str;
 
 /// Stack: pushes 1.
 pub(super) fn push(lua: &mut Lua, value: &impl Serialize) -> Result<()> {
     let marks = Marks::push(lua)?;
     let slot = lua.top();
-    value.serialize(Writer { lua, marks, place: Place::Alone })?;
+    value.serialize(Serializer { lua, marks, to: Destination::Alone })?;
     lua.keep_top_at(slot);
     Ok(())
 }
 
 /// Where a value goes, which decides how "nothing" is written.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Place {
+enum Destination {
     /// Both `None` and `()` are nil.
     Alone,
     /// `None` is nil, since serde reads a missing field as that. `()` is null.
@@ -34,34 +37,30 @@ enum Place {
     Element,
 }
 
-struct Writer<'a> {
+struct Serializer<'a> {
     lua: &'a mut Lua,
     marks: Marks,
-    place: Place,
+    to: Destination,
 }
 
-impl<'a> Writer<'a> {
+impl<'a> Serializer<'a> {
     /// Pushes a part of the value, one level deeper.
-    fn part<T: Serialize + ?Sized>(&mut self, value: &T, place: Place) -> Result<()> {
+    fn part<T: Serialize + ?Sized>(&mut self, value: &T, to: Destination) -> Result<()> {
         self.lua.check_time()?;
         let (height, marks) = (self.lua.stack_height(), self.marks);
-        let outcome = nested(self.lua, |lua| value.serialize(Writer { lua, marks, place }));
+        let outcome = nested(self.lua, |lua| value.serialize(Serializer { lua, marks, to }));
         outcome.inspect_err(|_| self.lua.truncate(height))
     }
 
-    fn nothing(self, is_nil: bool) -> Result<()> {
-        if is_nil { self.lua.push_nil() } else { NULL.push_onto(self.lua) }
-    }
-
-    fn map(self, len: usize, variant: Option<&'static str>) -> Result<Compound<'a>> {
+    fn map(self, len: usize, variant: Option<Name>) -> Result<Compound<'a>> {
         let table = self.lua.push_table(0, len.min(MAX_RESERVED))?;
-        Ok(Compound { writer: self, table, variant, len: 0, has_key: false })
+        Ok(Compound { inner: self, table, variant, len: 0, has_key: false })
     }
 
-    fn array(self, len: usize, variant: Option<&'static str>) -> Result<Compound<'a>> {
+    fn array(self, len: usize, variant: Option<Name>) -> Result<Compound<'a>> {
         let table = self.lua.push_table(len.min(MAX_RESERVED), 0)?;
         self.marks.add(self.lua, table, true)?;
-        Ok(Compound { writer: self, table, variant, len: 0, has_key: false })
+        Ok(Compound { inner: self, table, variant, len: 0, has_key: false })
     }
 }
 
@@ -83,7 +82,16 @@ macro_rules! scalars {
     )*};
 }
 
-impl<'a> ser::Serializer for Writer<'a> {
+/// Defines the methods that start a table. They differ only in what serde tells them.
+macro_rules! tables {
+    ($($method:ident($($arg:tt: $ty:ty),*) => $kind:ident($len:expr, $variant:expr);)*) => {$(
+        fn $method(self, $($arg: $ty),*) -> Result<Compound<'a>> {
+            self.$kind($len, $variant)
+        }
+    )*};
+}
+
+impl<'a> ser::Serializer for Serializer<'a> {
     type Ok = ();
     type Error = Error;
     type SerializeSeq = Compound<'a>;
@@ -97,105 +105,66 @@ impl<'a> ser::Serializer for Writer<'a> {
     scalars!(serialize_bool bool, serialize_i8 i8, serialize_i16 i16, serialize_i32 i32,
         serialize_i64 i64, serialize_i128 i128, serialize_u8 u8, serialize_u16 u16,
         serialize_u32 u32, serialize_u64 u64, serialize_u128 u128, serialize_f32 f32,
-        serialize_f64 f64, serialize_str &str);
+        serialize_f64 f64, serialize_str &str, serialize_bytes &[u8]);
+
+    tables! {
+        serialize_seq(len: Option<usize>) => array(len.unwrap_or(0), None);
+        serialize_tuple(len: usize) => array(len, None);
+        serialize_tuple_struct(_: Name, len: usize) => array(len, None);
+        serialize_tuple_variant(_: Name, _: u32, variant: Name, len: usize) => array(len, Some(variant));
+        serialize_map(len: Option<usize>) => map(len.unwrap_or(0), None);
+        serialize_struct(_: Name, len: usize) => map(len, None);
+        serialize_struct_variant(_: Name, _: u32, variant: Name, len: usize) => map(len, Some(variant));
+    }
 
     fn serialize_char(self, value: char) -> Result<()> {
         self.serialize_str(value.encode_utf8(&mut [0; 4]))
     }
 
-    fn serialize_bytes(self, value: &[u8]) -> Result<()> {
-        self.lua.push_bytes(value)
-    }
-
     fn serialize_none(self) -> Result<()> {
-        let is_nil = self.place != Place::Element;
-        self.nothing(is_nil)
+        (self.to == Destination::Element).then_some(NULL).push_onto(self.lua)
     }
 
     fn serialize_some<T: Serialize + ?Sized>(mut self, value: &T) -> Result<()> {
-        self.part(value, self.place)
+        self.part(value, self.to)
     }
 
     fn serialize_unit(self) -> Result<()> {
-        let is_nil = self.place == Place::Alone;
-        self.nothing(is_nil)
+        (self.to != Destination::Alone).then_some(NULL).push_onto(self.lua)
     }
 
-    fn serialize_unit_struct(self, _: &'static str) -> Result<()> {
+    fn serialize_unit_struct(self, _: Name) -> Result<()> {
         self.serialize_unit()
     }
 
-    fn serialize_unit_variant(self, _: &'static str, _: u32, variant: &'static str) -> Result<()> {
+    fn serialize_unit_variant(self, _: Name, _: u32, variant: Name) -> Result<()> {
         self.serialize_str(variant)
     }
 
-    fn serialize_newtype_struct<T: Serialize + ?Sized>(
-        mut self,
-        _: &'static str,
-        value: &T,
-    ) -> Result<()> {
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(mut self, _: Name, value: &T) -> Result<()> {
         // serde does not read a missing field as a newtype of `None`.
-        self.part(value, if self.place == Place::Field { Place::Element } else { self.place })
+        let is_field = self.to == Destination::Field;
+        self.part(value, if is_field { Destination::Element } else { self.to })
     }
 
     fn serialize_newtype_variant<T: Serialize + ?Sized>(
         mut self,
-        _: &'static str,
+        _: Name,
         _: u32,
-        variant: &'static str,
+        variant: Name,
         value: &T,
     ) -> Result<()> {
-        self.part(value, Place::Element).map_err(|error| error.in_field(variant))?;
+        self.part(value, Destination::Element).map_err(|error| error.in_field(variant))?;
         wrap_in_variant(self.lua, variant)
-    }
-
-    fn serialize_seq(self, len: Option<usize>) -> Result<Compound<'a>> {
-        self.array(len.unwrap_or(0), None)
-    }
-
-    fn serialize_tuple(self, len: usize) -> Result<Compound<'a>> {
-        self.array(len, None)
-    }
-
-    fn serialize_tuple_struct(self, _: &'static str, len: usize) -> Result<Compound<'a>> {
-        self.array(len, None)
-    }
-
-    fn serialize_tuple_variant(
-        self,
-        _: &'static str,
-        _: u32,
-        variant: &'static str,
-        len: usize,
-    ) -> Result<Compound<'a>> {
-        self.array(len, Some(variant))
-    }
-
-    fn serialize_map(self, len: Option<usize>) -> Result<Compound<'a>> {
-        self.map(len.unwrap_or(0), None)
-    }
-
-    fn serialize_struct(self, _: &'static str, len: usize) -> Result<Compound<'a>> {
-        self.map(len, None)
-    }
-
-    fn serialize_struct_variant(
-        self,
-        _: &'static str,
-        _: u32,
-        variant: &'static str,
-        len: usize,
-    ) -> Result<Compound<'a>> {
-        self.map(len, Some(variant))
     }
 }
 
 /// A table that is being filled.
 struct Compound<'a> {
-    writer: Writer<'a>,
+    inner: Serializer<'a>,
     table: StackIndex,
     /// The enum variant that this is the content of.
-    variant: Option<&'static str>,
+    variant: Option<Name>,
     len: i64,
     /// A map's key is above the table, waiting for its value.
     has_key: bool,
@@ -205,7 +174,7 @@ impl Compound<'_> {
     /// Drops whatever a failure, or a key with no value, left above the table.
     fn reset(&mut self) {
         self.has_key = false;
-        self.writer.lua.pop_from(self.table.plus(1));
+        self.inner.lua.pop_from(self.table.plus(1));
     }
 
     fn in_variant(&self, error: Error) -> Error {
@@ -215,21 +184,21 @@ impl Compound<'_> {
     fn element<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<()> {
         self.reset();
         let index = self.len + 1;
-        let pushed = self.writer.part(value, Place::Element);
+        let pushed = self.inner.part(value, Destination::Element);
         pushed.map_err(|error| self.in_variant(error.in_element(index)))?;
-        self.writer.lua.raw_set_index(self.table, index).map(|()| self.len = index)
+        self.inner.lua.raw_set_index(self.table, index).map(|()| self.len = index)
     }
 
     fn field<T: Serialize + ?Sized>(&mut self, name: &str, value: &T) -> Result<()> {
         self.reset();
-        let pushed = self.writer.part(value, Place::Field);
+        let pushed = self.inner.part(value, Destination::Field);
         pushed.map_err(|error| self.in_variant(error.in_field(name)))?;
-        self.writer.lua.raw_set_field(self.table, name)
+        self.inner.lua.raw_set_field(self.table, name)
     }
 
     fn finish(mut self) -> Result<()> {
         self.reset();
-        self.variant.map_or(Ok(()), |variant| wrap_in_variant(self.writer.lua, variant))
+        self.variant.map_or(Ok(()), |variant| wrap_in_variant(self.inner.lua, variant))
     }
 }
 
@@ -241,7 +210,7 @@ macro_rules! compounds {
 
             fn $method<T: Serialize + ?Sized>(
                 &mut self,
-                $($name: &'static str,)?
+                $($name: Name,)?
                 value: &T,
             ) -> Result<()> {
                 self.$add($($name,)? value)
@@ -264,12 +233,13 @@ impl ser::SerializeMap for Compound<'_> {
 
     fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<()> {
         self.reset();
-        self.writer.part(key, Place::Element).map_err(|error| error.context("key"))?;
-        if self.writer.lua.float_at(self.table.plus(1)).is_some_and(f64::is_nan) {
+        self.inner.part(key, Destination::Element).map_err(|error| error.context("key"))?;
+        if self.inner.lua.float_at(self.table.plus(1)).is_some_and(f64::is_nan) {
             return Err(Error::conversion("a key cannot be NaN"));
         }
-        if self.writer.lua.integer_at(self.table.plus(1)) == Some(1) {
-            self.writer.marks.add(self.writer.lua, self.table, false)?;
+        // With the key 1, this map could be taken for an array.
+        if self.inner.lua.integer_at(self.table.plus(1)) == Some(1) {
+            self.inner.marks.add(self.inner.lua, self.table, false)?;
         }
         self.has_key = true;
         Ok(())
@@ -279,9 +249,9 @@ impl ser::SerializeMap for Compound<'_> {
         if !std::mem::take(&mut self.has_key) {
             return Err(Error::usage("a map's value was serialized before its key"));
         }
-        let pushed = self.writer.part(value, Place::Element);
-        pushed.map_err(|error| error.in_element(show_key(self.writer.lua, self.table.plus(1))))?;
-        self.writer.lua.raw_set(self.table)
+        let pushed = self.inner.part(value, Destination::Element);
+        pushed.map_err(|error| error.in_element(show_key(self.inner.lua, self.table.plus(1))))?;
+        self.inner.lua.raw_set(self.table)
     }
 
     fn end(self) -> Result<()> {

@@ -1,20 +1,19 @@
 //! Estimates the memory of a value from what it serializes.
 
-use std::convert::identity;
-
 use serde::ser::{self, Serialize};
 
+use super::ser::Name;
 use crate::error::{Error, Result};
 use crate::vm::Lua;
 
-/// What a `String` or a `Vec` takes where it lies. Other parts without a size of their own count
-/// as much, since they are often variants of a larger enum.
+/// The size of a `String` or a `Vec` without its contents. `None` and `()` count as much,
+/// since they are often variants of a larger enum.
 const HEADER: usize = size_of::<String>();
 
 /// What a map with entries takes besides them: a B-tree has room for eleven at once.
 const MAP: usize = 400;
 
-/// About how many bytes a value holds outside itself. After an error, it is what came before that.
+/// About how many bytes a value holds outside itself. If serializing fails, those counted so far.
 pub(super) fn estimate<T: Serialize>(lua: &Lua, value: &T) -> usize {
     let mut counter = Counter { lua, bytes: 0 };
     if std::mem::needs_drop::<T>() {
@@ -28,41 +27,30 @@ struct Counter<'a> {
     bytes: usize,
 }
 
-impl Counter<'_> {
-    fn add(&mut self, bytes: usize) -> Result<()> {
-        self.bytes += bytes;
-        self.lua.check_time()
-    }
-}
-
-fn nothing(_: &mut Counter) {}
-
-/// Defines methods that count some bytes, and then give back nothing or the counter.
+/// Defines methods that count some bytes. Each gives the counter back, to count any parts.
 macro_rules! counts {
-    ($($method:ident($($arg:tt: $ty:ty),*) -> $ok:ty: $bytes:expr, $then:expr;)*) => {$(
-        fn $method(self, $($arg: $ty),*) -> Result<$ok> {
-            self.add($bytes)?;
-            Ok($then(self))
+    ($($method:ident($($arg:tt: $ty:ty),*) => $bytes:expr;)*) => {$(
+        fn $method(self, $($arg: $ty),*) -> Result<Self> {
+            self.bytes += $bytes;
+            self.lua.check_time().map(|()| self)
         }
     )*};
     ($($method:ident $ty:ty),*) => {
-        counts!($($method(_: $ty) -> (): size_of::<$ty>(), nothing;)*);
+        counts!($($method(_: $ty) => size_of::<$ty>();)*);
     };
 }
 
 /// Defines methods that count the value which they are given last.
 macro_rules! passes {
     ($($method:ident($($ty:ty),*)),*) => {$(
-        fn $method<T: Serialize + ?Sized>(self, $(_: $ty,)* value: &T) -> Result<()> {
+        fn $method<T: Serialize + ?Sized>(self, $(_: $ty,)* value: &T) -> Result<Self> {
             value.serialize(self)
         }
     )*};
 }
 
-type Name = &'static str;
-
 impl ser::Serializer for &mut Counter<'_> {
-    type Ok = ();
+    type Ok = Self;
     type Error = Error;
     type SerializeSeq = Self;
     type SerializeTuple = Self;
@@ -78,19 +66,19 @@ impl ser::Serializer for &mut Counter<'_> {
         serialize_f64 f64, serialize_char char);
 
     counts! {
-        serialize_str(text: &str) -> (): HEADER + text.len(), nothing;
-        serialize_bytes(bytes: &[u8]) -> (): HEADER + bytes.len(), nothing;
-        serialize_none() -> (): HEADER, nothing;
-        serialize_unit() -> (): HEADER, nothing;
-        serialize_unit_struct(_: Name) -> (): 1, nothing;
-        serialize_unit_variant(_: Name, _: u32, _: Name) -> (): 1, nothing;
-        serialize_seq(_: Option<usize>) -> Self: HEADER, identity;
-        serialize_map(len: Option<usize>) -> Self: if len == Some(0) { HEADER } else { MAP }, identity;
-        serialize_tuple(_: usize) -> Self: 0, identity;
-        serialize_tuple_struct(_: Name, _: usize) -> Self: 0, identity;
-        serialize_struct(_: Name, _: usize) -> Self: 0, identity;
-        serialize_tuple_variant(_: Name, _: u32, _: Name, _: usize) -> Self: 1, identity;
-        serialize_struct_variant(_: Name, _: u32, _: Name, _: usize) -> Self: 1, identity;
+        serialize_str(text: &str) => HEADER + text.len();
+        serialize_bytes(bytes: &[u8]) => HEADER + bytes.len();
+        serialize_none() => HEADER;
+        serialize_unit() => HEADER;
+        serialize_unit_struct(_: Name) => 1;
+        serialize_unit_variant(_: Name, _: u32, _: Name) => 1;
+        serialize_seq(_: Option<usize>) => HEADER;
+        serialize_map(len: Option<usize>) => if len == Some(0) { HEADER } else { MAP };
+        serialize_tuple(_: usize) => 0;
+        serialize_tuple_struct(_: Name, _: usize) => 0;
+        serialize_struct(_: Name, _: usize) => 0;
+        serialize_tuple_variant(_: Name, _: u32, _: Name, _: usize) => 1;
+        serialize_struct_variant(_: Name, _: u32, _: Name, _: usize) => 1;
     }
 
     passes!(
@@ -103,15 +91,15 @@ impl ser::Serializer for &mut Counter<'_> {
 macro_rules! compounds {
     ($($kind:ident: $($method:ident($($name:ty)?))+),*) => {$(
         impl ser::$kind for &mut Counter<'_> {
-            type Ok = ();
+            type Ok = Self;
             type Error = Error;
 
             $(fn $method<T: Serialize + ?Sized>(&mut self, $(_: $name,)? value: &T) -> Result<()> {
-                value.serialize(&mut **self)
+                value.serialize(&mut **self).map(drop)
             })+
 
-            fn end(self) -> Result<()> {
-                Ok(())
+            fn end(self) -> Result<Self> {
+                Ok(self)
             }
         }
     )*};
