@@ -63,7 +63,7 @@ impl Lua {
             return Ok(ReloadReport { module: name.into(), ..ReloadReport::default() });
         }
         if running_fingerprint(&mut lua, name)?.is_none() {
-            let cause = "its c_function in package.loaded does not come from a Lua source";
+            let cause = "its entry in package.loaded does not come from a Lua source";
             return Err(cannot_reload(name, cause));
         }
         match push_new_loader(&mut lua, name, None)? {
@@ -79,7 +79,7 @@ impl Lua {
     /// Reloads every loaded module whose source differs from the one that it runs, and returns each
     /// one's name and outcome. A failure spares the others, and is tried again next time.
     ///
-    /// ReloadState come in the order in which they first finished loading. One whose source is gone is
+    /// Modules come in the order in which they first finished loading. One whose source is gone is
     /// left alone. With hot reload off, the one outcome is that error, under an empty name.
     #[must_use = "a failed reload is reported only here"]
     pub fn reload_changed(&mut self) -> Vec<(String, Result<ReloadReport>)> {
