@@ -20,10 +20,11 @@ impl Lua {
         address: *mut u8,
         options: Spawn,
     ) -> Result<Obj> {
-        // SAFETY: the caller's promise.
-        unsafe {
-            enter_known(self, class, Home::Adopted, address.expose_provenance() as u64, options)
-        }
+        let (address, ownership) = (address.expose_provenance() as u64, host_ownership(&options));
+        // SAFETY: this function's contract is that of `insert_known`. Lua will not own the object,
+        // so it never frees it.
+        let inserted = unsafe { insert_known(self, class, Home::Adopted, address, ownership) }?;
+        bind_if_new(self, inserted, options)
     }
 
     /// Like [`adopt`](Self::adopt), for an object that Lua will own, and free through its class's
@@ -31,10 +32,10 @@ impl Lua {
     /// the address was at fault.
     ///
     /// # Safety
-    /// As for `adopt`.
+    /// As for [`adopt`](Self::adopt).
     pub unsafe fn adopt_owned(&mut self, class: HostType, address: *mut u8) -> Result<Root> {
         let address = address.expose_provenance() as u64;
-        // SAFETY: the caller's promise.
+        // SAFETY: this function's contract is that of `insert_known`, and hands the object to Lua.
         match unsafe { insert_known(self, class, Home::Adopted, address, Ownership::Lua) }? {
             (object, true) => root_and_bind(self, object),
             (object, false) => Err(Error::usage(format!(
@@ -44,26 +45,6 @@ impl Lua {
         }
     }
 
-    /// Like [`expose`](Self::expose), for a class that is known at run time.
-    pub fn expose_as(&mut self, class: HostType, id: u64, options: Spawn) -> Result<Obj> {
-        // SAFETY: the locator vouches for its addresses.
-        unsafe { enter_known(self, class, Home::Located, id, options) }
-    }
-}
-
-unsafe fn enter_known(
-    lua: &mut Lua,
-    class: HostType,
-    home: Home,
-    target: u64,
-    options: Spawn,
-) -> Result<Obj> {
-    // SAFETY: the caller's promise.
-    let (object, is_new) = unsafe { insert_known(lua, class, home, target, options.ownership) }?;
-    if is_new { bind_or_end(lua, object, options).map(|()| object) } else { Ok(object) }
-}
-
-impl Lua {
     /// Makes an object of what the host keeps in its own storage, under an id that its class's
     /// [locator](crate::TypeDef::locate) finds. For an id that is known, returns that object.
     /// [`destroy`](Self::destroy) it when the id dies.
@@ -71,4 +52,20 @@ impl Lua {
         let class = self.type_of::<T>()?;
         self.expose_as(class, id, options).map(Obj::cast)
     }
+
+    /// Like [`expose`](Self::expose), for a class that is known at run time.
+    pub fn expose_as(&mut self, class: HostType, id: u64, options: Spawn) -> Result<Obj> {
+        // SAFETY: `insert_known` asks nothing for `Home::Located`: an id is not an address.
+        let inserted = unsafe { insert_known(self, class, Home::Located, id, options.ownership) }?;
+        bind_if_new(self, inserted, options)
+    }
+}
+
+/// Never [`Ownership::Lua`], whatever the options hold.
+fn host_ownership(options: &Spawn) -> Ownership {
+    if options.ownership == Ownership::Shared { Ownership::Shared } else { Ownership::Host }
+}
+
+fn bind_if_new(lua: &mut Lua, (object, is_new): (Obj, bool), options: Spawn) -> Result<Obj> {
+    if is_new { bind_or_end(lua, object, options) } else { Ok(object) }
 }

@@ -1,32 +1,36 @@
 //! Gameplay in Lua: modules, overrides, delegates, tasks, loaders and hot reload.
+//!
+//! Each part uses only those before it: `owner`, `loading`, `events`, `tasks`, `modules`, `reload`,
+//! `spawn`, `adopt`. Each folder gives the order of its own files.
+//!
+//! `unsafe` is allowed only in `events/store/`, `tasks/latent.rs`, `tasks/asynchronous/host.rs` and
+//! `adopt.rs`.
 
 mod adopt;
 mod events;
 mod loading;
+mod modules;
 mod owner;
 mod reload;
 mod spawn;
 mod tasks;
 
-/// Modules, and the objects that are bound to them.
-mod modules {
-    pub mod binding;
-    pub mod dispatch;
-    pub mod module;
-    pub mod validate;
-}
-
 use std::cell::{OnceCell, RefCell};
 
-use self::events::state::EventState;
-use self::loading::LoadingState;
-use self::modules::binding::Modules;
+use self::events::member::Roles;
+use self::events::proxy::Proxies;
+use self::events::store::listeners::Store;
+use self::events::successors::Successors;
+use self::loading::package::Package;
+use self::loading::running::RunningChunks;
+use self::loading::sources::Sources;
+use self::modules::state::Modules;
 use self::reload::records::ReloadState;
 use self::tasks::state::TaskState;
 
 pub use self::events::declare::{Delegate, DelegateArgs, Multicast, Slot};
-pub use self::events::handles::{DelegateRef, MulticastRef};
-pub use self::events::slot::SlotRef;
+pub use self::events::handles::{DelegateRef, MulticastRef, SlotRef};
+
 pub use self::events::store::listeners::Subscription;
 pub(crate) use self::events::store::listeners::{listener_count, prune_all_listeners};
 pub(crate) use self::loading::require::install_require;
@@ -49,13 +53,19 @@ pub(crate) use self::tasks::delivery::settle_tasks;
 pub use self::tasks::latent::Pending;
 pub use self::tasks::state::Task;
 
-/// This layer's part of an `Env`.
+/// This layer's part of an `Env`. Each field belongs to the file that defines its type.
 #[derive(Default)]
 pub(crate) struct ScriptState {
+    /// Empty without the package library.
+    package: OnceCell<Package>,
+    sources: RefCell<Sources>,
+    running_chunks: RunningChunks,
+    roles: Roles,
+    successors: Successors,
+    listeners: Store,
+    proxies: Proxies,
+    tasks: TaskState,
     modules: RefCell<Modules>,
-    pub loading: LoadingState,
-    pub events: EventState,
-    pub tasks: TaskState,
     /// Empty unless hot reload is on.
     reload: OnceCell<RefCell<ReloadState>>,
 }

@@ -1,5 +1,7 @@
 //! What the life of a listener or a task is tied to.
 
+use std::hash::Hash;
+
 use crate::error::Result;
 use crate::object::{Obj, Ownership, object_at, push_userdata};
 use crate::vm::{Lua, LuaType, StackIndex};
@@ -10,11 +12,11 @@ use crate::vm::{Lua, LuaType, StackIndex};
 #[repr(u64)]
 pub(crate) enum Owner {
     Nobody,
-    /// An object that the host or its count keeps alive. It may be dead already.
+    /// A host-owned or shared object. It may be dead already.
     Hosted(Obj),
     /// An object that Lua owns.
     Collected(Obj),
-    /// The table at this address, which may be another's once that is collected.
+    /// The table with this address. Once it is collected, another may get the same address.
     Table(usize),
 }
 
@@ -39,13 +41,19 @@ impl Owner {
         }
     }
 
+    /// Refuses an object that is released.
+    pub fn check_alive(self, lua: &Lua) -> Result<()> {
+        self.object().map_or(Ok(()), |object| lua.ownership_of(object).map(drop))
+    }
+
     /// Whether Lua's collector ends this owner. What it owns must then not keep it alive.
     pub fn is_weak(self) -> bool {
         matches!(self, Self::Collected(_) | Self::Table(_))
     }
 
-    /// The slot of the value whose collection ends a weak owner: a table's own, which is `given`,
-    /// or a new one with an object's userdata. An object whose finalizer is queued has none.
+    /// The slot of the value that stands for a weak owner in a weak table. For a table that is
+    /// `given`, the slot that it came from. For an object it is the userdata, which this pushes,
+    /// unless its finalizer is queued already.
     pub fn weak_key(self, lua: &mut Lua, given: StackIndex) -> Result<Option<StackIndex>> {
         Ok(match self {
             Self::Collected(object) => push_userdata(lua, object)?.then(|| lua.top()),

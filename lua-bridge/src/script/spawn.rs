@@ -2,10 +2,11 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::events::store::listeners::forget_listeners;
+use super::events::store::listeners::release_with_listeners;
 use super::modules::binding::deinitialize;
+use super::modules::state::modules;
 use super::tasks::delivery::cancel_all_tasks;
-use super::tasks::task::cancel_tasks_of;
+use super::tasks::task::cancel_tasks_since;
 use crate::error::{Error, Result};
 use crate::object::{
     Obj, Ownership, Root, begin_closing, end_hold, insert_boxed, live_objects, open_account,
@@ -64,7 +65,7 @@ impl Lua {
     /// Like [`spawn`](Self::spawn), with options.
     pub fn spawn_with<T: 'static>(&mut self, value: T, options: Spawn) -> Result<Obj<T>> {
         let object = insert_boxed(self, value, options.ownership)?;
-        bind_or_end(self, object, options).map(|()| object.cast())
+        bind_or_end(self, object, options).map(Obj::cast)
     }
 
     /// Moves a value into an object that Lua owns, as returning it from a function does.
@@ -84,36 +85,40 @@ impl Lua {
     }
 }
 
-pub(super) fn bind_or_end(lua: &mut Lua, object: Obj, options: Spawn) -> Result<()> {
-    if options.stays_unbound {
-        return Ok(());
-    }
-    lua.bind_new(object, options.module.as_deref(), options.init)
-        .map(drop)
-        .inspect_err(|_| end_object(lua, object))
+impl<T: 'static> Writer<T> {
+    /// For `#[derive(Class)]`: the value becomes an object that Lua owns.
+    pub const CLASS: Self = Self::pushing(|value, lua| lua.create_object(value)?.push_onto(lua));
 }
 
+/// Binds a new object as the options say. If that fails, it ends the object.
+pub(super) fn bind_or_end(lua: &mut Lua, object: Obj, options: Spawn) -> Result<Obj> {
+    if !options.stays_unbound {
+        let bound = lua.bind_new(object, options.module.as_deref(), options.init);
+        bound.inspect_err(|_| end_object(lua, object))?;
+    }
+    Ok(object)
+}
+
+/// Finishes a new object that Lua owns. If that fails, it ends the object.
 pub(super) fn root_and_bind(lua: &mut Lua, object: Obj) -> Result<Root> {
     let root = lua.root(object).and_then(|root| open_account(lua, object).map(|()| root));
     let root = root.inspect_err(|_| end_object(lua, object))?;
-    bind_or_end(lua, object, Spawn::new()).map(|()| root)
+    bind_or_end(lua, object, Spawn::new()).map(|_| root)
 }
 
+/// Runs an object's `Deinitialize`, cancels its tasks, and releases it even if those panic.
 pub(crate) fn end_object(lua: &mut Lua, object: Obj) {
     let shut_down = |lua: &mut Lua| {
         deinitialize_quietly(lua, object);
-        cancel_tasks_of(lua, object);
+        cancel_tasks_since(lua, object, 0);
     };
-    lua.shared().script.modules.borrow_mut().dying.push(object);
+    modules(lua).borrow_mut().dying.push(object);
     lua.finally(shut_down, |lua| {
-        lua.shared().script.modules.borrow_mut().dying.pop();
-        if lua.is_alive(object) {
-            release_object(lua, object);
-            forget_listeners(lua, object);
-        }
+        modules(lua).borrow_mut().dying.pop();
+        release_with_listeners(lua, object);
     });
-    // Those that the cancelled ones started while they closed.
-    cancel_tasks_of(lua, object);
+    // The cancelled tasks may have started others while they closed.
+    cancel_tasks_since(lua, object, 0);
 }
 
 fn deinitialize_quietly(lua: &mut Lua, object: Obj) {
@@ -123,10 +128,10 @@ fn deinitialize_quietly(lua: &mut Lua, object: Obj) {
     }
 }
 
-/// Ends every object and task. All scripts say goodbye before the first object dies.
+/// Ends every object and task. Every `Deinitialize` runs before the first object dies.
 pub(crate) fn close_objects(lua: &mut Lua) {
     begin_closing(lua);
-    lua.shared().script.modules.borrow_mut().are_all_dying = true;
+    modules(lua).borrow_mut().are_all_dying = true;
     let objects = live_objects(lua);
     let each = |lua: &mut Lua, step: fn(&mut Lua, Obj)| {
         objects.iter().rev().for_each(|&object| catching_panics(lua, |lua| step(lua, object)));
@@ -142,9 +147,4 @@ fn catching_panics(lua: &mut Lua, step: impl FnOnce(&mut Lua)) {
         drop_quietly(lua, panic);
         report_quietly(lua, &Error::host("the host panicked while its Env was closing"));
     }
-}
-
-impl<T: 'static> Writer<T> {
-    /// For `#[derive(Class)]`: the value becomes an object that Lua owns.
-    pub const CLASS: Self = Self::pushing(|value, lua| lua.create_object(value)?.push_onto(lua));
 }

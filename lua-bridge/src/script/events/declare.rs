@@ -3,15 +3,40 @@
 use std::marker::PhantomData;
 use std::rc::Rc;
 
-use super::proxy::push_proxy;
-use super::role::{Declaration, Relay, Role};
+use super::member::Role;
+use super::proxy::{Declaration, Relay, push_proxy};
+use crate::object::{Obj, read_attachment, write_attachment};
 use crate::reflect::{FunctionDef, ParamDef, PropertyDef, Reflect, Signature, Type};
 use crate::value::sealed::{Sealed, Tuple};
 use crate::value::{
-    ErasedFn, FromLuaMulti, IntoLuaMulti, Mode, Shape, for_each_arity, required_results,
+    ErasedFn, FromLua, FromLuaMulti, IntoLua, IntoLuaMulti, Key, Mode, Shape, Value,
+    for_each_arity, required_results,
 };
-use crate::vm::Callable;
+use crate::vm::{Callable, Lua};
 
+/// Implements `Clone`, `Copy` and `Debug` whatever the type's parameters are, as `derive` cannot.
+macro_rules! copy_and_debug {
+    ($name:ident<$($param:ident),*>, |$this:pat_param, $f:ident| $show:expr) => {
+        impl<$($param),*> Clone for $name<$($param),*> {
+            fn clone(&self) -> Self {
+                *self
+            }
+        }
+
+        impl<$($param),*> Copy for $name<$($param),*> {}
+
+        impl<$($param),*> std::fmt::Debug for $name<$($param),*> {
+            fn fmt(&self, $f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                let $this = self;
+                $show
+            }
+        }
+    };
+}
+
+pub(super) use copy_and_debug;
+
+/// Defines the types of the fields that declare a member.
 macro_rules! markers {
     ($($(#[$doc:meta])* $name:ident<$($param:ident $(= $default:ty)?),*>;)*) => {$(
         $(#[$doc])*
@@ -26,19 +51,7 @@ macro_rules! markers {
             }
         }
 
-        impl<$($param),*> Clone for $name<$($param),*> {
-            fn clone(&self) -> Self {
-                *self
-            }
-        }
-
-        impl<$($param),*> Copy for $name<$($param),*> {}
-
-        impl<$($param),*> std::fmt::Debug for $name<$($param),*> {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.write_str(stringify!($name))
-            }
-        }
+        copy_and_debug!($name<$($param),*>, |_, f| f.write_str(stringify!($name)));
     )*};
 }
 
@@ -53,9 +66,7 @@ markers! {
 
     /// A field of a class that holds a Lua value of type `T`, or nil. In an object that Lua owns
     /// it is no root, unlike a handle, so cycles through it are collected.
-    ///
-    /// The host reaches it through a
-    /// [`SlotRef`](crate::SlotRef).
+    /// The host reaches it through a [`SlotRef`](crate::SlotRef).
     Slot<T>;
 }
 
@@ -104,6 +115,22 @@ impl PropertyDef {
         Declaration { relay: Some(relay), ..declaration }.into_property(params, results)
     }
 
+    /// Describes a [`Slot`] of a class. Scripts may assign it a `T`, or nil.
+    pub fn slot<T: FromLua + IntoLua + 'static>(name: impl Into<String>) -> Self {
+        let name = name.into();
+        let (read, written) = (Key::from(name.clone()), Key::from(name.clone()));
+        let get = move |lua: &mut Lua, this: Obj| read_attachment::<Value>(lua, this, &read);
+        let set = move |lua: &mut Lua, this: Obj, value: Option<T>| {
+            write_attachment(lua, this, &written, value)
+        };
+        let mut property = Self::getter(name, get).setter(set);
+        property.shape = match T::produces() {
+            nilable @ (Shape::Any | Shape::Optional(_)) => nilable,
+            other => Shape::Optional(other.into()),
+        };
+        property
+    }
+
     /// Describes a multicast delegate of a class at run time, for [`Lua::broadcast_params`].
     /// Listeners' results are ignored, and they are not given a [`Mode::This`].
     pub fn dynamic_multicast(name: impl Into<String>, signature: &Signature) -> Self {
@@ -121,6 +148,7 @@ impl PropertyDef {
 }
 
 impl Declaration {
+    /// The property whose getter makes the delegate's proxy. `names` are all that the host gave.
     fn into_property(self, names: &[&str], results: Vec<Shape>) -> PropertyDef {
         let describe = |(param, number): (&ParamDef, usize)| match param.name() {
             "" => (format!("arg{number}"), param.ty.shape().clone()),

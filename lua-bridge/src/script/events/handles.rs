@@ -1,18 +1,17 @@
-//! The host's way to an object's delegates: typed, or by name with a parameter buffer.
+//! The host's way to an object's delegates and slots: typed, or by name with a parameter buffer.
 
 use std::marker::PhantomData;
 
-use super::declare::DelegateArgs;
-use super::role::{DELEGATES, Role};
-use super::state::checked_list;
-use super::store::calls::{broadcast_with, call_single};
-use super::store::listeners::{
-    Subscription, add_listener, has_listener, prune_listeners, read_candidate, remove_all_listeners,
-};
+use super::declare::{DelegateArgs, copy_and_debug};
+use super::member::{DELEGATES, MemberRef, Role, role_of};
+use super::store::cells::Candidate;
+use super::store::listeners::Subscription;
 use crate::error::{Error, Result};
-use crate::object::{Obj, class_name, push_inputs, read_outputs};
+use crate::object::{
+    Obj, class_name, push_inputs, read_attachment, read_outputs, write_attachment,
+};
 use crate::reflect::ParamBuffer;
-use crate::value::{FromLuaMulti, Function, HostFn, Key, Push, required_results};
+use crate::value::{FromLua, FromLuaMulti, Function, HostFn, IntoLua, Key, Push, required_results};
 use crate::vm::{Lua, StackIndex};
 
 /// Defines a handle to a member of an object.
@@ -22,8 +21,7 @@ macro_rules! member_ref {
         ///
         /// Each method fails if the object is released, or its class has no such member.
         pub struct $name<$($param $(= $default)?),*> {
-            object: Obj,
-            name: &'static Key,
+            member: MemberRef<'static>,
             types: PhantomData<fn() -> ($($param,)*)>,
         }
 
@@ -31,27 +29,15 @@ macro_rules! member_ref {
             /// Names a member of an object. `#[derive(Class)]` generates a call for each field.
             #[inline]
             pub fn new(object: Obj<impl Sized>, name: &'static Key) -> Self {
-                Self { object: object.erase(), name, types: PhantomData }
+                Self { member: MemberRef::new(object, name), types: PhantomData }
             }
         }
 
-        impl<$($param),*> Clone for $name<$($param),*> {
-            fn clone(&self) -> Self {
-                *self
-            }
-        }
-
-        impl<$($param),*> Copy for $name<$($param),*> {}
-
-        impl<$($param),*> std::fmt::Debug for $name<$($param),*> {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                write!(f, "{}({:?}, {})", stringify!($name), self.object, self.name.as_str())
-            }
-        }
+        copy_and_debug!($name<$($param),*>, |Self { member, .. }, f| {
+            write!(f, "{}({:?}, {})", stringify!($name), member.object, member.name.as_str())
+        });
     };
 }
-
-pub(super) use member_ref;
 
 member_ref! {
     /// A [`Multicast`](crate::Multicast) of one object.
@@ -64,8 +50,8 @@ member_ref! {
     ///
     /// let mut env = Env::new()?;
     /// let door = env.spawn(Door::default())?;
-    /// env.exec("function Watch(door) door.on_knock:Add(function(n) knocks = n end) end")?;
-    /// env.run("Watch", door)?;
+    /// env.exec("function Listen(door) door.on_knock:Add(function(n) knocks = n end) end")?;
+    /// env.run("Listen", door)?;
     /// Door::on_knock(door).broadcast(&mut env, (3,))?;
     /// assert_eq!(env.global::<i32>("knocks")?, 3);
     /// # Ok::<(), lua_bridge::Error>(())
@@ -92,6 +78,26 @@ member_ref! {
     DelegateRef<A, R = ()>
 }
 
+member_ref! {
+    /// A [`Slot`](crate::Slot) of one object.
+    ///
+    /// ```
+    /// use lua_bridge::{Class, Env, Slot, Table};
+    ///
+    /// #[derive(Class, Default)]
+    /// struct Chest { loot: Slot<Table> }
+    ///
+    /// let mut env = Env::new()?;
+    /// let chest = env.spawn(Chest::default())?;
+    /// env.exec("function Fill(chest) chest.loot = { gold = 30, home = chest } end")?;
+    /// env.run("Fill", chest)?;
+    /// let loot = Chest::loot(chest).get(&mut env)?.expect("it was filled");
+    /// assert_eq!(loot.get::<i32>(&mut env, "gold")?, 30);
+    /// # Ok::<(), lua_bridge::Error>(())
+    /// ```
+    SlotRef<T>
+}
+
 impl<A: DelegateArgs> MulticastRef<A> {
     /// Calls each listener, in the order added, with its own copy of `args`. A listener's error
     /// goes to the error handler. If a listener destroys the object, the rest are skipped.
@@ -100,7 +106,7 @@ impl<A: DelegateArgs> MulticastRef<A> {
     /// Also if an argument does not convert, or the time limit ends the broadcast.
     #[inline]
     pub fn broadcast(self, lua: &mut Lua, args: A) -> Result<()> {
-        broadcast_with(lua, (self.object, self.name), |lua| args.clone().push_all(lua))
+        self.member.broadcast(lua, args)
     }
 
     /// Adds a Rust function or closure, of any shape that [`Lua::register`] takes.
@@ -111,22 +117,22 @@ impl<A: DelegateArgs> MulticastRef<A> {
 
     /// Adds a Lua function, unless it is listening already.
     pub fn add_function(self, lua: &mut Lua, listener: &Function) -> Result<Subscription> {
-        add_listening_function(lua, (self.object, self.name), &[Role::Multicast], listener)
+        add_function(lua, self.member, &[Role::Multicast], listener)
     }
 
     /// Removes every listener.
     pub fn clear(self, lua: &mut Lua) -> Result<()> {
-        clear_delegate(lua, self.object, self.name, &[Role::Multicast])
+        self.member.clear(lua, &[Role::Multicast])
     }
 
     /// Whether there is a live listener.
     pub fn is_bound(self, lua: &mut Lua) -> Result<bool> {
-        has_listener(lua, self.object, self.name, &[Role::Multicast])
+        self.member.is_bound(lua, &[Role::Multicast])
     }
 
     /// Counts the live listeners.
     pub fn len(self, lua: &mut Lua) -> Result<usize> {
-        delegate_len(lua, self.object, self.name, &[Role::Multicast])
+        self.member.count(lua, &[Role::Multicast])
     }
 }
 
@@ -137,13 +143,11 @@ impl<A: DelegateArgs, R: FromLuaMulti> DelegateRef<A, R> {
     /// Also if the listener fails, or its result is wrong or missing.
     #[inline]
     pub fn execute(self, lua: &mut Lua, args: A) -> Result<Option<R>> {
-        execute_for_host(
-            lua,
-            (self.object, self.name),
-            (),
-            |lua, ()| args.push_all(lua),
-            |lua, (), first| required_results(lua, first),
-        )
+        let (mut lua, member) = (lua.guard(), self.member);
+        let Some(first) = execute(&mut lua, member, |lua| args.push_all(lua))? else {
+            return Ok(None);
+        };
+        required_results(&mut lua, first).map(Some).map_err(|error| blame(&lua, member, error))
     }
 
     /// Makes a Rust function or closure the listener, of any shape that [`Lua::register`] takes.
@@ -154,17 +158,42 @@ impl<A: DelegateArgs, R: FromLuaMulti> DelegateRef<A, R> {
 
     /// Makes a Lua function the listener.
     pub fn bind_function(self, lua: &mut Lua, listener: &Function) -> Result<Subscription> {
-        add_listening_function(lua, (self.object, self.name), &[Role::Single], listener)
+        add_function(lua, self.member, &[Role::Single], listener)
     }
 
     /// Removes the listener, if there is one.
     pub fn unbind(self, lua: &mut Lua) -> Result<()> {
-        clear_delegate(lua, self.object, self.name, &[Role::Single])
+        self.member.clear(lua, &[Role::Single])
     }
 
     /// Whether there is a live listener.
     pub fn is_bound(self, lua: &mut Lua) -> Result<bool> {
-        has_listener(lua, self.object, self.name, &[Role::Single])
+        self.member.is_bound(lua, &[Role::Single])
+    }
+}
+
+impl<T: FromLua + IntoLua> SlotRef<T> {
+    /// The value, or `None` if the slot is empty.
+    pub fn get(self, lua: &mut Lua) -> Result<Option<T>> {
+        let MemberRef { object, name } = self.member;
+        role_of(lua, object, name, &[Role::Slot])?;
+        read_attachment(lua, object, name).map_err(|error| error.context(name.as_str()))
+    }
+
+    /// Replaces the value.
+    pub fn set(self, lua: &mut Lua, value: T) -> Result<()> {
+        self.write(lua, Some(value))
+    }
+
+    /// Empties the slot.
+    pub fn clear(self, lua: &mut Lua) -> Result<()> {
+        self.write(lua, None)
+    }
+
+    fn write(self, lua: &mut Lua, value: Option<T>) -> Result<()> {
+        let MemberRef { object, name } = self.member;
+        role_of(lua, object, name, &[Role::Slot])?;
+        write_attachment(lua, object, name, value)
     }
 }
 
@@ -179,7 +208,7 @@ impl Lua {
         name: &Key,
         params: &mut ParamBuffer,
     ) -> Result<()> {
-        broadcast_with(self, (object.erase(), name), |lua| push_inputs(lua, params))
+        MemberRef::new(object, name).broadcast_buffer(self, params)
     }
 
     /// Like [`DelegateRef::execute`], on a parameter buffer, which takes the results. Returns
@@ -193,14 +222,12 @@ impl Lua {
         name: &Key,
         params: &mut ParamBuffer,
     ) -> Result<bool> {
-        let outcome = execute_for_host(
-            self,
-            (object.erase(), name),
-            params,
-            |lua, params| push_inputs(lua, params),
-            |lua, params, first| read_outputs(lua, params, first),
-        )?;
-        Ok(outcome.is_some())
+        let (mut lua, member) = (self.guard(), MemberRef::new(object, name));
+        let Some(first) = execute(&mut lua, member, |lua| push_inputs(lua, params))? else {
+            return Ok(false);
+        };
+        read_outputs(&mut lua, params, first).map_err(|error| blame(&lua, member, error))?;
+        Ok(true)
     }
 
     /// Adds a listener to a multicast delegate, or makes it that of a single one.
@@ -213,7 +240,7 @@ impl Lua {
         name: &Key,
         listener: &Function,
     ) -> Result<Subscription> {
-        add_listening_function(self, (object.erase(), name), DELEGATES, listener)
+        add_function(self, MemberRef::new(object, name), DELEGATES, listener)
     }
 
     /// Counts the live listeners of a delegate of either kind.
@@ -221,7 +248,7 @@ impl Lua {
     /// # Errors
     /// If the object is released or has no such delegate.
     pub fn count_listeners<T>(&mut self, object: Obj<T>, name: &Key) -> Result<usize> {
-        delegate_len(self, object.erase(), name, DELEGATES)
+        MemberRef::new(object, name).count(self, DELEGATES)
     }
 
     /// Removes every listener of a delegate of either kind.
@@ -229,49 +256,34 @@ impl Lua {
     /// # Errors
     /// If the object is released or has no such delegate.
     pub fn clear_listeners<T>(&mut self, object: Obj<T>, name: &Key) -> Result<()> {
-        clear_delegate(self, object.erase(), name, DELEGATES)
+        MemberRef::new(object, name).clear(self, DELEGATES)
     }
 }
 
-/// Executes a delegate, and names it if a value does not convert. `state` goes to both steps.
+/// Like [`MemberRef::call_single`], but names the delegate if an argument does not convert.
 #[inline]
-fn execute_for_host<S, R>(
+fn execute(
     lua: &mut Lua,
-    (object, name): (Obj, &Key),
-    mut state: S,
-    push_args: impl FnOnce(&mut Lua, &mut S) -> Result<()>,
-    read: impl FnOnce(&mut Lua, S, StackIndex) -> Result<R>,
-) -> Result<Option<R>> {
-    let mut lua = lua.guard();
-    let blame = |lua: &Lua, error: Error| {
-        error.context(format_args!("{}.{}", class_name(lua, object), name.as_str()))
-    };
-    let first = call_single(&mut lua, (object, name), |lua| {
-        push_args(lua, &mut state).map_err(|error| blame(lua, error))
-    })?;
-    first.map(|first| read(&mut lua, state, first).map_err(|error| blame(&lua, error))).transpose()
+    member: MemberRef,
+    push_args: impl FnOnce(&mut Lua) -> Result<()>,
+) -> Result<Option<StackIndex>> {
+    member.call_single(lua, |lua| push_args(lua).map_err(|error| blame(lua, member, error)))
 }
 
-fn add_listening_function(
+#[cold]
+fn blame(lua: &Lua, member: MemberRef, error: Error) -> Error {
+    error.context(format_args!("{}.{}", class_name(lua, member.object), member.name.as_str()))
+}
+
+fn add_function(
     lua: &mut Lua,
-    delegate: (Obj, &Key),
+    member: MemberRef,
     wanted: &[Role],
     listener: &Function,
 ) -> Result<Subscription> {
     let mut lua = lua.guard();
     let function = lua.slot(1);
     listener.push_onto(&mut lua)?;
-    let candidate = read_candidate(&mut lua, None, function)?;
-    add_listener(&mut lua, delegate, wanted, candidate)
-}
-
-fn clear_delegate(lua: &mut Lua, object: Obj, name: &Key, wanted: &[Role]) -> Result<()> {
-    if let Some(list) = checked_list(lua, object, name, wanted)? {
-        remove_all_listeners(lua, &list);
-    }
-    Ok(())
-}
-
-fn delegate_len(lua: &mut Lua, object: Obj, name: &Key, wanted: &[Role]) -> Result<usize> {
-    checked_list(lua, object, name, wanted)?.map_or(Ok(0), |list| prune_listeners(lua, &list))
+    let candidate = Candidate::unowned(&mut lua, function)?;
+    member.add(&mut lua, wanted, candidate)
 }

@@ -1,20 +1,22 @@
 //! Where a module's source comes from: memory, callbacks, script folders and `package.path`.
 
 use std::io::ErrorKind::{InvalidFilename, IsADirectory, NotADirectory, NotFound};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::loading_state;
-use super::require::package_of;
+use super::package::package_of;
 use crate::error::{Error, Result};
 use crate::value::{Bytes, Chunk};
 use crate::vm::{Contained, Lua};
 
+/// What the search has tried so far, a line each.
+type Tried = Vec<Vec<u8>>;
+
 type Loader = Rc<dyn Fn(&mut Lua, &str) -> Result<Option<Chunk<'static>>>>;
 
-/// The places that the host has named.
+/// Where the host has told `require` to look.
 #[derive(Default)]
 pub(crate) struct Sources {
     in_memory: FxHashMap<String, Vec<u8>>,
@@ -24,9 +26,8 @@ pub(crate) struct Sources {
 }
 
 /// The outcome of a search.
-pub(crate) enum Search {
-    /// The chunk has a name.
-    Found(Chunk<'static>),
+pub(crate) enum Search<T> {
+    Found(T),
     /// What was tried, in the form of a searcher's message.
     Missing(Vec<u8>),
 }
@@ -80,33 +81,33 @@ impl Lua {
 
 /// Leaves `require` with `package.preload` and the host's own sources.
 pub(crate) fn disable_package_path(lua: &mut Lua) {
-    loading_state(lua).sources.borrow_mut().skips_package_path = true;
+    lua.shared().script.sources.borrow_mut().skips_package_path = true;
 }
 
 fn edit_sources(lua: &mut Lua, edit: impl FnOnce(&mut Sources)) -> Result<()> {
     package_of(lua)?;
-    edit(&mut loading_state(lua).sources.borrow_mut());
+    edit(&mut lua.shared().script.sources.borrow_mut());
     Ok(())
 }
 
-/// Looks for the source of a module everywhere but in `package.preload`.
-pub(crate) fn find_source(lua: &mut Lua, name: &[u8]) -> Result<Search> {
-    let mut tried = Vec::new();
-    let mut found = None;
+/// Looks for the source of a module everywhere but in `package.preload`. The chunk has a name.
+pub(crate) fn find_source(lua: &mut Lua, name: &[u8]) -> Result<Search<Chunk<'static>>> {
+    let (mut found, mut tried) = (None, Tried::new());
     if let Ok(name) = std::str::from_utf8(name) {
-        found = ask_host(lua, name, &mut tried)?;
-        if found.is_none() {
-            found = search_folders(&loading_state(lua).sources.borrow().folders, name, &mut tried)?;
-        }
+        found = match ask_host(lua, name, &mut tried)? {
+            None => lua.shared().script.sources.borrow().search_folders(name, &mut tried)?,
+            found => found,
+        };
     }
-    if found.is_none() && !loading_state(lua).sources.borrow().skips_package_path {
-        found = search_package_path(lua, name, &mut tried)?;
+    if found.is_none() && !lua.shared().script.sources.borrow().skips_package_path {
+        found = search_path(lua, name, &mut tried)?;
     }
     Ok(found.map_or_else(|| Search::Missing(tried.join(&b"\n\t"[..])), Search::Found))
 }
 
-fn ask_host(lua: &mut Lua, name: &str, tried: &mut Vec<Vec<u8>>) -> Result<Option<Chunk<'static>>> {
-    let sources = loading_state(lua).sources.borrow();
+/// Searches the sources in memory, and then asks the loaders.
+fn ask_host(lua: &mut Lua, name: &str, tried: &mut Tried) -> Result<Option<Chunk<'static>>> {
+    let sources = lua.shared().script.sources.borrow();
     let mut found = sources.in_memory.get(name).cloned().map(Chunk::from);
     let loaders = sources.loaders.clone();
     if !sources.in_memory.is_empty() {
@@ -127,11 +128,43 @@ fn ask_host(lua: &mut Lua, name: &str, tried: &mut Vec<Vec<u8>>) -> Result<Optio
     Ok(found)
 }
 
-fn search_package_path(
-    lua: &mut Lua,
-    name: &[u8],
-    tried: &mut Vec<Vec<u8>>,
-) -> Result<Option<Chunk<'static>>> {
+impl Sources {
+    fn search_folders(&self, name: &str, tried: &mut Tried) -> Result<Option<Chunk<'static>>> {
+        for folder in &self.folders {
+            let Some(relative) = relative_path(name) else {
+                tried.push(format!("'{name}' is not a name within a script folder").into());
+                break;
+            };
+            for file in [relative.with_extension("lua"), relative.join("init.lua")] {
+                let path = folder.join(file);
+                match Chunk::from_file(&path) {
+                    Err(error) if is_absent(&error) => {}
+                    outcome => return outcome.map(Some),
+                }
+                tried.push(format!("no file '{}'", path.display()).into());
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// The path of a module within a folder, less its ending, unless the name could lead elsewhere.
+fn relative_path(name: &str) -> Option<PathBuf> {
+    // `..` and a leading `/` both make an empty part.
+    name.split(['.', '/'])
+        .map(|part| (!part.is_empty() && !part.contains(['\\', ':', '\0'])).then_some(part))
+        .collect()
+}
+
+/// Whether reading a file failed because there is no such file.
+fn is_absent(error: &Error) -> bool {
+    let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref());
+    let kind = cause.map(std::io::Error::kind);
+    matches!(kind, Some(NotFound | NotADirectory | IsADirectory | InvalidFilename))
+}
+
+/// Searches `package.path`.
+fn search_path(lua: &mut Lua, name: &[u8], tried: &mut Tried) -> Result<Option<Chunk<'static>>> {
     let package = package_of(lua)?.clone();
     let path: Bytes = package.table.get(lua, "path").map_err(|error| error.in_field("package"))?;
     let (file, message): (Option<Bytes>, Option<Bytes>) =
@@ -145,45 +178,4 @@ fn path_from_bytes(bytes: &[u8]) -> PathBuf {
     return <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes).into();
     #[cfg(not(unix))]
     return String::from_utf8_lossy(bytes).into_owned().into();
-}
-
-/// The path of a module within a folder, less its ending, unless the name could lead elsewhere.
-fn relative_path(name: &str) -> Option<PathBuf> {
-    // `..` and a leading `/` both make an empty part.
-    name.split(['.', '/'])
-        .map(|part| (!part.is_empty() && !part.contains(['\\', ':', '\0'])).then_some(part))
-        .collect()
-}
-
-fn search_folders(
-    folders: &[PathBuf],
-    name: &str,
-    tried: &mut Vec<Vec<u8>>,
-) -> Result<Option<Chunk<'static>>> {
-    for folder in folders {
-        let Some(relative) = relative_path(name) else {
-            tried.push(format!("'{name}' is not a name within a script folder").into());
-            break;
-        };
-        for file in [relative.with_extension("lua"), relative.join("init.lua")] {
-            let path = folder.join(file);
-            match read_if_present(&path)? {
-                Some(chunk) => return Ok(Some(chunk)),
-                None => tried.push(format!("no file '{}'", path.display()).into()),
-            }
-        }
-    }
-    Ok(None)
-}
-
-fn read_if_present(path: &Path) -> Result<Option<Chunk<'static>>> {
-    let is_absent = |error: &Error| {
-        let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref());
-        let kind = cause.map(std::io::Error::kind);
-        matches!(kind, Some(NotFound | NotADirectory | IsADirectory | InvalidFilename))
-    };
-    match Chunk::from_file(path) {
-        Err(error) if is_absent(&error) => Ok(None),
-        outcome => outcome.map(Some),
-    }
 }

@@ -2,46 +2,17 @@
 
 use std::rc::Rc;
 
-use super::module::{peek_module_function, push_module_function};
+use super::state::{blame_function, peek_and_push_function, push_module_function};
 use crate::error::{Error, Result};
 use crate::object::{
     Binding, Invoker, Obj, Packed, binding_of, is_destroyed, peek_instance, prefetch_objects,
     push_inputs, push_object, read_outputs,
 };
-use crate::reflect::{FunctionDef, ParamBuffer, Signature};
+use crate::reflect::{FunctionDef, ParamBuffer, ParamDef, Signature};
 use crate::script::owner::Owner;
 use crate::script::tasks::task::launch_task;
 use crate::value::{FromLuaMulti, IntoLuaMulti, Key, Mode, required_results};
 use crate::vm::{Contained, Lua, StackGuard, StackIndex, cancel_count};
-
-/// An override that is ready for its arguments: a handler, the function and `self` are pushed.
-struct Override<'a> {
-    lua: StackGuard<'a>,
-    module: u32,
-    name: &'a Key,
-}
-
-impl Override<'_> {
-    /// Calls it, and has `read` convert the results, from the given slot on.
-    #[inline(always)]
-    fn call<R>(mut self, read: impl FnOnce(&mut Lua, StackIndex) -> Result<R>) -> Result<R> {
-        let handler = self.lua.slot(1);
-        self.lua.call_slots(handler)?;
-        read(&mut self.lua, handler.plus(1)).map_err(|error| self.blame(error))
-    }
-
-    fn start_task(mut self, owner: Obj) -> Result<()> {
-        let function = self.lua.slot(2);
-        let owner = Owner::of(&self.lua, owner);
-        launch_task(&mut self.lua, owner, function, None).map(drop)
-    }
-
-    #[cold]
-    fn blame(&self, error: Error) -> Error {
-        let module = self.lua.shared().script.modules.borrow().all[self.module as usize].1.clone();
-        error.context(format_args!("{module}.{}", self.name.as_str()))
-    }
-}
 
 impl Lua {
     /// Runs the function `name` of the object's module, with `self` and `args`. If there is none,
@@ -154,6 +125,85 @@ impl Lua {
     }
 }
 
+/// Like [`Lua::dispatch`], with outs `O` after the result. They are optional in an override.
+#[inline]
+pub fn dispatch_with_outs<T, A: IntoLuaMulti, R: FromLuaMulti, O: FromLuaMulti>(
+    lua: &mut Lua,
+    object: Obj<T>,
+    name: &Key,
+    args: A,
+    native: impl FnOnce(&mut Lua, A) -> Result<(R, O)>,
+) -> Result<(R, O)> {
+    let overridden = |mut found: Override, args: A| {
+        args.push_all(&mut found.lua)?;
+        found.call(|lua, first| {
+            let result = required_results(lua, first)?;
+            Ok((result, O::from_slots(lua, first.plus(R::COUNT), R::COUNT + 1)?))
+        })
+    };
+    override_or_native(lua, (object.erase(), name), args, overridden, native)
+}
+
+impl FunctionDef {
+    /// Like [`dynamic`](Self::dynamic), for a method that modules can override. Scripts' calls
+    /// dispatch; the host's own go through [`Lua::dispatch_params`], with the same `latent`.
+    ///
+    /// # Errors
+    /// If the signature has no [`Mode::This`], or is `latent` and has outputs.
+    pub fn dynamic_overridable(
+        name: impl Into<String>,
+        signature: &Signature,
+        latent: bool,
+        native: impl Fn(&mut Lua, &mut ParamBuffer) -> Result<()> + 'static,
+    ) -> Result<Self> {
+        let name = name.into();
+        let refuse = |mistake| Error::definition(mistake).context(&name);
+        let this = signature.index_of(Mode::This);
+        let this = this.ok_or_else(|| refuse("only a method can be overridden"))?;
+        let is_output = |param: &ParamDef| param.is_out() || param.mode() == Mode::Return;
+        if latent && signature.params().iter().any(is_output) {
+            return Err(refuse("a latent override cannot return anything"));
+        }
+        let native = Contained::new(native);
+        let native: Invoker = Rc::new(move |lua, buffer| native(lua, buffer));
+        let (key, body) = (Key::from(name.clone()), native.clone());
+        let dispatch = move |lua: &mut Lua, params: &mut ParamBuffer| {
+            let object: Obj = if params.param(this)?.ty().is::<Obj>() {
+                *params.get(this)?
+            } else {
+                lua.param(params, this)?
+            };
+            let is_overridden = lua.dispatch_params(object, &key, params, latent)?;
+            if is_overridden { Ok(()) } else { body(lua, params) }
+        };
+        Ok(Self::from_invokers(name, signature, Rc::new(dispatch), Some(native)))
+    }
+}
+
+/// An override that is ready for its arguments: a handler, the function and `self` are pushed.
+struct Override<'a> {
+    lua: StackGuard<'a>,
+    module: u32,
+    name: &'a Key,
+}
+
+impl Override<'_> {
+    /// Calls it, and has `read` convert the results, from the given slot on.
+    #[inline(always)]
+    fn call<R>(mut self, read: impl FnOnce(&mut Lua, StackIndex) -> Result<R>) -> Result<R> {
+        let handler = self.lua.slot(1);
+        self.lua.call_slots(handler)?;
+        read(&mut self.lua, handler.plus(1))
+            .map_err(|error| blame_function(&self.lua, self.module, self.name, error))
+    }
+
+    fn start_task(mut self, owner: Obj) -> Result<()> {
+        let function = self.lua.slot(2);
+        let owner = Owner::of(&self.lua, owner);
+        launch_task(&mut self.lua, owner, function, None).map(drop)
+    }
+}
+
 /// Runs `overridden` if the object's module has a function of this name, and else `native`.
 /// `state` goes to whichever runs.
 #[inline(always)]
@@ -171,8 +221,8 @@ fn override_or_native<S, R>(
         .unwrap_or_else(|state| native(lua, state))
 }
 
-/// Gives `state` back if there is no override. Stands apart, so that what is left of a
-/// dispatcher is small enough to inline.
+/// Gives `state` back if there is no override. This is out of line, so that the rest of a dispatch
+/// is small enough to inline.
 #[inline(never)]
 fn run_override<S, R>(
     lua: &mut Lua,
@@ -194,7 +244,7 @@ fn run_override<S, R>(
     }
 }
 
-/// Pushes a handler, a module's function and `lua`, and returns true, if it has that function.
+/// Pushes a handler, a module's function and `self`, and returns true, if it has that function.
 #[cfg_attr(direct, cold)]
 #[inline(never)]
 fn push_override(lua: &mut Lua, object: Packed, module: u32, name: &Key) -> Result<bool> {
@@ -203,23 +253,22 @@ fn push_override(lua: &mut Lua, object: Packed, module: u32, name: &Key) -> Resu
         && push_object(lua, object.into()).map(|()| true)?)
 }
 
+/// A shortcut for [`push_override`].
 #[inline(always)]
 fn peek_and_push_override(lua: &mut Lua, object: Obj, module: u32, name: &Key) -> Option<bool> {
-    let mut has_none = false;
-    let pushed = lua.push_peeked(
+    peek_and_push_function(
+        lua,
+        module,
+        name,
         true,
         #[inline(always)]
-        |lua| {
-            let function = peek_module_function(lua, module, name)?;
-            has_none = function.is_none();
-            Some([function?, peek_instance(lua, object)?])
-        },
-    );
-    if has_none { Some(false) } else { pushed.map(|()| true) }
+        |lua, function| Some([function, peek_instance(lua, object)?]),
+    )
 }
 
-/// The outcome alone does not tell whether the host has cancelled. A cancelled task ends
-/// quietly, and a wait that the host drops fails with the same kind of error.
+/// Reports one object's error, or fails if the whole loop must stop. It counts the host's requests
+/// to cancel, because the outcome does not show them: a cancelled task ends with no error, and a
+/// dropped wait fails with the same kind of error.
 fn report_or_stop(lua: &mut Lua, outcome: Result<()>, cancels_before: Option<u64>) -> Result<()> {
     let stop = match lua.check_time() {
         Ok(()) if cancel_count(lua) != cancels_before => Some(Error::cancelled_by_host()),
@@ -232,67 +281,4 @@ fn report_or_stop(lua: &mut Lua, outcome: Result<()>, cancels_before: Option<u64
         lua.report_error(&error);
     }
     stop.map_or(Ok(()), Err)
-}
-
-/// Like [`Lua::dispatch`], with outs `O` after the result. They are optional in an override.
-#[inline]
-pub fn dispatch_with_outs<T, A: IntoLuaMulti, R: FromLuaMulti, O: FromLuaMulti>(
-    lua: &mut Lua,
-    object: Obj<T>,
-    name: &Key,
-    args: A,
-    native: impl FnOnce(&mut Lua, A) -> Result<(R, O)>,
-) -> Result<(R, O)> {
-    let overridden = |mut found: Override, args: A| {
-        args.push_all(&mut found.lua)?;
-        found.call(|lua, first| {
-            Ok((
-                required_results(lua, first)?,
-                O::from_slots(lua, first.plus(R::COUNT), R::COUNT + 1)?,
-            ))
-        })
-    };
-    override_or_native(lua, (object.erase(), name), args, overridden, native)
-}
-
-impl FunctionDef {
-    /// Like [`dynamic`](Self::dynamic), for a method that modules can override. Scripts' calls
-    /// dispatch; the host's own go through [`Lua::dispatch_params`], with the same `latent`.
-    ///
-    /// # Errors
-    /// If the signature has no [`Mode::This`], or is `latent` and has outputs.
-    pub fn dynamic_overridable(
-        name: impl Into<String>,
-        signature: &Signature,
-        latent: bool,
-        native: impl Fn(&mut Lua, &mut ParamBuffer) -> Result<()> + 'static,
-    ) -> Result<Self> {
-        let name = name.into();
-        let refuse = |mistake| Error::definition(mistake).context(&name);
-        let this = signature
-            .index_of(Mode::This)
-            .ok_or_else(|| refuse("only a method can be overridden"))?;
-        if latent
-            && signature.params().iter().any(|param| param.is_out() || param.mode() == Mode::Return)
-        {
-            return Err(refuse("a latent override cannot return anything"));
-        }
-        let native = Contained::new(native);
-        let native: Invoker = Rc::new(move |lua, buffer| native(lua, buffer));
-        let key = Key::from(name.clone());
-        let body = native.clone();
-        let dispatch = move |lua: &mut Lua, params: &mut ParamBuffer| {
-            let object: Obj = if params.param(this)?.ty().is::<Obj>() {
-                *params.get(this)?
-            } else {
-                lua.param(params, this)?
-            };
-            if lua.dispatch_params(object, &key, params, latent)? {
-                Ok(())
-            } else {
-                body(lua, params)
-            }
-        };
-        Ok(Self::from_invokers(name, signature, Rc::new(dispatch), Some(native)))
-    }
 }

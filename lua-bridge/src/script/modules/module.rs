@@ -1,11 +1,12 @@
-//! Modules: making one, finding its functions, and pairing it with a class.
+//! Makes modules, and loads them by name.
 
-use super::binding::load_parent;
-use super::validate::{check_module, module_fingerprint};
+use super::state::{module_number, modules};
 use crate::error::{Error, Result};
-use crate::object::{INDEX, Meta, create_instance_metatable, push_module_field};
-use crate::value::{Key, Push, Table, Value};
-use crate::vm::{Lua, Peeked, StackIndex};
+use crate::object::INDEX;
+use crate::script::loading::package::push_loaded;
+use crate::script::loading::require::push_required;
+use crate::value::{Table, Value};
+use crate::vm::{Lua, LuaType, StackIndex};
 
 /// `Bridge.Class`: makes a module, with a parent that is given by name or as a table.
 pub(crate) fn create_module(lua: &mut Lua, parent: Value) -> Result<Table> {
@@ -25,66 +26,43 @@ pub(crate) fn create_module(lua: &mut Lua, parent: Value) -> Result<Table> {
     module.set_metatable(lua, Some(&metatable)).map(|()| module)
 }
 
-/// A shortcut to a module's function. `Some(None)` says that it certainly has none.
-#[inline(always)]
-pub(super) fn peek_module_function<'a>(
-    lua: &'a Lua,
-    module: u32,
-    name: &Key,
-) -> Option<Option<Peeked<'a>>> {
-    let table = lua.peek_held(&lua.shared().script.modules, module as usize, |it, n| {
-        Some(&it.all.get(n)?.0)
-    })?;
-    lua.peek_field(table.into(), name.peek(lua)?.into())
-}
-
-#[inline(always)]
-pub(super) fn push_module(lua: &mut Lua, module: u32) -> Result<StackIndex> {
-    lua.push_held_in(|lua| &lua.shared().script.modules, |it| Some(&it.all[module as usize].0))?;
-    Ok(lua.top())
-}
-
-/// Pushes a module's function and returns true, if it or a parent has that name.
-pub(super) fn push_module_function(lua: &mut Lua, module: u32, name: &Key) -> Result<bool> {
-    let mut has_none = false;
-    let pushed = lua.push_peeked(false, |lua| {
-        let function = peek_module_function(lua, module, name)?;
-        has_none = function.is_none();
-        Some([function?])
-    });
-    if has_none || pushed.is_some() {
-        return Ok(!has_none);
-    }
-    let table = push_module(lua, module)?;
-    name.push_onto(lua)?;
-    let found = push_module_field(lua, table.into(), table.plus(1))?;
-    Ok(lua.keep_if(found, table))
-}
-
-/// Pushes the metatable of the instances of a module and a class, once those are checked.
-pub(super) fn push_instance_metatable(lua: &mut Lua, module: u32, class: &Meta) -> Result<()> {
-    let table = push_module(lua, module)?;
-    let name = |lua: &Lua| lua.shared().script.modules.borrow().all[module as usize].1.clone();
-    let (pairing, mut fingerprint) = ((module, class.kind), 0);
-    // What is recorded must stand for exactly the fields that were checked.
-    for fresh in [false, true] {
-        fingerprint = (module_fingerprint(lua, table, fresh))
-            .map_err(|error| error.context(format_args!("module '{}'", name(lua))))?;
-        let is_checked = lua.push_held_in(
-            |lua| &lua.shared().script.modules,
-            |it| it.pairings.get(&pairing).filter(|it| it.1 == fingerprint).map(|it| &it.0),
-        )?;
-        if is_checked {
-            lua.replace(table);
-            return Ok(());
+/// Loads the parent that `Bridge.Class` names. Refuses one whose own loading has led here.
+fn load_parent(lua: &mut Lua, name: &str) -> Result<Table> {
+    let mut lua = lua.guard();
+    if !push_loaded(&mut lua, name)? {
+        let parents = &modules(&lua).borrow().parents;
+        if let Some(first) = parents.iter().position(|parent| parent == name) {
+            let chain = parents[first..].join(" > ");
+            return Err(Error::usage(format!(
+                "a module derives from itself ({chain} > {name}); Class takes the parent's name"
+            )));
         }
     }
-    let known = lua.shared().script.modules.borrow().pairings.get(&pairing).cloned();
-    check_module(lua, table, &name(lua), class)?;
-    let metatable =
-        known.map_or_else(|| create_instance_metatable(lua, table, class), |it| Ok(it.0))?;
-    let checked = (metatable.clone(), fingerprint);
-    lua.shared().script.modules.borrow_mut().pairings.insert(pairing, checked);
-    lua.pop_from(table);
-    lua.push_copy(metatable.at())
+    modules(&lua).borrow_mut().parents.push(name.into());
+    lua.finally(
+        |lua| push_module_named(lua, name),
+        |lua| _ = modules(lua).borrow_mut().parents.pop(),
+    )?;
+    lua.pop_handle().map(Table)
+}
+
+/// Requires a module, and returns its number.
+pub(super) fn load_module(lua: &mut Lua, name: &str) -> Result<u32> {
+    let mut lua = lua.guard();
+    let table = push_module_named(&mut lua, name)?;
+    module_number(&mut lua, table, name)
+}
+
+/// Requires a module, and pushes its table.
+fn push_module_named(lua: &mut Lua, name: &str) -> Result<StackIndex> {
+    let slot = push_required(lua, name)?;
+    let error = match lua.type_at(slot) {
+        LuaType::Table => return Ok(slot),
+        // What `require` makes of no result.
+        _ if lua.boolean_at(slot) == Some(true) => {
+            Error::expected("it to return a table", "nothing (is `return M` missing?)")
+        }
+        _ => lua.mismatch("it to return a table", slot),
+    };
+    Err(error.context(format_args!("module '{name}'")))
 }

@@ -1,25 +1,105 @@
-//! One reload of one module, which changes nothing if it fails.
+//! Reloads a module. An attempt that fails changes nothing.
 
 use std::cell::{Cell, RefCell};
 
 use super::backup::Backup;
 use super::item::Items;
+use super::load::Load;
 use super::merge::{Merge, Progress};
 use super::pairing::Pairing;
-use super::records::{push_items, record_load, reload_state, while_busy};
+use super::records::{
+    cannot_reload, push_items, record_load, reload_state, running_fingerprint, while_busy,
+};
 use super::report::ReloadReport;
-use super::searchers::{default_result, run_loader};
-use super::snapshot::{Load, Snapshot};
-use crate::error::{Error, Result};
+use super::searchers::Source;
+use super::snapshot::Snapshot;
+use crate::error::{Error, ErrorKind, Result};
 use crate::script::events::store::reload::replace_listeners;
-use crate::script::loading::require::package_of;
-use crate::script::modules::validate::{check_users_of, module_fingerprint};
+use crate::script::loading::package::{package_of, push_loaded};
+use crate::script::loading::require::push_required;
+use crate::script::loading::sources::Search;
+use crate::script::modules::validate::{check_users_of, fields_digest};
 use crate::script::tasks::keepers::hand_over_tasks;
 use crate::vm::{Lua, StackIndex, despite_limit, despite_stop, report_failure};
 
-/// Reloads a module from the loader and two arguments on top, or else changes nothing.
-pub(super) fn reload_from_top(lua: &mut Lua, name: &str, fingerprint: u64) -> Result<ReloadReport> {
-    let loader = StackIndex::new(lua.stack_height() - 2);
+impl Lua {
+    /// Loads a module's source again, and merges it into the running module. One that is not loaded
+    /// yet is just loaded.
+    ///
+    /// The module table keeps its identity, and functions are replaced. Where data differs from
+    /// that of the last load, it wins; elsewhere the running value stays.
+    ///
+    /// ```
+    /// let mut env = lua_bridge::Env::builder().hot_reload().build()?;
+    /// let source = |step| format!(
+    ///     "local STEP, total = {step}, 0
+    ///      return {{ Walk = function() total = total + STEP; return total end }}"
+    /// );
+    /// env.set_source("Walker", source(1))?;
+    /// env.exec("walker = require 'Walker'; walker.Walk()")?;
+    ///
+    /// env.set_source("Walker", source(10))?;
+    /// let report = env.reload("Walker")?;
+    /// assert_eq!(report.changed, ["local STEP"]);
+    /// assert_eq!(env.eval::<i64>("return walker.Walk()")?, 11);
+    /// # Ok::<(), lua_bridge::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If [hot reload](crate::EnvBuilder::hot_reload) is off, or the source is missing, fails,
+    /// stops returning a table, or could not be bound to an object that uses it. The module, its
+    /// locals, `package.loaded` and the globals are then unchanged.
+    pub fn reload(&mut self, name: &str) -> Result<ReloadReport> {
+        if reload_state(self)?.borrow().busy.iter().any(|busy| busy == name) {
+            return Err(cannot_reload(name, "it is still loading"));
+        }
+        let mut lua = self.guard();
+        if !push_loaded(&mut lua, name)? {
+            push_required(&mut lua, name)?;
+            return Ok(ReloadReport { module: name.into(), ..ReloadReport::default() });
+        }
+        if running_fingerprint(&mut lua, name)?.is_none() {
+            let cause = "its entry in package.loaded does not come from a Lua source";
+            return Err(cannot_reload(name, cause));
+        }
+        match Source::find(&mut lua, name)? {
+            Search::Found(source) => reload_from(&mut lua, name, source),
+            Search::Missing(tried) => {
+                let message = [b"module '", name.as_bytes(), b"' not found:\n\t", &tried].concat();
+                Err(Error::new(ErrorKind::Unknown, message))
+            }
+        }
+    }
+
+    /// Reloads every loaded module whose source differs from the one that it runs, and returns each
+    /// one's name and outcome. A failure spares the others, and is tried again next time.
+    ///
+    /// Modules come in the order in which they first finished loading. One whose source is gone is
+    /// left alone. With hot reload off, the one outcome is that error, under an empty name.
+    #[must_use = "a failed reload is reported only here"]
+    pub fn reload_changed(&mut self) -> Vec<(String, Result<ReloadReport>)> {
+        let names = match reload_state(self) {
+            Ok(state) => state.borrow().idle_modules(),
+            Err(error) => return vec![(String::new(), Err(error))],
+        };
+        let outcomes = names.into_iter().filter_map(|name| {
+            let outcome = reload_if_changed(&mut self.guard(), &name).transpose()?;
+            Some((name, outcome))
+        });
+        outcomes.collect()
+    }
+}
+
+fn reload_if_changed(lua: &mut Lua, name: &str) -> Result<Option<ReloadReport>> {
+    let Some(running) = running_fingerprint(lua, name)? else { return Ok(None) };
+    match Source::find(lua, name)? {
+        Search::Found(it) if it.fingerprint != running => reload_from(lua, name, it).map(Some),
+        _ => Ok(None),
+    }
+}
+
+fn reload_from(lua: &mut Lua, name: &str, source: Source) -> Result<ReloadReport> {
+    let (fingerprint, loader) = (source.fingerprint, source.push_loader(lua, name)?);
     let (report, versions) = while_busy(lua, name, |lua| {
         let items = RefCell::new(push_items(lua, name)?);
         // Read only now, since a host loader may have reloaded the module during the search.
@@ -28,15 +108,16 @@ pub(super) fn reload_from_top(lua: &mut Lua, name: &str, fingerprint: u64) -> Re
         let backup = Backup::new(lua, &items.borrow(), &last)?;
         let (height, is_done) = (lua.stack_height(), Cell::new(false));
         let attempt = Attempt { name, fingerprint, loader, last: &last, backup: &backup };
+        let run = |lua: &mut Lua| attempt.run(lua, &mut items.borrow_mut());
+        let undo =
+            |lua: &mut Lua| despite_limit(lua, |lua| backup.restore_all(lua, &items.borrow()));
         lua.finally(
-            |lua| attempt.run(lua, &mut items.borrow_mut()).inspect(|_| is_done.set(true)),
+            |lua| run(lua).inspect(|_| is_done.set(true)),
             |lua| {
                 if !is_done.get() {
                     lua.truncate(height);
-                    let restored = despite_stop(lua, |lua| {
-                        despite_limit(lua, |lua| backup.restore_all(lua, &items.borrow()))
-                    });
-                    report_failure(lua, restored);
+                    let undone = despite_stop(lua, undo);
+                    report_failure(lua, undone);
                 }
                 // Without memory or time for this, the collector does it.
                 _ = backup.discard(lua);
@@ -48,10 +129,6 @@ pub(super) fn reload_from_top(lua: &mut Lua, name: &str, fingerprint: u64) -> Re
     let moved = hand_over_tasks(lua, versions);
     report_failure(lua, moved);
     Ok(report)
-}
-
-pub(super) fn cannot_reload(name: &str, cause: &str) -> Error {
-    Error::usage(format!("cannot reload module '{name}': {cause}"))
 }
 
 /// The part of a reload that a backup covers.
@@ -70,15 +147,13 @@ impl Attempt<'_> {
         let &Self { name, loader, last, backup, .. } = self;
         let fields = |lua: &mut Lua, items: &Items| {
             let mut lua = lua.guard();
-            let root = items.push_object(&mut lua, last.root()?).ok()?;
-            module_fingerprint(&mut lua, root, true).ok()
+            let root = items.push_address(&mut lua, last.root()?).ok()?;
+            fields_digest(&mut lua, root, true).ok()
         };
         let fields_before = fields(lua, items);
-        let (module, created, listeners) =
-            run_loader(lua, loader, [loader.plus(1), loader.plus(2)])?;
-        default_result(lua, name, module, last.module.address())?;
-        let load = Load { name, loader, module, created, listeners, last: Some(last) };
-        let mut new = Snapshot::take(lua, items, load)?;
+        let arguments = [loader.plus(1), loader.plus(2)];
+        let load = Load::run(lua, name, loader, arguments, last.module.address())?;
+        let mut new = Snapshot::take(lua, items, load, Some(last))?;
         if last.root().is_some() && new.root().is_none() {
             return Err(cannot_reload(name, "the new source does not return a table of its own"));
         }
@@ -89,7 +164,7 @@ impl Attempt<'_> {
         if fields_before.is_none() || fields(lua, items) != fields_before {
             last.root().map_or(Ok(()), |root| check_users_of(lua, root))?;
         }
-        new.rename(|item| pairing.running(item));
+        new.substitute(|item| pairing.running(item));
         new.refresh_identities(lua, items)?;
 
         let loaded = package_of(lua)?.loaded.clone();
@@ -98,8 +173,8 @@ impl Attempt<'_> {
         let versions = lua.push_table(0, pairing.functions.len())?;
         let tables = pairing.tables.iter().map(|(table, (running, _))| (table, running));
         for (&from, &to) in tables.filter(|(from, to)| from != to).chain(&pairing.functions) {
-            items.push_object(lua, from)?;
-            items.push_object(lua, to)?;
+            items.push_address(lua, from)?;
+            items.push_address(lua, to)?;
             lua.raw_set(versions)?;
         }
         record_load(lua, name, self.fingerprint, new, items)?;

@@ -5,15 +5,14 @@
 use super::item::{Address, Capture, Items};
 use super::snapshot::Snapshot;
 use crate::error::Result;
-use crate::script::loading::require::package_of;
+use crate::script::loading::package::package_of;
 use crate::vm::{
-    Lua, StackIndex, add_entries, push_upvalue, replace_entries, set_metatable_at, set_upvalue,
-    swap_entries,
+    Lua, StackIndex, add_entries, replace_entries, set_metatable_at, set_upvalue, swap_entries,
 };
 
-/// Its tables are on the stack.
+/// What a reload may change, as it was before. Its tables are on the stack.
 pub(super) struct Backup {
-    /// From each table to its copy, which has a box as its metatable if the table has one.
+    /// From each table to its copy. If the table has a metatable, the copy's is `{ metatable }`.
     copies: StackIndex,
     /// The values of the `captures`, from 1.
     values: StackIndex,
@@ -41,18 +40,16 @@ impl Backup {
         for &table in module.tables.keys() {
             backup.save(&mut lua, items, table)?;
         }
-        for (index, capture) in (1..).zip(&backup.captures) {
-            let function = items.push_object(&mut lua, capture.function)?;
-            push_upvalue(&mut lua, function, capture.number)?;
+        for (index, &capture) in (1..).zip(&backup.captures) {
+            items.push_local(&mut lua, capture)?;
             lua.raw_set_index(backup.values, index)?;
-            lua.pop_from(function);
         }
         Ok(backup)
     }
 
     /// Saves one more table, unless it is saved already.
     pub fn save(&self, lua: &mut Lua, items: &Items, table: Address) -> Result<()> {
-        items.push_object(lua, table)?;
+        items.push_address(lua, table)?;
         self.save_top(lua)
     }
 
@@ -80,7 +77,7 @@ impl Backup {
     /// Restores one table, if it was saved.
     pub fn restore_table(&self, lua: &mut Lua, items: &Items, table: Address) -> Result<()> {
         let mut lua = lua.guard();
-        let table = items.push_object(&mut lua, table)?;
+        let table = items.push_address(&mut lua, table)?;
         if lua.raw_get(self.copies, table)?.is_nil() {
             return Ok(());
         }
@@ -91,7 +88,7 @@ impl Backup {
     pub fn restore_all(&self, lua: &mut Lua, items: &Items) -> Result<()> {
         let mut lua = lua.guard();
         for (index, capture) in (1..).zip(&self.captures) {
-            let function = items.push_object(&mut lua, capture.function)?;
+            let function = items.push_address(&mut lua, capture.function)?;
             lua.raw_get_index(self.values, index)?;
             set_upvalue(&mut lua, function, capture.number);
             lua.pop_from(function);

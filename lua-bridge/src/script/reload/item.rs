@@ -1,6 +1,6 @@
 //! Lua values as plain Rust data, which can be hashed and compared without a registry ref each.
 //!
-//! Invariant: a items's tables keep alive every object that its items name, so no address is reused.
+//! Invariant: an [`Items`] keeps alive every object that it has read, so no address is reused.
 
 use std::ffi::c_void;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher};
@@ -14,7 +14,7 @@ use crate::vm::{Lua, LuaType, StackIndex, push_upvalue, set_metatable_at, set_up
 /// The identity of a table, function, userdata or thread.
 pub(super) type Address = usize;
 
-/// A string. Equal ones from one items share their bytes, so comparing and hashing take one step.
+/// A string. Equal ones from one [`Items`] share their bytes, so comparing and hashing take one step.
 #[derive(Clone, Eq)]
 pub(super) struct Text {
     hash: u64,
@@ -42,8 +42,9 @@ impl std::ops::Deref for Text {
 }
 
 /// A value. Unlike in Lua, NaN equals itself and `1` differs from `1.0`.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub(super) enum Item {
+    #[default]
     Nil,
     Boolean(bool),
     Integer(i64),
@@ -78,6 +79,7 @@ pub(super) struct Capture {
 
 /// Turns values into items and back. Its tables, from address to object, are on the stack.
 pub(super) struct Items {
+    /// What this has read.
     own: StackIndex,
     /// What the last load's snapshot names.
     inherited: Option<StackIndex>,
@@ -87,18 +89,8 @@ pub(super) struct Items {
     pub text_bytes: usize,
 }
 
-/// Whether a table's metatable is out of scripts' reach, as those of the bridge's tables are.
-pub(super) fn is_protected(lua: &mut Lua, table: StackIndex) -> Result<bool> {
-    lua.guard().push_metafield(table, "__metatable")
-}
-
-fn is_instance(lua: &mut Lua, table: StackIndex) -> Result<bool> {
-    Ok(is_protected(lua, table)?
-        && lua.guard().raw_get_field(table, "Object")? == LuaType::Userdata)
-}
-
 impl Items {
-    /// Stack: pushes the items's own table.
+    /// Stack: pushes the table `own`.
     pub fn new(lua: &mut Lua, inherited: Option<StackIndex>) -> Result<Self> {
         let (own, strings, texts) = (lua.push_table(0, 0)?, Default::default(), Default::default());
         Ok(Self { own, inherited, strings, texts, text_bytes: 0 })
@@ -164,13 +156,14 @@ impl Items {
             Item::Pointer(pointer) => lua.push_light_userdata(pointer),
             Item::String(ref bytes) => lua.push_bytes(bytes),
             Item::Table(address) | Item::Function(address) | Item::Opaque(address) => {
-                return self.push_object(lua, address);
+                return self.push_address(lua, address);
             }
         }?;
         Ok(lua.top())
     }
 
-    pub fn push_object(&self, lua: &mut Lua, address: Address) -> Result<StackIndex> {
+    /// Pushes the object that was read at an address.
+    pub fn push_address(&self, lua: &mut Lua, address: Address) -> Result<StackIndex> {
         if lua.raw_get_index(self.own, address as i64)?.is_nil()
             && let Some(inherited) = self.inherited
         {
@@ -180,18 +173,14 @@ impl Items {
         Ok(lua.top())
     }
 
-    /// Pushes a table that keeps just these objects alive, for a later items to inherit.
-    pub fn push_anchors(
-        &self,
-        lua: &mut Lua,
-        addresses: impl Iterator<Item = Address>,
-    ) -> Result<StackIndex> {
+    /// Pushes a table that keeps just these objects alive, for a later `Items` to inherit.
+    pub fn push_anchors(&self, lua: &mut Lua, kept: impl Iterator<Item = Address>) -> Result<()> {
         let anchors = lua.push_table(0, 0)?;
-        for address in addresses {
-            self.push_object(lua, address)?;
+        for address in kept {
+            self.push_address(lua, address)?;
             lua.raw_set_index(anchors, address as i64)?;
         }
-        Ok(anchors)
+        Ok(())
     }
 
     /// The raw entries of a table, and its metatable.
@@ -209,7 +198,7 @@ impl Items {
 
     pub fn get(&mut self, lua: &mut Lua, table: Address, key: &Item) -> Result<Item> {
         let mut lua = lua.guard();
-        let table = self.push_object(&mut lua, table)?;
+        let table = self.push_address(&mut lua, table)?;
         if *key != Item::Metatable {
             self.push(&mut lua, key)?;
             lua.raw_get_top(table)?;
@@ -221,7 +210,7 @@ impl Items {
 
     pub fn set(&self, lua: &mut Lua, table: Address, key: &Item, value: &Item) -> Result<()> {
         let mut lua = lua.guard();
-        let table = self.push_object(&mut lua, table)?;
+        let table = self.push_address(&mut lua, table)?;
         self.push(&mut lua, key)?;
         self.push(&mut lua, value)?;
         if *key == Item::Metatable {
@@ -231,18 +220,35 @@ impl Items {
         lua.raw_set(table)
     }
 
+    /// Pushes the value of a local, and returns its identity.
+    pub fn push_local(&self, lua: &mut Lua, capture: Capture) -> Result<Option<usize>> {
+        let function = self.push_address(lua, capture.function)?;
+        let upvalue = push_upvalue(lua, function, capture.number)?;
+        lua.keep_top_at(function);
+        Ok(upvalue.map(|(_, identity)| identity))
+    }
+
     pub fn get_local(&mut self, lua: &mut Lua, capture: Capture) -> Result<Item> {
         let mut lua = lua.guard();
-        let function = self.push_object(&mut lua, capture.function)?;
-        push_upvalue(&mut lua, function, capture.number)?;
+        self.push_local(&mut lua, capture)?;
         self.read_top(&mut lua)
     }
 
     pub fn set_local(&self, lua: &mut Lua, capture: Capture, value: &Item) -> Result<()> {
         let mut lua = lua.guard();
-        let function = self.push_object(&mut lua, capture.function)?;
+        let function = self.push_address(&mut lua, capture.function)?;
         self.push(&mut lua, value)?;
         set_upvalue(&mut lua, function, capture.number);
         Ok(())
     }
+}
+
+/// Whether a table's metatable is out of scripts' reach, as those of the bridge's tables are.
+pub(super) fn is_protected(lua: &mut Lua, table: StackIndex) -> Result<bool> {
+    lua.guard().push_metafield(table, "__metatable")
+}
+
+fn is_instance(lua: &mut Lua, table: StackIndex) -> Result<bool> {
+    Ok(is_protected(lua, table)?
+        && lua.guard().raw_get_field(table, "Object")? == LuaType::Userdata)
 }

@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::backup::Backup;
 use super::item::{Address, Item, Items, is_protected};
-use super::pairing::{Pairing, Path, entry_path, local_path};
+use super::pairing::{Pairing, entry_path, local_path};
 use super::records::tables_in_use;
 use super::report::ReloadReport;
 use super::snapshot::{Local, Snapshot};
@@ -30,13 +30,13 @@ pub(super) struct Progress {
     edited: FxHashSet<Address>,
     /// Tables of this load, each with a running table to merge it into.
     pending: Vec<(Address, Address)>,
-    /// Those of `pending`, past and present, whose running table a script put in versions.
-    adopted: FxHashSet<(Address, Address)>,
+    /// Each of `pending`, past or present, where a script has swapped the running table for its own.
+    swapped: FxHashSet<(Address, Address)>,
     /// The tables that modules and globals hold, once needed.
     foreign: Option<FxHashSet<Address>>,
 }
 
-/// One key of a table, or one local, in both loads.
+/// What a *place* holds in each load. A place is one key of a table, or one local.
 struct Versions<'a> {
     last: &'a Item,
     new: &'a Item,
@@ -59,22 +59,26 @@ impl<'a> Merge<'a> {
         while let Some((table, running)) = self.progress.pending.pop() {
             self.merge_table(lua, table, running)?;
         }
-        let mut report = self.progress.report;
-        let name =
-            |load: &Snapshot, position: usize| local_path(&load.locals[position].name).to_string();
-        report.added.extend(self.pairing.added_locals.iter().map(|&at| name(self.new, at)));
-        report.removed.extend(self.pairing.removed_locals.iter().map(|&at| name(self.last, at)));
-        let reported: FxHashSet<_> = self.new.contents().filter_map(Item::address).collect();
-        for (key, new) in &self.new.listeners {
-            let last = self.last.listeners.get(key);
-            if new.address().is_some_and(|function| !reported.contains(&function))
-                && last.and_then(|it| self.pairing.new_version(it)).as_ref() == Some(new)
+        Ok(self.into_report())
+    }
+
+    /// Completes the report with what has no place in both loads.
+    fn into_report(self) -> ReloadReport {
+        let Self { last, new, pairing, progress: Progress { mut report, .. }, .. } = self;
+        let path = |load: &Snapshot, at: usize| local_path(&load.locals[at].name);
+        report.added.extend(pairing.added_locals.iter().map(|&at| path(new, at)));
+        report.removed.extend(pairing.removed_locals.iter().map(|&at| path(last, at)));
+        let reported: FxHashSet<_> = new.contents().filter_map(Item::address).collect();
+        for (key, listener) in &new.listeners {
+            let successor = last.listeners.get(key).and_then(|it| pairing.new_version(it));
+            if listener.address().is_some_and(|function| !reported.contains(&function))
+                && successor.as_ref() == Some(listener)
             {
-                report.replaced.push(local_path(&key.0).to_string());
+                report.replaced.push(local_path(&key.0));
             }
         }
         report.sort();
-        Ok(report)
+        report
     }
 
     /// Every key that either load gave a paired table, as the running module knows it.
@@ -90,7 +94,7 @@ impl<'a> Merge<'a> {
         places
     }
 
-    /// Whether a versions holds something else in this load. What a table holds is not looked at.
+    /// Whether a place holds something else in this load. What a table holds is not looked at.
     fn differs(&self, lua: &mut Lua, versions: &Versions) -> Result<bool> {
         let (Item::Opaque(last), Item::Opaque(new)) = (versions.last, versions.new) else {
             return Ok(self.pairing.running(versions.new) != *versions.last
@@ -107,6 +111,7 @@ impl<'a> Merge<'a> {
         }
     }
 
+    /// Finds the tables with an entry that differs, and those that hold them.
     fn find_edits(&mut self, lua: &mut Lua) -> Result<()> {
         let mut holders = FxHashMap::<Address, Vec<Address>>::default();
         let mut edited = Vec::new();
@@ -169,16 +174,16 @@ impl<'a> Merge<'a> {
         let value = self.resolve(lua, &versions, &running, || local_path(&new.name))?;
         // Closures that the chunk handed to others cannot be joined, but they start from here.
         self.items.set_local(lua, new.captures[0], &value)?;
-        let is_local_function = running == last.value && self.is_new_function(&value);
-        if is_local_function && matches!(running, Item::Function(_)) {
+        let is_local_function = matches!(running, Item::Function(_)) && running == last.value;
+        if is_local_function && self.is_new_function(&value) {
             // Old code goes on calling the version that it was written for.
             return Ok(());
         }
         self.items.set_local(lua, variable, &value)?;
         for capture in &new.captures {
             let mut lua = lua.guard();
-            let source = self.items.push_object(&mut lua, variable.function)?;
-            let target = self.items.push_object(&mut lua, capture.function)?;
+            let source = self.items.push_address(&mut lua, variable.function)?;
+            let target = self.items.push_address(&mut lua, capture.function)?;
             join_upvalue(&mut lua, (target, capture.number), (source, variable.number));
         }
         Ok(())
@@ -188,7 +193,7 @@ impl<'a> Merge<'a> {
         let (original, path) = &self.pairing.tables[&table];
         for (key, versions) in self.places(table) {
             let running = self.items.get(lua, target, &key)?;
-            // A table that a script put in versions has functions of its own choice.
+            // In a table that a script has swapped in, what it changed stays unless the source did too.
             let is_scripts_own = target != *original && running != *versions.last;
             if is_scripts_own && !self.is_edited(versions.new) && !self.differs(lua, &versions)? {
                 continue;
@@ -205,13 +210,13 @@ impl<'a> Merge<'a> {
         item.address().is_some_and(|function| self.new.functions.contains_key(&function))
     }
 
-    /// Chooses the value of a versions, and notes the choice in the report.
+    /// Chooses the value of a place, and notes the choice in the report.
     fn resolve(
         &mut self,
         lua: &mut Lua,
         versions: &Versions,
         running: &Item,
-        path: impl FnOnce() -> Path,
+        path: impl FnOnce() -> String,
     ) -> Result<Item> {
         let value = self.choose(lua, versions, running)?;
         let report = &mut self.progress.report;
@@ -225,7 +230,7 @@ impl<'a> Merge<'a> {
             (Item::Function(_), Item::Function(_)) => &mut report.replaced,
             _ => &mut report.changed,
         };
-        list.push(path().to_string());
+        list.push(path());
         Ok(value)
     }
 
@@ -247,10 +252,10 @@ impl<'a> Merge<'a> {
         if running == versions.last || !self.is_edited(versions.new) {
             return Ok(running.clone());
         }
-        // The source's table was edited, but a script has put something else in its versions.
+        // The source's table was edited, but a script has put something else in its place.
         match (versions.new, running) {
-            (&Item::Table(table), &Item::Table(target)) if self.may_adopt(lua, target)? => {
-                if self.progress.adopted.insert((table, target)) {
+            (&Item::Table(table), &Item::Table(target)) if self.may_merge_into(lua, target)? => {
+                if self.progress.swapped.insert((table, target)) {
                     self.backup.save(lua, self.items, target)?;
                     self.progress.pending.push((table, target));
                 }
@@ -261,13 +266,13 @@ impl<'a> Merge<'a> {
     }
 
     /// Whether a table looks like one that the module made while it ran.
-    fn may_adopt(&mut self, lua: &mut Lua, table: Address) -> Result<bool> {
+    fn may_merge_into(&mut self, lua: &mut Lua, table: Address) -> Result<bool> {
         let mut lua = lua.guard();
         let foreign = match &mut self.progress.foreign {
             Some(foreign) => foreign,
             unknown => unknown.insert(tables_in_use(&mut lua)?),
         };
-        let slot = self.items.push_object(&mut lua, table)?;
+        let slot = self.items.push_address(&mut lua, table)?;
         Ok(!foreign.contains(&table) && !is_protected(&mut lua, slot)?)
     }
 }

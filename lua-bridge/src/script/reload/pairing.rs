@@ -6,7 +6,6 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -15,66 +14,39 @@ use super::snapshot::{Local, Snapshot};
 use crate::error::Result;
 use crate::vm::Lua;
 
-/// How a report names a place. Empty for the module table.
-pub(super) type Path = Rc<str>;
-
 /// Paths and the names in them are cut at this length, so that deep data takes linear time.
 const LONGEST: usize = 120;
 
-fn shortened(name: &[u8]) -> std::borrow::Cow<'_, str> {
-    String::from_utf8_lossy(&name[..name.len().min(LONGEST)])
-}
-
-pub(super) fn entry_path(table: &str, key: &Item) -> Path {
-    if table.len() > LONGEST {
-        return format!("{}...", table.trim_end_matches('.')).into();
-    }
-    let dot = if table.is_empty() { "" } else { "." };
-    match key {
-        Item::String(name) => {
-            format!("{table}{dot}{}", shortened(name))
-        }
-        Item::Metatable => format!("{table}{dot}(metatable)"),
-        Item::Integer(index) => format!("{table}[{index}]"),
-        Item::Float(bits) => format!("{table}[{}]", f64::from_bits(*bits)),
-        Item::Boolean(key) => format!("{table}[{key}]"),
-        _ => format!("{table}[?]"),
-    }
-    .into()
-}
-
-pub(super) fn local_path(name: &Text) -> Path {
-    format!("local {}", shortened(name)).into()
-}
-
 #[derive(Default)]
 pub(super) struct Pairing {
-    /// From a table of this load to the running one that takes its place.
-    pub tables: FxHashMap<Address, (Address, Path)>,
+    /// From a table of this load to the running one that takes its place, and its path.
+    pub tables: FxHashMap<Address, (Address, String)>,
     /// From a function of the last load to its new version.
     pub functions: FxHashMap<Address, Address>,
     /// From the position of a local of this load to that of the last load's.
     pub locals: FxHashMap<usize, usize>,
-    /// The positions of the locals that only the last load has, and only this one.
-    pub removed_locals: Vec<usize>,
-    pub added_locals: Vec<usize>,
+    /// The positions of the locals with no pair: the last load's, and this one's.
+    pub removed_locals: FxHashSet<usize>,
+    pub added_locals: FxHashSet<usize>,
 }
 
 impl Pairing {
+    /// Pairs in rounds, the surest first: the module and the global functions, the listeners, then
+    /// the other globals.
     pub fn new(lua: &Lua, last: &Snapshot, new: &Snapshot) -> Result<Self> {
         let mut matcher = Matcher::new(last, new);
         if let (Some(last_root), Some(new_root)) = (last.root(), new.root()) {
-            matcher.pair_tables(last_root, new_root, "".into());
+            matcher.pair_tables(last_root, new_root, String::new());
         }
         for (name, value) in &new.globals {
             if let (Some(old), Item::Function(_)) = (last.globals.get(name), value) {
-                matcher.propose(old, value, || "".into());
+                matcher.propose(old, value, String::new);
             }
         }
         matcher.decide_all(lua)?;
         for (name, listener) in &new.listeners {
             if let Some(old) = last.listeners.get(name) {
-                matcher.propose(old, listener, || "".into());
+                matcher.propose(old, listener, String::new);
             }
         }
         matcher.decide_all(lua)?;
@@ -91,7 +63,10 @@ impl Pairing {
             }
         }
         matcher.decide_all(lua)?;
-        Ok(matcher.finish())
+        for (old, new) in matcher.second_choices {
+            matcher.pairing.functions.entry(old).or_insert(new);
+        }
+        Ok(matcher.pairing)
     }
 
     /// What stands for a value of this load in the running module.
@@ -107,45 +82,21 @@ impl Pairing {
     }
 }
 
+/// Proposes pairs of objects, and decides the least shared first.
 struct Matcher<'a> {
     last: &'a Snapshot,
     new: &'a Snapshot,
     pairing: Pairing,
     /// How many places hold each object.
     uses: FxHashMap<Address, usize>,
-    proposals: BinaryHeap<Reverse<(usize, Path, Address, Address)>>,
+    /// How many places hold the pair, its path, and its old and new object.
+    proposals: BinaryHeap<Reverse<(usize, String, Address, Address)>>,
+    /// The objects that have a pair.
     taken: FxHashSet<Address>,
     /// For old functions whose successor replaces another one too.
     second_choices: FxHashMap<Address, Address>,
     /// For a table that is a key, the tables whose entries wait for it to be paired.
     waiting: FxHashMap<Address, Vec<Address>>,
-    free_last_locals: FxHashSet<usize>,
-    free_new_locals: FxHashSet<usize>,
-}
-
-/// The positions of the locals that are to be matched with those of another load.
-fn matchable_locals(load: &Snapshot, other: &Snapshot) -> FxHashSet<usize> {
-    let in_both: FxHashSet<_> = other.locals.iter().map(|local| local.identity).collect();
-    let is_matchable = |local: &Local| {
-        // Old code keeps its environment, unless that is the module's own data.
-        let is_data = *local.name != *b"_ENV"
-            || local.value.address().is_some_and(|table| load.tables.contains_key(&table));
-        local.is_own && is_data && !in_both.contains(&local.identity)
-    };
-    (0..load.locals.len()).filter(|&position| is_matchable(&load.locals[position])).collect()
-}
-
-/// For each name, the position of its local, unless several have that name.
-fn by_name<'a>(
-    load: &'a Snapshot,
-    positions: &FxHashSet<usize>,
-) -> FxHashMap<&'a Text, Option<usize>> {
-    let mut names = FxHashMap::default();
-    for &position in positions {
-        let name = &load.locals[position].name;
-        names.entry(name).and_modify(|only| *only = None).or_insert(Some(position));
-    }
-    names
 }
 
 impl<'a> Matcher<'a> {
@@ -155,17 +106,17 @@ impl<'a> Matcher<'a> {
         for address in places.into_iter().flatten().filter_map(Item::address) {
             *uses.entry(address).or_default() += 1;
         }
+        let (removed_locals, added_locals) =
+            (matchable_locals(last, new), matchable_locals(new, last));
         Self {
             last,
             new,
             uses,
-            pairing: Pairing::default(),
+            pairing: Pairing { removed_locals, added_locals, ..Pairing::default() },
             proposals: BinaryHeap::new(),
             taken: FxHashSet::default(),
             second_choices: FxHashMap::default(),
             waiting: FxHashMap::default(),
-            free_last_locals: matchable_locals(last, new),
-            free_new_locals: matchable_locals(new, last),
         }
     }
 
@@ -181,16 +132,7 @@ impl<'a> Matcher<'a> {
         Ok(())
     }
 
-    fn finish(mut self) -> Pairing {
-        for (old, new) in self.second_choices {
-            self.pairing.functions.entry(old).or_insert(new);
-        }
-        self.pairing.removed_locals.extend(self.free_last_locals);
-        self.pairing.added_locals.extend(self.free_new_locals);
-        self.pairing
-    }
-
-    fn propose(&mut self, old: &Item, new: &Item, path: impl FnOnce() -> Path) {
+    fn propose(&mut self, old: &Item, new: &Item, path: impl FnOnce() -> String) {
         let (Some(old), Some(new)) = (old.address(), new.address()) else { return };
         // Two running tables never become one.
         if old != new && self.last.tables.contains_key(&new) {
@@ -212,7 +154,7 @@ impl<'a> Matcher<'a> {
         are_free
     }
 
-    fn decide(&mut self, old: Address, new: Address, path: Path) {
+    fn decide(&mut self, old: Address, new: Address, path: String) {
         if self.new.tables.contains_key(&new) {
             self.pair_tables(old, new, path);
         } else if self.take(old, new) {
@@ -231,7 +173,7 @@ impl<'a> Matcher<'a> {
         }
     }
 
-    fn pair_tables(&mut self, old: Address, new: Address, path: Path) {
+    fn pair_tables(&mut self, old: Address, new: Address, path: String) {
         if !self.take(old, new) {
             return;
         }
@@ -259,8 +201,8 @@ impl<'a> Matcher<'a> {
     }
 
     fn pair_locals_by_name(&mut self) {
-        let last = by_name(self.last, &self.free_last_locals);
-        for (name, new) in by_name(self.new, &self.free_new_locals) {
+        let last = by_name(self.last, &self.pairing.removed_locals);
+        for (name, new) in by_name(self.new, &self.pairing.added_locals) {
             if let (Some(&Some(old)), Some(new)) = (last.get(name), new) {
                 self.pair_locals(old, new);
             }
@@ -268,11 +210,61 @@ impl<'a> Matcher<'a> {
     }
 
     fn pair_locals(&mut self, old: usize, new: usize) {
-        if self.free_last_locals.contains(&old) && self.free_new_locals.remove(&new) {
-            self.free_last_locals.remove(&old);
-            self.pairing.locals.insert(new, old);
+        let Pairing { locals, removed_locals, added_locals, .. } = &mut self.pairing;
+        if removed_locals.contains(&old) && added_locals.remove(&new) {
+            removed_locals.remove(&old);
+            locals.insert(new, old);
             let (old, new) = (&self.last.locals[old], &self.new.locals[new]);
             self.propose(&old.value, &new.value, || local_path(&new.name));
         }
     }
+}
+
+/// The positions of the locals that are to be matched with those of another load.
+fn matchable_locals(load: &Snapshot, other: &Snapshot) -> FxHashSet<usize> {
+    let in_both: FxHashSet<_> = other.locals.iter().map(|local| local.identity).collect();
+    let is_matchable = |local: &Local| {
+        // Old code keeps its environment, unless that is the module's own data.
+        let is_data = *local.name != *b"_ENV"
+            || local.value.address().is_some_and(|table| load.tables.contains_key(&table));
+        local.is_own && is_data && !in_both.contains(&local.identity)
+    };
+    (0..load.locals.len()).filter(|&position| is_matchable(&load.locals[position])).collect()
+}
+
+/// For each name, the position of its local, unless several have that name.
+fn by_name<'a>(
+    load: &'a Snapshot,
+    positions: &FxHashSet<usize>,
+) -> FxHashMap<&'a Text, Option<usize>> {
+    let mut names = FxHashMap::default();
+    for &position in positions {
+        let name = &load.locals[position].name;
+        names.entry(name).and_modify(|only| *only = None).or_insert(Some(position));
+    }
+    names
+}
+
+/// How a report names an entry of the table with this path. The module's own path is empty.
+pub(super) fn entry_path(table: &str, key: &Item) -> String {
+    if table.len() > LONGEST {
+        return format!("{}...", table.trim_end_matches('.'));
+    }
+    let dot = if table.is_empty() { "" } else { "." };
+    match key {
+        Item::String(name) => format!("{table}{dot}{}", shortened(name)),
+        Item::Metatable => format!("{table}{dot}(metatable)"),
+        Item::Integer(index) => format!("{table}[{index}]"),
+        Item::Float(bits) => format!("{table}[{}]", f64::from_bits(*bits)),
+        Item::Boolean(key) => format!("{table}[{key}]"),
+        _ => format!("{table}[?]"),
+    }
+}
+
+pub(super) fn local_path(name: &Text) -> String {
+    format!("local {}", shortened(name))
+}
+
+fn shortened(name: &[u8]) -> std::borrow::Cow<'_, str> {
+    String::from_utf8_lossy(&name[..name.len().min(LONGEST)])
 }

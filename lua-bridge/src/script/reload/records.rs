@@ -9,10 +9,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::item::{Address, Items};
 use super::snapshot::Snapshot;
 use crate::error::{Error, Result};
-use crate::script::loading::require::{package_of, push_loaded};
+use crate::script::loading::package::{package_of, push_loaded};
 use crate::vm::{Lua, charge, each_value_address, refund};
 
-/// The registry's table from each module's name to the anchors of its snapshot.
+/// Names a table in the registry. For each module, it keeps alive what the snapshot names.
 const ANCHORS: &CStr = c"lua-bridge.snapshots";
 
 /// The modules that can be reloaded.
@@ -23,11 +23,21 @@ pub(crate) struct ReloadState {
     pub(super) busy: Vec<String>,
 }
 
-pub(crate) struct LoadedModule {
+pub(super) struct LoadedModule {
     /// In which order the first loads ended, so a module comes after those that it requires.
-    pub(super) rank: usize,
+    rank: usize,
     fingerprint: u64,
-    pub(super) snapshot: Rc<Snapshot>,
+    pub snapshot: Rc<Snapshot>,
+}
+
+impl ReloadState {
+    /// The modules that are not loading now, by rank.
+    pub(super) fn idle_modules(&self) -> Vec<String> {
+        let idle = self.records.keys().filter(|name| !self.busy.contains(name));
+        let mut names: Vec<_> = idle.cloned().collect();
+        names.sort_by_cached_key(|name| self.records[name].rank);
+        names
+    }
 }
 
 pub(super) fn reload_state(lua: &Lua) -> Result<&RefCell<ReloadState>> {
@@ -36,19 +46,21 @@ pub(super) fn reload_state(lua: &Lua) -> Result<&RefCell<ReloadState>> {
     })
 }
 
+/// Runs `body` with a module marked as loading.
 pub(super) fn while_busy<R>(
     lua: &mut Lua,
     name: &str,
     body: impl FnOnce(&mut Lua) -> Result<R>,
 ) -> Result<R> {
     reload_state(lua)?.borrow_mut().busy.push(name.into());
-    lua.finally(body, |lua| _ = reload_state(lua).map(|modules| modules.borrow_mut().busy.pop()))
+    lua.finally(body, |lua| _ = reload_state(lua).map(|state| state.borrow_mut().busy.pop()))
 }
 
+/// Keeps a load's snapshot, in place of the module's last one.
 pub(super) fn record_load(
     lua: &mut Lua,
     name: &str,
-    print: u64,
+    fingerprint: u64,
     mut snapshot: Snapshot,
     items: &Items,
 ) -> Result<()> {
@@ -60,12 +72,14 @@ pub(super) fn record_load(
     lua.raw_set_field(all_anchors, name).inspect_err(|_| refund(&lua, snapshot.bytes))?;
     let records = &mut reload_state(&lua)?.borrow_mut().records;
     let rank = records.get(name).map_or(records.len(), |record| record.rank);
-    let record = LoadedModule { rank, fingerprint: print, snapshot: snapshot.into() };
+    let record = LoadedModule { rank, fingerprint, snapshot: snapshot.into() };
     refund(&lua, records.insert(name.into(), record).map_or(0, |last| last.snapshot.bytes));
     Ok(())
 }
 
-/// Pushes a items that can push what the snapshot of a module names.
+/// Makes an [`Items`] that can also push what a module's snapshot names.
+///
+/// Stack: pushes 3.
 pub(super) fn push_items(lua: &mut Lua, name: &str) -> Result<Items> {
     let all_anchors = lua.push_registry_table(ANCHORS)?;
     lua.raw_get_field(all_anchors, name)?;
@@ -78,18 +92,22 @@ pub(super) fn running_fingerprint(lua: &mut Lua, name: &str) -> Result<Option<u6
     let mut items = Items::new(&mut lua, None)?;
     push_loaded(&mut lua, name)?;
     let loaded = items.read_top(&mut lua)?;
-    let modules = reload_state(&lua)?.borrow();
-    let record = modules.records.get(name).filter(|record| record.snapshot.module == loaded);
+    let state = reload_state(&lua)?.borrow();
+    let record = state.records.get(name).filter(|record| record.snapshot.module == loaded);
     Ok(record.map(|record| record.fingerprint))
 }
 
 /// The tables that are modules or globals, or that some module made as it loaded.
 pub(super) fn tables_in_use(lua: &mut Lua) -> Result<FxHashSet<Address>> {
-    let (lua, mut tables) = (lua, FxHashSet::default());
+    let mut tables = FxHashSet::default();
     for holder in [package_of(lua)?.loaded.clone(), lua.globals_ref().clone()] {
         each_value_address(lua, holder.at(), |_| true, |address| _ = tables.insert(address))?;
     }
-    let modules = reload_state(lua)?.borrow();
-    tables.extend(modules.records.values().flat_map(|record| record.snapshot.tables.keys()));
+    let state = reload_state(lua)?.borrow();
+    tables.extend(state.records.values().flat_map(|record| record.snapshot.tables.keys()));
     Ok(tables)
+}
+
+pub(super) fn cannot_reload(name: &str, cause: &str) -> Error {
+    Error::usage(format!("cannot reload module '{name}': {cause}"))
 }

@@ -48,7 +48,7 @@ impl ReloadReport {
     pub(crate) fn push_as_table(&self, lua: &mut Lua) -> Result<()> {
         let table = lua.push_table(0, 5)?;
         self.lists().into_iter().try_for_each(|(label, names)| {
-            Push::push_onto(names.to_vec(), lua)?;
+            names.to_vec().push_onto(lua)?;
             lua.raw_set_field(table, label)
         })
     }

@@ -1,58 +1,46 @@
-//! The searchers of an `Env` with hot reload, whose loaders take a module's first snapshot.
+//! Finds a module's source under hot reload: for `require`, with a loader that takes the first
+//! snapshot, and later for a reload.
 
 use std::cell::RefCell;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use rustc_hash::FxHashSet;
-
-use super::item::{Address, Items};
-use super::records::{record_load, while_busy};
-use super::snapshot::{Load, Snapshot};
+use super::item::Items;
+use super::load::Load;
+use super::records::{cannot_reload, record_load, while_busy};
+use super::snapshot::Snapshot;
 use crate::error::Result;
-use crate::object::SELF;
-use crate::script::loading::loading_state;
-use crate::script::loading::require::{
-    push_loaded, push_preloader, search_sources, searched_name, set_searcher,
-};
-use crate::script::loading::running::Listeners;
+use crate::script::loading::package::{push_preloader, searched_name, set_searcher};
+use crate::script::loading::require::{origin, search_sources};
+use crate::script::loading::sources::{Search, find_source};
 use crate::value::{Chunk, FromLua};
-use crate::vm::{
-    At, Lua, StackIndex, c_function, is_lua_function_at, push_closure, record_allocations,
-};
+use crate::vm::{At, Lua, LuaType, StackIndex, c_function, is_lua_function_at, push_closure};
 
 /// The second argument of a loader from `package.preload`.
-pub(crate) const PRELOAD_ORIGIN: &[u8] = b":preload:";
-
-/// The searcher of `package.preload` while hot reload is on.
-pub(crate) fn search_preload(lua: &mut Lua) -> Result<usize> {
-    let name = StackIndex::new(1);
-    let bytes = searched_name(lua, name)?;
-    if push_preloader(lua, &bytes)?.is_nil() {
-        lua.push_bytes(&[b"no field package.preload['", &*bytes, b"']"].concat())?;
-        return Ok(1);
-    }
-    track_loader(lua, name, lua.address_at(lua.top()) as u64)?;
-    lua.push_bytes(PRELOAD_ORIGIN)?;
-    Ok(2)
-}
-
-/// Tells one version of a module's source from another.
-pub(crate) fn fingerprint(chunk: &Chunk) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::new().hash_one((&chunk.name, &chunk.source))
-}
+const PRELOAD_ORIGIN: &[u8] = b":preload:";
 
 pub(crate) fn enable_hot_reload(lua: &mut Lua) -> Result<()> {
-    set_searcher(lua, 1, search_preload)?;
-    set_searcher(lua, 2, |lua| {
-        search_sources(lua, |lua, it| track_loader(lua, SELF, fingerprint(it)))
-    })?;
+    let search = |lua: &mut Lua| search_sources(lua, |lua, it| track_loader(lua, fingerprint(it)));
+    set_searcher(lua, 1, c_function(search_preload))?;
+    set_searcher(lua, 2, c_function(search))?;
     lua.shared().script.reload.get_or_init(RefCell::default);
     Ok(())
 }
 
-/// Replaces the loader on top by one that takes a snapshot, if the module can be reloaded.
-pub(super) fn track_loader(lua: &mut Lua, name: StackIndex, fingerprint: u64) -> Result<()> {
-    let loader = lua.top();
+/// The searcher of `package.preload`.
+fn search_preload(lua: &mut Lua) -> Result<usize> {
+    let name = searched_name(lua)?;
+    if push_preloader(lua, &name)?.is_nil() {
+        return lua
+            .push_bytes(&[b"no field package.preload['", &*name, b"']"].concat())
+            .map(|()| 1);
+    }
+    track_loader(lua, lua.address_at(lua.top()) as u64)?;
+    lua.push_bytes(PRELOAD_ORIGIN).map(|()| 2)
+}
+
+/// In a searcher, wraps the loader on top in [`load_and_record`], if the module can be reloaded.
+fn track_loader(lua: &mut Lua, fingerprint: u64) -> Result<()> {
+    let (name, loader) = (StackIndex::new(1), lua.top());
     let is_text = lua.bytes_at(name).is_some_and(|name| std::str::from_utf8(name).is_ok());
     if is_text && is_lua_function_at(lua, loader) {
         lua.push_integer(fingerprint as i64)?;
@@ -65,61 +53,61 @@ pub(super) fn track_loader(lua: &mut Lua, name: StackIndex, fingerprint: u64) ->
 
 /// A loader that takes a snapshot. Its upvalues are the real loader, the name and the fingerprint.
 fn load_and_record(lua: &mut Lua) -> Result<usize> {
-    let arguments = lua.stack_height();
-    let loader = lua.next_slot();
+    let (arguments, loader) = ((1..=lua.stack_height()).map(StackIndex::new), lua.next_slot());
     lua.push_copy(At::Upvalue(1))?;
     lua.push_copy(At::Upvalue(2))?;
     let name = String::from_slot(lua, loader.plus(1))?;
     let fingerprint = lua.integer_at(At::Upvalue(3)).unwrap_or_default() as u64;
     while_busy(lua, &name, |lua| {
-        let arguments = (1..=arguments).map(StackIndex::new);
-        let (module, created, listeners) = run_loader(lua, loader, arguments)?;
-        default_result(lua, &name, module, None)?;
-        let mut items = Items::new(lua, None)?;
-        let load = Load { name: &name, loader, module, created, listeners, last: None };
-        let snapshot = Snapshot::take(lua, &mut items, load)?;
+        let load = Load::run(lua, &name, loader, arguments, None)?;
+        let (module, mut items) = (load.module, Items::new(lua, None)?);
+        let snapshot = Snapshot::take(lua, &mut items, load, None)?;
         record_load(lua, &name, fingerprint, snapshot, &items)?;
-        lua.push_copy(module)?;
-        Ok(1)
+        lua.push_copy(module).map(|()| 1)
     })
 }
 
-/// Calls a loader, pushes its first result, and returns the objects that it made and the
-/// listeners that it added.
-pub(super) fn run_loader(
-    lua: &mut Lua,
-    loader: StackIndex,
-    arguments: impl IntoIterator<Item = StackIndex>,
-) -> Result<(StackIndex, FxHashSet<Address>, Listeners)> {
-    let result = lua.next_slot();
-    lua.push_handler()?;
-    lua.push_copy(loader)?;
-    arguments.into_iter().try_for_each(|argument| lua.push_copy(argument))?;
-    let mut ended = None;
-    loading_state(lua).running.borrow_mut().push((lua.address_at(loader), Listeners::default()));
-    let (outcome, created) = lua.finally(
-        |lua| record_allocations(lua, |lua| lua.call_slots(result)),
-        |lua| ended = loading_state(lua).running.borrow_mut().pop(),
-    );
-    outcome?;
-    lua.push_copy(result.plus(1))?;
-    lua.keep_top_at(result);
-    Ok((result, created, ended.unwrap_or_default().1))
+/// A module's source as it is now.
+pub(super) struct Source {
+    /// `None` if the source is a function in `package.preload`.
+    chunk: Option<Chunk<'static>>,
+    /// The slot of `package.preload[name]`.
+    slot: StackIndex,
+    /// Tells one version of the source from another.
+    pub fingerprint: u64,
 }
 
-/// As in `require`, a nil result stands for what the chunk put in `package.loaded`, or for true.
-pub(super) fn default_result(
-    lua: &mut Lua,
-    name: &str,
-    result: StackIndex,
-    running: Option<Address>,
-) -> Result<()> {
-    if lua.is_nil_at(result) {
-        push_loaded(lua, name)?;
-        if lua.is_nil_at(lua.top()) || Some(lua.address_at(lua.top())) == running {
-            lua.push_boolean(true)?;
-        }
-        lua.keep_top_at(result);
+impl Source {
+    /// Searches as `require` does.
+    ///
+    /// Stack: pushes 1.
+    pub fn find(lua: &mut Lua, name: &str) -> Result<Search<Self>> {
+        let slot = lua.next_slot();
+        let chunk = match push_preloader(lua, name.as_bytes())? {
+            LuaType::Function if is_lua_function_at(lua, slot) => None,
+            LuaType::Function => {
+                return Err(cannot_reload(name, "its loader is not a Lua function"));
+            }
+            _ => match find_source(lua, name.as_bytes())? {
+                Search::Found(chunk) => Some(chunk),
+                Search::Missing(tried) => return Ok(Search::Missing(tried)),
+            },
+        };
+        let fingerprint = chunk.as_ref().map_or(lua.address_at(slot) as u64, fingerprint);
+        Ok(Search::Found(Self { chunk, slot, fingerprint }))
     }
-    Ok(())
+
+    /// Replaces what `find` has pushed by the loader and its two arguments. Returns the first slot.
+    pub fn push_loader(self, lua: &mut Lua, name: &str) -> Result<StackIndex> {
+        if let Some(chunk) = &self.chunk {
+            chunk.push_onto(lua)?;
+            lua.keep_top_at(self.slot);
+        }
+        lua.push_bytes(name.as_bytes())?;
+        lua.push_bytes(self.chunk.as_ref().map_or(PRELOAD_ORIGIN, origin)).map(|()| self.slot)
+    }
+}
+
+fn fingerprint(chunk: &Chunk) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one((&chunk.name, &chunk.source))
 }

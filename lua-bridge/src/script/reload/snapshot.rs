@@ -3,10 +3,11 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::item::{Address, Capture, Entries, Item, Items, Text, is_protected};
+use super::load::Load;
 use crate::error::{ErrorKind, Result};
 use crate::object::push_value_copy;
-use crate::script::loading::require::{package_of, push_loaded};
-use crate::script::loading::running::Listeners;
+use crate::script::loading::package::{package_of, push_loaded};
+use crate::script::loading::running::LocalListener;
 use crate::vm::{
     AddressSet, Lua, LuaType, StackIndex, each_value_address, function_source, is_lua_function_at,
     make_room, push_pairs_where, push_upvalue,
@@ -15,6 +16,7 @@ use crate::vm::{
 /// A variable that functions capture.
 pub(super) struct Local {
     pub name: Text,
+    /// Equal for upvalues that are the same variable.
     pub identity: usize,
     pub value: Item,
     /// Never empty.
@@ -23,6 +25,7 @@ pub(super) struct Local {
     pub is_own: bool,
 }
 
+#[derive(Default)]
 pub(super) struct Snapshot {
     pub module: Item,
     /// The function that ran as the chunk. Holding it keeps a preloader's address unique.
@@ -34,7 +37,7 @@ pub(super) struct Snapshot {
     pub locals: Vec<Local>,
     /// The globals that hold one of those tables or functions.
     pub globals: Entries,
-    /// The load's [`Listeners`], by name and by how many of that name came before.
+    /// The load's local listeners, by name and by how many of that name came before.
     pub listeners: FxHashMap<(Text, usize), Item>,
     /// For each host struct, a copy that nothing changes.
     pub copies: FxHashMap<Address, Item>,
@@ -42,31 +45,17 @@ pub(super) struct Snapshot {
     pub bytes: usize,
 }
 
-/// The facts about a load that say what belongs to the module.
-pub(super) struct Load<'a> {
-    pub name: &'a str,
-    pub loader: StackIndex,
-    pub module: StackIndex,
-    pub created: FxHashSet<Address>,
-    pub listeners: Listeners,
-    /// The last load. Its tables are the module's still, as after `Cache = Cache or {}`.
-    pub last: Option<&'a Snapshot>,
-}
-
 impl Snapshot {
-    pub fn take(lua: &mut Lua, items: &mut Items, load: Load) -> Result<Self> {
+    /// Follows everything that a load has made. The tables of the `last` load are the module's
+    /// still, as after `Cache = Cache or {}`.
+    pub fn take(lua: &mut Lua, items: &mut Items, load: Load, last: Option<&Self>) -> Result<Self> {
         let mut lua = lua.guard();
-        let snapshot = Self {
-            module: items.read(&mut lua, load.module)?,
-            loader: items.read(&mut lua, load.loader)?,
-            tables: FxHashMap::default(),
-            functions: FxHashMap::default(),
-            locals: Vec::new(),
-            globals: Entries::default(),
-            listeners: FxHashMap::default(),
-            copies: FxHashMap::default(),
-            bytes: 0,
-        };
+        let module = items.read(&mut lua, load.module)?;
+        let snapshot =
+            Self { module, loader: items.read(&mut lua, load.loader)?, ..Self::default() };
+        let inherited = last.into_iter().flat_map(|last| last.tables.keys());
+        let made = load.created.iter().chain(inherited).copied();
+        let candidates = made.chain(snapshot.module.address()).collect();
         let mut walk = Traversal {
             source: function_source(&mut lua, load.loader)?,
             other_modules: FxHashSet::default(),
@@ -74,10 +63,10 @@ impl Snapshot {
             seen: FxHashSet::default(),
             local_positions: FxHashMap::default(),
             load,
+            last,
             items,
             snapshot,
         };
-        let candidates = walk.candidates();
         walk.find_other_modules(&mut lua, &candidates)?;
         walk.add_globals(&mut lua, &candidates)?;
         walk.add_listeners(&mut lua)?;
@@ -122,18 +111,15 @@ impl Snapshot {
     /// Notes which variable each local is, now that some are joined to the last load's.
     pub fn refresh_identities(&mut self, lua: &mut Lua, items: &Items) -> Result<()> {
         for local in &mut self.locals {
-            let (mut lua, capture) = (lua.guard(), local.captures[0]);
-            let function = items.push_object(&mut lua, capture.function)?;
-            if let Some((_, identity)) = push_upvalue(&mut lua, function, capture.number)? {
-                local.identity = identity;
-            }
+            let identity = items.push_local(&mut lua.guard(), local.captures[0])?;
+            local.identity = identity.unwrap_or(local.identity);
         }
         Ok(())
     }
 
     /// Puts the running tables in the place of those that were merged into them.
-    pub fn rename(&mut self, running: impl Fn(&Item) -> Item) {
-        let rename_all = |entries: &Entries| -> Entries {
+    pub fn substitute(&mut self, running: impl Fn(&Item) -> Item) {
+        let in_entries = |entries: &Entries| -> Entries {
             entries.iter().map(|(key, value)| (running(key), running(value))).collect()
         };
         let targets: FxHashSet<_> = (self.tables.keys().map(|&table| Item::Table(table)))
@@ -143,18 +129,20 @@ impl Snapshot {
             // Where a load holds both a running table and its new version, the new one counts.
             .filter(|(table, _)| !targets.contains(&Item::Table(*table)))
             .filter_map(|(table, entries)| {
-                Some((running(&Item::Table(table)).address()?, rename_all(&entries)))
+                Some((running(&Item::Table(table)).address()?, in_entries(&entries)))
             })
             .collect();
-        self.globals = rename_all(&self.globals);
+        self.globals = in_entries(&self.globals);
         self.module = running(&self.module);
         self.locals.iter_mut().for_each(|local| local.value = running(&local.value));
     }
 }
 
-/// A traversal with a list of its own, so that no depth of data can overflow a stack.
+/// Takes a snapshot. It keeps a list of what is left to visit, so deep data overflows no stack.
 struct Traversal<'a> {
     load: Load<'a>,
+    last: Option<&'a Snapshot>,
+    /// The name of the loader's chunk.
     source: Vec<u8>,
     /// What could be the module's, but is in `package.loaded` under another name.
     other_modules: FxHashSet<Address>,
@@ -166,35 +154,19 @@ struct Traversal<'a> {
 }
 
 impl Traversal<'_> {
-    /// What may be the module's.
-    fn candidates(&self) -> AddressSet {
-        let inherited = self.load.last.into_iter().flat_map(|last| last.tables.keys());
-        self.load
-            .created
-            .iter()
-            .chain(inherited)
-            .copied()
-            .chain(self.snapshot.module.address())
-            .collect()
-    }
-
     fn find_other_modules(&mut self, lua: &mut Lua, candidates: &AddressSet) -> Result<()> {
         let loaded = package_of(lua)?.loaded.clone();
         push_loaded(lua, self.load.name)?;
         let mut own = Some(lua.address_at(lua.top()));
-        each_value_address(
-            lua,
-            loaded.at(),
-            |it| candidates.contains(it),
-            |address| {
-                if own.take_if(|own| *own == address).is_none() {
-                    self.other_modules.insert(address);
-                }
-            },
-        )
+        let note = |address| {
+            if own.take_if(|own| *own == address).is_none() {
+                self.other_modules.insert(address);
+            }
+        };
+        each_value_address(lua, loaded.at(), |it| candidates.contains(it), note)
     }
 
-    /// Global functions capture the file's locals too.
+    /// Adds the globals that the load has set, since global functions capture its locals too.
     fn add_globals(&mut self, lua: &mut Lua, candidates: &AddressSet) -> Result<()> {
         let globals = lua.push_globals()?;
         let found = push_pairs_where(lua, globals, candidates)?;
@@ -205,7 +177,7 @@ impl Traversal<'_> {
             // A global in which some script keeps a running table says nothing about this load.
             let is_inherited = self.is_made(address) && {
                 let name = self.items.read(lua, key)?;
-                let last = self.load.last.and_then(|last| last.globals.get(&name));
+                let last = self.last.and_then(|last| last.globals.get(&name));
                 last == Some(&Item::Table(address))
             };
             if is_new || is_inherited {
@@ -221,8 +193,8 @@ impl Traversal<'_> {
         let mut counts = FxHashMap::<Text, usize>::default();
         let mut listeners: Vec<_> =
             std::mem::take(&mut self.load.listeners).into_values().collect();
-        listeners.sort_unstable_by_key(|&(rank, ..)| rank);
-        for (_, name, function) in listeners {
+        listeners.sort_unstable_by_key(|listener| listener.rank);
+        for LocalListener { name, function, .. } in listeners {
             lua.check_time()?;
             lua.push_copy(function.at())?;
             let (name, function) = (self.items.text(&name), self.items.read_top(lua)?);
@@ -235,10 +207,11 @@ impl Traversal<'_> {
         Ok(())
     }
 
+    /// Whether this load made an object, or an earlier one made it as the module's data.
     fn is_made(&self, address: Address) -> bool {
         let is_inherited =
             |last: &Snapshot| last.tables.contains_key(&address) && last.root() != Some(address);
-        self.load.created.contains(&address) || self.load.last.is_some_and(is_inherited)
+        self.load.created.contains(&address) || self.last.is_some_and(is_inherited)
     }
 
     fn owns_table(&self, lua: &mut Lua, table: StackIndex) -> Result<bool> {
@@ -249,7 +222,7 @@ impl Traversal<'_> {
         }
         // A module may also fill and return a table that was there before it.
         Ok(self.load.created.contains(&address)
-            || self.load.last.is_some_and(|last| last.root() == Some(address))
+            || self.last.is_some_and(|last| last.root() == Some(address))
             || !is_foreign && !is_protected(lua, table)?)
     }
 
@@ -257,7 +230,7 @@ impl Traversal<'_> {
         let Some(address) = item.address().filter(|&address| self.seen.insert(address)) else {
             return Ok(());
         };
-        let slot = self.items.push_object(lua, address)?;
+        let slot = self.items.push_address(lua, address)?;
         match item {
             Item::Table(_) if self.owns_table(lua, slot)? => {
                 let entries = self.items.entries(lua, slot)?;

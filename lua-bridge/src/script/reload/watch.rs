@@ -9,13 +9,12 @@ use notify::{Event, RecommendedWatcher, RecursiveMode, Watcher};
 use super::records::reload_state;
 use super::report::ReloadReport;
 use crate::error::{Error, ErrorKind, Result};
-use crate::script::loading::loading_state;
 use crate::vm::Lua;
 
 /// A save can take several steps, between which the file is empty or missing.
 const QUIET: Duration = Duration::from_millis(50);
 
-/// Watches an `Env`'s script folders until it is dropped. Nothing is reloaded but in
+/// Watches an `Env`'s script folders until it is dropped. Modules are reloaded only in
 /// [`poll`](Self::poll), so the host chooses the moment and the thread.
 ///
 /// ```no_run
@@ -49,19 +48,6 @@ impl ScriptWatcher {
     }
 }
 
-fn may_change_a_script(event: &Event) -> bool {
-    let matters = |path: &Path| {
-        path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("lua")) || path.is_dir()
-    };
-    event.need_rescan() || !event.kind.is_access() && event.paths.iter().any(|path| matters(path))
-}
-
-fn cannot_watch(error: notify::Error) -> Error {
-    let mut error = Error::host(error);
-    error.0.kind = ErrorKind::Io;
-    error
-}
-
 impl Lua {
     /// Starts to watch the script folders that the `Env` has now, and everything below them.
     ///
@@ -69,7 +55,7 @@ impl Lua {
     /// If hot reload is off, there is no script folder, or the system cannot watch one.
     pub fn watch_scripts(&self) -> Result<ScriptWatcher> {
         reload_state(self)?;
-        let folders = &loading_state(self).sources.borrow().folders;
+        let folders = &self.shared().script.sources.borrow().folders;
         if folders.is_empty() {
             return Err(Error::usage("there is no script folder to watch"));
         }
@@ -91,4 +77,17 @@ impl Lua {
         }
         Ok(ScriptWatcher { _watcher: watcher, pending })
     }
+}
+
+fn may_change_a_script(event: &Event) -> bool {
+    let matters = |path: &Path| {
+        path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("lua")) || path.is_dir()
+    };
+    event.need_rescan() || !event.kind.is_access() && event.paths.iter().any(|path| matters(path))
+}
+
+fn cannot_watch(error: notify::Error) -> Error {
+    let mut error = Error::host(error);
+    error.0.kind = ErrorKind::Io;
+    error
 }

@@ -18,11 +18,7 @@ pub(crate) fn start_from_script(lua: &mut Lua) -> Result<usize> {
         None => return Err(lua.mismatch("a function, or an object or table", SELF).in_argument(1)),
         Some(owner) => owner,
     };
-    owner
-        .object()
-        .map(|it| lua.ownership_of(it))
-        .transpose()
-        .map_err(|error| error.in_argument(1))?;
+    owner.check_alive(lua).map_err(|error| error.in_argument(1))?;
     let function = if matches!(owner, Owner::Nobody) { SELF } else { SELF.plus(1) };
     if lua.type_at(function) != LuaType::Function {
         return Err(lua.mismatch("function", function).in_argument(function.get()));
@@ -31,13 +27,13 @@ pub(crate) fn start_from_script(lua: &mut Lua) -> Result<usize> {
     launch_task(lua, owner, function, None)?.push_onto(lua).map(|()| 1)
 }
 
-fn receiver(lua: &mut Lua) -> Result<Task> {
+fn this_task(lua: &mut Lua) -> Result<Task> {
     Task::from_slot(lua, SELF).map_err(|error| error.in_argument(1))
 }
 
 fn fill_task_metatable(lua: &mut Lua, metatable: StackIndex) -> Result<()> {
-    let cancel = Callable::on_stack(|lua| receiver(lua)?.cancel(lua).map(|()| 0));
-    let is_done = Callable::on_stack(|lua| receiver(lua)?.is_done().push_onto(lua).map(|()| 1));
+    let cancel = Callable::on_stack(|lua| this_task(lua)?.cancel(lua).map(|()| 0));
+    let is_done = Callable::on_stack(|lua| this_task(lua)?.is_done().push_onto(lua).map(|()| 1));
     let methods = lua.push_table(0, 2)?;
     for (name, mut method) in [("Cancel", cancel), ("IsDone", is_done)] {
         method.label.is_method = true;
@@ -52,7 +48,7 @@ impl IntoLua for Task {
     into_lua_by_push!(Shape::Any);
 
     fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
-        self.check(lua)?;
+        self.0.inbox.check(lua, "task")?;
         let kind = lazy_kind(lua, |lua| &task_state(lua).handle_kind, "Task", fill_task_metatable)?;
         let bytes = size_of_val(&*self.0);
         push_owner(lua, Some(kind), self.0, bytes)
@@ -66,7 +62,6 @@ impl FromLua for Task {
         let Some(block) = block_of_kind(lua, at, &task_state(lua).handle_kind) else {
             return Err(lua.mismatch("Task", at));
         };
-        let progress = box_owner(lua, block);
-        progress.map(Self).ok_or_else(|| Error::released("task"))
+        box_owner(lua, block).map(Self).ok_or_else(|| Error::released("task"))
     }
 }

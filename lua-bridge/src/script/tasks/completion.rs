@@ -42,6 +42,7 @@ impl<T: IntoLuaMulti> Completion<T> {
             lua.push_light_userdata(mark)?;
             results.push_all(&mut lua)
         });
+        // `Some` holds results that could not go straight to the coroutine, and are to be stored.
         let outcome = pushed.and_then(|()| {
             let height = lua.stack_height();
             let Some(task) = push_waiter(&mut lua, wait)? else {
@@ -174,6 +175,7 @@ impl Lua {
     }
 }
 
+/// Stores an outcome, and resumes the coroutine if that is waiting.
 fn end_wait(lua: &mut Lua, wait: &Rc<Wait>, outcome: Result<Variadic<Value>>) {
     if wait.end(outcome) {
         wake_coroutine(lua, wait);

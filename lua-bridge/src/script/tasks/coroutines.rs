@@ -1,4 +1,4 @@
-//! The coroutines that the `Env` looks after, and how it resumes and closes them.
+//! Finds, resumes, closes and forgets the coroutines that have a record.
 
 use std::rc::Rc;
 
@@ -10,8 +10,8 @@ use crate::vm::{
     thread_status_at, wrap_in_userdata,
 };
 
-/// Pushes the value whose `__close` forgets the coroutine that it runs on. It is a userdata,
-/// since a stop closes nothing else.
+/// Pushes the sentinel, whose `__close` forgets the coroutine that it runs on. It is a userdata,
+/// since only those are closed when a time limit or a cancellation stops a script.
 pub(super) fn push_sentinel(lua: &mut Lua) -> Result<()> {
     let push_new = |lua: &mut Lua| {
         let close = c_function(|lua: &mut Lua| {
@@ -55,7 +55,7 @@ pub(super) fn close_coroutine(lua: &mut Lua, thread: StackIndex) {
     }
 }
 
-/// Lua cannot call the sentinel if it is out of memory or of C stack.
+/// Does the sentinel's work, since Lua cannot call that when it is out of memory or of C stack.
 fn forget_if_finished(lua: &mut Lua, thread: StackIndex) {
     if thread_status_at(lua, thread) == ThreadStatus::Finished {
         forget_coroutine(lua, lua.address_at(thread));
@@ -69,9 +69,7 @@ pub(super) fn forget_coroutine(lua: &mut Lua, address: usize) {
         let outcome = drop_weak_coroutine(lua, address);
         report_failure(lua, outcome);
     }
-    if let Some(wait) = &record.wait {
-        wait.cancel();
-    }
+    record.cancel_wait();
     if let Some(task) = &record.task {
         end_task(lua, task);
     }
@@ -131,22 +129,9 @@ pub(super) fn push_waiter(lua: &mut Lua, wait: &Wait) -> Result<Option<Option<Ta
     Ok(Some(task))
 }
 
-/// Marks a task as cancelled, so that no completion resumes it. False if it is done.
-pub(super) fn mark_cancelled(lua: &Lua, task: &Task) -> bool {
-    if task.is_done() {
-        return false;
-    }
-    task.0.stage.set(Stage::Cancelling);
-    let records = task_state(lua).records.borrow();
-    if let Some(wait) = records.get(&task.0.thread).and_then(|record| record.wait.as_ref()) {
-        wait.cancel();
-    }
-    true
-}
-
 /// Cancels a task: at once, or else as soon as it stops running.
 pub(super) fn close_task(lua: &mut Lua, task: &Task) {
-    if !mark_cancelled(lua, task) {
+    if !task.mark_cancelled(lua) {
         return;
     }
     let mut lua = lua.guard();
@@ -165,20 +150,21 @@ pub(super) fn close_task(lua: &mut Lua, task: &Task) {
 pub(super) fn end_task(lua: &mut Lua, task: &Task) {
     task.0.stage.set(Stage::Done);
     task_state(lua).live.borrow_mut().remove(&task.0.key);
-    if let Some(receiver) = task.0.receiver.take() {
-        receiver(lua, Err(Error::new(ErrorKind::Cancelled, "the task was cancelled")));
+    if let Some(on_finish) = task.0.on_finish.take() {
+        on_finish(lua, Err(Error::new(ErrorKind::Cancelled, "the task was cancelled")));
     }
 }
 
-/// Pushes a coroutine that an owner keeps, unless the collector has found that dead.
-pub(super) fn push_weak_coroutine(lua: &mut Lua, address: usize) -> Result<bool> {
+/// Pushes a coroutine from its keeper, unless the collector has found its owner dead.
+fn push_weak_coroutine(lua: &mut Lua, address: usize) -> Result<bool> {
     let slot = lua.next_slot();
     let found = push_keeper(lua, address)?
         && lua.raw_get_index(slot.plus(1), address as i64)? == LuaType::Thread;
     Ok(lua.keep_if(found, slot))
 }
 
-pub(super) fn drop_weak_coroutine(lua: &mut Lua, address: usize) -> Result<()> {
+/// Takes a coroutine out of its keeper.
+fn drop_weak_coroutine(lua: &mut Lua, address: usize) -> Result<()> {
     let mut lua = lua.guard();
     if push_keeper(&mut lua, address)? {
         for table in [lua.slot(2), lua.slot(1)] {
@@ -189,7 +175,7 @@ pub(super) fn drop_weak_coroutine(lua: &mut Lua, address: usize) -> Result<()> {
     Ok(())
 }
 
-/// Pushes the keeper of a coroutine above the table that has it, if there is one.
+/// Pushes `keeper_of_coroutine`, and then a coroutine's keeper. False if there is none.
 fn push_keeper(lua: &mut Lua, address: usize) -> Result<bool> {
     Ok(lua.push_held(|lua| task_state(lua).keeper_of_coroutine.get())?
         && lua.raw_get_index(lua.top(), address as i64)? == LuaType::Table)

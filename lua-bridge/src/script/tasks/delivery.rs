@@ -1,4 +1,5 @@
-//! Does the work that came up where there was no token, or while its coroutine could not be touched.
+//! Delivers the inbox's notices: work that came up where there was no token, as in a `Drop`, or
+//! while its coroutine could not be resumed. Also ends every task when the `Env` closes.
 
 use super::coroutines::{
     close_coroutine, close_task, forget_coroutine, push_coroutine, wake_coroutine,
@@ -12,8 +13,8 @@ const ROUNDS: usize = 64;
 
 impl Lua {
     /// Delivers now what a drop could not: fails the wait of each dropped
-    /// [`Completion`](super::Completion), and tells the host of each dropped
-    /// [`Pending`](super::Pending). Otherwise that happens before the host's next call into Lua
+    /// [`Completion`](crate::Completion), and tells the host of each dropped
+    /// [`Pending`](crate::Pending). Otherwise that happens before the host's next call into Lua
     /// returns.
     ///
     /// Returns whether all is delivered. A very long chain, in which each delivery causes the
@@ -21,6 +22,32 @@ impl Lua {
     pub fn settle_waits(&mut self) -> bool {
         deliver_notices(self, true)
     }
+}
+
+/// Delivers what had to wait until the host had control.
+pub(crate) fn settle_tasks(lua: &mut Lua) {
+    deliver_notices(lua, false);
+}
+
+/// Cancels every task and wait, as the `Env` closes.
+pub(crate) fn cancel_all_tasks(lua: &mut Lua) {
+    inbox_of(lua).closing.set(true);
+    let mut all = Vec::new();
+    for (&address, record) in task_state(lua).records.borrow().iter() {
+        all.push((record.serial, address));
+        record.cancel_wait();
+    }
+    all.sort_unstable();
+    for (_, address) in all {
+        let mut lua = lua.guard();
+        let thread = lua.slot(1);
+        match push_coroutine(&mut lua, address) {
+            Ok(true) => close_coroutine(&mut lua, thread),
+            other => report_failure(&lua, other.map(drop)),
+        }
+        forget_coroutine(&mut lua, address);
+    }
+    lua.settle_waits();
 }
 
 /// Delivers within one time limit: a `fresh` one, or the rest of the last call's.
@@ -32,7 +59,7 @@ fn deliver_notices(lua: &mut Lua, fresh: bool) -> bool {
     }
     if inbox.backlog() > 0 && !inbox.delivering.replace(true) {
         let deliver = |lua: &mut Lua| {
-            // With no call to fail, a request to cancel ends here.
+            // No call is running that a `CancelHandle` could stop, so its request is reported here.
             match lua.check_time() {
                 Err(stop) if fresh && lua.is_outermost() && !inbox.closing.get() => {
                     lua.report_error(&stop);
@@ -40,15 +67,13 @@ fn deliver_notices(lua: &mut Lua, fresh: bool) -> bool {
                 _ => (0..ROUNDS).for_each(|_| deliver_round(lua, &inbox)),
             }
         };
-        lua.finally(
-            |lua| timed(lua, fresh, deliver),
-            |_| {
-                inbox.delivering.set(false);
-                if inbox.backlog() > 0 {
-                    inbox.deferred.set();
-                }
-            },
-        );
+        let in_time = |lua: &mut Lua| timed(lua, fresh, deliver);
+        lua.finally(in_time, |_| {
+            inbox.delivering.set(false);
+            if inbox.backlog() > 0 {
+                inbox.deferred.set();
+            }
+        });
     }
     inbox.backlog() == 0
 }
@@ -67,32 +92,4 @@ fn deliver_round(lua: &mut Lua, inbox: &Inbox) {
             None => {}
         }
     }
-}
-
-/// Delivers what had to wait until the host had control.
-pub(crate) fn settle_tasks(lua: &mut Lua) {
-    deliver_notices(lua, false);
-}
-
-/// Cancels every task and wait, as the `Env` closes.
-pub(crate) fn cancel_all_tasks(lua: &mut Lua) {
-    inbox_of(lua).closing.set(true);
-    let mut all = Vec::new();
-    for (&address, record) in task_state(lua).records.borrow().iter() {
-        all.push((record.serial, address));
-        if let Some(wait) = &record.wait {
-            wait.cancel();
-        }
-    }
-    all.sort_unstable();
-    for (_, address) in all {
-        let mut lua = lua.guard();
-        let thread = lua.slot(1);
-        match push_coroutine(&mut lua, address) {
-            Ok(true) => close_coroutine(&mut lua, thread),
-            other => report_failure(&lua, other.map(drop)),
-        }
-        forget_coroutine(&mut lua, address);
-    }
-    lua.settle_waits();
 }

@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 
 use super::coroutines::push_sentinel;
-use super::state::{Coroutine, Permit, Phase, Wait, inbox_of, task_state};
+use super::state::{Permit, Phase, Record, Wait, inbox_of, task_state};
 use crate::error::{Error, Result};
 use crate::reflect::{FunctionDef, ParamBuffer};
 use crate::value::sealed::{Out, Sealed};
@@ -54,34 +54,59 @@ impl<T: IntoLuaMulti> IntoLuaMulti for Pending<T> {
 
     #[inline]
     unsafe fn finish_all(self, state: State) -> Exit {
-        // SAFETY: the caller's promise; the permit moves into the closure.
+        // SAFETY: `finish_all` is called with the running thread and nothing to drop but `self`,
+        // whose permit moves into the closure.
         unsafe { wait_for(state, |_| Ok(self.permit)) }
     }
 }
 
-#[cold]
-pub(super) fn not_alone(what: &str) -> Error {
-    Error::usage(format!("{what} must be the only result of a host function, with no outs"))
+impl ParamBuffer<'_> {
+    /// Makes the dynamic function that was given this buffer wait, once it returns `Ok`. Its results
+    /// are then those of the [`Completion`](crate::Completion), and the buffer's are ignored.
+    pub fn suspend<T>(&mut self, pending: Pending<T>) {
+        unsafe fn wait_for_parked(state: State) -> Exit {
+            let take = |lua: &mut Lua| {
+                let mut parked = inbox_of(lua).parked.borrow_mut();
+                let index = parked.iter().rposition(|permit| permit.0.is_from(lua));
+                index.map(|index| parked.remove(index)).ok_or_else(misplaced)
+            };
+            // SAFETY: a buffer's `suspension` is the last step of a callback, called with its thread
+            // once all is dropped. `take` captures nothing.
+            unsafe { wait_for(state, take) }
+        }
+        let inbox = pending.permit.0.inbox.clone();
+        if !inbox.closing.get() {
+            inbox.parked.borrow_mut().push(pending.permit);
+        }
+        self.suspension = Some(wait_for_parked);
+    }
 }
 
-#[cold]
-fn misplaced() -> Error {
-    Error::usage("this Pending was made by another call")
+impl FunctionDef {
+    /// Declares that a dynamic function calls [`ParamBuffer::suspend`], for stubs and inspection.
+    /// A Rust function that returns a [`Pending`] needs no such mark.
+    pub fn latent(mut self) -> Self {
+        self.is_latent = true;
+        self
+    }
 }
 
 /// Ends the running callback by waiting.
 ///
 /// # Safety
-/// As for `guarded`.
+/// `state` is the running thread of an `Env`, and no frame between here and Lua holds a value that
+/// needs a drop.
 #[inline(always)]
 pub(super) unsafe fn wait_for(
     state: State,
     permit: impl FnOnce(&mut Lua) -> Result<Permit>,
 ) -> Exit {
-    // SAFETY: the caller's promise, and `begin` checks that the coroutine can yield.
+    // SAFETY: `suspend` needs that of `state` and the frames too. `begin` checks that the coroutine
+    // can yield, and leaves the frame as its `Pause` says. `suspend` returns the count of results.
     unsafe { Exit::new(Wait::suspend(state, |lua| permit(lua).and_then(|it| begin(lua, it)))) }
 }
 
+/// Decides whether the running callback waits, and records the wait if so.
 #[inline]
 fn begin(lua: &mut Lua, permit: Permit) -> Result<Pause> {
     let wait = &permit.0;
@@ -116,6 +141,7 @@ fn begin_outside_task(lua: &mut Lua, wait: &Rc<Wait>) -> Result<Pause> {
     push_sentinel(lua)?;
     push_running_thread(lua)?;
     let thread = Some(lua.pop_ref()?);
+    assert!(lua.stack_height() == 1, "`Pause::Closing` needs the sentinel alone");
     // A finalizer may have completed it during those allocations.
     if let Some(outcome) = wait.outcome.take() {
         wait.phase.set(Phase::Over);
@@ -123,7 +149,7 @@ fn begin_outside_task(lua: &mut Lua, wait: &Rc<Wait>) -> Result<Pause> {
     }
     wait.phase.set(Phase::Waiting);
     let serial = task_state(lua).next_serial();
-    let record = Coroutine { thread, task: None, wait: Some(wait.clone()), serial };
+    let record = Record { thread, task: None, wait: Some(wait.clone()), serial };
     let stale = task_state(lua).records.borrow_mut().insert(wait.thread, record);
     drop(stale);
     Ok(Pause::Closing)
@@ -141,7 +167,7 @@ impl Suspender for Wait {
         let has_results = lua.light_userdata_at(first) == Some(results_mark(lua));
         let mut records = task_state(lua).records.borrow_mut();
         let Some(record) = records.get_mut(&running_thread(lua)) else { return Ok(None) };
-        // A script's resume has no mark, so its values never pass for results.
+        // Only the host's resume has the mark, so a script's values never pass for results.
         let mut stored = None;
         let Some(wait) = record.wait.take_if(|wait| {
             stored = wait.is_waiting().then(|| wait.outcome.take()).flatten();
@@ -161,34 +187,10 @@ impl Suspender for Wait {
     }
 }
 
-impl ParamBuffer<'_> {
-    /// Makes the dynamic function that was given this buffer wait, once it returns `Ok`. Its results
-    /// are then those of the [`Completion`](super::Completion), and the buffer's are ignored.
-    pub fn suspend<T>(&mut self, pending: Pending<T>) {
-        unsafe fn wait_for_parked(state: State) -> Exit {
-            let take = |lua: &mut Lua| {
-                let mut parked = inbox_of(lua).parked.borrow_mut();
-                let index = parked.iter().rposition(|permit| permit.0.is_from(lua));
-                index.map(|index| parked.remove(index)).ok_or_else(misplaced)
-            };
-            // SAFETY: the caller's promise.
-            unsafe { wait_for(state, take) }
-        }
-        let inbox = pending.permit.0.inbox.clone();
-        if !inbox.closing.get() {
-            inbox.parked.borrow_mut().push(pending.permit);
-        }
-        self.suspension = Some(wait_for_parked);
-    }
-}
-
-impl FunctionDef {
-    /// Declares that a dynamic function calls [`ParamBuffer::suspend`], for stubs and inspection.
-    /// A Rust function that returns a [`Pending`] needs no such mark.
-    pub fn latent(mut self) -> Self {
-        self.is_latent = true;
-        self
-    }
+/// Goes before the results when the host resumes a coroutine. No script ever sees it.
+#[inline]
+pub(super) fn results_mark(lua: &Lua) -> *mut std::ffi::c_void {
+    std::ptr::from_ref(&task_state(lua).records).cast_mut().cast()
 }
 
 #[cold]
@@ -196,8 +198,12 @@ pub(super) fn cannot_yield() -> Error {
     Error::usage("can only wait in a coroutine that is free to yield (see Bridge.Task)")
 }
 
-/// Goes before the results when the host resumes a coroutine. No script ever sees it.
-#[inline]
-pub(super) fn results_mark(lua: &Lua) -> *mut std::ffi::c_void {
-    std::ptr::from_ref(&task_state(lua).records).cast_mut().cast()
+#[cold]
+pub(super) fn not_alone(what: &str) -> Error {
+    Error::usage(format!("{what} must be the only result of a host function, with no outs"))
+}
+
+#[cold]
+fn misplaced() -> Error {
+    Error::usage("this Pending was made by another call")
 }

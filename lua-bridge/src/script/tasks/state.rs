@@ -8,7 +8,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 #[cfg(feature = "async")]
-use super::asynchronous::jobs::{Jobs, Wakeups};
+use super::asynchronous::jobs::{Job, Wakeups};
 use crate::error::{Error, Result};
 use crate::value::{Value, Variadic};
 use crate::vm::{At, DeferredFlag, KindId, Lua, Ref, StackIndex, running_thread};
@@ -17,10 +17,10 @@ use crate::vm::{At, DeferredFlag, KindId, Lua, Ref, StackIndex, running_thread};
 #[derive(Default)]
 pub(crate) struct TaskState {
     /// By the address of the coroutine.
-    pub(super) records: RefCell<FxHashMap<usize, Coroutine>>,
+    pub(super) records: RefCell<FxHashMap<usize, Record>>,
     /// The tasks that are not done, by owner and then by age.
     pub(super) live: RefCell<BTreeMap<TaskKey, Task>>,
-    /// Numbers the tasks and the waits.
+    /// Numbers the tasks, the other records and the futures, in the order that they start.
     pub(super) serial: Cell<u64>,
     pub(super) inbox: OnceCell<Rc<Inbox>>,
     /// A wait that nothing else refers to, which saves the next one an allocation.
@@ -32,8 +32,9 @@ pub(crate) struct TaskState {
     pub(super) keeper_of_coroutine: OnceCell<Ref>,
     pub(super) keeper_metatable: OnceCell<Ref>,
     pub(super) handle_kind: OnceCell<KindId>,
+    /// The unfinished futures, by serial.
     #[cfg(feature = "async")]
-    pub(super) jobs: Jobs,
+    pub(super) jobs: RefCell<FxHashMap<u64, Job>>,
 }
 
 impl TaskState {
@@ -56,7 +57,7 @@ pub(super) fn task_state(lua: &Lua) -> &TaskState {
 }
 
 /// A coroutine that is a task, or waits, or both.
-pub(super) struct Coroutine {
+pub(super) struct Record {
     /// `None` if the task's owner keeps the coroutine: see `keepers`.
     pub thread: Option<Ref>,
     pub task: Option<Task>,
@@ -64,11 +65,19 @@ pub(super) struct Coroutine {
     pub serial: u64,
 }
 
+impl Record {
+    pub fn cancel_wait(&self) {
+        if let Some(wait) = &self.wait {
+            wait.cancel();
+        }
+    }
+}
+
 /// The slot and generation of the owning object, if there is one, and the task's serial number.
 pub(super) type TaskKey = (Option<[u32; 2]>, u64);
 
 /// Takes a task's results, from a slot on, or its error, in place of the error handler.
-pub(super) type Receiver = Box<dyn FnOnce(&mut Lua, Result<StackIndex>)>;
+pub(super) type OnFinish = Box<dyn FnOnce(&mut Lua, Result<StackIndex>)>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stage {
@@ -79,12 +88,12 @@ pub(super) enum Stage {
 }
 
 pub(super) struct TaskData {
-    pub(super) inbox: Rc<Inbox>,
+    pub inbox: Rc<Inbox>,
     /// The address of the coroutine, until the task is done.
-    pub(super) thread: usize,
-    pub(super) key: TaskKey,
-    pub(super) stage: Cell<Stage>,
-    pub(super) receiver: Cell<Option<Receiver>>,
+    pub thread: usize,
+    pub key: TaskKey,
+    pub stage: Cell<Stage>,
+    pub on_finish: Cell<Option<OnFinish>>,
 }
 
 /// A Lua function that runs in a coroutine of its own. Dropping the handle changes nothing.
@@ -102,8 +111,13 @@ impl Task {
         self.0.stage.get() == Stage::Cancelling
     }
 
-    pub(super) fn check(&self, lua: &Lua) -> Result<()> {
-        self.0.inbox.check(lua, "task")
+    /// Marks the task as cancelled, so that no completion resumes it. False if it is done.
+    pub(super) fn mark_cancelled(&self, lua: &Lua) -> bool {
+        if !self.is_done() {
+            self.0.stage.set(Stage::Cancelling);
+            task_state(lua).records.borrow().get(&self.0.thread).inspect(|it| it.cancel_wait());
+        }
+        !self.is_done()
     }
 
     /// Has the task closed at the next delivery, if nothing closes it sooner.
@@ -139,20 +153,20 @@ pub(super) enum Phase {
 
 type CancelHook = Box<dyn FnOnce(&mut Lua)>;
 
-/// What a [`Pending`], its [`Completion`] and the waiting coroutine's record share.
+/// What a `Pending`, its `Completion` and the waiting coroutine's record share.
 pub(super) struct Wait {
     pub inbox: Rc<Inbox>,
     /// The addresses of the coroutine and of the host function that made this.
     pub thread: usize,
-    pub(super) function: usize,
+    pub function: usize,
     pub phase: Cell<Phase>,
     /// An outcome that could not go straight onto the coroutine's stack.
     pub outcome: Cell<Option<Result<Variadic<Value>>>>,
-    pub(super) hooks: RefCell<Vec<CancelHook>>,
+    pub hooks: RefCell<Vec<CancelHook>>,
 }
 
 impl Wait {
-    pub(super) fn new(inbox: Rc<Inbox>) -> Rc<Self> {
+    pub fn new(inbox: Rc<Inbox>) -> Rc<Self> {
         let (phase, outcome) = (Cell::new(Phase::Starting), Cell::new(None));
         Rc::new(Self { inbox, thread: 0, function: 0, phase, outcome, hooks: RefCell::default() })
     }
@@ -162,7 +176,7 @@ impl Wait {
         self.phase.get() == Phase::Waiting
     }
 
-    pub(super) fn is_cancelled(&self) -> bool {
+    pub fn is_cancelled(&self) -> bool {
         self.phase.get() == Phase::Cancelled || self.inbox.closing.get()
     }
 
@@ -177,13 +191,14 @@ impl Wait {
         self.phase.set(Phase::Cancelled);
     }
 
+    /// Runs the host's `on_cancel` hooks.
     pub fn tell_host(&self, lua: &mut Lua) {
         drop(self.outcome.take());
         self.hooks.take().into_iter().for_each(|hook| hook(lua));
     }
 
     /// Stores the outcome, and returns whether there is a coroutine to resume with it.
-    pub(super) fn end(&self, outcome: Result<Variadic<Value>>) -> bool {
+    pub fn end(&self, outcome: Result<Variadic<Value>>) -> bool {
         if matches!(self.phase.get(), Phase::Starting | Phase::Waiting) {
             self.outcome.set(Some(outcome));
             drop(self.hooks.take());
@@ -205,6 +220,7 @@ impl Drop for Permit {
     }
 }
 
+/// Work that could not be done where it came up: see `delivery`.
 pub(super) enum Notice {
     /// The wait has its outcome, and its coroutine is to be resumed.
     Ended(Rc<Wait>),
@@ -214,13 +230,14 @@ pub(super) enum Notice {
     Cancelling(Task),
 }
 
-/// The part of an `Env` that its waits and tasks share, and that outlives it for their sake.
+/// Where waits and tasks post their notices. They may outlive their `Env`, so they share this.
 pub(super) struct Inbox {
-    pub(super) deferred: DeferredFlag,
-    pub(super) notices: RefCell<VecDeque<Notice>>,
-    /// What dynamic functions have given to their buffers, until they return.
+    /// Asks for a delivery before the host next gets control.
+    pub deferred: DeferredFlag,
+    pub notices: RefCell<VecDeque<Notice>>,
+    /// What running dynamic functions have passed to `ParamBuffer::suspend`.
     pub parked: RefCell<Vec<Permit>>,
-    pub(super) delivering: Cell<bool>,
+    pub delivering: Cell<bool>,
     /// No task or wait starts any more, and all count as cancelled.
     pub closing: Cell<bool>,
     /// Nothing will be delivered, so a notice would only keep this alive in a cycle.
@@ -239,7 +256,7 @@ impl Inbox {
         }
     }
 
-    pub fn discard(&self) {
+    fn discard(&self) {
         self.closing.set(true);
         self.discarded.set(true);
         drop((self.notices.take(), self.parked.take()));
@@ -254,7 +271,7 @@ impl Inbox {
         }
     }
 
-    pub(super) fn backlog(&self) -> usize {
+    pub fn backlog(&self) -> usize {
         self.notices.borrow().len()
     }
 }

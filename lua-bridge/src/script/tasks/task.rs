@@ -3,12 +3,10 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use super::coroutines::{
-    close_task, end_task, forget_coroutine, mark_cancelled, push_sentinel, run_coroutine,
-};
-use super::keepers::add_weak_coroutine;
+use super::coroutines::{close_task, end_task, forget_coroutine, push_sentinel, run_coroutine};
+use super::keepers::keep_coroutine;
 use super::state::{
-    Coroutine, Notice, Receiver, Stage, Task, TaskData, open_inbox, task_of, task_state,
+    Notice, OnFinish, Record, Stage, Task, TaskData, open_inbox, task_of, task_state,
 };
 use crate::error::{Error, ErrorKind, Result};
 use crate::object::{Obj, SELF};
@@ -25,33 +23,10 @@ impl Task {
     /// # Errors
     /// If `lua` is another `Env`. A script's error goes to the error handler.
     pub fn cancel(&self, lua: &mut Lua) -> Result<()> {
-        self.check(lua)?;
+        self.0.inbox.check(lua, "task")?;
         close_task(lua, self);
         Ok(())
     }
-}
-
-impl Protected for Task {
-    fn finished(lua: &mut Lua, outcome: Result<StackIndex>) {
-        let task = task_of(lua, running_thread(lua));
-        match task.and_then(|task| task.0.receiver.take()) {
-            Some(receiver) => receiver(lua, outcome),
-            None => match outcome {
-                Err(error) if !is_stop(lua, &error) && !has_panic(lua) => lua.report_error(&error),
-                _ => {}
-            },
-        }
-    }
-}
-
-/// Whether an error stops the whole call, so that whoever resumed the task gets it too.
-fn is_stop(lua: &Lua, error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::TimeLimit | ErrorKind::Cancelled) && lua.check_time().is_err()
-}
-
-fn key_of(object: Obj) -> Option<[u32; 2]> {
-    let [slot, generation, ..] = object.to_bits();
-    Some([slot, generation])
 }
 
 impl Lua {
@@ -97,23 +72,23 @@ pub(super) fn start_with(
     owner: Option<Obj>,
     function: &Function,
     args: impl IntoLuaMulti,
-    receiver: Option<Receiver>,
+    on_finish: Option<OnFinish>,
 ) -> Result<Task> {
     let mut lua = lua.guard();
     let slot = lua.slot(1);
     (function, args).push_all(&mut lua)?;
     let owner = owner.map_or(Owner::Nobody, |object| Owner::of(&lua, object));
-    launch_task(&mut lua, owner, slot, receiver)
+    launch_task(&mut lua, owner, slot, on_finish)
 }
 
-/// Runs the function in a slot as a task. An owner that is a table is in the first slot.
+/// Runs the function in a slot as a task. If the owner is a table, it is in slot 1.
 ///
 /// Stack: pops the function and its arguments.
 pub(crate) fn launch_task(
     lua: &mut Lua,
     owner: Owner,
     slot: StackIndex,
-    receiver: Option<Receiver>,
+    on_finish: Option<OnFinish>,
 ) -> Result<Task> {
     let inbox = open_inbox(lua)?;
     lua.push_function(Task::entry())?;
@@ -123,12 +98,12 @@ pub(crate) fn launch_task(
     // An object with no weak key left has its finalizer queued, and that will cancel the task.
     let height = lua.stack_height();
     let thread = match owner.weak_key(lua, SELF)? {
-        Some(key) => add_weak_coroutine(lua, key, slot).map(|()| None)?,
+        Some(key) => keep_coroutine(lua, key, slot).map(|()| None)?,
         None => Some(lua.make_ref(slot)?),
     };
     lua.truncate(height);
-    // A finalizer may have destroyed it by now.
-    owner.object().map(|object| lua.ownership_of(object)).transpose()?;
+    // A finalizer may have destroyed the owner by now.
+    owner.check_alive(lua)?;
     let owner = owner.object().and_then(key_of);
     let (address, serial) = (lua.address_at(slot), task_state(lua).next_serial());
     let task = Task(Rc::new(TaskData {
@@ -136,12 +111,12 @@ pub(crate) fn launch_task(
         thread: address,
         key: (owner, serial),
         stage: Cell::new(Stage::Live),
-        receiver: Cell::new(receiver),
+        on_finish: Cell::new(on_finish),
     }));
-    let record = Coroutine { thread, task: Some(task.clone()), wait: None, serial };
+    let record = Record { thread, task: Some(task.clone()), wait: None, serial };
     let stale = task_state(lua).records.borrow_mut().insert(address, record);
-    if let Some(Coroutine { task: Some(lost), wait, .. }) = stale {
-        // Lua had no memory to call its owner's finalizer.
+    if let Some(Record { task: Some(lost), wait, .. }) = stale {
+        // That task was collected unnoticed, since Lua had no memory to call its keeper's finalizer.
         if let Some(wait) = wait {
             wait.cancel();
             task.0.inbox.post(Notice::Cancelled(wait));
@@ -158,17 +133,12 @@ pub(crate) fn launch_task(
     Ok(task)
 }
 
-/// Cancels the tasks of an object that is about to die, or has just died.
-pub(crate) fn cancel_tasks_of(lua: &mut Lua, object: Obj) {
-    cancel_tasks_since(lua, object, 0);
-}
-
-/// A number that no earlier task has, and every later one reaches.
+/// Every task so far has a lower serial than this, and no later one has.
 pub(crate) fn next_task(lua: &Lua) -> u64 {
     task_state(lua).serial.get()
 }
 
-/// Cancels the tasks that an object owns, from the one of that number on.
+/// Cancels the tasks that an object owns, from the serial `first` on.
 pub(crate) fn cancel_tasks_since(lua: &mut Lua, object: Obj, first: u64) {
     let owner = key_of(object);
     let live = task_state(lua).live.borrow();
@@ -182,9 +152,32 @@ pub(crate) fn cancel_tasks_since(lua: &mut Lua, object: Obj, first: u64) {
         return;
     }
     // All at once, so that closing one cannot resume the next.
-    tasks.iter().for_each(|task| _ = mark_cancelled(lua, task));
+    tasks.iter().for_each(|task| _ = task.mark_cancelled(lua));
     lua.finally(
         |lua| tasks.iter().for_each(|task| close_task(lua, task)),
         |_| tasks.iter().for_each(Task::cancel_later),
     );
+}
+
+fn key_of(object: Obj) -> Option<[u32; 2]> {
+    let [slot, generation, ..] = object.to_bits();
+    Some([slot, generation])
+}
+
+impl Protected for Task {
+    fn finished(lua: &mut Lua, outcome: Result<StackIndex>) {
+        let on_finish = task_of(lua, running_thread(lua)).and_then(|task| task.0.on_finish.take());
+        match (on_finish, outcome) {
+            (Some(on_finish), outcome) => on_finish(lua, outcome),
+            (None, Err(error)) if !is_stop(lua, &error) && !has_panic(lua) => {
+                lua.report_error(&error)
+            }
+            (None, _) => {}
+        }
+    }
+}
+
+/// Whether an error stops the whole call, so that whoever resumed the task gets it too.
+fn is_stop(lua: &Lua, error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::TimeLimit | ErrorKind::Cancelled) && lua.check_time().is_err()
 }

@@ -1,56 +1,68 @@
 //! Calls listeners: all of a multicast delegate's, or the one of a single delegate.
 
+use super::cells::push_cells;
 use super::list::{Cursor, List, Listener};
-use super::listeners::{push_cells, push_method, push_stored};
+use super::listeners::push_stored;
 use crate::error::{Error, Result};
-use crate::object::{Obj, Ownership, peek_instance, push_object};
-use crate::script::events::role::Role;
-use crate::script::events::state::checked_list;
+use crate::object::{Ownership, peek_instance, push_inputs, push_object};
+use crate::reflect::ParamBuffer;
+use crate::script::events::member::{MemberRef, Role};
 use crate::script::owner::Owner;
-use crate::value::Key;
-use crate::vm::{Lua, StackIndex, enter};
+use crate::value::IntoLuaMulti;
+use crate::vm::{Lua, LuaType, StackIndex, enter};
 
-/// Pushes a listener's function, then its owner if it has one. False if it is gone.
-#[inline(always)]
-fn push_listener(lua: &mut Lua, list: &List, cells: StackIndex, it: Listener) -> Result<bool> {
-    if !push_stored(lua, list, cells, it)? {
-        return Ok(false);
+impl MemberRef<'_> {
+    /// Calls each listener with its own copy of `args`.
+    #[inline(always)]
+    pub fn broadcast(self, lua: &mut Lua, args: impl IntoLuaMulti + Clone) -> Result<()> {
+        broadcast_with(lua, self, |lua| args.clone().push_all(lua))
     }
-    if it.is_method || it.owner.object().is_some() {
-        return complete_listener(lua, list, it);
+
+    /// Calls each listener with the inputs of a buffer.
+    pub fn broadcast_buffer(self, lua: &mut Lua, buffer: &ParamBuffer) -> Result<()> {
+        broadcast_with(lua, self, |lua| push_inputs(lua, buffer))
     }
-    Ok(true)
+
+    /// Calls the listener of a single delegate, if it has one, and gives its first result's slot.
+    ///
+    /// Stack: leaves the results, above a value of its own.
+    #[inline]
+    pub fn call_single(
+        self,
+        lua: &mut Lua,
+        push_args: impl FnOnce(&mut Lua) -> Result<()>,
+    ) -> Result<Option<StackIndex>> {
+        let Some(list) = self.list(lua, &[Role::Single])? else { return Ok(None) };
+        let Some(listener) = list.next(&mut list.cursor()) else { return Ok(None) };
+        let base = lua.next_slot();
+        let found = push_cells(lua, &list, false)
+            .and_then(|has_cells| Ok(has_cells && push_listener(lua, &list, base, listener)?))
+            .and_then(|found| lua.push_handler().map(|()| found));
+        // The table of cells must be gone before the caller's code runs.
+        if !matches!(found, Ok(true)) {
+            lua.pop_from(base);
+            return found.map(|_| None);
+        }
+        lua.replace(base);
+        push_args(lua)?;
+        lua.call_slots(base).map(|()| Some(base.plus(1)))
+    }
 }
 
-/// Turns what `push_stored` left into a function and the owner as scripts know it.
-fn complete_listener(lua: &mut Lua, list: &List, listener: Listener) -> Result<bool> {
-    let callee = StackIndex::new(lua.stack_height() - usize::from(listener.owner.is_weak()));
-    if let Some(object) = listener.owner.object() {
-        push_object(lua, object)?;
-        lua.keep_top_at(callee.plus(1));
-    }
-    if listener.is_method {
-        push_method(lua, callee.plus(1), callee)
-            .map_err(|error| error.context("a listener's owner"))?;
-        lua.replace(callee);
-    }
-    // Either step may have run a script.
-    Ok(list.get(listener.serial).is_some())
-}
-
-/// Calls each listener with what `push_args` pushes for it.
+/// Calls each listener with what `push_args` pushes for it. This is private, since `push_args` runs
+/// with the table of cells on the stack.
 #[inline(always)]
-pub(crate) fn broadcast_with(
+fn broadcast_with(
     lua: &mut Lua,
-    (object, name): (Obj, &Key),
+    delegate: MemberRef,
     mut push_args: impl FnMut(&mut Lua) -> Result<()>,
 ) -> Result<()> {
-    let Some(list) = checked_list(lua, object, name, &[Role::Multicast])? else {
-        return Ok(());
-    };
+    let MemberRef { object, name } = delegate;
+    let Some(list) = delegate.list(lua, &[Role::Multicast])? else { return Ok(()) };
     let mut lua = lua.guard();
     let (list, cells, handler) = (&*list, lua.slot(1), lua.slot(2));
-    // Only a Lua-owned object's cells need to be held. Other ones are pushed if they are needed.
+    // The collector could free a Lua-owned object's cells under us, so a slot holds them. Other
+    // objects keep theirs until they are released, and the slot is filled only when it is needed.
     if list.len() == 0 {
         return Ok(());
     } else if lua.ownership_of(object)? != Ownership::Lua {
@@ -59,7 +71,7 @@ pub(crate) fn broadcast_with(
         return Ok(());
     }
     lua.push_handler()?;
-    // One entry for all, so that they share one time limit.
+    // Lua is entered once for all listeners, so that they share one time limit.
     enter(&mut lua, move |lua| {
         let mut cursor = list.cursor();
         while !cursor.is_done() {
@@ -80,8 +92,8 @@ pub(crate) fn broadcast_with(
     })
 }
 
-/// A shortcut that pushes the next listener, if that has been called before, and has no owner or
-/// a bound one.
+/// A shortcut that pushes the next listener, if its function is remembered, and it has no owner
+/// or its owner is bound to a module.
 #[inline(always)]
 fn peek_and_push_listener(lua: &mut Lua, list: &List, cursor: Cursor) -> Option<Cursor> {
     let (function, owner, cursor) = list.next_remembered(cursor)?;
@@ -114,7 +126,8 @@ fn push_next_listener(
             lua.replace(cells);
         }
         if !listener.is_method && !listener.owner.is_weak() {
-            // SAFETY: the cell holds the function until `List::take` or `List::retarget` forgets it.
+            // SAFETY: the value is in the listener's cell, and only its entry keeps the pointer.
+            // `List::take` and `List::retarget` clear that before they give the cell up.
             let function =
                 lua.peek_item(cells.into(), listener.cell).map(|it| unsafe { it.anchored() });
             list.remember_function(cursor, function);
@@ -135,25 +148,44 @@ fn listener_failed(lua: &mut Lua, error: Error) -> Result<()> {
     lua.check_time().map(|()| lua.report_error(&error))
 }
 
-/// Calls the listener of a single delegate, if it has one, and gives its first result's slot.
-///
-/// Stack: leaves the results, above values of its own.
-#[inline]
-pub(crate) fn call_single(
+/// Pushes a listener's function, then its owner if it has one. False if it is gone.
+#[inline(always)]
+fn push_listener(lua: &mut Lua, list: &List, cells: StackIndex, it: Listener) -> Result<bool> {
+    if !push_stored(lua, list, cells, it)? {
+        return Ok(false);
+    }
+    if it.is_method || it.owner.object().is_some() {
+        return complete_listener(lua, list, it);
+    }
+    Ok(true)
+}
+
+/// Turns what `push_stored` left into a function and the owner as scripts know it.
+fn complete_listener(lua: &mut Lua, list: &List, listener: Listener) -> Result<bool> {
+    let callee = StackIndex::new(lua.stack_height() - usize::from(listener.owner.is_weak()));
+    if let Some(object) = listener.owner.object() {
+        push_object(lua, object)?;
+        lua.keep_top_at(callee.plus(1));
+    }
+    if listener.is_method {
+        push_method(lua, callee.plus(1), callee)
+            .map_err(|error| error.context("a listener's owner"))?;
+        lua.replace(callee);
+    }
+    // Either step may have run a script.
+    Ok(list.get(listener.serial).is_some())
+}
+
+/// Pushes the function that the owner in a slot has under the name in another.
+pub(in crate::script::events) fn push_method(
     lua: &mut Lua,
-    (object, name): (Obj, &Key),
-    push_args: impl FnOnce(&mut Lua) -> Result<()>,
-) -> Result<Option<StackIndex>> {
-    let Some(list) = checked_list(lua, object, name, &[Role::Single])? else { return Ok(None) };
-    let Some(listener) = list.next(&mut list.cursor()) else { return Ok(None) };
-    let (cells, handler) = (lua.next_slot(), lua.next_slot().plus(1));
-    if !push_cells(lua, &list, false)? {
-        return Ok(None);
+    owner: StackIndex,
+    name: StackIndex,
+) -> Result<()> {
+    lua.push_copy(name)?;
+    lua.index(owner)?;
+    match lua.type_at(lua.top()) {
+        LuaType::Function => Ok(()),
+        _ => Err(Error::unknown("method", lua.bytes_at(name).unwrap_or_default())),
     }
-    lua.push_handler()?;
-    if !push_listener(lua, &list, cells, listener)? {
-        return Ok(None);
-    }
-    push_args(lua)?;
-    lua.call_slots(handler).map(|()| Some(handler.plus(1)))
 }

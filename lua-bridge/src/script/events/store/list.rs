@@ -1,35 +1,36 @@
 //! The order and the index of one delegate's listeners. Nothing here touches Lua.
 
 use std::cell::RefCell;
+use std::hash::Hash;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::object::Obj;
-use crate::script::events::role::Role;
+use crate::script::events::member::Role;
 use crate::script::owner::Owner;
 use crate::vm::{AddressSet, Peeked, read_unguarded};
 
 /// Numbers an `Env`'s listeners in the order that they were added, from 1. None is used twice.
-pub(crate) type Serial = u64;
+pub(super) type Serial = u64;
 
-/// A positive integer key of an object's attachments, at which one listener's value is.
+/// Numbers the cells of one object, from 1.
 pub(super) type CellIndex = i64;
 
-/// Below this many listeners, tidying up is not worth a pass.
+/// Below this many listeners, pruning or shrinking is not worth a pass.
 const FEW: usize = 8;
 
 /// What a listener calls.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) enum Callee {
+pub(super) enum Callee {
     /// The function at this address.
     Function(usize),
     /// Whatever the owner has under this name at the time.
     Method(Rc<[u8]>),
 }
 
-/// Two listeners of one identity are the same listener.
+/// Two listeners with equal keys are the same listener.
 pub(super) type ListenerKey = (Owner, Callee);
 
 /// The memory that a listener takes outside Lua's heap.
@@ -40,7 +41,7 @@ pub(super) fn bytes_of(callee: &Callee) -> usize {
 
 /// What it takes to call a listener.
 #[derive(Clone, Copy)]
-pub(crate) struct Listener {
+pub(super) struct Listener {
     pub serial: Serial,
     pub cell: CellIndex,
     pub owner: Owner,
@@ -51,17 +52,19 @@ struct Entry {
     listener: Listener,
     /// `None` once it is removed.
     callee: Option<Callee>,
-    /// The function in the listener's cell, which keeps it alive, once a broadcast has read it there.
+    /// The function in the listener's cell, once a broadcast has read it. Only the cell holds it.
     function: Option<Peeked<'static>>,
 }
 
-/// A place in a list, which stays right however the list changes.
+/// A position in a list, which stays right however the list changes.
 #[derive(Clone, Copy)]
-pub(crate) struct Cursor {
+pub(super) struct Cursor {
     position: usize,
-    /// `position` holds only while this is the list's own count.
+    /// If the list's own count differs, `position` is stale and is found again from `passed`.
     compactions: u64,
+    /// The last listener that was visited.
     passed: Serial,
+    /// The last listener to visit.
     last: Serial,
 }
 
@@ -82,6 +85,7 @@ impl Cursor {
     }
 }
 
+/// Which cells of an object are in use.
 #[derive(Default)]
 struct Cells {
     made: CellIndex,
@@ -90,7 +94,7 @@ struct Cells {
 
 #[derive(Default)]
 struct Contents {
-    /// In the order of their serials. Most delegates have one, which is then a cache miss nearer.
+    /// In the order of their serials. Most delegates have one, so that one is inline.
     entries: SmallVec<[Entry; 1]>,
     index: FxHashMap<ListenerKey, Serial>,
     /// For a listener, those that reloads have merged into it.
@@ -100,7 +104,7 @@ struct Contents {
     weak: usize,
     /// What `live` was after the last pruning.
     pruned_to: usize,
-    /// The number of collections at that time, if that is known.
+    /// How many collections Lua had run by then, if that is known.
     pruned_at: Option<usize>,
     compactions: u64,
 }
@@ -111,9 +115,9 @@ impl Contents {
         Some(&mut self.entries[position]).filter(|entry| entry.callee.is_some())
     }
 
-    fn unindex(&mut self, identity: &ListenerKey, serial: Serial) {
-        if self.index.get(identity) == Some(&serial) {
-            self.index.remove(identity);
+    fn unindex(&mut self, key: &ListenerKey, serial: Serial) {
+        if self.index.get(key) == Some(&serial) {
+            self.index.remove(key);
         }
     }
 
@@ -129,7 +133,7 @@ impl Contents {
 }
 
 /// The listeners of one delegate of one object.
-pub(crate) struct List {
+pub(super) struct List {
     pub object: Obj,
     /// The number of the delegate's key.
     pub number: u32,
@@ -145,7 +149,7 @@ impl List {
         Self { object, number, role, cells, contents: RefCell::default() }
     }
 
-    pub(super) fn reserve_cell(&self) -> CellIndex {
+    pub fn reserve_cell(&self) -> CellIndex {
         let mut cells = self.cells.borrow_mut();
         cells.free.pop().unwrap_or_else(|| {
             cells.made += 1;
@@ -153,7 +157,7 @@ impl List {
         })
     }
 
-    pub(super) fn return_cell(&self, cell: CellIndex) {
+    pub fn return_cell(&self, cell: CellIndex) {
         let mut cells = self.cells.borrow_mut();
         cells.free.push(cell);
         if cells.free.len() > FEW && cells.free.len() as CellIndex == cells.made {
@@ -171,7 +175,7 @@ impl List {
         self.contents.borrow().weak > 0
     }
 
-    /// Whether it has been pruned since the last of this many collections.
+    /// Whether Lua has run no collection since the last pruning.
     pub fn is_pruned(&self, collections: Option<usize>) -> bool {
         collections.is_some() && self.contents.borrow().pruned_at == collections
     }
@@ -191,13 +195,18 @@ impl List {
         self.contents.borrow_mut().entry(serial).map(|entry| entry.listener)
     }
 
-    pub fn find(&self, identity: &ListenerKey) -> Option<Listener> {
-        let serial = *self.contents.borrow().index.get(identity)?;
+    pub fn key_of(&self, serial: Serial) -> Option<ListenerKey> {
+        let mut contents = self.contents.borrow_mut();
+        contents.entry(serial).and_then(|entry| Some((entry.listener.owner, entry.callee.clone()?)))
+    }
+
+    pub fn find(&self, key: &ListenerKey) -> Option<Listener> {
+        let serial = *self.contents.borrow().index.get(key)?;
         self.get(serial)
     }
 
     /// Appends a listener, whose serial is the highest so far.
-    pub(super) fn push(&self, serial: Serial, cell: CellIndex, (owner, callee): ListenerKey) {
+    pub fn push(&self, serial: Serial, cell: CellIndex, (owner, callee): ListenerKey) {
         let mut contents = self.contents.borrow_mut();
         let is_method = matches!(callee, Callee::Method(_));
         contents.index.insert((owner, callee.clone()), serial);
@@ -207,24 +216,25 @@ impl List {
         contents.weak += usize::from(owner.is_weak());
     }
 
-    /// Takes a listener out. Its cell is the caller's to free.
-    pub(super) fn take(&self, serial: Serial) -> Option<(Listener, Callee)> {
+    /// Takes a listener out. The caller frees its cell, and refunds the bytes that this returns.
+    pub fn take(&self, serial: Serial) -> Option<(Listener, usize)> {
         let mut contents = self.contents.borrow_mut();
         let entry = contents.entry(serial)?;
-        let (listener, identity) = (entry.listener, (entry.listener.owner, entry.callee.take()?));
+        let (listener, key) = (entry.listener, (entry.listener.owner, entry.callee.take()?));
         entry.function = None;
-        contents.unindex(&identity, serial);
+        contents.unindex(&key, serial);
         contents.live -= 1;
         contents.weak -= usize::from(listener.owner.is_weak());
         if contents.entries.len() > 2 * contents.live {
             contents.compact();
         }
-        Some((listener, identity.1))
+        let merged = contents.merged.remove(&serial).unwrap_or_default();
+        Some((listener, bytes_of(&key.1) + merged.len() * size_of::<Serial>()))
     }
 
     /// Gives a listener another cell, an owner of the same kind and perhaps another function, and
     /// returns its old cell. [`index`](Self::index) must follow.
-    pub(super) fn retarget(
+    pub fn retarget(
         &self,
         serial: Serial,
         cell: CellIndex,
@@ -233,53 +243,46 @@ impl List {
     ) -> Option<CellIndex> {
         let mut contents = self.contents.borrow_mut();
         let entry = contents.entry(serial)?;
-        let identity = (std::mem::replace(&mut entry.listener.owner, owner), entry.callee.clone()?);
+        let key = (std::mem::replace(&mut entry.listener.owner, owner), entry.callee.clone()?);
         entry.callee = function.map(Callee::Function).or(entry.callee.take());
         entry.function = None;
         let old = std::mem::replace(&mut entry.listener.cell, cell);
-        contents.unindex(&identity, serial);
+        contents.unindex(&key, serial);
         Some(old)
     }
 
-    /// Makes the subscription of `repeat`, and those that stood for it, stand for `first`.
+    /// Makes every subscription that cancels `repeat` cancel `first` instead.
     pub fn merge(&self, repeat: Serial, first: Serial) {
         let merged = &mut self.contents.borrow_mut().merged;
         let earlier = merged.remove(&repeat).unwrap_or_default();
         merged.entry(first).or_default().extend(earlier.into_iter().chain([repeat]));
     }
 
-    /// Forgets the subscriptions that stand for a listener besides its own, and counts them.
-    pub fn forget_merged(&self, serial: Serial) -> usize {
-        self.contents.borrow_mut().merged.remove(&serial).map_or(0, |all| all.len())
-    }
-
-    /// The listener that one which is gone was merged into.
+    /// The listener that a removed one was merged into.
     pub fn survivor_of(&self, serial: Serial) -> Option<Serial> {
         let contents = self.contents.borrow();
         contents.merged.iter().find(|(_, all)| all.contains(&serial)).map(|(&first, _)| first)
     }
 
-    pub fn identity(&self, serial: Serial) -> Option<ListenerKey> {
-        let mut contents = self.contents.borrow_mut();
-        contents.entry(serial).and_then(|entry| Some((entry.listener.owner, entry.callee.clone()?)))
-    }
-
-    /// Makes this the listener that is found for an identity.
-    pub fn index(&self, identity: ListenerKey, serial: Serial) {
-        self.contents.borrow_mut().index.insert(identity, serial);
+    /// Makes this the listener that is found for a key.
+    pub fn index(&self, key: ListenerKey, serial: Serial) {
+        self.contents.borrow_mut().index.insert(key, serial);
     }
 
     /// The listeners whose function or owning table has one of these addresses.
     pub fn listeners_at(&self, addresses: &AddressSet) -> Vec<Serial> {
-        let mut found = Vec::new();
-        for Entry { listener, callee, .. } in &self.contents.borrow().entries {
-            if matches!(callee, Some(Callee::Function(it)) if addresses.contains(*it))
+        let is_wanted = |Entry { listener, callee, .. }: &&Entry| {
+            matches!(callee, Some(Callee::Function(it)) if addresses.contains(*it))
                 || matches!(listener.owner, Owner::Table(it) if addresses.contains(it))
-            {
-                found.push(listener.serial);
-            }
-        }
-        found
+        };
+        let contents = self.contents.borrow();
+        contents.entries.iter().filter(is_wanted).map(|entry| entry.listener.serial).collect()
+    }
+
+    /// Walks the listeners that it has now. The list may change meanwhile.
+    pub fn iter(&self) -> impl Iterator<Item = Listener> {
+        let mut cursor = self.cursor();
+        std::iter::from_fn(move || self.next(&mut cursor))
     }
 
     /// Starts a walk that leaves out whatever is added from now on.
@@ -306,23 +309,20 @@ impl List {
         }
     }
 
-    /// Notes the function of the listener that `cursor` has just passed, which is in its cell itself.
-    pub(super) fn remember_function(&self, cursor: Cursor, function: Option<Peeked<'static>>) {
+    /// Notes the function of the listener that `cursor` has just passed, whose cell holds it directly.
+    pub fn remember_function(&self, cursor: Cursor, function: Option<Peeked<'static>>) {
         self.contents.borrow_mut().entries[cursor.position - 1].function = function;
     }
 
-    /// A shortcut to the next listener's function and owner, if it is right ahead and remembered.
+    /// A shortcut to the function and owner of the very next entry, if its function is remembered.
     #[inline(always)]
-    pub(super) fn next_remembered(
-        &self,
-        mut cursor: Cursor,
-    ) -> Option<(Peeked<'static>, Owner, Cursor)> {
+    pub fn next_remembered(&self, mut cursor: Cursor) -> Option<(Peeked<'static>, Owner, Cursor)> {
         let read = |Contents { entries, compactions, .. }: &Contents| {
             let entry = cursor.peek(entries).filter(|_| cursor.compactions == *compactions)?;
             cursor.pass(entry);
             Some((entry.function?, entry.listener.owner, cursor))
         };
-        // SAFETY: `read` touches the contents alone.
+        // SAFETY: `read` captures only the cursor, so it cannot borrow the cell.
         unsafe { read_unguarded(&self.contents, read) }
     }
 }

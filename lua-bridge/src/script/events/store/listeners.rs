@@ -1,171 +1,274 @@
-//! Adds and removes listeners, and keeps their Lua values.
-//!
-//! A listener's callee is its function, or the name of its owner's method. Its cell holds:
-//!
-//! | Owner | Cell |
-//! |---|---|
-//! | none, or a host or shared object | the callee |
-//! | a Lua-owned object | the ephemeron table `{[userdata] = callee}` |
-//! | a table | the ephemeron table `{[owner] = callee, [1] = {owner}}`, the last being weak |
+//! Adds, finds, counts and removes listeners.
 
+use std::cell::{Cell, RefCell};
+use std::hash::Hash;
 use std::rc::Rc;
 
-use super::list::{Callee, CellIndex, List, Listener, ListenerKey, Serial, bytes_of};
-use super::reload::push_newest_version;
-use crate::error::{Error, Result};
-use crate::object::{Obj, push_listener_cells, push_userdata};
-use crate::script::events::role::Role;
-use crate::script::events::state::{
-    all_lists, checked_list, event_state, find_list, list_for, next_listener, role_of,
-};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::cells::{Candidate, fill_cell, free_cell, open_ephemeron, push_cells};
+use super::list::{List, Listener, ListenerKey, Serial, bytes_of};
+use crate::error::Result;
+use crate::object::{Obj, release_object};
+use crate::script::events::member::{MemberRef, Role, role_of};
 use crate::script::loading::running::note_listener;
 use crate::script::owner::Owner;
-use crate::value::Key;
-use crate::vm::{Lua, LuaType, StackIndex, charge, collection_count, keep_reclaiming, refund};
+use crate::vm::{Lua, StackIndex, charge, collection_count, keep_reclaiming, refund};
 
-/// A listener as a caller describes it, on the stack.
-pub(crate) struct Candidate {
-    pub identity: ListenerKey,
-    /// The slot of a weak owner's table or userdata.
-    pub weak_owner: Option<StackIndex>,
-    pub callee: StackIndex,
+/// The listeners of an `Env`.
+#[derive(Default)]
+pub(crate) struct Store {
+    /// The delegates of each object that have had a listener.
+    lists: RefCell<FxHashMap<Obj, SmallVec<[Rc<List>; 2]>>>,
+    /// The listeners that each object owns.
+    owned: RefCell<FxHashMap<Obj, FxHashMap<Serial, Rc<List>>>>,
+    last_serial: Cell<Serial>,
 }
 
-/// Describes the listener whose owner and callee are in slots. May push values.
-pub(crate) fn read_candidate(
+/// Names one listener of one delegate. Dropping it changes nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Subscription {
+    object: Obj,
+    number: u32,
+    serial: Serial,
+}
+
+impl Subscription {
+    /// Removes the listener. Returns false if it was gone already, or belongs to another `Env`.
+    pub fn cancel(self, lua: &mut Lua) -> bool {
+        let Some(list) = find_list(lua, self.object, self.number) else { return false };
+        remove_listener(lua, &list, self.serial)
+            || list.survivor_of(self.serial).is_some_and(|it| remove_listener(lua, &list, it))
+    }
+
+    pub(in crate::script::events) fn to_words(self) -> [i64; 4] {
+        let [slot, generation, env, kind] = self.object.to_bits().map(i64::from);
+        [slot << 32 | generation, env << 32 | kind, self.number.into(), self.serial as i64]
+    }
+
+    pub(in crate::script::events) fn from_words([id, class, number, serial]: [i64; 4]) -> Self {
+        let object = Obj::from_bits([id >> 32, id, class >> 32, class].map(|word| word as u32));
+        Self { object, number: number as u32, serial: serial as u64 }
+    }
+}
+
+// What the host and scripts can do with a delegate. Where a function takes `wanted`, it fails if
+// the object is released, or the member has none of those roles.
+impl MemberRef<'_> {
+    /// Adds a listener unless it is there already. It replaces that of a single delegate.
+    pub fn add(self, lua: &mut Lua, wanted: &[Role], new: Candidate) -> Result<Subscription> {
+        note_listener(lua, new.callee)?;
+        let role = role_of(lua, self.object, self.name, wanted)?;
+        let list = list_for(lua, self.object, self.name.number(), role);
+        if list.is_due_for_pruning() {
+            prune_listeners(lua, &list)?;
+        }
+        let key = new.key(lua);
+        let serial = match find_listener(lua, &list, &key)? {
+            Some(serial) => serial,
+            None => append_listener(lua, &list, key, new)?,
+        };
+        if role == Role::Single {
+            for older in list.iter().take_while(|it| it.serial < serial) {
+                remove_listener(lua, &list, older.serial);
+            }
+        }
+        Ok(Subscription { object: self.object, number: list.number, serial })
+    }
+
+    /// Removes a listener, if it is there.
+    pub fn remove(self, lua: &mut Lua, candidate: Candidate) -> Result<()> {
+        if let Some(list) = find_list(lua, self.object, self.name.number())
+            && let Some(serial) = find_listener(lua, &list, &candidate.key(lua))?
+        {
+            remove_listener(lua, &list, serial);
+        }
+        Ok(())
+    }
+
+    /// Removes every listener.
+    pub fn clear(self, lua: &mut Lua, wanted: &[Role]) -> Result<()> {
+        if let Some(list) = self.list(lua, wanted)? {
+            clear_list(lua, &list);
+        }
+        Ok(())
+    }
+
+    /// Whether there is a live listener.
+    pub fn is_bound(self, lua: &mut Lua, wanted: &[Role]) -> Result<bool> {
+        let Some(list) = self.list(lua, wanted)? else { return Ok(false) };
+        for listener in list.iter() {
+            lua.check_time()?;
+            if confirm_listener(lua, &list, listener)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Counts the live listeners.
+    pub fn count(self, lua: &mut Lua, wanted: &[Role]) -> Result<usize> {
+        self.list(lua, wanted)?.map_or(Ok(0), |list| prune_listeners(lua, &list))
+    }
+
+    /// The delegate's list, unless it has never had a listener.
+    #[inline(always)]
+    pub(super) fn list(self, lua: &Lua, wanted: &[Role]) -> Result<Option<Rc<List>>> {
+        match find_list(lua, self.object, self.name.number()) {
+            Some(list) if wanted.contains(&list.role) => Ok(Some(list)),
+            _ => role_of(lua, self.object, self.name, wanted).map(|_| None),
+        }
+    }
+}
+
+/// Releases an object, unless it is released already. Frees its listeners, and those that it owns.
+pub(crate) fn release_with_listeners(lua: &mut Lua, object: Obj) {
+    if !lua.is_alive(object) {
+        return;
+    }
+    // This frees its cells, so no script may run until its lists are empty.
+    release_object(lua, object);
+    // With no list, nothing owns a listener either.
+    if !store(lua).lists.borrow().is_empty() {
+        let lists = store(lua).lists.borrow_mut().remove(&object);
+        lists.into_iter().flatten().for_each(|list| clear_list(lua, &list));
+        let owned = store(lua).owned.borrow_mut().remove(&object);
+        owned.into_iter().flatten().for_each(|(it, list)| _ = remove_listener(lua, &list, it));
+    }
+}
+
+/// The serial that the next listener will get.
+pub(crate) fn next_listener(lua: &Lua) -> Serial {
+    store(lua).last_serial.get() + 1
+}
+
+/// Removes the listeners that an object owns, from the serial `first` on.
+pub(crate) fn remove_listeners_since(lua: &mut Lua, owner: Obj, first: Serial) {
+    let owned = store(lua).owned.borrow().get(&owner).cloned();
+    let recent = owned.into_iter().flatten().filter(|&(serial, _)| serial >= first);
+    recent.for_each(|(serial, list)| _ = remove_listener(lua, &list, serial));
+}
+
+/// Removes the listeners whose owners were collected, as far as there is time. Returns whether
+/// any weak owner is left.
+pub(crate) fn prune_all_listeners(lua: &mut Lua) -> bool {
+    let weak = lists_where(lua, List::has_weak_owners);
+    _ = weak.iter().try_for_each(|list| prune_listeners(lua, list).map(drop));
+    weak.iter().any(|list| list.has_weak_owners())
+}
+
+/// Counts the live listeners of every delegate.
+pub(crate) fn listener_count(lua: &mut Lua) -> Result<usize> {
+    lists_where(lua, |_| true).iter().map(|list| prune_listeners(lua, list)).sum()
+}
+
+#[inline(always)]
+fn store(lua: &Lua) -> &Store {
+    &lua.shared().script.listeners
+}
+
+#[inline(always)]
+fn find_list(lua: &Lua, object: Obj, number: u32) -> Option<Rc<List>> {
+    let lists = store(lua).lists.borrow();
+    lists.get(&object)?.iter().find(|list| list.number == number).cloned()
+}
+
+/// The list of a live object's delegate, made on first use.
+fn list_for(lua: &Lua, object: Obj, number: u32, role: Role) -> Rc<List> {
+    find_list(lua, object, number).unwrap_or_else(|| {
+        let mut lists = store(lua).lists.borrow_mut();
+        let siblings = lists.entry(object).or_default();
+        let list = Rc::new(List::new(object, number, role, siblings.first().map(Rc::as_ref)));
+        siblings.push(list.clone());
+        list
+    })
+}
+
+pub(super) fn lists_where(lua: &Lua, is_wanted: fn(&List) -> bool) -> Vec<Rc<List>> {
+    store(lua).lists.borrow().values().flatten().filter(|list| is_wanted(list)).cloned().collect()
+}
+
+/// Finds a listener, and not a dead one whose owner and function had the same addresses.
+pub(super) fn find_listener(
     lua: &mut Lua,
-    owner_at: Option<StackIndex>,
-    mut callee: StackIndex,
-) -> Result<Candidate> {
-    let (mut owner, mut weak_owner) = (Owner::Nobody, None);
-    if let Some(at) = owner_at {
-        let expected = "a function, or an object or table as its owner";
-        owner =
-            Owner::at(lua, at)?.ok_or_else(|| lua.mismatch(expected, at).in_argument(at.get()))?;
-        weak_owner = owner.weak_key(lua, at)?;
-    }
-    let identity = match lua.bytes_at(callee) {
-        Some(name) if owner_at.is_some() => Callee::Method(name.into()),
-        _ if lua.type_at(callee) == LuaType::Function => {
-            callee = push_newest_version(lua, callee)?;
-            Callee::Function(lua.address_at(callee))
-        }
-        _ => {
-            let expected =
-                if owner_at.is_some() { "a function or a method's name" } else { "function" };
-            return Err(lua.mismatch(expected, callee).in_argument(callee.get()));
-        }
-    };
-    Ok(Candidate { identity: (owner, identity), weak_owner, callee })
+    list: &List,
+    key: &ListenerKey,
+) -> Result<Option<Serial>> {
+    let Some(listener) = list.find(key) else { return Ok(None) };
+    Ok(confirm_listener(lua, list, listener)?.then_some(listener.serial))
 }
 
-/// Adds a listener unless it is there already. It replaces that of a single delegate.
-pub(crate) fn add_listener(
+fn append_listener(
     lua: &mut Lua,
-    (object, name): (Obj, &Key),
-    wanted: &[Role],
-    candidate: Candidate,
-) -> Result<Subscription> {
-    note_listener(lua, candidate.callee)?;
-    let role = role_of(lua, object, name, wanted)?;
-    let list = list_for(lua, object, name.number(), role);
-    if list.is_due_for_pruning() {
-        prune_listeners(lua, &list)?;
-    }
-    let serial = match find_listener(lua, &list, &candidate.identity)? {
-        Some(serial) => serial,
-        None => append_listener(lua, &list, candidate)?,
-    };
-    if role == Role::Single {
-        let mut cursor = list.cursor();
-        while let Some(older) = list.next(&mut cursor).filter(|it| it.serial < serial) {
-            remove_listener(lua, &list, older.serial);
-        }
-    }
-    Ok(Subscription { object, number: list.number, serial })
-}
-
-fn append_listener(lua: &mut Lua, list: &Rc<List>, candidate: Candidate) -> Result<Serial> {
-    let Candidate { identity, weak_owner, callee } = candidate;
-    let bytes = bytes_of(&identity.1);
-    if let Owner::Table(_) = identity.0 {
+    list: &Rc<List>,
+    key: ListenerKey,
+    new: Candidate,
+) -> Result<Serial> {
+    let bytes = bytes_of(&key.1);
+    if let Owner::Table(_) = new.owner {
         keep_reclaiming(lua);
     }
     charge(lua, bytes)?;
-    let cell =
-        fill_cell(lua, list, identity.0, weak_owner, callee).inspect_err(|_| refund(lua, bytes))?;
-    // A finalizer may have added this very listener meanwhile, or ended either object.
-    let twin = [Some(list.object), identity.0.object()]
-        .into_iter()
-        .flatten()
-        .try_for_each(|object| lua.ownership_of(object).map(drop))
-        .and_then(|()| find_listener(lua, list, &identity));
-    if let Some(outcome) = twin.transpose() {
+    let cell = fill_cell(lua, list, new).inspect_err(|_| refund(lua, bytes))?;
+    // A finalizer may have ended either object meanwhile, or added this very listener.
+    let are_alive = lua.ownership_of(list.object).and_then(|_| new.owner.check_alive(lua));
+    if let Some(outcome) = are_alive.and_then(|()| find_listener(lua, list, &key)).transpose() {
         free_cell(lua, list, cell);
         refund(lua, bytes);
         return outcome;
     }
     let serial = next_listener(lua);
-    event_state(lua).last_serial.set(serial);
-    if let Some(owner) = identity.0.object() {
-        event_state(lua).owned.borrow_mut().entry(owner).or_default().insert(serial, list.clone());
+    store(lua).last_serial.set(serial);
+    if let Some(owner) = new.owner.object() {
+        store(lua).owned.borrow_mut().entry(owner).or_default().insert(serial, list.clone());
     }
-    list.push(serial, cell, identity);
+    list.push(serial, cell, key);
     Ok(serial)
 }
 
-/// Pushes the table that has a list's cells, making it if `create` is set. False if there is none.
-#[inline(always)]
-pub(super) fn push_cells(lua: &mut Lua, list: &List, create: bool) -> Result<bool> {
-    // SAFETY: this is the listeners' store.
-    unsafe { push_listener_cells(lua, list.object, create) }
+/// Removes a listener, and says whether it was there. Runs no script.
+pub(super) fn remove_listener(lua: &mut Lua, list: &List, serial: Serial) -> bool {
+    let Some((listener, bytes)) = list.take(serial) else { return false };
+    if let Some(owner) = listener.owner.object() {
+        let mut owned = store(lua).owned.borrow_mut();
+        if let Some(listeners) = owned.get_mut(&owner) {
+            listeners.remove(&serial);
+            if listeners.is_empty() {
+                owned.remove(&owner);
+            }
+        }
+    }
+    free_cell(lua, list, listener.cell);
+    refund(lua, bytes);
+    true
 }
 
-/// Stores a callee in a new cell.
-pub(super) fn fill_cell(
-    lua: &mut Lua,
-    list: &List,
-    owner: Owner,
-    weak_owner: Option<StackIndex>,
-    callee: StackIndex,
-) -> Result<CellIndex> {
+fn clear_list(lua: &mut Lua, list: &List) {
+    list.iter().for_each(|listener| _ = remove_listener(lua, list, listener.serial));
+}
+
+/// Removes the listeners whose owners were collected, and counts the rest.
+fn prune_listeners(lua: &mut Lua, list: &List) -> Result<usize> {
+    let collections = collection_count(lua);
+    if list.has_weak_owners() && !list.is_pruned(collections) && lua.is_alive(list.object) {
+        for listener in list.iter() {
+            lua.check_time()?;
+            confirm_listener(lua, list, listener)?;
+        }
+    }
+    list.note_pruned(collections);
+    Ok(list.len())
+}
+
+/// Whether a listener's owner lives. If not, the listener is removed. Runs no script.
+fn confirm_listener(lua: &mut Lua, list: &List, listener: Listener) -> Result<bool> {
+    if !listener.owner.is_weak() {
+        return Ok(true);
+    }
     let mut lua = lua.guard();
     let cells = lua.slot(1);
-    push_cells(&mut lua, list, true)?;
-    match weak_owner {
-        Some(at) => push_ephemeron(&mut lua, owner, at, callee)?,
-        None => lua.push_copy(callee)?,
-    }
-    let cell = list.reserve_cell();
-    lua.raw_set_index(cells, cell).inspect_err(|_| list.return_cell(cell))?;
-    Ok(cell)
-}
-
-fn push_ephemeron(lua: &mut Lua, owner: Owner, at: StackIndex, callee: StackIndex) -> Result<()> {
-    let ephemeron = lua.push_weak_table(true)?;
-    lua.raw_put(ephemeron, at, callee)?;
-    if let Owner::Table(_) = owner {
-        let holder = lua.push_weak_table(false)?;
-        lua.push_copy(at)?;
-        lua.raw_set_index(holder, 1)?;
-        lua.raw_set_index(ephemeron, 1)?;
-    }
-    Ok(())
-}
-
-/// Empties a cell for reuse. Runs no script.
-pub(super) fn free_cell(lua: &mut Lua, list: &List, cell: CellIndex) {
-    let mut lua = lua.guard();
-    let cells = lua.slot(1);
-    // With no stack to work on, the value stays until the cell is reused or the object dies.
-    if lua.is_alive(list.object)
-        && matches!(push_cells(&mut lua, list, false), Ok(true))
-        && lua.ensure(2).is_ok()
-    {
-        _ = (lua.push_integer(cell).and_then(|()| lua.push_nil()))
-            .and_then(|()| lua.overwrite(cells));
-    }
-    list.return_cell(cell);
+    Ok(push_cells(&mut lua, list, false)? && push_stored(&mut lua, list, cells, listener)?)
 }
 
 /// Pushes a listener's callee, then its owner if that is weak: a table or userdata.
@@ -178,168 +281,9 @@ pub(super) fn push_stored(
     listener: Listener,
 ) -> Result<bool> {
     lua.raw_get_index(cells, listener.cell)?;
-    if listener.owner.is_weak() { open_ephemeron(lua, list, listener) } else { Ok(true) }
-}
-
-#[inline]
-fn open_ephemeron(lua: &mut Lua, list: &List, listener: Listener) -> Result<bool> {
-    let ephemeron = lua.top();
-    let owner = ephemeron.plus(1);
-    let is_alive = match listener.owner {
-        Owner::Collected(object) => push_userdata(lua, object)?,
-        _ => {
-            lua.raw_get_index(ephemeron, 1)?;
-            let found = lua.raw_get_index(owner, 1)?;
-            lua.replace(owner);
-            !found.is_nil()
-        }
-    };
-    if is_alive && !lua.raw_get(ephemeron, owner)?.is_nil() {
-        lua.replace(ephemeron);
-        return Ok(true);
-    }
-    lua.pop_from(ephemeron);
-    remove_listener(lua, list, listener.serial);
-    Ok(false)
-}
-
-/// Whether a listener's owner lives. If not, the listener is removed. Runs no script.
-pub(super) fn confirm_listener(lua: &mut Lua, list: &List, listener: Listener) -> Result<bool> {
-    if !listener.owner.is_weak() {
-        return Ok(true);
-    }
-    let mut lua = lua.guard();
-    let cells = lua.slot(1);
-    Ok(push_cells(&mut lua, list, false)? && push_stored(&mut lua, list, cells, listener)?)
-}
-
-/// Finds a listener, and not a dead one whose owner and function had the same addresses.
-pub(crate) fn find_listener(
-    lua: &mut Lua,
-    list: &List,
-    identity: &ListenerKey,
-) -> Result<Option<Serial>> {
-    let Some(listener) = list.find(identity) else { return Ok(None) };
-    Ok(confirm_listener(lua, list, listener)?.then_some(listener.serial))
-}
-
-/// Removes a listener, and says whether it was there. Runs no script.
-pub(crate) fn remove_listener(lua: &mut Lua, list: &List, serial: Serial) -> bool {
-    let Some((listener, callee)) = list.take(serial) else { return false };
-    if let Some(owner) = listener.owner.object() {
-        let mut owned = event_state(lua).owned.borrow_mut();
-        if let Some(listeners) = owned.get_mut(&owner) {
-            listeners.remove(&serial);
-            if listeners.is_empty() {
-                owned.remove(&owner);
-            }
-        }
-    }
-    free_cell(lua, list, listener.cell);
-    refund(lua, bytes_of(&callee) + list.forget_merged(serial) * size_of::<Serial>());
-    true
-}
-
-pub(crate) fn remove_all_listeners(lua: &mut Lua, list: &List) {
-    let mut cursor = list.cursor();
-    while let Some(listener) = list.next(&mut cursor) {
+    if listener.owner.is_weak() && !open_ephemeron(lua, listener.owner)? {
         remove_listener(lua, list, listener.serial);
+        return Ok(false);
     }
-}
-
-/// Removes the listeners whose owners were collected, and counts the rest.
-pub(crate) fn prune_listeners(lua: &mut Lua, list: &List) -> Result<usize> {
-    let collections = collection_count(lua);
-    if list.has_weak_owners() && !list.is_pruned(collections) && lua.is_alive(list.object) {
-        let mut cursor = list.cursor();
-        while let Some(listener) = list.next(&mut cursor) {
-            lua.check_time()?;
-            confirm_listener(lua, list, listener)?;
-        }
-    }
-    list.note_pruned(collections);
-    Ok(list.len())
-}
-
-/// Whether a live object's delegate has a live listener.
-pub(crate) fn has_listener(
-    lua: &mut Lua,
-    object: Obj,
-    name: &Key,
-    wanted: &[Role],
-) -> Result<bool> {
-    let Some(list) = checked_list(lua, object, name, wanted)? else { return Ok(false) };
-    let mut cursor = list.cursor();
-    while let Some(listener) = list.next(&mut cursor) {
-        lua.check_time()?;
-        if confirm_listener(lua, &list, listener)? {
-            return Ok(true);
-        }
-    }
-    Ok(false)
-}
-
-/// Pushes the function that the owner in a slot has under the name in another.
-pub(crate) fn push_method(lua: &mut Lua, owner: StackIndex, name: StackIndex) -> Result<()> {
-    lua.push_copy(name)?;
-    lua.index(owner)?;
-    match lua.type_at(lua.top()) {
-        LuaType::Function => Ok(()),
-        _ => Err(Error::unknown("method", lua.bytes_at(name).unwrap_or_default())),
-    }
-}
-
-/// Frees the listeners of an object that has just died, and those that it owned.
-pub(crate) fn forget_listeners(lua: &mut Lua, object: Obj) {
-    // With no list, nothing owns a listener either.
-    if event_state(lua).lists.borrow().is_empty() {
-        return;
-    }
-    let lists = event_state(lua).lists.borrow_mut().remove(&object);
-    lists.into_iter().flatten().for_each(|list| remove_all_listeners(lua, &list));
-    let owned = event_state(lua).owned.borrow_mut().remove(&object);
-    owned.into_iter().flatten().for_each(|(serial, list)| _ = remove_listener(lua, &list, serial));
-}
-
-/// Removes the listeners that an object owns, from the one of that number on.
-pub(crate) fn remove_listeners_since(lua: &mut Lua, owner: Obj, first: Serial) {
-    let owned = event_state(lua).owned.borrow().get(&owner).cloned();
-    let recent = owned.into_iter().flatten().filter(|&(serial, _)| serial >= first);
-    recent.for_each(|(serial, list)| _ = remove_listener(lua, &list, serial));
-}
-
-/// Removes the listeners whose owners were collected, as far as there is time. Returns whether
-/// any such owner is left.
-pub(crate) fn prune_all_listeners(lua: &mut Lua) -> bool {
-    let lists = event_state(lua).lists.borrow();
-    let weak: Vec<_> =
-        lists.values().flatten().filter(|it| it.has_weak_owners()).cloned().collect();
-    drop(lists);
-    _ = weak.iter().try_for_each(|list| prune_listeners(lua, list).map(drop));
-    weak.iter().any(|list| list.has_weak_owners())
-}
-
-/// Counts the live listeners of every delegate.
-pub(crate) fn listener_count(lua: &mut Lua) -> Result<usize> {
-    all_lists(lua).iter().map(|list| prune_listeners(lua, list)).sum()
-}
-
-/// Names one listener of one delegate. Dropping it changes nothing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Subscription {
-    pub(in crate::script::events) object: Obj,
-    pub(in crate::script::events) number: u32,
-    pub(in crate::script::events) serial: Serial,
-}
-
-impl Subscription {
-    /// Removes the listener. Returns false if it was gone already, or belongs to another `Env`.
-    pub fn cancel(self, lua: &mut Lua) -> bool {
-        find_list(lua, self.object, self.number).is_some_and(|list| {
-            remove_listener(lua, &list, self.serial)
-                || list
-                    .survivor_of(self.serial)
-                    .is_some_and(|serial| remove_listener(lua, &list, serial))
-        })
-    }
+    Ok(true)
 }

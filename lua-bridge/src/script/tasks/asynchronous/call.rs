@@ -14,6 +14,7 @@ use crate::script::tasks::task::start_with;
 use crate::value::{FromLuaMulti, Function, IntoLua, IntoLuaMulti};
 use crate::vm::{Lua, StackIndex};
 
+/// Where a task leaves its outcome for its [`Call`].
 struct Reply<R> {
     outcome: Cell<Option<Result<R>>>,
     waker: Cell<Option<Waker>>,
@@ -61,11 +62,11 @@ impl<R> fmt::Debug for Call<R> {
 }
 
 /// Closes a task as soon as the future that borrows its `Env` is dropped.
-struct Supervised<'a>(&'a mut Lua, Task);
+struct CloseOnDrop<'a>(&'a mut Lua, Task);
 
-impl Drop for Supervised<'_> {
+impl Drop for CloseOnDrop<'_> {
     fn drop(&mut self) {
-        // A script could panic again. The call's own drop has asked for a later closing.
+        // Closing runs scripts, which could panic again. Dropping the `Call` closes it later anyway.
         if !std::thread::panicking() {
             close_task(self.0, &self.1);
         }
@@ -86,14 +87,14 @@ impl Lua {
     ) -> Result<Call<R>> {
         let reply = Rc::new(Reply { outcome: Cell::new(None), waker: Cell::new(None) });
         let sender = Rc::downgrade(&reply);
-        let receiver = move |lua: &mut Lua, outcome: Result<StackIndex>| {
+        let on_finish = move |lua: &mut Lua, outcome: Result<StackIndex>| {
             let Some(reply) = sender.upgrade() else { return };
             reply.outcome.set(Some(outcome.and_then(|first| R::from_slots(lua, first, 1))));
             if let Some(waker) = reply.waker.take() {
                 waker.wake();
             }
         };
-        let task = start_with(self, owner, function, args, Some(Box::new(receiver)))?;
+        let task = start_with(self, owner, function, args, Some(Box::new(on_finish)))?;
         Ok(Call { task, reply })
     }
 
@@ -119,7 +120,7 @@ impl Function {
         args: impl IntoLuaMulti,
     ) -> Result<R> {
         let call = lua.start_call(None, self, args)?;
-        let supervised = Supervised(lua, call.task.clone());
-        supervised.0.drive(call).await
+        let guard = CloseOnDrop(lua, call.task.clone());
+        guard.0.drive(call).await
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
 
-use super::jobs::{Delivery, Job, Signal};
+use super::jobs::{Job, JobWaker, Resumption};
 use crate::error::Result;
 use crate::script::tasks::latent::Pending;
 use crate::script::tasks::state::{inbox_of, task_state};
@@ -17,7 +17,7 @@ impl Lua {
     /// Starts a wait that ends with a future's output, which is a `T` or a `Result<T>`. Cancelling
     /// the wait drops the future. It is first polled when the `Env` next is.
     ///
-    /// This serves dynamic functions; others can simply return an [`Async`](super::Async).
+    /// This serves dynamic functions; others can simply return an [`Async`](crate::Async).
     ///
     /// # Errors
     /// As for [`wait`](Self::wait).
@@ -38,13 +38,13 @@ impl Lua {
             Box::new(move |lua: &mut Lua| match outcome {
                 Ok(results) => _ = completion.complete(lua, results),
                 Err(error) => _ = completion.fail(lua, error),
-            }) as Delivery
+            }) as Resumption
         });
         let wakeups = inbox_of(self).wakeups.clone();
-        let signal = Arc::new(Signal { job, is_queued: AtomicBool::new(false), wakeups });
+        let waker = Arc::new(JobWaker { job, is_queued: AtomicBool::new(false), wakeups });
         let future = Contained::new(future as _);
-        task_state(self).jobs.0.borrow_mut().insert(job, Job { future, signal: signal.clone() });
-        signal.wake();
+        task_state(self).jobs.borrow_mut().insert(job, Job { future, waker: waker.clone() });
+        Wake::wake(waker);
         Ok(pending)
     }
 
@@ -65,7 +65,7 @@ impl Lua {
             }
         }
         match self.settle_waits() {
-            true if task_state(self).jobs.0.borrow().is_empty() => return Poll::Ready(()),
+            true if task_state(self).jobs.borrow().is_empty() => return Poll::Ready(()),
             true => {}
             false => context.waker().wake_by_ref(),
         }
@@ -92,15 +92,15 @@ impl Lua {
 }
 
 fn take_job(lua: &Lua, job: u64) -> Option<Job> {
-    task_state(lua).jobs.0.borrow_mut().remove(&job)
+    task_state(lua).jobs.borrow_mut().remove(&job)
 }
 
 fn poll_job(lua: &mut Lua, mut job: Job) {
     // A swap, so that the poll sees what a waker that found the job queued has written.
-    job.signal.is_queued.swap(false, Ordering::AcqRel);
-    let waker = Waker::from(job.signal.clone());
+    job.waker.is_queued.swap(false, Ordering::AcqRel);
+    let waker = Waker::from(job.waker.clone());
     match job.future.as_mut().poll(&mut Context::from_waker(&waker)) {
-        Poll::Ready(deliver) => deliver(lua),
-        Poll::Pending => _ = task_state(lua).jobs.0.borrow_mut().insert(job.signal.job, job),
+        Poll::Ready(resume) => resume(lua),
+        Poll::Pending => _ = task_state(lua).jobs.borrow_mut().insert(job.waker.job, job),
     }
 }

@@ -64,7 +64,8 @@ impl<T: IntoLuaMulti + 'static> IntoLuaMulti for Async<T> {
     }
 
     unsafe fn finish_all(self, state: State) -> Exit {
-        // SAFETY: the caller's promise; the future moves into the closure.
+        // SAFETY: `finish_all` is called with the running thread and nothing to drop but `self`,
+        // whose future moves into the closure.
         unsafe { wait_for(state, |lua| lua.wait_on::<T>(self.0).map(|pending| pending.permit)) }
     }
 }

@@ -1,27 +1,20 @@
 //! The futures that scripts wait on, and their wakers.
 
-use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Wake, Waker};
 
-use rustc_hash::FxHashMap;
-
 use crate::vm::{Contained, Lua};
 
 /// Hands a future's output to its script.
-pub(super) type Delivery = Box<dyn FnOnce(&mut Lua)>;
+pub(super) type Resumption = Box<dyn FnOnce(&mut Lua)>;
 
-pub(super) struct Job {
-    pub future: Contained<Pin<Box<dyn Future<Output = Delivery>>>>,
-    pub signal: Arc<Signal>,
+pub(in crate::script::tasks) struct Job {
+    pub(super) future: Contained<Pin<Box<dyn Future<Output = Resumption>>>>,
+    pub(super) waker: Arc<JobWaker>,
 }
-
-/// The unfinished futures of an `Env`, by serial number.
-#[derive(Default)]
-pub(in crate::script::tasks) struct Jobs(pub(super) RefCell<FxHashMap<u64, Job>>);
 
 /// What wakers, on any thread, share with the `Env`.
 #[derive(Default)]
@@ -42,20 +35,21 @@ impl Wakeups {
 }
 
 #[derive(Default)]
-pub(crate) struct Woken {
+pub(super) struct Woken {
+    /// The serials of the jobs that are to be polled.
     pub jobs: VecDeque<u64>,
     /// Whoever polled the `Env` last, unless it has been woken since.
     pub driver: Option<Waker>,
 }
 
 /// The waker of one job.
-pub(super) struct Signal {
+pub(super) struct JobWaker {
     pub job: u64,
     pub is_queued: AtomicBool,
     pub wakeups: Arc<Wakeups>,
 }
 
-impl Wake for Signal {
+impl Wake for JobWaker {
     fn wake(self: Arc<Self>) {
         self.wake_by_ref();
     }

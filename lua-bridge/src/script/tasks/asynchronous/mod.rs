@@ -2,8 +2,10 @@
 //!
 //! The `Env` holds the futures that its scripts wait on, and polls them whenever the host's executor
 //! polls it. So nothing is spawned, and no executor is named.
+//!
+//! Each file uses only those before it: `jobs`, `driver`, `host`, `call`.
 
 pub mod call;
-pub mod driver;
+mod driver;
 pub mod host;
-pub mod jobs;
+pub(super) mod jobs;

@@ -1,0 +1,9 @@
+//! Modules, and the objects that are bound to them.
+//!
+//! Each file uses only those before it: `state`, `validate`, `module`, `binding`, `dispatch`.
+
+pub(super) mod binding;
+pub(super) mod dispatch;
+pub(super) mod module;
+pub(super) mod state;
+pub(super) mod validate;
