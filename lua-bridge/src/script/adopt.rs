@@ -21,8 +21,8 @@ impl Lua {
         options: Spawn,
     ) -> Result<Obj> {
         let (address, ownership) = (address.expose_provenance() as u64, host_ownership(&options));
-        // SAFETY: this function's contract is that of `insert_known`. Lua will not own the object,
-        // so it never frees it.
+        // SAFETY: `address` is a live object of `class` until it is destroyed, by the contract
+        // above. `ownership` is not Lua's, so the `Env` never frees it.
         let inserted = unsafe { insert_known(self, class, Home::Adopted, address, ownership) }?;
         bind_if_new(self, inserted, options)
     }
@@ -35,7 +35,8 @@ impl Lua {
     /// As for [`adopt`](Self::adopt).
     pub unsafe fn adopt_owned(&mut self, class: HostType, address: *mut u8) -> Result<Root> {
         let address = address.expose_provenance() as u64;
-        // SAFETY: this function's contract is that of `insert_known`, and hands the object to Lua.
+        // SAFETY: `address` is a live object of `class` by the contract above, which also lets Lua
+        // free it.
         match unsafe { insert_known(self, class, Home::Adopted, address, Ownership::Lua) }? {
             (object, true) => root_and_bind(self, object),
             (object, false) => Err(Error::usage(format!(

@@ -25,7 +25,7 @@ use self::loading::package::Package;
 use self::loading::running::RunningChunks;
 use self::loading::sources::Sources;
 use self::modules::state::Modules;
-use self::reload::records::ReloadState;
+use self::reload::state::ReloadState;
 use self::tasks::state::TaskState;
 
 pub use self::events::declare::{Delegate, DelegateArgs, Multicast, Slot};

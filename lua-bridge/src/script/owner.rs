@@ -1,8 +1,6 @@
-//! What the life of a listener or a task is tied to.
+//! What the life of a listener or a task is tied to, and the way to its methods.
 
-use std::hash::Hash;
-
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::object::{Obj, Ownership, object_at, push_userdata};
 use crate::vm::{Lua, LuaType, StackIndex};
 
@@ -60,5 +58,15 @@ impl Owner {
             Self::Table(_) => Some(given),
             Self::Nobody | Self::Hosted(_) => None,
         })
+    }
+}
+
+/// Pushes the function that the owner in a slot has under the name in another.
+pub(super) fn push_method(lua: &mut Lua, owner: StackIndex, name: StackIndex) -> Result<()> {
+    lua.push_copy(name)?;
+    lua.index(owner)?;
+    match lua.type_at(lua.top()) {
+        LuaType::Function => Ok(()),
+        _ => Err(Error::unknown("method", lua.bytes_at(name).unwrap_or_default())),
     }
 }

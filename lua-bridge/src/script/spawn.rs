@@ -54,7 +54,8 @@ impl Spawn {
 }
 
 impl Lua {
-    /// Moves a value into the `Env` as a host-owned object, and binds it to its module, if it has one.
+    /// Moves a value into the `Env` as a host-owned object, and binds it to its module, if it has
+    /// one.
     ///
     /// # Errors
     /// If `T` is no class, or its module fails to load or initialise. The value is then dropped.

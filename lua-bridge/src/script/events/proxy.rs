@@ -8,7 +8,6 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::member::{DELEGATES, MemberRef, Role};
-use super::store::calls::push_method;
 use super::store::cells::Candidate;
 use super::store::listeners::Subscription;
 use super::successors::push_newest_version;
@@ -18,7 +17,7 @@ use crate::object::{
     read_outputs, return_buffer,
 };
 use crate::reflect::{ParamBuffer, ParamDef, Signature};
-use crate::script::owner::Owner;
+use crate::script::owner::{Owner, push_method};
 use crate::value::{FromLua, Key, Mode, Push};
 use crate::vm::{
     KindId, Label, Lua, LuaType, StackIndex, block_of_kind, c_function, lazy_kind, push_block,

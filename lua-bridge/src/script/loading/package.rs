@@ -10,11 +10,11 @@ const LONGEST_NAME: usize = 1024;
 /// The package library as it was opened, whatever scripts do to the globals.
 #[derive(Clone)]
 pub(crate) struct Package {
-    pub table: Table,
+    pub(super) table: Table,
     pub loaded: Ref,
-    pub preload: Table,
-    pub search_path: Function,
-    pub require: Function,
+    pub(super) preload: Table,
+    pub(super) search_path: Function,
+    pub(super) require: Function,
 }
 
 pub(crate) fn package_of(lua: &Lua) -> Result<&Package> {

@@ -21,7 +21,8 @@ pub(crate) fn install_require(lua: &mut Lua) -> Result<()> {
     set_searcher(lua, 2, c_function(|lua| search_sources(lua, |_, _| Ok(()))))
 }
 
-/// A searcher: pushes a loader and its origin, or else what was tried. `wrap` may replace the loader.
+/// A searcher: pushes a loader and its origin, or else what was tried. `wrap` may replace the
+/// loader.
 pub(crate) fn search_sources(
     lua: &mut Lua,
     wrap: fn(&mut Lua, &Chunk) -> Result<()>,

@@ -7,12 +7,12 @@ use super::item::Items;
 use super::load::Load;
 use super::merge::{Merge, Progress};
 use super::pairing::Pairing;
-use super::records::{
-    cannot_reload, push_items, record_load, reload_state, running_fingerprint, while_busy,
-};
 use super::report::ReloadReport;
 use super::searchers::Source;
 use super::snapshot::Snapshot;
+use super::state::{
+    cannot_reload, push_items, record_load, reload_state, running_fingerprint, while_busy,
+};
 use crate::error::{Error, ErrorKind, Result};
 use crate::script::events::store::reload::replace_listeners;
 use crate::script::loading::package::{package_of, push_loaded};
@@ -50,7 +50,7 @@ impl Lua {
     /// stops returning a table, or could not be bound to an object that uses it. The module, its
     /// locals, `package.loaded` and the globals are then unchanged.
     pub fn reload(&mut self, name: &str) -> Result<ReloadReport> {
-        if reload_state(self)?.borrow().busy.iter().any(|busy| busy == name) {
+        if reload_state(self)?.borrow().is_busy(name) {
             return Err(cannot_reload(name, "it is still loading"));
         }
         let mut lua = self.guard();
@@ -98,31 +98,29 @@ fn reload_if_changed(lua: &mut Lua, name: &str) -> Result<Option<ReloadReport>> 
     }
 }
 
+/// Reloads a module from the source that was just found, or else changes nothing.
 fn reload_from(lua: &mut Lua, name: &str, source: Source) -> Result<ReloadReport> {
     let (fingerprint, loader) = (source.fingerprint, source.push_loader(lua, name)?);
     let (report, versions) = while_busy(lua, name, |lua| {
         let items = RefCell::new(push_items(lua, name)?);
         // Read only now, since a host loader may have reloaded the module during the search.
-        let last = reload_state(lua)?.borrow().records[name].snapshot.clone();
+        let last = reload_state(lua)?.borrow().snapshot(name);
         items.borrow_mut().share(last.texts());
         let backup = Backup::new(lua, &items.borrow(), &last)?;
         let (height, is_done) = (lua.stack_height(), Cell::new(false));
         let attempt = Attempt { name, fingerprint, loader, last: &last, backup: &backup };
         let run = |lua: &mut Lua| attempt.run(lua, &mut items.borrow_mut());
-        let undo =
-            |lua: &mut Lua| despite_limit(lua, |lua| backup.restore_all(lua, &items.borrow()));
-        lua.finally(
-            |lua| run(lua).inspect(|_| is_done.set(true)),
-            |lua| {
-                if !is_done.get() {
-                    lua.truncate(height);
-                    let undone = despite_stop(lua, undo);
-                    report_failure(lua, undone);
-                }
-                // Without memory or time for this, the collector does it.
-                _ = backup.discard(lua);
-            },
-        )
+        let restore = |lua: &mut Lua| backup.restore_all(lua, &items.borrow());
+        let clean_up = |lua: &mut Lua| {
+            if !is_done.get() {
+                lua.truncate(height);
+                let restored = despite_stop(lua, |lua| despite_limit(lua, restore));
+                report_failure(lua, restored);
+            }
+            // Without memory or time for this, the collector does it.
+            _ = backup.discard(lua);
+        };
+        lua.finally(|lua| run(lua).inspect(|_| is_done.set(true)), clean_up)
     })?;
     let replaced = replace_listeners(lua, versions);
     report_failure(lua, replaced);

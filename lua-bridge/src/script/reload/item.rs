@@ -14,7 +14,8 @@ use crate::vm::{Lua, LuaType, StackIndex, push_upvalue, set_metatable_at, set_up
 /// The identity of a table, function, userdata or thread.
 pub(super) type Address = usize;
 
-/// A string. Equal ones from one [`Items`] share their bytes, so comparing and hashing take one step.
+/// A string. Equal ones from one [`Items`] share their bytes, so comparing and hashing take one
+/// step.
 #[derive(Clone, Eq)]
 pub(super) struct Text {
     hash: u64,

@@ -6,9 +6,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::backup::Backup;
 use super::item::{Address, Item, Items, is_protected};
 use super::pairing::{Pairing, entry_path, local_path};
-use super::records::tables_in_use;
 use super::report::ReloadReport;
 use super::snapshot::{Local, Snapshot};
+use super::state::tables_in_use;
 use crate::error::Result;
 use crate::object::values_equal;
 use crate::vm::{Lua, join_upvalue};
@@ -30,7 +30,8 @@ pub(super) struct Progress {
     edited: FxHashSet<Address>,
     /// Tables of this load, each with a running table to merge it into.
     pending: Vec<(Address, Address)>,
-    /// Each of `pending`, past or present, where a script has swapped the running table for its own.
+    /// Each of `pending`, past or present, where a script has swapped the running table for its
+    /// own.
     swapped: FxHashSet<(Address, Address)>,
     /// The tables that modules and globals hold, once needed.
     foreign: Option<FxHashSet<Address>>,
@@ -193,7 +194,8 @@ impl<'a> Merge<'a> {
         let (original, path) = &self.pairing.tables[&table];
         for (key, versions) in self.places(table) {
             let running = self.items.get(lua, target, &key)?;
-            // In a table that a script has swapped in, what it changed stays unless the source did too.
+            // In a table that a script has swapped in, what it changed stays unless the source did
+            // too.
             let is_scripts_own = target != *original && running != *versions.last;
             if is_scripts_own && !self.is_edited(versions.new) && !self.differs(lua, &versions)? {
                 continue;

@@ -3,7 +3,7 @@
 //! Each load leaves a [`snapshot`]. A reload makes a [`backup`], runs the chunk, takes another
 //! snapshot, finds the [`pairing`] of the two, and [`merge`]s them into the running module.
 //!
-//! Each file uses only those before it: `report`, `item`, `load`, `snapshot`, `records`, `backup`,
+//! Each file uses only those before it: `report`, `item`, `load`, `snapshot`, `state`, `backup`,
 //! `pairing`, `merge`, `searchers`, `attempt`, `watch`.
 
 mod attempt;
@@ -12,9 +12,9 @@ mod item;
 mod load;
 mod merge;
 mod pairing;
-pub(super) mod records;
 pub(super) mod report;
 pub(super) mod searchers;
 mod snapshot;
+pub(super) mod state;
 #[cfg(feature = "watch")]
 pub(super) mod watch;

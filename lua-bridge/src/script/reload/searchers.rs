@@ -6,8 +6,8 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use super::item::Items;
 use super::load::Load;
-use super::records::{cannot_reload, record_load, while_busy};
 use super::snapshot::Snapshot;
+use super::state::{cannot_reload, record_load, while_busy};
 use crate::error::Result;
 use crate::script::loading::package::{push_preloader, searched_name, set_searcher};
 use crate::script::loading::require::{origin, search_sources};

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use notify::{Event, RecommendedWatcher, RecursiveMode, Watcher};
 
-use super::records::reload_state;
 use super::report::ReloadReport;
+use super::state::reload_state;
 use crate::error::{Error, ErrorKind, Result};
 use crate::vm::Lua;
 

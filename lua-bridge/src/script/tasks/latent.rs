@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 
 use super::coroutines::push_sentinel;
-use super::state::{Permit, Phase, Record, Wait, inbox_of, task_state};
+use super::state::{Coroutine, Permit, Phase, Wait, inbox_of, task_state};
 use crate::error::{Error, Result};
 use crate::reflect::{FunctionDef, ParamBuffer};
 use crate::value::sealed::{Out, Sealed};
@@ -61,8 +61,9 @@ impl<T: IntoLuaMulti> IntoLuaMulti for Pending<T> {
 }
 
 impl ParamBuffer<'_> {
-    /// Makes the dynamic function that was given this buffer wait, once it returns `Ok`. Its results
-    /// are then those of the [`Completion`](crate::Completion), and the buffer's are ignored.
+    /// Makes the dynamic function that was given this buffer wait, once it returns `Ok`. Its
+    /// results are then those of the [`Completion`](crate::Completion), and the buffer's are
+    /// ignored.
     pub fn suspend<T>(&mut self, pending: Pending<T>) {
         unsafe fn wait_for_parked(state: State) -> Exit {
             let take = |lua: &mut Lua| {
@@ -70,8 +71,8 @@ impl ParamBuffer<'_> {
                 let index = parked.iter().rposition(|permit| permit.0.is_from(lua));
                 index.map(|index| parked.remove(index)).ok_or_else(misplaced)
             };
-            // SAFETY: a buffer's `suspension` is the last step of a callback, called with its thread
-            // once all is dropped. `take` captures nothing.
+            // SAFETY: a buffer's `suspension` is the last step of a callback, called with its
+            // thread once all is dropped. `take` captures nothing.
             unsafe { wait_for(state, take) }
         }
         let inbox = pending.permit.0.inbox.clone();
@@ -149,7 +150,7 @@ fn begin_outside_task(lua: &mut Lua, wait: &Rc<Wait>) -> Result<Pause> {
     }
     wait.phase.set(Phase::Waiting);
     let serial = task_state(lua).next_serial();
-    let record = Record { thread, task: None, wait: Some(wait.clone()), serial };
+    let record = Coroutine { thread, task: None, wait: Some(wait.clone()), serial };
     let stale = task_state(lua).records.borrow_mut().insert(wait.thread, record);
     drop(stale);
     Ok(Pause::Closing)

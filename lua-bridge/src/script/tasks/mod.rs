@@ -1,8 +1,8 @@
 //! Tasks and latent functions.
 //!
 //! Invariants:
-//! - A coroutine that is a task, or waits for the host, has one `Record`, under its address.
-//!   Whoever removes the record tells the host.
+//! - A coroutine that is a task, or waits for the host, has one record, a `Coroutine`, under its
+//!   address. Whoever removes the record tells the host.
 //! - Such a coroutine has the *sentinel* in a to-be-closed slot: a task below its body, any other
 //!   in the waiting frame. Closing that removes the record, whoever closes the coroutine.
 //! - No `RefCell` is borrowed while Lua or a host closure runs, or while one is dropped.

@@ -17,7 +17,7 @@ use crate::vm::{At, DeferredFlag, KindId, Lua, Ref, StackIndex, running_thread};
 #[derive(Default)]
 pub(crate) struct TaskState {
     /// By the address of the coroutine.
-    pub(super) records: RefCell<FxHashMap<usize, Record>>,
+    pub(super) records: RefCell<FxHashMap<usize, Coroutine>>,
     /// The tasks that are not done, by owner and then by age.
     pub(super) live: RefCell<BTreeMap<TaskKey, Task>>,
     /// Numbers the tasks, the other records and the futures, in the order that they start.
@@ -57,7 +57,7 @@ pub(super) fn task_state(lua: &Lua) -> &TaskState {
 }
 
 /// A coroutine that is a task, or waits, or both.
-pub(super) struct Record {
+pub(super) struct Coroutine {
     /// `None` if the task's owner keeps the coroutine: see `keepers`.
     pub thread: Option<Ref>,
     pub task: Option<Task>,
@@ -65,7 +65,7 @@ pub(super) struct Record {
     pub serial: u64,
 }
 
-impl Record {
+impl Coroutine {
     pub fn cancel_wait(&self) {
         if let Some(wait) = &self.wait {
             wait.cancel();
@@ -113,11 +113,14 @@ impl Task {
 
     /// Marks the task as cancelled, so that no completion resumes it. False if it is done.
     pub(super) fn mark_cancelled(&self, lua: &Lua) -> bool {
-        if !self.is_done() {
-            self.0.stage.set(Stage::Cancelling);
-            task_state(lua).records.borrow().get(&self.0.thread).inspect(|it| it.cancel_wait());
+        if self.is_done() {
+            return false;
         }
-        !self.is_done()
+        self.0.stage.set(Stage::Cancelling);
+        if let Some(record) = task_state(lua).records.borrow().get(&self.0.thread) {
+            record.cancel_wait();
+        }
+        true
     }
 
     /// Has the task closed at the next delivery, if nothing closes it sooner.

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::coroutines::{close_task, end_task, forget_coroutine, push_sentinel, run_coroutine};
 use super::keepers::keep_coroutine;
 use super::state::{
-    Notice, OnFinish, Record, Stage, Task, TaskData, open_inbox, task_of, task_state,
+    Coroutine, Notice, OnFinish, Stage, Task, TaskData, open_inbox, task_of, task_state,
 };
 use crate::error::{Error, ErrorKind, Result};
 use crate::object::{Obj, SELF};
@@ -113,10 +113,11 @@ pub(crate) fn launch_task(
         stage: Cell::new(Stage::Live),
         on_finish: Cell::new(on_finish),
     }));
-    let record = Record { thread, task: Some(task.clone()), wait: None, serial };
+    let record = Coroutine { thread, task: Some(task.clone()), wait: None, serial };
     let stale = task_state(lua).records.borrow_mut().insert(address, record);
-    if let Some(Record { task: Some(lost), wait, .. }) = stale {
-        // That task was collected unnoticed, since Lua had no memory to call its keeper's finalizer.
+    if let Some(Coroutine { task: Some(lost), wait, .. }) = stale {
+        // That task was collected unnoticed, since Lua had no memory to call its keeper's
+        // finalizer.
         if let Some(wait) = wait {
             wait.cancel();
             task.0.inbox.post(Notice::Cancelled(wait));

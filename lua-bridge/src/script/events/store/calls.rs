@@ -7,9 +7,9 @@ use crate::error::{Error, Result};
 use crate::object::{Ownership, peek_instance, push_inputs, push_object};
 use crate::reflect::ParamBuffer;
 use crate::script::events::member::{MemberRef, Role};
-use crate::script::owner::Owner;
+use crate::script::owner::{Owner, push_method};
 use crate::value::IntoLuaMulti;
-use crate::vm::{Lua, LuaType, StackIndex, enter};
+use crate::vm::{Lua, StackIndex, enter};
 
 impl MemberRef<'_> {
     /// Calls each listener with its own copy of `args`.
@@ -19,6 +19,7 @@ impl MemberRef<'_> {
     }
 
     /// Calls each listener with the inputs of a buffer.
+    #[inline(always)]
     pub fn broadcast_buffer(self, lua: &mut Lua, buffer: &ParamBuffer) -> Result<()> {
         broadcast_with(lua, self, |lua| push_inputs(lua, buffer))
     }
@@ -174,18 +175,4 @@ fn complete_listener(lua: &mut Lua, list: &List, listener: Listener) -> Result<b
     }
     // Either step may have run a script.
     Ok(list.get(listener.serial).is_some())
-}
-
-/// Pushes the function that the owner in a slot has under the name in another.
-pub(in crate::script::events) fn push_method(
-    lua: &mut Lua,
-    owner: StackIndex,
-    name: StackIndex,
-) -> Result<()> {
-    lua.push_copy(name)?;
-    lua.index(owner)?;
-    match lua.type_at(lua.top()) {
-        LuaType::Function => Ok(()),
-        _ => Err(Error::unknown("method", lua.bytes_at(name).unwrap_or_default())),
-    }
 }

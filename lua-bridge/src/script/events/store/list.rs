@@ -1,7 +1,6 @@
 //! The order and the index of one delegate's listeners. Nothing here touches Lua.
 
 use std::cell::RefCell;
-use std::hash::Hash;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
@@ -309,7 +308,8 @@ impl List {
         }
     }
 
-    /// Notes the function of the listener that `cursor` has just passed, whose cell holds it directly.
+    /// Notes the function of the listener that `cursor` has just passed, whose cell holds it
+    /// directly.
     pub fn remember_function(&self, cursor: Cursor, function: Option<Peeked<'static>>) {
         self.contents.borrow_mut().entries[cursor.position - 1].function = function;
     }
@@ -322,7 +322,7 @@ impl List {
             cursor.pass(entry);
             Some((entry.function?, entry.listener.owner, cursor))
         };
-        // SAFETY: `read` captures only the cursor, so it cannot borrow the cell.
+        // SAFETY: `read` captures only the cursor, so it cannot borrow `contents` again.
         unsafe { read_unguarded(&self.contents, read) }
     }
 }

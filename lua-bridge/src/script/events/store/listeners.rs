@@ -1,7 +1,6 @@
 //! Adds, finds, counts and removes listeners.
 
 use std::cell::{Cell, RefCell};
-use std::hash::Hash;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;

@@ -66,7 +66,8 @@ struct CloseOnDrop<'a>(&'a mut Lua, Task);
 
 impl Drop for CloseOnDrop<'_> {
     fn drop(&mut self) {
-        // Closing runs scripts, which could panic again. Dropping the `Call` closes it later anyway.
+        // Closing runs scripts, which could panic again. Dropping the `Call` closes it later
+        // anyway.
         if !std::thread::panicking() {
             close_task(self.0, &self.1);
         }

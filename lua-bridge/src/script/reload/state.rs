@@ -18,24 +18,33 @@ const ANCHORS: &CStr = c"lua-bridge.snapshots";
 /// The modules that can be reloaded.
 #[derive(Default)]
 pub(crate) struct ReloadState {
-    pub(super) records: FxHashMap<String, LoadedModule>,
+    loaded: FxHashMap<String, LoadedModule>,
     /// The modules whose chunks are running.
-    pub(super) busy: Vec<String>,
+    busy: Vec<String>,
 }
 
-pub(super) struct LoadedModule {
+struct LoadedModule {
     /// In which order the first loads ended, so a module comes after those that it requires.
     rank: usize,
     fingerprint: u64,
-    pub snapshot: Rc<Snapshot>,
+    snapshot: Rc<Snapshot>,
 }
 
 impl ReloadState {
+    pub(super) fn is_busy(&self, name: &str) -> bool {
+        self.busy.iter().any(|busy| busy == name)
+    }
+
+    /// The snapshot of a module that has loaded.
+    pub(super) fn snapshot(&self, name: &str) -> Rc<Snapshot> {
+        self.loaded[name].snapshot.clone()
+    }
+
     /// The modules that are not loading now, by rank.
     pub(super) fn idle_modules(&self) -> Vec<String> {
-        let idle = self.records.keys().filter(|name| !self.busy.contains(name));
+        let idle = self.loaded.keys().filter(|name| !self.is_busy(name));
         let mut names: Vec<_> = idle.cloned().collect();
-        names.sort_by_cached_key(|name| self.records[name].rank);
+        names.sort_by_cached_key(|name| self.loaded[name].rank);
         names
     }
 }
@@ -70,10 +79,10 @@ pub(super) fn record_load(
     snapshot.bytes += name.len() + size_of::<(LoadedModule, Snapshot)>();
     charge(&mut lua, snapshot.bytes)?;
     lua.raw_set_field(all_anchors, name).inspect_err(|_| refund(&lua, snapshot.bytes))?;
-    let records = &mut reload_state(&lua)?.borrow_mut().records;
-    let rank = records.get(name).map_or(records.len(), |record| record.rank);
-    let record = LoadedModule { rank, fingerprint, snapshot: snapshot.into() };
-    refund(&lua, records.insert(name.into(), record).map_or(0, |last| last.snapshot.bytes));
+    let all = &mut reload_state(&lua)?.borrow_mut().loaded;
+    let rank = all.get(name).map_or(all.len(), |module| module.rank);
+    let module = LoadedModule { rank, fingerprint, snapshot: snapshot.into() };
+    refund(&lua, all.insert(name.into(), module).map_or(0, |last| last.snapshot.bytes));
     Ok(())
 }
 
@@ -93,8 +102,8 @@ pub(super) fn running_fingerprint(lua: &mut Lua, name: &str) -> Result<Option<u6
     push_loaded(&mut lua, name)?;
     let loaded = items.read_top(&mut lua)?;
     let state = reload_state(&lua)?.borrow();
-    let record = state.records.get(name).filter(|record| record.snapshot.module == loaded);
-    Ok(record.map(|record| record.fingerprint))
+    let module = state.loaded.get(name).filter(|module| module.snapshot.module == loaded);
+    Ok(module.map(|module| module.fingerprint))
 }
 
 /// The tables that are modules or globals, or that some module made as it loaded.
@@ -104,7 +113,7 @@ pub(super) fn tables_in_use(lua: &mut Lua) -> Result<FxHashSet<Address>> {
         each_value_address(lua, holder.at(), |_| true, |address| _ = tables.insert(address))?;
     }
     let state = reload_state(lua)?.borrow();
-    tables.extend(state.records.values().flat_map(|record| record.snapshot.tables.keys()));
+    tables.extend(state.loaded.values().flat_map(|module| module.snapshot.tables.keys()));
     Ok(tables)
 }
 
