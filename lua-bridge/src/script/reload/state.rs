@@ -9,25 +9,44 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::item::{Address, Items};
 use super::snapshot::Snapshot;
 use crate::error::{Error, Result};
-use crate::script::loading::require::{package_of, push_loaded};
+use crate::script::loading::package::{package_of, push_loaded};
 use crate::vm::{Lua, charge, each_value_address, refund};
 
-/// The registry's table from each module's name to the anchors of its snapshot.
+/// Names a table in the registry. For each module, it keeps alive what the snapshot names.
 const ANCHORS: &CStr = c"lua-bridge.snapshots";
 
 /// The modules that can be reloaded.
 #[derive(Default)]
 pub(crate) struct ReloadState {
-    pub(super) records: FxHashMap<String, LoadedModule>,
+    loaded: FxHashMap<String, LoadedModule>,
     /// The modules whose chunks are running.
-    pub(super) busy: Vec<String>,
+    busy: Vec<String>,
 }
 
-pub(crate) struct LoadedModule {
+struct LoadedModule {
     /// In which order the first loads ended, so a module comes after those that it requires.
-    pub(super) rank: usize,
+    rank: usize,
     fingerprint: u64,
-    pub(super) snapshot: Rc<Snapshot>,
+    snapshot: Rc<Snapshot>,
+}
+
+impl ReloadState {
+    pub(super) fn is_busy(&self, name: &str) -> bool {
+        self.busy.iter().any(|busy| busy == name)
+    }
+
+    /// The snapshot of a module that has loaded.
+    pub(super) fn snapshot(&self, name: &str) -> Rc<Snapshot> {
+        self.loaded[name].snapshot.clone()
+    }
+
+    /// The modules that are not loading now, by rank.
+    pub(super) fn idle_modules(&self) -> Vec<String> {
+        let idle = self.loaded.keys().filter(|name| !self.is_busy(name));
+        let mut names: Vec<_> = idle.cloned().collect();
+        names.sort_by_cached_key(|name| self.loaded[name].rank);
+        names
+    }
 }
 
 pub(super) fn reload_state(lua: &Lua) -> Result<&RefCell<ReloadState>> {
@@ -36,19 +55,21 @@ pub(super) fn reload_state(lua: &Lua) -> Result<&RefCell<ReloadState>> {
     })
 }
 
+/// Runs `body` with a module marked as loading.
 pub(super) fn while_busy<R>(
     lua: &mut Lua,
     name: &str,
     body: impl FnOnce(&mut Lua) -> Result<R>,
 ) -> Result<R> {
     reload_state(lua)?.borrow_mut().busy.push(name.into());
-    lua.finally(body, |lua| _ = reload_state(lua).map(|modules| modules.borrow_mut().busy.pop()))
+    lua.finally(body, |lua| _ = reload_state(lua).map(|state| state.borrow_mut().busy.pop()))
 }
 
+/// Keeps a load's snapshot, in place of the module's last one.
 pub(super) fn record_load(
     lua: &mut Lua,
     name: &str,
-    print: u64,
+    fingerprint: u64,
     mut snapshot: Snapshot,
     items: &Items,
 ) -> Result<()> {
@@ -58,14 +79,16 @@ pub(super) fn record_load(
     snapshot.bytes += name.len() + size_of::<(LoadedModule, Snapshot)>();
     charge(&mut lua, snapshot.bytes)?;
     lua.raw_set_field(all_anchors, name).inspect_err(|_| refund(&lua, snapshot.bytes))?;
-    let records = &mut reload_state(&lua)?.borrow_mut().records;
-    let rank = records.get(name).map_or(records.len(), |record| record.rank);
-    let record = LoadedModule { rank, fingerprint: print, snapshot: snapshot.into() };
-    refund(&lua, records.insert(name.into(), record).map_or(0, |last| last.snapshot.bytes));
+    let all = &mut reload_state(&lua)?.borrow_mut().loaded;
+    let rank = all.get(name).map_or(all.len(), |module| module.rank);
+    let module = LoadedModule { rank, fingerprint, snapshot: snapshot.into() };
+    refund(&lua, all.insert(name.into(), module).map_or(0, |last| last.snapshot.bytes));
     Ok(())
 }
 
-/// Pushes a items that can push what the snapshot of a module names.
+/// Makes an [`Items`] that can also push what a module's snapshot names.
+///
+/// Stack: pushes 3.
 pub(super) fn push_items(lua: &mut Lua, name: &str) -> Result<Items> {
     let all_anchors = lua.push_registry_table(ANCHORS)?;
     lua.raw_get_field(all_anchors, name)?;
@@ -78,18 +101,22 @@ pub(super) fn running_fingerprint(lua: &mut Lua, name: &str) -> Result<Option<u6
     let mut items = Items::new(&mut lua, None)?;
     push_loaded(&mut lua, name)?;
     let loaded = items.read_top(&mut lua)?;
-    let modules = reload_state(&lua)?.borrow();
-    let record = modules.records.get(name).filter(|record| record.snapshot.module == loaded);
-    Ok(record.map(|record| record.fingerprint))
+    let state = reload_state(&lua)?.borrow();
+    let module = state.loaded.get(name).filter(|module| module.snapshot.module == loaded);
+    Ok(module.map(|module| module.fingerprint))
 }
 
 /// The tables that are modules or globals, or that some module made as it loaded.
 pub(super) fn tables_in_use(lua: &mut Lua) -> Result<FxHashSet<Address>> {
-    let (lua, mut tables) = (lua, FxHashSet::default());
+    let mut tables = FxHashSet::default();
     for holder in [package_of(lua)?.loaded.clone(), lua.globals_ref().clone()] {
         each_value_address(lua, holder.at(), |_| true, |address| _ = tables.insert(address))?;
     }
-    let modules = reload_state(lua)?.borrow();
-    tables.extend(modules.records.values().flat_map(|record| record.snapshot.tables.keys()));
+    let state = reload_state(lua)?.borrow();
+    tables.extend(state.loaded.values().flat_map(|module| module.snapshot.tables.keys()));
     Ok(tables)
+}
+
+pub(super) fn cannot_reload(name: &str, cause: &str) -> Error {
+    Error::usage(format!("cannot reload module '{name}': {cause}"))
 }
