@@ -65,7 +65,7 @@ fn resolve_role(lua: &Lua, object: Obj, name: &Key, wanted: &[Role]) -> Result<R
     let class = class_record(lua, object)?;
     let role = class.find_member(lua, name.as_str())?.and_then(|(member, ..)| {
         let Member::Property(property) = &*member else { return None };
-        match (&property.access, property.shape()) {
+        match (property.access(), property.shape()) {
             (Access::Stored(..), _) => None,
             (_, Shape::Multicast(..)) => Some(Role::Multicast),
             (_, Shape::Delegate(..)) => Some(Role::Single),
