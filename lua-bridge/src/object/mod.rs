@@ -1,12 +1,15 @@
 //! The host's types and objects, as scripts see them.
 //!
 //! Invariant: an address into an object or a struct is used only until Lua next runs, which any
-//! allocation can cause. So values are converted first, and places are resolved last.
+//! allocation can cause. So values are converted first, and addresses are found last.
+//!
+//! A function whose name starts with `peek` is a shortcut. It runs no Lua and raises no error, and
+//! its `None` only means that the ordinary path must do the work.
 #![allow(unsafe_code)]
 
 /// What one `Env` knows of each type, and how scripts reach its members.
 mod types {
-    pub mod builtins;
+
     pub mod catalog;
     pub mod index;
     pub mod instance;
@@ -68,7 +71,7 @@ use self::memory::accounts::Accounts;
 use self::objects::pins::Pins;
 use self::objects::table::{ObjectSlot, ObjectTable};
 use self::objects::world::Worlds;
-use self::types::catalog::Catalog;
+use self::types::catalog::Namespace;
 use self::types::meta::Metas;
 use self::values::map_walk::Drains;
 use crate::vm::{Lua, Ref, StackIndex};
@@ -116,13 +119,13 @@ pub(crate) const KEY: StackIndex = StackIndex::new(2);
 pub(crate) const VALUE: StackIndex = StackIndex::new(3);
 
 /// This layer's part of an `Env`.
+#[derive(Default)]
 pub(crate) struct ObjectState {
-    /// Tells this `Env`'s handles from others'. Never 0.
-    tag: u32,
+    id: EnvId,
     metas: Metas,
-    catalog: RefCell<Catalog>,
-    entries: RefCell<ObjectTable>,
-    /// Where the slots of `entries` start, for the patched VM.
+    namespace: RefCell<Namespace>,
+    table: RefCell<ObjectTable>,
+    /// Where the slots of `table` start, for the patched VM.
     slots: Cell<*const ObjectSlot>,
     /// The userdata of each object, by slot, held weakly.
     userdata: OnceCell<Ref>,
@@ -133,26 +136,36 @@ pub(crate) struct ObjectState {
     closing: Cell<bool>,
 }
 
-impl Default for ObjectState {
+/// Tells one `Env`'s handles from another's. Never 0.
+struct EnvId(u32);
+
+impl Default for EnvId {
     fn default() -> Self {
         static ENVS: AtomicU32 = AtomicU32::new(0);
-        Self {
-            tag: ENVS.fetch_add(1, Ordering::Relaxed) % u32::MAX + 1,
-            metas: Default::default(),
-            catalog: Default::default(),
-            entries: Default::default(),
-            slots: Default::default(),
-            userdata: Default::default(),
-            pins: Default::default(),
-            accounts: Default::default(),
-            drains: Default::default(),
-            worlds: Default::default(),
-            closing: Default::default(),
-        }
+        Self(ENVS.fetch_add(1, Ordering::Relaxed) % u32::MAX + 1)
     }
 }
 
 #[inline(always)]
 fn object_state(lua: &Lua) -> &ObjectState {
     &lua.shared().object
+}
+
+#[inline(always)]
+fn env_id(lua: &Lua) -> u32 {
+    object_state(lua).id.0
+}
+
+#[inline(always)]
+fn object_table(lua: &Lua) -> &RefCell<ObjectTable> {
+    &object_state(lua).table
+}
+
+/// Runs a function as its destructor.
+struct OnDrop<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        self.0();
+    }
 }

@@ -1,4 +1,4 @@
-//! How the types without parts cross: as a scalar, or through a codec.
+//! How the types without parts cross between Lua and the host: as a scalar, or through a codec.
 
 use crate::error::Result;
 use crate::vm::{Contained, Lua, Register, StackIndex};
@@ -38,8 +38,10 @@ macro_rules! with_scalar {
 
 pub(crate) use with_scalar;
 
-/// Converts a type that scripts see as one plain value. Each pointer is to such a value, or to
-/// memory for one.
+/// Converts a type that scripts see as one plain value.
+///
+/// Its unsafe methods have one contract: a source is a value of that type, and a target is
+/// uninitialised memory for one.
 pub(crate) trait Codec {
     /// Converts a slot into uninitialised memory, which is written only on success.
     unsafe fn read(&self, lua: &mut Lua, at: StackIndex, target: *mut u8) -> Result<()>;
@@ -64,26 +66,37 @@ pub(crate) trait Codec {
     }
 }
 
-/// A codec made of two functions, which may rely on the contract of [`Codec`].
-pub(super) struct Functions<R, P> {
-    read: Contained<R>,
-    push: Contained<P>,
-    footprint: Option<fn(&Lua, *const u8) -> usize>,
+/// [`Codec::footprint`], as a function.
+type Footprint = fn(&Lua, *const u8) -> usize;
+
+/// A codec made of functions, which may rely on the contract of [`Codec`]'s methods.
+pub(super) fn from_functions(
+    read: impl Fn(&mut Lua, StackIndex, *mut u8) -> Result<()> + 'static,
+    push: impl Fn(&mut Lua, *const u8) -> Result<()> + 'static,
+    footprint: Option<Footprint>,
+) -> Box<dyn Codec> {
+    Box::new(Functions { read: Contained::new(read), push: Contained::new(push), footprint })
 }
 
-impl<R, P> Functions<R, P>
-where
-    R: Fn(&mut Lua, StackIndex, *mut u8) -> Result<()> + 'static,
-    P: Fn(&mut Lua, *const u8) -> Result<()> + 'static,
-{
-    pub fn boxed(
-        read: R,
-        push: P,
-        footprint: Option<fn(&Lua, *const u8) -> usize>,
-    ) -> Box<dyn Codec> {
-        let (read, push) = (Contained::new(read), Contained::new(push));
-        Box::new(Self { read, push, footprint })
-    }
+/// The codec of a Rust type that crosses as a copy.
+pub(super) fn copying<T: Clone + 'static>(
+    read: impl Fn(&mut Lua, StackIndex) -> Result<T> + 'static,
+    push: impl Fn(T, &mut Lua) -> Result<()> + 'static,
+    footprint: Option<Footprint>,
+) -> Box<dyn Codec> {
+    from_functions(
+        // SAFETY: a codec's target is memory for its type, which is `T`.
+        move |lua, at, target| read(lua, at).map(|it| unsafe { target.cast::<T>().write(it) }),
+        // SAFETY: a codec's source is a `T`, and it is cloned before Lua runs.
+        move |lua, source| push(unsafe { &*source.cast::<T>() }.clone(), lua),
+        footprint,
+    )
+}
+
+struct Functions<R, P> {
+    read: Contained<R>,
+    push: Contained<P>,
+    footprint: Option<Footprint>,
 }
 
 impl<R, P> Codec for Functions<R, P>
@@ -101,21 +114,5 @@ where
 
     unsafe fn footprint(&self, lua: &Lua, value: *const u8) -> Option<usize> {
         self.footprint.map(|footprint| footprint(lua, value))
-    }
-}
-
-/// The codec of a Rust type that crosses as a copy.
-pub(super) fn copying<T: Clone + 'static>(
-    read: impl Fn(&mut Lua, StackIndex) -> Result<T> + 'static,
-    push: impl Fn(T, &mut Lua) -> Result<()> + 'static,
-    footprint: Option<fn(&Lua, *const u8) -> usize>,
-) -> Box<dyn Codec> {
-    // SAFETY: a codec's target is memory for a `T`. Its source is one, and is copied before Lua runs.
-    unsafe {
-        Functions::boxed(
-            move |lua, at, target| read(lua, at).map(|value| target.cast::<T>().write(value)),
-            move |lua, source| push((*source.cast::<T>()).clone(), lua),
-            footprint,
-        )
     }
 }

@@ -48,38 +48,43 @@ pub unsafe trait ArrayAccess: 'static {
     unsafe fn pop(&self, array: *mut u8);
 }
 
-/// Access to an `Option`.
-pub(crate) struct OptionAccess {
-    /// The value is on the heap, and never missing.
-    pub is_box: bool,
-    pub get: unsafe fn(*mut u8) -> Option<*mut u8>,
-    /// Makes `Some` of a copy, or `None` of null, in uninitialised memory.
-    pub make: unsafe fn(*mut u8, *const u8),
+/// The element type of an array, and the access to its elements.
+pub(crate) struct Array {
+    pub element: Type,
+    access: Contained<Box<dyn ArrayAccess>>,
+}
+
+impl Array {
+    fn kind(element: Type, access: impl ArrayAccess) -> Kind {
+        Kind::Array(Self { element, access: Contained::new(Box::new(access)) })
+    }
+
+    /// The bytes that one element counts for. An empty one counts too, or no limit would bound them.
+    pub fn element_size(&self) -> usize {
+        self.element.layout().size().max(1)
+    }
+}
+
+impl std::ops::Deref for Array {
+    type Target = dyn ArrayAccess;
+
+    fn deref(&self) -> &Self::Target {
+        &**self.access
+    }
 }
 
 impl Type {
-    fn array_with(
-        key: TypeKey,
-        element: Type,
-        storage: impl Storage,
-        access: impl ArrayAccess,
-    ) -> Self {
-        let (name, shape) =
-            (format!("array<{}>", element.name()), Shape::Array(element.shape().clone().into()));
-        Self::new(key, name, shape, Kind::Array(element, Contained::new(Box::new(access))), storage)
-    }
-
     /// Describes `count` elements in a row, as in a C array.
     pub fn fixed_array(element: Type, count: usize) -> Result<Self> {
         element.check_layout()?;
         let (size, align) = (element.layout().size().checked_mul(count), element.layout().align());
         let Some(layout) = size.and_then(|size| Layout::from_size_align(size, align).ok()) else {
-            return Err(Error::definition(format!(
-                "{count} elements of {element:?} are too large"
-            )));
+            let message = format!("{count} elements of {element:?} are too large");
+            return Err(Error::definition(message));
         };
         let row = Row { element: element.clone(), count, layout };
-        Ok(Self::array_with(TypeKey::unique(), element, row.clone(), row))
+        // SAFETY: the row is both the storage and the access, and its layout is `count` elements.
+        Ok(unsafe { Self::raw_array(element, row.clone(), row) })
     }
 
     /// Describes an array that is no Rust type. `storage` must construct an empty one.
@@ -91,80 +96,22 @@ impl Type {
         storage: impl Storage,
         access: impl ArrayAccess,
     ) -> Self {
-        Self::array_with(TypeKey::unique(), element, storage, access)
+        // SAFETY: the key is new, and `storage` and `access` are for one type of `element`s.
+        unsafe { Self::container(TypeKey::unique(), Array::kind(element, access), storage) }
     }
 }
 
 impl<T: Reflect, const N: usize> Reflect for [T; N] {
     fn reflect() -> Type {
         let row = Row { element: Type::of::<T>(), count: N, layout: Layout::new::<Self>() };
-        Type::array_with(TypeKey::of::<Self>(), row.element.clone(), row.clone(), row)
+        let kind = Array::kind(row.element.clone(), row.clone());
+        // SAFETY: `[T; N]` is `N` `T`s in a row.
+        unsafe { Type::container(TypeKey::of::<Self>(), kind, row) }
     }
 }
 
-impl<T: Reflect> Reflect for Option<T> {
-    fn reflect() -> Type {
-        let inner = Type::of::<T>();
-        let (name, shape) =
-            (format!("{}?", inner.name()), Shape::Optional(inner.shape().clone().into()));
-        if !inner.has_views() {
-            return Type::measured::<Self>(&name, shape, Some(|| None));
-        }
-        // SAFETY: the callers pass an `Option<T>`, memory for one, and a `T` or null.
-        let access = unsafe {
-            OptionAccess {
-                is_box: false,
-                get: |option| {
-                    (*option.cast::<Self>()).as_mut().map(|inner| ptr::from_mut(inner).cast())
-                },
-                make: |target, inner| {
-                    target.cast::<Self>().write(inner.cast::<T>().as_ref().cloned())
-                },
-            }
-        };
-        Type::rust::<Self>(&name, shape, Kind::Optional(inner, access), Some(|| None))
-    }
-
-    fn heap_size(&self) -> usize {
-        self.as_ref().map_or(0, T::heap_size)
-    }
-
-    fn __footprint(&self, lua: &Lua) -> usize {
-        self.as_ref().map_or(0, |value| value.__footprint(lua))
-    }
-}
-
-impl<T: Reflect> Reflect for Box<T> {
-    fn reflect() -> Type {
-        let inner = Type::of::<T>();
-        let (name, shape) = (inner.name().to_owned(), inner.shape().clone());
-        if !inner.has_views() {
-            return Type::measured::<Self>(&name, shape, None);
-        }
-        // SAFETY: the callers pass a `Box<T>`, memory for one, and a `T`.
-        let access = unsafe {
-            OptionAccess {
-                is_box: true,
-                get: |boxed| Some((&raw mut **boxed.cast::<Self>()).cast()),
-                make: |target, inner| {
-                    target.cast::<Self>().write(Self::new((*inner.cast::<T>()).clone()))
-                },
-            }
-        };
-        Type::rust::<Self>(&name, shape, Kind::Optional(inner, access), None)
-    }
-
-    fn heap_size(&self) -> usize {
-        size_of::<T>() + T::heap_size(self)
-    }
-
-    fn __footprint(&self, lua: &Lua) -> usize {
-        size_of::<T>().saturating_add(T::__footprint(self, lua))
-    }
-}
-
-/// What to shrink a collection to that a script has mostly emptied. Only its length counts against
-/// the memory limit.
+/// The capacity to shrink to, once a script has mostly emptied a collection. The memory limit
+/// counts only its length, so spare capacity must stay in proportion.
 pub(super) fn smaller_capacity(len: usize, capacity: usize) -> Option<usize> {
     (capacity / 4 > len + 4).then_some(len * 2)
 }
@@ -201,8 +148,9 @@ macro_rules! arrays {
 
         impl<T: Reflect> Reflect for $ty {
             fn reflect() -> Type {
-                let storage = RustStorage::new(Some(Self::new));
-                Type::array_with(TypeKey::of::<Self>(), Type::of::<T>(), storage, Std::<Self>(PhantomData))
+                let kind = Array::kind(Type::of::<T>(), Std::<Self>(PhantomData));
+                // SAFETY: the key, the access and the storage are each that of `Self`.
+                unsafe { Type::container(TypeKey::of::<Self>(), kind, RustStorage::new(Some(Self::new))) }
             }
         }
     )*};
@@ -211,4 +159,68 @@ macro_rules! arrays {
 arrays! {
     Vec<T>: push, pop;
     VecDeque<T>: push_back, pop_back;
+}
+
+/// Access to what an `Option` or a `Box` holds.
+pub(crate) struct OptionAccess {
+    /// The value is on the heap, and never missing.
+    pub is_box: bool,
+    /// Takes the `Option` or `Box`, and finds the value in it.
+    pub get: unsafe fn(*mut u8) -> Option<*mut u8>,
+    /// Takes uninitialised memory, and fills it with a copy of a value. Null makes `None`.
+    pub make: unsafe fn(*mut u8, *const u8),
+}
+
+impl<T: Reflect> Reflect for Option<T> {
+    fn reflect() -> Type {
+        let inner = Type::of::<T>();
+        let (name, shape) = (format!("{inner:?}?"), Shape::Optional(inner.shape().clone().into()));
+        if !inner.has_views() {
+            return Type::copied::<Self>(&name, shape, Some(|| None));
+        }
+        // SAFETY: the access is for `Option<T>`, so its pointers are to that type and to `T`.
+        unsafe {
+            let access = OptionAccess {
+                is_box: false,
+                get: |it| (*it.cast::<Self>()).as_mut().map(|inner| ptr::from_mut(inner).cast()),
+                make: |it, inner| it.cast::<Self>().write(inner.cast::<T>().as_ref().cloned()),
+            };
+            Type::with_kind::<Self>(&name, shape, Kind::Optional(inner, access), Some(|| None))
+        }
+    }
+
+    fn heap_size(&self) -> usize {
+        self.as_ref().map_or(0, T::heap_size)
+    }
+
+    fn __footprint(&self, lua: &Lua) -> usize {
+        self.as_ref().map_or(0, |value| value.__footprint(lua))
+    }
+}
+
+impl<T: Reflect> Reflect for Box<T> {
+    fn reflect() -> Type {
+        let inner = Type::of::<T>();
+        let (name, shape) = (inner.name().to_owned(), inner.shape().clone());
+        if !inner.has_views() {
+            return Type::copied::<Self>(&name, shape, None);
+        }
+        // SAFETY: the access is for `Box<T>`, so its pointers are to that type and to `T`.
+        unsafe {
+            let access = OptionAccess {
+                is_box: true,
+                get: |it| Some((&raw mut **it.cast::<Self>()).cast()),
+                make: |it, inner| it.cast::<Self>().write(Self::new((*inner.cast::<T>()).clone())),
+            };
+            Type::with_kind::<Self>(&name, shape, Kind::Optional(inner, access), None)
+        }
+    }
+
+    fn heap_size(&self) -> usize {
+        size_of::<T>() + T::heap_size(self)
+    }
+
+    fn __footprint(&self, lua: &Lua) -> usize {
+        size_of::<T>().saturating_add(T::__footprint(self, lua))
+    }
 }

@@ -39,8 +39,8 @@ type Build = fn() -> TypeDef;
 pub(crate) struct Exports {
     pub by_name: FxHashMap<&'static str, &'static Export>,
     pub by_type: FxHashMap<TypeId, (&'static str, Build)>,
-    pub extensions_by_name: FxHashMap<&'static str, Vec<fn() -> TypeDef>>,
-    pub extensions_by_type: FxHashMap<TypeId, Vec<fn() -> TypeDef>>,
+    pub extensions_by_name: FxHashMap<&'static str, Vec<Build>>,
+    pub extensions_by_type: FxHashMap<TypeId, Vec<Build>>,
     /// The names that two exports claim.
     pub duplicates: Vec<&'static str>,
 }

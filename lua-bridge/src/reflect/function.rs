@@ -1,4 +1,4 @@
-//! Descriptors of functions.
+//! Descriptors of functions, and the operators that a type can declare.
 
 use std::rc::Rc;
 
@@ -60,13 +60,13 @@ pub struct FunctionDef {
     pub(crate) is_method: bool,
     pub(crate) is_latent: bool,
     callable: Callable,
-    /// The body alone, where `callable` dispatches.
+    /// The host's own body of an overridable function, whose `callable` looks for an override first.
     pub(crate) native: Option<Callable>,
     /// A mistake in the builder calls, reported when the function is registered.
     mistake: Option<String>,
 }
 
-pub(crate) fn push_default(value: impl IntoLua + Clone + 'static) -> PushDefault {
+pub(super) fn push_default(value: impl IntoLua + Clone + 'static) -> PushDefault {
     let value = Contained::new(value);
     Rc::new(move |lua: &mut Lua| (*value).clone().push_onto(lua))
 }
@@ -116,12 +116,10 @@ impl FunctionDef {
 
     /// Gives a named parameter the value that nil or a missing argument selects.
     pub fn default(mut self, param: &str, value: impl IntoLua + Clone + 'static) -> Self {
+        let unknown = || format!("a default is given for the unknown parameter '{param}'");
         match self.params.iter_mut().find(|info| info.name == param) {
             Some(info) => info.default = Some(push_default(value)),
-            None => {
-                self.mistake =
-                    Some(format!("a default is given for the unknown parameter '{param}'"))
-            }
+            None => self.mistake = Some(unknown()),
         }
         self
     }
@@ -165,22 +163,18 @@ impl FunctionDef {
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        self.mistake
-            .as_deref()
-            .map_or(Ok(()), |mistake| Err(Error::definition(mistake).context(&self.name)))
+        let Some(mistake) = &self.mistake else { return Ok(()) };
+        Err(Error::definition(mistake.as_str()).context(&self.name))
     }
 
-    /// The code to push, under the name that its errors will use.
+    /// The code to push, with the `label` that its errors show. With `native` it skips overrides.
     pub(crate) fn callable(&self, label: String, native: bool) -> Callable {
-        let mut callable =
-            self.native.as_ref().filter(|_| native).unwrap_or(&self.callable).clone();
+        let body = self.native.as_ref().filter(|_| native);
+        let mut callable = body.unwrap_or(&self.callable).clone();
         let params = self.params.iter().map(|param| param.name.clone()).collect();
         callable.label = Label { name: label, params, is_method: self.is_method };
-        callable.defaults = (self.params.iter().zip(1..))
-            .filter_map(|(param, position)| {
-                Some((StackIndex::new(position), param.default.clone()?))
-            })
-            .collect();
+        let params = self.params.iter().zip((1..).map(StackIndex::new));
+        callable.defaults = params.filter_map(|(it, at)| Some((at, it.default.clone()?))).collect();
         callable
     }
 }

@@ -1,15 +1,12 @@
 //! The traits that the derives implement, and descriptors of the built-in types.
 
-use super::codec::{Functions, Scalar};
-use super::storage::RustStorage;
-use super::ty::{Kind, Type, TypeKey};
+use super::codec::Scalar;
+use super::ty::{Kind, Type};
 use super::type_def::TypeDef;
-use crate::error::{Error, Result};
 use crate::value::{
-    Bytes, FromLua, Function, IntoLua, LightUserdata, LuaString, Push, Shape, Table, Thread,
-    Userdata, Value, exact_integer,
+    Bytes, FromLua, Function, IntoLua, LightUserdata, LuaString, Table, Thread, Userdata, Value,
 };
-use crate::vm::{Lua, StackIndex};
+use crate::vm::Lua;
 
 /// A type that can be a property, a field, an element or a dynamic parameter.
 ///
@@ -23,7 +20,7 @@ use crate::vm::{Lua, StackIndex};
 pub trait Reflect: FromLua + IntoLua + Clone + 'static {
     /// Describes this very type. Call it through [`Type::of`].
     fn reflect() -> Type {
-        Type::measured::<Self>(std::any::type_name::<Self>(), Self::produces(), None)
+        Type::copied::<Self>(std::any::type_name::<Self>(), Self::produces(), None)
     }
 
     /// For a type with conversions of its own: about how many bytes this value holds outside
@@ -72,47 +69,25 @@ pub trait Enum: Clone + 'static {
     fn value(&self) -> i64;
 }
 
-/// The value of the entry that a slot names, by its value or its name.
-pub(crate) fn entry_at<'a>(
-    lua: &mut Lua,
-    at: StackIndex,
-    owner: &str,
-    mut entries: impl Iterator<Item = (&'a str, i64)>,
-) -> Result<i64> {
-    let unknown = |shown: &[u8]| Error::unknown(&format!("{owner} entry"), shown);
-    let found = match lua.bytes_at(at) {
-        Some(name) => entries.find(|entry| entry.0.as_bytes() == name).ok_or_else(|| unknown(name)),
-        None => {
-            let value = exact_integer(lua, at, owner).map_err(|error| match lua.float_at(at) {
-                Some(float) => unknown(float.to_string().as_bytes()),
-                None => error,
-            })?;
-            entries
-                .find(|entry| entry.1 == value)
-                .ok_or_else(|| unknown(value.to_string().as_bytes()))
-        }
-    };
-    found.map(|(_, value)| value)
-}
-
 macro_rules! scalars {
-    ($($ty:ident $scalar:expr),*) => {$(
+    ($($ty:ident $scalar:ident),*) => {$(
         impl Reflect for $ty {
             fn reflect() -> Type {
-                Type::rust(stringify!($ty), Self::produces(), Kind::Scalar($scalar), Some(Self::default))
+                let (name, kind) = (stringify!($ty), Kind::Scalar(Scalar::$scalar));
+                // SAFETY: the list below pairs each type with the scalar of its name.
+                unsafe { Type::with_kind(name, Self::produces(), kind, Some(Self::default)) }
             }
         }
     )*};
 }
 
-scalars!(bool Scalar::Bool, f32 Scalar::F32, f64 Scalar::F64, i8 Scalar::I8, i16 Scalar::I16,
-    i32 Scalar::I32, i64 Scalar::I64, u8 Scalar::U8, u16 Scalar::U16, u32 Scalar::U32, u64 Scalar::U64);
+scalars!(bool Bool, f32 F32, f64 F64, i8 I8, i16 I16, i32 I32, i64 I64, u8 U8, u16 U16, u32 U32, u64 U64);
 
 macro_rules! plain {
     ($($name:literal $ty:ty: $default:expr),*) => {$(
         impl Reflect for $ty {
             fn reflect() -> Type {
-                Type::by_conversions($name, Self::produces(), $default, Self::from_slot, Self::push_onto)
+                Type::copied::<Self>($name, Self::produces(), $default)
             }
         }
     )*};
@@ -126,7 +101,7 @@ plain!("isize" isize: Some(|| 0), "usize" usize: Some(|| 0), "i128" i128: Some(|
 
 impl Reflect for Bytes {
     fn reflect() -> Type {
-        Type::measured("bytes", Self::produces(), Some(Self::default))
+        Type::copied("bytes", Self::produces(), Some(Self::default))
     }
 
     fn heap_size(&self) -> usize {
@@ -136,19 +111,7 @@ impl Reflect for Bytes {
 
 impl Reflect for String {
     fn reflect() -> Type {
-        // SAFETY: a codec's pointers are for its type. The bytes need no copy of ours: Lua makes its own
-        // before it runs a finalizer.
-        let codec = unsafe {
-            Functions::boxed(
-                |lua, at, target| {
-                    Self::from_slot(lua, at).map(|text| target.cast::<Self>().write(text))
-                },
-                |lua, source| lua.push_raw_bytes((*source.cast::<Self>()).as_bytes()),
-                None,
-            )
-        };
-        let storage = RustStorage::measured(Some(Self::new));
-        Type::new(TypeKey::of::<Self>(), "text".into(), Shape::String, Kind::Plain(codec), storage)
+        Type::string()
     }
 
     fn heap_size(&self) -> usize {

@@ -10,7 +10,6 @@ use super::kinds::Reflect;
 use super::storage::{RustStorage, Storage};
 use super::ty::{Kind, Type, TypeKey};
 use crate::error::Result;
-use crate::value::Shape;
 use crate::vm::Contained;
 
 /// Access to the entries of a map or set that is described at run time. No method has access to Lua.
@@ -49,7 +48,7 @@ pub unsafe trait MapAccess: 'static {
     unsafe fn each_key(&self, map: *const u8, visit: &mut dyn FnMut(*const u8));
 }
 
-/// What stays the same for all keys that a map takes for equal.
+/// Something that is the same for all keys that a map treats as equal.
 pub(crate) enum KeyIdentity {
     Hash(u64),
     /// The key that the map holds, or else the one that was asked for.
@@ -59,12 +58,24 @@ pub(crate) enum KeyIdentity {
 /// Takes a key and its value, and says whether to go on.
 type Visit<'a> = dyn FnMut(*const u8, *mut u8) -> bool + 'a;
 
-/// The bridge's access to a map or set. Rust's own can do two things beyond [`MapAccess`].
+/// The key and value types of a map or set, and the access to its entries.
 pub(crate) struct Map {
+    pub key: Type,
+    /// `None` for a set.
+    pub value: Option<Type>,
     access: Contained<Box<dyn MapAccess>>,
+    /// Visits each key with its value, which only Rust's own maps can do.
     pub(super) each_entry: Option<unsafe fn(*mut u8, &mut Visit)>,
-    /// Takes a map and a key.
+    /// Takes a map of this type and a key of its key type.
     pub identify: unsafe fn(*const u8, *const u8) -> KeyIdentity,
+}
+
+impl Map {
+    /// The bytes that one entry takes in the map's own storage.
+    pub fn entry_size(&self) -> usize {
+        const OVERHEAD: usize = 8;
+        self.key.layout().size() + self.value.as_ref().map_or(0, |it| it.layout().size()) + OVERHEAD
+    }
 }
 
 impl std::ops::Deref for Map {
@@ -76,25 +87,6 @@ impl std::ops::Deref for Map {
 }
 
 impl Type {
-    fn map_with(
-        id: TypeKey,
-        key: Type,
-        value: Option<Type>,
-        storage: impl Storage,
-        map: Map,
-    ) -> Self {
-        let keys = Box::new(key.shape().clone());
-        let (name, shape) = match &value {
-            Some(value) => (
-                format!("map<{}, {}>", key.name(), value.name()),
-                Shape::Map(keys, value.shape().clone().into()),
-            ),
-            None => (format!("set<{}>", key.name()), Shape::Set(keys)),
-        };
-
-        Self::new(id, name, shape, Kind::Map(key, value, map), storage)
-    }
-
     /// Describes a map, or with no `value` a set, that is no Rust type. `storage` must construct
     /// an empty one.
     ///
@@ -107,8 +99,10 @@ impl Type {
         access: impl MapAccess,
     ) -> Self {
         let access = Contained::new(Box::new(access) as _);
-        let map = Map { access, each_entry: None, identify: |_, key| KeyIdentity::Key(key) };
-        Self::map_with(TypeKey::unique(), key, value, storage, map)
+        let identify = |_, key| KeyIdentity::Key(key);
+        let map = Map { key, value, access, each_entry: None, identify };
+        // SAFETY: the type's key is new, and `storage` and `access` are for one type of these parts.
+        unsafe { Self::container(TypeKey::unique(), Kind::Map(map), storage) }
     }
 }
 
@@ -116,7 +110,7 @@ fn erased<V>(value: &mut V) -> *mut u8 {
     ptr::from_mut(value).cast()
 }
 
-/// Not by the map's own hasher, whose seed changes when the host replaces the map.
+/// Hashes with a fixed seed. That of the map's own hasher changes when the host replaces the map.
 fn hash_of(key: impl Hash) -> KeyIdentity {
     KeyIdentity::Hash(BuildHasherDefault::<DefaultHasher>::new().hash_one(key))
 }
@@ -161,6 +155,8 @@ macro_rules! maps {
         impl<$($generics)*> Reflect for $ty {
             fn reflect() -> Type {
                 let map = Map {
+                    key: Type::of::<K>(),
+                    value: $value,
                     access: Contained::new(Box::new(Std::<Self>(PhantomData))),
                     each_entry: Some(|map, visit| {
                         // SAFETY: `ValuePtr` passes a map of this type, which nothing else reaches.
@@ -169,13 +165,14 @@ macro_rules! maps {
                     }),
                     #[allow(unused_variables, reason = "a hash needs no map")]
                     identify: |map, key| {
-                        // SAFETY: the caller passes a map of this type, and a key of its type.
+                        // SAFETY: `identify` takes a map of this type, and a key of its key type.
                         let ($map, $k) = unsafe { (&*map.cast::<Self>(), &*key.cast::<K>()) };
                         $identity
                     },
                 };
                 let storage = RustStorage::new(Some(Self::default));
-                Type::map_with(TypeKey::of::<Self>(), Type::of::<K>(), $value, storage, map)
+                // SAFETY: the key, the access and the storage are each that of `Self`.
+                unsafe { Type::container(TypeKey::of::<Self>(), Kind::Map(map), storage) }
             }
         }
     )*};

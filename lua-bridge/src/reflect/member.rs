@@ -1,10 +1,11 @@
 //! The members of a type, and the entries of an enum.
 
 use super::function::{FunctionDef, push_default};
-use super::property::{Location, PropertyDef};
+use super::property::{Access, Location, PropertyDef};
 use super::ty::Type;
-use crate::value::{IntoLua, Shape};
-use crate::vm::PushDefault;
+use crate::error::{Error, Result};
+use crate::value::{IntoLua, Shape, exact_integer};
+use crate::vm::{Lua, PushDefault, StackIndex};
 
 /// One entry of an enum.
 #[derive(Clone, Debug)]
@@ -26,6 +27,29 @@ impl EnumEntry {
     pub fn value(&self) -> i64 {
         self.value
     }
+}
+
+/// The value of the entry that a slot names, by its value or its name.
+pub(crate) fn entry_at<'a>(
+    lua: &mut Lua,
+    at: StackIndex,
+    owner: &str,
+    mut entries: impl Iterator<Item = (&'a str, i64)>,
+) -> Result<i64> {
+    let unknown = |shown: &[u8]| Error::unknown(&format!("{owner} entry"), shown);
+    let found = match lua.bytes_at(at) {
+        Some(name) => entries.find(|entry| entry.0.as_bytes() == name).ok_or_else(|| unknown(name)),
+        None => {
+            let value = exact_integer(lua, at, owner).map_err(|error| match lua.float_at(at) {
+                Some(float) => unknown(float.to_string().as_bytes()),
+                None => error,
+            })?;
+            entries
+                .find(|entry| entry.1 == value)
+                .ok_or_else(|| unknown(value.to_string().as_bytes()))
+        }
+    };
+    found.map(|(_, value)| value)
 }
 
 /// A named value on a type's table.
@@ -70,9 +94,10 @@ pub enum Member {
 }
 
 impl Member {
-    /// The type and place of a field that holds a value.
+    /// The type and location of a property that is stored in its owner.
     pub(crate) fn stored(&self) -> Option<(&Type, &Location)> {
-        if let Self::Property(property) = self { property.field_of() } else { None }
+        let Self::Property(property) = self else { return None };
+        if let Access::Stored(ty, at) = property.access() { Some((ty, at)) } else { None }
     }
 
     /// The name that scripts see.

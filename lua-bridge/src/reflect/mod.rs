@@ -5,14 +5,15 @@
 #![allow(unsafe_code)]
 
 pub(crate) use self::codec::{Codec, Scalar, with_scalar};
+pub(crate) use self::containers::Array;
 pub use self::containers::ArrayAccess;
 pub(crate) use self::export::exports;
 pub use self::export::{Export, Target};
 pub use self::function::{FunctionDef, Operator, ParamInfo};
-pub(crate) use self::kinds::entry_at;
 pub use self::kinds::{Class, Enum, Extends, Reflect, Struct};
 pub use self::maps::MapAccess;
 pub(crate) use self::maps::{KeyIdentity, Map};
+pub(crate) use self::member::entry_at;
 pub use self::member::{ConstantDef, EnumEntry, Member};
 pub(crate) use self::property::{Access, Location, check_fit};
 pub use self::property::{Field, PropertyDef};
@@ -21,7 +22,7 @@ pub use self::signature::{ParamBuffer, ParamDef, Signature};
 pub use self::storage::Storage;
 pub use self::ty::Type;
 pub(crate) use self::ty::{Kind, TypeKey};
-pub(crate) use self::type_def::BaseName;
+pub(crate) use self::type_def::{BaseName, TypeMemory};
 pub use self::type_def::{Category, TypeDef};
 pub(crate) use self::values::{Owned, ValuePtr};
 

@@ -69,6 +69,7 @@ pub(crate) enum Location {
     Projected(Projection),
 }
 
+/// Finds a field from the address of its owner. Only [`Location::field`] calls it.
 #[derive(Clone)]
 pub(crate) struct Projection(Rc<dyn Fn(*mut u8) -> *mut u8>);
 
@@ -76,18 +77,20 @@ impl Location {
     /// The field, unless the owner has none just now.
     ///
     /// # Safety
-    /// `ty` is the field's. `owner` is a value of the type that declares it, as for [`ValuePtr::new`].
+    /// `ty` is the field's type, and `owner` is a value of the type that declares it. While the
+    /// result is in use, nothing else borrows, changes or frees the field.
     #[inline(always)]
     pub unsafe fn field<'a>(&self, ty: &'a Type, owner: *mut u8) -> Option<ValuePtr<'a>> {
         let address = match self {
             Self::Offset(offset) => owner.wrapping_add(*offset),
             Self::Projected(project) => project.0(owner),
         };
-        // SAFETY: whoever described the field has promised that a value of `ty` is there.
+        // SAFETY: `Field::new`, `at_offset` and `projected` each require a value of `ty` there.
         (!address.is_null()).then(|| unsafe { ValuePtr::new(ty, address) })
     }
 }
 
+/// How a property is read and assigned.
 #[derive(Clone)]
 pub(crate) enum Access {
     Stored(Type, Location),
@@ -103,6 +106,7 @@ pub struct PropertyDef {
     doc: String,
     pub(crate) shape: Shape,
     read_only: bool,
+    /// The Rust type whose field this is, where the compiler has said so.
     owner: Option<TypeKey>,
     access: Access,
 }
@@ -188,11 +192,6 @@ impl PropertyDef {
         &self.access
     }
 
-    /// The type and place of a field that holds a value.
-    pub(crate) fn field_of(&self) -> Option<(&Type, &Location)> {
-        if let Access::Stored(ty, location) = &self.access { Some((ty, location)) } else { None }
-    }
-
     /// Refuses a property that does not fit its owner.
     pub(super) fn check(&self, owner: TypeKey, layout: Layout) -> Result<()> {
         let outcome = match &self.access {
@@ -204,10 +203,8 @@ impl PropertyDef {
             }
             Access::Stored(ty, Location::Projected(_)) => ty.check_layout(),
             Access::Computed(accessors) => {
-                return [&accessors.0]
-                    .into_iter()
-                    .chain(&accessors.1)
-                    .try_for_each(FunctionDef::check);
+                let (get, set) = &**accessors;
+                return get.check().and_then(|()| set.iter().try_for_each(FunctionDef::check));
             }
         };
         outcome.map_err(|error| error.context(&self.name))

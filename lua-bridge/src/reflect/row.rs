@@ -15,6 +15,7 @@ use crate::vm::drop_panic;
 pub(super) struct Row {
     pub element: Type,
     pub count: usize,
+    /// That of `count` elements.
     pub layout: Layout,
 }
 
@@ -40,7 +41,7 @@ impl Row {
     }
 }
 
-// SAFETY: each method applies the element's to each element.
+// SAFETY: each method calls that of the element's storage on every element.
 unsafe impl Storage for Row {
     fn layout(&self) -> Layout {
         self.layout

@@ -24,8 +24,8 @@ pub struct ParamDef {
     ty: Type,
     pub(crate) mode: Mode,
     pub(crate) default: Option<PushDefault>,
-    pub(crate) offset: usize,
-    /// What `ty` says, at hand for calls.
+    offset: usize,
+    /// The Rust type of `ty`, kept here so that a typed access need not follow a pointer.
     rust_type: TypeId,
 }
 
@@ -85,6 +85,7 @@ impl ParamDef {
     }
 }
 
+/// The parameters of a signature, checked to fit `layout` and not to overlap.
 struct Plan {
     params: Box<[ParamDef]>,
     layout: Layout,
@@ -118,9 +119,8 @@ impl Signature {
     pub fn with_layout(params: impl IntoIterator<Item = ParamDef>, layout: Layout) -> Result<Self> {
         let params: Box<[ParamDef]> = params.into_iter().collect();
         if params.len() > MAX_PARAMS {
-            return Err(Error::definition(format!(
-                "a function has at most {MAX_PARAMS} parameters"
-            )));
+            let message = format!("a function has at most {MAX_PARAMS} parameters");
+            return Err(Error::definition(message));
         }
         let mut destroyed = 0;
         for (index, param) in params.iter().enumerate() {
@@ -161,7 +161,7 @@ impl Signature {
         self.0.layout
     }
 
-    /// The index of each parameter that has a position, with that position.
+    /// The index of each parameter but the return value, with its position among Lua's arguments.
     pub(crate) fn positional(&self) -> impl Iterator<Item = (usize, usize)> {
         let indices = 0..self.params().len();
         indices.filter(|&index| self.params()[index].mode != Mode::Return).zip(1..)
@@ -179,9 +179,11 @@ impl Signature {
         let large =
             if self.fits_small_buffer() { None } else { Some(Allocation::new(self.layout())?) };
         let base = large.as_ref().map_or(small.as_mut_ptr().cast(), Allocation::start);
-        // SAFETY: the memory fits the layout and outlives the buffer, in which nothing is set.
-        let mut buffer = unsafe { ParamBuffer::from_parts(self, base, 0) };
-        buffer.owned = self.0.destroyed;
+
+        let (params, owned) = (self.params(), self.0.destroyed);
+        // The buffer is declared after its memory, so it is dropped first.
+        let mut buffer =
+            ParamBuffer { signature: self, params, base, set: 0, owned, suspension: None };
         body(&mut buffer)
     }
 
@@ -209,6 +211,7 @@ pub(crate) struct SmallBuffer(#[allow(dead_code, reason = "only its size matters
 pub struct ParamBuffer<'a> {
     signature: &'a Signature,
     params: &'a [ParamDef],
+    /// Memory of the signature's layout, which only this buffer uses.
     base: *mut u8,
     /// A bit for each parameter that holds a value.
     set: u64,
@@ -223,16 +226,10 @@ impl<'a> ParamBuffer<'a> {
     ///
     /// # Safety
     /// For all of `'a`, `base` has the signature's layout and values, and nothing else uses it.
+    #[inline]
     pub unsafe fn from_raw(signature: &'a Signature, base: *mut u8) -> Self {
-        // SAFETY: the caller's promise.
-        unsafe { Self::from_parts(signature, base, u64::MAX) }
-    }
-
-    /// # Safety
-    /// As for `from_raw`, but only the parameters in `set` hold values.
-    #[inline(always)]
-    pub(crate) unsafe fn from_parts(signature: &'a Signature, base: *mut u8, set: u64) -> Self {
-        Self { signature, params: signature.params(), base, set, owned: 0, suspension: None }
+        let params = signature.params();
+        Self { signature, params, base, set: u64::MAX, owned: 0, suspension: None }
     }
 
     /// What the buffer holds.
@@ -257,17 +254,40 @@ impl<'a> ParamBuffer<'a> {
     }
 
     #[inline(always)]
-    pub(crate) fn is_set(&self, index: usize) -> bool {
+    fn is_set(&self, index: usize) -> bool {
         self.set & 1u64.wrapping_shl(index as u32) != 0
+    }
+
+    /// Whether no parameter holds a value.
+    #[inline(always)]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.set == 0
     }
 
     /// Notes that a parameter holds a value.
     ///
     /// # Safety
-    /// It does.
+    /// A value of its type is at its address.
     #[inline(always)]
     pub(crate) unsafe fn mark_set(&mut self, index: usize) {
         self.set |= 1u64.wrapping_shl(index as u32);
+    }
+
+    /// Gives a parameter the contents of `source`, which stays a value.
+    ///
+    /// # Safety
+    /// `source` is a writable value of the parameter's type, outside this buffer.
+    #[inline]
+    pub(crate) unsafe fn store(&mut self, index: usize, source: *mut u8) {
+        let (storage, target) = (self.params[index].ty.storage(), self.address(index));
+        // SAFETY: both are for the parameter's type, and the target holds a value just if it is set.
+        unsafe {
+            match self.is_set(index) {
+                true => storage.assign(target, source),
+                false => storage.copy(target, source),
+            }
+            self.mark_set(index);
+        }
     }
 
     /// A parameter that holds a value.
@@ -307,7 +327,7 @@ impl<'a> ParamBuffer<'a> {
     #[inline(always)]
     pub fn get<T: 'static>(&self, index: usize) -> Result<&T> {
         self.check::<T>(index)?;
-        // SAFETY: the parameter is a `T`, and is set.
+        // SAFETY: `check` has found the parameter to be a `T`, and `value` that it is set.
         Ok(unsafe { &*self.value(index)?.cast() })
     }
 
@@ -315,7 +335,7 @@ impl<'a> ParamBuffer<'a> {
     #[inline(always)]
     pub fn get_mut<T: 'static>(&mut self, index: usize) -> Result<&mut T> {
         self.check::<T>(index)?;
-        // SAFETY: the parameter is a `T`, and is set.
+        // SAFETY: `check` has found the parameter to be a `T`, and `value` that it is set.
         Ok(unsafe { &mut *self.value(index)?.cast() })
     }
 

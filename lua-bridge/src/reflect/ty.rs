@@ -5,11 +5,11 @@ use std::any::{TypeId, type_name};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::codec::{Codec, Functions, Scalar, copying};
-use super::containers::{ArrayAccess, OptionAccess};
-use super::kinds::{Reflect, entry_at};
+use super::codec::{Codec, Scalar, copying, from_functions};
+use super::containers::{Array, OptionAccess};
+use super::kinds::Reflect;
 use super::maps::Map;
-use super::member::EnumEntry;
+use super::member::{EnumEntry, entry_at};
 use super::storage::{RustStorage, Storage};
 use crate::error::{Error, Result};
 use crate::value::{FromLua, IntoLua, Push, Shape, Value, nested};
@@ -38,16 +38,17 @@ impl TypeKey {
     }
 }
 
+/// How the bridge converts a type, and reaches its parts.
 pub(crate) enum Kind {
     Scalar(Scalar),
+    /// Any other type without parts.
     Plain(Box<dyn Codec>),
     /// A struct or container in an `Option` or a `Box`.
     Optional(Type, OptionAccess),
     /// Its members are in the `TypeDef` of the same key.
     Struct,
-    Array(Type, Contained<Box<dyn ArrayAccess>>),
-    /// Keys and values; a set has no values.
-    Map(Type, Option<Type>, Map),
+    Array(Array),
+    Map(Map),
 }
 
 struct Description {
@@ -64,27 +65,11 @@ struct Description {
 pub struct Type(Rc<Description>);
 
 impl Type {
-    /// `kind` and `storage` describe the same memory, which is what `key` names.
-    pub(super) fn new(
-        key: TypeKey,
-        name: String,
-        shape: Shape,
-        kind: Kind,
-        storage: impl Storage,
-    ) -> Self {
-        let layout = storage.layout();
+    /// Memory safety rests on `key`, `kind` and `storage` all describing the same type.
+    fn new(key: TypeKey, name: &str, shape: Shape, kind: Kind, storage: impl Storage) -> Self {
+        let (name, layout) = (name.into(), storage.layout());
         let storage = Contained::new(Box::new(storage) as _);
         Self(Rc::new(Description { key, kind, name, shape, layout, storage }))
-    }
-
-    /// `kind` describes a `T`.
-    pub(super) fn rust<T: Clone + 'static>(
-        name: &str,
-        shape: Shape,
-        kind: Kind,
-        default: Option<fn() -> T>,
-    ) -> Self {
-        Self::new(TypeKey::of::<T>(), name.into(), shape, kind, RustStorage::new(default))
     }
 
     /// The description of a Rust type.
@@ -101,29 +86,6 @@ impl Type {
     /// `default` can be an element of a fixed array, or an out parameter that starts initialised.
     pub fn plain<T: FromLua + IntoLua + Clone + 'static>(default: Option<fn() -> T>) -> Self {
         Self::by_conversions(type_name::<T>(), T::produces(), default, T::from_slot, T::push_onto)
-    }
-
-    /// Describes a type that crosses by its conversions, and says what it holds.
-    pub(super) fn measured<T: Reflect>(
-        name: &str,
-        shape: Shape,
-        default: Option<fn() -> T>,
-    ) -> Self {
-        // SAFETY: a codec is given only values of its type.
-        let footprint =
-            |lua: &Lua, value: *const u8| unsafe { &*value.cast::<T>() }.__footprint(lua);
-        let kind = Kind::Plain(copying(T::from_slot, T::push_onto, Some(footprint)));
-        Self::new(TypeKey::of::<T>(), name.into(), shape, kind, RustStorage::measured(default))
-    }
-
-    pub(crate) fn by_conversions<T: Clone + 'static>(
-        name: &str,
-        shape: Shape,
-        default: Option<fn() -> T>,
-        read: impl Fn(&mut Lua, StackIndex) -> Result<T> + 'static,
-        push: impl Fn(T, &mut Lua) -> Result<()> + 'static,
-    ) -> Self {
-        Self::rust(name, shape, Kind::Plain(copying(read, push, None)), default)
     }
 
     /// Describes a Rust type that crosses by conversions chosen at run time.
@@ -151,8 +113,8 @@ impl Type {
     {
         let (owner, entries) = (name.to_owned(), entries.to_vec());
         let read = move |lua: &mut Lua, at| {
-            let value =
-                entry_at(lua, at, &owner, entries.iter().map(|it| (it.name(), it.value())))?;
+            let entries = entries.iter().map(|it| (it.name(), it.value()));
+            let value = entry_at(lua, at, &owner, entries)?;
             let too_large = |_| Error::conversion(format!("{value} is out of range for {owner}"));
             T::try_from(value).map_err(too_large)
         };
@@ -168,12 +130,12 @@ impl Type {
     ) -> Self {
         let shape = Shape::Rust(TypeId::of::<T>());
         let storage = RustStorage { equal, ..RustStorage::new(default) };
-        Self::new(TypeKey::of::<T>(), name.into(), shape, Kind::Struct, storage)
+        Self::new(TypeKey::of::<T>(), name, shape, Kind::Struct, storage)
     }
 
     /// Describes a struct that is no Rust type. Every call makes a distinct type.
     pub fn raw_structure(name: &str, storage: impl Storage) -> Self {
-        Self::new(TypeKey::unique(), name.into(), Shape::Named(name.into()), Kind::Struct, storage)
+        Self::new(TypeKey::unique(), name, Shape::Named(name.into()), Kind::Struct, storage)
     }
 
     /// Describes memory that is no Rust type and crosses as a plain copy, by way of a Rust type.
@@ -188,25 +150,79 @@ impl Type {
         load: impl Fn(*const u8) -> T + 'static,
         store: impl Fn(*mut u8, T) -> Result<()> + 'static,
     ) -> Self {
-        let kind = Kind::Plain(Functions::boxed(
+        let kind = Kind::Plain(from_functions(
             move |lua, at, target| store(target, T::from_slot(lua, at)?),
             move |lua, source| load(source).push_onto(lua),
             None,
         ));
-        Self::new(TypeKey::unique(), name.into(), shape, kind, storage)
+        Self::new(TypeKey::unique(), name, shape, kind, storage)
     }
 
-    /// Describes a Rust type that crosses by a codec of its own.
-    ///
-    /// # Safety
-    /// The codec reads and writes `T`s.
-    pub(crate) unsafe fn with_codec<T: Clone + 'static>(
+    /// Describes a Rust type that crosses as a copy, by its own conversions, and measures itself.
+    pub(crate) fn copied<T: Reflect>(name: &str, shape: Shape, default: Option<fn() -> T>) -> Self {
+        // SAFETY: the codec is for `T`, and `Codec::footprint` takes a value of its codec's type.
+        let footprint = |lua: &Lua, it: *const u8| unsafe { &*it.cast::<T>() }.__footprint(lua);
+        let kind = Kind::Plain(copying(T::from_slot, T::push_onto, Some(footprint)));
+        Self::new(TypeKey::of::<T>(), name, shape, kind, RustStorage::measured(default))
+    }
+
+    /// Describes a Rust type that crosses as a copy, by the given conversions.
+    fn by_conversions<T: Clone + 'static>(
         name: &str,
         shape: Shape,
-        default: fn() -> T,
-        codec: impl Codec + 'static,
+        default: Option<fn() -> T>,
+        read: impl Fn(&mut Lua, StackIndex) -> Result<T> + 'static,
+        push: impl Fn(T, &mut Lua) -> Result<()> + 'static,
     ) -> Self {
-        Self::rust(name, shape, Kind::Plain(Box::new(codec)), Some(default))
+        let kind = Kind::Plain(copying(read, push, None));
+        Self::new(TypeKey::of::<T>(), name, shape, kind, RustStorage::new(default))
+    }
+
+    /// Describes `String`, which is pushed with no copy but Lua's.
+    pub(super) fn string() -> Self {
+        let codec = from_functions(
+            // SAFETY: a codec's target is memory for its type, which is `String`.
+            |lua, at, target| unsafe {
+                String::from_slot(lua, at).map(|text| target.cast::<String>().write(text))
+            },
+            // SAFETY: a codec's source is a `String`, whose bytes are valid now.
+            |lua, source| unsafe { lua.push_raw_bytes((*source.cast::<String>()).as_bytes()) },
+            None,
+        );
+        let storage = RustStorage::measured(Some(String::new));
+        Self::new(TypeKey::of::<String>(), "text", Shape::String, Kind::Plain(codec), storage)
+    }
+
+    /// Describes a Rust type of any kind.
+    ///
+    /// # Safety
+    /// The scalar, codec or access in `kind` is for `T`.
+    pub(crate) unsafe fn with_kind<T: Clone + 'static>(
+        name: &str,
+        shape: Shape,
+        kind: Kind,
+        default: Option<fn() -> T>,
+    ) -> Self {
+        Self::new(TypeKey::of::<T>(), name, shape, kind, RustStorage::new(default))
+    }
+
+    /// Describes an array, map or set, and names it after its parts.
+    ///
+    /// # Safety
+    /// `key`, `storage` and the access in `kind` are for one type, which has the parts in `kind`.
+    pub(super) unsafe fn container(key: TypeKey, kind: Kind, storage: impl Storage) -> Self {
+        let shape = |part: &Type| Box::new(part.shape().clone());
+        let (name, shape) = match &kind {
+            Kind::Array(Array { element, .. }) => {
+                (format!("array<{element:?}>"), Shape::Array(shape(element)))
+            }
+            Kind::Map(Map { key, value: Some(value), .. }) => {
+                (format!("map<{key:?}, {value:?}>"), Shape::Map(shape(key), shape(value)))
+            }
+            Kind::Map(Map { key, .. }) => (format!("set<{key:?}>"), Shape::Set(shape(key))),
+            _ => unreachable!("a container is an array or a map"),
+        };
+        Self::new(key, &name, shape, kind, storage)
     }
 
     /// The name that messages use.
@@ -252,7 +268,7 @@ impl Type {
         if let Kind::Scalar(scalar) = self.kind() { Some(*scalar) } else { None }
     }
 
-    /// Whether reading a place of this type gives a view.
+    /// Whether the type has parts, so that scripts read a field or element of it as a view.
     #[inline(always)]
     pub(crate) fn has_views(&self) -> bool {
         !matches!(self.kind(), Kind::Scalar(_) | Kind::Plain(_))
@@ -268,14 +284,23 @@ impl Type {
         matches!(self.kind(), Kind::Struct | Kind::Array(..) | Kind::Map(..))
     }
 
-    /// Refuses a layout that no userdata or row could hold.
+    /// The types of a container's elements, or of its keys and values.
+    pub(crate) fn contents(&self) -> impl Iterator<Item = &Self> {
+        let parts = match self.kind() {
+            Kind::Array(array) => [Some(&array.element), None],
+            Kind::Map(map) => [Some(&map.key), map.value.as_ref()],
+            _ => [None, None],
+        };
+        parts.into_iter().flatten()
+    }
+
+    /// Refuses a layout that no userdata or array could hold.
     pub(crate) fn check_layout(&self) -> Result<()> {
         let (size, align) = (self.layout().size(), self.layout().align());
         if align > MAX_ALIGN || size % align != 0 {
             let name = self.name();
             return Err(Error::definition(format!(
-                "{name}: the alignment ({align}) must divide the size ({size}) and be at most {}",
-                MAX_ALIGN
+                "{name}: the alignment ({align}) must divide the size ({size}) and be at most {MAX_ALIGN}"
             )));
         }
         Ok(())

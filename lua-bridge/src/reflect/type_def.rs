@@ -31,6 +31,7 @@ pub enum Category {
     Extension,
 }
 
+/// How a definition names its base class.
 #[derive(Clone)]
 pub(crate) enum BaseName {
     Rust(TypeId, &'static str),
@@ -38,7 +39,7 @@ pub(crate) enum BaseName {
 }
 
 /// Finds the address of an object from the address of its world and its id; null if it is gone.
-pub(crate) type Find = Rc<dyn Fn(*mut u8, u64) -> *mut u8>;
+type Find = Rc<dyn Fn(*mut u8, u64) -> *mut u8>;
 
 /// How the objects of a class are found in the host's own storage.
 #[derive(Clone)]
@@ -51,6 +52,7 @@ pub(crate) struct Locator {
 
 type MemberResolver = Rc<dyn Fn(&str) -> Result<Option<Member>>>;
 type Measure = Rc<dyn Fn(*const u8) -> usize>;
+/// Takes the bits of an object's handle, and whether Lua's hold on it starts or ends.
 type HoldHook = Rc<dyn Fn(&mut Lua, [u32; 4], bool)>;
 
 /// What the values of a defined type are in memory.
@@ -65,7 +67,7 @@ pub(crate) struct TypeMemory {
     pub base: Option<(BaseName, usize)>,
 }
 
-/// The host's functions that take an address.
+/// The host's functions that take an address. They look safe, so reaching them is `unsafe`.
 #[derive(Clone, Default)]
 pub(crate) struct AddressCallbacks {
     pub locator: Option<Locator>,
@@ -198,8 +200,8 @@ impl TypeDef {
 
     /// Derives the class from the class of one of its fields.
     pub fn base<T: 'static, B: 'static>(mut self, field: Field<T, B>) -> Self {
-        self.memory.base =
-            Some((BaseName::Rust(TypeId::of::<B>(), type_name::<B>()), field.offset));
+        let name = BaseName::Rust(TypeId::of::<B>(), type_name::<B>());
+        self.memory.base = Some((name, field.offset));
         self.require_class_of::<T>()
     }
 
@@ -266,9 +268,9 @@ impl TypeDef {
     ) -> Self {
         let find = Contained::new(find);
         let exclusive: Find = Rc::new(move |world, id| {
-            // SAFETY: the registry passes the `W` that it has, exclusively.
-            find(unsafe { &mut *world.cast() }, id)
-                .map_or(ptr::null_mut(), |found| ptr::from_mut(found).cast())
+            // SAFETY: `callbacks` requires that this gets its world, a `W`, with no other borrow.
+            let found = find(unsafe { &mut *world.cast() }, id);
+            found.map_or(ptr::null_mut(), |found| ptr::from_mut(found).cast())
         });
         let world = Some((TypeId::of::<W>(), type_name::<W>()));
         self.callbacks.locator = Some(Locator { world, exclusive, shared: None });
@@ -286,7 +288,7 @@ impl TypeDef {
         let (holds, find) = (locator.is_some(), Contained::new(find));
         if let Some(locator) = locator {
             locator.shared = Some(Rc::new(move |world, id| {
-                // SAFETY: the registry passes the `W` that it has, and only reads the result.
+                // SAFETY: `callbacks` requires that this gets its world, which is checked to be a `W`.
                 let found = find(unsafe { &*world.cast() }, id);
                 found.map_or(ptr::null_mut(), |found| ptr::from_ref(found).cast_mut().cast())
             }));
@@ -381,13 +383,14 @@ impl TypeDef {
     }
 
     /// # Safety
-    /// Each is given only what it is for: its world, or a live value of this type.
+    /// The deleter and `heap_size` are called only with a value of this type. A locator is called
+    /// only with its world: `exclusive` while nothing else borrows that, and `shared` only to read.
     #[inline]
     pub(crate) unsafe fn callbacks(&self) -> &AddressCallbacks {
         &self.callbacks
     }
 
-    /// Takes in an extension, or refuses it whole.
+    /// This definition with the members, operators and constructor of an extension added.
     pub(crate) fn merged(&self, extension: &Self) -> Result<Self> {
         let mut merged = self.clone();
         merged.mistake = extension.mistake;
@@ -424,8 +427,8 @@ impl TypeDef {
     }
 
     fn find_mistake(&self) -> Result<()> {
-        if let Some(mistake) = self.mistake.or(self.name.is_empty().then_some("the name is empty"))
-        {
+        let unnamed = self.name.is_empty().then_some("the name is empty");
+        if let Some(mistake) = self.mistake.or(unnamed) {
             return Err(Error::definition(mistake));
         }
         self.memory.value_type.as_ref().map_or(Ok(()), Type::check_layout)?;
@@ -448,7 +451,7 @@ impl TypeDef {
         }
     }
 
-    /// The fields that hold values, with their names.
+    /// The properties that are stored in a value of this type, with their names.
     pub(crate) fn stored_fields(&self) -> impl Iterator<Item = (&str, &Type, &Location)> {
         self.members.iter().filter_map(|it| it.stored().map(|(ty, at)| (it.name(), ty, at)))
     }

@@ -14,10 +14,13 @@ pub(crate) struct ValuePtr<'a> {
     address: *mut u8,
 }
 
+/// Takes a key, and its value unless the map is a set.
+type VisitEntry<'a> = dyn FnMut(ValuePtr, Option<ValuePtr>) -> Result<()> + 'a;
+
 impl<'a> ValuePtr<'a> {
     /// # Safety
-    /// `address` is a value of `ty`, fit for writing if that has parts. While the result or a part of
-    /// it is in use, nothing else borrows, changes or frees the value.
+    /// `address` is a value of `ty`, and is writable if the type has parts. While the result or a
+    /// part of it is in use, nothing else borrows, changes or frees the value.
     #[inline(always)]
     pub unsafe fn new(ty: &'a Type, address: *mut u8) -> Self {
         Self { ty, address }
@@ -56,8 +59,8 @@ impl<'a> ValuePtr<'a> {
         // SAFETY: each access is that of this value's type.
         unsafe {
             match self.ty.kind() {
-                Kind::Array(_, access) => access.len(self.address),
-                Kind::Map(_, _, access) => access.len(self.address),
+                Kind::Array(array) => array.len(self.address),
+                Kind::Map(map) => map.len(self.address),
                 _ => 0,
             }
         }
@@ -66,10 +69,10 @@ impl<'a> ValuePtr<'a> {
     /// An element of an array, counted from 0.
     #[inline(always)]
     pub fn element(self, index: usize) -> Option<Self> {
-        let Kind::Array(ty, access) = self.ty.kind() else { return None };
+        let Kind::Array(array) = self.ty.kind() else { return None };
         // SAFETY: the access is that of this value's type, and the index is below its length.
-        (index < self.len())
-            .then(|| Self { ty, address: unsafe { access.element(self.address, index) } })
+        let find = || unsafe { Self::new(&array.element, array.element(self.address, index)) };
+        (index < self.len()).then(find)
     }
 
     /// Looks a key up in a map, or in a set, whose members have no value.
@@ -78,19 +81,16 @@ impl<'a> ValuePtr<'a> {
     /// `key` is a value of the key type, outside this map.
     #[inline(always)]
     pub unsafe fn find(self, key: *const u8) -> Option<Option<Self>> {
-        let Kind::Map(_, ty, map) = self.ty.kind() else { return None };
+        let Kind::Map(map) = self.ty.kind() else { return None };
         // SAFETY: the access is that of this value's type, and the key is of its key type.
         let address = unsafe { map.find(self.address, key) }?;
-        Some(ty.as_ref().map(|ty| Self { ty, address }))
+        Some(map.value.as_ref().map(|ty| Self { ty, address }))
     }
 
     /// Visits the keys of a map or set, each with its value, until `visit` fails. A key that has
-    /// parts is a copy, since only such a one is fit for writing.
-    pub fn each_entry(
-        self,
-        visit: &mut dyn FnMut(ValuePtr, Option<ValuePtr>) -> Result<()>,
-    ) -> Result<()> {
-        let Kind::Map(key_type, value_type, map) = self.ty.kind() else { return Ok(()) };
+    /// parts is visited as a copy: walking parts takes write access, which a map denies its keys.
+    pub fn each_entry(self, visit: &mut VisitEntry) -> Result<()> {
+        let Kind::Map(map) = self.ty.kind() else { return Ok(()) };
         // SAFETY: the access is that of this value's type. Each key is used before the map is next touched.
         unsafe {
             let Some(each_entry) = map.each_entry else {
@@ -102,9 +102,9 @@ impl<'a> ValuePtr<'a> {
             };
             let mut outcome = Ok(());
             each_entry(self.address, &mut |key, address| {
-                let key = ValuePtr::new(key_type, key.cast_mut());
-                let value = value_type.as_ref().map(|ty| ValuePtr { ty, address });
-                outcome = match key_type.has_views() {
+                let key = ValuePtr::new(&map.key, key.cast_mut());
+                let value = map.value.as_ref().map(|ty| ValuePtr { ty, address });
+                outcome = match map.key.has_views() {
                     true => key.copy().and_then(|key| visit(key.value(), value)),
                     false => visit(key, value),
                 };
@@ -114,16 +114,16 @@ impl<'a> ValuePtr<'a> {
         }
     }
 
-    /// Copies the keys of a map or set, for as long as `wants_more` says so of the last copy.
+    /// Copies the keys of a map or set. `wants_more` sees each copy, and says whether to go on.
     pub fn copy_keys(
         self,
         mut wants_more: impl FnMut(ValuePtr) -> Result<bool>,
     ) -> Result<Vec<Owned>> {
         let (mut keys, mut goes_on) = (Vec::new(), Ok(true));
-        let Kind::Map(ty, _, map) = self.ty.kind() else { return Ok(keys) };
+        let Kind::Map(map) = self.ty.kind() else { return Ok(keys) };
         let mut take = |key: *const u8| {
             if let Ok(true) = goes_on {
-                let copy = ValuePtr { ty, address: key.cast_mut() }.copy();
+                let copy = ValuePtr { ty: &map.key, address: key.cast_mut() }.copy();
                 goes_on = copy.and_then(|key| wants_more(key.value()).inspect(|_| keys.push(key)));
             }
             matches!(goes_on, Ok(true))
@@ -184,6 +184,11 @@ impl Owned {
     pub fn as_ptr(&self) -> *mut u8 {
         self.memory.start()
     }
+
+    /// The address of a value, or null for none, as `MapAccess::insert` takes it.
+    pub fn ptr_or_null(value: &Option<Self>) -> *const u8 {
+        value.as_ref().map_or(std::ptr::null(), |it| it.as_ptr())
+    }
 }
 
 impl Drop for Owned {
@@ -198,12 +203,10 @@ pub(super) struct Allocation(NonNull<u8>, Layout);
 
 impl Allocation {
     pub fn new(layout: Layout) -> Result<Self> {
-        let layout =
-            Layout::from_size_align(layout.size().max(1), layout.align()).unwrap_or(layout);
+        let size = layout.size().max(1);
+        let layout = Layout::from_size_align(size, layout.align()).unwrap_or(layout);
         // SAFETY: the size is not zero.
-        NonNull::new(unsafe { alloc(layout) })
-            .map(|start| Self(start, layout))
-            .ok_or_else(Error::memory)
+        Ok(Self(NonNull::new(unsafe { alloc(layout) }).ok_or_else(Error::memory)?, layout))
     }
 
     pub fn start(&self) -> *mut u8 {

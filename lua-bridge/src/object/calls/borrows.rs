@@ -5,7 +5,7 @@ use std::mem::{ManuallyDrop, needs_drop};
 
 use super::outs::{check_out_argument, overwrite_argument};
 use crate::error::{Error, ErrorKind, Result};
-use crate::object::objects::access::{class_meta, handle_of, object_address, peek_object};
+use crate::object::objects::access::{class_meta, find_address, handle_of, peek_object};
 use crate::object::objects::convert::{Referent, object_and_class_at, peek_referent};
 use crate::object::objects::table::ObjectId;
 use crate::object::types::catalog::meta_of_rust;
@@ -16,20 +16,122 @@ use crate::reflect::{Category, Owned, TypeKey, exports};
 use crate::value::{Claim, Param, Scratch, Shape, peek_optional};
 use crate::vm::{Block, KindId, Lua, LuaType, Register, StackIndex, Tag};
 
+pub enum ByReference {}
+
+macro_rules! references {
+    ($($exclusive:literal $($mutability:ident)?),*) => {$(
+        // SAFETY: `claim` reports the borrow, and finds its address after the last script has run.
+        unsafe impl<T: 'static> Param<ByReference> for &$($mutability)? T {
+            type Held = Borrow;
+            type Item<'s, 'o> = &'o $($mutability)? T;
+            const BORROWS: bool = true;
+            const IN_REGISTERS: bool = true;
+
+            fn shape() -> Shape {
+                Shape::Rust(TypeId::of::<T>())
+            }
+
+            #[inline(always)]
+            fn fetch(lua: &mut Lua, at: StackIndex) -> Result<Borrow> {
+                Borrow::fetch::<T>(lua, at, $exclusive)
+            }
+
+            #[inline(always)]
+            fn claim(held: &mut Borrow, lua: &mut Lua) -> Result<Option<Claim>> {
+                held.claim(lua, $exclusive)
+            }
+
+            #[inline(always)]
+            unsafe fn peek(value: Register<'_>, scratch: *mut Scratch) -> Option<(Borrow, Option<Claim>)> {
+                // SAFETY: the scratch is this parameter's alone, and outlives the result.
+                unsafe { Borrow::peek::<T>(value, scratch, $exclusive) }
+            }
+
+            #[inline(always)]
+            unsafe fn commit_peeked(held: &mut Borrow) {
+                if $exclusive {
+                    // SAFETY: `held` came from `peek`, and no script has run since.
+                    unsafe { held.write_back_peeked() }
+                }
+            }
+
+            #[inline(always)]
+            unsafe fn item<'s, 'o>(held: &'o mut Borrow) -> Self::Item<'s, 'o> {
+                // SAFETY: `claim` or `peek` has found a `T` there, and no other claim conflicts.
+                unsafe { &$($mutability)? *held.address.cast::<T>() }
+            }
+
+            #[inline(always)]
+            fn commit(held: &mut Borrow, lua: &mut Lua, at: StackIndex) -> Result<()> {
+                if $exclusive { held.write_back(lua, at) } else { Ok(()) }
+            }
+        }
+
+        // SAFETY: `claim` reports the borrow, if there is one, and finds its address after the last script.
+        unsafe impl<T: 'static> Param<ByReference> for Option<&$($mutability)? T> {
+            type Held = Option<Borrow>;
+            type Item<'s, 'o> = Option<&'o $($mutability)? T>;
+            const BORROWS: bool = true;
+            const IN_REGISTERS: bool = true;
+
+            fn shape() -> Shape {
+                Shape::Optional(Shape::Rust(TypeId::of::<T>()).into())
+            }
+
+            #[inline(always)]
+            fn fetch(lua: &mut Lua, at: StackIndex) -> Result<Self::Held> {
+                (!lua.is_nil_at(at)).then(|| Borrow::fetch::<T>(lua, at, $exclusive)).transpose()
+            }
+
+            #[inline(always)]
+            fn claim(held: &mut Self::Held, lua: &mut Lua) -> Result<Option<Claim>> {
+                held.as_mut().map_or(Ok(None), |held| held.claim(lua, $exclusive))
+            }
+
+            #[inline(always)]
+            unsafe fn peek(value: Register<'_>, scratch: *mut Scratch) -> Option<(Self::Held, Option<Claim>)> {
+                // SAFETY: the scratch is this parameter's alone, and outlives the result.
+                unsafe { peek_optional::<&$($mutability)? T, ByReference>(value, scratch) }
+            }
+
+            #[inline(always)]
+            unsafe fn commit_peeked(held: &mut Self::Held) {
+                if let Some(held) = held.as_ref().filter(|_| $exclusive) {
+                    // SAFETY: `held` came from `peek`, and no script has run since.
+                    unsafe { held.write_back_peeked() }
+                }
+            }
+
+            #[inline(always)]
+            unsafe fn item<'s, 'o>(held: &'o mut Self::Held) -> Self::Item<'s, 'o> {
+                // SAFETY: `claim` or `peek` has found a `T` there, and no other claim conflicts.
+                held.as_mut().map(|held| unsafe { &$($mutability)? *held.address.cast::<T>() })
+            }
+
+            #[inline(always)]
+            fn commit(held: &mut Self::Held, lua: &mut Lua, at: StackIndex) -> Result<()> {
+                held.as_ref().filter(|_| $exclusive).map_or(Ok(()), |held| held.write_back(lua, at))
+            }
+        }
+    )*};
+}
+
+references!(false, true mut);
+
 /// What a reference parameter will point into.
 enum Lender {
     /// An object, with the offset of the wanted class in it.
     Object(ObjectId, KindId, usize),
     /// A struct that its userdata owns.
     Value(Block<'static>),
-    /// A copy of a view or a table. [`Borrow`] drops it, which keeps the other cases inline.
+    /// A copy of a view or a table. [`Borrow`] drops it out of line, so the other cases cost no drop.
     Copy(ManuallyDrop<Box<Owned>>),
-    /// A leaf call's copy of the view that stands for this address.
+    /// A leaf call's copy of a view, with the view's type and the address to write back to.
     Peeked(MetaRef, *mut u8),
 }
 
 impl Lender {
-    /// `block` is an argument of the running call.
+    /// Each caller in this file passes an argument of the running call.
     #[inline(always)]
     fn value(block: Block) -> Self {
         // SAFETY: a call's arguments stay on the stack until its parameters are dropped.
@@ -37,6 +139,7 @@ impl Lender {
     }
 }
 
+/// What a call holds for a reference parameter. `claim` or `peek` sets the address.
 pub struct Borrow {
     lender: Lender,
     address: *mut u8,
@@ -50,7 +153,7 @@ impl Drop for Borrow {
         fn discard(_: Box<Owned>) {}
 
         if let Lender::Copy(copy) = &mut self.lender {
-            // SAFETY: this is its last use.
+            // SAFETY: the `Borrow` is being dropped, so the copy is not used again.
             discard(unsafe { ManuallyDrop::take(copy) });
         }
     }
@@ -91,7 +194,7 @@ impl Borrow {
     }
 
     /// # Safety
-    /// As for [`Param::peek`].
+    /// `scratch` is this parameter's alone, and outlives the result.
     #[inline(always)]
     unsafe fn peek<T: 'static>(
         value: Register<'_>,
@@ -112,12 +215,10 @@ impl Borrow {
                 (Lender::value(block), block.payload(), block.payload::<u8>().addr())
             }
             (Referent::Other(block), _) if fits => {
-                // SAFETY: the userdata stands for a `T`, which fits the scratch and needs no drop.
+                // SAFETY: the userdata stands for a `T`, and `fits` says that one fits the scratch.
                 let (meta, address) = unsafe { copy_view(value.lua(), block, scratch, exclusive) }?;
-                return Some((
-                    Self { lender: Lender::Peeked(meta, address), address: scratch.cast() },
-                    None,
-                ));
+                let lender = Lender::Peeked(meta, address);
+                return Some((Self { lender, address: scratch.cast() }, None));
             }
             _ => return None,
         };
@@ -125,7 +226,7 @@ impl Borrow {
     }
 
     /// # Safety
-    /// As for [`Param::commit_peeked`].
+    /// This came from `peek`, and no script has run since.
     #[inline(always)]
     unsafe fn write_back_peeked(&self) {
         if let Lender::Peeked(meta, view) = self.lender
@@ -145,7 +246,7 @@ impl Borrow {
     }
 }
 
-/// Odd, so that it is no userdata's address.
+/// What a claim knows an object by. It is odd, unlike the address that it knows a struct by.
 #[inline(always)]
 fn claim_target(id: ObjectId) -> usize {
     id.slot as usize * 2 + 1
@@ -154,7 +255,7 @@ fn claim_target(id: ObjectId) -> usize {
 /// Copies a view into `scratch`, and gives its type and address. It declines all else.
 ///
 /// # Safety
-/// The scratch is private, and what the userdata stands for fits there.
+/// Nothing else uses the scratch, and what the userdata stands for fits there and needs no drop.
 #[inline(never)]
 unsafe fn copy_view(
     lua: &Lua,
@@ -164,7 +265,7 @@ unsafe fn copy_view(
 ) -> Option<(MetaRef, *mut u8)> {
     view_of(block).filter(|view| !(exclusive && view.read_only))?;
     let (meta, address) = (meta_of_kind(lua, block.kind())?, peek_view_address(lua, block)?);
-    // SAFETY: the view stands for a value of its type.
+    // SAFETY: the view stands for a value of its type, and the scratch is free memory that fits one.
     unsafe { meta.value_type.as_ref()?.storage().copy(scratch.cast(), address) };
     Some((meta, address))
 }
@@ -174,10 +275,10 @@ unsafe fn copy_view(
 fn find_lender<T: 'static>(lua: &mut Lua, at: StackIndex, exclusive: bool) -> Result<Lender> {
     fn in_place(lua: &mut Lua, at: StackIndex, key: TypeKey) -> Result<Option<Lender>> {
         if let Some((object, class)) = object_and_class_at(lua, at)? {
-            let offset = find_offset(lua, class, key);
+            let offset = find_offset(lua, &class, key);
             return Ok(offset.map(|offset| Lender::Object(object.id, class.kind, offset)));
         }
-        let own = value_block(lua, at).filter(|&(_, meta)| find_offset(lua, meta, key).is_some());
+        let own = value_block(lua, at).filter(|&(_, meta)| find_offset(lua, &meta, key).is_some());
         Ok(own.filter(|(it, _)| it.tag() != Tag::View).map(|(block, _)| Lender::value(block)))
     }
     match in_place(lua, at, TypeKey::of::<T>())? {
@@ -187,6 +288,7 @@ fn find_lender<T: 'static>(lua: &mut Lua, at: StackIndex, exclusive: bool) -> Re
     }
 }
 
+/// Copies a view or a table into a struct of the Rust type `id`.
 #[inline(never)]
 fn copy_argument(
     lua: &mut Lua,
@@ -214,6 +316,7 @@ fn copy_argument(
     read_owned(lua, ty, at).map(Box::new)
 }
 
+/// The type of the world that an object is in, and whether the borrow takes all of that world.
 type WorldClaim = Option<(TypeId, bool)>;
 
 /// Finds an object through its locator, unless it is released.
@@ -227,111 +330,10 @@ fn claim_elsewhere(
 ) -> Result<(*mut u8, WorldClaim)> {
     let object = handle_of(lua, id, kind);
     let def = class_meta(lua, object)?.def();
-    // SAFETY: none is called.
+    // SAFETY: the locator is only looked at here; none of its functions is called.
     let locator = unsafe { def.callbacks() }.locator.as_ref();
     let takes_all = exclusive || locator.is_none_or(|locator| locator.shared.is_none());
     let world = locator.and_then(|locator| locator.world).map(|(id, _)| (id, takes_all));
-    Ok((object_address(lua, object, takes_all)?, world))
+    // SAFETY: `&mut Lua` rules out any borrow from a world.
+    Ok((unsafe { find_address(lua, object, takes_all) }?, world))
 }
-
-pub enum ByReference {}
-
-macro_rules! references {
-    ($($exclusive:literal $($mutability:ident)?),*) => {$(
-        // SAFETY: `claim` reports the borrow, and finds its address after the last script has run.
-        unsafe impl<T: 'static> Param<ByReference> for &$($mutability)? T {
-            type Held = Borrow;
-            type Item<'s, 'o> = &'o $($mutability)? T;
-            const BORROWS: bool = true;
-            const IN_REGISTERS: bool = true;
-
-            fn shape() -> Shape {
-                Shape::Rust(TypeId::of::<T>())
-            }
-
-            #[inline(always)]
-            fn fetch(lua: &mut Lua, at: StackIndex) -> Result<Borrow> {
-                Borrow::fetch::<T>(lua, at, $exclusive)
-            }
-
-            #[inline(always)]
-            fn claim(held: &mut Borrow, lua: &mut Lua) -> Result<Option<Claim>> {
-                held.claim(lua, $exclusive)
-            }
-
-            #[inline(always)]
-            unsafe fn peek(value: Register<'_>, scratch: *mut Scratch) -> Option<(Borrow, Option<Claim>)> {
-                // SAFETY: the scratch is passed on.
-                unsafe { Borrow::peek::<T>(value, scratch, $exclusive) }
-            }
-
-            #[inline(always)]
-            unsafe fn commit_peeked(held: &mut Borrow) {
-                if $exclusive {
-                    // SAFETY: it came from `peek` above.
-                    unsafe { held.write_back_peeked() }
-                }
-            }
-
-            #[inline(always)]
-            unsafe fn item<'s, 'o>(held: &'o mut Borrow) -> Self::Item<'s, 'o> {
-                // SAFETY: there is a `T` there, and no other claim conflicts with this one.
-                unsafe { &$($mutability)? *held.address.cast::<T>() }
-            }
-
-            #[inline(always)]
-            fn commit(held: &mut Borrow, lua: &mut Lua, at: StackIndex) -> Result<()> {
-                if $exclusive { held.write_back(lua, at) } else { Ok(()) }
-            }
-        }
-
-        // SAFETY: it is the parameter above, or nothing.
-        unsafe impl<T: 'static> Param<ByReference> for Option<&$($mutability)? T> {
-            type Held = Option<Borrow>;
-            type Item<'s, 'o> = Option<&'o $($mutability)? T>;
-            const BORROWS: bool = true;
-            const IN_REGISTERS: bool = true;
-
-            fn shape() -> Shape {
-                Shape::Optional(Shape::Rust(TypeId::of::<T>()).into())
-            }
-
-            #[inline(always)]
-            fn fetch(lua: &mut Lua, at: StackIndex) -> Result<Self::Held> {
-                (!lua.is_nil_at(at)).then(|| Borrow::fetch::<T>(lua, at, $exclusive)).transpose()
-            }
-
-            #[inline(always)]
-            fn claim(held: &mut Self::Held, lua: &mut Lua) -> Result<Option<Claim>> {
-                held.as_mut().map_or(Ok(None), |held| held.claim(lua, $exclusive))
-            }
-
-            #[inline(always)]
-            unsafe fn peek(value: Register<'_>, scratch: *mut Scratch) -> Option<(Self::Held, Option<Claim>)> {
-                // SAFETY: the scratch is passed on.
-                unsafe { peek_optional::<&$($mutability)? T, ByReference>(value, scratch) }
-            }
-
-            #[inline(always)]
-            unsafe fn commit_peeked(held: &mut Self::Held) {
-                if let Some(held) = held.as_ref().filter(|_| $exclusive) {
-                    // SAFETY: it came from `peek` above.
-                    unsafe { held.write_back_peeked() }
-                }
-            }
-
-            #[inline(always)]
-            unsafe fn item<'s, 'o>(held: &'o mut Self::Held) -> Self::Item<'s, 'o> {
-                // SAFETY: as above.
-                held.as_mut().map(|held| unsafe { &$($mutability)? *held.address.cast::<T>() })
-            }
-
-            #[inline(always)]
-            fn commit(held: &mut Self::Held, lua: &mut Lua, at: StackIndex) -> Result<()> {
-                held.as_ref().filter(|_| $exclusive).map_or(Ok(()), |held| held.write_back(lua, at))
-            }
-        }
-    )*};
-}
-
-references!(false, true mut);

@@ -1,5 +1,7 @@
 //! Moves values between Lua's stack and a parameter buffer.
 
+use std::ptr;
+
 use super::outs::{check_out_argument, overwrite_argument};
 use crate::error::{Error, Result};
 use crate::object::values::push::push_value;
@@ -19,7 +21,8 @@ impl Lua {
         let mut lua = self.guard();
         let (ty, slot) = (buffer.param(index)?.ty(), lua.slot(1));
         value.push_onto(&mut lua)?;
-        read_staged(&mut lua, ty, slot).map(|value| value.store(buffer, index))
+        // SAFETY: the value is read as the type of this parameter.
+        Staged::read(&mut lua, ty, slot).map(|value| unsafe { value.store(buffer, index) })
     }
 
     /// Converts a copy of a parameter of any type.
@@ -34,6 +37,7 @@ impl Lua {
 /// Converts the running callback's arguments, after the first `skipped`, into an empty buffer,
 /// and gives the outputs their defaults.
 pub(crate) fn fill_buffer(lua: &mut Lua, buffer: &mut ParamBuffer, skipped: usize) -> Result<()> {
+    assert!(buffer.is_empty());
     let mut position = skipped;
     for (index, param) in buffer.signature().params().iter().enumerate() {
         position += usize::from(param.mode != Mode::Return);
@@ -41,7 +45,8 @@ pub(crate) fn fill_buffer(lua: &mut Lua, buffer: &mut ParamBuffer, skipped: usiz
         if param.is_out() {
             check_out_argument(lua, StackIndex::new(position), param.ty()).map_err(blame)?;
         }
-        // SAFETY: the parameter's memory is private, and holds nothing yet.
+        // SAFETY: no script reaches a buffer, and this one was checked to be empty. The parameter is
+        // marked only once its value is made.
         unsafe {
             let (ty, target) = (param.ty(), buffer.address(index));
             if param.is_input() {
@@ -55,7 +60,8 @@ pub(crate) fn fill_buffer(lua: &mut Lua, buffer: &mut ParamBuffer, skipped: usiz
     Ok(())
 }
 
-/// Writes back into the callback's `arguments`, then pushes the results and counts them.
+/// Writes the outs back into those of the callback's first `arguments` slots that can take them,
+/// then pushes the results and counts them. The first `skipped` slots are no parameters.
 pub(crate) fn return_buffer(
     lua: &mut Lua,
     buffer: &mut ParamBuffer,
@@ -66,7 +72,7 @@ pub(crate) fn return_buffer(
     let positional = || signature.positional().map(|(index, position)| (index, position + skipped));
     for (index, position) in positional().filter(|&(_, position)| position <= arguments) {
         let (param, at) = (&signature.params()[index], StackIndex::new(position));
-        // A method may be one that only reads, so a read-only `lua` is simply left alone.
+        // A method may be one that only reads, so a read-only `self` is simply left alone.
         let is_receiver = param.mode == Mode::This && param.ty().is_compound();
         if param.is_out() || (is_receiver && check_out_argument(lua, at, param.ty()).is_ok()) {
             let written = overwrite_argument(lua, at, buffer.value_ptr(index)?);
@@ -111,67 +117,49 @@ pub(crate) fn read_outputs(
     let params = buffer.signature().params();
     let result = buffer.signature().index_of(Mode::Return);
     let mut values = smallvec::SmallVec::<[_; 4]>::new();
-    for (index, number) in
-        result.into_iter().chain((0..params.len()).filter(|&it| params[it].is_out())).zip(1..)
-    {
+    let outs = (0..params.len()).filter(|&it| params[it].is_out());
+    for (index, number) in result.into_iter().chain(outs).zip(1..) {
         let (at, ty) = (first.plus(number - 1), params[index].ty());
         let blame = |error: Error| error.context(format_args!("result #{number}"));
         match (Some(index) == result, lua.type_at(at)) {
-            (true, LuaType::None) => {
-                return Err(blame(lua.mismatch(ty.name(), at)));
-            }
+            (true, LuaType::None) => return Err(blame(lua.mismatch(ty.name(), at))),
             (false, kind) if kind.is_nil() => {}
-            _ => values.push((index, read_staged(lua, ty, at).map_err(blame)?)),
+            _ => values.push((index, Staged::read(lua, ty, at).map_err(blame)?)),
         }
     }
-    values.into_iter().for_each(|(index, value)| value.store(buffer, index));
+    // SAFETY: each value was read as the type of the parameter that it is paired with.
+    values.into_iter().for_each(|(index, value)| unsafe { value.store(buffer, index) });
     Ok(())
 }
 
-fn read_staged(lua: &mut Lua, ty: &Type, at: StackIndex) -> Result<Staged> {
-    let mut bits = 0u64;
-    match ty.scalar() {
-        // SAFETY: every scalar fits a `u64`.
-        Some(scalar) => unsafe { read_scalar_outlined(lua, scalar, at, (&raw mut bits).cast()) }
-            .map(|()| Staged::Scalar(bits)),
-        None => read_owned(lua, ty, at).map(Staged::Other),
-    }
-}
-
-#[inline(never)]
-unsafe fn read_scalar_outlined(
-    lua: &mut Lua,
-    scalar: Scalar,
-    at: StackIndex,
-    target: *mut u8,
-) -> Result<()> {
-    // SAFETY: the memory is for this scalar.
-    unsafe { read_scalar(lua, scalar, at, target) }
-}
-
-/// A converted value that waits for its parameter.
+/// A converted value that is not yet stored in its parameter. A scalar needs no allocation.
 enum Staged {
     Scalar(u64),
     Other(Owned),
 }
 
 impl Staged {
-    /// The parameter is the one whose type this was read as.
-    fn store(mut self, buffer: &mut ParamBuffer, index: usize) {
+    fn read(lua: &mut Lua, ty: &Type, at: StackIndex) -> Result<Self> {
+        #[inline(never)]
+        fn read_bits(lua: &mut Lua, scalar: Scalar, at: StackIndex, bits: &mut u64) -> Result<()> {
+            // SAFETY: every scalar fits a `u64`, and none needs a larger alignment.
+            unsafe { read_scalar(lua, scalar, at, ptr::from_mut(bits).cast()) }
+        }
+        let mut bits = 0;
+        match ty.scalar() {
+            Some(scalar) => read_bits(lua, scalar, at, &mut bits).map(|()| Self::Scalar(bits)),
+            None => read_owned(lua, ty, at).map(Self::Other),
+        }
+    }
+
+    /// # Safety
+    /// This was read as the type of that parameter.
+    unsafe fn store(mut self, buffer: &mut ParamBuffer, index: usize) {
         let source = match &mut self {
-            Self::Scalar(bits) => std::ptr::from_mut(bits).cast(),
+            Self::Scalar(bits) => ptr::from_mut(bits).cast(),
             Self::Other(value) => value.as_ptr(),
         };
-        let (storage, target) =
-            (buffer.signature().params()[index].ty().storage(), buffer.address(index));
-        // SAFETY: both are of that type, and the target holds a value if it is set.
-        unsafe {
-            if buffer.is_set(index) {
-                storage.assign(target, source)
-            } else {
-                storage.copy(target, source)
-            }
-            buffer.mark_set(index);
-        }
+        // SAFETY: the source is this value's own memory, and is of the parameter's type.
+        unsafe { buffer.store(index, source) }
     }
 }

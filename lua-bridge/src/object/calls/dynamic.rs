@@ -14,57 +14,6 @@ use crate::vm::{Callable, Contained, Lua, RawFunction, State, closure_data, guar
 pub(crate) type Invoker = Rc<Invoke>;
 type Invoke = dyn Fn(&mut Lua, &mut ParamBuffer) -> Result<()>;
 
-pub(super) struct Dynamic {
-    pub signature: Signature,
-    invoke: Invoker,
-    /// Where in `invoke` its closure is, which takes a while to work out.
-    pub invoke_at: *const Invoke,
-    /// Empty unless the function has a quick thunk.
-    pub offsets: Offsets,
-}
-
-/// How a call ends: with this many results, or by waiting.
-pub(super) type Ending = std::result::Result<usize, Suspend>;
-/// Makes the calling task wait.
-pub(super) type Suspend = unsafe fn(State) -> Exit;
-
-#[inline(always)]
-pub(super) unsafe fn end(state: State, ending: Ending) -> c_int {
-    // SAFETY: the buffer is gone, so the caller has nothing to drop.
-    ending.map_or_else(|suspend| unsafe { suspend(state) }.count(), |count| count as c_int)
-}
-
-unsafe extern "C-unwind" fn general(state: State) -> c_int {
-    // SAFETY: `callable` pairs this entry with a `Dynamic`.
-    unsafe {
-        let ending = guarded(state, |lua| {
-            let function = closure_data::<Dynamic>(lua)?;
-            function.signature.with_buffer(|buffer| {
-                let arguments = lua.stack_height();
-                fill_buffer(lua, buffer, 0)?;
-                (function.invoke)(lua, buffer)?;
-                match buffer.suspension {
-                    Some(suspend) => Ok(Err(suspend)),
-                    None => return_buffer(lua, buffer, 0, arguments).map(Ok),
-                }
-            })
-        });
-        end(state, ending)
-    }
-}
-
-impl Dynamic {
-    fn callable(signature: &Signature, invoke: Invoker) -> Callable {
-        let offsets = Offsets::of(signature);
-        let (entry, leaf) =
-            offsets.as_ref().map_or((general as RawFunction, None), Offsets::entries);
-        let (signature, invoke_at) = (signature.clone(), Rc::as_ptr(&invoke));
-        let function = Self { signature, invoke, invoke_at, offsets: offsets.unwrap_or_default() };
-        // SAFETY: each of these reads a `Dynamic`, and a quick thunk the offsets that chose it.
-        unsafe { Callable::new(entry, function).with_leaf(leaf) }
-    }
-}
-
 impl FunctionDef {
     /// Describes a function at run time. Each call fills a buffer of its own, runs `invoke`,
     /// and returns the result and the outs from it. With a [`Mode::This`] it is a method.
@@ -101,10 +50,10 @@ impl FunctionDef {
         native: Option<Invoker>,
     ) -> Self {
         let positional = || signature.positional().map(|(index, _)| &signature.params()[index]);
-        let result = signature.params().iter().filter(|param| param.mode == Mode::Return);
+        let result = signature.params().iter().filter(|param| param.mode() == Mode::Return);
         let erased = ErasedFn {
             callable: Dynamic::callable(signature, invoke),
-            params: positional().map(|param| (param.ty().shape().clone(), param.mode)).collect(),
+            params: positional().map(|param| (param.ty().shape().clone(), param.mode())).collect(),
             results: result.map(|param| param.ty().shape().clone()).collect(),
             latent: false,
         };
@@ -116,4 +65,62 @@ impl FunctionDef {
         def.native = native.map(|native| Dynamic::callable(signature, native));
         def
     }
+}
+
+/// The data of a dynamic function's closure.
+pub(super) struct Dynamic {
+    pub signature: Signature,
+    invoke: Invoker,
+    /// The closure in `invoke`. Finding that from an `Rc<dyn _>` takes several instructions.
+    pub invoke_at: *const Invoke,
+    /// Empty unless the function has a thunk.
+    pub offsets: Offsets,
+}
+
+impl Dynamic {
+    fn callable(signature: &Signature, invoke: Invoker) -> Callable {
+        let offsets = Offsets::of(signature);
+        let (entry, leaf) =
+            offsets.as_ref().map_or((general as RawFunction, None), Offsets::entries);
+        let (signature, invoke_at) = (signature.clone(), Rc::as_ptr(&invoke));
+        let function = Self { signature, invoke, invoke_at, offsets: offsets.unwrap_or_default() };
+        // SAFETY: each of these reads a `Dynamic`, and a thunk the offsets that chose it.
+        unsafe { Callable::new(entry, function).with_leaf(leaf) }
+    }
+}
+
+/// The entry of a function that has no thunk.
+unsafe extern "C-unwind" fn general(state: State) -> c_int {
+    // SAFETY: only `callable` names this entry, and pairs it with a `Dynamic`. The buffer is gone
+    // before `end`.
+    unsafe {
+        let ending = guarded(state, |lua| {
+            let function = closure_data::<Dynamic>(lua)?;
+            function.signature.with_buffer(|buffer| {
+                let arguments = lua.stack_height();
+                fill_buffer(lua, buffer, 0)?;
+                (function.invoke)(lua, buffer)?;
+                match buffer.suspension {
+                    Some(suspend) => Ok(Err(suspend)),
+                    None => return_buffer(lua, buffer, 0, arguments).map(Ok),
+                }
+            })
+        });
+        end(state, ending)
+    }
+}
+
+/// How a call ends: with this many results, or by waiting.
+pub(super) type Ending = std::result::Result<usize, Suspend>;
+/// Makes the calling task wait.
+pub(super) type Suspend = unsafe fn(State) -> Exit;
+
+/// Gives a callback's return value, or suspends it.
+///
+/// # Safety
+/// `state` is running the callback, and no frame between here and Lua has anything to drop.
+#[inline(always)]
+pub(super) unsafe fn end(state: State, ending: Ending) -> c_int {
+    // SAFETY: no frame between here and Lua has anything to drop, so `suspend` may yield.
+    ending.map_or_else(|suspend| unsafe { suspend(state) }.count(), |count| count as c_int)
 }

@@ -10,36 +10,6 @@ use crate::reflect::{Reflect, Type, TypeKey, ValuePtr};
 use crate::value::{Detached, Mode, Param, Push, Shape, nested_by};
 use crate::vm::{Block, Lua, LuaType, StackIndex};
 
-/// The struct, container or view that a caller gave for a result to be written into.
-fn out_target(lua: &Lua, at: StackIndex, ty: &Type) -> Option<Block<'static>> {
-    let (block, _) = value_block(lua, at).filter(|(_, meta)| meta.key == ty.key())?;
-    // SAFETY: the two functions below are done with it before they pop anything.
-    Some(unsafe { block.anchored() })
-}
-
-/// Refuses, before the call, a userdata that could not take the result after it.
-pub(super) fn check_out_argument(lua: &mut Lua, at: StackIndex, ty: &Type) -> Result<()> {
-    match out_target(lua, at, ty) {
-        Some(block) => writable_address(lua, block).map(drop),
-        None if lua.type_at(at) == LuaType::Userdata && ty.is_compound() => {
-            Err(lua.mismatch(ty.name(), at))
-        }
-        None => Ok(()),
-    }
-}
-
-/// Swaps a result into the struct, container or view in a slot, if that is one of its type.
-pub(super) fn overwrite_argument(lua: &mut Lua, at: StackIndex, value: ValuePtr) -> Result<bool> {
-    let storage = value.ty().storage();
-    let Some(block) = out_target(lua, at, value.ty()) else { return Ok(false) };
-    if let Some(view) = view_of(block).filter(|_| storage.needs_destroy()) {
-        nested_by(lua, view.depth.into(), |lua| check_nesting(lua, value))?;
-    }
-    // SAFETY: `out_target` has checked that the userdata stands for a value of the same type.
-    unsafe { storage.assign(writable_address(lua, block)?, value.address()) };
-    Ok(true)
-}
-
 pub enum ByResult {}
 
 impl Detached for ByResult {}
@@ -91,9 +61,9 @@ macro_rules! outs {
             }
 
             fn commit(Outgoing(value, ty): &mut Outgoing<T>, lua: &mut Lua, at: StackIndex) -> Result<()> {
-                // SAFETY: the type describes `T`, and the value is private.
-                let written = ty.as_ref().map(|ty| overwrite_argument(lua, at, unsafe { ValuePtr::new(ty, std::ptr::from_mut(value).cast()) }));
-                if written.transpose()? != Some(true) {
+                // SAFETY: `fetch` took a type that describes `T`, and the value is borrowed mutably.
+                let value = ty.as_ref().map(|ty| unsafe { ValuePtr::new(ty, std::ptr::from_mut(value).cast()) });
+                if !value.map_or(Ok(false), |value| overwrite_argument(lua, at, value))? {
                     *ty = None;
                 }
                 Ok(())
@@ -125,4 +95,34 @@ outs! {
 
     /// Like [`Out`], but it starts as the argument.
     InOut [], |lua, at| T::from_slot(lua, at)?;
+}
+
+/// Refuses, before the call, a userdata that could not take the result after it.
+pub(super) fn check_out_argument(lua: &mut Lua, at: StackIndex, ty: &Type) -> Result<()> {
+    match out_target(lua, at, ty) {
+        Some(block) => writable_address(lua, block).map(drop),
+        None if lua.type_at(at) == LuaType::Userdata && ty.is_compound() => {
+            Err(lua.mismatch(ty.name(), at))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Swaps a result into the struct, container or view in a slot, if that is one of its type.
+pub(super) fn overwrite_argument(lua: &mut Lua, at: StackIndex, value: ValuePtr) -> Result<bool> {
+    let storage = value.ty().storage();
+    let Some(block) = out_target(lua, at, value.ty()) else { return Ok(false) };
+    if let Some(view) = view_of(block).filter(|_| storage.needs_destroy()) {
+        nested_by(lua, view.depth.into(), |lua| check_nesting(lua, value))?;
+    }
+    // SAFETY: `out_target` has checked that the userdata stands for a value of the same type.
+    unsafe { storage.assign(writable_address(lua, block)?, value.address()) };
+    Ok(true)
+}
+
+/// The struct, container or view that a caller gave for a result to be written into.
+fn out_target(lua: &Lua, at: StackIndex, ty: &Type) -> Option<Block<'static>> {
+    let (block, _) = value_block(lua, at).filter(|(_, meta)| meta.key == ty.key())?;
+    // SAFETY: both callers are done with the block before they pop anything.
+    Some(unsafe { block.anchored() })
 }

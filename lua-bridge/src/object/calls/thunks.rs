@@ -1,7 +1,8 @@
-//! Thunks for the dynamic functions that take a few scalars or objects, and return at most a scalar.
+//! Thunks: entries that are compiled for one signature each. They serve the dynamic functions that
+//! take a few scalars or objects, and return at most a scalar.
 //!
-//! The host's side takes the token, so it needs a frame. The leaf still reads the arguments from
-//! the registers and writes the result there, and builds that frame by itself.
+//! The host's side takes the token, so it needs a call frame. A thunk's leaf builds that frame by
+//! itself, and still reads the arguments from the caller's registers and writes the result there.
 
 use std::ffi::c_int;
 use std::mem::{ManuallyDrop, MaybeUninit};
@@ -15,11 +16,11 @@ use crate::value::Mode;
 use crate::vm::{Leaf, Lua, RawFunction, StackIndex, State, closure_data, guarded};
 
 /// The most arguments that have a thunk of their own.
-const MOST: usize = 4;
+const MAX_INPUTS: usize = 4;
 /// The size of an `i64` or `f64`.
 const WIDE: usize = 8;
 
-/// Where the values of a quick call are in its buffer.
+/// Where the values of a thunk are in its buffer.
 #[derive(Default)]
 pub(super) struct Offsets {
     inputs: Vec<(Type, u8)>,
@@ -27,25 +28,25 @@ pub(super) struct Offsets {
 }
 
 impl Offsets {
-    /// `None` unless the signature has a quick thunk.
+    /// `None` unless the signature has a thunk.
     pub fn of(signature: &Signature) -> Option<Self> {
         let mut offsets = Self::default();
         for param in signature.params() {
-            let offset = u8::try_from(param.offset).ok()?;
-            let is_object = matches!(param.ty().kind(), Kind::Plain(codec) if codec.is_object());
-            match (param.mode, param.ty().scalar()) {
+            let (ty, offset) = (param.ty(), u8::try_from(param.offset()).ok()?);
+            let is_object = matches!(ty.kind(), Kind::Plain(codec) if codec.is_object());
+            match (param.mode, ty.scalar()) {
                 (Mode::Return, Some(scalar)) => offsets.result = Some((scalar, offset)),
-                (Mode::In, Some(_)) => offsets.inputs.push((param.ty().clone(), offset)),
+                (Mode::In, Some(_)) => offsets.inputs.push((ty.clone(), offset)),
                 (Mode::In | Mode::This, _) if is_object => {
-                    offsets.inputs.push((param.ty().clone(), offset))
+                    offsets.inputs.push((ty.clone(), offset))
                 }
                 _ => return None,
             }
         }
-        (offsets.inputs.len() <= MOST && signature.fits_small_buffer()).then_some(offsets)
+        (offsets.inputs.len() <= MAX_INPUTS && signature.fits_small_buffer()).then_some(offsets)
     }
 
-    /// The two ways into the thunk for these offsets.
+    /// The ordinary entry and the leaf of the thunk for these offsets.
     pub fn entries(&self) -> (RawFunction, Option<Leaf>) {
         if self.are_all(Scalar::I64) {
             self.entries_for::<i64>()
@@ -56,6 +57,7 @@ impl Offsets {
         }
     }
 
+    /// Whether every value is such a scalar, and they lie side by side with the result last.
     fn are_all(&self, scalar: Scalar) -> bool {
         let inputs = self.inputs.iter().map(|(ty, offset)| (ty.scalar(), *offset));
         let all = inputs.chain(self.result.map(|(scalar, offset)| (Some(scalar), offset)));
@@ -69,7 +71,7 @@ impl Offsets {
                 1 => Thunk::<1, S, R>::ENTRIES,
                 2 => Thunk::<2, S, R>::ENTRIES,
                 3 => Thunk::<3, S, R>::ENTRIES,
-                _ => Thunk::<MOST, S, R>::ENTRIES,
+                _ => Thunk::<MAX_INPUTS, S, R>::ENTRIES,
             }
         }
         let count = self.inputs.len();
@@ -77,8 +79,7 @@ impl Offsets {
     }
 }
 
-/// What all the values of a thunk are, if they are alike. Then they lie side by side from the start
-/// of the buffer, with the result last.
+/// The one scalar that all the values of a thunk are, if [`Offsets::are_all`] holds for it.
 trait Scalars {
     const ALL: Option<Scalar>;
 }
@@ -97,8 +98,8 @@ impl Scalars for Mixed {
     const ALL: Option<Scalar> = None;
 }
 
-/// The thunk of `N` arguments and, if it `RETURNS`, one result. Its functions need a `Dynamic` whose
-/// offsets chose this thunk, and a `base` that is the start of a small buffer.
+/// The thunk of `N` arguments and, if it `RETURNS`, one result. Only `Offsets::entries` names its
+/// entries, and they run on a `Dynamic` with those offsets.
 struct Thunk<const N: usize, S, const RETURNS: bool>(S);
 
 impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk<N, S, RETURNS> {
@@ -122,7 +123,10 @@ impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk<N, S, RETURNS> {
         RETURNS.then(|| (scalar, base.wrapping_add(N * WIDE)))
     }
 
-    /// Runs the host's side on a buffer that has its inputs, and gives what makes it wait, if it does.
+    /// Runs the host's side. If that wants to wait, this gives the function that does so.
+    ///
+    /// # Safety
+    /// The function's offsets chose this thunk. `base` starts a small buffer that holds its inputs.
     #[inline(always)]
     unsafe fn invoke(lua: &mut Lua, function: &Dynamic, base: *mut u8) -> Result<Option<Suspend>> {
         // SAFETY: with the result set, the buffer is full. None of its values needs a drop.
@@ -170,8 +174,8 @@ impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk<N, S, RETURNS> {
         use crate::value::{FromLua, IntoLuaMulti};
         use crate::vm::LeafCall;
 
-        // SAFETY: the VM calls this, and the buffer is filled as in `entry`. The data is in an `Rc`,
-        // which is shared while scripts can run, and given back before anything raises or yields.
+        // SAFETY: the VM calls this, and each input is read into its own place in the buffer. The data
+        // is in an `Rc`, which is shared while scripts can run, and given back before a raise or yield.
         unsafe {
             let call = LeafCall::new(state, slot, wanted);
             let Some(function) = call.data().map(|data| data.cast::<Dynamic>().cast_const()) else {
@@ -231,12 +235,12 @@ unsafe fn read_input(
     at: StackIndex,
     base: *mut u8,
 ) -> Result<()> {
-    // SAFETY: that place is for this type, and is private.
+    // SAFETY: the signature has placed this type at this offset, and no script reaches a buffer.
     unsafe { read_value(lua, ty, at, base.add((*offset).into())) }
 }
 
 /// # Safety
-/// As for [`read_input`].
+/// `base` starts the buffer that the input is placed in.
 #[cfg(direct)]
 #[inline(never)]
 unsafe fn peek_input(
@@ -246,7 +250,7 @@ unsafe fn peek_input(
 ) -> Option<()> {
     use crate::value::FromLua;
 
-    // SAFETY: that place is for this type, and is private.
+    // SAFETY: the signature has placed this type at this offset, and no script reaches a buffer.
     unsafe {
         let target = base.add((*offset).into());
         match ty.kind() {
@@ -260,7 +264,7 @@ unsafe fn peek_input(
 }
 
 /// # Safety
-/// The result is set.
+/// The address in `result` holds such a scalar.
 #[inline(always)]
 unsafe fn push_result(lua: &mut Lua, result: Option<(Scalar, *mut u8)>) -> Result<usize> {
     // SAFETY: such a scalar is at that address.
@@ -268,10 +272,11 @@ unsafe fn push_result(lua: &mut Lua, result: Option<(Scalar, *mut u8)>) -> Resul
 }
 
 /// # Safety
-/// As for `guarded`, and the result is set.
+/// The address in `result` holds such a scalar. `state` is running the callback, and no frame
+/// between here and Lua has anything to drop.
 #[cfg(direct)]
 #[cold]
 unsafe fn return_result(state: State, result: Option<(Scalar, *mut u8)>) -> c_int {
-    // SAFETY: nothing here needs a drop, and the caller has set the result.
+    // SAFETY: no frame has anything to drop, and the result's address holds its scalar.
     unsafe { guarded(state, |lua| push_result(lua, result)) as c_int }
 }

@@ -16,7 +16,7 @@ use crate::object::object_state;
 use crate::object::objects::access::{class_meta, handle_of, object_address};
 use crate::object::objects::handle::Obj;
 use crate::object::objects::table::Ownership;
-use crate::object::types::meta::MetaRef;
+use crate::object::types::meta::Meta;
 use crate::object::values::place::{object_of, view_of};
 use crate::reflect::{Owned, ValuePtr};
 use crate::state::reclaim;
@@ -27,9 +27,9 @@ use crate::vm::{
 
 #[derive(Clone, Copy, Default)]
 struct Account {
-    /// In the fields that scripts see.
+    /// The bytes in the fields that scripts see.
     stored: usize,
-    /// Elsewhere, as the host has said.
+    /// The bytes elsewhere, as the host has said.
     hidden: usize,
 }
 
@@ -40,8 +40,8 @@ pub(crate) struct Accounts {
     has_boxes: Cell<bool>,
 }
 
-/// What a Lua-owned object takes, with its place in the registry.
-pub(crate) fn object_size(class: MetaRef) -> usize {
+/// The bytes that a Lua-owned object takes, with its share of the object table.
+pub(crate) fn object_size(class: &Meta) -> usize {
     const OVERHEAD: usize = 96;
     class.layout.size().saturating_add(OVERHEAD)
 }
@@ -84,7 +84,7 @@ fn update_account(lua: &Lua, object: Obj, change: impl FnOnce(&mut Account)) {
 
 /// Counts what a new Lua-owned object holds already. May run finalizers.
 pub(crate) fn open_account(lua: &mut Lua, object: Obj) -> Result<()> {
-    let (class, address) = (class_meta(lua, object)?, object_address(lua, object, true)?);
+    let (class, address) = (class_meta(lua, object)?, object_address(lua, object)?);
     // SAFETY: the object is of this class, and `&mut Lua` rules out any borrow.
     let (stored, hidden) =
         unsafe { (fields_footprint(lua, &class, address), hidden_size(&class, address)) };
@@ -102,60 +102,54 @@ pub(crate) fn close_account(lua: &Lua, object: Obj) {
     }
 }
 
-/// The value or object that an anchored userdata is part of.
-fn payer<'a>(lua: &Lua, mut block: Block<'a>) -> (Block<'a>, Option<Obj>) {
-    while let Some(view) = view_of(block) {
-        block = view.parent;
-    }
-    (block, object_of(block).map(|id| handle_of(lua, id, block.kind())))
-}
-
-/// Whether what is stored in a part of a userdata counts.
-fn is_metered(lua: &Lua, part: Block) -> bool {
-    let is_collected = |object| matches!(lua.ownership_of(object), Ok(Ownership::Lua));
-    has_memory_limit(lua) || payer(lua, part).1.is_none_or(is_collected)
-}
-
-/// Charges for a value that is about to be stored in a part of a userdata, where it takes
-/// `room`. May run finalizers.
-pub(crate) fn charge_part(lua: &mut Lua, part: Block, room: usize, value: ValuePtr) -> Result<()> {
-    if !is_metered(lua, part) {
-        return Ok(());
-    }
-    let bytes = room.saturating_add(footprint(lua, value));
-    if bytes == 0 {
-        return Ok(());
-    }
-    keep_reclaiming(lua);
-    make_room_or_recount(lua, bytes)?;
-    match payer(lua, part) {
-        (_, Some(object)) if lua.is_alive(object) => {
-            update_account(lua, object, |it| it.stored = it.stored.saturating_add(bytes));
-        }
-        (block, _) => {
-            object_state(lua).accounts.has_boxes.set(true);
-            change_box_charge(lua, block, |charged| charged.saturating_add(bytes));
-        }
+/// Charges for a value that is about to be stored in a userdata, and for the `own` bytes by which
+/// a container grows to hold it. May run finalizers.
+pub(crate) fn charge_part(lua: &mut Lua, part: Block, own: usize, value: ValuePtr) -> Result<()> {
+    let bytes = cost(lua, part, own, value);
+    if bytes > 0 {
+        keep_reclaiming(lua);
+        make_room_or_recount(lua, bytes)?;
+        let is_boxed = change_charge(lua, part, |charged| charged.saturating_add(bytes));
+        object_state(lua).accounts.has_boxes.update(|had| had || is_boxed);
     }
     Ok(())
 }
 
-/// Refunds a value that is about to leave a part of a userdata, as far as that was charged.
-pub(crate) fn refund_part(lua: &Lua, part: Block, room: usize, value: ValuePtr) {
-    if !is_metered(lua, part) {
-        return;
-    }
-    let bytes = room.saturating_add(footprint(lua, value));
-    match payer(lua, part) {
-        _ if bytes == 0 => {}
-        (_, Some(object)) => {
-            update_account(lua, object, |it| it.stored = it.stored.saturating_sub(bytes));
-        }
-        (block, None) => change_box_charge(lua, block, |charged| charged.saturating_sub(bytes)),
+/// Undoes [`charge_part`] for a value that is about to leave, as far as that was charged.
+pub(crate) fn refund_part(lua: &Lua, part: Block, own: usize, value: ValuePtr) {
+    let bytes = cost(lua, part, own, value);
+    if bytes > 0 {
+        change_charge(lua, part, |charged| charged.saturating_sub(bytes));
     }
 }
 
-/// Fails if the bytes do not fit, or if their estimate may have been cut short.
+/// Changes what the payer of a part is charged. Returns false if that is a live object.
+fn change_charge(lua: &Lua, part: Block, change: impl FnOnce(usize) -> usize) -> bool {
+    let (block, object) = payer(lua, part);
+    let object = object.filter(|&it| lua.is_alive(it));
+    match object {
+        Some(object) => update_account(lua, object, |it| it.stored = change(it.stored)),
+        None => change_box_charge(lua, block, change),
+    }
+    object.is_none()
+}
+
+/// The userdata that owns the memory of a part, and its object unless it is a boxed value.
+fn payer<'a>(lua: &Lua, mut part: Block<'a>) -> (Block<'a>, Option<Obj>) {
+    while let Some(view) = view_of(part) {
+        part = view.parent;
+    }
+    (part, object_of(part).map(|id| handle_of(lua, id, part.kind())))
+}
+
+/// The bytes that count for a value in a userdata, where it has `own` bytes of storage to itself.
+fn cost(lua: &Lua, part: Block, own: usize, value: ValuePtr) -> usize {
+    let is_collected = |object| matches!(lua.ownership_of(object), Ok(Ownership::Lua));
+    let counts = has_memory_limit(lua) || payer(lua, part).1.is_none_or(is_collected);
+    if counts { own.saturating_add(footprint(lua, value)) } else { 0 }
+}
+
+/// Fails if the bytes do not fit the limit. It also fails out of time, when their estimate is too low.
 fn make_room_or_recount(lua: &mut Lua, bytes: usize) -> Result<()> {
     lua.check_time()?;
     make_room(lua, bytes).or_else(|_| {
@@ -164,7 +158,8 @@ fn make_room_or_recount(lua: &mut Lua, bytes: usize) -> Result<()> {
     })
 }
 
-/// Lowers each charge to what is held now, as far as there is time. Returns whether there are any.
+/// Lowers each charge to what is held now, as far as there is time. Returns whether anything
+/// is charged.
 #[cold]
 pub(crate) fn recount(lua: &mut Lua) -> bool {
     let accounts = &object_state(lua).accounts;
@@ -175,10 +170,8 @@ pub(crate) fn recount(lua: &mut Lua) -> bool {
     let objects: Vec<_> = accounts.of_objects.borrow().keys().copied().collect();
     let has_any = accounts.has_boxes.get() || !objects.is_empty();
     for object in objects {
-        let (Ok(class), Ok(address)) = (class_meta(lua, object), object_address(lua, object, true))
-        else {
-            continue;
-        };
+        let Ok(class) = class_meta(lua, object) else { continue };
+        let Ok(address) = object_address(lua, object) else { continue };
         // SAFETY: the object is of this class, and `&mut Lua` rules out any borrow.
         let stored = unsafe { fields_footprint(lua, &class, address) };
         if is_out_of_time(lua) {

@@ -3,19 +3,8 @@
 //! Nothing here runs Lua. In a call that is out of time, an estimate ends early and is too low.
 
 use crate::object::types::meta::{Meta, known_meta};
-use crate::reflect::{Kind, Type, ValuePtr};
+use crate::reflect::{Kind, Location, Type, ValuePtr};
 use crate::vm::{Lua, is_out_of_time};
-
-/// The room that one entry takes in a map's own storage.
-pub(crate) fn entry_size(key: &Type, value: Option<&Type>) -> usize {
-    const OVERHEAD: usize = 8;
-    key.layout().size() + value.map_or(0, |ty| ty.layout().size()) + OVERHEAD
-}
-
-/// Adds sizes, which a host may have overstated.
-fn total(sizes: impl IntoIterator<Item = usize>) -> usize {
-    sizes.into_iter().fold(0, usize::saturating_add)
-}
 
 /// About how many bytes a value holds outside itself.
 pub(crate) fn footprint(lua: &Lua, value: ValuePtr) -> usize {
@@ -35,21 +24,18 @@ pub(crate) fn footprint(lua: &Lua, value: ValuePtr) -> usize {
         Kind::Struct => known_meta(lua, ty.key()).map_or(0, |meta| unsafe {
             total([fields_footprint(lua, &meta, address), hidden_size(&meta, address)])
         }),
-        Kind::Array(element, access) => {
-            let own = if access.is_resizable() { element.layout().size().max(1) } else { 0 };
-            let walked = (0..).take_while(|_| holds_more(element) && !is_out_of_time(lua));
+        Kind::Array(array) => {
+            let own = if array.is_resizable() { array.element_size() } else { 0 };
+            let walked = (0..).take_while(|_| holds_more(&array.element) && !is_out_of_time(lua));
             let parts = walked.map_while(|index| value.element(index)).map(|it| footprint(lua, it));
             total(parts).saturating_add(value.len() * own)
         }
-        Kind::Map(key_type, value_type, _) => {
-            let mut bytes = value.len() * entry_size(key_type, value_type.as_ref());
-            if value_type.iter().chain([key_type]).any(holds_more) {
+        Kind::Map(map) => {
+            let mut bytes = value.len() * map.entry_size();
+            if ty.contents().any(holds_more) {
                 _ = value.each_entry(&mut |key, part| {
-                    bytes = total([
-                        bytes,
-                        footprint(lua, key),
-                        part.map_or(0, |it| footprint(lua, it)),
-                    ]);
+                    let part = part.map_or(0, |it| footprint(lua, it));
+                    bytes = total([bytes, footprint(lua, key), part]);
                     lua.check_time()
                 });
             }
@@ -63,7 +49,7 @@ pub(crate) fn boxed_size(lua: &Lua, value: ValuePtr) -> usize {
     footprint(lua, value).saturating_add(value.ty().layout().size())
 }
 
-/// What the fields that scripts see hold.
+/// The bytes that a value holds in the fields that scripts see.
 ///
 /// # Safety
 /// `value` is a struct or object of the type of `meta`, and nothing borrows it.
@@ -71,12 +57,13 @@ pub(super) unsafe fn fields_footprint(lua: &Lua, meta: &Meta, value: *mut u8) ->
     total(meta.ancestors().map(|(declarer, offset)| {
         let fields = declarer.heap_fields.borrow();
         // SAFETY: the type that declares these fields starts at this offset of the value.
-        let parts = fields.iter().filter_map(|(ty, at)| unsafe { at.field(ty, value.add(offset)) });
+        let find = |(ty, at): (_, &Location)| unsafe { at.field(ty, value.add(offset)) };
+        let parts = fields.iter().filter_map(|field| field.stored().and_then(find));
         total(parts.map(|part| footprint(lua, part)))
     }))
 }
 
-/// What the host says that a value holds out of scripts' sight.
+/// The bytes that the host says a value holds where scripts cannot see them.
 ///
 /// # Safety
 /// `value` is a struct or object of the type of `meta`, and nothing borrows it.
@@ -85,4 +72,9 @@ pub(super) unsafe fn hidden_size(meta: &Meta, value: *mut u8) -> usize {
     total(meta.ancestors().filter_map(|(it, offset)| unsafe {
         Some(it.def.borrow().callbacks().heap_size.as_ref()?(value.add(offset)))
     }))
+}
+
+/// Adds sizes, which a host may have overstated.
+fn total(sizes: impl IntoIterator<Item = usize>) -> usize {
+    sizes.into_iter().fold(0, usize::saturating_add)
 }

@@ -28,14 +28,19 @@ pub(crate) static OBJECT: Key = Key::new("Object");
 pub(crate) enum Referent<'a> {
     /// An object, which may be dead.
     Object(ObjectId, KindId),
-    /// A struct, a container, a view or nothing any more.
+    /// A struct, a container, a view or a released userdata.
     Other(Block<'a>),
 }
 
-/// What the metatable of every instance holds under [`OBJECT`]. Scripts reach neither.
+/// Marks an instance: its metatable, which scripts cannot reach, holds this under [`OBJECT`].
 #[inline(always)]
 pub(crate) fn instance_mark(lua: &Lua) -> *mut std::ffi::c_void {
     ptr::from_ref(object_state(lua)).cast_mut().cast()
+}
+
+/// The object, live or not, whose userdata or instance is in a slot.
+pub(crate) fn object_at(lua: &mut Lua, at: StackIndex) -> Result<Option<Obj>> {
+    Ok(object_and_class_at(lua, at)?.map(|(object, _)| object))
 }
 
 /// Like [`object_at`], with the class.
@@ -61,6 +66,39 @@ fn object_in_instance(lua: &mut Lua, at: StackIndex) -> Result<Option<(Obj, Meta
     }
     lua.raw_get(at, key)?;
     Ok(object_in_userdata(&lua, key.plus(2)))
+}
+
+/// The object, live or not, whose userdata is in a slot. A released userdata gives a dead handle.
+#[inline(always)]
+pub(super) fn object_in_userdata(lua: &Lua, at: StackIndex) -> Option<(Obj, MetaRef)> {
+    const NOBODY: ObjectId = ObjectId { slot: u32::MAX, generation: u32::MAX };
+    let (block, meta) = typed_block(lua, at)?;
+    let id = object_of(block).or(meta.is_class().then_some(NOBODY))?;
+    Some((handle_of(lua, id, meta.kind), meta))
+}
+
+/// The live object in a slot, which must have the class of `key`, if one is given.
+#[inline(never)]
+pub(super) fn live_object_at(
+    lua: &mut Lua,
+    at: StackIndex,
+    key: Option<TypeKey>,
+    expected: impl FnOnce(&mut Lua) -> String,
+) -> Result<Obj> {
+    match object_and_class_at(lua, at)? {
+        Some((object, class)) if key.is_none_or(|key| find_offset(lua, &class, key).is_some()) => {
+            slot_of(lua, object).map(|_| object)
+        }
+        _ => {
+            let expected = expected(lua);
+            Err(lua.mismatch(expected, at))
+        }
+    }
+}
+
+/// `Bridge.IsValid`: whether a slot holds a live object.
+pub(crate) fn is_valid_at(lua: &mut Lua, at: StackIndex) -> Result<bool> {
+    Ok(object_at(lua, at)?.is_some_and(|object| object_address(lua, object).is_ok()))
 }
 
 /// A shortcut to what a userdata or an instance stands for, and to where `T` starts in that.
@@ -94,47 +132,11 @@ fn peek_object_as<T: 'static>(lua: &Lua, at: At) -> Option<Obj<T>> {
     Some(handle_of(lua, id, kind).cast()).filter(|&object| lua.is_alive(object))
 }
 
-#[inline(always)]
-pub(super) fn object_in_userdata(lua: &Lua, at: StackIndex) -> Option<(Obj, MetaRef)> {
-    const NOBODY: ObjectId = ObjectId { slot: u32::MAX, generation: u32::MAX };
-    let (block, meta) = typed_block(lua, at)?;
-    let id = object_of(block).or(meta.is_class().then_some(NOBODY))?;
-    Some((handle_of(lua, id, meta.kind), meta))
-}
-
-/// The live object in a slot, which must have the class of `key`, if one is given.
-#[inline(never)]
-pub(super) fn live_object_at(
-    lua: &mut Lua,
-    at: StackIndex,
-    key: Option<TypeKey>,
-    expected: impl FnOnce(&mut Lua) -> String,
-) -> Result<Obj> {
-    match object_and_class_at(lua, at)? {
-        Some((object, class)) if key.is_none_or(|key| find_offset(lua, class, key).is_some()) => {
-            slot_of(lua, object).map(|_| object)
-        }
-        _ => {
-            let expected = expected(lua);
-            Err(lua.mismatch(expected, at))
-        }
-    }
-}
-
 /// The name that messages use for a Rust type.
 #[cold]
-pub(super) fn name_of(lua: &mut Lua, id: TypeId, rust_name: &str) -> String {
-    match meta_of_rust(lua, id, rust_name) {
-        Ok(meta) => meta.name.clone(),
-        Err(_) if id == TypeId::of::<AnyClass>() => "an object".into(),
-        Err(_) => rust_name.into(),
-    }
-}
-
-/// `Bridge.IsValid`: whether a slot holds a live object.
-pub(crate) fn is_valid_at(lua: &mut Lua, at: StackIndex) -> Result<bool> {
-    Ok(object_and_class_at(lua, at)?
-        .is_some_and(|(object, _)| object_address(lua, object, true).is_ok()))
+fn name_of(lua: &mut Lua, id: TypeId, rust_name: &str) -> String {
+    let unknown = if id == TypeId::of::<AnyClass>() { "an object" } else { rust_name };
+    meta_of_rust(lua, id, rust_name).map_or_else(|_| unknown.into(), |meta| meta.name.clone())
 }
 
 #[inline(always)]
@@ -186,7 +188,7 @@ impl<T: 'static> IntoLua for Obj<T> {
 
 impl<T: 'static> Reflect for Obj<T> {
     fn reflect() -> Type {
-        Type::by_conversions("object", class_shape::<T>(), None, Self::from_slot, Self::push_onto)
+        Type::copied::<Self>("object", class_shape::<T>(), None)
     }
 }
 
@@ -211,8 +213,3 @@ macro_rules! root_into_lua {
 }
 
 root_into_lua!(Root<T>, &Root<T>);
-
-/// The object, live or not, whose userdata or instance is in a slot.
-pub(crate) fn object_at(lua: &mut Lua, at: StackIndex) -> Result<Option<Obj>> {
-    Ok(object_and_class_at(lua, at)?.map(|(object, _)| object))
-}

@@ -16,11 +16,11 @@ pub enum AnyClass {}
 /// it gives [`ErrorKind::Released`](crate::ErrorKind::Released), and `Some(it)` reaches Lua as nil.
 #[repr(C)]
 pub struct Obj<T = AnyClass> {
-    pub(crate) id: ObjectId,
-    pub(in crate::object) env: u32,
+    pub(in crate::object) id: ObjectId,
+    pub(super) env: u32,
     /// Only to name the class once the object is gone.
-    pub(in crate::object) kind: u32,
-    pub(in crate::object) class: PhantomData<fn() -> T>,
+    pub(super) kind: u32,
+    pub(super) class: PhantomData<fn() -> T>,
 }
 
 impl<T> Obj<T> {
@@ -60,31 +60,6 @@ impl Obj {
     }
 }
 
-/// A handle as one number, which a call passes in registers rather than through memory.
-#[derive(Clone, Copy)]
-pub(crate) struct Packed(u128);
-
-impl From<Obj> for Packed {
-    #[inline(always)]
-    fn from(object: Obj) -> Self {
-        let [slot, generation, env, kind] = object.to_bits();
-        let half = |low: u32, high: u32| u128::from(u64::from(low) | u64::from(high) << 32);
-        Self(half(slot, generation) | half(env, kind) << 64)
-    }
-}
-
-impl From<Packed> for Obj {
-    #[inline(always)]
-    fn from(Packed(bits): Packed) -> Self {
-        Self::from_bits([
-            bits as u32,
-            (bits >> 32) as u32,
-            (bits >> 64) as u32,
-            (bits >> 96) as u32,
-        ])
-    }
-}
-
 impl<T> Clone for Obj<T> {
     fn clone(&self) -> Self {
         *self
@@ -115,8 +90,8 @@ impl<T> std::fmt::Debug for Obj<T> {
 
 /// Keeps a Lua-owned object from being collected, until its last clone is dropped.
 pub struct Root<T = AnyClass> {
-    pub(in crate::object) object: Obj<T>,
-    pub(in crate::object) userdata: Handle,
+    pub(super) object: Obj<T>,
+    pub(super) userdata: Handle,
 }
 
 impl<T> Root<T> {
@@ -139,5 +114,26 @@ impl<T> Clone for Root<T> {
 impl<T> std::fmt::Debug for Root<T> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_tuple("Root").field(&self.object).finish()
+    }
+}
+
+/// A handle as one number, which a call passes in registers rather than through memory.
+#[derive(Clone, Copy)]
+pub(crate) struct Packed(u128);
+
+impl From<Obj> for Packed {
+    #[inline(always)]
+    fn from(object: Obj) -> Self {
+        let [slot, generation, env, kind] = object.to_bits();
+        let half = |low: u32, high: u32| u128::from(u64::from(low) | u64::from(high) << 32);
+        Self(half(slot, generation) | half(env, kind) << 64)
+    }
+}
+
+impl From<Packed> for Obj {
+    #[inline(always)]
+    fn from(Packed(bits): Packed) -> Self {
+        let word = |shift: u32| (bits >> shift) as u32;
+        Self::from_bits([word(0), word(32), word(64), word(96)])
     }
 }

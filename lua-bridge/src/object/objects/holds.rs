@@ -1,12 +1,14 @@
-//! What Lua asks the host's collector to keep: shared objects that it holds, and pinned ones.
+//! Lua's holds on objects, which the host's own collector must respect. Lua holds an object that is
+//! pinned, and a shared one that has a userdata.
 
 use std::rc::Rc;
 
-use super::access::{class_record, handle_of, read_record};
+use super::access::{class_record, read_record};
 use super::handle::Obj;
+use super::lifetime::objects_where;
 use super::table::ObjectRecord;
-use crate::object::object_state;
 use crate::object::types::meta::Meta;
+use crate::object::{object_state, object_table};
 use crate::reflect::TypeDef;
 use crate::vm::{Contained, Lua};
 
@@ -32,12 +34,7 @@ impl Lua {
     /// The objects that a tracing host must treat as roots: the pinned ones, and the shared ones
     /// that Lua holds.
     pub fn referenced(&self) -> Vec<Obj> {
-        let entries = object_state(self).entries.borrow();
-        entries
-            .iter()
-            .filter(|(.., it)| it.is_referenced())
-            .map(|(id, kind, _)| handle_of(self, id, kind))
-            .collect()
+        objects_where(self, ObjectRecord::is_referenced)
     }
 
     /// Whether [`referenced`](Self::referenced) lists an object.
@@ -46,16 +43,16 @@ impl Lua {
     }
 }
 
-/// Changes a live object's slot, and tells a counting host if that starts or ends Lua's hold.
+/// Changes a live object's record, and tells a counting host if that starts or ends Lua's hold.
 pub(super) fn update_record(lua: &mut Lua, object: Obj, change: impl FnOnce(&mut ObjectRecord)) {
-    let mut entries = object_state(lua).entries.borrow_mut();
-    let Some(entry) = entries.get_mut(object.id) else { return };
-    change(entry);
-    let holds = entry.is_referenced() && !object_state(lua).closing.get();
-    if std::mem::replace(&mut entry.is_retained, holds) == holds {
+    let mut table = object_table(lua).borrow_mut();
+    let Some(record) = table.get_mut(object.id) else { return };
+    change(record);
+    let holds = record.is_referenced() && !object_state(lua).closing.get();
+    if std::mem::replace(&mut record.is_retained, holds) == holds {
         return;
     }
-    drop(entries);
+    drop(table);
     let hook = |class: &Meta| class.ancestors().find_map(|(it, _)| it.def().hold_hook.clone());
     if let Some(hook) = class_record(lua, object).ok().and_then(hook) {
         hook(&mut lua.guard(), object.to_bits(), holds);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use super::access::{class_meta, handle_of};
-use crate::object::object_state;
+use crate::object::{object_state, object_table};
 use crate::vm::Lua;
 
 /// What Lua holds of the host's objects. Its `Display` form is a short table.
@@ -20,10 +20,8 @@ pub struct LeakReport {
 impl fmt::Display for LeakReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for ClassUsage { class, live, bound, referenced, pinned } in &self.classes {
-            writeln!(
-                f,
-                "{class}: {live} live, {bound} bound, {referenced} referenced, {pinned} pinned"
-            )?;
+            write!(f, "{class}: {live} live, {bound} bound, ")?;
+            writeln!(f, "{referenced} referenced, {pinned} pinned")?;
             for pin in self.pins.iter().filter(|pin| pin.class == *class) {
                 writeln!(f, "  {} pinned at {}", pin.count, pin.place)?;
             }
@@ -65,15 +63,14 @@ impl Lua {
     pub fn leak_report(&self) -> LeakReport {
         let class_name = |object| class_meta(self, object).ok().map(|class| class.name.clone());
         let mut classes = BTreeMap::<String, ClassUsage>::new();
-        for (id, kind, entry) in object_state(self).entries.borrow().iter() {
+        for (id, kind, record) in object_table(self).borrow().iter() {
             let Some(class) = class_name(handle_of(self, id, kind)) else { continue };
-            let usage = classes
-                .entry(class.clone())
-                .or_insert(ClassUsage { class, ..ClassUsage::default() });
+            let unused = ClassUsage { class: class.clone(), ..ClassUsage::default() };
+            let usage = classes.entry(class).or_insert(unused);
             usage.live += 1;
-            usage.bound += usize::from(entry.binding.is_some());
-            usage.referenced += usize::from(entry.is_referenced());
-            usage.pinned += usize::from(entry.pins > 0);
+            usage.bound += usize::from(record.binding.is_some());
+            usage.referenced += usize::from(record.is_referenced());
+            usage.pinned += usize::from(record.pins > 0);
         }
         let mut sites = BTreeMap::new();
         for (_, (object, place)) in object_state(self).pins.live.borrow().iter() {
@@ -81,10 +78,7 @@ impl Lua {
                 *sites.entry((class, place.clone())).or_default() += 1;
             }
         }
-        let pins = sites
-            .into_iter()
-            .map(|((class, place), count)| PinSite { class, place, count })
-            .collect();
-        LeakReport { classes: classes.into_values().collect(), pins }
+        let pins = sites.into_iter().map(|((class, place), count)| PinSite { class, place, count });
+        LeakReport { classes: classes.into_values().collect(), pins: pins.collect() }
     }
 }

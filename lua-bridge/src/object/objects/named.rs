@@ -6,71 +6,11 @@ use super::access::class_meta;
 use super::convert::{live_object_at, peek_live_object};
 use super::handle::Obj;
 use crate::error::Result;
-use crate::object::object_state;
+use crate::object::env_id;
 use crate::object::types::catalog::{HostType, host_type, meta_named, meta_of_handle};
-use crate::reflect::{Codec, Type};
+use crate::reflect::{Codec, Kind, Type};
 use crate::value::{Push, Shape};
 use crate::vm::{At, Lua, Register, StackIndex};
-
-struct NamedClass {
-    name: String,
-    optional: bool,
-    /// The class in the `Env` that last used this type.
-    resolved: Cell<HostType>,
-}
-
-impl NamedClass {
-    /// A shortcut to the handle at a place, once the class is resolved in this `Env`.
-    #[inline(always)]
-    fn peek_at(&self, lua: &Lua, at: At) -> Option<Obj> {
-        if self.optional && lua.is_nil_at(at) {
-            return Some(Obj::NULL);
-        }
-        let (object, [env, kind]) = (peek_live_object(lua, at)?, self.resolved.get().to_bits());
-        let [.., own_env, own_kind] = object.to_bits();
-        let derives = || {
-            class_meta(lua, object)
-                .is_ok_and(|class| class.ancestors().any(|(it, _)| u32::from(it.kind.0) == kind))
-        };
-        (own_env == env && (own_kind == kind || derives())).then_some(object)
-    }
-
-    fn read_at(&self, lua: &mut Lua, at: StackIndex) -> Result<Obj> {
-        if let Some(object) = self.peek_at(lua, at.into()) {
-            return Ok(object);
-        }
-        if self.resolved.get().to_bits()[0] != object_state(lua).tag {
-            self.resolved.set(meta_named(lua, &self.name).map(|class| host_type(lua, &class))?);
-        }
-        let key = meta_of_handle(lua, self.resolved.get())?.key;
-        live_object_at(lua, at, Some(key), |_| self.name.clone())
-    }
-}
-
-impl Codec for NamedClass {
-    unsafe fn read(&self, lua: &mut Lua, at: StackIndex, target: *mut u8) -> Result<()> {
-        // SAFETY: the memory is for an `Obj`.
-        self.read_at(lua, at).map(|object| unsafe { target.cast::<Obj>().write(object) })
-    }
-
-    unsafe fn push(&self, lua: &mut Lua, source: *const u8) -> Result<()> {
-        // SAFETY: the source is an `Obj`.
-        let object = unsafe { source.cast::<Obj>().read() };
-        match self.optional {
-            true => Some(object).filter(|object| object.to_bits()[2] != 0).push_onto(lua),
-            false => object.push_onto(lua),
-        }
-    }
-
-    fn is_object(&self) -> bool {
-        true
-    }
-
-    unsafe fn peek(&self, value: Register, target: *mut u8) -> Option<()> {
-        // SAFETY: the memory is for an `Obj`.
-        self.peek_at(value.lua(), value.at()).map(|it| unsafe { target.cast::<Obj>().write(it) })
-    }
-}
 
 impl Type {
     /// Describes a handle to an object of a named class, stored as a plain [`Obj`]. If it is
@@ -80,7 +20,68 @@ impl Type {
         let shape = if optional { Shape::Optional(named.into()) } else { named };
         let resolved = Cell::new(HostType::from_bits([0, 0]));
         let codec = NamedClass { name: class.into(), optional, resolved };
-        // SAFETY: the codec above reads and writes `Obj`s.
-        unsafe { Self::with_codec(class, shape, || Obj::NULL, codec) }
+        // SAFETY: `NamedClass` reads and writes `Obj`s.
+        unsafe { Self::with_kind(class, shape, Kind::Plain(Box::new(codec)), Some(|| Obj::NULL)) }
+    }
+}
+
+/// The codec of such a handle.
+struct NamedClass {
+    name: String,
+    optional: bool,
+    /// The class in the `Env` that last used this type.
+    resolved: Cell<HostType>,
+}
+
+impl NamedClass {
+    /// A shortcut to the handle of a value, once the class is resolved in this `Env`.
+    #[inline(always)]
+    fn peek_at(&self, lua: &Lua, at: At) -> Option<Obj> {
+        if self.optional && lua.is_nil_at(at) {
+            return Some(Obj::NULL);
+        }
+        let (object, [env, kind]) = (peek_live_object(lua, at)?, self.resolved.get().to_bits());
+
+        let derives = || {
+            class_meta(lua, object)
+                .is_ok_and(|class| class.ancestors().any(|(it, _)| u32::from(it.kind.0) == kind))
+        };
+        (object.env == env && (object.kind == kind || derives())).then_some(object)
+    }
+
+    fn read_at(&self, lua: &mut Lua, at: StackIndex) -> Result<Obj> {
+        if let Some(object) = self.peek_at(lua, at.into()) {
+            return Ok(object);
+        }
+        if self.resolved.get().to_bits()[0] != env_id(lua) {
+            self.resolved.set(meta_named(lua, &self.name).map(|class| host_type(lua, &class))?);
+        }
+        let key = meta_of_handle(lua, self.resolved.get())?.key;
+        live_object_at(lua, at, Some(key), |_| self.name.clone())
+    }
+}
+
+impl Codec for NamedClass {
+    unsafe fn read(&self, lua: &mut Lua, at: StackIndex, target: *mut u8) -> Result<()> {
+        // SAFETY: a codec's target is memory for its type, which is `Obj`.
+        self.read_at(lua, at).map(|object| unsafe { target.cast::<Obj>().write(object) })
+    }
+
+    unsafe fn push(&self, lua: &mut Lua, source: *const u8) -> Result<()> {
+        // SAFETY: a codec's source is a value of its type, which is `Obj`.
+        let object = unsafe { source.cast::<Obj>().read() };
+        match self.optional {
+            true => Some(object).filter(|object| object.env != 0).push_onto(lua),
+            false => object.push_onto(lua),
+        }
+    }
+
+    fn is_object(&self) -> bool {
+        true
+    }
+
+    unsafe fn peek(&self, value: Register, target: *mut u8) -> Option<()> {
+        // SAFETY: a codec's target is memory for its type, which is `Obj`.
+        self.peek_at(value.lua(), value.at()).map(|it| unsafe { target.cast::<Obj>().write(it) })
     }
 }

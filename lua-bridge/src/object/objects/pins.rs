@@ -18,7 +18,8 @@ use crate::vm::{
 // SAFETY: a token's payload is a key, which points to nothing.
 const PINNED: UserValue = unsafe { UserValue::new(1) };
 
-/// The pins that scripts hold, each with the place that made it. A token's payload is its key.
+/// The pins that scripts hold, each with the line that made it. A script has a token for each:
+/// a userdata whose payload is the pin's key in `live`.
 #[derive(Default)]
 pub(crate) struct Pins {
     pub(super) live: RefCell<Slab<(Obj, String)>>,
@@ -27,30 +28,15 @@ pub(crate) struct Pins {
 
 /// How many pins live objects have.
 pub(crate) fn pin_count(lua: &Lua) -> usize {
-    object_state(lua)
-        .pins
-        .live
-        .borrow()
-        .iter()
-        .filter(|(_, (object, _))| lua.is_alive(*object))
-        .count()
+    let pins = object_state(lua).pins.live.borrow();
+    pins.iter().filter(|(_, (object, _))| lua.is_alive(*object)).count()
 }
 
 /// `Bridge.Ref`: pins the object in a slot, and pushes the token.
 pub(crate) fn pin_at(lua: &mut Lua, at: StackIndex) -> Result<()> {
     let object = <Obj>::from_slot(lua, at)?;
     let place = caller_position(lua);
-    let kind = lazy_kind(
-        lua,
-        |lua| &object_state(lua).pins.token_kind,
-        "pin",
-        |lua, metatable| {
-            let unpin = c_function(|lua: &mut Lua| unpin_at(lua, SELF).map(|()| 0));
-            ["__gc", "__close"]
-                .iter()
-                .try_for_each(|name| lua.set_function(metatable, name, unpin, &[]))
-        },
-    )?;
+    let kind = lazy_kind(lua, |lua| &object_state(lua).pins.token_kind, "pin", fill_metatable)?;
     let slot = lua.next_slot();
     // SAFETY: `slot` holds the token, which is sized for a key.
     unsafe {
@@ -60,8 +46,14 @@ pub(crate) fn pin_at(lua: &mut Lua, at: StackIndex) -> Result<()> {
         set_user_value(lua, slot, PINNED);
         token.fill(Tag::Value, object_state(lua).pins.live.borrow_mut().insert((object, place)));
     }
-    update_record(lua, object, |entry| entry.pins += 1);
+    update_record(lua, object, |record| record.pins += 1);
     Ok(())
+}
+
+fn fill_metatable(lua: &mut Lua, metatable: StackIndex) -> Result<()> {
+    let unpin = c_function(|lua: &mut Lua| unpin_at(lua, SELF).map(|()| 0));
+    lua.set_function(metatable, "__gc", unpin, &[])?;
+    lua.set_function(metatable, "__close", unpin, &[])
 }
 
 /// The nearest script line that led to the running callback, such as `Guard.lua:9`.
@@ -88,7 +80,7 @@ pub(crate) fn unpin_at(lua: &mut Lua, at: StackIndex) -> Result<()> {
         lua.push_nil()?;
         set_user_value(lua, at, PINNED);
         let (object, _) = object_state(lua).pins.live.borrow_mut().remove(key);
-        update_record(lua, object, |entry| entry.pins -= 1);
+        update_record(lua, object, |record| record.pins -= 1);
     }
     Ok(())
 }

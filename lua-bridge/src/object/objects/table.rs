@@ -1,8 +1,8 @@
-//! The object registry: one slot for each live object.
+//! The object table: one slot and one record for each live object.
 //!
-//! A userdata or handle holds a slot and a generation, and the slot holds the address. Death
-//! overwrites the address with a released mark and moves the generation on, so nothing dangles and
-//! a slot's next object is not mistaken for its last.
+//! A userdata or handle holds a slot's number and a generation, and the slot holds the address. When
+//! the object dies the slot is marked free and its generation moves on, so nothing dangles and the
+//! slot's next object is not mistaken for its last.
 
 use std::cell::Cell;
 
@@ -10,8 +10,6 @@ use rustc_hash::FxHashMap;
 
 use crate::error::{Error, Result};
 use crate::vm::{KindId, Ref};
-
-const RELEASED: u64 = 0xDEAD;
 
 /// Who decides when an object dies.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -59,12 +57,13 @@ pub(crate) struct Binding {
     pub is_initialized: bool,
 }
 
-/// What it takes to reach an object. Many fit in the cache, since the rest is in [`ObjectRecord`].
+/// What an access to an object needs. The rest is in [`ObjectRecord`], so that many of these fit
+/// in the processor's cache.
 /// This is `BridgeSlot` in `vendor/patch/shortcuts/luabridge_host.h`.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct ObjectSlot {
-    /// An address or an id, by `home`.
+    /// An address or an id, as `home` says. It means nothing in a free slot.
     pub target: u64,
     generation: u32,
     pub kind: KindId,
@@ -76,7 +75,7 @@ const _: () =
     assert!(size_of::<ObjectSlot>() == 16 && std::mem::offset_of!(ObjectSlot, home) == 14);
 const _: () = assert!(Home::Adopted as u8 == 1 && Ownership::Shared as u8 == 1);
 
-/// Who holds the object of a slot.
+/// Who holds an object, and the module that it is bound to.
 #[derive(Default)]
 pub(crate) struct ObjectRecord {
     is_shared: bool,
@@ -97,19 +96,21 @@ impl ObjectRecord {
     }
 }
 
-/// The root class, the home, and the id or the root's address.
+/// What tells the host's objects apart, whichever class they are named as: the topmost base class,
+/// whether the object is located, and its id or the address of that base.
 pub(super) type HostKey = (KindId, bool, u64);
 
 #[derive(Default)]
 pub(crate) struct ObjectTable {
     slots: Vec<ObjectSlot>,
     /// One for each slot.
-    entries: Vec<ObjectRecord>,
+    records: Vec<ObjectRecord>,
     free: Vec<u32>,
     /// The objects that the host knows by address or id.
     pub known: FxHashMap<HostKey, ObjectId>,
     /// The attachments of the objects that Lua does not own, by slot.
     pub attachments: FxHashMap<u32, Ref>,
+    /// How many records have a binding.
     pub bound: usize,
 }
 
@@ -125,13 +126,19 @@ impl ObjectTable {
     #[inline(always)]
     pub fn get(&self, id: ObjectId) -> Option<&ObjectRecord> {
         self.slot(id)?;
-        self.entries.get(id.slot as usize)
+        self.records.get(id.slot as usize)
     }
 
-    /// Whatever a slot has now, without reading it.
+    #[inline(always)]
+    pub fn get_mut(&mut self, id: ObjectId) -> Option<&mut ObjectRecord> {
+        self.slot(id)?;
+        self.records.get_mut(id.slot as usize)
+    }
+
+    /// The slot and record of a number, live or not, for prefetching.
     #[inline(always)]
     pub fn at(&self, index: u32) -> Option<(&ObjectSlot, &ObjectRecord)> {
-        self.slots.get(index as usize).zip(self.entries.get(index as usize))
+        self.slots.get(index as usize).zip(self.records.get(index as usize))
     }
 
     /// The class and address of a live object that needs no locator.
@@ -143,64 +150,59 @@ impl ObjectTable {
             .then_some((slot.kind, address))
     }
 
-    #[inline(always)]
-    pub fn get_mut(&mut self, id: ObjectId) -> Option<&mut ObjectRecord> {
-        self.slot(id)?;
-        self.entries.get_mut(id.slot as usize)
-    }
-
-    pub fn set_target(&mut self, id: ObjectId, target: u64) {
-        self.slots[id.slot as usize].target = target;
-    }
-
     /// Each live object, with its class.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (ObjectId, KindId, &ObjectRecord)> {
-        let all = self.slots.iter().zip(&self.entries).enumerate();
-        all.filter(|(_, (slot, _))| slot.home != Home::Free).map(|(index, (slot, entry))| {
-            (ObjectId { slot: index as u32, generation: slot.generation }, slot.kind, entry)
+        let all = self.slots.iter().zip(&self.records).enumerate();
+        all.filter(|(_, (slot, _))| slot.home != Home::Free).map(|(index, (slot, record))| {
+            (ObjectId { slot: index as u32, generation: slot.generation }, slot.kind, record)
         })
     }
 
-    /// Takes a slot. `start` is where the VM learns the slots' address.
-    pub fn insert(
+    /// Takes a slot. `start` is where the VM reads the address of the slots.
+    ///
+    /// # Safety
+    /// `kind` is a class. Until the slot is removed, `target` is the address of an object of that
+    /// class, or with `Home::Located` any id. With `Home::Boxed` the class's `free_box` frees it.
+    pub unsafe fn insert(
         &mut self,
-        (kind, home, target): (KindId, Home, u64),
+        kind: KindId,
+        (home, target): (Home, u64),
         ownership: Ownership,
         start: &Cell<*const ObjectSlot>,
     ) -> Result<ObjectId> {
         let index = self.free.pop().map_or_else(|| self.add_slot(start), Ok)?;
         let slot = &mut self.slots[index as usize];
         *slot = ObjectSlot { target, kind, home, ownership, ..*slot };
-        self.entries[index as usize].is_shared = ownership == Ownership::Shared;
+        self.records[index as usize].is_shared = ownership == Ownership::Shared;
         Ok(ObjectId { slot: index, generation: slot.generation })
     }
 
     fn add_slot(&mut self, start: &Cell<*const ObjectSlot>) -> Result<u32> {
-        // An instance remembers its slot plus one.
+        // The VM stores a slot's number plus one in an instance, so the last number is not used.
         let index = u32::try_from(self.slots.len()).ok().filter(|&index| index < u32::MAX);
         let index = index.ok_or_else(|| Error::limit("too many objects"))?;
         if self.slots.len() == self.slots.capacity() {
             // Growing by a quarter keeps the cost per object low, and is still amortised.
             let more = self.slots.len() / 4 + 16;
-            self.entries.try_reserve_exact(more).map_err(|_| Error::memory())?;
+            self.records.try_reserve_exact(more).map_err(|_| Error::memory())?;
             self.slots.try_reserve_exact(more).map_err(|_| Error::memory())?;
         }
         let (kind, home, ownership) = (KindId(0), Home::Free, Ownership::Host);
-        self.slots.push(ObjectSlot { target: RELEASED, generation: 0, kind, home, ownership });
-        self.entries.push(ObjectRecord::default());
+        self.slots.push(ObjectSlot { target: 0, generation: 0, kind, home, ownership });
+        self.records.push(ObjectRecord::default());
         start.set(self.slots.as_ptr());
         Ok(index)
     }
 
     /// Frees a slot, and returns what it held.
     pub fn remove(&mut self, id: ObjectId) -> Option<(ObjectSlot, ObjectRecord)> {
-        let entry = std::mem::take(self.get_mut(id)?);
+        let record = std::mem::take(self.get_mut(id)?);
         let slot = &mut self.slots[id.slot as usize];
         let generation = id.generation.wrapping_add(1);
-        let vacant = ObjectSlot { target: RELEASED, generation, home: Home::Free, ..*slot };
+        let vacant = ObjectSlot { generation, home: Home::Free, ..*slot };
         // A slot whose generations are used up stays empty.
         self.free.extend((id.generation != u32::MAX).then_some(id.slot));
-        self.bound -= usize::from(entry.binding.is_some());
-        Some((std::mem::replace(slot, vacant), entry))
+        self.bound -= usize::from(record.binding.is_some());
+        Some((std::mem::replace(slot, vacant), record))
     }
 }

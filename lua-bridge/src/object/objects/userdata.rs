@@ -1,4 +1,7 @@
-//! The Lua values of an object: its one userdata, its attachments and its instance.
+//! The Lua values of an object: its one userdata, its instance and its attachments.
+//!
+//! The attachments are a table of the Lua values that live as long as the object, such as those in
+//! its `Slot`s and the listeners of its delegates.
 
 use std::alloc::Layout;
 
@@ -9,7 +12,7 @@ use super::holds::update_record;
 use super::table::{Binding, ObjectId, ObjectSlot, Ownership};
 use crate::error::Result;
 use crate::object::values::views::CHILDREN;
-use crate::object::{SELF, object_state};
+use crate::object::{SELF, object_state, object_table};
 use crate::state::finalize_object;
 use crate::value::{FromLua, IntoLua, Key, Push};
 use crate::vm::{
@@ -17,17 +20,13 @@ use crate::vm::{
     report_failure, set_user_value,
 };
 
-/// The user values in which a Lua-owned object keeps what others keep in their slot, so that the
-/// collector sees cycles through them.
+// A Lua-owned object keeps these in user values, so that the collector sees cycles through them.
+// Any other object keeps them in the object table.
 // SAFETY: an object's payload is its id, which points to nothing.
 const ATTACHMENTS: UserValue = unsafe { UserValue::new(2) };
 
 // SAFETY: an object's payload is its id, which points to nothing.
 const INSTANCE: UserValue = unsafe { UserValue::new(3) };
-
-fn weak_index(id: ObjectId) -> i64 {
-    i64::from(id.slot) + 1
-}
 
 impl Lua {
     /// Holds an object as a script would, which keeps a Lua-owned or shared one alive.
@@ -37,7 +36,7 @@ impl Lua {
     pub fn root<T>(&mut self, object: Obj<T>) -> Result<Root<T>> {
         let mut lua = self.guard();
         if !push_userdata(&mut lua, object.cast())? {
-            return Err(not_alive(&lua, object.cast()));
+            return Err(not_alive(&lua, object));
         }
         Ok(Root { object, userdata: lua.pop_handle()? })
     }
@@ -47,17 +46,16 @@ impl Lua {
 #[inline(always)]
 pub(crate) fn push_object(lua: &mut Lua, object: Obj) -> Result<()> {
     if lua.is_alive(object)
-        && lua.push_held_in(
-            |lua| &object_state(lua).entries,
-            |all| all.get(object.id)?.instance.as_ref(),
-        )?
+        && lua.push_held_in(object_table, |all| all.get(object.id)?.instance.as_ref())?
     {
         return Ok(());
     }
-    push_unanchored(lua, object)
+    push_by_userdata(lua, object)
 }
 
-fn push_unanchored(lua: &mut Lua, object: Obj) -> Result<()> {
+/// The rest of `push_object`, for an object whose record holds no instance. A dead one gets a
+/// released userdata of its class.
+fn push_by_userdata(lua: &mut Lua, object: Obj) -> Result<()> {
     let slot = lua.next_slot();
     if !push_userdata(lua, object)? {
         let class = remembered_class(lua, object)?;
@@ -84,7 +82,8 @@ fn push_current_userdata(lua: &mut Lua, object: Obj) -> Result<bool> {
     Ok(false)
 }
 
-/// Pushes an object's userdata, making one if needed. False if the object is dead or doomed.
+/// Pushes an object's userdata, making one if needed. Returns false if the object is dead, or only
+/// waits for its finalizer.
 pub(crate) fn push_userdata(lua: &mut Lua, object: Obj) -> Result<bool> {
     let Ok(ObjectSlot { kind, ownership, .. }) = slot_of(lua, object) else { return Ok(false) };
     if push_current_userdata(lua, object)? {
@@ -111,10 +110,10 @@ pub(crate) fn push_userdata(lua: &mut Lua, object: Obj) -> Result<bool> {
         return Ok(false);
     }
     remember_userdata(lua, object.id, slot)?;
-    // SAFETY: the block was sized for this payload.
+    // SAFETY: the block was made for an `ObjectId`, and is of the kind of that object's class.
     unsafe { block.fill(Tag::Object, object.id) }
     if counted {
-        update_record(lua, object, |entry| entry.userdata = entry.userdata.saturating_add(1));
+        update_record(lua, object, |record| record.userdata = record.userdata.saturating_add(1));
     }
     Ok(true)
 }
@@ -127,47 +126,43 @@ fn remember_userdata(lua: &mut Lua, id: ObjectId, userdata: StackIndex) -> Resul
     Ok(())
 }
 
-/// Pushes the table that lives as long as a live object, making it if `create` is set.
-/// Returns false, and pushes nothing, if there is none.
-fn push_attachments(lua: &mut Lua, object: Obj, create: bool) -> Result<bool> {
-    let slot = lua.next_slot();
-    if lua.ownership_of(object)? != Ownership::Lua {
-        let push = |lua: &mut Lua| {
-            lua.push_held_in(
-                |lua| &object_state(lua).entries,
-                |all| all.attachments.get(&object.id.slot),
-            )
-        };
-        let found = push(lua)?;
-        if found || !create {
-            return Ok(found);
+/// An object's key in the weak map of userdata.
+fn weak_index(id: ObjectId) -> i64 {
+    i64::from(id.slot) + 1
+}
+
+/// `__gc` of an object's userdata.
+pub(crate) fn finalize_userdata(lua: &mut Lua) -> Result<usize> {
+    let found = object_in_userdata(lua, SELF).zip(block_at(lua, SELF));
+    let Some(((object, _), block)) = found else { return Ok(0) };
+    match lua.ownership_of(object) {
+        Ok(Ownership::Shared) => {
+            // A finalizer may have rescued this userdata, but it holds the object no more.
+            block.release();
+            update_record(lua, object, |record| {
+                // A count that has saturated stays.
+                record.userdata -= u16::from(record.userdata != u16::MAX)
+            });
         }
-        lua.push_table(0, 0)?;
-        let table = lua.pop_ref()?;
-        // A finalizer may have destroyed the object, or given it a table, meanwhile.
-        lua.ownership_of(object)?;
-        object_state(lua).entries.borrow_mut().attachments.entry(object.id.slot).or_insert(table);
-        return push(lua);
+        Ok(Ownership::Lua) => {
+            // `Deinitialize` needs the object whole. Without memory for that, it still dies.
+            let revived = remember_userdata(lua, object.id, SELF);
+            report_failure(lua, revived);
+            finalize_object(lua, object);
+        }
+        _ => {}
     }
-    if !push_userdata(lua, object)? {
-        return if create { Err(not_alive(lua, object)) } else { Ok(false) };
-    }
-    if create && push_user_value(lua, slot, ATTACHMENTS)?.is_nil() {
-        lua.push_table(0, 0)?;
-        set_user_value(lua, slot, ATTACHMENTS);
-    }
-    let found = !push_user_value(lua, slot, ATTACHMENTS)?.is_nil();
-    Ok(lua.keep_if(found, slot))
+    Ok(0)
 }
 
 #[inline(always)]
 pub(crate) fn binding_of<T>(lua: &Lua, object: Obj<T>) -> Result<Option<Binding>> {
-    read_record(lua, object, |entry| entry.binding)
+    read_record(lua, object, |record| record.binding)
 }
 
-/// Changes the record of an object that stays bound.
+/// Changes the binding of an object, if it has one.
 pub(crate) fn update_binding(lua: &mut Lua, object: Obj, binding: Binding) {
-    update_record(lua, object, |entry| entry.binding = entry.binding.and(Some(binding)));
+    update_record(lua, object, |record| record.binding = record.binding.and(Some(binding)));
 }
 
 /// Ties a live object to the instance in a slot, or with `None` unties it.
@@ -177,6 +172,7 @@ pub(crate) fn set_binding(
     new: Option<(Binding, StackIndex)>,
 ) -> Result<()> {
     let mut lua = lua.guard();
+    assert!(new.is_none_or(|(_, at)| lua.type_at(at) == LuaType::Table));
     let (mut instance, userdata) = (None, lua.slot(1));
     if lua.ownership_of(object)? != Ownership::Lua {
         instance = new.map(|(_, at)| lua.make_ref(at)).transpose()?;
@@ -189,40 +185,45 @@ pub(crate) fn set_binding(
     }
     let was_bound = binding_of(&lua, object)?.is_some();
     let bound = instance_count(&lua) + usize::from(new.is_some()) - usize::from(was_bound);
-    object_state(&lua).entries.borrow_mut().bound = bound;
-    update_record(&mut lua, object, |entry| {
-        (entry.binding, entry.instance) = (new.map(|it| it.0), instance)
+    object_table(&lua).borrow_mut().bound = bound;
+    update_record(&mut lua, object, |record| {
+        (record.binding, record.instance) = (new.map(|it| it.0), instance)
     });
     Ok(())
 }
 
 pub(crate) fn instance_count(lua: &Lua) -> usize {
-    object_state(lua).entries.borrow().bound
+    object_table(lua).borrow().bound
 }
 
-/// `__gc` of an object's userdata.
-pub(crate) fn finalize_userdata(lua: &mut Lua) -> Result<usize> {
-    let (Some((object, _)), Some(block)) = (object_in_userdata(lua, SELF), block_at(lua, SELF))
-    else {
-        return Ok(0);
-    };
-    match lua.ownership_of(object) {
-        Ok(Ownership::Shared) => {
-            // A finalizer may have rescued this userdata, but it holds the object no more.
-            block.release();
-            update_record(lua, object, |entry| {
-                entry.userdata -= u16::from(entry.userdata != u16::MAX)
-            });
+/// Pushes the attachments of a live object, making the table if `create` is set.
+/// Returns false, and pushes nothing, if there is none.
+fn push_attachments(lua: &mut Lua, object: Obj, create: bool) -> Result<bool> {
+    let slot = lua.next_slot();
+    if lua.ownership_of(object)? != Ownership::Lua {
+        let push = |lua: &mut Lua| {
+            lua.push_held_in(object_table, |all| all.attachments.get(&object.id.slot))
+        };
+        let found = push(lua)?;
+        if found || !create {
+            return Ok(found);
         }
-        Ok(Ownership::Lua) => {
-            // `Deinitialize` needs the object whole. Without memory for that, it still dies.
-            let revived = remember_userdata(lua, object.id, SELF);
-            report_failure(lua, revived);
-            finalize_object(lua, object);
-        }
-        _ => {}
+        lua.push_table(0, 0)?;
+        let table = lua.pop_ref()?;
+        // A finalizer may have destroyed the object, or given it a table, meanwhile.
+        lua.ownership_of(object)?;
+        object_table(lua).borrow_mut().attachments.entry(object.id.slot).or_insert(table);
+        return push(lua);
     }
-    Ok(0)
+    if !push_userdata(lua, object)? {
+        return if create { Err(not_alive(lua, object)) } else { Ok(false) };
+    }
+    if create && push_user_value(lua, slot, ATTACHMENTS)?.is_nil() {
+        lua.push_table(0, 0)?;
+        set_user_value(lua, slot, ATTACHMENTS);
+    }
+    let found = !push_user_value(lua, slot, ATTACHMENTS)?.is_nil();
+    Ok(lua.keep_if(found, slot))
 }
 
 pub(crate) fn read_attachment<T: FromLua>(

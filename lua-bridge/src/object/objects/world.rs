@@ -1,4 +1,4 @@
-//! The host's own data, owned by the `Env` or lent to it, and the objects that live there.
+//! Worlds: the host's own data, owned by the `Env` or lent to it, and the objects that live there.
 
 use std::any::{Any, TypeId, type_name};
 use std::cell::RefCell;
@@ -30,13 +30,13 @@ impl Lua {
     pub fn set_data<W: 'static>(&mut self, data: W) -> Option<W> {
         let old = self.take_data();
         let boxed: &mut dyn Any = Box::leak(Box::new(data));
-        object_state(self).worlds.owned.borrow_mut().push((TypeId::of::<W>(), boxed.into()));
+        worlds(self).owned.borrow_mut().push((TypeId::of::<W>(), boxed.into()));
         old
     }
 
     /// Takes back the value that [`set_data`](Self::set_data) gave.
     pub fn take_data<W: 'static>(&mut self) -> Option<W> {
-        let mut owned = object_state(self).worlds.owned.borrow_mut();
+        let mut owned = worlds(self).owned.borrow_mut();
         let index = owned.iter().position(|(id, _)| *id == TypeId::of::<W>())?;
         // SAFETY: the pointer came from a box of a `W`, and no borrow outlives `&mut self`.
         Some(*unsafe { Box::<W>::from_raw(owned.swap_remove(index).1.as_ptr().cast()) })
@@ -58,12 +58,8 @@ impl Lua {
     /// # Ok::<(), lua_bridge::Error>(())
     /// ```
     pub fn lend<W: 'static, R>(&mut self, world: &mut W, body: impl FnOnce(&mut Lua) -> R) -> R {
-        object_state(self)
-            .worlds
-            .lent
-            .borrow_mut()
-            .push((TypeId::of::<W>(), ptr::from_mut(world).cast()));
-        self.finally(body, |lua| _ = object_state(lua).worlds.lent.borrow_mut().pop())
+        worlds(self).lent.borrow_mut().push((TypeId::of::<W>(), ptr::from_mut(world).cast()));
+        self.finally(body, |lua| _ = worlds(lua).lent.borrow_mut().pop())
     }
 
     /// Borrows the lent or owned value of a type.
@@ -82,23 +78,35 @@ impl Lua {
 }
 
 #[inline]
+fn worlds(lua: &Lua) -> &Worlds {
+    &object_state(lua).worlds
+}
+
+#[inline]
 fn world_address(lua: &Lua, (id, name): (TypeId, &str)) -> Result<*mut u8> {
-    let worlds = &object_state(lua).worlds;
+    let worlds = worlds(lua);
     let lent = worlds.lent.borrow().iter().rev().find(|it| it.0 == id).map(|it| it.1);
-    lent.or_else(|| {
-        worlds.owned.borrow().iter().find(|it| it.0 == id).map(|it| it.1.as_ptr().cast())
-    })
-    .ok_or_else(|| not_lent(name))
+    let owned =
+        || worlds.owned.borrow().iter().find(|it| it.0 == id).map(|it| it.1.as_ptr().cast());
+    lent.or_else(owned).ok_or_else(|| not_lent(name))
 }
 
 /// Asks the host where an object is now.
+///
+/// # Safety
+/// With `exclusive`, nothing borrows the object's world.
 #[inline(never)]
-pub(super) fn locate_object(lua: &Lua, object: Obj, id: u64, exclusive: bool) -> Result<*mut u8> {
+pub(super) unsafe fn locate_object(
+    lua: &Lua,
+    object: Obj,
+    id: u64,
+    exclusive: bool,
+) -> Result<*mut u8> {
     let class = class_meta(lua, object)?;
     let def = class.def.borrow();
-    // SAFETY: the locator gets the address of its own world, exclusively only if the caller has it so.
-    let locator =
-        unsafe { def.callbacks() }.locator.as_ref().ok_or_else(|| not_alive(lua, object))?;
+    // SAFETY: the locator gets its own world, and `exclusive` is used only if nothing borrows that.
+    let callbacks = unsafe { def.callbacks() };
+    let locator = callbacks.locator.as_ref().ok_or_else(|| not_alive(lua, object))?;
     let find = if exclusive { Some(&locator.exclusive) } else { locator.shared.as_ref() };
     let find = find.ok_or_else(|| {
         Error::usage(format!("{} has no shared locator, so borrow it with `get_mut`", class.name))

@@ -1,14 +1,19 @@
-//! Finds types by name or by key: those defined at run time, the static exports, and the resolvers'.
+//! Defines types, finds them by name or by Rust type, and decides which names scripts see.
+//!
+//! A type comes from `Lua::define`, from the static exports or from a resolver. The last two are
+//! registered on first use.
 
 use std::any::{TypeId, type_name};
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::meta::{Meta, MetaRef, known_meta, meta_of_kind};
-use super::metatable::{create_container_meta, create_meta, extend_meta};
+use super::meta::{Meta, MetaRef, known_meta, meta_of_kind, metas};
+use super::metatable::{create_meta, extend_meta};
 use crate::error::{Error, ErrorKind, Result};
-use crate::object::object_state;
+use crate::object::{env_id, object_state};
 use crate::reflect::{
     BaseName, Category, Export, FunctionDef, Kind, Type, TypeDef, TypeKey, check_fit, exports,
 };
@@ -21,21 +26,23 @@ pub(crate) type Filter = Rc<dyn Fn(&str) -> bool>;
 /// The deepest chain of base classes.
 const MAX_ANCESTORS: usize = 100;
 
+/// The names under `Host`. The types that are registered already are in `Metas`.
 #[derive(Default)]
-pub(crate) struct Catalog {
-    types: FxHashMap<String, MetaRef>,
+pub(crate) struct Namespace {
+    /// The name of the global, which is `Host` by default.
+    pub(super) name: String,
     functions: FxHashMap<String, FunctionDef>,
-    /// The names that the host defined itself.
-    listed: FxHashSet<String>,
     resolvers: Vec<Resolver>,
+    /// The names that the host defined itself, which scripts always see.
+    listed: FxHashSet<String>,
     filter: Option<Filter>,
     hides_unlisted: bool,
-    /// The global that holds the host's types.
-    pub namespace: String,
-    /// The type of each table under `Host`, by the table's address.
-    pub tables: FxHashMap<usize, MetaRef>,
-    /// How many classes are waiting for their base.
+    /// How many classes are waiting for their base to be registered.
     waiting: usize,
+}
+
+pub(super) fn namespace(lua: &Lua) -> &RefCell<Namespace> {
+    &object_state(lua).namespace
 }
 
 /// A class, struct, enum or library of one `Env`. Scripts see it as its table, such as `Host.Actor`.
@@ -58,10 +65,6 @@ impl HostType {
     }
 }
 
-fn duplicate(name: &str) -> Error {
-    Error::definition(format!("duplicate name: the host has two things called '{name}'"))
-}
-
 impl Lua {
     /// Registers a type, or adds an extension's members to one.
     ///
@@ -73,26 +76,19 @@ impl Lua {
     /// # Errors
     /// If the definition is malformed, its name is taken, or its base or target is unknown.
     pub fn define(&mut self, def: TypeDef) -> Result<HostType> {
-        let meta = match (def.category(), def.memory().key) {
-            (Category::Extension, key) => {
-                let target = match key {
-                    TypeKey::Rust(id) => meta_of_rust(self, id, def.name())?,
-                    TypeKey::Unique(_) => meta_named(self, def.name())?,
-                };
-                extend_meta(self, target, &def)?;
-                return Ok(host_type(self, &target));
-            }
-            (_, TypeKey::Rust(id))
-                if exports().by_type.get(&id).is_some_and(|it| it.0 == def.name()) =>
-            {
-                meta_of_rust(self, id, def.name())?
-            }
-            _ => {
-                check_free(self, def.name())?;
-                register_type(self, def)?
-            }
+        let (name, id) = (def.name(), def.memory().key.rust_type());
+        if def.category() == Category::Extension {
+            let target = match id {
+                Some(id) => meta_of_rust(self, id, name)?,
+                None => meta_named(self, name)?,
+            };
+            return extend_meta(self, &target, &def).map(|()| host_type(self, &target));
+        }
+        let meta = match id {
+            Some(id) if exported_name(id) == Some(name) => meta_of_rust(self, id, name)?,
+            _ => check_free(self, name).and_then(|()| register_type(self, def))?,
         };
-        object_state(self).catalog.borrow_mut().listed.insert(meta.name.clone());
+        namespace(self).borrow_mut().listed.insert(meta.name.clone());
         Ok(host_type(self, &meta))
     }
 
@@ -103,9 +99,9 @@ impl Lua {
     pub fn define_function(&mut self, def: FunctionDef) -> Result<()> {
         def.check()?;
         check_free(self, def.name())?;
-        let mut catalog = object_state(self).catalog.borrow_mut();
-        catalog.listed.insert(def.name().into());
-        catalog.functions.insert(def.name().into(), def);
+        let mut namespace = namespace(self).borrow_mut();
+        namespace.listed.insert(def.name().into());
+        namespace.functions.insert(def.name().into(), def);
         Ok(())
     }
 
@@ -116,7 +112,7 @@ impl Lua {
         resolve: impl Fn(&str) -> Result<Option<TypeDef>> + 'static,
     ) {
         let resolve = Contained::new(resolve);
-        object_state(self).catalog.borrow_mut().resolvers.push(Rc::new(move |name| resolve(name)));
+        namespace(self).borrow_mut().resolvers.push(Rc::new(move |name| resolve(name)));
     }
 
     /// Finds a type by its name, whether or not scripts may see it.
@@ -141,11 +137,11 @@ impl Lua {
 }
 
 pub(crate) fn host_type(lua: &Lua, meta: &Meta) -> HostType {
-    HostType { env: object_state(lua).tag, kind: meta.kind.0.into() }
+    HostType { env: env_id(lua), kind: meta.kind.0.into() }
 }
 
 pub(crate) fn meta_of_handle(lua: &Lua, ty: HostType) -> Result<MetaRef> {
-    let kind = u16::try_from(ty.kind).ok().filter(|_| ty.env == object_state(lua).tag);
+    let kind = u16::try_from(ty.kind).ok().filter(|_| ty.env == env_id(lua));
     kind.and_then(|kind| meta_of_kind(lua, KindId(kind)))
         .ok_or_else(|| Error::usage("this type belongs to another Env"))
 }
@@ -156,71 +152,67 @@ pub(crate) fn set_visibility(
     filter: Option<Filter>,
     hides_unlisted: bool,
 ) -> Result<()> {
-    let mut catalog = object_state(lua).catalog.borrow_mut();
-    (catalog.filter, catalog.hides_unlisted) = (filter, hides_unlisted);
-    drop(catalog);
-    exports()
-        .duplicates
-        .iter()
-        .find(|name| is_visible(lua, name))
-        .map_or(Ok(()), |name| Err(duplicate(name)))
+    namespace(lua).borrow_mut().filter = filter;
+    namespace(lua).borrow_mut().hides_unlisted = hides_unlisted;
+    let clash = exports().duplicates.iter().find(|name| is_visible(lua, name));
+    clash.map_or(Ok(()), |name| Err(duplicate(name)))
 }
 
 pub(crate) fn namespace_of(lua: &Lua) -> String {
-    object_state(lua).catalog.borrow().namespace.clone()
+    namespace(lua).borrow().name.clone()
 }
 
 pub(crate) fn has_type_resolver(lua: &Lua) -> bool {
-    !object_state(lua).catalog.borrow().resolvers.is_empty()
+    !namespace(lua).borrow().resolvers.is_empty()
 }
 
 pub(crate) fn is_visible(lua: &Lua, name: &str) -> bool {
-    let catalog = object_state(lua).catalog.borrow();
-    match &catalog.filter {
-        _ if catalog.listed.contains(name) => true,
+    let namespace = namespace(lua).borrow();
+    match &namespace.filter {
+        _ if namespace.listed.contains(name) => true,
         Some(filter) => filter(name),
-        None => !catalog.hides_unlisted,
+        None => !namespace.hides_unlisted,
     }
 }
 
 /// Every name under `Host` that is known without asking a resolver, in order.
 pub(crate) fn visible_names(lua: &Lua) -> Vec<String> {
-    let catalog = object_state(lua).catalog.borrow();
-    let defined = catalog.types.keys().chain(catalog.functions.keys()).map(String::as_str);
-    let names =
-        defined.chain(exports().by_name.keys().copied()).filter(|name| is_visible(lua, name));
-    Vec::from_iter(names.map(String::from).collect::<std::collections::BTreeSet<_>>())
+    let (types, namespace) = (metas(lua).by_name.borrow(), namespace(lua).borrow());
+    let defined = types.keys().chain(namespace.functions.keys()).map(String::as_str);
+    let all: BTreeSet<_> = defined.chain(exports().by_name.keys().copied()).collect();
+    all.into_iter().filter(|name| is_visible(lua, name)).map(String::from).collect()
 }
 
 fn check_free(lua: &Lua, name: &str) -> Result<()> {
-    let catalog = object_state(lua).catalog.borrow();
-    let exported = exports().by_name.contains_key(name) && is_visible(lua, name);
-    if exported || catalog.types.contains_key(name) || catalog.functions.contains_key(name) {
-        return Err(duplicate(name));
-    }
-    Ok(())
+    let is_taken = (exports().by_name.contains_key(name) && is_visible(lua, name))
+        || metas(lua).by_name.borrow().contains_key(name)
+        || namespace(lua).borrow().functions.contains_key(name);
+    if is_taken { Err(duplicate(name)) } else { Ok(()) }
 }
 
+fn duplicate(name: &str) -> Error {
+    Error::definition(format!("duplicate name: the host has two things called '{name}'"))
+}
+
+/// The function that is directly under `Host`. A registered type hides an export of its name.
 pub(crate) fn find_function(lua: &Lua, name: &str) -> Option<FunctionDef> {
-    let catalog = object_state(lua).catalog.borrow();
-    match (catalog.functions.get(name), exports().by_name.get(name)) {
+    let is_type = metas(lua).by_name.borrow().contains_key(name);
+    match (namespace(lua).borrow().functions.get(name), exports().by_name.get(name)) {
         (Some(def), _) => Some(def.clone()),
-        (None, Some(Export::Function(_, build))) if !catalog.types.contains_key(name) => {
-            Some(build())
-        }
+        (None, Some(Export::Function(_, build))) if !is_type => Some(build()),
         _ => None,
     }
 }
 
-pub(crate) fn find_meta(lua: &mut Lua, name: &str) -> Result<Option<MetaRef>> {
-    if let Some(&meta) = object_state(lua).catalog.borrow().types.get(name) {
+pub(super) fn find_meta(lua: &mut Lua, name: &str) -> Result<Option<MetaRef>> {
+    if let Some(&meta) = metas(lua).by_name.borrow().get(name) {
         return Ok(Some(meta));
     }
     let def = match exports().by_name.get(name) {
         _ if exports().duplicates.contains(&name) => return Err(duplicate(name)),
         Some(Export::Type(_, _, build) | Export::Library(_, build)) => Some(build()),
         _ => {
-            let resolvers = object_state(lua).catalog.borrow().resolvers.clone();
+            let resolvers = namespace(lua).borrow().resolvers.clone();
             resolvers.iter().find_map(|resolve| resolve(name).transpose()).transpose()?
         }
     };
@@ -260,85 +252,13 @@ pub(crate) fn meta_of_rust(lua: &mut Lua, id: TypeId, name: &str) -> Result<Meta
     }
 }
 
-/// The registry's record of a struct or container type.
+/// The `Meta` of a struct or container.
 #[inline]
 pub(crate) fn meta_of_type(lua: &mut Lua, ty: &Type) -> Result<MetaRef> {
     match known_meta(lua, ty.key()) {
         Some(meta) if meta.value_type.is_some() => Ok(meta),
         _ => register_value_type(lua, ty),
     }
-}
-
-#[cold]
-fn register_value_type(lua: &mut Lua, ty: &Type) -> Result<MetaRef> {
-    let meta = match (ty.kind(), ty.key()) {
-        (Kind::Struct, TypeKey::Rust(id)) if exports().by_type.contains_key(&id) => {
-            meta_of_rust(lua, id, ty.name())?
-        }
-        (Kind::Struct, _) => meta_named(lua, ty.name())?,
-        _ => create_container_meta(lua, ty)?,
-    };
-    if meta.key != ty.key() || meta.value_type.is_none() {
-        return Err(Error::definition(format!("{} is defined as another type", ty.name())));
-    }
-    Ok(meta)
-}
-
-fn register_type(lua: &mut Lua, mut def: TypeDef) -> Result<MetaRef> {
-    def.check()?;
-    let all = exports();
-    let by_type = match def.memory().key {
-        TypeKey::Rust(id) => all.extensions_by_type.get(&id),
-        TypeKey::Unique(_) => None,
-    };
-    for build in by_type.into_iter().chain(all.extensions_by_name.get(def.name())).flatten() {
-        def = def.merged(&build())?;
-    }
-    let exported = match def.memory().key {
-        TypeKey::Rust(id) => all.by_type.get(&id).map(|it| it.0).filter(|&name| name != def.name()),
-        TypeKey::Unique(_) => None,
-    };
-    if let Some(other) =
-        known_meta(lua, def.memory().key).map(|it| it.name.clone()).or(exported.map(String::from))
-    {
-        return Err(Error::definition(format!(
-            "{}: its type is defined already, as {}",
-            def.name(),
-            other
-        )));
-    }
-    let base = find_base(lua, &def)
-        .map_err(|error| error.context(format_args!("the base of {}", def.name())))?;
-    let meta = create_meta(lua, def, base)?;
-    object_state(lua).catalog.borrow_mut().types.entry(meta.name.clone()).or_insert(meta);
-    Ok(meta)
-}
-
-fn find_base(lua: &mut Lua, def: &TypeDef) -> Result<Option<(MetaRef, usize)>> {
-    let Some((name, offset)) = &def.memory().base else { return Ok(None) };
-    let too_deep =
-        || Error::definition(format!("classes derive in a circle, or over {MAX_ANCESTORS} deep"));
-    let waiting = object_state(lua).catalog.borrow().waiting;
-    if waiting >= MAX_ANCESTORS {
-        return Err(too_deep());
-    }
-    object_state(lua).catalog.borrow_mut().waiting = waiting + 1;
-    let find = |lua: &mut Lua| match name {
-        BaseName::Rust(id, name) => meta_of_rust(lua, *id, name),
-        BaseName::Named(name) => meta_named(lua, name),
-    };
-    let base = lua.finally(
-        |lua| recurse(lua, find),
-        |lua| object_state(lua).catalog.borrow_mut().waiting = waiting,
-    )?;
-    if !base.is_class() {
-        return Err(Error::definition(format!("{} is not a class", base.name)));
-    }
-    if base.ancestors().count() > MAX_ANCESTORS {
-        return Err(too_deep());
-    }
-    check_fit(*offset, base.layout, def.memory().layout)?;
-    Ok(Some((base, *offset)))
 }
 
 /// The class, struct, enum or library that a shape names, if there is one.
@@ -352,4 +272,72 @@ pub(crate) fn type_of_shape(lua: &mut Lua, shape: &Shape) -> Result<Option<Rc<Me
         _ => None,
     };
     Ok(meta.filter(|meta| meta.category.is_some()).map(|meta| meta.share()))
+}
+
+#[cold]
+fn register_value_type(lua: &mut Lua, ty: &Type) -> Result<MetaRef> {
+    let meta = match (ty.kind(), ty.key()) {
+        (Kind::Struct, TypeKey::Rust(id)) if exports().by_type.contains_key(&id) => {
+            meta_of_rust(lua, id, ty.name())?
+        }
+        (Kind::Struct, _) => meta_named(lua, ty.name())?,
+        (Kind::Array(_) | Kind::Map(_), _) => {
+            ty.contents().chain([ty]).try_for_each(Type::check_layout)?;
+            // SAFETY: a container has no base and no members, and its layouts were just checked.
+            unsafe { create_meta(lua, TypeDef::structure(ty.clone()), None) }?
+        }
+        _ => return Err(Error::definition(format!("{ty:?} is not a container"))),
+    };
+    if meta.key != ty.key() || meta.value_type.is_none() {
+        return Err(Error::definition(format!("{} is defined as another type", ty.name())));
+    }
+    Ok(meta)
+}
+
+fn register_type(lua: &mut Lua, mut def: TypeDef) -> Result<MetaRef> {
+    def.check()?;
+    let (key, name) = (def.memory().key, def.name().to_owned());
+    let by_type = key.rust_type().and_then(|id| exports().extensions_by_type.get(&id));
+    for build in by_type.into_iter().chain(exports().extensions_by_name.get(&*name)).flatten() {
+        def = def.merged(&build())?;
+    }
+    let exported = key.rust_type().and_then(exported_name).filter(|&it| it != name);
+    if let Some(other) = known_meta(lua, key).as_ref().map(|it| &*it.name).or(exported) {
+        return Err(Error::definition(format!("{name}: its type is defined already, as {other}")));
+    }
+    let base = find_base(lua, &def).map_err(|it| it.context(format_args!("the base of {name}")))?;
+    // SAFETY: `def` is checked, and the base is the one that `TypeDef::base` or `base_at` vouches for.
+    let meta = unsafe { create_meta(lua, def, base) }?;
+    metas(lua).by_name.borrow_mut().entry(meta.name.clone()).or_insert(meta);
+    Ok(meta)
+}
+
+/// The name under which a macro has exported a Rust type.
+fn exported_name(id: TypeId) -> Option<&'static str> {
+    exports().by_type.get(&id).map(|&(name, _)| name)
+}
+
+fn find_base(lua: &mut Lua, def: &TypeDef) -> Result<Option<(MetaRef, usize)>> {
+    let Some((name, offset)) = &def.memory().base else { return Ok(None) };
+    let too_deep =
+        || Error::definition(format!("classes derive in a circle, or over {MAX_ANCESTORS} deep"));
+    let waiting = namespace(lua).borrow().waiting;
+    if waiting >= MAX_ANCESTORS {
+        return Err(too_deep());
+    }
+    namespace(lua).borrow_mut().waiting = waiting + 1;
+    let find = |lua: &mut Lua| match name {
+        BaseName::Rust(id, name) => meta_of_rust(lua, *id, name),
+        BaseName::Named(name) => meta_named(lua, name),
+    };
+    let restore = |lua: &mut Lua| namespace(lua).borrow_mut().waiting = waiting;
+    let base = lua.finally(|lua| recurse(lua, find), restore)?;
+    if !base.is_class() {
+        return Err(Error::definition(format!("{} is not a class", base.name)));
+    }
+    if base.ancestors().count() > MAX_ANCESTORS {
+        return Err(too_deep());
+    }
+    check_fit(*offset, base.layout, def.memory().layout)?;
+    Ok(Some((base, *offset)))
 }

@@ -1,6 +1,6 @@
-//! `__index` and `__newindex` of objects and structs. The patched VM's shortcuts come before them.
+//! `__index` and `__newindex` of objects and structs. The patched VM tries its shortcuts first.
 
-use super::members::{Lookup, look_up_cached, resolve_member};
+use super::members::{Lookup, look_up_in};
 use super::meta::{Meta, MetaRef, typed_block};
 use super::metatable::operator_key;
 use super::properties::{call_accessor, read_property, write_property};
@@ -13,9 +13,68 @@ use crate::vm::{
     At, InstanceParts, Lua, LuaType, StackIndex, c_function, mark_metatable, push_kind_metatable,
 };
 
+/// Gives the metatable of objects or structs its `__index` and `__newindex`.
+///
+/// # Safety
+/// `members` holds the table that is to be the type's member table.
+pub(super) unsafe fn set_index(lua: &mut Lua, metatable: StackIndex, members: At) -> Result<()> {
+    lua.set_function(metatable, "__index", c_function(index), &[members])?;
+    lua.set_function(metatable, "__newindex", c_function(new_index), &[members])
+}
+
+/// Lets the VM reach a type's members by itself, through a finished metatable.
+///
+/// # Safety
+/// The metatable is that of the type's userdata, or with `instance` one for its instances. Its
+/// `__index` has the type's member table and the instance's parts among its upvalues and keys.
+pub(super) unsafe fn enable_shortcuts(
+    lua: &mut Lua,
+    metatable: StackIndex,
+    meta: &Meta,
+    instance: Option<InstanceParts>,
+) {
+    let slots = object_state(lua).slots.as_ptr().cast_const().cast();
+    // SAFETY: the metatable holds the tables. Only `cache_member` fills a member table, with
+    // functions and with `Prop`s of its type. `ObjectTable::insert` keeps `slots` current.
+    unsafe { mark_metatable(lua, metatable, (meta.kind, meta.member_table.at()), instance, slots) }
+}
+
+fn index(lua: &mut Lua) -> Result<usize> {
+    // SAFETY: `set_index` has made a member table the first upvalue.
+    match unsafe { look_up_in(lua, At::Upvalue(1), type_of_self) }? {
+        Lookup::Function | Lookup::Constant => Ok(1),
+        Lookup::Property(prop) => read_property(lua, prop, SELF).map(|()| 1),
+        Lookup::Missing(meta) if call_index_operator(lua, &meta, Operator::Index)? => Ok(1),
+        Lookup::Missing(meta) if meta.is_class() => Ok(0),
+        Lookup::Missing(meta) => Err(unknown_key(lua, "field").context(&meta.name)),
+    }
+}
+
+fn new_index(lua: &mut Lua) -> Result<usize> {
+    // SAFETY: `set_index` has made a member table the first upvalue.
+    match unsafe { look_up_in(lua, At::Upvalue(1), type_of_self) }? {
+        Lookup::Property(prop) => write_property(lua, prop, SELF).map(|()| 0),
+        Lookup::Missing(meta) if call_index_operator(lua, &meta, Operator::NewIndex)? => Ok(0),
+        Lookup::Missing(meta) => {
+            let what = if meta.is_class() { "property" } else { "field" };
+            Err(unknown_key(lua, what).context(&meta.name))
+        }
+        Lookup::Function | Lookup::Constant => {
+            let meta = type_of_self(lua)?;
+            Err(blame_key(lua, Error::usage("this member is read-only"), KEY).context(&meta.name))
+        }
+    }
+}
+
+#[cold]
+fn type_of_self(lua: &mut Lua) -> Result<MetaRef> {
+    let meta = typed_block(lua, SELF).map(|(_, meta)| meta);
+    meta.ok_or_else(|| lua.mismatch("a host value", SELF))
+}
+
 /// Calls a type's `Index` or `NewIndex` with the running metamethod's arguments, and pushes its
-/// result. False if the type has no such operator, or that takes another kind of key.
-pub(crate) fn call_index_operator(lua: &mut Lua, meta: &Meta, operator: Operator) -> Result<bool> {
+/// result. Returns false if the type has no such operator, or the key is not of the type it takes.
+pub(super) fn call_index_operator(lua: &mut Lua, meta: &Meta, operator: Operator) -> Result<bool> {
     let kind = lua.type_at(KEY);
     let takes_key = |(it, _): (&Meta, _)| {
         let def = it.def.borrow();
@@ -33,75 +92,4 @@ pub(crate) fn call_index_operator(lua: &mut Lua, meta: &Meta, operator: Operator
     lua.raw_get_field(metatable, operator_key(operator))?;
     let call = [lua.top(), SELF, KEY, VALUE].map(At::Slot);
     call_accessor(lua, &call[..if operator == Operator::Index { 3 } else { 4 }]).map(|()| true)
-}
-
-/// Finds the member that a metamethod's key names, once its member table has missed.
-#[cold]
-fn resolve_for_self(lua: &mut Lua) -> Result<(MetaRef, Lookup)> {
-    let meta = typed_block(lua, SELF)
-        .map(|(_, meta)| meta)
-        .ok_or_else(|| lua.mismatch("a host value", SELF))?;
-    Ok((meta, resolve_member(lua, &meta, KEY)?))
-}
-
-/// Gives the metatable of objects or structs its `__index` and `__newindex`.
-pub(super) fn fill_member_access(
-    lua: &mut Lua,
-    metatable: StackIndex,
-    members: StackIndex,
-) -> Result<()> {
-    lua.set_function(metatable, "__index", c_function(index), &[members.into()])?;
-    lua.set_function(metatable, "__newindex", c_function(new_index), &[members.into()])
-}
-
-/// Lets the VM reach a type's members by itself, for a finished metatable of its userdata or
-/// instances. The `__index` there has the member table and the parts among its upvalues.
-pub(crate) fn enable_shortcuts(
-    lua: &mut Lua,
-    metatable: StackIndex,
-    meta: &Meta,
-    instance: Option<InstanceParts>,
-) {
-    let slots = object_state(lua).slots.as_ptr().cast_const().cast();
-    // SAFETY: only `resolve_member` fills a member table, with functions and with `Prop`s of its
-    // type, which start with their `BridgeField`. `ObjectTable::insert` keeps `slots` current.
-    unsafe { mark_metatable(lua, metatable, (meta.kind, meta.members.at()), instance, slots) }
-}
-
-fn index(lua: &mut Lua) -> Result<usize> {
-    let prop = match look_up_cached(lua, At::Upvalue(1), KEY)? {
-        Lookup::Property(prop) => prop,
-        Lookup::Missing => match resolve_for_self(lua)? {
-            (_, Lookup::Property(prop)) => prop,
-            (meta, Lookup::Missing) if call_index_operator(lua, &meta, Operator::Index)? => {
-                return Ok(1);
-            }
-            (meta, Lookup::Missing) if meta.is_class() => return Ok(0),
-            (meta, Lookup::Missing) => return Err(unknown_key(lua, "field").context(&meta.name)),
-            _ => return Ok(1),
-        },
-        _ => return Ok(1),
-    };
-    read_property(lua, prop, SELF).map(|()| 1)
-}
-
-fn new_index(lua: &mut Lua) -> Result<usize> {
-    let prop = match look_up_cached(lua, At::Upvalue(1), KEY)? {
-        Lookup::Property(prop) => prop,
-        _ => match resolve_for_self(lua)? {
-            (_, Lookup::Property(prop)) => prop,
-            (meta, Lookup::Missing) if call_index_operator(lua, &meta, Operator::NewIndex)? => {
-                return Ok(0);
-            }
-            (meta, Lookup::Missing) => {
-                return Err(unknown_key(lua, if meta.is_class() { "property" } else { "field" })
-                    .context(&meta.name));
-            }
-            (meta, _) => {
-                return Err(blame_key(lua, Error::usage("this member is read-only"), KEY)
-                    .context(&meta.name));
-            }
-        },
-    };
-    write_property(lua, prop, SELF, VALUE).map(|()| 0)
 }

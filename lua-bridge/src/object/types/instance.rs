@@ -1,12 +1,11 @@
-//! Instances: the tables that stand for bound objects.
+//! Instances: the tables that stand for objects that are bound to a module.
 //!
-//! All instances of one module and class share a metatable, whose functions have these upvalues.
-//! `vendor/patch/shortcuts/members.c` has the shortcuts for `index` and `new_index`, and follows their
-//! order of look-ups.
+//! All instances of one module and class share a metatable. `vendor/patch/shortcuts/members.c` has
+//! the shortcuts for its `index` and `new_index`, and looks names up in the same order.
 
 use super::catalog::{HostType, host_type, meta_of_handle};
 use super::index::{call_index_operator, enable_shortcuts};
-use super::members::{Lookup, look_up_cached, resolve_member};
+use super::members::{Lookup, look_up_in};
 use super::meta::{Meta, MetaRef};
 use super::metatable::operator_key;
 use super::properties::{read_property, write_property};
@@ -19,9 +18,10 @@ use crate::reflect::{Member, Operator};
 use crate::value::{FromLua, Key, Push};
 use crate::vm::{
     At, InstanceParts, Lua, LuaType, Ref, StackIndex, c_function, push_callable,
-    push_hidden_metatable, push_kind_metatable, set_metatable_at,
+    push_hidden_metatable, push_kind_metatable, push_lazy, set_metatable_at,
 };
 
+// The upvalues of `index`. `new_index` and `native_index` have the first two.
 const MEMBERS: At = At::Upvalue(1);
 
 const CLASS: At = At::Upvalue(2);
@@ -35,21 +35,125 @@ const OVERRIDDEN_NAME: At = At::Upvalue(5);
 const OVERRIDDEN: At = At::Upvalue(6);
 
 /// How many parents of a module are followed without a protected call.
-const QUICK_PARENTS: usize = 32;
+const MAX_RAW_PARENTS: usize = 32;
 
 pub(crate) static INDEX: Key = Key::new("__index");
 
-/// Pushes the `__index` of a table's metatable, or nil.
-#[inline(always)]
-pub(crate) fn push_parent(lua: &mut Lua, table: At) -> Result<LuaType> {
-    let slot = lua.next_slot();
-    if !lua.push_metatable(table)? {
-        return lua.push_nil().map(|()| LuaType::Nil);
+/// Makes the metatable of the instances that bind a class to the module in a slot.
+pub(crate) fn create_instance_metatable(
+    lua: &mut Lua,
+    module: StackIndex,
+    class: &Meta,
+) -> Result<Ref> {
+    assert!(class.is_class() && lua.type_at(module) == LuaType::Table);
+    let class_table = lua.next_slot();
+    host_type(lua, class).push_onto(lua)?;
+    "Super".push_onto(lua)?;
+    "Overridden".push_onto(lua)?;
+    push_natives(lua, class, class_table)?;
+    OBJECT.push_onto(lua)?;
+    let [parent, overridden, natives, object] = [1, 2, 3, 4].map(|n| class_table.plus(n));
+    let [b, c, d, e, f] = [class_table, module, parent, overridden, natives].map(At::Slot);
+    let upvalues = [class.member_table.at(), b, c, d, e, f];
+    let metatable = push_hidden_metatable(lua, &class.name)?;
+    lua.set_function(metatable, "__index", c_function(index), &upvalues)?;
+    lua.set_function(metatable, "__newindex", c_function(new_index), &upvalues[..2])?;
+    lua.set_function(metatable, "__tostring", c_function(object_to_string), &[])?;
+    lua.push_copy(object)?;
+    lua.push_light_userdata(instance_mark(lua))?;
+    lua.raw_set(metatable)?;
+    copy_operators(lua, class, metatable)?;
+    let held = lua.make_ref(metatable)?;
+    let parts = InstanceParts { module, natives, names: [object, parent, overridden] };
+    // SAFETY: `Object` is a key of the metatable, and the other parts are among `upvalues`.
+    unsafe { enable_shortcuts(lua, metatable, class, Some(parts)) };
+    Ok(held)
+}
+
+/// Lets the operators of a class work on its instances.
+fn copy_operators(lua: &mut Lua, class: &Meta, metatable: StackIndex) -> Result<()> {
+    let of_userdata = push_kind_metatable(lua, class.kind)?;
+    for (ancestor, _) in class.ancestors() {
+        for (operator, _) in ancestor.def().operators() {
+            lua.raw_get_field(of_userdata, operator_key(*operator))?;
+            lua.raw_set_field(metatable, operator_key(*operator))?;
+        }
     }
-    INDEX.push_onto(lua)?;
-    let kind = lua.raw_get(slot, slot.plus(1))?;
-    lua.keep_top_at(slot);
-    Ok(kind)
+    Ok(())
+}
+
+/// Pushes what `self.Overridden` gives: a table of the host's own bodies of a class's functions.
+fn push_natives(lua: &mut Lua, class: &Meta, class_table: StackIndex) -> Result<StackIndex> {
+    let class = MetaRef::of(class);
+    let push_new = |lua: &mut Lua| {
+        let natives = lua.push_table(0, 0)?;
+        let metatable = push_hidden_metatable(lua, "Overridden")?;
+        let upvalues = [class.member_table.at(), class_table.into()];
+        lua.set_function(metatable, "__index", c_function(native_index), &upvalues)?;
+        set_metatable_at(lua, natives);
+        Ok(natives)
+    };
+    push_lazy(lua, |lua| &class.within(lua).natives, push_new)
+}
+
+fn index(lua: &mut Lua) -> Result<usize> {
+    let key = lua.address_at(KEY);
+    if key == lua.address_at(SUPER_NAME) {
+        return Err(Error::usage("self.Super would loop once three modules inherit; use M.Super"));
+    }
+    if push_module_field(lua, MODULE, KEY)? {
+        return Ok(1);
+    }
+    if key == lua.address_at(OVERRIDDEN_NAME) {
+        return lua.push_copy(OVERRIDDEN).map(|()| 1);
+    }
+    // SAFETY: `create_instance_metatable` has made a member table that upvalue.
+    match unsafe { look_up_in(lua, MEMBERS, class_upvalue) }? {
+        Lookup::Function | Lookup::Constant => Ok(1),
+        Lookup::Property(prop) => {
+            let userdata = push_own_userdata(lua)?;
+            read_property(lua, prop, userdata).map(|()| 1)
+        }
+        Lookup::Missing(class) => Ok(call_index_operator(lua, &class, Operator::Index)?.into()),
+    }
+}
+
+fn new_index(lua: &mut Lua) -> Result<usize> {
+    // SAFETY: `create_instance_metatable` has made a member table that upvalue.
+    if let Lookup::Property(prop) = unsafe { look_up_in(lua, MEMBERS, class_upvalue) }? {
+        let userdata = push_own_userdata(lua)?;
+        return write_property(lua, prop, userdata).map(|()| 0);
+    }
+    lua.truncate(VALUE.get());
+    lua.raw_set(SELF).map(|()| 0)
+}
+
+/// `__index` of `self.Overridden`.
+fn native_index(lua: &mut Lua) -> Result<usize> {
+    let (class, name) = (class_upvalue(lua)?, key_text(lua).unwrap_or_default());
+    let found = class.find_member(lua, &name)?;
+    match found.as_ref().map(|(member, owner, _)| (&**member, owner)) {
+        Some((Member::Function(def), owner)) => {
+            push_callable(lua, def.callable(format!("{}.{name}", owner.name), true))?;
+            cache_and_return(lua)
+        }
+        _ => Err(Error::unknown("function", name.as_bytes()).context(&class.name)),
+    }
+}
+
+#[cold]
+fn class_upvalue(lua: &mut Lua) -> Result<MetaRef> {
+    let mut lua = lua.guard();
+    let slot = lua.slot(1);
+    lua.push_copy(CLASS)?;
+    HostType::from_slot(&mut lua, slot).and_then(|class| meta_of_handle(&lua, class))
+}
+
+#[inline(always)]
+fn push_own_userdata(lua: &mut Lua) -> Result<StackIndex> {
+    OBJECT.push_onto(lua)?;
+    lua.raw_get(SELF, lua.top())?;
+    Ok(lua.top())
 }
 
 /// Pushes `module[key]` and returns true, unless that is nil.
@@ -71,7 +175,7 @@ fn push_inherited_field(lua: &mut Lua, module: At, key: StackIndex) -> Result<bo
     for steps in 0.. {
         match push_parent(lua, current.into())? {
             LuaType::Nil => break,
-            LuaType::Table if steps < QUICK_PARENTS => lua.replace(current),
+            LuaType::Table if steps < MAX_RAW_PARENTS => lua.replace(current),
             _ => {
                 lua.push_copy(key)?;
                 lua.index(current)?;
@@ -87,130 +191,15 @@ fn push_inherited_field(lua: &mut Lua, module: At, key: StackIndex) -> Result<bo
     Ok(lua.keep_if(found, current))
 }
 
-pub(crate) fn create_instance_metatable(
-    lua: &mut Lua,
-    module: StackIndex,
-    class: &Meta,
-) -> Result<Ref> {
-    assert!(class.is_class() && lua.type_at(module) == LuaType::Table);
-    let class_table = lua.next_slot();
-    host_type(lua, class).push_onto(lua)?;
-    "Super".push_onto(lua)?;
-    "Overridden".push_onto(lua)?;
-    push_natives(lua, class, class_table)?;
-    OBJECT.push_onto(lua)?;
-    let [parent, overridden, natives, object] = [1, 2, 3, 4].map(|n| class_table.plus(n));
-    let [b, c, d, e, f] = [class_table, module, parent, overridden, natives].map(At::Slot);
-    let upvalues = [class.members.at(), b, c, d, e, f];
-    let metatable = push_hidden_metatable(lua, &class.name)?;
-    lua.set_function(metatable, "__index", c_function(index), &upvalues)?;
-    lua.set_function(metatable, "__newindex", c_function(new_index), &upvalues[..2])?;
-    lua.set_function(metatable, "__tostring", c_function(object_to_string), &[])?;
-    lua.push_copy(object)?;
-    lua.push_light_userdata(instance_mark(lua))?;
-    lua.raw_set(metatable)?;
-    copy_operators(lua, class, metatable)?;
-    let held = lua.make_ref(metatable)?;
-    let parts = InstanceParts { module, natives, names: [object, parent, overridden] };
-    enable_shortcuts(lua, metatable, class, Some(parts));
-    Ok(held)
-}
-
-/// Lets the operators of a class work on its instances.
-fn copy_operators(lua: &mut Lua, class: &Meta, metatable: StackIndex) -> Result<()> {
-    let source = push_kind_metatable(lua, class.kind)?;
-    for (ancestor, _) in class.ancestors() {
-        for (operator, _) in ancestor.def().operators() {
-            lua.raw_get_field(source, operator_key(*operator))?;
-            lua.raw_set_field(metatable, operator_key(*operator))?;
-        }
-    }
-    Ok(())
-}
-
-/// Pushes the table of a class's native bodies.
-fn push_natives(lua: &mut Lua, class: &Meta, class_table: StackIndex) -> Result<()> {
-    if class.natives.get().is_none() {
-        let (natives, metatable) =
-            (lua.push_table(0, 0)?, push_hidden_metatable(lua, "Overridden")?);
-        let upvalues = [class.members.at(), class_table.into()];
-        lua.set_function(metatable, "__index", c_function(native_index), &upvalues)?;
-        set_metatable_at(lua, natives);
-        _ = class.natives.set(lua.pop_ref()?);
-    }
-    class.natives.get().map_or(Ok(()), |natives| lua.push_copy(natives.at()))
-}
-
-#[cold]
-fn class_upvalue(lua: &mut Lua) -> Result<MetaRef> {
-    let mut lua = lua.guard();
-    let slot = lua.slot(1);
-    lua.push_copy(CLASS)?;
-    HostType::from_slot(&mut lua, slot).and_then(|class| meta_of_handle(&lua, class))
-}
-
-/// Finds the host's member that the running metamethod's key names. Unless that was cached, it
-/// gives the class too.
+/// Pushes the `__index` of a table's metatable, or nil.
 #[inline(always)]
-fn host_member(lua: &mut Lua) -> Result<(Option<MetaRef>, Lookup)> {
-    match look_up_cached(lua, MEMBERS, KEY)? {
-        Lookup::Missing => {
-            let class = class_upvalue(lua)?;
-            Ok((Some(class), resolve_member(lua, &class, KEY)?))
-        }
-        found => Ok((None, found)),
+pub(crate) fn push_parent(lua: &mut Lua, table: At) -> Result<LuaType> {
+    let slot = lua.next_slot();
+    if !lua.push_metatable(table)? {
+        return lua.push_nil().map(|()| LuaType::Nil);
     }
-}
-
-#[inline(always)]
-fn push_own_userdata(lua: &mut Lua) -> Result<StackIndex> {
-    OBJECT.push_onto(lua)?;
-    lua.raw_get(SELF, lua.top())?;
-    Ok(lua.top())
-}
-
-fn index(lua: &mut Lua) -> Result<usize> {
-    let key = lua.address_at(KEY);
-    if key == lua.address_at(SUPER_NAME) {
-        return Err(Error::usage("self.Super would loop once three modules inherit; use M.Super"));
-    }
-    if push_module_field(lua, MODULE, KEY)? {
-        return Ok(1);
-    }
-    if key == lua.address_at(OVERRIDDEN_NAME) {
-        return lua.push_copy(OVERRIDDEN).map(|()| 1);
-    }
-    let (class, found) = host_member(lua)?;
-    match found {
-        Lookup::Function | Lookup::Constant => Ok(1),
-        Lookup::Property(prop) => {
-            let userdata = push_own_userdata(lua)?;
-            read_property(lua, prop, userdata).map(|()| 1)
-        }
-        Lookup::Missing => class
-            .map_or(Ok(false), |class| call_index_operator(lua, &class, Operator::Index))
-            .map(usize::from),
-    }
-}
-
-fn new_index(lua: &mut Lua) -> Result<usize> {
-    if let (_, Lookup::Property(prop)) = host_member(lua)? {
-        let userdata = push_own_userdata(lua)?;
-        return write_property(lua, prop, userdata, VALUE).map(|()| 0);
-    }
-    lua.truncate(VALUE.get());
-    lua.raw_set(SELF).map(|()| 0)
-}
-
-/// `__index` of `self.Overridden`.
-fn native_index(lua: &mut Lua) -> Result<usize> {
-    let (class, name) = (class_upvalue(lua)?, key_text(lua).unwrap_or_default());
-    let found = class.find_member(lua, &name)?;
-    match found.as_ref().map(|(member, owner, _)| (&**member, owner)) {
-        Some((Member::Function(def), owner)) => {
-            push_callable(lua, def.callable(format!("{}.{name}", owner.name), true))?;
-            cache_and_return(lua)
-        }
-        _ => Err(Error::unknown("function", name.as_bytes()).context(&class.name)),
-    }
+    INDEX.push_onto(lua)?;
+    let kind = lua.raw_get(slot, slot.plus(1))?;
+    lua.keep_top_at(slot);
+    Ok(kind)
 }

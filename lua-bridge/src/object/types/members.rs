@@ -1,13 +1,17 @@
-//! Members by name: found on first use, and cached for each type.
+//! Members by name: the host's and the built-in ones. Each is found on first use, and then cached.
 
 use std::rc::Rc;
 
-use super::builtins::builtin;
-use super::meta::{Meta, PropRef};
-use super::properties::create_prop;
-use crate::error::Result;
-use crate::reflect::Member;
-use crate::vm::{At, Lua, LuaType, StackIndex, count_host_memory, push_callable};
+use super::catalog::{HostType, host_type, is_visible, meta_of_handle};
+use super::meta::{Meta, MetaRef, PropRef};
+use super::properties::prop_of;
+use crate::error::{Error, Result};
+use crate::object::objects::convert::{is_valid_at, object_and_class_at};
+use crate::object::values::push::push_value_copy;
+use crate::object::{KEY, SELF};
+use crate::reflect::{Category, Member, TypeDef};
+use crate::value::{FromLua, Push};
+use crate::vm::{At, Callable, Lua, LuaType, count_host_memory, push_callable};
 
 /// What a type has under a name.
 pub(crate) enum Lookup {
@@ -16,93 +20,149 @@ pub(crate) enum Lookup {
     /// A constant, whose value was pushed.
     Constant,
     Property(PropRef),
-    Missing,
+    /// This type has nothing under the name.
+    Missing(MetaRef),
 }
 
-/// About what a member takes that a resolver has given, with its descriptors and their names.
+/// A member, the type that declares it, and where that type starts in the one that was asked.
+type Declaration<'a> = (Rc<Member>, &'a Meta, usize);
+
+/// About how many bytes a member from a resolver takes, with its descriptors and their names.
 const RESOLVED_MEMBER_SIZE: usize = 1024;
 
 impl Meta {
-    /// The nearest declaration of a member, with its class and that class's offset in this one.
-    pub(crate) fn find_member(
-        &self,
-        lua: &Lua,
-        name: &str,
-    ) -> Result<Option<(Rc<Member>, &Meta, usize)>> {
+    /// The nearest declaration of a member, in this type or an ancestor. It asks their resolvers.
+    pub(crate) fn find_member(&self, lua: &Lua, name: &str) -> Result<Option<Declaration<'_>>> {
         for (meta, offset) in self.ancestors() {
             if let Some(member) = meta.own_members.borrow().get(name) {
                 return Ok(Some((member.clone(), meta, offset)));
             }
-            let def = meta.def();
+            let (def, blame) = (meta.def(), |error: Error| error.context(&meta.name));
             let Some(resolve) = &def.resolver else { continue };
-            let checked = resolve(name)
-                .and_then(|found| found.map(|it| def.check_member(&it).map(|()| it)).transpose());
-            if let Some(member) = checked.map_err(|error| error.context(&meta.name))? {
+            if let Some(member) = resolve(name).map_err(blame)? {
+                def.check_member(&member).map_err(blame)?;
                 count_host_memory(lua, RESOLVED_MEMBER_SIZE + 4 * name.len());
                 return Ok(Some((meta.add_member(name, member), meta, offset)));
             }
         }
         Ok(None)
     }
-}
 
-/// Finds the member whose name is in a slot.
-#[inline(always)]
-pub(crate) fn look_up(lua: &mut Lua, meta: &Meta, key: StackIndex) -> Result<Lookup> {
-    match look_up_cached(lua, meta.members.at(), key)? {
-        Lookup::Missing => resolve_member(lua, meta, key),
-        found => Ok(found),
+    /// Adds the members of the type's own definition, or of an extension that is merged into that.
+    pub(super) fn add_members(&self, def: &TypeDef) {
+        def.members().iter().for_each(|it| _ = self.add_member(it.name(), it.clone()));
+    }
+
+    /// An extension may take the name of a member that the resolver gave, which it then replaces.
+    fn add_member(&self, name: &str, member: Member) -> Rc<Member> {
+        let member = Rc::new(member);
+        let replaced = self.own_members.borrow_mut().insert(name.into(), member.clone());
+        let mut heap_fields = self.heap_fields.borrow_mut();
+        if let Some(replaced) = &replaced {
+            heap_fields.retain(|field| !Rc::ptr_eq(field, replaced));
+        }
+        if member.stored().is_some_and(|(ty, _)| ty.storage().needs_destroy()) {
+            heap_fields.push(member.clone());
+        }
+        member
     }
 }
 
-/// Looks in the member table of a type, and no further.
+/// Finds the member whose name is at [`KEY`].
 #[inline(always)]
-pub(crate) fn look_up_cached(lua: &mut Lua, members: At, key: StackIndex) -> Result<Lookup> {
+pub(crate) fn look_up(lua: &mut Lua, meta: &Meta) -> Result<Lookup> {
+    // SAFETY: the table is the type's member table.
+    unsafe { look_up_in(lua, meta.member_table.at(), |_| Ok(MetaRef::of(meta))) }
+}
+
+/// Like [`look_up`], for a caller that has the member table at hand. It looks for the type, with
+/// `find_type`, only if the name is not cached.
+///
+/// # Safety
+/// `member_table` is that of a `Meta`.
+#[inline(always)]
+pub(super) unsafe fn look_up_in(
+    lua: &mut Lua,
+    member_table: At,
+    find_type: impl FnOnce(&mut Lua) -> Result<MetaRef>,
+) -> Result<Lookup> {
     let slot = lua.next_slot();
-    if lua.raw_get(members, key)? == LuaType::Function {
+    if lua.raw_get(member_table, KEY)? == LuaType::Function {
         return Ok(Lookup::Function);
     }
-    let light = lua.light_userdata_at(slot);
+    let prop = lua.light_userdata_at(slot);
     lua.pop_from(slot);
-    Ok(light.map_or(Lookup::Missing, |light| {
-        // SAFETY: scripts cannot reach a member table, and it holds no other pointer.
-        Lookup::Property(unsafe { PropRef::from_light(light) })
-    }))
+    match prop {
+        // SAFETY: only `cache_member` fills a member table, and it stores no other pointer.
+        Some(prop) => Ok(Lookup::Property(unsafe { PropRef::new(prop.cast()) })),
+        None => find_type(lua).and_then(|meta| cache_member(lua, meta)),
+    }
 }
 
+/// Finds the member whose name is at [`KEY`], and puts a function or property in the member table.
 #[inline(never)]
-pub(crate) fn resolve_member(lua: &mut Lua, meta: &Meta, key: StackIndex) -> Result<Lookup> {
-    let Some(Ok(name)) = lua.bytes_at(key).map(std::str::from_utf8) else {
-        return Ok(Lookup::Missing);
+fn cache_member(lua: &mut Lua, meta: MetaRef) -> Result<Lookup> {
+    let Some(Ok(name)) = lua.bytes_at(KEY).map(std::str::from_utf8) else {
+        return Ok(Lookup::Missing(meta));
     };
     let found = match meta.find_member(lua, name)? {
-        None => match builtin(meta, name) {
+        None => match builtin(&meta, name) {
             Some(callable) => push_callable(lua, callable).map(|()| Lookup::Function)?,
-            None => return Ok(Lookup::Missing),
+            None => Lookup::Missing(meta),
         },
         Some((member, owner, offset)) => match &*member {
-            Member::Constant(constant) => {
-                return (constant.push)(lua).map(|()| Lookup::Constant);
-            }
-            Member::Function(_) if owner.kind != meta.kind => look_up(lua, owner, key)?,
+            Member::Constant(constant) => (constant.push)(lua).map(|()| Lookup::Constant)?,
+            // A subclass shares the very function of its base.
+            Member::Function(_) if owner.kind != meta.kind => look_up(lua, owner)?,
             Member::Function(def) => {
                 push_callable(lua, def.callable(format!("{}.{}", meta.name, def.name()), false))?;
                 Lookup::Function
             }
-            Member::Property(def) => {
-                // An earlier attempt may have failed only to cache it.
-                let known = meta.props.borrow().get(def.name()).map(PropRef::to);
-                Lookup::Property(known.map_or_else(|| create_prop(lua, meta, def, offset), Ok)?)
-            }
+            // SAFETY: `def` is in `member`, and `find_member` gave the offset of its owner.
+            Member::Property(def) => unsafe {
+                Lookup::Property(prop_of(lua, &meta, (&member, def), offset)?)
+            },
         },
     };
     match found {
         Lookup::Property(prop) => {
-            lua.push_copy(key).and_then(|()| lua.push_light_userdata(prop.as_light()))?
+            lua.push_copy(KEY)?;
+            lua.push_light_userdata(prop.as_light_userdata())?;
+            lua.raw_set(meta.member_table.at())?;
         }
-        Lookup::Function => [key, lua.top()].into_iter().try_for_each(|at| lua.push_copy(at))?,
-        Lookup::Constant | Lookup::Missing => return Ok(found),
+        Lookup::Function => lua.raw_put(meta.member_table.at(), KEY, lua.top())?,
+        Lookup::Constant | Lookup::Missing(_) => {}
     }
-    lua.raw_set(meta.members.at())?;
     Ok(found)
+}
+
+/// The methods that every object or struct has, unless the host declares the name.
+fn builtin(meta: &Meta, name: &str) -> Option<Callable> {
+    fn class_of_self(lua: &mut Lua) -> Result<MetaRef> {
+        let found = object_and_class_at(lua, SELF)?.map(|(_, meta)| meta);
+        found.ok_or_else(|| lua.mismatch("an object", SELF).in_argument(1))
+    }
+    let mut callable = match (meta.category?, name) {
+        (Category::Class, "IsValid") => {
+            Callable::on_stack(|lua| is_valid_at(lua, SELF)?.push_onto(lua).map(|()| 1))
+        }
+        (Category::Class, "IsA") => Callable::on_stack(|lua| {
+            let class = class_of_self(lua)?;
+            let other = HostType::from_slot(lua, KEY).map_err(|error| error.in_argument(2))?;
+            class.offset_of(meta_of_handle(lua, other)?.key).is_some().push_onto(lua).map(|()| 1)
+        }),
+        (Category::Class, "GetClass") => Callable::on_stack(|lua| {
+            // A hidden class's table would give away its constructor.
+            let class = class_of_self(lua)?;
+            let visible = class.ancestors().find(|(class, _)| is_visible(lua, &class.name));
+            visible.map(|(class, _)| host_type(lua, class)).push_onto(lua).map(|()| 1)
+        }),
+        (Category::Struct, "Copy") => Callable::on_stack(|lua| match push_value_copy(lua, SELF)? {
+            true => Ok(1),
+            false => Err(lua.mismatch("a struct", SELF).in_argument(1)),
+        }),
+        _ => return None,
+    };
+    callable.label.is_method = true;
+    Some(callable.named(format!("{}.{name}", meta.name)))
 }

@@ -1,7 +1,7 @@
-//! The class registry: what one `Env` knows of each type that it has used.
+//! What one `Env` knows of each type that it has used, and the ways to look that up.
 //!
-//! Invariant: a `Meta` and its `Prop`s stay put until the `Env`'s state is freed, and nothing that
-//! points to one is handed to users.
+//! Invariant: only `keep_meta` makes a `Meta`, and the `Env` keeps it and its `Prop`s at one address
+//! until its state is freed. Nothing that points to one is handed to users.
 
 use std::alloc::Layout;
 use std::any::TypeId;
@@ -16,66 +16,103 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::properties::Prop;
 use crate::error::{Error, Result};
 use crate::object::object_state;
-use crate::reflect::{Category, Location, Member, Type, TypeDef, TypeKey};
+use crate::reflect::{Category, Kind, Member, Type, TypeDef, TypeKey, TypeMemory};
 use crate::vm::{
     At, Block, KindId, Lua, MetatableId, Ref, StackIndex, block_at, block_with_metatable,
     metatable_id, read_unguarded,
 };
 
-/// One type in one `Env`.
+/// One type in one `Env`. It repeats the parts of its definition that never change, so that an
+/// access reads them with no borrow.
 pub(crate) struct Meta {
     pub key: TypeKey,
     pub kind: KindId,
-    pub metatable: MetatableId,
     pub name: String,
     /// `None` for a container.
     pub category: Option<Category>,
-    pub layout: Layout,
-    /// The type of a struct or container.
-    pub value_type: Option<Type>,
+    /// The base class, and where it starts.
     pub base: Option<(Rc<Meta>, usize)>,
-    pub(super) this: Weak<Meta>,
-    /// What `self.Overridden` gives.
-    pub(super) natives: OnceCell<Ref>,
-    /// A value has no parts that give views, so its userdata needs no user value.
-    pub is_flat: bool,
-    pub needs_destroy: bool,
-    /// Members by name, once used: a function, or the address of a [`Prop`].
-    pub(super) members: Ref,
+    pub(in crate::object) metatable: MetatableId,
+    pub(in crate::object) layout: Layout,
+    /// The type of a struct or container.
+    pub(in crate::object) value_type: Option<Type>,
+    /// No part of a value has views, so its userdata needs no user value to hold them.
+    pub(in crate::object) is_flat: bool,
+    pub(in crate::object) needs_destroy: bool,
+    /// The definition, which each extension replaces.
     pub(in crate::object) def: RefCell<Rc<TypeDef>>,
     /// The members that this type itself has, declared or resolved.
     pub(super) own_members: RefCell<FxHashMap<Box<str>, Rc<Member>>>,
     /// Those of them that are fields, and may hold memory.
-    pub(in crate::object) heap_fields: RefCell<Vec<(Type, Location)>>,
-    pub(super) props: RefCell<FxHashMap<Box<str>, Rc<Prop>>>,
-    /// The properties that an extension has hidden. Views may still point to them.
-    pub(super) hidden_props: RefCell<Vec<Rc<Prop>>>,
+    pub(in crate::object) heap_fields: RefCell<Vec<Rc<Member>>>,
+    /// A Lua table of the members that scripts have used: a function, or the address of a [`Prop`].
+    pub(super) member_table: Ref,
+    /// The `Prop` of each property that scripts have used. Views point to these, so none is removed.
+    pub(super) props: RefCell<FxHashMap<*const Member, Rc<Prop>>>,
     /// What `Host` has under the type's name.
     pub(super) table: OnceCell<Ref>,
+    /// What `self.Overridden` gives.
+    pub(super) natives: OnceCell<Ref>,
     /// Frees an object that was moved into the `Env`.
     pub(in crate::object) free_box: Cell<Option<unsafe fn(*mut u8)>>,
+    this: Weak<Meta>,
 }
 
-/// A pointer to a `Meta` or a `Prop`, which live as long as the `Env`. Only this layer has these,
-/// and keeps them nowhere but in the `Env`. The layers above borrow a `Meta` from the token.
+impl Meta {
+    pub fn def(&self) -> Rc<TypeDef> {
+        self.def.borrow().clone()
+    }
+
+    /// A pointer to this type that does not borrow the token.
+    pub fn share(&self) -> Rc<Meta> {
+        self.this.upgrade().expect("every `Meta` is in an `Rc`")
+    }
+
+    /// This type and its ancestors, each with its offset in this one.
+    #[inline]
+    pub fn ancestors(&self) -> impl Iterator<Item = (&Meta, usize)> {
+        std::iter::successors(Some((self, 0)), |(meta, offset)| {
+            meta.base.as_ref().map(|(base, at)| (&**base, offset + at))
+        })
+    }
+
+    /// Where the type of `key` starts in this one, if it is this or an ancestor.
+    #[inline(always)]
+    pub fn offset_of(&self, key: TypeKey) -> Option<usize> {
+        let (mut meta, mut offset) = (self, 0);
+        while meta.key != key {
+            let (base, at) = meta.base.as_ref()?;
+            (meta, offset) = (base, offset + at);
+        }
+        Some(offset)
+    }
+
+    #[inline(always)]
+    pub fn is_class(&self) -> bool {
+        self.category == Some(Category::Class)
+    }
+
+    /// The type of a struct or container.
+    #[inline(always)]
+    pub(in crate::object) fn ty(&self) -> Result<&Type> {
+        self.value_type
+            .as_ref()
+            .ok_or_else(|| Error::usage(format!("{} is not a struct", self.name)))
+    }
+
+    /// How many user values the userdata of a struct or container has.
+    #[inline(always)]
+    pub(in crate::object) fn user_values(&self) -> u8 {
+        (!self.is_flat).into()
+    }
+}
+
+/// A pointer to a `Meta` or a `Prop`, for work that also needs `&mut Lua`. Only this layer has
+/// these, and keeps them nowhere but in the `Env`. The layers above borrow a `Meta` from the token.
 pub(in crate::object) struct Stable<T>(NonNull<T>);
 
 pub(in crate::object) type MetaRef = Stable<Meta>;
 pub(in crate::object) type PropRef = Stable<Prop>;
-
-impl<T> Stable<T> {
-    #[inline(always)]
-    fn of(kept: &T) -> Self {
-        Self(NonNull::from(kept))
-    }
-
-    /// The same, for as long as the token is borrowed.
-    #[inline(always)]
-    pub fn within(self, _: &Lua) -> &T {
-        // SAFETY: a token's `Env` is alive, and never frees a `Meta` or a `Prop`.
-        unsafe { self.0.as_ref() }
-    }
-}
 
 impl<T> Clone for Stable<T> {
     fn clone(&self) -> Self {
@@ -90,122 +127,82 @@ impl<T> Deref for Stable<T> {
 
     #[inline(always)]
     fn deref(&self) -> &T {
-        // SAFETY: this file's invariant.
+        // SAFETY: the `Env` keeps each `Meta` and `Prop`, and no `Stable` is kept outside the `Env`.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl MetaRef {
+    #[inline(always)]
+    pub(super) fn of(meta: &Meta) -> Self {
+        Self(meta.into())
+    }
+
+    /// The `Meta`, for as long as the token is borrowed.
+    #[inline(always)]
+    pub fn within(self, _: &Lua) -> &Meta {
+        // SAFETY: a token's `Env` is alive, and never frees a `Meta`.
         unsafe { self.0.as_ref() }
     }
 }
 
 impl PropRef {
-    /// Points to a property that a `Meta` keeps.
-    pub(super) fn to(kept: &Rc<Prop>) -> Self {
-        Self(NonNull::from(&**kept))
+    /// # Safety
+    /// `prop` is in the `props` of a `Meta` of this `Env`.
+    #[inline(always)]
+    pub(super) unsafe fn new(prop: *const Prop) -> Self {
+        // SAFETY: the address of a `Prop` is not null.
+        Self(unsafe { NonNull::new_unchecked(prop.cast_mut()) })
     }
 
-    pub(super) fn as_light(self) -> *mut std::ffi::c_void {
+    pub(super) fn as_light_userdata(self) -> *mut std::ffi::c_void {
         self.0.as_ptr().cast()
     }
-
-    /// # Safety
-    /// `light` came from [`as_light`](Self::as_light), in this `Env`.
-    #[inline(always)]
-    pub(super) unsafe fn from_light(light: *mut std::ffi::c_void) -> Self {
-        // SAFETY: the caller's promise.
-        Self(unsafe { NonNull::new_unchecked(light.cast()) })
-    }
 }
 
-impl Meta {
-    pub fn def(&self) -> Rc<TypeDef> {
-        self.def.borrow().clone()
-    }
-
-    /// This type and its ancestors, each with its offset in this one.
-    #[inline]
-    pub fn ancestors(&self) -> impl Iterator<Item = (&Meta, usize)> {
-        std::iter::successors(Some((self, 0)), |(meta, offset)| {
-            meta.base.as_ref().map(|(base, at)| (&**base, offset + at))
-        })
-    }
-
-    /// A hold on this type that does not borrow the token.
-    pub fn share(&self) -> Rc<Meta> {
-        self.this.upgrade().expect("every `Meta` is in an `Rc`")
-    }
-
-    /// Where the type of `key` starts in this one, if it is this or an ancestor.
-    #[inline(always)]
-    pub fn offset_of(&self, key: TypeKey) -> Option<usize> {
-        let (mut meta, mut offset) = (self, 0);
-        while meta.key != key {
-            let (base, at) = meta.base.as_ref()?;
-            (meta, offset) = (base, offset + at);
-        }
-        Some(offset)
-    }
-
-    /// The first ancestor, and its offset.
-    pub fn root(&self) -> (&Meta, usize) {
-        self.ancestors().last().unwrap_or((self, 0))
-    }
-
-    #[inline(always)]
-    pub fn is_class(&self) -> bool {
-        self.category == Some(Category::Class)
-    }
-
-    pub(super) fn add_member(&self, name: &str, member: Member) -> Rc<Member> {
-        let field = member.stored().filter(|(ty, _)| ty.storage().needs_destroy());
-        self.heap_fields.borrow_mut().extend(field.map(|(ty, at)| (ty.clone(), at.clone())));
-        let member = Rc::new(member);
-        self.own_members.borrow_mut().insert(name.into(), member.clone());
-        member
-    }
-
-    /// Keeps a property for good, unless a finalizer has made it meanwhile.
-    pub(super) fn keep(&self, name: &str, prop: Prop) -> PropRef {
-        PropRef::to(self.props.borrow_mut().entry(name.into()).or_insert(Rc::new(prop)))
-    }
-}
-
-/// The slots of each cache. Whatever loses its slot to another is simply looked up again.
+/// The size of each cache. Whatever is pushed out of one is simply looked up again.
 const CACHED: usize = 128;
+
+/// Every `Meta` of an `Env`.
+pub(crate) struct Metas {
+    by_kind: RefCell<Vec<Option<Rc<Meta>>>>,
+    by_key: RefCell<FxHashMap<TypeKey, MetaRef>>,
+    /// All but the containers.
+    pub(super) by_name: RefCell<FxHashMap<String, MetaRef>>,
+    /// By the address of the type's table under `Host`.
+    pub(super) by_table: RefCell<FxHashMap<usize, MetaRef>>,
+    /// A cache in front of `by_key`.
+    recent: [Cell<Option<MetaRef>>; CACHED],
+    /// A cache in front of [`Meta::offset_of`].
+    casts: [Cell<Cast>; CACHED],
+}
 
 /// Where a Rust type starts in the values of a kind.
 #[derive(Clone, Copy)]
 struct Cast {
     target: TypeId,
-    /// No kind has the number of an unused slot.
+    /// Wider than a `KindId`, so that an unused `Cast` matches no kind.
     kind: u32,
     metatable: MetatableId,
     offset: u32,
 }
 
-pub(crate) struct Metas {
-    by_kind: RefCell<Vec<Option<Rc<Meta>>>>,
-    by_key: RefCell<FxHashMap<TypeKey, MetaRef>>,
-    recent: [Cell<Option<MetaRef>>; CACHED],
-    casts: [Cell<Cast>; CACHED],
-}
-
 impl Default for Metas {
     fn default() -> Self {
-        let unused = Cast {
-            target: TypeId::of::<()>(),
-            kind: u32::MAX,
-            metatable: MetatableId::NONE,
-            offset: 0,
-        };
+        let (target, metatable) = (TypeId::of::<()>(), MetatableId::NONE);
         Self {
             by_kind: RefCell::default(),
             by_key: RefCell::default(),
+            by_name: RefCell::default(),
+            by_table: RefCell::default(),
             recent: [const { Cell::new(None) }; CACHED],
-            casts: [unused; CACHED].map(Cell::new),
+            casts: [Cast { target, kind: u32::MAX, metatable, offset: 0 }; CACHED].map(Cell::new),
         }
     }
 }
 
 impl Metas {
-    /// The hash of a type that the caller names is computed by the compiler.
+    /// The place of a cast in its cache. Once this is inlined, the compiler does the hashing.
     #[inline(always)]
     fn cast(&self, kind: KindId, target: TypeId) -> &Cell<Cast> {
         let hash = FxBuildHasher.hash_one(target) as usize;
@@ -220,61 +217,98 @@ impl Metas {
     }
 }
 
-/// Keeps a type for good. If a finalizer has registered it meanwhile, that one stays in use.
-pub(super) fn keep_meta(lua: &Lua, meta: Meta) -> MetaRef {
-    let (meta, metas) =
-        (Rc::new_cyclic(|this| Meta { this: this.clone(), ..meta }), &object_state(lua).metas);
-    let (kept, index) = (Stable::of(&*meta), usize::from(meta.kind.0));
-    let mut by_kind = metas.by_kind.borrow_mut();
+#[inline(always)]
+pub(super) fn metas(lua: &Lua) -> &Metas {
+    &object_state(lua).metas
+}
+
+/// The category of a definition; `None` for that of a container.
+pub(super) fn category_of(def: &TypeDef) -> Option<Category> {
+    let is_container = def.memory().value_type.iter().any(|ty| !matches!(ty.kind(), Kind::Struct));
+    (!is_container).then_some(def.category())
+}
+
+/// Keeps a type for good. If a finalizer has registered it meanwhile, that one is returned.
+///
+/// # Safety
+/// `kind` is new, and `member_table` is empty. Each value of `def` has a `base` at its offset.
+pub(super) unsafe fn keep_meta(
+    lua: &Lua,
+    def: TypeDef,
+    base: Option<(MetaRef, usize)>,
+    (kind, member_table): (KindId, Ref),
+) -> MetaRef {
+    let TypeMemory { key, layout, value_type, .. } = def.memory().clone();
+    let has_views = def.stored_fields().any(|(_, ty, _)| ty.has_views())
+        || value_type.iter().flat_map(Type::contents).any(Type::has_views);
+    let meta = Rc::new_cyclic(|this| Meta {
+        key,
+        kind,
+        name: def.name().into(),
+        category: category_of(&def),
+        base: base.map(|(base, offset)| (base.share(), offset)),
+        metatable: metatable_id(lua, kind).unwrap_or(MetatableId::NONE),
+        layout,
+        needs_destroy: value_type.iter().any(|ty| ty.storage().needs_destroy()),
+        value_type,
+        is_flat: def.resolver.is_none() && !has_views,
+        def: RefCell::new(Rc::new(def)),
+        own_members: Default::default(),
+        heap_fields: Default::default(),
+        member_table,
+        props: Default::default(),
+        table: Default::default(),
+        natives: Default::default(),
+        free_box: Default::default(),
+        this: this.clone(),
+    });
+    meta.add_members(&meta.def());
+    let kept = *metas(lua).by_key.borrow_mut().entry(key).or_insert(MetaRef::of(&meta));
+    let (mut by_kind, index) = (metas(lua).by_kind.borrow_mut(), usize::from(kind.0));
     if by_kind.len() <= index {
         by_kind.resize(index + 1, None);
     }
     by_kind[index] = Some(meta);
-    *metas.by_key.borrow_mut().entry(kept.key).or_insert(kept)
+    kept
 }
 
 #[inline(always)]
 pub(crate) fn meta_of_kind(lua: &Lua, kind: KindId) -> Option<MetaRef> {
     let find =
-        |all: &Vec<Option<Rc<Meta>>>| Some(Stable::of(all.get(usize::from(kind.0))?.as_deref()?));
+        |all: &Vec<Option<Rc<Meta>>>| all.get(usize::from(kind.0))?.as_deref().map(MetaRef::of);
     // SAFETY: `find` only indexes.
-    unsafe { read_unguarded(&object_state(lua).metas.by_kind, find) }
-}
-
-/// A type, and those in use that derive from it.
-pub(super) fn subclasses_of(lua: &Lua, ancestor: MetaRef) -> Vec<MetaRef> {
-    let all = object_state(lua).metas.by_kind.borrow();
-    let metas = all.iter().flatten().map(|meta| Stable::of(&**meta));
-    metas.filter(|meta| meta.offset_of(ancestor.key).is_some()).collect()
+    unsafe { read_unguarded(&metas(lua).by_kind, find) }
 }
 
 /// The type of `key`, if this `Env` has used it.
 #[inline(always)]
 pub(crate) fn known_meta(lua: &Lua, key: TypeKey) -> Option<MetaRef> {
-    let metas = &object_state(lua).metas;
+    let metas = metas(lua);
     let recent = &metas.recent[FxBuildHasher.hash_one(key) as usize % CACHED];
     recent.get().filter(|meta| meta.key == key).or_else(|| metas.find(key, recent))
 }
 
-/// Like [`MetaRef::offset_of`], and remembers the answer for `peek_offset`.
-pub(crate) fn find_offset(lua: &Lua, meta: MetaRef, key: TypeKey) -> Option<usize> {
+/// A type, and those in use that derive from it.
+pub(super) fn subclasses_of(lua: &Lua, ancestor: &Meta) -> Vec<MetaRef> {
+    let all = metas(lua).by_kind.borrow();
+    let derived = all.iter().flatten().filter(|meta| meta.offset_of(ancestor.key).is_some());
+    derived.map(|meta| MetaRef::of(meta)).collect()
+}
+
+/// Like [`Meta::offset_of`], and caches the answer for [`peek_offset`] and [`peek_cast`].
+pub(crate) fn find_offset(lua: &Lua, meta: &Meta, key: TypeKey) -> Option<usize> {
     let offset = meta.offset_of(key)?;
     if let (TypeKey::Rust(target), Ok(offset)) = (key, offset.try_into()) {
-        let cast = Cast {
-            target,
-            kind: meta.kind.0.into(),
-            metatable: metatable_id(lua, meta.kind)?,
-            offset,
-        };
-        object_state(lua).metas.cast(meta.kind, target).set(cast);
+        let cast = Cast { target, kind: meta.kind.0.into(), metatable: meta.metatable, offset };
+        metas(lua).cast(meta.kind, target).set(cast);
     }
     Some(offset)
 }
 
-/// Where `T` starts in the values of a kind, if that was found lately.
+/// Where `T` starts in the values of a kind, if that is cached.
 #[inline(always)]
 pub(crate) fn peek_offset<T: 'static>(lua: &Lua, kind: KindId) -> Option<usize> {
-    let cast = object_state(lua).metas.cast(kind, TypeId::of::<T>()).get();
+    let cast = metas(lua).cast(kind, TypeId::of::<T>()).get();
     (cast.kind == u32::from(kind.0) && cast.target == TypeId::of::<T>())
         .then_some(cast.offset as usize)
 }
@@ -284,7 +318,7 @@ pub(crate) fn peek_offset<T: 'static>(lua: &Lua, kind: KindId) -> Option<usize> 
 pub(crate) fn peek_cast<'a, T: 'static>(lua: &'a Lua, userdata: At) -> Option<(Block<'a>, usize)> {
     let mut offset = 0;
     let block = block_with_metatable(lua, userdata, |kind| {
-        let cast = object_state(lua).metas.cast(kind, TypeId::of::<T>()).get();
+        let cast = metas(lua).cast(kind, TypeId::of::<T>()).get();
         offset = cast.offset as usize;
         (cast.target == TypeId::of::<T>()).then_some(cast.metatable)
     })?;
@@ -304,30 +338,12 @@ pub(crate) fn value_block(lua: &Lua, at: StackIndex) -> Option<(Block<'_>, MetaR
     typed_block(lua, at).filter(|(_, meta)| meta.value_type.is_some())
 }
 
-impl Meta {
-    /// The type of a struct or container.
-    #[inline(always)]
-    pub(in crate::object) fn ty(&self) -> Result<&Type> {
-        self.value_type
-            .as_ref()
-            .ok_or_else(|| Error::usage(format!("{} is not a struct", self.name)))
-    }
-
-    #[inline(always)]
-    pub(in crate::object) fn user_values(&self) -> u8 {
-        (!self.is_flat).into()
-    }
-}
-
 /// Like [`typed_block`], for work that needs `&mut Lua`.
 ///
 /// # Safety
 /// The block is used only while the slot holds its userdata.
 #[inline(always)]
-pub(crate) unsafe fn anchored_block(
-    lua: &Lua,
-    at: StackIndex,
-) -> Option<(Block<'static>, MetaRef)> {
-    // SAFETY: the slot anchors the userdata for as long as the block is used.
+pub(crate) unsafe fn anchored_block<'a>(lua: &Lua, at: StackIndex) -> Option<(Block<'a>, MetaRef)> {
+    // SAFETY: the slot holds the userdata for as long as the block is used.
     typed_block(lua, at).map(|(block, meta)| (unsafe { block.anchored() }, meta))
 }

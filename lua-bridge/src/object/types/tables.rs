@@ -1,10 +1,12 @@
 //! The `Host` table, and the tables of the types in it. All are filled on first use.
 
-use super::catalog::{HostType, find_function, find_meta, host_type, is_visible, meta_of_handle};
+use super::catalog::{
+    HostType, find_function, find_meta, host_type, is_visible, meta_of_handle, namespace,
+};
 use super::members::{Lookup, look_up};
-use super::meta::MetaRef;
+use super::meta::{MetaRef, metas};
 use crate::error::{Error, Result};
-use crate::object::{KEY, SELF, object_state};
+use crate::object::{KEY, SELF};
 use crate::reflect::{Category, Reflect, TypeDef};
 use crate::value::{
     FromLua, IntoLua, Private, Shape, Table, blame_key, from_lua_by_slot, into_lua_by_push,
@@ -17,7 +19,7 @@ use crate::vm::{
 
 /// Makes the table through which scripts reach the host's types.
 pub(crate) fn create_host_table(lua: &mut Lua, name: &str) -> Result<Table> {
-    object_state(lua).catalog.borrow_mut().namespace = name.into();
+    namespace(lua).borrow_mut().name = name.into();
     let mut lua = lua.guard();
     let table = lua.push_table(0, 0)?;
     let metatable = push_hidden_metatable(&mut lua, name)?;
@@ -26,7 +28,8 @@ pub(crate) fn create_host_table(lua: &mut Lua, name: &str) -> Result<Table> {
     lua.pop_handle().map(Table)
 }
 
-pub(super) fn push_type_table(lua: &mut Lua, meta: MetaRef) -> Result<()> {
+/// Pushes the table of a type, such as `Host.Actor`.
+fn push_type_table(lua: &mut Lua, meta: MetaRef) -> Result<()> {
     if meta.table.get().is_none() {
         let mut lua = lua.guard();
         let table = lua.push_table(0, 0)?;
@@ -35,22 +38,19 @@ pub(super) fn push_type_table(lua: &mut Lua, meta: MetaRef) -> Result<()> {
             fill_enum_metatable(&mut lua, metatable, &meta.def())?;
         } else {
             lua.set_function(metatable, "__index", c_function(type_index), &[])?;
-            install_constructor(&mut lua, metatable, &meta.def())?;
+            set_constructor(&mut lua, metatable, &meta.def())?;
         }
         lua.set_function(metatable, "__newindex", c_function(refuse_write), &[])?;
         set_metatable_at(&mut lua, table);
         let held = lua.make_ref(table)?;
         let address = meta.table.get_or_init(|| held).address();
-        object_state(&lua).catalog.borrow_mut().tables.insert(address, meta);
+        metas(&lua).by_table.borrow_mut().insert(address, meta);
     }
     meta.table.get().map_or(Ok(()), |table| lua.push_copy(table.at()))
 }
 
-pub(super) fn install_constructor(
-    lua: &mut Lua,
-    metatable: StackIndex,
-    def: &TypeDef,
-) -> Result<()> {
+/// Gives the metatable of a type's table its `__call`.
+pub(super) fn set_constructor(lua: &mut Lua, metatable: StackIndex, def: &TypeDef) -> Result<()> {
     let mut callable = match def.constructor_def() {
         Some(constructor) => constructor.callable(def.name().into(), false),
         None => Callable::on_stack(|_| Err(Error::usage("scripts cannot construct this type")))
@@ -76,34 +76,6 @@ fn fill_enum_metatable(lua: &mut Lua, metatable: StackIndex, def: &TypeDef) -> R
     Ok(())
 }
 
-/// The type whose table is in a slot.
-fn type_table_at(lua: &mut Lua, at: StackIndex) -> Result<MetaRef> {
-    let address = (lua.type_at(at) == LuaType::Table).then(|| lua.address_at(at));
-    let meta = address
-        .and_then(|address| object_state(lua).catalog.borrow().tables.get(&address).copied());
-    meta.ok_or_else(|| lua.mismatch("a host type", at))
-}
-
-/// Stores the value on top under the key of the running `__index`, and returns it.
-pub(crate) fn cache_and_return(lua: &mut Lua) -> Result<usize> {
-    let value = lua.top();
-    lua.raw_put(SELF, KEY, value).map(|()| 1)
-}
-
-/// The key of the running metamethod, if it is text.
-pub(crate) fn key_text(lua: &Lua) -> Option<String> {
-    std::str::from_utf8(lua.bytes_at(KEY)?).ok().map(str::to_owned)
-}
-
-/// Makes "unknown WHAT 'KEY'" for the key of the running metamethod.
-#[cold]
-pub(super) fn unknown_key(lua: &Lua, what: &str) -> Error {
-    match lua.bytes_at(KEY) {
-        Some(name) => Error::unknown(what, name),
-        None => Error::unknown(what, show_key(lua, KEY).as_bytes()),
-    }
-}
-
 fn host_index(lua: &mut Lua) -> Result<usize> {
     let Some(name) = key_text(lua).filter(|name| is_visible(lua, name)) else { return Ok(0) };
     if let Some(def) = find_function(lua, &name) {
@@ -119,17 +91,17 @@ fn host_index(lua: &mut Lua) -> Result<usize> {
 
 fn type_index(lua: &mut Lua) -> Result<usize> {
     let meta = type_table_at(lua, SELF)?;
-    match look_up(lua, &meta, KEY)? {
+    match look_up(lua, &meta)? {
         Lookup::Function => cache_and_return(lua),
         Lookup::Constant => Ok(1),
-        Lookup::Property(_) | Lookup::Missing => Ok(0),
+        Lookup::Property(_) | Lookup::Missing(_) => Ok(0),
     }
 }
 
 fn enum_index(lua: &mut Lua) -> Result<usize> {
     if lua.raw_get(At::Upvalue(1), KEY)?.is_nil() {
         let meta = type_table_at(lua, SELF)?;
-        if matches!(look_up(lua, &meta, KEY)?, Lookup::Missing) {
+        if matches!(look_up(lua, &meta)?, Lookup::Missing(_)) {
             return Err(unknown_key(lua, &format!("{} entry", meta.name)));
         }
     }
@@ -144,6 +116,33 @@ fn enum_next(lua: &mut Lua) -> Result<usize> {
 fn refuse_write(lua: &mut Lua) -> Result<usize> {
     let meta = type_table_at(lua, SELF)?;
     Err(blame_key(lua, Error::usage("a host type is read-only"), KEY).context(&meta.name))
+}
+
+/// The type whose table is in a slot.
+fn type_table_at(lua: &mut Lua, at: StackIndex) -> Result<MetaRef> {
+    let address = (lua.type_at(at) == LuaType::Table).then(|| lua.address_at(at));
+    let meta = address.and_then(|address| metas(lua).by_table.borrow().get(&address).copied());
+    meta.ok_or_else(|| lua.mismatch("a host type", at))
+}
+
+/// Stores the value on top under the key of the running `__index`, and returns it.
+pub(super) fn cache_and_return(lua: &mut Lua) -> Result<usize> {
+    let value = lua.top();
+    lua.raw_put(SELF, KEY, value).map(|()| 1)
+}
+
+/// The key of the running metamethod, if it is text.
+pub(super) fn key_text(lua: &Lua) -> Option<String> {
+    std::str::from_utf8(lua.bytes_at(KEY)?).ok().map(str::to_owned)
+}
+
+/// Makes "unknown WHAT 'KEY'" for the key of the running metamethod.
+#[cold]
+pub(super) fn unknown_key(lua: &Lua, what: &str) -> Error {
+    match lua.bytes_at(KEY) {
+        Some(name) => Error::unknown(what, name),
+        None => Error::unknown(what, show_key(lua, KEY).as_bytes()),
+    }
 }
 
 impl FromLua for HostType {

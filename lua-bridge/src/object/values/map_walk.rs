@@ -12,15 +12,14 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::place::address_of_block;
+use super::containers::Container;
 use crate::error::{Error, Result};
 use crate::object::memory::footprint::boxed_size;
-use crate::object::types::meta::anchored_block;
-use crate::object::{SELF, object_state};
+use crate::object::object_state;
 use crate::reflect::{Kind, Owned, ValuePtr};
 use crate::vm::{At, Block, Lua, block_at, box_owner, change_box_charge, make_room, push_owner};
 
-/// The upvalue of a walk's iterator that holds its anchor.
+/// The upvalue of a walk's iterator: the userdata that owns the walk, and is charged for its keys.
 const ANCHOR: At = At::Upvalue(1);
 /// A walk that takes no more keys than this is short.
 const FEW: usize = 4;
@@ -28,7 +27,7 @@ const FEW: usize = 4;
 struct Walk {
     keys: RefCell<std::vec::IntoIter<Owned>>,
     steps: Cell<usize>,
-    /// The keys that it has given, while the others are still to be copied.
+    /// In a partial walk, the keys that it has given so far. `None` once it has all the keys.
     given: RefCell<Option<Vec<Owned>>>,
     /// The map's address at the start, which only serves to find its [`Drain`].
     map: usize,
@@ -41,7 +40,7 @@ struct Drain {
     rounds: usize,
 }
 
-/// By the map's address. Forgetting one costs a copy, and nothing else.
+/// The drains, by the map's address. Forgetting one only costs a walk a full copy of the keys.
 #[derive(Default)]
 pub(crate) struct Drains(RefCell<FxHashMap<usize, Drain>>);
 
@@ -59,19 +58,10 @@ impl Drains {
     }
 }
 
-/// Copies up to `most` keys of a map, and says how many bytes they take.
-fn copy_measured_keys(lua: &Lua, map: ValuePtr, most: usize) -> Result<(Vec<Owned>, usize)> {
-    let (mut bytes, mut count) = (0usize, 0);
-    let keys = map.copy_keys(|key| {
-        bytes = bytes.saturating_add(boxed_size(lua, key)).saturating_add(size_of::<Owned>());
-        count += 1;
-        lua.check_time().map(|()| count < most)
-    })?;
-    Ok((keys, bytes))
-}
-
-/// Pushes the anchor of a new walk. It is done with the map before any script can run.
-pub(super) fn push_walk(lua: &mut Lua, map: ValuePtr) -> Result<()> {
+/// Pushes the userdata that owns a new walk.
+pub(super) fn push_walk(lua: &mut Lua, map: Container) -> Result<()> {
+    // SAFETY: the keys are copied before the allocation, and the map is not used after that.
+    let map = unsafe { map.value(lua) }?;
     let (address, len) = (map.address().addr(), map.len());
     let is_partial = len > FEW && object_state(lua).drains.begin_walk(address, len);
     let (keys, bytes) = copy_measured_keys(lua, map, if is_partial { FEW } else { usize::MAX })?;
@@ -82,17 +72,16 @@ pub(super) fn push_walk(lua: &mut Lua, map: ValuePtr) -> Result<()> {
 /// The next key of the running iterator's walk.
 ///
 /// # Safety
-/// That walk is over the map at [`SELF`], .
-pub(super) unsafe fn next_key(lua: &mut Lua) -> Result<Option<Owned>> {
-    // SAFETY: the running closure holds it.
-    let anchor =
-        unsafe { block_at(lua, ANCHOR).ok_or_else(|| Error::released("iterator"))?.anchored() };
-    let walk: Option<Rc<Walk>> = box_owner(lua, anchor);
-    let walk = walk.ok_or_else(|| Error::released("iterator"))?;
+/// `push_walk` made that walk for `map`.
+pub(super) unsafe fn next_key(lua: &mut Lua, map: Container) -> Result<Option<Owned>> {
+    let released = || Error::released("iterator");
+    // SAFETY: the running closure holds the userdata.
+    let anchor = unsafe { block_at(lua, ANCHOR).ok_or_else(released)?.anchored() };
+    let walk: Rc<Walk> = box_owner(lua, anchor).ok_or_else(released)?;
     if walk.steps.get() == FEW {
         object_state(lua).drains.0.borrow_mut().remove(&walk.map);
-        // SAFETY: this is the running iterator's walk, so its map is at `SELF`.
-        unsafe { copy_other_keys(lua, &walk, anchor) }?;
+        // SAFETY: the walk was made for this map.
+        unsafe { copy_other_keys(lua, map, &walk, anchor) }?;
     }
     walk.steps.update(|steps| steps.saturating_add(1));
     let Some(key) = walk.keys.borrow_mut().next() else {
@@ -105,21 +94,21 @@ pub(super) unsafe fn next_key(lua: &mut Lua) -> Result<Option<Owned>> {
     Ok(Some(key))
 }
 
-/// Completes a partial walk.
+/// Gives a partial walk the keys that it has not given yet.
 ///
 /// # Safety
-/// The walk is over the map at [`SELF`].
-unsafe fn copy_other_keys(lua: &mut Lua, walk: &Walk, anchor: Block) -> Result<()> {
-    // SAFETY: the first slot stays.
-    let this = unsafe { anchored_block(lua, SELF) }.filter(|_| walk.given.borrow().is_some());
-    let Some((block, meta)) = this else { return Ok(()) };
-    let (ty, address) = (meta.ty()?, address_of_block(lua, block)?);
-    let Kind::Map(_, _, access) = ty.kind() else { return Ok(()) };
-    // SAFETY: both maps are of this type, and so are the keys. Nothing runs meanwhile.
+/// The walk was made for `map`.
+unsafe fn copy_other_keys(lua: &mut Lua, map: Container, walk: &Walk, anchor: Block) -> Result<()> {
+    if walk.given.borrow().is_none() {
+        return Ok(());
+    }
+    // SAFETY: both maps are of one type, and the walk's keys are of its key type. No Lua runs.
     let (keys, bytes) = unsafe {
-        // Only a map can tell which keys are equal.
+        let map = map.value(lua)?;
+        let (ty, Kind::Map(access)) = (map.ty(), map.ty().kind()) else { return Ok(()) };
+        // Only a map can tell which keys are equal, so the given ones go into a second map.
         let make = |target| ty.storage().construct(target).then_some(()).ok_or_else(Error::memory);
-        let (map, given) = (ValuePtr::new(ty, address), Owned::build(ty, make)?);
+        let given = Owned::build(ty, make)?;
         for key in walk.given.borrow().iter().flatten().map(Owned::as_ptr) {
             if let (Some(value), None) = (map.find(key), given.value().find(key)) {
                 let value = value.map_or(std::ptr::null_mut(), ValuePtr::address);
@@ -137,4 +126,15 @@ unsafe fn copy_other_keys(lua: &mut Lua, walk: &Walk, anchor: Block) -> Result<(
         walk.keys.replace(keys.into_iter());
     }
     Ok(())
+}
+
+/// Copies up to `most` keys of a map, and says how many bytes they take.
+fn copy_measured_keys(lua: &Lua, map: ValuePtr, most: usize) -> Result<(Vec<Owned>, usize)> {
+    let (mut bytes, mut count) = (0usize, 0);
+    let keys = map.copy_keys(|key| {
+        bytes = bytes.saturating_add(boxed_size(lua, key)).saturating_add(size_of::<Owned>());
+        count += 1;
+        lua.check_time().map(|()| count < most)
+    })?;
+    Ok((keys, bytes))
 }

@@ -31,10 +31,10 @@ pub(super) fn each_part(lua: &mut Lua, value: ValuePtr, visit: &mut Visit) -> Re
             lua.check_time().and_then(|()| visit(lua, name, part))
         };
         match value.ty().kind() {
-            Kind::Array(..) => {
+            Kind::Array(_) => {
                 (0..value.len()).try_for_each(|at| visit(PartName::Index(at), value.element(at)))
             }
-            Kind::Map(..) => value.each_entry(&mut |key, part| visit(PartName::Key(key), part)),
+            Kind::Map(_) => value.each_entry(&mut |key, part| visit(PartName::Key(key), part)),
             _ => meta.def().stored_fields().try_for_each(|(name, ty, location)| {
                 // SAFETY: `meta` is that of the value's type, and declares this field.
                 let part = unsafe { location.field(ty, value.address()) };
@@ -70,6 +70,8 @@ pub(crate) fn values_equal(lua: &mut Lua, a: StackIndex, b: StackIndex) -> Resul
     unsafe { are_equal(lua, a.value(), b.value()) }
 }
 
+/// Compares by the type's own `equal`, or else part by part.
+///
 /// # Safety
 /// The two values have one type.
 unsafe fn are_equal(lua: &mut Lua, a: ValuePtr, b: ValuePtr) -> Result<bool> {
@@ -91,15 +93,13 @@ unsafe fn are_equal(lua: &mut Lua, a: ValuePtr, b: ValuePtr) -> Result<bool> {
             return Ok(lua.raw_equal_at(lua.slot(1), lua.slot(2)));
         }
         let (def, mut equal) = (meta_of_type(lua, ty)?.def(), a.len() == b.len());
+        let field = |name: &str| def.stored_fields().find(|field| field.0 == name);
         each_part(lua, a, &mut |lua, name, part| {
             let other = match name {
                 _ if !equal => return Ok(()),
                 PartName::Index(index) => b.element(index).map(Some),
                 PartName::Key(key) => b.find(key.address()),
-                PartName::Field(name) => def
-                    .stored_fields()
-                    .find(|field| field.0 == name)
-                    .map(|(_, ty, at)| at.field(ty, second)),
+                PartName::Field(name) => field(name).map(|(_, ty, at)| at.field(ty, second)),
             };
             equal = match (part, other) {
                 (Some(part), Some(Some(other))) => are_equal(lua, part, other)?,
@@ -114,10 +114,8 @@ unsafe fn are_equal(lua: &mut Lua, a: ValuePtr, b: ValuePtr) -> Result<bool> {
 
 /// Hashes what scripts see of a value, apart from the maps in it.
 pub(super) fn hash_value(lua: &mut Lua, value: ValuePtr, hasher: &mut FxHasher) -> Result<()> {
-    let Some(value) = value.unwrapped().filter(|it| !matches!(it.ty().kind(), Kind::Map(..)))
-    else {
-        return Ok(());
-    };
+    let is_map = |it: &ValuePtr| matches!(it.ty().kind(), Kind::Map(_));
+    let Some(value) = value.unwrapped().filter(|it| !is_map(it)) else { return Ok(()) };
     if value.ty().has_views() {
         return each_part(lua, value, &mut |lua, _, part| {
             part.map_or(Ok(()), |it| hash_value(lua, it, hasher))
@@ -128,7 +126,7 @@ pub(super) fn hash_value(lua: &mut Lua, value: ValuePtr, hasher: &mut FxHasher) 
     // What cannot be shown is left out.
     if push_value(&mut lua, value, false).is_ok() {
         object_at(&mut lua, slot)?.hash(hasher);
-        // Adding zero makes the two zeros one.
+        // Adding zero turns -0.0 into 0.0, which is equal to it.
         let number = lua.float_at(slot).map(|number| (number + 0.0).to_bits());
         (lua.integer_at(slot), number, lua.boolean_at(slot), lua.bytes_at(slot)).hash(hasher);
     }

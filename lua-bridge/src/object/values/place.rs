@@ -16,11 +16,11 @@ pub(crate) enum Step {
     Field(PropRef),
     /// An element, counted from 0.
     Index(usize),
-    /// The value under the key that this anchor owns.
+    /// The value under a map's key, which this userdata owns a copy of.
     Key(Block<'static>),
-    /// The key at this address, which only lasts for one operation. No view stores this.
+    /// The value under the key at this address. That lasts for one operation, so no view has this.
     Probe(*const u8),
-    /// The whole of the private copy that a detached view has for its parent.
+    /// All of the parent, which is the private copy that a detached view was given.
     Whole,
 }
 
@@ -30,7 +30,7 @@ pub(crate) enum Step {
 #[repr(C)]
 pub(crate) struct View<'a> {
     pub parent: Block<'a>,
-    /// Where the view starts in its parent, if that `is_fixed`.
+    /// Where the view starts in its parent, if `is_fixed`.
     offset: usize,
     is_fixed: bool,
     pub read_only: bool,
@@ -46,53 +46,46 @@ impl<'a> View<'a> {
             Step::Whole => Some(0),
             _ => None,
         };
-        Self {
-            parent,
-            offset: fixed.unwrap_or(0),
-            is_fixed: fixed.is_some(),
-            read_only,
-            depth,
-            step,
-        }
+        let (offset, is_fixed) = (fixed.unwrap_or(0), fixed.is_some());
+        Self { parent, offset, is_fixed, read_only, depth, step }
     }
 }
 
 #[inline(always)]
 pub(crate) fn view_of(block: Block) -> Option<View> {
-    // SAFETY: the tag says what the payload is.
+    // SAFETY: a block is tagged `View` only when it is filled with one.
     (block.tag() == Tag::View).then(|| unsafe { block.unpadded::<View>().read() })
 }
 
 #[inline(always)]
 pub(crate) fn object_of(block: Block) -> Option<ObjectId> {
-    // SAFETY: the tag says what the payload is.
+    // SAFETY: a block is tagged `Object` only when it is filled with an id.
     (block.tag() == Tag::Object).then(|| unsafe { block.unpadded::<ObjectId>().read() })
 }
 
-#[cold]
-pub(super) fn gone() -> Error {
-    Error::new(ErrorKind::Released, "the element of this view is gone, so the view was released")
-}
-
-/// The address of what an anchored userdata stands for, until Lua next runs.
+/// The address of what a userdata stands for, until Lua next runs.
 #[inline(always)]
 pub(crate) fn address_of_block(lua: &mut Lua, block: Block) -> Result<*mut u8> {
-    match peek_address(lua, block) {
+    let peeked = match object_of(block) {
+        Some(id) => peek_object(lua, id).map(|(_, address)| address),
+        None => peek_view_address(lua, block),
+    };
+    match peeked {
         Some(address) => Ok(address),
         None => indirect_address(lua, block),
     }
 }
 
-/// A shortcut to that address, if only fixed offsets lead to it.
+/// Like `address_of_block`, for a change.
 #[inline(always)]
-fn peek_address(lua: &Lua, block: Block) -> Option<*mut u8> {
-    match object_of(block) {
-        Some(id) => Some(peek_object(lua, id)?.1),
-        None => peek_view_address(lua, block),
+pub(crate) fn writable_address(lua: &mut Lua, block: Block) -> Result<*mut u8> {
+    if view_of(block).is_some_and(|view| view.read_only) {
+        return Err(Error::usage("this is part of a read-only property"));
     }
+    address_of_block(lua, block)
 }
 
-/// The loop of `peek_address`, which an object need not pay for.
+/// A shortcut to the address of a value or a view, if only fixed offsets lead to it.
 #[inline(never)]
 pub(crate) fn peek_view_address(lua: &Lua, mut block: Block) -> Option<*mut u8> {
     let mut offset = 0;
@@ -107,34 +100,28 @@ pub(crate) fn peek_view_address(lua: &Lua, mut block: Block) -> Option<*mut u8> 
     Some(whole.wrapping_add(offset))
 }
 
-/// Like `address_of_block`, for a change.
-#[inline(always)]
-pub(crate) fn writable_address(lua: &mut Lua, block: Block) -> Result<*mut u8> {
-    if view_of(block).is_some_and(|view| view.read_only) {
-        return Err(Error::usage("this is part of a read-only property"));
-    }
-    address_of_block(lua, block)
-}
-
 #[inline(never)]
 fn indirect_address(lua: &mut Lua, block: Block) -> Result<*mut u8> {
     if let Some(id) = object_of(block) {
-        return object_address(lua, handle_of(lua, id, block.kind()), true);
+        return object_address(lua, handle_of(lua, id, block.kind()));
     }
-    let view = view_of(block).ok_or_else(|| released_block(lua, block))?;
-    let address = part_address(lua, view.parent, view.step, true)?;
+    let Some(view) = view_of(block) else {
+        return Err(
+            meta_of_kind(lua, block.kind()).map_or_else(gone, |it| Error::released(&it.name))
+        );
+    };
+    // SAFETY: a view has the step of the `Place` that it was made for, or `Whole`.
+    let address = unsafe { part_address(lua, view.parent, view.step, true) }?;
     if address.is_null() { Err(gone()) } else { Ok(address) }
 }
 
-#[cold]
-fn released_block(lua: &Lua, block: Block) -> Error {
-    meta_of_kind(lua, block.kind()).map_or_else(gone, |meta| Error::released(&meta.name))
-}
-
-/// The address of a part of an anchored userdata, or null if it has no such part now. With `unwrap`,
-/// that of what is inside its `Option`s. The step must be one for that userdata's type.
+/// The address of a part of a userdata, or null if it has no such part now. With `unwrap`, the
+/// address of what is inside the part's `Option`s and `Box`es.
+///
+/// # Safety
+/// A field is one of the parent's type. A key is a live value of the parent's key type.
 #[inline(always)]
-pub(crate) fn part_address(
+pub(super) unsafe fn part_address(
     lua: &mut Lua,
     parent: Block,
     step: Step,
@@ -167,4 +154,9 @@ pub(crate) fn part_address(
             container.find(key).flatten()
         })
     }
+}
+
+#[cold]
+pub(super) fn gone() -> Error {
+    Error::new(ErrorKind::Released, "the element of this view is gone, so the view was released")
 }

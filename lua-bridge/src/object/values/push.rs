@@ -7,7 +7,7 @@ use super::place::{address_of_block, gone};
 use crate::error::Result;
 use crate::object::memory::footprint::boxed_size;
 use crate::object::types::catalog::meta_of_type;
-use crate::object::types::meta::{MetaRef, anchored_block, value_block};
+use crate::object::types::meta::{Meta, MetaRef, anchored_block, value_block};
 use crate::reflect::{Kind, Owned, Scalar, ValuePtr, with_scalar};
 use crate::value::{Push, blame_key};
 use crate::vm::{Lua, StackIndex, Tag, push_block, push_box};
@@ -26,11 +26,21 @@ pub(crate) fn push_value(lua: &mut Lua, value: ValuePtr, as_tables: bool) -> Res
     }
 }
 
+/// Pushes a scalar from the host's memory.
+///
+/// # Safety
+/// `source` holds such a scalar.
+#[inline(always)]
+pub(crate) unsafe fn push_scalar(lua: &mut Lua, scalar: Scalar, source: *const u8) -> Result<()> {
+    // SAFETY: `T` is the scalar that the source holds.
+    with_scalar!(scalar, T => unsafe { source.cast::<T>().read() }.push_onto(lua))
+}
+
 fn push_compound(lua: &mut Lua, value: ValuePtr, as_tables: bool) -> Result<()> {
     let Some(value) = value.unwrapped() else { return lua.push_nil() };
     let meta = meta_of_type(lua, value.ty())?;
     if meta.category.is_some() && !as_tables {
-        // SAFETY: `meta` is that of the value's type.
+        // SAFETY: `meta` is that of the value's type, and nothing changes what a `ValuePtr` points to.
         return unsafe { push_new_value(lua, meta, |_| Ok(value.address())) };
     }
     let table = lua.push_table(0, 0)?;
@@ -59,11 +69,12 @@ unsafe fn push_new_value(
     source: impl FnOnce(&mut Lua) -> Result<*mut u8>,
 ) -> Result<()> {
     let ty = meta.ty()?;
-    // SAFETY: the source is found after the allocation, or copied before it. The block fits the type.
+    // SAFETY: the source is found after the allocation, or copied before it. The block is made for
+    // this type, and is on top of the stack while it is used.
     unsafe {
         if meta.needs_destroy {
             let copy = ValuePtr::new(ty, source(lua)?).copy()?;
-            return push_boxed_value(lua, meta, copy);
+            return push_boxed_value(lua, &meta, copy);
         }
         let block = push_block(lua, meta.kind, meta.layout, meta.user_values(), false)?.anchored();
         ty.storage().copy(block.payload(), source(lua)?);
@@ -72,11 +83,14 @@ unsafe fn push_new_value(
     Ok(())
 }
 
-/// Pushes a userdata that owns a value of the type of `meta`.
-pub(super) fn push_boxed_value(lua: &mut Lua, meta: MetaRef, value: Owned) -> Result<()> {
+/// Pushes a userdata that owns a value which needs destroying.
+///
+/// # Safety
+/// The value is of the type of `meta`.
+pub(super) unsafe fn push_boxed_value(lua: &mut Lua, meta: &Meta, value: Owned) -> Result<()> {
     let (address, bytes) = (value.as_ptr(), boxed_size(lua, value.value()));
     lua.check_time()?;
-    // SAFETY: the value is of the type of `meta`, and its address stays the same.
+    // SAFETY: the value is what this kind stands for, and an `Owned` keeps it at one address.
     unsafe { push_box(lua, meta.kind, meta.user_values(), (Rc::new(value), address), bytes) }
 }
 
@@ -108,12 +122,4 @@ pub(crate) fn push_as_table(lua: &mut Lua, at: StackIndex, deep: bool) -> Result
     }
     let copy = copy_value_at(lua, at)?;
     push_value(lua, copy.value(), deep).map(|()| true)
-}
-
-/// # Safety
-/// `source` holds such a scalar.
-#[inline(always)]
-pub(crate) unsafe fn push_scalar(lua: &mut Lua, scalar: Scalar, source: *const u8) -> Result<()> {
-    // SAFETY: `T` is the scalar that the source holds.
-    with_scalar!(scalar, T => unsafe { source.cast::<T>().read() }.push_onto(lua))
 }

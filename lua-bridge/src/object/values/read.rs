@@ -1,30 +1,20 @@
 //! Copies values of described types from Lua to the host's memory.
 
-use std::ptr;
-
 use super::parts::check_nesting;
 use super::place::address_of_block;
 use crate::error::{Error, Result};
-use crate::object::memory::footprint::{entry_size, footprint};
+use crate::object::OnDrop;
+use crate::object::memory::footprint::footprint;
 use crate::object::objects::convert::object_and_class_at;
 use crate::object::types::catalog::meta_of_type;
-use crate::object::types::meta::MetaRef;
-use crate::reflect::{ArrayAccess, Kind, Map, Owned, Scalar, Type, ValuePtr, with_scalar};
+use crate::object::types::meta::Meta;
+use crate::reflect::{Array, Kind, Map, Owned, Scalar, Type, ValuePtr, with_scalar};
 use crate::value::{
     FromLua, count_copy, each_element, each_entry, each_member, show_key, with_table, wrong_length,
 };
 use crate::vm::{Lua, LuaType, StackIndex, block_at, has_memory_limit};
 
-/// Destroys a half-made value if it is dropped before it is forgotten.
-struct Unfinished<'a>(&'a Type, *mut u8);
-
-impl Drop for Unfinished<'_> {
-    fn drop(&mut self) {
-        // SAFETY: the value was constructed, and its owner takes it to be uninitialised.
-        unsafe { self.0.storage().destroy(self.1) }
-    }
-}
-
+/// Converts a slot into a new value on the heap.
 pub(crate) fn read_owned(lua: &mut Lua, ty: &Type, at: StackIndex) -> Result<Owned> {
     // SAFETY: the memory is the new value's own.
     unsafe { Owned::build(ty, |target| read_value(lua, ty, at, target)) }
@@ -49,25 +39,42 @@ pub(crate) unsafe fn read_value(
             Kind::Optional(inner, access) => {
                 let is_wanted = access.is_box || !lua.is_nil_at(at);
                 let value = is_wanted.then(|| read_owned(lua, inner, at)).transpose()?;
-                (access.make)(target, value.as_ref().map_or(ptr::null(), |it| it.as_ptr()));
+                (access.make)(target, Owned::ptr_or_null(&value));
                 Ok(())
             }
-            _ => meta_of_type(lua, ty).and_then(|meta| read_compound(lua, meta, at, target)),
+            _ => meta_of_type(lua, ty).and_then(|meta| read_compound(lua, &meta, at, target)),
         }
     }
 }
 
+/// Converts a slot into a scalar. That runs no Lua unless it fails.
+///
 /// # Safety
-/// As for `read_value`, with the type of `meta`.
+/// `target` is writable memory for such a scalar.
+#[inline(always)]
+pub(crate) unsafe fn read_scalar(
+    lua: &mut Lua,
+    scalar: Scalar,
+    at: StackIndex,
+    target: *mut u8,
+) -> Result<()> {
+    // SAFETY: `T` is the scalar that the target is for.
+    with_scalar!(scalar, T => T::from_slot(lua, at).map(|it| unsafe { target.cast::<T>().write(it) }))
+}
+
+/// [`read_value`] for a struct or container.
+///
+/// # Safety
+/// `target` is uninitialised memory for the type of `meta` that no script can reach.
 pub(super) unsafe fn read_compound(
     lua: &mut Lua,
-    meta: MetaRef,
+    meta: &Meta,
     at: StackIndex,
     target: *mut u8,
 ) -> Result<()> {
     let ty = meta.ty()?;
     // SAFETY: a userdata of this kind stands for a value of this type. The target is filled only once
-    // it is constructed, and `Unfinished` empties it again after a failure.
+    // it is constructed, and `unfinished` empties it again after a failure.
     unsafe {
         let same =
             block_at(lua, at).filter(|block| block.kind() == meta.kind).map(|it| it.anchored());
@@ -78,13 +85,11 @@ pub(super) unsafe fn read_compound(
         {
             return Err(lua.mismatch(&meta.name, at));
         }
-        let unfinished = Unfinished(ty, target);
+        let unfinished = OnDrop(|| ty.storage().destroy(target));
         match ty.kind() {
             _ if same.is_some() => check_copy(lua, ValuePtr::new(ty, target)),
-            Kind::Array(element, access) => fill_array(lua, element, &***access, at, target),
-            Kind::Map(key, value, access) => {
-                fill_map(lua, (key, value.as_ref(), access), at, target)
-            }
+            Kind::Array(array) => fill_array(lua, array, at, target),
+            Kind::Map(map) => fill_map(lua, map, at, target),
             _ => fill_struct(lua, meta, at, target),
         }?;
         std::mem::forget(unfinished);
@@ -97,7 +102,9 @@ fn is_plain_table(lua: &mut Lua, at: StackIndex) -> Result<bool> {
     Ok(lua.type_at(at) == LuaType::Table && object_and_class_at(lua, at)?.is_none())
 }
 
-unsafe fn fill_struct(lua: &mut Lua, meta: MetaRef, at: StackIndex, target: *mut u8) -> Result<()> {
+/// # Safety
+/// `target` is a struct of the type of `meta` that no script can reach.
+unsafe fn fill_struct(lua: &mut Lua, meta: &Meta, at: StackIndex, target: *mut u8) -> Result<()> {
     with_table(lua, at, &meta.name, |lua, table| {
         lua.each_pair(table, |lua, key, value| {
             let name = lua.bytes_at(key).map_or_else(|| show_key(lua, key).into(), <[u8]>::to_vec);
@@ -109,33 +116,29 @@ unsafe fn fill_struct(lua: &mut Lua, meta: MetaRef, at: StackIndex, target: *mut
             let new = read_owned(lua, ty, value).map_err(|error| error.in_field(text))?;
             // SAFETY: the target is a struct of the type that declares this field, and is private.
             unsafe {
-                ty.storage()
-                    .assign(location.field(ty, target).ok_or_else(unknown)?.address(), new.as_ptr())
-            };
+                let field = location.field(ty, target).ok_or_else(unknown)?;
+                ty.storage().assign(field.address(), new.as_ptr());
+            }
             Ok(())
         })
     })
 }
 
-unsafe fn fill_array(
-    lua: &mut Lua,
-    ty: &Type,
-    access: &dyn ArrayAccess,
-    at: StackIndex,
-    array: *mut u8,
-) -> Result<()> {
-    // SAFETY: `array` is a new array of this element type, and the index is checked.
+/// # Safety
+/// `target` is a newly constructed array of this type that no script can reach.
+unsafe fn fill_array(lua: &mut Lua, array: &Array, at: StackIndex, target: *mut u8) -> Result<()> {
+    // SAFETY: the access is that of the target's type, and each new value is of its element type.
+    // An array is pushed to only if it is resizable, and indexed only below its length.
     unsafe {
-        let (fixed, mut count) = ((!access.is_resizable()).then(|| access.len(array)), 0);
+        let (ty, mut count) = (&array.element, 0);
+        let fixed = (!array.is_resizable()).then(|| array.len(target));
         each_element(lua, at, |lua, slot| {
             count_copy(lua, ty.layout().size())?;
             let new = read_owned(lua, ty, slot)?;
             match fixed {
-                None => access.push(array, new.as_ptr())?,
-                Some(len) if count < len => {
-                    ty.storage().assign(access.element(array, count), new.as_ptr())
-                }
-                Some(_) => {}
+                None => array.push(target, new.as_ptr())?,
+                Some(len) if count >= len => {}
+                Some(_) => ty.storage().assign(array.element(target, count), new.as_ptr()),
             }
             count += 1;
             Ok(())
@@ -144,44 +147,27 @@ unsafe fn fill_array(
     }
 }
 
-unsafe fn fill_map(
-    lua: &mut Lua,
-    (key_type, value_type, access): (&Type, Option<&Type>, &Map),
-    at: StackIndex,
-    map: *mut u8,
-) -> Result<()> {
-    let insert = |lua: &mut Lua, key, value: Option<StackIndex>| {
-        count_copy(lua, entry_size(key_type, value_type))?;
-        let key = read_owned(lua, key_type, key).map_err(|error| error.context("key"))?;
-        let value = value_type.zip(value).map(|(ty, at)| read_owned(lua, ty, at)).transpose()?;
-        // SAFETY: `map` is a new map of these types. Two Lua keys may convert to one.
+/// # Safety
+/// `target` is a map of this type that no script can reach.
+unsafe fn fill_map(lua: &mut Lua, map: &Map, at: StackIndex, target: *mut u8) -> Result<()> {
+    let insert = |lua: &mut Lua, key, value: Option<(&Type, StackIndex)>| {
+        count_copy(lua, map.entry_size())?;
+        let key = read_owned(lua, &map.key, key).map_err(|error| error.context("key"))?;
+        let value = value.map(|(ty, at)| read_owned(lua, ty, at)).transpose()?;
+        // SAFETY: the key and the value are of the target's types. Two Lua keys may convert to
+        // one, so `remove` makes sure that the key is new.
         unsafe {
-            access.remove(map, key.as_ptr());
-            access.insert(map, key.as_ptr(), value.as_ref().map_or(ptr::null(), |it| it.as_ptr()))
+            map.remove(target, key.as_ptr());
+            map.insert(target, key.as_ptr(), Owned::ptr_or_null(&value))
         }
     };
-    match value_type {
-        Some(_) => each_entry(lua, at, "map", |lua, key, value| insert(lua, key, Some(value))),
+    match &map.value {
+        Some(ty) => each_entry(lua, at, "map", |lua, key, at| insert(lua, key, Some((ty, at)))),
         None => each_member(lua, at, |lua, key| insert(lua, key, None)),
     }
 }
 
-/// Converts a slot into memory. That runs nothing unless it fails.
-///
-/// # Safety
-/// `target` is for such a scalar.
-#[inline(always)]
-pub(crate) unsafe fn read_scalar(
-    lua: &mut Lua,
-    scalar: Scalar,
-    at: StackIndex,
-    target: *mut u8,
-) -> Result<()> {
-    // SAFETY: `T` is the scalar that the target is for.
-    with_scalar!(scalar, T => T::from_slot(lua, at).map(|it| unsafe { target.cast::<T>().write(it) }))
-}
-
-/// Counts a copy that a conversion has made of a userdata's value, against both of its limits.
+/// Checks the copy that a conversion has made of a userdata, against the limits of nesting and memory.
 pub(crate) fn check_copy(lua: &mut Lua, copy: ValuePtr) -> Result<()> {
     check_nesting(lua, copy)?;
     count_copy(lua, if has_memory_limit(lua) { footprint(lua, copy) } else { 0 })

@@ -11,7 +11,7 @@ use crate::reflect::ValuePtr;
 use crate::value::Push;
 use crate::vm::{Lua, show_value};
 
-/// Also serves instances.
+/// `__tostring` of an object's userdata, and of its instance.
 pub(crate) fn object_to_string(lua: &mut Lua) -> Result<usize> {
     let text = match object_and_class_at(lua, SELF)? {
         Some((object, class)) if !is_known_dead(lua, object) => {
@@ -26,19 +26,18 @@ pub(crate) fn object_to_string(lua: &mut Lua) -> Result<usize> {
 pub(crate) fn value_to_string(lua: &mut Lua) -> Result<usize> {
     let meta = typed_block(lua, SELF).map(|(_, meta)| meta);
     let mut text = meta.map_or_else(|| lua.type_name_at(SELF), |meta| meta.name.clone());
-    match meta.filter(|meta| meta.value_type.is_some()).map(|meta| (copy_value_at(lua, SELF), meta))
-    {
-        Some((Err(error), _)) if error.kind() == ErrorKind::Memory => return Err(error),
-        Some((Ok(copy), meta)) if meta.category.is_some() => {
-            write_fields(lua, copy.value(), &mut text)?
-        }
-        Some((Ok(_), _)) => text += &format!(": {:#x}", lua.address_at(SELF)),
+    let meta = meta.filter(|meta| meta.value_type.is_some());
+    let is_struct = meta.is_some_and(|meta| meta.category.is_some());
+    match meta.map(|_| copy_value_at(lua, SELF)) {
+        Some(Err(error)) if error.kind() == ErrorKind::Memory => return Err(error),
+        Some(Ok(copy)) if is_struct => write_fields(lua, copy.value(), &mut text)?,
+        Some(Ok(_)) => text += &format!(": {:#x}", lua.address_at(SELF)),
         _ => text += " (released)",
     }
     text.push_onto(lua).map(|()| 1)
 }
 
-/// Appends such as `(x = 1, y = 2)`.
+/// Appends the fields of a struct, as in `(x = 1, y = 2)`.
 fn write_fields(lua: &mut Lua, value: ValuePtr, text: &mut String) -> Result<()> {
     let mut separator = "";
     text.push('(');

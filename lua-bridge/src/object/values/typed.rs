@@ -13,8 +13,7 @@ use crate::object::types::catalog::meta_of;
 use crate::object::types::meta::{find_offset, known_meta, peek_cast, value_block};
 use crate::reflect::{Enum, Owned, Reflect, Type, TypeKey, ValuePtr, entry_at};
 use crate::value::{
-    Exit, FromLua, IntoLua, Private, Push, Reader, Shape, Writer, from_lua_by_slot,
-    into_lua_by_push,
+    Exit, FromLua, IntoLua, Private, Reader, Shape, Writer, from_lua_by_slot, into_lua_by_push,
 };
 use crate::vm::{
     At, Lua, Register, Registers, StackIndex, State, Tag, guarded, push_block, return_value,
@@ -54,64 +53,6 @@ impl<T: Clone + 'static> FromLua for Foreign<T> {
     }
 }
 
-#[inline]
-fn read_struct<T: Clone + 'static>(lua: &mut Lua, at: StackIndex) -> Result<T> {
-    if let Some(copy) = peek_struct(lua, at.into()) {
-        return Ok(copy);
-    }
-    if let Some((block, meta)) =
-        value_block(lua, at).filter(|(_, meta)| meta.key == TypeKey::of::<T>())
-    {
-        // Lets `peek_struct` take the next one.
-        find_offset(lua, meta, meta.key);
-        // SAFETY: the slot anchors a userdata that stands for a `T`, and `clone` has no token.
-        let mut copy = unsafe { &*address_of_block(lua, block.anchored())?.cast::<T>() }.clone();
-        if needs_drop::<T>() {
-            // SAFETY: the copy is private, and of the userdata's type.
-            check_copy(lua, unsafe { ValuePtr::new(meta.ty()?, (&raw mut copy).cast()) })?;
-        }
-        return Ok(copy);
-    }
-    let (meta, mut value) = (meta_of::<T>(lua)?, MaybeUninit::<T>::uninit());
-    // SAFETY: the memory is for a `T`, and holds one after success.
-    unsafe { read_compound(lua, meta, at, value.as_mut_ptr().cast()).map(|()| value.assume_init()) }
-}
-
-#[inline(always)]
-fn struct_from_register<T: Clone + 'static>(value: Register<'_>) -> Option<T> {
-    peek_struct(value.lua(), value.at())
-}
-
-/// A shortcut to a copy of a struct that needs no drop, from a value or a view.
-#[inline(always)]
-fn peek_struct<T: Clone + 'static>(lua: &Lua, at: At) -> Option<T> {
-    let (block, _) = peek_cast::<T>(lua, at).filter(|_| !needs_drop::<T>())?;
-    let address = match block.tag() {
-        Tag::Value => block.payload(),
-        Tag::View => peek_view_address(lua, block)?,
-        _ => return None,
-    };
-    // SAFETY: only a class has bases, so this is a `T`. Cloning has no token to run Lua with.
-    Some(unsafe { &*address.cast::<T>() }.clone())
-}
-
-/// Moves a struct that needs no drop into a new userdata, as the result of a leaf call.
-///
-/// # Safety
-/// Either the result or the value is then forgotten.
-#[inline(always)]
-unsafe fn struct_to_register<'a, T: 'static>(
-    value: &T,
-    registers: Registers<'a>,
-) -> Option<Register<'a>> {
-    let meta = known_meta(registers.lua(), TypeKey::of::<T>())?;
-    if needs_drop::<T>() || meta.value_type.is_none() {
-        return None;
-    }
-    // SAFETY: this kind stores a `T` in place, and the caller gives the value up.
-    unsafe { registers.value((meta.kind, meta.metatable), !meta.is_flat, value) }
-}
-
 impl<T: Clone + 'static> IntoLua for Foreign<T> {
     into_lua_by_push!(Self::accepts());
 
@@ -133,12 +74,79 @@ impl<T: Clone + 'static> IntoLua for Foreign<T> {
     }
 }
 
+impl<T: Clone + 'static> Reflect for Foreign<T> {
+    fn __footprint(&self, lua: &Lua) -> usize {
+        let meta = known_meta(lua, TypeKey::of::<T>()).filter(|_| needs_drop::<T>());
+        let Some(ty) = meta.as_ref().and_then(|meta| meta.value_type.as_ref()) else { return 0 };
+        // Walking a value's parts takes write access, so it is done on a copy.
+        let mut copy = self.0.clone();
+        // SAFETY: the copy is private, and of this type.
+        footprint(lua, unsafe { ValuePtr::new(ty, (&raw mut copy).cast()) })
+    }
+}
+
+impl<T: Clone + 'static> Reader<T> {
+    pub const STRUCT: Self = Self { read: read_struct, peek: Some(struct_from_register) };
+}
+
+impl<T: Clone + 'static> Writer<T> {
+    pub const STRUCT: Self = Self {
+        push: push_struct,
+        to_register: Some(struct_to_register),
+        finish: Some(return_struct),
+    };
+}
+
+#[inline]
+fn read_struct<T: Clone + 'static>(lua: &mut Lua, at: StackIndex) -> Result<T> {
+    if let Some(copy) = peek_struct(lua, at.into()) {
+        return Ok(copy);
+    }
+    if let Some((block, meta)) =
+        value_block(lua, at).filter(|(_, meta)| meta.key == TypeKey::of::<T>())
+    {
+        // Lets `peek_struct` take the next one.
+        find_offset(lua, &meta, meta.key);
+        // SAFETY: the slot anchors a userdata that stands for a `T`, and `clone` has no token.
+        let mut copy = unsafe { &*address_of_block(lua, block.anchored())?.cast::<T>() }.clone();
+        if needs_drop::<T>() {
+            // SAFETY: the copy is private, and of the userdata's type.
+            check_copy(lua, unsafe { ValuePtr::new(meta.ty()?, (&raw mut copy).cast()) })?;
+        }
+        return Ok(copy);
+    }
+    let (meta, mut value) = (meta_of::<T>(lua)?, MaybeUninit::<T>::uninit());
+    // SAFETY: the memory is for a `T`, and holds one after success.
+    unsafe {
+        read_compound(lua, &meta, at, value.as_mut_ptr().cast()).map(|()| value.assume_init())
+    }
+}
+
+#[inline(always)]
+fn struct_from_register<T: Clone + 'static>(value: Register<'_>) -> Option<T> {
+    peek_struct(value.lua(), value.at())
+}
+
+/// A shortcut to a copy of a struct that needs no drop, from a value or a view.
+#[inline(always)]
+fn peek_struct<T: Clone + 'static>(lua: &Lua, at: At) -> Option<T> {
+    let (block, _) = peek_cast::<T>(lua, at).filter(|_| !needs_drop::<T>())?;
+    let address = match block.tag() {
+        Tag::Value => block.payload(),
+        Tag::View => peek_view_address(lua, block)?,
+        _ => return None,
+    };
+    // SAFETY: only a class has bases, so this is a `T`. Cloning has no token to run Lua with.
+    Some(unsafe { &*address.cast::<T>() }.clone())
+}
+
 #[inline]
 fn push_struct<T: 'static>(value: T, lua: &mut Lua) -> Result<()> {
     let meta = meta_of::<T>(lua)?;
     let ty = meta.ty()?;
     if needs_drop::<T>() {
-        return push_boxed_value(lua, meta, Owned::from_rust(ty, value)?);
+        // SAFETY: the value is made as the type of `meta`.
+        return unsafe { push_boxed_value(lua, &meta, Owned::from_rust(ty, value)?) };
     }
     let block = push_block(lua, meta.kind, meta.layout, meta.user_values(), false)?;
     // SAFETY: `meta` is that of `T`, so the block was sized for one, and this kind stores it in place.
@@ -146,8 +154,27 @@ fn push_struct<T: 'static>(value: T, lua: &mut Lua) -> Result<()> {
     Ok(())
 }
 
+/// Moves a struct that needs no drop into a new userdata, as the result of a leaf call.
+///
 /// # Safety
-/// As for [`guarded`].
+/// Either the result or the value is then forgotten.
+#[inline(always)]
+unsafe fn struct_to_register<'a, T: 'static>(
+    value: &T,
+    registers: Registers<'a>,
+) -> Option<Register<'a>> {
+    let meta = known_meta(registers.lua(), TypeKey::of::<T>())?;
+    if needs_drop::<T>() || meta.value_type.is_none() {
+        return None;
+    }
+    // SAFETY: this kind stores a `T` in place, and the caller gives the value up.
+    unsafe { registers.value((meta.kind, meta.metatable), !meta.is_flat, value) }
+}
+
+/// Returns a struct from a callback.
+///
+/// # Safety
+/// `state` is running the callback, and no frame between here and Lua has anything to drop.
 #[inline(always)]
 unsafe fn return_struct<T: 'static>(value: T, state: State) -> Exit {
     // SAFETY: the value moves into a guarded closure unless it needs no drop, so Lua may raise.
@@ -164,15 +191,21 @@ unsafe fn return_struct<T: 'static>(value: T, state: State) -> Exit {
     }
 }
 
-impl<T: Clone + 'static> Reflect for Foreign<T> {
-    fn __footprint(&self, lua: &Lua) -> usize {
-        let meta = known_meta(lua, TypeKey::of::<T>()).filter(|_| needs_drop::<T>());
-        let Some(ty) = meta.as_ref().and_then(|meta| meta.value_type.as_ref()) else { return 0 };
-        // Finding a value's parts takes the right to change it.
-        let mut copy = self.0.clone();
-        // SAFETY: the copy is private, and of this type.
-        footprint(lua, unsafe { ValuePtr::new(ty, (&raw mut copy).cast()) })
-    }
+/// Describes an enum. Its default is its first entry.
+pub fn enum_type<T: Enum + Reflect>() -> Type {
+    let first = || T::from_value(T::ENTRIES[0].1).expect("an entry's value gives that entry");
+    Type::copied::<T>(T::NAME, Shape::Named(T::NAME.into()), Some(first))
+}
+
+impl<T: Enum> Reader<T> {
+    pub const ENUM: Self = Self { read: enum_from_slot, peek: Some(enum_from_register) };
+}
+
+impl<T: Enum> Writer<T> {
+    pub const ENUM: Self = Self {
+        to_register: Some(|entry, registers| registers.integer(entry.value())),
+        ..Self::pushing(|entry, lua| lua.push_integer(entry.value()))
+    };
 }
 
 /// Converts a slot into an enum, from an entry's value or name.
@@ -188,39 +221,4 @@ fn enum_from_slot<T: Enum>(lua: &mut Lua, at: StackIndex) -> Result<T> {
 #[inline(always)]
 fn enum_from_register<T: Enum>(value: Register<'_>) -> Option<T> {
     value.lua().integer_at(value.at()).and_then(T::from_value)
-}
-
-/// Describes an enum. Its default is its first entry.
-pub fn enum_type<T: Enum + Reflect>() -> Type {
-    let first = || T::from_value(T::ENTRIES[0].1).expect("an entry's value gives that entry");
-    Type::by_conversions(
-        T::NAME,
-        Shape::Named(T::NAME.into()),
-        Some(first),
-        T::from_slot,
-        T::push_onto,
-    )
-}
-
-impl<T: Clone + 'static> Reader<T> {
-    pub const STRUCT: Self = Self { read: read_struct, peek: Some(struct_from_register) };
-}
-
-impl<T: Clone + 'static> Writer<T> {
-    pub const STRUCT: Self = Self {
-        push: push_struct,
-        to_register: Some(struct_to_register),
-        finish: Some(return_struct),
-    };
-}
-
-impl<T: Enum> Reader<T> {
-    pub const ENUM: Self = Self { read: enum_from_slot, peek: Some(enum_from_register) };
-}
-
-impl<T: Enum> Writer<T> {
-    pub const ENUM: Self = Self {
-        to_register: Some(|entry, registers| registers.integer(entry.value())),
-        ..Self::pushing(|entry, lua| lua.push_integer(entry.value()))
-    };
 }

@@ -1,6 +1,6 @@
 //! Reads and assigns the parts of objects, structs and containers, and keeps their views.
 //!
-//! A userdata holds the views of its parts weakly, so each place has at most one. A view holds its
+//! A userdata holds the views of its parts weakly, so each part has at most one. A view holds its
 //! parent strongly.
 
 use std::alloc::Layout;
@@ -14,6 +14,7 @@ use crate::object::memory::accounts::{charge_part, refund_part};
 use crate::object::memory::footprint::boxed_size;
 use crate::object::types::catalog::meta_of_type;
 use crate::object::types::meta::{anchored_block, meta_of_kind};
+use crate::object::{KEY, VALUE};
 use crate::reflect::{Kind, Owned, Type, ValuePtr};
 use crate::value::{MAX_DEPTH, nested_by};
 use crate::vm::{
@@ -24,248 +25,264 @@ use crate::vm::{
 /// The user value with the views of a userdata's parts. The patched VM reads it too.
 // SAFETY: no payload points into this table.
 pub(crate) const CHILDREN: UserValue = unsafe { UserValue::new(1) };
+
 // SAFETY: it is set only together with the `parent` of the view.
 const PARENT: UserValue = unsafe { UserValue::new(2) };
+
 // SAFETY: it is set once, to the anchor that the step of the view points to.
 const MAP_KEY: UserValue = unsafe { UserValue::new(3) };
 
-/// A part of the userdata in a slot.
+/// A part of the userdata in a slot, for the length of one read or assignment.
 #[derive(Clone, Copy)]
-pub(crate) struct Place {
-    pub parent: Block<'static>,
-    pub parent_at: StackIndex,
-    pub step: Step,
-    pub name: Name,
+pub(crate) struct Place<'a> {
+    parent: Block<'a>,
+    parent_at: StackIndex,
+    step: Step,
+    ty: &'a Type,
+    name: Name,
 }
 
-/// The slot of the key under which a parent's children have the view of a part.
+/// The slot of the key under which the parent's [`CHILDREN`] has the view of a part.
 #[derive(Clone, Copy)]
-pub(crate) enum Name {
+pub(super) enum Name {
     Exact(StackIndex),
-    /// Other parts may have this key too: see `push_hashed_name`. The view that comes second
-    /// goes under its own address, and the collision is marked under the key in the next slot.
+    /// A hash, which other parts may have too. The second view with that hash is stored under its
+    /// own address, and a mark under the key in the next slot says that this has happened.
     Hashed(StackIndex),
 }
 
 impl Name {
+    /// Pushes the two keys of a [`Name::Hashed`]. They are odd, which no view's address is.
+    pub fn push_hashed(lua: &mut Lua, hash: u64) -> Result<Self> {
+        let name = Self::Hashed(lua.next_slot());
+        let key = |low_bits| std::ptr::without_provenance_mut((hash as usize) << 2 | low_bits);
+        [1, 3].into_iter().try_for_each(|low_bits| lua.push_light_userdata(key(low_bits)))?;
+        Ok(name)
+    }
+
     fn slot(self) -> StackIndex {
         let (Self::Exact(slot) | Self::Hashed(slot)) = self;
         slot
     }
 }
 
-impl Place {
+impl<'a> Place<'a> {
+    /// The part that `step` leads to. Its name is at [`KEY`].
+    ///
+    /// # Safety
+    /// The step is one that [`part_address`] allows for `parent`, and leads to a value of `ty`. While
+    /// the place is in use, that stays so, and slot `at` holds the parent.
+    #[inline(always)]
+    pub unsafe fn new(parent: Block<'a>, at: StackIndex, step: Step, ty: &'a Type) -> Self {
+        Self { parent, parent_at: at, step, ty, name: Name::Exact(KEY) }
+    }
+
+    pub(super) fn named(self, name: Name) -> Self {
+        Self { name, ..self }
+    }
+
+    /// Pushes the value here: a view of a struct or container, and nil if there is none.
+    #[inline(always)]
+    pub fn push(self, lua: &mut Lua) -> Result<()> {
+        let address = self.address(lua, true)?;
+        if address.is_null() {
+            lua.push_nil()
+        } else if !self.ty.has_views() {
+            // SAFETY: the part is of this type, and one without parts is read before Lua runs.
+            push_value(lua, unsafe { ValuePtr::new(self.ty, address) }, false)
+        } else if self.push_existing_view(lua)? {
+            Ok(())
+        } else {
+            self.push_new_view(lua)
+        }
+    }
+
+    /// Assigns [`VALUE`] to a part that exists.
+    pub fn assign(self, lua: &mut Lua) -> Result<()> {
+        if self.ty.has_views() && lua.type_at(VALUE) == LuaType::Userdata {
+            let lua = &mut *lua.guard();
+            // Assigning a view to its own place changes nothing, and must not detach it.
+            if self.push_existing_view(lua)? && lua.raw_equal_at(VALUE, lua.top()) {
+                // SAFETY: nothing is popped while the block is in use.
+                let view = unsafe { anchored_block(lua, VALUE) };
+                return view.map_or(Ok(()), |(view, _)| writable_address(lua, view).map(drop));
+            }
+        }
+        let new = self.convert_value(lua, 0)?;
+        if self.ty.has_views() {
+            self.detach_view(lua)?;
+        }
+        let address = self.address(lua, false)?;
+        if address.is_null() {
+            return Err(gone());
+        }
+        // SAFETY: both are values of this type, and no Lua has run since the address was found.
+        unsafe {
+            refund_part(lua, self.parent, 0, ValuePtr::new(self.ty, address));
+            self.ty.storage().assign(address, new.as_ptr());
+        }
+        Ok(())
+    }
+
+    /// Converts [`VALUE`] for this place, so that the whole stays within the limit of nesting. It
+    /// charges for the value, and for the `own` bytes by which a container grows to hold it.
+    pub(super) fn convert_value(self, lua: &mut Lua, own: usize) -> Result<Owned> {
+        writable_address(lua, self.parent)?;
+        let new = nested_by(lua, self.depth(), |lua| read_owned(lua, self.ty, VALUE))?;
+        charge_part(lua, self.parent, own, new.value()).map(|()| new)
+    }
+
+    /// Gives the view of this place, if it has one, a copy of the value that is about to be replaced.
+    pub(super) fn detach_view(self, lua: &mut Lua) -> Result<()> {
+        let slot = lua.next_slot();
+        let lua = &mut *lua.guard();
+        if !self.push_existing_view(lua)? {
+            return Ok(());
+        }
+        // SAFETY: `slot` holds the view until this returns.
+        let Some((block, _)) = (unsafe { anchored_block(lua, slot) }) else { return Ok(()) };
+        let has_value = address_of_block(lua, block).is_ok() && push_value_copy(lua, slot)?;
+        // SAFETY: its slot holds the copy until it becomes the parent of the view.
+        let copy = unsafe { anchored_block(lua, slot.plus(1)) }.filter(|_| has_value);
+        if push_user_value(lua, self.parent_at, CHILDREN)? == LuaType::Table {
+            let children = lua.top();
+            lua.raw_get(children, self.name.slot())?;
+            match lua.raw_equal_at(slot, lua.top()) {
+                true => lua.push_copy(self.name.slot())?,
+                false => lua.push_light_userdata(block.payload())?,
+            }
+            lua.push_nil()?;
+            lua.raw_set(children)?;
+        }
+        lua.truncate(slot.get() + 1);
+        match (copy, view_of(block)) {
+            (Some((parent, _)), Some(view)) => {
+                set_user_value(lua, slot, PARENT);
+                let detached = View::new(parent, Step::Whole, view.depth, view.read_only);
+                // SAFETY: the payload is a view, whose new parent is of its own type and anchored.
+                unsafe { block.payload::<View>().write(detached) };
+            }
+            // Its element is gone, and it must not follow the one that comes next.
+            _ => block.release(),
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn address(self, lua: &mut Lua, unwrap: bool) -> Result<*mut u8> {
+        // SAFETY: `Place::new` requires a step that fits the parent.
+        unsafe { part_address(lua, self.parent, self.step, unwrap) }
+    }
+
+    /// How many steps lead to the parent.
     fn depth(self) -> usize {
         view_of(self.parent).map_or(0, |view| view.depth.into())
     }
-}
 
-/// Pushes the value at a place: a view of a struct or container, and nil if there is none.
-#[inline(always)]
-pub(crate) fn push_place(lua: &mut Lua, place: Place, ty: &Type) -> Result<()> {
-    let address = part_address(lua, place.parent, place.step, true)?;
-    if address.is_null() {
-        lua.push_nil()
-    } else if !ty.has_views() {
-        // SAFETY: the part is of this type, and a plain one is read before anything runs.
-        push_value(lua, unsafe { ValuePtr::new(ty, address) }, false)
-    } else if push_existing_view(lua, place)? {
-        Ok(())
-    } else {
-        push_new_view(lua, place, ty)
+    #[inline(always)]
+    fn push_existing_view(self, lua: &mut Lua) -> Result<bool> {
+        let children = lua.next_slot();
+        let found = push_user_value(lua, self.parent_at, CHILDREN)? == LuaType::Table
+            && match self.name {
+                Name::Exact(key) => lua.raw_get(children, key)? == LuaType::Userdata,
+                Name::Hashed(key) => self.find_hashed_view(lua, children, key)?,
+            };
+        Ok(lua.keep_if(found, children))
     }
-}
 
-#[inline(always)]
-fn push_existing_view(lua: &mut Lua, place: Place) -> Result<bool> {
-    let children = lua.next_slot();
-    let found = push_user_value(lua, place.parent_at, CHILDREN)? == LuaType::Table
-        && match place.name {
-            Name::Exact(key) => lua.raw_get(children, key)? == LuaType::Userdata,
-            Name::Hashed(key) => find_hashed_view(lua, place, children, key)?,
-        };
-    Ok(lua.keep_if(found, children))
-}
-
-/// Pushes the two keys of a [`Name::Hashed`]. They are odd, which no view's address is.
-pub(super) fn push_hashed_name(lua: &mut Lua, hash: u64) -> Result<Name> {
-    let name = Name::Hashed(lua.next_slot());
-    let key = |low_bits| std::ptr::without_provenance_mut((hash as usize) << 2 | low_bits);
-    [1, 3].into_iter().try_for_each(|low_bits| lua.push_light_userdata(key(low_bits)))?;
-    Ok(name)
-}
-
-/// Whether the value on top is the view of a place.
-fn is_view_of(lua: &mut Lua, place: Place) -> Result<bool> {
-    // SAFETY: the view stays on top, and holds its parent.
-    let view = unsafe { anchored_block(lua, lua.top()) }.and_then(|(block, _)| view_of(block));
-    let Some(view) = view else { return Ok(false) };
-    // Only the addresses are compared, so it does no harm that one look-up outdates the other.
-    let wanted = part_address(lua, place.parent, place.step, false)?;
-    Ok(!wanted.is_null() && part_address(lua, view.parent, view.step, false).ok() == Some(wanted))
-}
-
-/// Leaves the view of a place on top, if it has one.
-#[inline(never)]
-fn find_hashed_view(
-    lua: &mut Lua,
-    place: Place,
-    children: StackIndex,
-    key: StackIndex,
-) -> Result<bool> {
-    lua.raw_get(children, key)?;
-    if is_view_of(lua, place)? {
-        return Ok(true);
-    }
-    if lua.raw_get(children, key.plus(1))?.is_nil() {
-        return Ok(false);
-    }
-    lua.push_nil()?;
-    while lua.next_pair(children)? {
-        if is_view_of(lua, place)? {
+    /// Leaves the view of this place on top, if it has one.
+    #[inline(never)]
+    fn find_hashed_view(
+        self,
+        lua: &mut Lua,
+        children: StackIndex,
+        key: StackIndex,
+    ) -> Result<bool> {
+        lua.raw_get(children, key)?;
+        if self.has_view_on_top(lua)? {
             return Ok(true);
         }
-        lua.pop(1);
-    }
-    Ok(false)
-}
-
-#[inline(never)]
-fn push_new_view(lua: &mut Lua, place: Place, ty: &Type) -> Result<()> {
-    if place.depth() >= MAX_DEPTH {
-        return Err(Error::limit(format!("a view is nested deeper than {MAX_DEPTH} levels")));
-    }
-    let meta = meta_of_type(lua, ty.unwrapped())?;
-    let slot = lua.next_slot();
-    // SAFETY: `slot` holds the new userdata until this returns.
-    let block = unsafe {
-        push_block(lua, meta.kind, Layout::new::<View>(), MAP_KEY.get(), false)?.anchored()
-    };
-    lua.push_copy(place.parent_at)?;
-    set_user_value(lua, slot, PARENT);
-    let step = match place.step {
-        Step::Probe(key) => anchor_key(lua, place.parent, key, slot)?,
-        step => step,
-    };
-    let read_only = matches!(step, Step::Field(prop) if prop.read_only)
-        || view_of(place.parent).is_some_and(|parent| parent.read_only);
-    let view = View::new(place.parent, step, place.depth() as u8 + 1, read_only);
-    // SAFETY: the block was sized for this payload.
-    unsafe { block.fill(Tag::View, view) }
-    if push_user_value(lua, place.parent_at, CHILDREN)?.is_nil() {
-        let children = lua.push_weak_table(false)?;
-        lua.push_copy(children)?;
-        set_user_value(lua, place.parent_at, CHILDREN);
-    }
-    let children = lua.top();
-    match place.name {
-        Name::Hashed(key) if !lua.raw_get(children, key)?.is_nil() => {
-            lua.push_copy(key.plus(1))?;
-            lua.push_boolean(true)?;
-            lua.raw_set(children)?;
-            // The address is unique, and does not keep the view alive.
-            lua.push_light_userdata(block.payload())?;
+        if lua.raw_get(children, key.plus(1))?.is_nil() {
+            return Ok(false);
         }
-        name => lua.push_copy(name.slot())?,
+        lua.push_nil()?;
+        while lua.next_pair(children)? {
+            if self.has_view_on_top(lua)? {
+                return Ok(true);
+            }
+            lua.pop(1);
+        }
+        Ok(false)
     }
-    lua.push_copy(slot)?;
-    lua.raw_set(children)?;
-    lua.truncate(slot.get());
-    Ok(())
+
+    /// Whether the value on top is the view of this place.
+    fn has_view_on_top(self, lua: &mut Lua) -> Result<bool> {
+        // SAFETY: the view stays on top, and holds its parent.
+        let view = unsafe { anchored_block(lua, lua.top()) }.and_then(|(block, _)| view_of(block));
+        let Some(view) = view else { return Ok(false) };
+        // Only the addresses are compared, so it does no harm that one look-up outdates the other.
+        let wanted = self.address(lua, false)?;
+        // SAFETY: a view has the step of the `Place` that it was made for, or `Whole`.
+        Ok(!wanted.is_null()
+            && unsafe { part_address(lua, view.parent, view.step, false) }.ok() == Some(wanted))
+    }
+
+    #[inline(never)]
+    fn push_new_view(self, lua: &mut Lua) -> Result<()> {
+        if self.depth() >= MAX_DEPTH {
+            return Err(Error::limit(format!("a view is nested deeper than {MAX_DEPTH} levels")));
+        }
+        let meta = meta_of_type(lua, self.ty.unwrapped())?;
+        let slot = lua.next_slot();
+        // SAFETY: `slot` holds the new userdata until this returns.
+        let block = unsafe {
+            push_block(lua, meta.kind, Layout::new::<View>(), MAP_KEY.get(), false)?.anchored()
+        };
+        lua.push_copy(self.parent_at)?;
+        set_user_value(lua, slot, PARENT);
+        let step = match self.step {
+            Step::Probe(key) => {
+                let map = meta_of_kind(lua, self.parent.kind()).ok_or_else(gone)?;
+                let Kind::Map(map) = map.ty()?.kind() else { return Err(gone()) };
+                // SAFETY: `Place::new` requires that a probe is a live value of the parent's key type.
+                anchor_key(lua, unsafe { ValuePtr::new(&map.key, key.cast_mut()) }.copy()?, slot)?
+            }
+            step => step,
+        };
+        let read_only = matches!(step, Step::Field(prop) if prop.read_only)
+            || view_of(self.parent).is_some_and(|parent| parent.read_only);
+        let view = View::new(self.parent, step, self.depth() as u8 + 1, read_only);
+        // SAFETY: the block was made for a `View`, and its user values now hold the parent and the key.
+        unsafe { block.fill(Tag::View, view) }
+        if push_user_value(lua, self.parent_at, CHILDREN)?.is_nil() {
+            let children = lua.push_weak_table(false)?;
+            lua.push_copy(children)?;
+            set_user_value(lua, self.parent_at, CHILDREN);
+        }
+        let children = lua.top();
+        match self.name {
+            Name::Hashed(key) if !lua.raw_get(children, key)?.is_nil() => {
+                lua.push_copy(key.plus(1))?;
+                lua.push_boolean(true)?;
+                lua.raw_set(children)?;
+                // The address is unique, and does not keep the view alive.
+                lua.push_light_userdata(block.payload())?;
+            }
+            name => lua.push_copy(name.slot())?,
+        }
+        lua.push_copy(slot)?;
+        lua.raw_set(children)?;
+        lua.truncate(slot.get());
+        Ok(())
+    }
 }
 
-/// Gives the view in a slot its own copy of a map's key.
-fn anchor_key(lua: &mut Lua, map: Block, key: *const u8, view: StackIndex) -> Result<Step> {
-    let meta = meta_of_kind(lua, map.kind()).ok_or_else(gone)?;
-    let Some(Kind::Map(key_type, ..)) = meta.value_type.as_ref().map(Type::kind) else {
-        return Err(gone());
-    };
-    // SAFETY: a probe is a value of the map's key type, and outlives this operation.
-    let copy = unsafe { ValuePtr::new(key_type, key.cast_mut()) }.copy()?;
-    let (address, bytes) = (copy.as_ptr(), boxed_size(lua, copy.value()));
-    push_anchor(lua, Rc::new(copy), address, bytes)?;
+/// Gives the view in a slot its own copy of a map's key, and returns the step through that copy.
+fn anchor_key(lua: &mut Lua, key: Owned, view: StackIndex) -> Result<Step> {
+    let (address, bytes) = (key.as_ptr(), boxed_size(lua, key.value()));
+    push_anchor(lua, Rc::new(key), address, bytes)?;
     // SAFETY: the view holds the anchor in a user value for as long as it has this step.
     let anchor = unsafe { block_at(lua, lua.top()).ok_or_else(gone)?.anchored() };
     set_user_value(lua, view, MAP_KEY);
     Ok(Step::Key(anchor))
-}
-
-/// Lets the view of a place, if it has one, keep the value that is about to be replaced.
-pub(super) fn detach_view(lua: &mut Lua, place: Place) -> Result<()> {
-    let mut lua = lua.guard();
-    let slot = lua.slot(1);
-    if !push_existing_view(&mut lua, place)? {
-        return Ok(());
-    }
-    // SAFETY: `slot` holds the view until this returns.
-    let Some((block, _)) = (unsafe { anchored_block(&lua, slot) }) else { return Ok(()) };
-    let has_value = address_of_block(&mut lua, block).is_ok() && push_value_copy(&mut lua, slot)?;
-    // SAFETY: its slot holds the copy until it becomes the parent of the view.
-    let copy = unsafe { anchored_block(&lua, slot.plus(1)) }.filter(|_| has_value);
-    if push_user_value(&mut lua, place.parent_at, CHILDREN)? == LuaType::Table {
-        let children = lua.top();
-        lua.raw_get(children, place.name.slot())?;
-        match lua.raw_equal_at(slot, lua.top()) {
-            true => lua.push_copy(place.name.slot())?,
-            false => lua.push_light_userdata(block.payload())?,
-        }
-        lua.push_nil()?;
-        lua.raw_set(children)?;
-    }
-    lua.truncate(slot.get() + 1);
-    match (copy, view_of(block)) {
-        (Some((parent, _)), Some(view)) => {
-            set_user_value(&mut lua, slot, PARENT);
-            let detached = View::new(parent, Step::Whole, view.depth, view.read_only);
-            // SAFETY: the payload is a view, whose new parent is of its own type and anchored.
-            unsafe { block.payload::<View>().write(detached) };
-        }
-        // Its element is gone, and it must not follow the one that comes next.
-        _ => block.release(),
-    }
-    Ok(())
-}
-
-/// Converts a slot for a place, so that the whole stays within the limit of nesting, and pays
-/// for it and for the `room` that the place is to take.
-pub(super) fn value_for_place(
-    lua: &mut Lua,
-    (place, room): (Place, usize),
-    ty: &Type,
-    value: StackIndex,
-) -> Result<Owned> {
-    writable_address(lua, place.parent)?;
-    let new = nested_by(lua, place.depth(), |lua| read_owned(lua, ty, value))?;
-    charge_part(lua, place.parent, room, new.value()).map(|()| new)
-}
-
-/// Assigns a slot to a place that exists.
-pub(crate) fn assign_place(
-    lua: &mut Lua,
-    place: Place,
-    ty: &Type,
-    value: StackIndex,
-) -> Result<()> {
-    if ty.has_views() && lua.type_at(value) == LuaType::Userdata {
-        let mut lua = lua.guard();
-        if push_existing_view(&mut lua, place)? && lua.raw_equal_at(value, lua.top()) {
-            // SAFETY: `value` holds the view.
-            let view = unsafe { anchored_block(&lua, value) };
-            return view.map_or(Ok(()), |(view, _)| writable_address(&mut lua, view).map(drop));
-        }
-    }
-    let new = value_for_place(lua, (place, 0), ty, value)?;
-    if ty.has_views() {
-        detach_view(lua, place)?;
-    }
-    let address = part_address(lua, place.parent, place.step, false)?;
-    if address.is_null() {
-        return Err(gone());
-    }
-    // SAFETY: both are values of this type, and nothing has run since the address was found.
-    unsafe {
-        refund_part(lua, place.parent, 0, ValuePtr::new(ty, address));
-        ty.storage().assign(address, new.as_ptr());
-    }
-    Ok(())
 }
