@@ -1,12 +1,10 @@
-//! Descriptors of arrays, options and boxes.
+//! Descriptors of arrays, options and boxes. Arrays of a fixed length are in `row`.
 
-use std::alloc::Layout;
 use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::ptr;
 
 use super::kinds::Reflect;
-use super::row::Row;
 use super::storage::{RustStorage, Storage};
 use super::ty::{Kind, Type, TypeKey};
 use crate::error::{Error, Result};
@@ -55,11 +53,11 @@ pub(crate) struct Array {
 }
 
 impl Array {
-    fn kind(element: Type, access: impl ArrayAccess) -> Kind {
+    pub(super) fn kind(element: Type, access: impl ArrayAccess) -> Kind {
         Kind::Array(Self { element, access: Contained::new(Box::new(access)) })
     }
 
-    /// The bytes that one element counts for. An empty one counts too, or no limit would bound them.
+    /// The bytes that one element counts for. At least 1, so that the limit bounds the length.
     pub fn element_size(&self) -> usize {
         self.element.layout().size().max(1)
     }
@@ -74,19 +72,6 @@ impl std::ops::Deref for Array {
 }
 
 impl Type {
-    /// Describes `count` elements in a row, as in a C array.
-    pub fn fixed_array(element: Type, count: usize) -> Result<Self> {
-        element.check_layout()?;
-        let (size, align) = (element.layout().size().checked_mul(count), element.layout().align());
-        let Some(layout) = size.and_then(|size| Layout::from_size_align(size, align).ok()) else {
-            let message = format!("{count} elements of {element:?} are too large");
-            return Err(Error::definition(message));
-        };
-        let row = Row { element: element.clone(), count, layout };
-        // SAFETY: the row is both the storage and the access, and its layout is `count` elements.
-        Ok(unsafe { Self::raw_array(element, row.clone(), row) })
-    }
-
     /// Describes an array that is no Rust type. `storage` must construct an empty one.
     ///
     /// # Safety
@@ -101,27 +86,13 @@ impl Type {
     }
 }
 
-impl<T: Reflect, const N: usize> Reflect for [T; N] {
-    fn reflect() -> Type {
-        let row = Row { element: Type::of::<T>(), count: N, layout: Layout::new::<Self>() };
-        let kind = Array::kind(row.element.clone(), row.clone());
-        // SAFETY: `[T; N]` is `N` `T`s in a row.
-        unsafe { Type::container(TypeKey::of::<Self>(), kind, row) }
-    }
-}
-
-/// The capacity to shrink to, once a script has mostly emptied a collection. The memory limit
-/// counts only its length, so spare capacity must stay in proportion.
-pub(super) fn smaller_capacity(len: usize, capacity: usize) -> Option<usize> {
-    (capacity / 4 > len + 4).then_some(len * 2)
-}
-
 /// Access to one of Rust's collections.
 pub(super) struct Std<C>(pub PhantomData<C>);
 
 macro_rules! arrays {
     ($($ty:ty: $push:ident, $pop:ident;)*) => {$(
-        // SAFETY: each method is the collection's own. The trait's contract makes each pointer one of its type.
+        // SAFETY: each method is the collection's own. The trait's contract makes each pointer one
+        // of its type.
         #[allow(unsafe_op_in_unsafe_fn, reason = "each body is one cast and one call")]
         unsafe impl<T: Reflect> ArrayAccess for Std<$ty> {
             unsafe fn len(&self, array: *const u8) -> usize {
@@ -159,6 +130,12 @@ macro_rules! arrays {
 arrays! {
     Vec<T>: push, pop;
     VecDeque<T>: push_back, pop_back;
+}
+
+/// The capacity to shrink to, once a script has mostly emptied a collection. The memory limit
+/// counts only its length, so spare capacity must stay in proportion.
+pub(super) fn smaller_capacity(len: usize, capacity: usize) -> Option<usize> {
+    (capacity / 4 > len + 4).then_some(len * 2)
 }
 
 /// Access to what an `Option` or a `Box` holds.

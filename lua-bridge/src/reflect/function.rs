@@ -60,7 +60,7 @@ pub struct FunctionDef {
     pub(crate) is_method: bool,
     pub(crate) is_latent: bool,
     callable: Callable,
-    /// The host's own body of an overridable function, whose `callable` looks for an override first.
+    /// The host's own body of an overridable function, whose `callable` tries overrides first.
     pub(crate) native: Option<Callable>,
     /// A mistake in the builder calls, reported when the function is registered.
     mistake: Option<String>,

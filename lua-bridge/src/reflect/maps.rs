@@ -26,7 +26,7 @@ pub unsafe trait MapAccess: 'static {
     /// Finds a key's value. For a set, any pointer says that the key is there.
     ///
     /// # Safety
-    /// As for `len`.
+    /// `map` is a value of the map type, and `key` one of its key type.
     unsafe fn find(&self, map: *mut u8, key: *const u8) -> Option<*mut u8>;
 
     /// Adds copies of a key that is not there yet, and of its value.
@@ -38,13 +38,13 @@ pub unsafe trait MapAccess: 'static {
     /// Destroys a key's entry, if it has one.
     ///
     /// # Safety
-    /// As for `len`.
+    /// `map` is a value of the map type, and `key` one of its key type.
     unsafe fn remove(&self, map: *mut u8, key: *const u8);
 
     /// Visits every key.
     ///
     /// # Safety
-    /// As for `len`.
+    /// `map` is a value of the map type.
     unsafe fn each_key(&self, map: *const u8, visit: &mut dyn FnMut(*const u8));
 }
 
@@ -101,7 +101,7 @@ impl Type {
         let access = Contained::new(Box::new(access) as _);
         let identify = |_, key| KeyIdentity::Key(key);
         let map = Map { key, value, access, each_entry: None, identify };
-        // SAFETY: the type's key is new, and `storage` and `access` are for one type of these parts.
+        // SAFETY: the `TypeKey` is new. `storage` and `access` are for one map of these types.
         unsafe { Self::container(TypeKey::unique(), Kind::Map(map), storage) }
     }
 }
@@ -123,7 +123,8 @@ macro_rules! maps {
         find: $find:expr, insert: $insert:expr, entries: $entries:expr, identity: $identity:expr,
         $(capacity: $capacity:expr,)?
     })*) => {$(
-        // SAFETY: each method is the collection's own. The trait's contract makes each pointer one of its type.
+        // SAFETY: each method is the collection's own. The trait's contract makes each pointer one
+        // of its type.
         #[allow(unsafe_op_in_unsafe_fn, reason = "each body is one cast and one call")]
         unsafe impl<$($generics)*> MapAccess for Std<$ty> {
             unsafe fn len(&self, map: *const u8) -> usize {

@@ -44,9 +44,8 @@ pub(crate) fn entry_at<'a>(
                 Some(float) => unknown(float.to_string().as_bytes()),
                 None => error,
             })?;
-            entries
-                .find(|entry| entry.1 == value)
-                .ok_or_else(|| unknown(value.to_string().as_bytes()))
+            let found = entries.find(|entry| entry.1 == value);
+            found.ok_or_else(|| unknown(value.to_string().as_bytes()))
         }
     };
     found.map(|(_, value)| value)

@@ -4,19 +4,44 @@ use std::alloc::Layout;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::containers::ArrayAccess;
+use super::containers::{Array, ArrayAccess};
+use super::kinds::Reflect;
 use super::storage::Storage;
-use super::ty::Type;
+use super::ty::{Type, TypeKey};
 use crate::error::{Error, Result};
 use crate::vm::drop_panic;
 
+impl Type {
+    /// Describes `count` elements in a row, as in a C array.
+    pub fn fixed_array(element: Type, count: usize) -> Result<Self> {
+        element.check_layout()?;
+        let (size, align) = (element.layout().size().checked_mul(count), element.layout().align());
+        let Some(layout) = size.and_then(|size| Layout::from_size_align(size, align).ok()) else {
+            let message = format!("{count} elements of {element:?} are too large");
+            return Err(Error::definition(message));
+        };
+        let row = Row { element: element.clone(), count, layout };
+        // SAFETY: the row is both the storage and the access, and its layout is `count` elements.
+        Ok(unsafe { Self::raw_array(element, row.clone(), row) })
+    }
+}
+
+impl<T: Reflect, const N: usize> Reflect for [T; N] {
+    fn reflect() -> Type {
+        let row = Row { element: Type::of::<T>(), count: N, layout: Layout::new::<Self>() };
+        let kind = Array::kind(row.element.clone(), row.clone());
+        // SAFETY: `[T; N]` is `N` `T`s in a row.
+        unsafe { Type::container(TypeKey::of::<Self>(), kind, row) }
+    }
+}
+
 /// The storage of a fixed number of elements in a row, and the access to them.
 #[derive(Clone)]
-pub(super) struct Row {
-    pub element: Type,
-    pub count: usize,
+struct Row {
+    element: Type,
+    count: usize,
     /// That of `count` elements.
-    pub layout: Layout,
+    layout: Layout,
 }
 
 impl Row {
@@ -57,7 +82,7 @@ unsafe impl Storage for Row {
     }
 
     unsafe fn copy(&self, target: *mut u8, source: *const u8) {
-        // SAFETY: the source is a row, and the target memory for one; each offset is an element of both.
+        // SAFETY: the source is a row and the target fits one, so each offset is in both.
         unsafe {
             self.fill(target, |at| {
                 self.element.storage().copy(target.add(at), source.add(at));

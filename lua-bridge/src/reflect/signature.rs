@@ -280,7 +280,7 @@ impl<'a> ParamBuffer<'a> {
     #[inline]
     pub(crate) unsafe fn store(&mut self, index: usize, source: *mut u8) {
         let (storage, target) = (self.params[index].ty.storage(), self.address(index));
-        // SAFETY: both are for the parameter's type, and the target holds a value just if it is set.
+        // SAFETY: both are for the parameter's type, and `set` says if the target holds a value.
         unsafe {
             match self.is_set(index) {
                 true => storage.assign(target, source),

@@ -25,7 +25,8 @@ pub unsafe trait Storage: 'static {
     unsafe fn construct(&self, target: *mut u8) -> bool;
 
     /// Makes a copy of `source` at `target`. With no memory for it, unwind with an
-    /// [`Error`](crate::Error) of the kind `Memory` as the payload, which a script gets as that error.
+    /// [`Error`](crate::Error) of the kind `Memory` as the payload, which a script gets as that
+    /// error.
     ///
     /// # Safety
     /// `source` is a value, and `target` is uninitialised memory of the layout.

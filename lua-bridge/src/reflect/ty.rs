@@ -121,8 +121,9 @@ impl Type {
         Self::by_conversions(name, Shape::Named(name.into()), Some(T::default), read, T::push_onto)
     }
 
-    /// Describes a Rust type as a struct, whose members a [`TypeDef::structure`](super::TypeDef::structure)
-    /// gives. With a `default`, a table of fields passes for it. Without `equal`, `==` compares fields.
+    /// Describes a Rust type as a struct, whose members a
+    /// [`TypeDef::structure`](super::TypeDef::structure) gives. With a `default`, a table of fields
+    /// passes for it. Without `equal`, `==` compares fields.
     pub fn structure<T: Clone + 'static>(
         name: &str,
         default: Option<fn() -> T>,

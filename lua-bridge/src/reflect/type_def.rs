@@ -288,7 +288,7 @@ impl TypeDef {
         let (holds, find) = (locator.is_some(), Contained::new(find));
         if let Some(locator) = locator {
             locator.shared = Some(Rc::new(move |world, id| {
-                // SAFETY: `callbacks` requires that this gets its world, which is checked to be a `W`.
+                // SAFETY: `callbacks` requires that this gets its world, checked above to be a `W`.
                 let found = find(unsafe { &*world.cast() }, id);
                 found.map_or(ptr::null_mut(), |found| ptr::from_ref(found).cast_mut().cast())
             }));

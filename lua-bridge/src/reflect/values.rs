@@ -91,7 +91,8 @@ impl<'a> ValuePtr<'a> {
     /// parts is visited as a copy: walking parts takes write access, which a map denies its keys.
     pub fn each_entry(self, visit: &mut VisitEntry) -> Result<()> {
         let Kind::Map(map) = self.ty.kind() else { return Ok(()) };
-        // SAFETY: the access is that of this value's type. Each key is used before the map is next touched.
+        // SAFETY: the access is that of this value's type. Each key is used before the next is
+        // found.
         unsafe {
             let Some(each_entry) = map.each_entry else {
                 // `find` may borrow the map mutably, so its key must not lie in there.

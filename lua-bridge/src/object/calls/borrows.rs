@@ -13,27 +13,29 @@ use crate::object::types::meta::{MetaRef, find_offset, known_meta, meta_of_kind,
 use crate::object::values::place::{address_of_block, peek_view_address, view_of};
 use crate::object::values::read::read_owned;
 use crate::reflect::{Category, Owned, TypeKey, exports};
-use crate::value::{Claim, Param, Scratch, Shape, peek_optional};
+use crate::value::{Claim, Param, Scratch, Shape};
 use crate::vm::{Block, KindId, Lua, LuaType, Register, StackIndex, Tag};
 
 pub enum ByReference {}
 
+/// Implements `Param` for references, and for optional ones, whose address is null for nil.
 macro_rules! references {
-    ($($exclusive:literal $($mutability:ident)?),*) => {$(
+    ($($ty:ty => $item:ty, exclusive: $exclusive:literal, optional: $optional:literal, |$address:ident| $deref:expr;)*) => {$(
         // SAFETY: `claim` reports the borrow, and finds its address after the last script has run.
-        unsafe impl<T: 'static> Param<ByReference> for &$($mutability)? T {
+        unsafe impl<T: 'static> Param<ByReference> for $ty {
             type Held = Borrow;
-            type Item<'s, 'o> = &'o $($mutability)? T;
+            type Item<'s, 'o> = $item;
             const BORROWS: bool = true;
             const IN_REGISTERS: bool = true;
 
             fn shape() -> Shape {
-                Shape::Rust(TypeId::of::<T>())
+                let shape = Shape::Rust(TypeId::of::<T>());
+                if $optional { Shape::Optional(shape.into()) } else { shape }
             }
 
             #[inline(always)]
             fn fetch(lua: &mut Lua, at: StackIndex) -> Result<Borrow> {
-                Borrow::fetch::<T>(lua, at, $exclusive)
+                if $optional && lua.is_nil_at(at) { Ok(Borrow::NIL) } else { Borrow::fetch::<T>(lua, at, $exclusive) }
             }
 
             #[inline(always)]
@@ -43,6 +45,9 @@ macro_rules! references {
 
             #[inline(always)]
             unsafe fn peek(value: Register<'_>, scratch: *mut Scratch) -> Option<(Borrow, Option<Claim>)> {
+                if $optional && value.lua().is_nil_at(value.at()) {
+                    return Some((Borrow::NIL, None));
+                }
                 // SAFETY: the scratch is this parameter's alone, and outlives the result.
                 unsafe { Borrow::peek::<T>(value, scratch, $exclusive) }
             }
@@ -57,8 +62,10 @@ macro_rules! references {
 
             #[inline(always)]
             unsafe fn item<'s, 'o>(held: &'o mut Borrow) -> Self::Item<'s, 'o> {
+                let $address = held.address.cast::<T>();
                 // SAFETY: `claim` or `peek` has found a `T` there, and no other claim conflicts.
-                unsafe { &$($mutability)? *held.address.cast::<T>() }
+                // Only an optional parameter is ever `Borrow::NIL`.
+                unsafe { $deref }
             }
 
             #[inline(always)]
@@ -66,57 +73,15 @@ macro_rules! references {
                 if $exclusive { held.write_back(lua, at) } else { Ok(()) }
             }
         }
-
-        // SAFETY: `claim` reports the borrow, if there is one, and finds its address after the last script.
-        unsafe impl<T: 'static> Param<ByReference> for Option<&$($mutability)? T> {
-            type Held = Option<Borrow>;
-            type Item<'s, 'o> = Option<&'o $($mutability)? T>;
-            const BORROWS: bool = true;
-            const IN_REGISTERS: bool = true;
-
-            fn shape() -> Shape {
-                Shape::Optional(Shape::Rust(TypeId::of::<T>()).into())
-            }
-
-            #[inline(always)]
-            fn fetch(lua: &mut Lua, at: StackIndex) -> Result<Self::Held> {
-                (!lua.is_nil_at(at)).then(|| Borrow::fetch::<T>(lua, at, $exclusive)).transpose()
-            }
-
-            #[inline(always)]
-            fn claim(held: &mut Self::Held, lua: &mut Lua) -> Result<Option<Claim>> {
-                held.as_mut().map_or(Ok(None), |held| held.claim(lua, $exclusive))
-            }
-
-            #[inline(always)]
-            unsafe fn peek(value: Register<'_>, scratch: *mut Scratch) -> Option<(Self::Held, Option<Claim>)> {
-                // SAFETY: the scratch is this parameter's alone, and outlives the result.
-                unsafe { peek_optional::<&$($mutability)? T, ByReference>(value, scratch) }
-            }
-
-            #[inline(always)]
-            unsafe fn commit_peeked(held: &mut Self::Held) {
-                if let Some(held) = held.as_ref().filter(|_| $exclusive) {
-                    // SAFETY: `held` came from `peek`, and no script has run since.
-                    unsafe { held.write_back_peeked() }
-                }
-            }
-
-            #[inline(always)]
-            unsafe fn item<'s, 'o>(held: &'o mut Self::Held) -> Self::Item<'s, 'o> {
-                // SAFETY: `claim` or `peek` has found a `T` there, and no other claim conflicts.
-                held.as_mut().map(|held| unsafe { &$($mutability)? *held.address.cast::<T>() })
-            }
-
-            #[inline(always)]
-            fn commit(held: &mut Self::Held, lua: &mut Lua, at: StackIndex) -> Result<()> {
-                held.as_ref().filter(|_| $exclusive).map_or(Ok(()), |held| held.write_back(lua, at))
-            }
-        }
     )*};
 }
 
-references!(false, true mut);
+references! {
+    &T => &'o T, exclusive: false, optional: false, |address| &*address;
+    &mut T => &'o mut T, exclusive: true, optional: false, |address| &mut *address;
+    Option<&T> => Option<&'o T>, exclusive: false, optional: true, |address| address.as_ref();
+    Option<&mut T> => Option<&'o mut T>, exclusive: true, optional: true, |address| address.as_mut();
+}
 
 /// What a reference parameter will point into.
 enum Lender {
@@ -124,10 +89,12 @@ enum Lender {
     Object(ObjectId, KindId, usize),
     /// A struct that its userdata owns.
     Value(Block<'static>),
-    /// A copy of a view or a table. [`Borrow`] drops it out of line, so the other cases cost no drop.
+    /// A copy of a view or a table. [`Borrow`] drops it out of line, to keep the others cheap.
     Copy(ManuallyDrop<Box<Owned>>),
     /// A leaf call's copy of a view, with the view's type and the address to write back to.
     Peeked(MetaRef, *mut u8),
+    /// Nothing: an optional parameter got nil.
+    Nil,
 }
 
 impl Lender {
@@ -160,6 +127,8 @@ impl Drop for Borrow {
 }
 
 impl Borrow {
+    const NIL: Self = Self { lender: Lender::Nil, address: std::ptr::null_mut() };
+
     #[inline(always)]
     fn fetch<T: 'static>(lua: &mut Lua, at: StackIndex, exclusive: bool) -> Result<Self> {
         let lender = match peek_referent::<T>(lua, at.into()) {
@@ -187,7 +156,7 @@ impl Borrow {
                 self.address = copy.as_ptr();
                 return Ok(None);
             }
-            Lender::Peeked(..) => return Ok(None),
+            Lender::Peeked(..) | Lender::Nil => return Ok(None),
         };
         self.address = address;
         Ok(Some(Claim { target, exclusive, world }))
@@ -265,7 +234,7 @@ unsafe fn copy_view(
 ) -> Option<(MetaRef, *mut u8)> {
     view_of(block).filter(|view| !(exclusive && view.read_only))?;
     let (meta, address) = (meta_of_kind(lua, block.kind())?, peek_view_address(lua, block)?);
-    // SAFETY: the view stands for a value of its type, and the scratch is free memory that fits one.
+    // SAFETY: the view stands for a value of its type, and the scratch is free and fits one.
     unsafe { meta.value_type.as_ref()?.storage().copy(scratch.cast(), address) };
     Some((meta, address))
 }
@@ -283,8 +252,7 @@ fn find_lender<T: 'static>(lua: &mut Lua, at: StackIndex, exclusive: bool) -> Re
     }
     match in_place(lua, at, TypeKey::of::<T>())? {
         Some(lender) => Ok(lender),
-        None => copy_argument(lua, at, TypeId::of::<T>(), type_name::<T>(), exclusive)
-            .map(|copy| Lender::Copy(ManuallyDrop::new(copy))),
+        None => copy_argument(lua, at, (TypeId::of::<T>(), type_name::<T>()), exclusive),
     }
 }
 
@@ -293,10 +261,9 @@ fn find_lender<T: 'static>(lua: &mut Lua, at: StackIndex, exclusive: bool) -> Re
 fn copy_argument(
     lua: &mut Lua,
     at: StackIndex,
-    id: TypeId,
-    name: &str,
+    (id, name): (TypeId, &str),
     exclusive: bool,
-) -> Result<Box<Owned>> {
+) -> Result<Lender> {
     const HINT: &str = "it is no class or struct of this Env, so define it or take it by value";
     let refusal = || Error::new(ErrorKind::Unknown, format!("cannot borrow {name}: {HINT}"));
     if known_meta(lua, TypeKey::Rust(id)).is_none() && !exports().by_type.contains_key(&id) {
@@ -313,7 +280,7 @@ fn copy_argument(
     if exclusive {
         check_out_argument(lua, at, ty)?;
     }
-    read_owned(lua, ty, at).map(Box::new)
+    read_owned(lua, ty, at).map(|copy| Lender::Copy(ManuallyDrop::new(Box::new(copy))))
 }
 
 /// The type of the world that an object is in, and whether the borrow takes all of that world.

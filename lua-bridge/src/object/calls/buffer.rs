@@ -45,8 +45,8 @@ pub(crate) fn fill_buffer(lua: &mut Lua, buffer: &mut ParamBuffer, skipped: usiz
         if param.is_out() {
             check_out_argument(lua, StackIndex::new(position), param.ty()).map_err(blame)?;
         }
-        // SAFETY: no script reaches a buffer, and this one was checked to be empty. The parameter is
-        // marked only once its value is made.
+        // SAFETY: no script reaches a buffer, and this one was checked to be empty. The parameter
+        // is marked only once its value is made.
         unsafe {
             let (ty, target) = (param.ty(), buffer.address(index));
             if param.is_input() {

@@ -90,9 +90,11 @@ impl Dynamic {
 }
 
 /// The entry of a function that has no thunk.
+///
+/// # Safety
+/// Lua calls this, as a closure whose data is a `Dynamic`.
 unsafe extern "C-unwind" fn general(state: State) -> c_int {
-    // SAFETY: only `callable` names this entry, and pairs it with a `Dynamic`. The buffer is gone
-    // before `end`.
+    // SAFETY: the closure's data is a `Dynamic`, and the buffer is gone before `end`.
     unsafe {
         let ending = guarded(state, |lua| {
             let function = closure_data::<Dynamic>(lua)?;

@@ -61,7 +61,7 @@ macro_rules! outs {
             }
 
             fn commit(Outgoing(value, ty): &mut Outgoing<T>, lua: &mut Lua, at: StackIndex) -> Result<()> {
-                // SAFETY: `fetch` took a type that describes `T`, and the value is borrowed mutably.
+                // SAFETY: `fetch` took a type for `T`, and the value is borrowed mutably.
                 let value = ty.as_ref().map(|ty| unsafe { ValuePtr::new(ty, std::ptr::from_mut(value).cast()) });
                 if !value.map_or(Ok(false), |value| overwrite_argument(lua, at, value))? {
                     *ty = None;

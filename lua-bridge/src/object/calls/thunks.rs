@@ -23,7 +23,7 @@ const WIDE: usize = 8;
 /// Where the values of a thunk are in its buffer.
 #[derive(Default)]
 pub(super) struct Offsets {
-    inputs: Vec<(Type, u8)>,
+    inputs: Vec<Input>,
     result: Option<(Scalar, u8)>,
 }
 
@@ -34,12 +34,11 @@ impl Offsets {
         for param in signature.params() {
             let (ty, offset) = (param.ty(), u8::try_from(param.offset()).ok()?);
             let is_object = matches!(ty.kind(), Kind::Plain(codec) if codec.is_object());
+            let input = Input { ty: ty.clone(), offset };
             match (param.mode, ty.scalar()) {
                 (Mode::Return, Some(scalar)) => offsets.result = Some((scalar, offset)),
-                (Mode::In, Some(_)) => offsets.inputs.push((ty.clone(), offset)),
-                (Mode::In | Mode::This, _) if is_object => {
-                    offsets.inputs.push((ty.clone(), offset))
-                }
+                (Mode::In, Some(_)) => offsets.inputs.push(input),
+                (Mode::In | Mode::This, _) if is_object => offsets.inputs.push(input),
                 _ => return None,
             }
         }
@@ -59,7 +58,7 @@ impl Offsets {
 
     /// Whether every value is such a scalar, and they lie side by side with the result last.
     fn are_all(&self, scalar: Scalar) -> bool {
-        let inputs = self.inputs.iter().map(|(ty, offset)| (ty.scalar(), *offset));
+        let inputs = self.inputs.iter().map(|input| (input.ty.scalar(), input.offset));
         let all = inputs.chain(self.result.map(|(scalar, offset)| (Some(scalar), offset)));
         all.enumerate().all(|(n, (it, offset))| (it, offset.into()) == (Some(scalar), n * WIDE))
     }
@@ -98,8 +97,7 @@ impl Scalars for Mixed {
     const ALL: Option<Scalar> = None;
 }
 
-/// The thunk of `N` arguments and, if it `RETURNS`, one result. Only `Offsets::entries` names its
-/// entries, and they run on a `Dynamic` with those offsets.
+/// The thunk of `N` arguments and, if it `RETURNS`, one result.
 struct Thunk<const N: usize, S, const RETURNS: bool>(S);
 
 impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk<N, S, RETURNS> {
@@ -139,6 +137,8 @@ impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk<N, S, RETURNS> {
         }
     }
 
+    /// # Safety
+    /// Lua calls this, as a closure whose data is a `Dynamic` with offsets that chose this thunk.
     unsafe extern "C-unwind" fn entry(state: State) -> c_int {
         // SAFETY: Lua calls this, and each input is read into its own place in the buffer.
         unsafe {
@@ -150,7 +150,7 @@ impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk<N, S, RETURNS> {
                     let at = StackIndex::new(index + 1);
                     let read = match S::ALL {
                         Some(scalar) => read_scalar(lua, scalar, at, base.add(index * WIDE)),
-                        None => read_input(lua, &function.offsets.inputs[index], at, base),
+                        None => function.offsets.inputs[index].read(lua, at, base),
                     };
                     read.map_err(move |error| error.in_argument(index + 1))?;
                 }
@@ -163,6 +163,8 @@ impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk<N, S, RETURNS> {
         }
     }
 
+    /// # Safety
+    /// The VM calls this, for a closure whose data is a `Dynamic` with offsets that chose this thunk.
     #[cfg(direct)]
     unsafe extern "C-unwind" fn leaf(
         state: State,
@@ -174,8 +176,9 @@ impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk<N, S, RETURNS> {
         use crate::value::{FromLua, IntoLuaMulti};
         use crate::vm::LeafCall;
 
-        // SAFETY: the VM calls this, and each input is read into its own place in the buffer. The data
-        // is in an `Rc`, which is shared while scripts can run, and given back before a raise or yield.
+        // SAFETY: the VM calls this, and each input is read into its own place in the buffer. The
+        // data is in an `Rc`, which is shared while scripts can run, and given back before a raise
+        // or yield.
         unsafe {
             let call = LeafCall::new(state, slot, wanted);
             let Some(function) = call.data().map(|data| data.cast::<Dynamic>().cast_const()) else {
@@ -193,7 +196,7 @@ impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk<N, S, RETURNS> {
                             Some(scalar) => with_scalar!(scalar, T => {
                                 base.add(index * WIDE).cast::<T>().write(T::__from_register(value)?)
                             }),
-                            None => peek_input(&(&(*function).offsets.inputs)[index], value, base)?,
+                            None => (&(*function).offsets.inputs)[index].peek(value, base)?,
                         }
                     }
                     Some(())
@@ -226,39 +229,37 @@ impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk<N, S, RETURNS> {
     }
 }
 
-/// # Safety
-/// `base` starts the buffer that the input is placed in.
-#[inline(never)]
-unsafe fn read_input(
-    lua: &mut Lua,
-    (ty, offset): &(Type, u8),
-    at: StackIndex,
-    base: *mut u8,
-) -> Result<()> {
-    // SAFETY: the signature has placed this type at this offset, and no script reaches a buffer.
-    unsafe { read_value(lua, ty, at, base.add((*offset).into())) }
+/// A parameter that takes an argument.
+struct Input {
+    ty: Type,
+    offset: u8,
 }
 
-/// # Safety
-/// `base` starts the buffer that the input is placed in.
-#[cfg(direct)]
-#[inline(never)]
-unsafe fn peek_input(
-    (ty, offset): &(Type, u8),
-    value: crate::vm::Register,
-    base: *mut u8,
-) -> Option<()> {
-    use crate::value::FromLua;
+impl Input {
+    /// # Safety
+    /// `base` starts a buffer of this input's signature, in which it is not set.
+    #[inline(never)]
+    unsafe fn read(&self, lua: &mut Lua, at: StackIndex, base: *mut u8) -> Result<()> {
+        // SAFETY: the signature has placed this type at this offset. No script reaches a buffer.
+        unsafe { read_value(lua, &self.ty, at, base.add(self.offset.into())) }
+    }
 
-    // SAFETY: the signature has placed this type at this offset, and no script reaches a buffer.
-    unsafe {
-        let target = base.add((*offset).into());
-        match ty.kind() {
-            Kind::Scalar(scalar) => {
-                with_scalar!(scalar, T => T::__from_register(value).map(|it| target.cast::<T>().write(it)))
+    /// # Safety
+    /// `base` starts a buffer of this input's signature, in which it is not set.
+    #[cfg(direct)]
+    #[inline(never)]
+    unsafe fn peek(&self, value: crate::vm::Register, base: *mut u8) -> Option<()> {
+        use crate::value::FromLua;
+        // SAFETY: the signature has placed this type at this offset.
+        unsafe {
+            let target = base.add(self.offset.into());
+            match self.ty.kind() {
+                Kind::Scalar(scalar) => with_scalar!(scalar, T => {
+                    T::__from_register(value).map(|it| target.cast::<T>().write(it))
+                }),
+                Kind::Plain(codec) => codec.peek(value, target),
+                _ => None,
             }
-            Kind::Plain(codec) => codec.peek(value, target),
-            _ => None,
         }
     }
 }

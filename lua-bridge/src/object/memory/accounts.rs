@@ -149,7 +149,7 @@ fn cost(lua: &Lua, part: Block, own: usize, value: ValuePtr) -> usize {
     if counts { own.saturating_add(footprint(lua, value)) } else { 0 }
 }
 
-/// Fails if the bytes do not fit the limit. It also fails out of time, when their estimate is too low.
+/// Fails if the bytes do not fit the limit. Out of time it fails too: they may be undercounted.
 fn make_room_or_recount(lua: &mut Lua, bytes: usize) -> Result<()> {
     lua.check_time()?;
     make_room(lua, bytes).or_else(|_| {

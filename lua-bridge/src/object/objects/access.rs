@@ -170,9 +170,9 @@ unsafe fn address_as_rust<T: 'static>(lua: &Lua, it: Obj<T>, exclusive: bool) ->
     {
         return Ok(address.wrapping_add(offset).cast());
     }
+    let (key, name) = (TypeKey::of::<T>(), type_name::<T>());
     // SAFETY: with `exclusive`, nothing borrows the world.
-    Ok(unsafe { address_as(lua, it.cast(), TypeKey::of::<T>(), type_name::<T>(), exclusive) }?
-        .cast())
+    Ok(unsafe { address_as(lua, it.cast(), key, name, exclusive) }?.cast())
 }
 
 /// The address of a live object as the class of `key`, which an error calls `name`.

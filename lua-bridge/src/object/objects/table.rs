@@ -1,8 +1,8 @@
 //! The object table: one slot and one record for each live object.
 //!
-//! A userdata or handle holds a slot's number and a generation, and the slot holds the address. When
-//! the object dies the slot is marked free and its generation moves on, so nothing dangles and the
-//! slot's next object is not mistaken for its last.
+//! A userdata or handle holds a slot's number and a generation, and the slot holds the address.
+//! When the object dies the slot is marked free and its generation moves on, so nothing dangles and
+//! the slot's next object is not mistaken for its last.
 
 use std::cell::Cell;
 
@@ -90,7 +90,7 @@ pub(crate) struct ObjectRecord {
 }
 
 impl ObjectRecord {
-    /// Whether the host's collector must keep the object. A bound one's own instance does not count.
+    /// Whether the host's collector must keep the object. Its own instance does not count.
     pub fn is_referenced(&self) -> bool {
         self.pins > 0 || (self.is_shared && self.userdata > 0 && self.binding.is_none())
     }

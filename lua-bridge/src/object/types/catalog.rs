@@ -216,13 +216,12 @@ pub(super) fn find_meta(lua: &mut Lua, name: &str) -> Result<Option<MetaRef>> {
             resolvers.iter().find_map(|resolve| resolve(name).transpose()).transpose()?
         }
     };
-    match def {
-        Some(def) if def.name() != name || def.category() == Category::Extension => Err(
-            Error::definition(format!("asked for the type '{name}', the resolver gave {def:?}")),
-        ),
-        Some(def) => register_type(lua, def).map(Some),
-        None => Ok(None),
+    let Some(def) = def else { return Ok(None) };
+    if def.name() != name || def.category() == Category::Extension {
+        let message = format!("asked for the type '{name}', the resolver gave {def:?}");
+        return Err(Error::definition(message));
     }
+    register_type(lua, def).map(Some)
 }
 
 pub(crate) fn meta_named(lua: &mut Lua, name: &str) -> Result<MetaRef> {
@@ -239,16 +238,14 @@ pub(crate) fn meta_of<T: 'static>(lua: &mut Lua) -> Result<MetaRef> {
 
 #[cold]
 pub(crate) fn meta_of_rust(lua: &mut Lua, id: TypeId, name: &str) -> Result<MetaRef> {
-    match (known_meta(lua, TypeKey::Rust(id)), exports().by_type.get(&id)) {
-        (Some(meta), _) => Ok(meta),
-        (None, Some((_, build))) => match build() {
-            def if def.memory().key == TypeKey::Rust(id) => register_type(lua, def),
-            _ => Err(Error::definition(format!("the export of {name} describes another type"))),
-        },
-        (None, None) => Err(Error::new(
-            ErrorKind::Unknown,
-            format!("the type {name} is not defined in this Env"),
-        )),
+    if let Some(meta) = known_meta(lua, TypeKey::Rust(id)) {
+        return Ok(meta);
+    }
+    let unknown = || format!("the type {name} is not defined in this Env");
+    match exports().by_type.get(&id).map(|(_, build)| build()) {
+        Some(def) if def.memory().key == TypeKey::Rust(id) => register_type(lua, def),
+        Some(_) => Err(Error::definition(format!("the export of {name} describes another type"))),
+        None => Err(Error::new(ErrorKind::Unknown, unknown())),
     }
 }
 
@@ -306,7 +303,7 @@ fn register_type(lua: &mut Lua, mut def: TypeDef) -> Result<MetaRef> {
         return Err(Error::definition(format!("{name}: its type is defined already, as {other}")));
     }
     let base = find_base(lua, &def).map_err(|it| it.context(format_args!("the base of {name}")))?;
-    // SAFETY: `def` is checked, and the base is the one that `TypeDef::base` or `base_at` vouches for.
+    // SAFETY: `def` is checked, and `TypeDef::base` and `base_at` require that base there.
     let meta = unsafe { create_meta(lua, def, base) }?;
     metas(lua).by_name.borrow_mut().entry(meta.name.clone()).or_insert(meta);
     Ok(meta)

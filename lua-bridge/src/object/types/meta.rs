@@ -1,7 +1,7 @@
 //! What one `Env` knows of each type that it has used, and the ways to look that up.
 //!
-//! Invariant: only `keep_meta` makes a `Meta`, and the `Env` keeps it and its `Prop`s at one address
-//! until its state is freed. Nothing that points to one is handed to users.
+//! Invariant: only `keep_meta` makes a `Meta`, and the `Env` keeps it and its `Prop`s at one
+//! address until its state is freed. Nothing that points to one is handed to users.
 
 use std::alloc::Layout;
 use std::any::TypeId;
@@ -47,7 +47,7 @@ pub(crate) struct Meta {
     pub(in crate::object) heap_fields: RefCell<Vec<Rc<Member>>>,
     /// A Lua table of the members that scripts have used: a function, or the address of a [`Prop`].
     pub(super) member_table: Ref,
-    /// The `Prop` of each property that scripts have used. Views point to these, so none is removed.
+    /// The `Prop` of each property that scripts have used. Views point to these, so all stay.
     pub(super) props: RefCell<FxHashMap<*const Member, Rc<Prop>>>,
     /// What `Host` has under the type's name.
     pub(super) table: OnceCell<Ref>,
@@ -127,7 +127,7 @@ impl<T> Deref for Stable<T> {
 
     #[inline(always)]
     fn deref(&self) -> &T {
-        // SAFETY: the `Env` keeps each `Meta` and `Prop`, and no `Stable` is kept outside the `Env`.
+        // SAFETY: the `Env` keeps each `Meta` and `Prop`, and no `Stable` is kept outside it.
         unsafe { self.0.as_ref() }
     }
 }

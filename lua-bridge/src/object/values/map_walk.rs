@@ -5,7 +5,8 @@
 //! not.
 //!
 //! A script that drains a map starts a walk, removes a key and leaves, again and again. Once it has
-//! done that twice, a walk over that map copies a few keys, and the rest only if it gets past those.
+//! done that twice, a walk over that map copies a few keys, and the rest only if it gets past
+//! those.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;

@@ -106,9 +106,8 @@ fn indirect_address(lua: &mut Lua, block: Block) -> Result<*mut u8> {
         return object_address(lua, handle_of(lua, id, block.kind()));
     }
     let Some(view) = view_of(block) else {
-        return Err(
-            meta_of_kind(lua, block.kind()).map_or_else(gone, |it| Error::released(&it.name))
-        );
+        let meta = meta_of_kind(lua, block.kind());
+        return Err(meta.map_or_else(gone, |meta| Error::released(&meta.name)));
     };
     // SAFETY: a view has the step of the `Place` that it was made for, or `Whole`.
     let address = unsafe { part_address(lua, view.parent, view.step, true) }?;

@@ -40,7 +40,7 @@ fn push_compound(lua: &mut Lua, value: ValuePtr, as_tables: bool) -> Result<()> 
     let Some(value) = value.unwrapped() else { return lua.push_nil() };
     let meta = meta_of_type(lua, value.ty())?;
     if meta.category.is_some() && !as_tables {
-        // SAFETY: `meta` is that of the value's type, and nothing changes what a `ValuePtr` points to.
+        // SAFETY: `meta` is that of the value's type, and a `ValuePtr`'s value stays put.
         return unsafe { push_new_value(lua, meta, |_| Ok(value.address())) };
     }
     let table = lua.push_table(0, 0)?;
@@ -95,7 +95,7 @@ pub(super) unsafe fn push_boxed_value(lua: &mut Lua, meta: &Meta, value: Owned) 
 }
 
 /// Copies the struct or container that a slot holds, or has a view of.
-pub(crate) fn copy_value_at(lua: &mut Lua, at: StackIndex) -> Result<Owned> {
+pub(super) fn copy_value_at(lua: &mut Lua, at: StackIndex) -> Result<Owned> {
     lua.check_time()?;
     // SAFETY: the slot anchors the userdata, which stands for a value of its type.
     unsafe {

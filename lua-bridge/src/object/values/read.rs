@@ -73,8 +73,8 @@ pub(super) unsafe fn read_compound(
     target: *mut u8,
 ) -> Result<()> {
     let ty = meta.ty()?;
-    // SAFETY: a userdata of this kind stands for a value of this type. The target is filled only once
-    // it is constructed, and `unfinished` empties it again after a failure.
+    // SAFETY: a userdata of this kind stands for a value of this type. The target is filled only
+    // once it is constructed, and `unfinished` empties it again after a failure.
     unsafe {
         let same =
             block_at(lua, at).filter(|block| block.kind() == meta.kind).map(|it| it.anchored());
@@ -167,8 +167,8 @@ unsafe fn fill_map(lua: &mut Lua, map: &Map, at: StackIndex, target: *mut u8) ->
     }
 }
 
-/// Checks the copy that a conversion has made of a userdata, against the limits of nesting and memory.
-pub(crate) fn check_copy(lua: &mut Lua, copy: ValuePtr) -> Result<()> {
+/// Checks a conversion's copy of a userdata against the limits of nesting and memory.
+pub(super) fn check_copy(lua: &mut Lua, copy: ValuePtr) -> Result<()> {
     check_nesting(lua, copy)?;
     count_copy(lua, if has_memory_limit(lua) { footprint(lua, copy) } else { 0 })
 }

@@ -149,7 +149,7 @@ fn push_struct<T: 'static>(value: T, lua: &mut Lua) -> Result<()> {
         return unsafe { push_boxed_value(lua, &meta, Owned::from_rust(ty, value)?) };
     }
     let block = push_block(lua, meta.kind, meta.layout, meta.user_values(), false)?;
-    // SAFETY: `meta` is that of `T`, so the block was sized for one, and this kind stores it in place.
+    // SAFETY: `meta` is that of `T`, so the block fits one, and this kind stores it in place.
     unsafe { block.fill(Tag::Value, value) };
     Ok(())
 }

@@ -70,8 +70,8 @@ impl<'a> Place<'a> {
     /// The part that `step` leads to. Its name is at [`KEY`].
     ///
     /// # Safety
-    /// The step is one that [`part_address`] allows for `parent`, and leads to a value of `ty`. While
-    /// the place is in use, that stays so, and slot `at` holds the parent.
+    /// The step is one that [`part_address`] allows for `parent`, and leads to a value of `ty`.
+    /// While the place is in use, that stays so, and slot `at` holds the parent.
     #[inline(always)]
     pub unsafe fn new(parent: Block<'a>, at: StackIndex, step: Step, ty: &'a Type) -> Self {
         Self { parent, parent_at: at, step, ty, name: Name::Exact(KEY) }
@@ -132,7 +132,7 @@ impl<'a> Place<'a> {
         charge_part(lua, self.parent, own, new.value()).map(|()| new)
     }
 
-    /// Gives the view of this place, if it has one, a copy of the value that is about to be replaced.
+    /// Gives the view of this place, if it has one, a copy of the value before that is replaced.
     pub(super) fn detach_view(self, lua: &mut Lua) -> Result<()> {
         let slot = lua.next_slot();
         let lua = &mut *lua.guard();
@@ -244,7 +244,7 @@ impl<'a> Place<'a> {
             Step::Probe(key) => {
                 let map = meta_of_kind(lua, self.parent.kind()).ok_or_else(gone)?;
                 let Kind::Map(map) = map.ty()?.kind() else { return Err(gone()) };
-                // SAFETY: `Place::new` requires that a probe is a live value of the parent's key type.
+                // SAFETY: `Place::new` requires a probe to be a live key of the parent's type.
                 anchor_key(lua, unsafe { ValuePtr::new(&map.key, key.cast_mut()) }.copy()?, slot)?
             }
             step => step,
@@ -252,7 +252,7 @@ impl<'a> Place<'a> {
         let read_only = matches!(step, Step::Field(prop) if prop.read_only)
             || view_of(self.parent).is_some_and(|parent| parent.read_only);
         let view = View::new(self.parent, step, self.depth() as u8 + 1, read_only);
-        // SAFETY: the block was made for a `View`, and its user values now hold the parent and the key.
+        // SAFETY: the block was made for a `View`, and its user values hold the parent and key.
         unsafe { block.fill(Tag::View, view) }
         if push_user_value(lua, self.parent_at, CHILDREN)?.is_nil() {
             let children = lua.push_weak_table(false)?;
