@@ -191,6 +191,30 @@ fn an_extension_reaches_the_classes_and_members_that_are_in_use() -> Result<()> 
 }
 
 #[test]
+fn a_resolved_field_that_an_extension_replaces_counts_once() -> Result<()> {
+    struct Note {
+        text: String,
+    }
+    const SIZE: usize = 1 << 20;
+
+    let mut env = open()?;
+    let text = || PropertyDef::field("text", field!(Note, text));
+    let resolve = move |name: &str| Ok((name == "text").then(|| Member::Property(text())));
+    env.define(TypeDef::class::<Note>("Note").resolver(resolve))?;
+    let first = env.spawn(Note { text: "first".into() })?;
+    env.set_global("first", first)?;
+    env.exec("assert(first.text == 'first')")?;
+    env.define(TypeDef::extension_of::<Note>().property(text().read_only()))?;
+    env.exec("assert(first.text == 'first' and not pcall(function() first.text = '' end))")?;
+
+    let before = env.used_memory();
+    let _note = env.create_object(Note { text: "x".repeat(SIZE) })?;
+    let growth = env.used_memory() - before;
+    assert!((SIZE / 2..SIZE * 3 / 2).contains(&growth), "{growth}");
+    Ok(())
+}
+
+#[test]
 fn a_heap_size_that_could_never_count_is_refused() -> Result<()> {
     #[derive(Clone)]
     struct Texture(u32);
