@@ -1,7 +1,8 @@
-//! Thunks for the dynamic functions that take a few scalars or objects, and return at most a scalar.
+//! Thunks: entries that are compiled for one signature each. They serve the dynamic functions that
+//! take a few scalars or objects, and return at most a scalar.
 //!
-//! The host's side takes the token, so it needs a frame. The leaf still reads the arguments from
-//! the registers and writes the result there, and builds that frame by itself.
+//! The host's side takes the token, so it needs a call frame. A thunk's leaf builds that frame by
+//! itself, and still reads the arguments from the caller's registers and writes the result there.
 
 use std::ffi::c_int;
 use std::mem::{ManuallyDrop, MaybeUninit};
@@ -15,37 +16,36 @@ use crate::value::Mode;
 use crate::vm::{Leaf, Lua, RawFunction, StackIndex, State, closure_data, guarded};
 
 /// The most arguments that have a thunk of their own.
-const MOST: usize = 4;
+const MAX_INPUTS: usize = 4;
 /// The size of an `i64` or `f64`.
 const WIDE: usize = 8;
 
-/// Where the values of a quick call are in its buffer.
+/// Where the values of a thunk are in its buffer.
 #[derive(Default)]
 pub(super) struct Offsets {
-    inputs: Vec<(Type, u8)>,
+    inputs: Vec<Input>,
     result: Option<(Scalar, u8)>,
 }
 
 impl Offsets {
-    /// `None` unless the signature has a quick thunk.
+    /// `None` unless the signature has a thunk.
     pub fn of(signature: &Signature) -> Option<Self> {
         let mut offsets = Self::default();
         for param in signature.params() {
-            let offset = u8::try_from(param.offset).ok()?;
-            let is_object = matches!(param.ty().kind(), Kind::Plain(codec) if codec.is_object());
-            match (param.mode, param.ty().scalar()) {
+            let (ty, offset) = (param.ty(), u8::try_from(param.offset()).ok()?);
+            let is_object = matches!(ty.kind(), Kind::Plain(codec) if codec.is_object());
+            let input = Input { ty: ty.clone(), offset };
+            match (param.mode, ty.scalar()) {
                 (Mode::Return, Some(scalar)) => offsets.result = Some((scalar, offset)),
-                (Mode::In, Some(_)) => offsets.inputs.push((param.ty().clone(), offset)),
-                (Mode::In | Mode::This, _) if is_object => {
-                    offsets.inputs.push((param.ty().clone(), offset))
-                }
+                (Mode::In, Some(_)) => offsets.inputs.push(input),
+                (Mode::In | Mode::This, _) if is_object => offsets.inputs.push(input),
                 _ => return None,
             }
         }
-        (offsets.inputs.len() <= MOST && signature.fits_small_buffer()).then_some(offsets)
+        (offsets.inputs.len() <= MAX_INPUTS && signature.fits_small_buffer()).then_some(offsets)
     }
 
-    /// The two ways into the thunk for these offsets.
+    /// The ordinary entry and the leaf of the thunk for these offsets.
     pub fn entries(&self) -> (RawFunction, Option<Leaf>) {
         if self.are_all(Scalar::I64) {
             self.entries_for::<i64>()
@@ -56,8 +56,9 @@ impl Offsets {
         }
     }
 
+    /// Whether every value is such a scalar, and they lie side by side with the result last.
     fn are_all(&self, scalar: Scalar) -> bool {
-        let inputs = self.inputs.iter().map(|(ty, offset)| (ty.scalar(), *offset));
+        let inputs = self.inputs.iter().map(|input| (input.ty.scalar(), input.offset));
         let all = inputs.chain(self.result.map(|(scalar, offset)| (Some(scalar), offset)));
         all.enumerate().all(|(n, (it, offset))| (it, offset.into()) == (Some(scalar), n * WIDE))
     }
@@ -69,7 +70,7 @@ impl Offsets {
                 1 => Thunk::<1, S, R>::ENTRIES,
                 2 => Thunk::<2, S, R>::ENTRIES,
                 3 => Thunk::<3, S, R>::ENTRIES,
-                _ => Thunk::<MOST, S, R>::ENTRIES,
+                _ => Thunk::<MAX_INPUTS, S, R>::ENTRIES,
             }
         }
         let count = self.inputs.len();
@@ -77,8 +78,7 @@ impl Offsets {
     }
 }
 
-/// What all the values of a thunk are, if they are alike. Then they lie side by side from the start
-/// of the buffer, with the result last.
+/// The one scalar that all the values of a thunk are, if [`Offsets::are_all`] holds for it.
 trait Scalars {
     const ALL: Option<Scalar>;
 }
@@ -97,8 +97,7 @@ impl Scalars for Mixed {
     const ALL: Option<Scalar> = None;
 }
 
-/// The thunk of `N` arguments and, if it `RETURNS`, one result. Its functions need a `Dynamic` whose
-/// offsets chose this thunk, and a `base` that is the start of a small buffer.
+/// The thunk of `N` arguments and, if it `RETURNS`, one result.
 struct Thunk<const N: usize, S, const RETURNS: bool>(S);
 
 impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk<N, S, RETURNS> {
@@ -122,7 +121,10 @@ impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk<N, S, RETURNS> {
         RETURNS.then(|| (scalar, base.wrapping_add(N * WIDE)))
     }
 
-    /// Runs the host's side on a buffer that has its inputs, and gives what makes it wait, if it does.
+    /// Runs the host's side. If that wants to wait, this gives the function that does so.
+    ///
+    /// # Safety
+    /// The function's offsets chose this thunk. `base` starts a small buffer that holds its inputs.
     #[inline(always)]
     unsafe fn invoke(lua: &mut Lua, function: &Dynamic, base: *mut u8) -> Result<Option<Suspend>> {
         // SAFETY: with the result set, the buffer is full. None of its values needs a drop.
@@ -135,6 +137,8 @@ impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk<N, S, RETURNS> {
         }
     }
 
+    /// # Safety
+    /// Lua calls this, as a closure whose data is a `Dynamic` with offsets that chose this thunk.
     unsafe extern "C-unwind" fn entry(state: State) -> c_int {
         // SAFETY: Lua calls this, and each input is read into its own place in the buffer.
         unsafe {
@@ -146,7 +150,7 @@ impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk<N, S, RETURNS> {
                     let at = StackIndex::new(index + 1);
                     let read = match S::ALL {
                         Some(scalar) => read_scalar(lua, scalar, at, base.add(index * WIDE)),
-                        None => read_input(lua, &function.offsets.inputs[index], at, base),
+                        None => function.offsets.inputs[index].read(lua, at, base),
                     };
                     read.map_err(move |error| error.in_argument(index + 1))?;
                 }
@@ -159,6 +163,8 @@ impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk<N, S, RETURNS> {
         }
     }
 
+    /// # Safety
+    /// The VM calls this, for a closure whose data is a `Dynamic` with offsets that chose this thunk.
     #[cfg(direct)]
     unsafe extern "C-unwind" fn leaf(
         state: State,
@@ -170,8 +176,9 @@ impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk<N, S, RETURNS> {
         use crate::value::{FromLua, IntoLuaMulti};
         use crate::vm::LeafCall;
 
-        // SAFETY: the VM calls this, and the buffer is filled as in `entry`. The data is in an `Rc`,
-        // which is shared while scripts can run, and given back before anything raises or yields.
+        // SAFETY: the VM calls this, and each input is read into its own place in the buffer. The
+        // data is in an `Rc`, which is shared while scripts can run, and given back before a raise
+        // or yield.
         unsafe {
             let call = LeafCall::new(state, slot, wanted);
             let Some(function) = call.data().map(|data| data.cast::<Dynamic>().cast_const()) else {
@@ -189,7 +196,7 @@ impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk<N, S, RETURNS> {
                             Some(scalar) => with_scalar!(scalar, T => {
                                 base.add(index * WIDE).cast::<T>().write(T::__from_register(value)?)
                             }),
-                            None => peek_input(&(&(*function).offsets.inputs)[index], value, base)?,
+                            None => (&(*function).offsets.inputs)[index].peek(value, base)?,
                         }
                     }
                     Some(())
@@ -222,45 +229,43 @@ impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk<N, S, RETURNS> {
     }
 }
 
-/// # Safety
-/// `base` starts the buffer that the input is placed in.
-#[inline(never)]
-unsafe fn read_input(
-    lua: &mut Lua,
-    (ty, offset): &(Type, u8),
-    at: StackIndex,
-    base: *mut u8,
-) -> Result<()> {
-    // SAFETY: that place is for this type, and is private.
-    unsafe { read_value(lua, ty, at, base.add((*offset).into())) }
+/// A parameter that takes an argument.
+struct Input {
+    ty: Type,
+    offset: u8,
 }
 
-/// # Safety
-/// As for [`read_input`].
-#[cfg(direct)]
-#[inline(never)]
-unsafe fn peek_input(
-    (ty, offset): &(Type, u8),
-    value: crate::vm::Register,
-    base: *mut u8,
-) -> Option<()> {
-    use crate::value::FromLua;
+impl Input {
+    /// # Safety
+    /// `base` starts a buffer of this input's signature, in which it is not set.
+    #[inline(never)]
+    unsafe fn read(&self, lua: &mut Lua, at: StackIndex, base: *mut u8) -> Result<()> {
+        // SAFETY: the signature has placed this type at this offset. No script reaches a buffer.
+        unsafe { read_value(lua, &self.ty, at, base.add(self.offset.into())) }
+    }
 
-    // SAFETY: that place is for this type, and is private.
-    unsafe {
-        let target = base.add((*offset).into());
-        match ty.kind() {
-            Kind::Scalar(scalar) => {
-                with_scalar!(scalar, T => T::__from_register(value).map(|it| target.cast::<T>().write(it)))
+    /// # Safety
+    /// `base` starts a buffer of this input's signature, in which it is not set.
+    #[cfg(direct)]
+    #[inline(never)]
+    unsafe fn peek(&self, value: crate::vm::Register, base: *mut u8) -> Option<()> {
+        use crate::value::FromLua;
+        // SAFETY: the signature has placed this type at this offset.
+        unsafe {
+            let target = base.add(self.offset.into());
+            match self.ty.kind() {
+                Kind::Scalar(scalar) => with_scalar!(scalar, T => {
+                    T::__from_register(value).map(|it| target.cast::<T>().write(it))
+                }),
+                Kind::Plain(codec) => codec.peek(value, target),
+                _ => None,
             }
-            Kind::Plain(codec) => codec.peek(value, target),
-            _ => None,
         }
     }
 }
 
 /// # Safety
-/// The result is set.
+/// The address in `result` holds such a scalar.
 #[inline(always)]
 unsafe fn push_result(lua: &mut Lua, result: Option<(Scalar, *mut u8)>) -> Result<usize> {
     // SAFETY: such a scalar is at that address.
@@ -268,10 +273,11 @@ unsafe fn push_result(lua: &mut Lua, result: Option<(Scalar, *mut u8)>) -> Resul
 }
 
 /// # Safety
-/// As for `guarded`, and the result is set.
+/// The address in `result` holds such a scalar. `state` is running the callback, and no frame
+/// between here and Lua has anything to drop.
 #[cfg(direct)]
 #[cold]
 unsafe fn return_result(state: State, result: Option<(Scalar, *mut u8)>) -> c_int {
-    // SAFETY: nothing here needs a drop, and the caller has set the result.
+    // SAFETY: no frame has anything to drop, and the result's address holds its scalar.
     unsafe { guarded(state, |lua| push_result(lua, result)) as c_int }
 }
