@@ -12,8 +12,8 @@ use crate::script::enable_hot_reload;
 use crate::state::Shared;
 use crate::value::Chunk;
 use crate::vm::{
-    Contained, GcMode, Libraries, Lua, Memory, OptIns, Output, OwnedState, VmState, WhenShort,
-    open_libraries, set_when_stack_is_short,
+    Contained, GcMode, Libraries, Lua, Memory, OptIn, OptIns, Output, OwnedState, VmState,
+    open_libraries, stay_on_stack,
 };
 
 type Setup = Box<dyn FnOnce(&mut Lua) -> Result<()>>;
@@ -125,12 +125,9 @@ impl EnvBuilder {
 
     fn open(self) -> Result<Env> {
         let vm = VmState::new(Memory::new(self.allocator), self.output, self.opt_ins);
-        // What a call does if the native stack is short, while the `Env` opens and afterwards.
-        let [at_first, later] = match self.stays_on_stack {
-            true => [WhenShort::Proceed, WhenShort::Fail],
-            false => [WhenShort::Switch; 2],
-        };
-        let mut env = Env(OwnedState::open(Shared::new(vm), at_first)?);
+        // SAFETY: the setups and the rest of this function run no script.
+        #[allow(unsafe_code)]
+        let mut env = Env(unsafe { OwnedState::open(Shared::new(vm), self.stays_on_stack) }?);
         open_libraries(&mut env, self.libraries)?;
         set_visibility(&mut env, self.exports, self.hide_unlisted_types)?;
         let namespace = self.namespace.as_deref().unwrap_or("Host");
@@ -147,7 +144,9 @@ impl EnvBuilder {
             }
             env.set_memory_limit(Some(limit));
         }
-        set_when_stack_is_short(&env, later)?;
+        if self.stays_on_stack {
+            stay_on_stack(&env)?;
+        }
         Ok(env)
     }
 }
@@ -191,7 +190,8 @@ impl EnvBuilder {
     /// No script uses it to change the registry, or the metatables, user values, upvalues or
     /// locals of anything written in Rust or C.
     pub unsafe fn allow_debug_library(mut self) -> Self {
-        self.opt_ins.debug = true;
+        // SAFETY: this method's contract is the one that `allow` asks for.
+        unsafe { self.opt_ins.allow(OptIn::Debug) };
         self
     }
 
@@ -200,7 +200,8 @@ impl EnvBuilder {
     /// # Safety
     /// All bytecode that is loaded comes unaltered from this Lua's compiler. Lua does not check it.
     pub unsafe fn allow_bytecode(mut self) -> Self {
-        self.opt_ins.bytecode = true;
+        // SAFETY: this method's contract is the one that `allow` asks for.
+        unsafe { self.opt_ins.allow(OptIn::Bytecode) };
         self
     }
 
@@ -210,7 +211,8 @@ impl EnvBuilder {
     /// # Safety
     /// Every library that a script loads is sound, as for [`Lua::preload_c_module`].
     pub unsafe fn allow_c_modules(mut self) -> Self {
-        self.opt_ins.c_modules = true;
+        // SAFETY: this method's contract is the one that `allow` asks for.
+        unsafe { self.opt_ins.allow(OptIn::CModules) };
         self
     }
 
@@ -220,7 +222,8 @@ impl EnvBuilder {
     /// While a script may call it, no other thread uses the locale. Every `Env` does, as do many
     /// functions of the C library.
     pub unsafe fn allow_setlocale(mut self) -> Self {
-        self.opt_ins.locale = true;
+        // SAFETY: this method's contract is the one that `allow` asks for.
+        unsafe { self.opt_ins.allow(OptIn::Locale) };
         self
     }
 }

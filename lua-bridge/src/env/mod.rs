@@ -47,14 +47,14 @@ impl Drop for Env {
 impl Deref for Env {
     type Target = Lua;
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn deref(&self) -> &Lua {
         self.0.lua()
     }
 }
 
 impl DerefMut for Env {
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn deref_mut(&mut self) -> &mut Lua {
         self.0.lua_mut()
     }

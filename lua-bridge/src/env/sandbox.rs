@@ -6,7 +6,7 @@ use super::builder::EnvBuilder;
 use crate::error::{Error, Result};
 use crate::script::disable_package_path;
 use crate::value::{Table, Value};
-use crate::vm::{Clock, Libraries, Lua, enable_interrupts, refuse_script_finalizers};
+use crate::vm::{Clock, Libraries, Lua, OptIn, enable_interrupts, refuse_script_finalizers};
 
 /// The memory limit of a [sandbox](EnvBuilder::sandbox) that is given no other.
 pub const SANDBOX_MEMORY_LIMIT: usize = 64 << 20;
@@ -101,12 +101,12 @@ impl EnvBuilder {
 
     fn confined(mut self) -> Result<Self> {
         let opt_ins = [
-            (self.opt_ins.debug, "allow_debug_library"),
-            (self.opt_ins.bytecode, "allow_bytecode"),
-            (self.opt_ins.c_modules, "allow_c_modules"),
-            (self.opt_ins.locale, "allow_setlocale"),
+            (OptIn::Debug, "allow_debug_library"),
+            (OptIn::Bytecode, "allow_bytecode"),
+            (OptIn::CModules, "allow_c_modules"),
+            (OptIn::Locale, "allow_setlocale"),
         ];
-        if let Some((_, name)) = opt_ins.into_iter().find(|&(is_on, _)| is_on) {
+        if let Some((_, name)) = opt_ins.into_iter().find(|&(it, _)| self.opt_ins.has(it)) {
             return Err(Error::usage(format!("the sandbox cannot be combined with `{name}`")));
         }
         self.libraries = self.libraries - Libraries::IO;

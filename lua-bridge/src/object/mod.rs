@@ -146,17 +146,17 @@ impl Default for EnvId {
     }
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 fn object_state(lua: &Lua) -> &ObjectState {
     &lua.shared().object
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 fn env_id(lua: &Lua) -> u32 {
     object_state(lua).id.0
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 fn object_table(lua: &Lua) -> &RefCell<ObjectTable> {
     &object_state(lua).table
 }

@@ -3,7 +3,9 @@
 use std::rc::Rc;
 
 use crate::error::{Error, Result};
-use crate::value::{ErasedFn, Function, HostFn, IntoLua, Mode, Push, Shape, function_from};
+use crate::value::{
+    ErasedFn, Function, HostFn, IntoLua, Mode, Push, Shape, erase_shared, function_from,
+};
 use crate::vm::{Callable, Contained, Label, Lua, PushDefault, StackIndex};
 
 /// One parameter of a [`FunctionDef`].
@@ -74,7 +76,7 @@ pub(super) fn push_default(value: impl IntoLua + Clone + 'static) -> PushDefault
 impl FunctionDef {
     /// Describes a Rust function or closure.
     pub fn new<M>(name: impl Into<String>, function: impl HostFn<M>) -> Self {
-        Self::from_erased(name.into(), function.erase::<false>())
+        Self::from_erased(name.into(), erase_shared(function))
     }
 
     /// Describes a Rust function whose first Lua parameter is `self`.
@@ -131,7 +133,7 @@ impl FunctionDef {
         if !self.is_method {
             self.mistake = Some("only a method can be overridden".into());
         }
-        self.native = Some(native.erase::<false>().callable);
+        self.native = Some(erase_shared(native).callable);
         self
     }
 

@@ -79,7 +79,7 @@ impl Location {
     /// # Safety
     /// `ty` is the field's type, and `owner` is a value of the type that declares it. While the
     /// result is in use, nothing else borrows, changes or frees the field.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub unsafe fn field<'a>(&self, ty: &'a Type, owner: *mut u8) -> Option<ValuePtr<'a>> {
         let address = match self {
             Self::Offset(offset) => owner.wrapping_add(*offset),

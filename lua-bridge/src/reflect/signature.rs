@@ -150,13 +150,13 @@ impl Signature {
     }
 
     /// The parameters, in the order given.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn params(&self) -> &[ParamDef] {
         &self.0.params
     }
 
     /// The size and alignment of a buffer.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn layout(&self) -> Layout {
         self.0.layout
     }
@@ -173,7 +173,7 @@ impl Signature {
 
     /// Runs `body` with a buffer in which nothing is set, and then destroys its values.
     /// A small buffer is on the native stack.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn with_buffer<R>(&self, body: impl FnOnce(&mut ParamBuffer) -> Result<R>) -> Result<R> {
         let mut small = MaybeUninit::<SmallBuffer>::uninit();
         let large =
@@ -187,7 +187,7 @@ impl Signature {
         body(&mut buffer)
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn fits_small_buffer(&self) -> bool {
         self.layout().size() <= size_of::<SmallBuffer>()
             && self.layout().align() <= align_of::<SmallBuffer>()
@@ -218,7 +218,7 @@ pub struct ParamBuffer<'a> {
     /// A bit for each parameter whose value this buffer destroys.
     owned: u64,
     /// Ends the call by waiting, rather than with the outputs.
-    pub(crate) suspension: Option<unsafe fn(State) -> Exit>,
+    suspension: Option<unsafe fn(State) -> Exit>,
 }
 
 impl<'a> ParamBuffer<'a> {
@@ -232,14 +232,27 @@ impl<'a> ParamBuffer<'a> {
         Self { signature, params, base, set: u64::MAX, owned: 0, suspension: None }
     }
 
+    /// Makes the call end through `suspend`.
+    ///
+    /// # Safety
+    /// `suspend` asks only that its caller has nothing to drop, and is called by a running C function.
+    pub(crate) unsafe fn set_suspension(&mut self, suspend: unsafe fn(State) -> Exit) {
+        self.suspension = Some(suspend);
+    }
+
+    #[cfg_attr(optimized, inline(always))]
+    pub(crate) fn suspension(&self) -> Option<unsafe fn(State) -> Exit> {
+        self.suspension
+    }
+
     /// What the buffer holds.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn signature(&self) -> &'a Signature {
         self.signature
     }
 
     /// The start of the buffer.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn as_mut_ptr(&mut self) -> *mut u8 {
         self.base
     }
@@ -248,18 +261,18 @@ impl<'a> ParamBuffer<'a> {
         self.params.get(index).ok_or_else(|| self.wrong_access(index, ""))
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn address(&self, index: usize) -> *mut u8 {
         self.base.wrapping_add(self.params[index].offset)
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn is_set(&self, index: usize) -> bool {
         self.set & 1u64.wrapping_shl(index as u32) != 0
     }
 
     /// Whether no parameter holds a value.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn is_empty(&self) -> bool {
         self.set == 0
     }
@@ -268,7 +281,7 @@ impl<'a> ParamBuffer<'a> {
     ///
     /// # Safety
     /// A value of its type is at its address.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) unsafe fn mark_set(&mut self, index: usize) {
         self.set |= 1u64.wrapping_shl(index as u32);
     }
@@ -297,7 +310,7 @@ impl<'a> ParamBuffer<'a> {
     }
 
     /// The address of a parameter that holds a value.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn value(&self, index: usize) -> Result<*mut u8> {
         if self.is_set(index) { Ok(self.address(index)) } else { Err(self.not_set(index)) }
     }
@@ -307,7 +320,7 @@ impl<'a> ParamBuffer<'a> {
         Error::usage(format!("the parameter '{}' was not set", self.params[index].name))
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn check<T: 'static>(&self, index: usize) -> Result<()> {
         match self.params.get(index) {
             Some(param) if param.rust_type == TypeId::of::<T>() => Ok(()),
@@ -324,7 +337,7 @@ impl<'a> ParamBuffer<'a> {
     }
 
     /// Borrows a parameter of a Rust type.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn get<T: 'static>(&self, index: usize) -> Result<&T> {
         self.check::<T>(index)?;
         // SAFETY: `check` has found the parameter to be a `T`, and `value` that it is set.
@@ -332,7 +345,7 @@ impl<'a> ParamBuffer<'a> {
     }
 
     /// Borrows a parameter of a Rust type, mutably.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn get_mut<T: 'static>(&mut self, index: usize) -> Result<&mut T> {
         self.check::<T>(index)?;
         // SAFETY: `check` has found the parameter to be a `T`, and `value` that it is set.
@@ -340,7 +353,7 @@ impl<'a> ParamBuffer<'a> {
     }
 
     /// Sets a parameter of a Rust type.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn set<T: 'static>(&mut self, index: usize, value: T) -> Result<()> {
         self.check::<T>(index)?;
         let (slot, was_set) = (self.address(index).cast::<T>(), self.is_set(index));
@@ -362,7 +375,7 @@ impl<'a> ParamBuffer<'a> {
 }
 
 impl Drop for ParamBuffer<'_> {
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn drop(&mut self) {
         if self.owned != 0 {
             self.destroy_values();

@@ -23,7 +23,7 @@ pub(crate) enum TypeKey {
 }
 
 impl TypeKey {
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn of<T: 'static>() -> Self {
         Self::Rust(TypeId::of::<T>())
     }
@@ -237,40 +237,40 @@ impl Type {
     }
 
     /// The size and alignment of a value.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn layout(&self) -> Layout {
         self.0.layout
     }
 
     /// How values are made, copied and destroyed.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn storage(&self) -> &dyn Storage {
         &**self.0.storage
     }
 
     /// Whether this describes the Rust type `T`.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn is<T: 'static>(&self) -> bool {
         self.key() == TypeKey::of::<T>()
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn key(&self) -> TypeKey {
         self.0.key
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn kind(&self) -> &Kind {
         &self.0.kind
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn scalar(&self) -> Option<Scalar> {
         if let Kind::Scalar(scalar) = self.kind() { Some(*scalar) } else { None }
     }
 
     /// Whether the type has parts, so that scripts read a field or element of it as a view.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn has_views(&self) -> bool {
         !matches!(self.kind(), Kind::Scalar(_) | Kind::Plain(_))
     }

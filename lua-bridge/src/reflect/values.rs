@@ -21,23 +21,23 @@ impl<'a> ValuePtr<'a> {
     /// # Safety
     /// `address` is a value of `ty`, and is writable if the type has parts. While the result or a
     /// part of it is in use, nothing else borrows, changes or frees the value.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub unsafe fn new(ty: &'a Type, address: *mut u8) -> Self {
         Self { ty, address }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn ty(self) -> &'a Type {
         self.ty
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn address(self) -> *mut u8 {
         self.address
     }
 
     /// What an `Option` or a `Box` holds, unless that is `None`.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn inner(self) -> Option<Self> {
         let Kind::Optional(ty, access) = self.ty.kind() else { return None };
         // SAFETY: the access is that of this value's type.
@@ -45,7 +45,7 @@ impl<'a> ValuePtr<'a> {
     }
 
     /// The value inside any `Option`s and `Box`es, unless one is `None`.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn unwrapped(mut self) -> Option<Self> {
         while let Kind::Optional(..) = self.ty.kind() {
             self = self.inner()?;
@@ -54,7 +54,7 @@ impl<'a> ValuePtr<'a> {
     }
 
     /// How many elements or entries a container has; 0 for any other value.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn len(self) -> usize {
         // SAFETY: each access is that of this value's type.
         unsafe {
@@ -67,7 +67,7 @@ impl<'a> ValuePtr<'a> {
     }
 
     /// An element of an array, counted from 0.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn element(self, index: usize) -> Option<Self> {
         let Kind::Array(array) = self.ty.kind() else { return None };
         // SAFETY: the access is that of this value's type, and the index is below its length.
@@ -79,7 +79,7 @@ impl<'a> ValuePtr<'a> {
     ///
     /// # Safety
     /// `key` is a value of the key type, outside this map.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub unsafe fn find(self, key: *const u8) -> Option<Option<Self>> {
         let Kind::Map(map) = self.ty.kind() else { return None };
         // SAFETY: the access is that of this value's type, and the key is of its key type.

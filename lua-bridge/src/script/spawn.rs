@@ -10,7 +10,6 @@ use super::tasks::task::cancel_tasks_since;
 use crate::error::{Error, Result};
 use crate::object::{
     Obj, Ownership, Root, begin_closing, end_hold, insert_boxed, live_objects, open_account,
-    release_object,
 };
 use crate::value::{Push, Value, Writer};
 use crate::vm::{Lua, drop_quietly, enter, report_failure, report_quietly};
@@ -140,7 +139,7 @@ pub(crate) fn close_objects(lua: &mut Lua) {
     each(lua, deinitialize_quietly);
     catching_panics(lua, cancel_all_tasks);
     each(lua, end_hold);
-    each(lua, release_object);
+    each(lua, release_with_listeners);
 }
 
 fn catching_panics(lua: &mut Lua, step: impl FnOnce(&mut Lua)) {

@@ -54,7 +54,7 @@ pub trait FromLua: Sized {
 
     /// Converts a slot, which may hold no value. On success the stack is as it was.
     #[doc(hidden)]
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
         (Self::__READER.read)(lua, at)
     }
@@ -65,7 +65,7 @@ pub trait FromLua: Sized {
 
     /// Converts an argument of a leaf call as `from_slot` would, or declines.
     #[doc(hidden)]
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn __from_register(value: Register<'_>) -> Option<Self> {
         Self::__READER.peek?(value)
     }
@@ -87,7 +87,7 @@ pub trait IntoLua: Sized {
 
     /// Pushes exactly one value. Call it as `push_onto`.
     #[doc(hidden)]
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
         (Self::__WRITER.push)(self, lua)
     }
@@ -97,7 +97,7 @@ pub trait IntoLua: Sized {
     /// # Safety
     /// This may move out of `self`, so either the result or `self` is then forgotten.
     #[doc(hidden)]
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     unsafe fn __to_register<'a>(&self, registers: Registers<'a>) -> Option<Register<'a>> {
         // SAFETY: the function may move out of `self`, and our caller forgets that or the result.
         unsafe { Self::__WRITER.to_register?(self, registers) }
@@ -105,7 +105,7 @@ pub trait IntoLua: Sized {
 
     /// Whether this is a handle to something dead, which `Some` turns into nil.
     #[doc(hidden)]
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn is_gone(&self, _: &Lua) -> bool {
         false
     }
@@ -115,7 +115,7 @@ pub trait IntoLua: Sized {
     /// # Safety
     /// `state` is running the callback, and no frame between here and Lua has anything to drop.
     #[doc(hidden)]
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     unsafe fn finish_call(self, state: State) -> Exit {
         // SAFETY: the calling frames have nothing to drop, and `self` moves on before Lua can raise.
         unsafe {
@@ -151,7 +151,7 @@ pub struct Private;
 /// How to push any [`IntoLua`] value.
 pub(crate) trait Push: IntoLua {
     /// Stack: pushes 1.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn push_onto(self, lua: &mut Lua) -> Result<()> {
         self.__push(lua, Private)
     }
@@ -169,15 +169,25 @@ type ToRegister<T> = for<'a> unsafe fn(&T, Registers<'a>) -> Option<Register<'a>
 
 /// What the hidden methods of [`IntoLua`] do, unless they are overridden.
 pub struct Writer<T> {
-    pub(crate) push: fn(T, &mut Lua) -> Result<()>,
-    pub(crate) to_register: Option<ToRegister<T>>,
+    push: fn(T, &mut Lua) -> Result<()>,
+    to_register: Option<ToRegister<T>>,
     /// Runs outside `catch_unwind`, so it must not panic.
-    pub(crate) finish: Option<unsafe fn(T, State) -> Exit>,
+    finish: Option<unsafe fn(T, State) -> Exit>,
 }
 
 impl<T> Writer<T> {
     pub(crate) const fn pushing(push: fn(T, &mut Lua) -> Result<()>) -> Self {
         Self { push, to_register: None, finish: None }
+    }
+
+    pub(crate) const fn in_registers(self, to_register: ToRegister<T>) -> Self {
+        Self { to_register: Some(to_register), ..self }
+    }
+
+    /// # Safety
+    /// `finish` is a valid [`IntoLua::finish_call`]. Nothing would catch its panic.
+    pub(crate) const unsafe fn finishing(self, finish: unsafe fn(T, State) -> Exit) -> Self {
+        Self { finish: Some(finish), ..self }
     }
 }
 
@@ -198,12 +208,12 @@ pub struct Exit(c_int);
 impl Exit {
     /// # Safety
     /// The running function's frame has this many results on top.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) unsafe fn new(count: c_int) -> Self {
         Self(count)
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn count(self) -> c_int {
         self.0
     }
@@ -212,7 +222,7 @@ impl Exit {
     ///
     /// # Safety
     /// `state` is running a callback, and no frame between here and Lua has anything to drop.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) unsafe fn after(state: State, push: impl FnOnce(&mut Lua) -> Result<()>) -> Self {
         let count = |lua: &mut Lua| {
             let before = lua.stack_height();
@@ -227,7 +237,7 @@ impl Exit {
 /// Implements `__to_register` with safe code, which cannot move out of `self`.
 macro_rules! to_register_by {
     (|$this:ident, $registers:ident| $body:expr) => {
-        #[inline(always)]
+        #[cfg_attr(optimized, inline(always))]
         #[allow(unsafe_code)]
         unsafe fn __to_register<'a>(
             &self,
@@ -278,14 +288,14 @@ impl<T: FromLua> FromLua for Option<T> {
         Shape::Optional(T::accepts().into())
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
         if lua.is_nil_at(at) { Ok(None) } else { T::from_slot(lua, at).map(Some) }
     }
 
     const __READS_REGISTERS: bool = T::__READS_REGISTERS;
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn __from_register(value: Register<'_>) -> Option<Self> {
         let is_nil = value.lua().is_nil_at(value.at());
         if is_nil { Some(None) } else { T::__from_register(value).map(Some) }
@@ -295,7 +305,7 @@ impl<T: FromLua> FromLua for Option<T> {
 impl<T: IntoLua> IntoLua for Option<T> {
     into_lua_by_push!(Shape::Optional(T::produces().into()));
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
         match self {
             Some(value) if !value.is_gone(lua) => value.push_onto(lua),
@@ -303,7 +313,7 @@ impl<T: IntoLua> IntoLua for Option<T> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     unsafe fn __to_register<'a>(&self, registers: Registers<'a>) -> Option<Register<'a>> {
         // A dead handle declines here, so `__push` gets to turn it into nil.
         // SAFETY: the caller forgets the result, or else the `Option` and the value in it.

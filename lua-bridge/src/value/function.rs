@@ -48,7 +48,7 @@ pub(crate) fn function_from(lua: &mut Lua, callable: Callable) -> Result<Functio
 }
 
 /// Calls the function that `push` pushes, with the arguments that it pushes next.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) fn call_pushed<R: FromLuaMulti>(
     lua: &mut Lua,
     push: impl FnOnce(&mut Lua) -> Result<()>,

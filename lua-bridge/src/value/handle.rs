@@ -60,7 +60,7 @@ macro_rules! handle {
                 $crate::Shape::$kind
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimized, inline(always))]
             fn __push(self, lua: &mut $crate::Lua, _: $crate::value::Private) -> $crate::Result<()> {
                 lua.push_copy(lua.own(&self.0)?)
             }

@@ -43,7 +43,7 @@ impl Key {
     }
 
     /// A small number that all keys of this name share.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn number(&self) -> u32 {
         match self.number.load(Ordering::Relaxed) {
             UNNUMBERED => self.assign_number(),
@@ -52,7 +52,7 @@ impl Key {
     }
 
     /// The key's string, if this `Env` has interned it.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn peek<'a>(&self, lua: &'a Lua) -> Option<Peeked<'a>> {
         let number = self.number.load(Ordering::Relaxed) as usize;
         lua.peek_held(&lua.shared().value.keys, number, |keys, number| keys.get(number)?.as_ref())
@@ -97,7 +97,7 @@ impl Clone for Key {
 impl IntoLua for &Key {
     into_lua_by_push!(Shape::String);
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
         let number = self.number.load(Ordering::Relaxed) as usize;
         let known =

@@ -41,11 +41,11 @@ pub(crate) use self::convert::{Private, Push, from_lua_by_slot, into_lua_by_push
 pub use self::fields::{FieldShape, Fields, FromFields, IntoFields, TableShape};
 pub use self::function::Function;
 pub(crate) use self::function::{call_pushed, function_from};
-pub(crate) use self::host_fn::entry::ErasedFn;
 #[cfg(feature = "async")]
 pub(crate) use self::host_fn::entry::WithoutLua;
+pub(crate) use self::host_fn::entry::{ErasedFn, erase_shared};
 pub use self::host_fn::entry::{HostFn, Returns, exported};
-pub(crate) use self::host_fn::param::peek_optional;
+
 pub use self::host_fn::param::{Claim, Detached, Mode, Param, Scratch};
 pub use self::key::Key;
 pub use self::multi::{FromLuaMulti, IntoLuaMulti, Variadic};

@@ -50,7 +50,7 @@ pub trait IntoLuaMulti: Sized + Sealed<Out> {
     /// # Safety
     /// This may move out of `self`, so either the results or `self` is then forgotten.
     #[doc(hidden)]
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     unsafe fn __add_results(&self, _: &mut Results<'_>) -> Option<()> {
         None
     }
@@ -60,7 +60,7 @@ pub trait IntoLuaMulti: Sized + Sealed<Out> {
     /// # Safety
     /// `state` is running the callback, and no frame between here and Lua has anything to drop.
     #[doc(hidden)]
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     unsafe fn finish_all(self, state: State) -> Exit {
         // SAFETY: the calling frames have nothing to drop, and `self` moves into the closure.
         unsafe { Exit::after(state, |lua| self.push_all(lua)) }
@@ -69,7 +69,7 @@ pub trait IntoLuaMulti: Sized + Sealed<Out> {
 
 /// Converts a script function's results. Where one is expected, none at all is an error, even
 /// if nil would convert.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) fn required_results<R: FromLuaMulti>(lua: &mut Lua, first: StackIndex) -> Result<R> {
     let results = R::from_slots(lua, first, 1)?;
     if R::COUNT > 0 && lua.type_at(first) == LuaType::None {
@@ -83,7 +83,7 @@ impl<T: FromLua> Sealed<In> for T {}
 impl<T: FromLua> FromLuaMulti for T {
     const COUNT: usize = 1;
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn from_slots(lua: &mut Lua, first: StackIndex, number: usize) -> Result<Self> {
         T::from_slot(lua, first).map_err(|error| blame_result(error, number))
     }
@@ -101,18 +101,18 @@ impl<T: IntoLua> IntoLuaMulti for T {
         all.push(T::produces());
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn push_all(self, lua: &mut Lua) -> Result<()> {
         self.push_onto(lua)
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     unsafe fn __add_results(&self, results: &mut Results<'_>) -> Option<()> {
         // SAFETY: the register goes into the results, and the caller forgets those or `self`.
         results.add(unsafe { self.__to_register(results.registers()) }?)
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     unsafe fn finish_all(self, state: State) -> Exit {
         // SAFETY: the calling frames have nothing to drop, and `self` moves on.
         unsafe { self.finish_call(state) }
@@ -213,7 +213,7 @@ macro_rules! tuple {
         impl<$($part: FromLuaMulti),*> FromLuaMulti for ($($part,)*) {
             const COUNT: usize = 0 $(+ $part::COUNT)*;
 
-            #[inline(always)]
+            #[cfg_attr(optimized, inline(always))]
             fn from_slots(lua: &mut Lua, first: StackIndex, number: usize) -> Result<Self> {
                 let mut taken = 0;
                 Ok(($({
@@ -230,14 +230,14 @@ macro_rules! tuple {
                 $($part::shapes(all);)*
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimized, inline(always))]
             fn push_all(self, lua: &mut Lua) -> Result<()> {
                 let ($($part,)*) = self;
                 $($part.push_all(lua)?;)*
                 Ok(())
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimized, inline(always))]
             unsafe fn __add_results(&self, results: &mut Results<'_>) -> Option<()> {
                 let ($($part,)*) = self;
                 // SAFETY: the caller forgets every part with the tuple, or else all results.

@@ -23,7 +23,7 @@ macro_rules! scalars {
         impl FromLua for $ty {
             from_lua_by_slot!(Shape::$shape);
 
-            #[inline(always)]
+            #[cfg_attr(optimized, inline(always))]
             fn from_slot($lua: &mut Lua, $at: StackIndex) -> Result<Self> {
                 const NAME: &str = stringify!($ty);
                 $read
@@ -31,7 +31,7 @@ macro_rules! scalars {
 
             const __READS_REGISTERS: bool = true;
 
-            #[inline(always)]
+            #[cfg_attr(optimized, inline(always))]
             fn __from_register(value: Register<'_>) -> Option<Self> {
                 let ($lua, $at) = (value.lua(), value.at());
                 $peek
@@ -42,13 +42,13 @@ macro_rules! scalars {
             into_lua_by_push!(Shape::$shape);
             to_register_by!(|$value, $registers| $register);
 
-            #[inline(always)]
+            #[cfg_attr(optimized, inline(always))]
             fn __push(self, $lua: &mut Lua, _: Private) -> Result<()> {
                 let $value = self;
                 $push
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimized, inline(always))]
             unsafe fn finish_call(self, state: State) -> Exit {
                 // SAFETY: neither the calling frames nor a scalar have anything to drop. `guarded`
                 // returns only if `__push` has succeeded, and so has pushed one value.
@@ -99,13 +99,13 @@ scalars! {
 }
 
 /// A boolean, or nil as false.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 fn truth_at(lua: &Lua, at: At) -> Option<bool> {
     lua.boolean_at(at).or_else(|| lua.is_nil_at(at).then_some(false))
 }
 
 /// The integer in a slot, wanted as the type called `name`.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) fn exact_integer(lua: &mut Lua, at: StackIndex, name: &str) -> Result<i64> {
     match lua.integer_at(at) {
         Some(integer) => Ok(integer),

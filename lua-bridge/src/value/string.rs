@@ -50,7 +50,7 @@ impl Deref for Bytes {
     }
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(super) fn as_text(bytes: &[u8]) -> Result<&str> {
     if bytes.is_ascii() {
         // SAFETY: ASCII is UTF-8. For short strings this check is much the quicker.
@@ -62,7 +62,7 @@ pub(super) fn as_text(bytes: &[u8]) -> Result<&str> {
 }
 
 /// The bytes of the string in a slot.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) fn expect_bytes(lua: &mut Lua, at: StackIndex) -> Result<&[u8]> {
     match lua.bytes_at(at).map(std::ptr::from_ref) {
         // SAFETY: the bytes live while `lua` is borrowed, as the result's lifetime says. The pointer
@@ -99,7 +99,7 @@ macro_rules! into_string {
         impl<$($generics)*> IntoLua for $ty {
             into_lua_by_push!(Shape::String);
 
-            #[inline(always)]
+            #[cfg_attr(optimized, inline(always))]
             fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
                 let $this = &self;
                 lua.push_bytes($bytes)
@@ -107,7 +107,7 @@ macro_rules! into_string {
 
             to_register_by!(|$this, registers| registers.string($bytes));
 
-            #[inline(always)]
+            #[cfg_attr(optimized, inline(always))]
             unsafe fn finish_call(self, state: State) -> Exit {
                 // SAFETY: the calling frames have nothing to drop. `self` moves into the guarded
                 // closure if it needs a drop, so `return_bytes` may raise. That pushes one value.

@@ -42,7 +42,7 @@ impl Table {
     }
 
     /// Converts the value under a key. It needs `look_up` only if a peek into the table finds none.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn read<T: FromLua>(&self, lua: &mut Lua, key: impl IntoLua, look_up: LookUp) -> Result<T> {
         let table = lua.own(&self.0)?;
         let mut lua = lua.guard();
@@ -50,7 +50,7 @@ impl Table {
         key.push_onto(&mut lua)?;
         let pushed = lua.push_peeked(
             false,
-            #[inline(always)]
+            #[cfg_attr(optimized, inline(always))]
             |lua| {
                 let item = || lua.peek_item(table, lua.integer_at(slot)?);
                 lua.peek_entry(table, slot.into()).unwrap_or_else(item).map(|value| [value])
@@ -235,7 +235,7 @@ pub(crate) fn blame_key(lua: &Lua, error: Error, key: StackIndex) -> Error {
 }
 
 /// Pushes `container[name]`, which must exist.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(super) fn push_callee(lua: &mut Lua, container: At, name: impl IntoLua) -> Result<()> {
     let slot = lua.next_slot();
     name.push_onto(lua)?;

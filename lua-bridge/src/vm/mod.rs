@@ -126,7 +126,7 @@ pub(crate) use self::libraries::finalizers::{
     refuse_script_finalizers, set_finalizing_metatable, set_metatable_at,
 };
 pub use self::libraries::standard::Libraries;
-pub(crate) use self::libraries::standard::{OptIns, open_libraries};
+pub(crate) use self::libraries::standard::{OptIn, OptIns, open_libraries};
 pub(crate) use self::memory::allocator::Memory;
 pub use self::memory::gc::GcMode;
 pub(crate) use self::memory::limit::{
@@ -134,7 +134,7 @@ pub(crate) use self::memory::limit::{
 };
 pub(crate) use self::memory::reclaim::keep_reclaiming;
 pub(crate) use self::memory::recording::record_allocations;
-pub(crate) use self::native_stack::{WhenShort, enter, recurse, set_when_stack_is_short};
+pub(crate) use self::native_stack::{enter, recurse, stay_on_stack};
 pub use self::stack::guard::StackGuard;
 pub(crate) use self::stack::peek::{prefetch, read_unguarded};
 pub(crate) use self::stack::refs::{Handle, Ref, push_lazy};
@@ -147,14 +147,15 @@ pub use self::stack::slots::StackIndex;
 pub(crate) use self::state::{OwnedState, VmState};
 pub use self::token::Lua;
 pub(crate) use self::userdata::block::{
-    Block, MAX_ALIGN, Tag, UserValue, block_at, block_with_metatable, push_block,
+    Block, MAX_ALIGN, Tag, UserValue, block_at, block_with_metatable, push_block, push_closable,
     push_plain_user_value, push_user_value, return_value, set_plain_user_value, set_user_value,
-    wrap_in_userdata,
 };
 pub(crate) use self::userdata::boxes::{
     box_owner, change_box_charge, push_anchor, push_box, push_owner, recount_boxes,
     set_box_finalizer,
 };
+#[cfg(feature = "bevy_reflect")]
+pub(crate) use self::userdata::kinds::new_kind;
 pub(crate) use self::userdata::kinds::{
     KindId, MetatableId, block_of_kind, lazy_kind, metatable_id, push_hidden_metatable,
     push_kind_metatable, register_kind,
@@ -177,8 +178,11 @@ mod tests {
     fn arguments_that_would_corrupt_memory_panic() {
         let mistakes: [fn(&mut Lua) -> Result<()>; 4] = [
             |lua| push_closure(lua, c_function(|_| Ok(0)), &[At::Upvalue(1); 256]),
+            // A C function claims a result that it has not pushed.
             |lua| {
-                lua.push_bytes(b"no table").and_then(|()| register_kind(lua, lua.top())).map(drop)
+                lua.push_handler()?;
+                lua.push_function(c_function(|_| Ok(1)))?;
+                lua.call_slots(StackIndex::new(1))
             },
             |lua| lua.push_registry_table(c"_IO_output").map(drop),
             // This would wrap the wrappers, which need their own upvalues.

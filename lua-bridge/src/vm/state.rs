@@ -15,7 +15,7 @@ use super::libraries::standard::OptIns;
 use super::memory::allocator::{Memory, allocate};
 use super::memory::reclaim::Reclaimer;
 use super::memory::recording::Recording;
-use super::native_stack::{NativeStack, WhenShort, find_room, set_when_stack_is_short};
+use super::native_stack::{NativeStack, WhenShort, find_room};
 use super::stack::refs::Registry;
 use super::userdata::boxes::{Boxes, set_box_finalizer};
 use super::userdata::kinds::{KindId, Kinds, new_kind};
@@ -65,7 +65,7 @@ impl VmState {
         Self { memory, output, opt_ins, ..Self::default() }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(super) fn fixed(&self) -> &Fixed {
         self.fixed.get().expect("no callback runs before the state is open")
     }
@@ -78,7 +78,13 @@ pub(crate) struct OwnedState {
 }
 
 impl OwnedState {
-    pub(crate) fn open(shared: Shared, when_short: WhenShort) -> Result<Self> {
+    /// # Safety
+    /// With `will_stay`, entries into Lua ignore a short native stack, so no script may run before
+    /// [`stay_on_stack`](super::stay_on_stack).
+    pub(crate) unsafe fn open(shared: Shared, will_stay: bool) -> Result<Self> {
+        if will_stay {
+            shared.vm.native_stack.when_short.set(WhenShort::Proceed);
+        }
         let shared = NonNull::from(Box::leak(Box::new(shared)));
         // SAFETY: `shared` stays where it is until the state is closed, or failed to open.
         let mut state = unsafe {
@@ -92,19 +98,19 @@ impl OwnedState {
             lua_setwarnf(main.as_ptr(), Some(on_warning), vm.cast());
             Self { main, shared }
         };
-        set_when_stack_is_short(state.lua(), when_short)?;
+
         let fixed = make_fixed(&mut state.lua_mut().guard())?;
         _ = state.lua().vm().fixed.set(fixed);
         Ok(state)
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn lua(&self) -> &Lua {
         // SAFETY: no thread runs while `self` is borrowed, and this token is only read.
         unsafe { Lua::new(self.main.as_ptr()) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn lua_mut(&mut self) -> &mut Lua {
         // SAFETY: no thread runs while `self` is borrowed.
         unsafe { Lua::new(self.main.as_ptr()) }

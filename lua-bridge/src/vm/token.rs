@@ -28,7 +28,7 @@ impl Lua {
     /// `state` is the running thread of a live `Env`, or its idle main thread, for all of `'a`. No
     /// older token is used meanwhile. Unless the token is used only to reach the `Env`'s state, the
     /// current frame is a C function's.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(super) unsafe fn new<'a>(state: *mut lua_State) -> &'a mut Lua {
         let nowhere = NonNull::<()>::dangling().as_ptr();
         let token = ptr::slice_from_raw_parts_mut(nowhere, state.expose_provenance());
@@ -36,20 +36,20 @@ impl Lua {
         unsafe { &mut *(token as *mut Lua) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn state(&self) -> *mut lua_State {
         ptr::with_exposed_provenance_mut(self.address.len())
     }
 
     /// The `Env`'s state. The borrow keeps any `RefCell` guard from living across a call.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn shared(&self) -> &Shared {
         // SAFETY: `OwnedState::open` stores the pointer, every new thread copies it, and it is
         // freed only after `lua_close`.
         unsafe { &**lua_getextraspace(self.state()).cast::<*const Shared>() }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(super) fn vm(&self) -> &VmState {
         &self.shared().vm
     }

@@ -14,8 +14,8 @@ use crate::object::{KEY, SELF};
 use crate::reflect::FunctionDef;
 use crate::value::Push;
 use crate::vm::{
-    Callable, KindId, Lua, StackIndex, Tag, block_at, box_owner, c_function, push_callable,
-    push_hidden_metatable, push_owner, register_kind, set_box_finalizer,
+    Callable, KindId, Lua, StackIndex, Tag, block_at, box_owner, c_function, new_kind,
+    push_callable, push_owner, set_box_finalizer,
 };
 
 /// What a script gets for a value.
@@ -85,12 +85,21 @@ impl Registry {
         if let Some(&kind) = self.kinds.borrow().get(&info.type_id()) {
             return Ok(kind);
         }
-        let mut lua = lua.guard();
-        let metatable = push_hidden_metatable(&mut lua, name(info))?;
-        set_box_finalizer(&mut lua, metatable)?;
+        let kind = new_kind(lua, name(info), |lua, table| self.fill_metatable(lua, table, info))?;
+        self.kinds.borrow_mut().insert(info.type_id(), kind);
+        Ok(kind)
+    }
+
+    fn fill_metatable(
+        self: &Rc<Self>,
+        lua: &mut Lua,
+        metatable: StackIndex,
+        info: &'static TypeInfo,
+    ) -> Result<()> {
+        set_box_finalizer(lua, metatable)?;
         let methods = lua.push_table(0, 0)?;
         let mut add = |method: &str, callable: Callable| {
-            push_callable(&mut lua, callable.named(format!("{}.{method}", name(info))))?;
+            push_callable(lua, callable.named(format!("{}.{method}", name(info))))?;
             lua.raw_set_field(methods, method)
         };
         let builtin = |body: fn(&mut Lua) -> Result<usize>| {
@@ -109,10 +118,7 @@ impl Registry {
         lua.set_function(metatable, "__len", c_function(members::length), &[])?;
         lua.set_function(metatable, "__pairs", c_function(members::pairs), &[])?;
         lua.set_function(metatable, "__eq", c_function(equal), &[])?;
-        lua.set_function(metatable, "__tostring", c_function(to_string), &[])?;
-        let kind = register_kind(&mut lua, metatable)?;
-        self.kinds.borrow_mut().insert(info.type_id(), kind);
-        Ok(kind)
+        lua.set_function(metatable, "__tostring", c_function(to_string), &[])
     }
 }
 

@@ -33,17 +33,17 @@ macro_rules! references {
                 if $optional { Shape::Optional(shape.into()) } else { shape }
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimized, inline(always))]
             fn fetch(lua: &mut Lua, at: StackIndex) -> Result<Borrow> {
                 if $optional && lua.is_nil_at(at) { Ok(Borrow::NIL) } else { Borrow::fetch::<T>(lua, at, $exclusive) }
             }
 
-            #[inline(always)]
-            fn claim(held: &mut Borrow, lua: &mut Lua) -> Result<Option<Claim>> {
+            #[cfg_attr(optimized, inline(always))]
+            unsafe fn claim(held: &mut Borrow, lua: &mut Lua) -> Result<Option<Claim>> {
                 held.claim(lua, $exclusive)
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimized, inline(always))]
             unsafe fn peek(value: Register<'_>, scratch: *mut Scratch) -> Option<(Borrow, Option<Claim>)> {
                 if $optional && value.lua().is_nil_at(value.at()) {
                     return Some((Borrow::NIL, None));
@@ -52,7 +52,7 @@ macro_rules! references {
                 unsafe { Borrow::peek::<T>(value, scratch, $exclusive) }
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimized, inline(always))]
             unsafe fn commit_peeked(held: &mut Borrow) {
                 if $exclusive {
                     // SAFETY: `held` came from `peek`, and no script has run since.
@@ -60,7 +60,7 @@ macro_rules! references {
                 }
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimized, inline(always))]
             unsafe fn item<'s, 'o>(held: &'o mut Borrow) -> Self::Item<'s, 'o> {
                 let $address = held.address.cast::<T>();
                 // SAFETY: `claim` or `peek` has found a `T` there, and no other claim conflicts.
@@ -68,7 +68,7 @@ macro_rules! references {
                 unsafe { $deref }
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimized, inline(always))]
             fn commit(held: &mut Borrow, lua: &mut Lua, at: StackIndex) -> Result<()> {
                 if $exclusive { held.write_back(lua, at) } else { Ok(()) }
             }
@@ -99,7 +99,7 @@ enum Lender {
 
 impl Lender {
     /// Each caller in this file passes an argument of the running call.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn value(block: Block) -> Self {
         // SAFETY: a call's arguments stay on the stack until its parameters are dropped.
         Self::Value(unsafe { block.anchored() })
@@ -113,7 +113,7 @@ pub struct Borrow {
 }
 
 impl Drop for Borrow {
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn drop(&mut self) {
         #[cold]
         #[inline(never)]
@@ -129,7 +129,7 @@ impl Drop for Borrow {
 impl Borrow {
     const NIL: Self = Self { lender: Lender::Nil, address: std::ptr::null_mut() };
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn fetch<T: 'static>(lua: &mut Lua, at: StackIndex, exclusive: bool) -> Result<Self> {
         let lender = match peek_referent::<T>(lua, at.into()) {
             Some((Referent::Object(id, kind), offset)) => Lender::Object(id, kind, offset),
@@ -139,7 +139,7 @@ impl Borrow {
         Ok(Self { lender, address: std::ptr::null_mut() })
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn claim(&mut self, lua: &mut Lua, exclusive: bool) -> Result<Option<Claim>> {
         let (address, target, world) = match self.lender {
             Lender::Object(id, kind, offset) => {
@@ -164,7 +164,7 @@ impl Borrow {
 
     /// # Safety
     /// `scratch` is this parameter's alone, and outlives the result.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     unsafe fn peek<T: 'static>(
         value: Register<'_>,
         scratch: *mut Scratch,
@@ -196,7 +196,7 @@ impl Borrow {
 
     /// # Safety
     /// This came from `peek`, and no script has run since.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     unsafe fn write_back_peeked(&self) {
         if let Lender::Peeked(meta, view) = self.lender
             && let Some(ty) = &meta.value_type
@@ -206,7 +206,7 @@ impl Borrow {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn write_back(&self, lua: &mut Lua, at: StackIndex) -> Result<()> {
         match &self.lender {
             Lender::Copy(copy) => overwrite_argument(lua, at, copy.value()).map(drop),
@@ -216,7 +216,7 @@ impl Borrow {
 }
 
 /// What a claim knows an object by. It is odd, unlike the address that it knows a struct by.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 fn claim_target(id: ObjectId) -> usize {
     id.slot as usize * 2 + 1
 }

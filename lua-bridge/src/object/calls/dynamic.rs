@@ -102,7 +102,7 @@ unsafe extern "C-unwind" fn general(state: State) -> c_int {
                 let arguments = lua.stack_height();
                 fill_buffer(lua, buffer, 0)?;
                 (function.invoke)(lua, buffer)?;
-                match buffer.suspension {
+                match buffer.suspension() {
                     Some(suspend) => Ok(Err(suspend)),
                     None => return_buffer(lua, buffer, 0, arguments).map(Ok),
                 }
@@ -121,7 +121,7 @@ pub(super) type Suspend = unsafe fn(State) -> Exit;
 ///
 /// # Safety
 /// `state` is running the callback, and no frame between here and Lua has anything to drop.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(super) unsafe fn end(state: State, ending: Ending) -> c_int {
     // SAFETY: no frame between here and Lua has anything to drop, so `suspend` may yield.
     ending.map_or_else(|suspend| unsafe { suspend(state) }.count(), |count| count as c_int)

@@ -106,7 +106,7 @@ impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk<N, S, RETURNS> {
     #[cfg(not(direct))]
     const ENTRIES: (RawFunction, Option<Leaf>) = (Self::entry, None);
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn result(function: &Dynamic, base: *mut u8) -> Option<(Scalar, *mut u8)> {
         if let Some(scalar) = S::ALL {
             return Self::last_of(scalar, base);
@@ -116,7 +116,7 @@ impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk<N, S, RETURNS> {
     }
 
     /// The result, if all the values are `scalar`.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn last_of(scalar: Scalar, base: *mut u8) -> Option<(Scalar, *mut u8)> {
         RETURNS.then(|| (scalar, base.wrapping_add(N * WIDE)))
     }
@@ -125,7 +125,7 @@ impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk<N, S, RETURNS> {
     ///
     /// # Safety
     /// The function's offsets chose this thunk. `base` starts a small buffer that holds its inputs.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     unsafe fn invoke(lua: &mut Lua, function: &Dynamic, base: *mut u8) -> Result<Option<Suspend>> {
         // SAFETY: with the result set, the buffer is full. None of its values needs a drop.
         unsafe {
@@ -133,7 +133,7 @@ impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk<N, S, RETURNS> {
                 with_scalar!(scalar, T => target.cast::<T>().write(T::default()));
             }
             let mut buffer = ManuallyDrop::new(ParamBuffer::from_raw(&function.signature, base));
-            (*function.invoke_at)(lua, &mut buffer).map(|()| buffer.suspension)
+            (*function.invoke_at)(lua, &mut buffer).map(|()| buffer.suspension())
         }
     }
 
@@ -188,7 +188,7 @@ impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk<N, S, RETURNS> {
             let base = memory.as_mut_ptr().cast::<u8>();
             let inputs = call.read(
                 N,
-                #[inline(always)]
+                #[cfg_attr(optimized, inline(always))]
                 |arguments| {
                     for index in 0..N {
                         let value = arguments.get(index + 1);
@@ -216,7 +216,7 @@ impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk<N, S, RETURNS> {
             // What is known when compiling is not read back from the native stack.
             let result = S::ALL.map_or(result, |scalar| Self::last_of(scalar, base));
             let finished = frame.try_finish(
-                #[inline(always)]
+                #[cfg_attr(optimized, inline(always))]
                 |results| match result {
                     Some((scalar, at)) => {
                         with_scalar!(scalar, T => at.cast::<T>().read().__add_results(results))
@@ -266,7 +266,7 @@ impl Input {
 
 /// # Safety
 /// The address in `result` holds such a scalar.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 unsafe fn push_result(lua: &mut Lua, result: Option<(Scalar, *mut u8)>) -> Result<usize> {
     // SAFETY: such a scalar is at that address.
     result.map_or(Ok(0), |(scalar, at)| unsafe { push_scalar(lua, scalar, at) }.map(|()| 1))

@@ -58,20 +58,20 @@ impl Lua {
     }
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) fn handle_of(lua: &Lua, id: ObjectId, kind: KindId) -> Obj {
     Obj { id, env: env_id(lua), kind: kind.0.into(), class: PhantomData }
 }
 
 /// Reads the object table, without the cost of a `RefCell`'s borrow.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 fn read_table<R>(lua: &Lua, read: impl FnOnce(&ObjectTable) -> Option<R>) -> Option<R> {
     // SAFETY: each closure in this file only reads, and none calls out of this crate.
     unsafe { read_unguarded(object_table(lua), read) }
 }
 
 /// The slot of a live object of this `Env`.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(super) fn slot_of<T>(lua: &Lua, object: Obj<T>) -> Result<ObjectSlot> {
     read_table(lua, |all| all.slot(object.id).copied())
         .filter(|_| object.env == env_id(lua))
@@ -79,7 +79,7 @@ pub(super) fn slot_of<T>(lua: &Lua, object: Obj<T>) -> Result<ObjectSlot> {
 }
 
 /// Reads the record of a live object of this `Env`.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(super) fn read_record<T, R>(lua: &Lua, it: Obj<T>, read: fn(&ObjectRecord) -> R) -> Result<R> {
     read_table(lua, |all| all.get(it.id).map(read))
         .filter(|_| it.env == env_id(lua))
@@ -87,7 +87,7 @@ pub(super) fn read_record<T, R>(lua: &Lua, it: Obj<T>, read: fn(&ObjectRecord) -
 }
 
 /// The error for a handle that leads to no object.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(super) fn not_alive<T>(lua: &Lua, object: Obj<T>) -> Error {
     // A packed handle travels in registers, so the path that succeeds need not store it in memory.
     #[cold]
@@ -100,7 +100,7 @@ pub(super) fn not_alive<T>(lua: &Lua, object: Obj<T>) -> Error {
 }
 
 /// Whether the object was one of this `Env`, and lives no more.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) fn is_destroyed<T>(lua: &Lua, object: Obj<T>) -> bool {
     object.env == env_id(lua) && !lua.is_alive(object)
 }
@@ -110,14 +110,14 @@ pub(crate) fn is_known_dead(lua: &mut Lua, object: Obj) -> bool {
     object_address(lua, object).is_err_and(|error| error.kind() == ErrorKind::Released)
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) fn class_meta<T>(lua: &Lua, object: Obj<T>) -> Result<MetaRef> {
     let kind = slot_of(lua, object)?.kind;
     meta_of_kind(lua, kind).ok_or_else(|| not_alive(lua, object))
 }
 
 /// The class of a live object, borrowed from the token.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) fn class_record<T>(lua: &Lua, object: Obj<T>) -> Result<&Meta> {
     class_meta(lua, object).map(|class| class.within(lua))
 }
@@ -138,7 +138,7 @@ pub(crate) fn class_name(lua: &Lua, object: Obj) -> &str {
 }
 
 /// The address of a live object, until Lua next runs.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) fn object_address(lua: &mut Lua, object: Obj) -> Result<*mut u8> {
     // SAFETY: `&mut Lua` rules out any borrow from a world.
     unsafe { find_address(lua, object, true) }
@@ -148,7 +148,7 @@ pub(crate) fn object_address(lua: &mut Lua, object: Obj) -> Result<*mut u8> {
 ///
 /// # Safety
 /// With `exclusive`, nothing borrows the object's world.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) unsafe fn find_address(lua: &Lua, object: Obj, exclusive: bool) -> Result<*mut u8> {
     let ObjectSlot { home, target, .. } = slot_of(lua, object)?;
     match home {
@@ -162,7 +162,7 @@ pub(crate) unsafe fn find_address(lua: &Lua, object: Obj, exclusive: bool) -> Re
 ///
 /// # Safety
 /// With `exclusive`, nothing borrows the object's world.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 unsafe fn address_as_rust<T: 'static>(lua: &Lua, it: Obj<T>, exclusive: bool) -> Result<*mut T> {
     if it.env == env_id(lua)
         && let Some((kind, address)) = peek_object(lua, it.id)
@@ -194,13 +194,13 @@ unsafe fn address_as(
 }
 
 /// A shortcut to the class and address of a live object that needs no locator.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) fn peek_object(lua: &Lua, id: ObjectId) -> Option<(KindId, *mut u8)> {
     read_table(lua, |all| all.in_place(id))
 }
 
 /// A shortcut to the instance of a live object that Lua does not own.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) fn peek_instance(lua: &Lua, object: Obj) -> Option<Peeked<'_>> {
     read_table(lua, |all| {
         let record = all.get(object.id).filter(|_| object.env == env_id(lua))?;
@@ -211,7 +211,7 @@ pub(crate) fn peek_instance(lua: &Lua, object: Obj) -> Option<Peeked<'_>> {
 /// Starts to load into the processor's cache what scripts will read of the next few objects. An
 /// object is visited several times as it comes nearer, and each visit follows a pointer that the
 /// one before has loaded.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) fn prefetch_objects<T>(lua: &Lua, coming: &[Obj<T>]) {
     let Some(&[_, next, soon, near, _, middle, _, far]) = coming.first_chunk() else { return };
     read_table(lua, |all| {

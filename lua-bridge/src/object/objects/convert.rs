@@ -33,7 +33,7 @@ pub(crate) enum Referent<'a> {
 }
 
 /// Marks an instance: its metatable, which scripts cannot reach, holds this under [`OBJECT`].
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) fn instance_mark(lua: &Lua) -> *mut std::ffi::c_void {
     ptr::from_ref(object_state(lua)).cast_mut().cast()
 }
@@ -44,7 +44,7 @@ pub(crate) fn object_at(lua: &mut Lua, at: StackIndex) -> Result<Option<Obj>> {
 }
 
 /// Like [`object_at`], with the class.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) fn object_and_class_at(lua: &mut Lua, at: StackIndex) -> Result<Option<(Obj, MetaRef)>> {
     if lua.type_at(at) != LuaType::Table {
         return Ok(object_in_userdata(lua, at));
@@ -69,7 +69,7 @@ fn object_in_instance(lua: &mut Lua, at: StackIndex) -> Result<Option<(Obj, Meta
 }
 
 /// The object, live or not, whose userdata is in a slot. A released userdata gives a dead handle.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(super) fn object_in_userdata(lua: &Lua, at: StackIndex) -> Option<(Obj, MetaRef)> {
     const NOBODY: ObjectId = ObjectId { slot: u32::MAX, generation: u32::MAX };
     let (block, meta) = typed_block(lua, at)?;
@@ -102,7 +102,7 @@ pub(crate) fn is_valid_at(lua: &mut Lua, at: StackIndex) -> Result<bool> {
 }
 
 /// A shortcut to what a userdata or an instance stands for, and to where `T` starts in that.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) fn peek_referent<'a, T: 'static>(lua: &'a Lua, at: At) -> Option<(Referent<'a>, usize)> {
     if let Some((block, offset)) = peek_cast::<T>(lua, at) {
         let object = object_of(block).map(|id| Referent::Object(id, block.kind()));
@@ -113,7 +113,7 @@ pub(crate) fn peek_referent<'a, T: 'static>(lua: &'a Lua, at: At) -> Option<(Ref
 }
 
 /// A shortcut to the live object, of any class, that a userdata or an instance stands for.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(super) fn peek_live_object(lua: &Lua, at: At) -> Option<Obj> {
     let object = match peek_instance_id(lua, at) {
         Some((kind, [slot, generation])) => handle_of(lua, ObjectId { slot, generation }, kind),
@@ -123,7 +123,7 @@ pub(super) fn peek_live_object(lua: &Lua, at: At) -> Option<Obj> {
 }
 
 /// Like `peek_live_object`, for an object of class `T`.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 fn peek_object_as<T: 'static>(lua: &Lua, at: At) -> Option<Obj<T>> {
     if class_key::<T>().is_none() {
         return peek_live_object(lua, at).map(Obj::cast);
@@ -139,7 +139,7 @@ fn name_of(lua: &mut Lua, id: TypeId, rust_name: &str) -> String {
     meta_of_rust(lua, id, rust_name).map_or_else(|_| unknown.into(), |meta| meta.name.clone())
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 fn class_key<T: 'static>() -> Option<TypeKey> {
     (TypeId::of::<T>() != TypeId::of::<AnyClass>()).then(TypeKey::of::<T>)
 }
@@ -151,7 +151,7 @@ fn class_shape<T: 'static>() -> Shape {
 impl<T: 'static> FromLua for Obj<T> {
     from_lua_by_slot!(class_shape::<T>());
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
         if let Some(object) = peek_object_as(lua, at.into()) {
             return Ok(object);
@@ -162,7 +162,7 @@ impl<T: 'static> FromLua for Obj<T> {
 
     const __READS_REGISTERS: bool = true;
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn __from_register(value: Register<'_>) -> Option<Self> {
         peek_object_as(value.lua(), value.at())
     }
@@ -171,7 +171,7 @@ impl<T: 'static> FromLua for Obj<T> {
 impl<T: 'static> IntoLua for Obj<T> {
     into_lua_by_push!(class_shape::<T>());
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
         push_object(lua, self.cast())
     }
@@ -180,7 +180,7 @@ impl<T: 'static> IntoLua for Obj<T> {
         peek_instance(registers.lua(), this.erase()).map(|instance| registers.hold(instance))
     });
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn is_gone(&self, lua: &Lua) -> bool {
         is_destroyed(lua, *self)
     }

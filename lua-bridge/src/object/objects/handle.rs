@@ -24,13 +24,13 @@ pub struct Obj<T = AnyClass> {
 }
 
 impl<T> Obj<T> {
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn cast<U>(self) -> Obj<U> {
         Obj { id: self.id, env: self.env, kind: self.kind, class: PhantomData }
     }
 
     /// The same object, as one of its base classes.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn upcast<Base>(self) -> Obj<Base>
     where
         T: Extends<Base>,
@@ -39,7 +39,7 @@ impl<T> Obj<T> {
     }
 
     /// The same object, with its class forgotten. [`Lua::downcast`] gets it back.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn erase(self) -> Obj {
         self.cast()
     }
@@ -122,7 +122,7 @@ impl<T> std::fmt::Debug for Root<T> {
 pub(crate) struct Packed(u128);
 
 impl From<Obj> for Packed {
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn from(object: Obj) -> Self {
         let [slot, generation, env, kind] = object.to_bits();
         let half = |low: u32, high: u32| u128::from(u64::from(low) | u64::from(high) << 32);
@@ -131,7 +131,7 @@ impl From<Obj> for Packed {
 }
 
 impl From<Packed> for Obj {
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn from(Packed(bits): Packed) -> Self {
         let word = |shift: u32| (bits >> shift) as u32;
         Self::from_bits([word(0), word(32), word(64), word(96)])

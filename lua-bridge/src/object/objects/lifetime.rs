@@ -131,7 +131,10 @@ pub(crate) fn begin_closing(lua: &mut Lua) {
 }
 
 /// Marks an object as released, then frees what the `Env` owns of it. Runs no script.
-pub(crate) fn release_object(lua: &mut Lua, object: Obj) {
+///
+/// # Safety
+/// This frees its listeners' cells, so their lists are emptied before any script runs.
+pub(crate) unsafe fn release_object(lua: &mut Lua, object: Obj) {
     let Ok(class) = class_meta(lua, object) else { return };
     let mut table = object_table(lua).borrow_mut();
     let Some((slot, _record)) = table.remove(object.id) else { return };

@@ -35,7 +35,7 @@ struct NamedClass {
 
 impl NamedClass {
     /// A shortcut to the handle of a value, once the class is resolved in this `Env`.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn peek_at(&self, lua: &Lua, at: At) -> Option<Obj> {
         if self.optional && lua.is_nil_at(at) {
             return Some(Obj::NULL);

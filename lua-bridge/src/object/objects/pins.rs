@@ -76,7 +76,8 @@ pub(crate) fn unpin_at(lua: &mut Lua, at: StackIndex) -> Result<()> {
     if token.tag() == Tag::Value {
         // SAFETY: only `pin_at` fills a token, with a key.
         let key = unsafe { token.payload::<usize>().read() };
-        token.release();
+        // SAFETY: a key points to nothing.
+        unsafe { token.release() };
         lua.push_nil()?;
         set_user_value(lua, at, PINNED);
         let (object, _) = object_state(lua).pins.live.borrow_mut().remove(key);

@@ -116,33 +116,33 @@ pub(crate) struct ObjectTable {
 
 impl ObjectTable {
     /// The slot of a live object.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn slot(&self, id: ObjectId) -> Option<&ObjectSlot> {
         self.slots
             .get(id.slot as usize)
             .filter(|slot| slot.generation == id.generation && slot.home != Home::Free)
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn get(&self, id: ObjectId) -> Option<&ObjectRecord> {
         self.slot(id)?;
         self.records.get(id.slot as usize)
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn get_mut(&mut self, id: ObjectId) -> Option<&mut ObjectRecord> {
         self.slot(id)?;
         self.records.get_mut(id.slot as usize)
     }
 
     /// The slot and record of a number, live or not, for prefetching.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn at(&self, index: u32) -> Option<(&ObjectSlot, &ObjectRecord)> {
         self.slots.get(index as usize).zip(self.records.get(index as usize))
     }
 
     /// The class and address of a live object that needs no locator.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn in_place(&self, id: ObjectId) -> Option<(KindId, *mut u8)> {
         let slot = self.slots.get(id.slot as usize)?;
         let address = std::ptr::with_exposed_provenance_mut(slot.target as usize);

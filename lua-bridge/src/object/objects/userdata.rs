@@ -43,7 +43,7 @@ impl Lua {
 }
 
 /// Pushes what scripts know an object by: its instance, or else its userdata.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) fn push_object(lua: &mut Lua, object: Obj) -> Result<()> {
     if lua.is_alive(object)
         && lua.push_held_in(object_table, |all| all.get(object.id)?.instance.as_ref())?
@@ -138,7 +138,8 @@ pub(crate) fn finalize_userdata(lua: &mut Lua) -> Result<usize> {
     match lua.ownership_of(object) {
         Ok(Ownership::Shared) => {
             // A finalizer may have rescued this userdata, but it holds the object no more.
-            block.release();
+            // SAFETY: an object's payload points to nothing.
+            unsafe { block.release() };
             update_record(lua, object, |record| {
                 // A count that has saturated stays.
                 record.userdata -= u16::from(record.userdata != u16::MAX)
@@ -155,7 +156,7 @@ pub(crate) fn finalize_userdata(lua: &mut Lua) -> Result<usize> {
     Ok(0)
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) fn binding_of<T>(lua: &Lua, object: Obj<T>) -> Result<Option<Binding>> {
     read_record(lua, object, |record| record.binding)
 }
@@ -261,7 +262,7 @@ pub(crate) fn write_attachment<T: IntoLua>(
 ///
 /// # Safety
 /// Only the listeners' store calls this. It keeps unrooted pointers to the values there.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) unsafe fn push_listener_cells(lua: &mut Lua, object: Obj, create: bool) -> Result<bool> {
     push_attachments(lua, object, create)
 }

@@ -228,7 +228,7 @@ pub(crate) fn meta_named(lua: &mut Lua, name: &str) -> Result<MetaRef> {
     find_meta(lua, name)?.ok_or_else(|| Error::unknown("type", name.as_bytes()))
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) fn meta_of<T: 'static>(lua: &mut Lua) -> Result<MetaRef> {
     match known_meta(lua, TypeKey::of::<T>()) {
         Some(meta) => Ok(meta),

@@ -149,7 +149,7 @@ fn class_upvalue(lua: &mut Lua) -> Result<MetaRef> {
     HostType::from_slot(&mut lua, slot).and_then(|class| meta_of_handle(&lua, class))
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 fn push_own_userdata(lua: &mut Lua) -> Result<StackIndex> {
     OBJECT.push_onto(lua)?;
     lua.raw_get(SELF, lua.top())?;
@@ -157,7 +157,7 @@ fn push_own_userdata(lua: &mut Lua) -> Result<StackIndex> {
 }
 
 /// Pushes `module[key]` and returns true, unless that is nil.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) fn push_module_field(lua: &mut Lua, module: At, key: StackIndex) -> Result<bool> {
     let slot = lua.next_slot();
     if !lua.raw_get(module, key)?.is_nil() {
@@ -192,7 +192,7 @@ fn push_inherited_field(lua: &mut Lua, module: At, key: StackIndex) -> Result<bo
 }
 
 /// Pushes the `__index` of a table's metatable, or nil.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) fn push_parent(lua: &mut Lua, table: At) -> Result<LuaType> {
     let slot = lua.next_slot();
     if !lua.push_metatable(table)? {

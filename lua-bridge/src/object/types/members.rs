@@ -69,7 +69,7 @@ impl Meta {
 }
 
 /// Finds the member whose name is at [`KEY`].
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) fn look_up(lua: &mut Lua, meta: &Meta) -> Result<Lookup> {
     // SAFETY: the table is the type's member table.
     unsafe { look_up_in(lua, meta.member_table.at(), |_| Ok(MetaRef::of(meta))) }
@@ -80,7 +80,7 @@ pub(crate) fn look_up(lua: &mut Lua, meta: &Meta) -> Result<Lookup> {
 ///
 /// # Safety
 /// `member_table` is that of a `Meta`.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(super) unsafe fn look_up_in(
     lua: &mut Lua,
     member_table: At,

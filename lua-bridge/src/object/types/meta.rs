@@ -77,7 +77,7 @@ impl Meta {
     }
 
     /// Where the type of `key` starts in this one, if it is this or an ancestor.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn offset_of(&self, key: TypeKey) -> Option<usize> {
         let (mut meta, mut offset) = (self, 0);
         while meta.key != key {
@@ -87,13 +87,13 @@ impl Meta {
         Some(offset)
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn is_class(&self) -> bool {
         self.category == Some(Category::Class)
     }
 
     /// The type of a struct or container.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(in crate::object) fn ty(&self) -> Result<&Type> {
         self.value_type
             .as_ref()
@@ -101,7 +101,7 @@ impl Meta {
     }
 
     /// How many user values the userdata of a struct or container has.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(in crate::object) fn user_values(&self) -> u8 {
         (!self.is_flat).into()
     }
@@ -125,7 +125,7 @@ impl<T> Copy for Stable<T> {}
 impl<T> Deref for Stable<T> {
     type Target = T;
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn deref(&self) -> &T {
         // SAFETY: the `Env` keeps each `Meta` and `Prop`, and no `Stable` is kept outside it.
         unsafe { self.0.as_ref() }
@@ -133,13 +133,13 @@ impl<T> Deref for Stable<T> {
 }
 
 impl MetaRef {
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(super) fn of(meta: &Meta) -> Self {
         Self(meta.into())
     }
 
     /// The `Meta`, for as long as the token is borrowed.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn within(self, _: &Lua) -> &Meta {
         // SAFETY: a token's `Env` is alive, and never frees a `Meta`.
         unsafe { self.0.as_ref() }
@@ -149,7 +149,7 @@ impl MetaRef {
 impl PropRef {
     /// # Safety
     /// `prop` is in the `props` of a `Meta` of this `Env`.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(super) unsafe fn new(prop: *const Prop) -> Self {
         // SAFETY: the address of a `Prop` is not null.
         Self(unsafe { NonNull::new_unchecked(prop.cast_mut()) })
@@ -203,7 +203,7 @@ impl Default for Metas {
 
 impl Metas {
     /// The place of a cast in its cache. Once this is inlined, the compiler does the hashing.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn cast(&self, kind: KindId, target: TypeId) -> &Cell<Cast> {
         let hash = FxBuildHasher.hash_one(target) as usize;
         &self.casts[hash.wrapping_add(kind.0.into()) % CACHED]
@@ -217,7 +217,7 @@ impl Metas {
     }
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(super) fn metas(lua: &Lua) -> &Metas {
     &object_state(lua).metas
 }
@@ -272,7 +272,7 @@ pub(super) unsafe fn keep_meta(
     kept
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) fn meta_of_kind(lua: &Lua, kind: KindId) -> Option<MetaRef> {
     let find =
         |all: &Vec<Option<Rc<Meta>>>| all.get(usize::from(kind.0))?.as_deref().map(MetaRef::of);
@@ -281,7 +281,7 @@ pub(crate) fn meta_of_kind(lua: &Lua, kind: KindId) -> Option<MetaRef> {
 }
 
 /// The type of `key`, if this `Env` has used it.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) fn known_meta(lua: &Lua, key: TypeKey) -> Option<MetaRef> {
     let metas = metas(lua);
     let recent = &metas.recent[FxBuildHasher.hash_one(key) as usize % CACHED];
@@ -306,7 +306,7 @@ pub(crate) fn find_offset(lua: &Lua, meta: &Meta, key: TypeKey) -> Option<usize>
 }
 
 /// Where `T` starts in the values of a kind, if that is cached.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) fn peek_offset<T: 'static>(lua: &Lua, kind: KindId) -> Option<usize> {
     let cast = metas(lua).cast(kind, TypeId::of::<T>()).get();
     (cast.kind == u32::from(kind.0) && cast.target == TypeId::of::<T>())
@@ -314,7 +314,7 @@ pub(crate) fn peek_offset<T: 'static>(lua: &Lua, kind: KindId) -> Option<usize> 
 }
 
 /// A shortcut to a userdata of ours, and to where `T` starts in what it stands for.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) fn peek_cast<'a, T: 'static>(lua: &'a Lua, userdata: At) -> Option<(Block<'a>, usize)> {
     let mut offset = 0;
     let block = block_with_metatable(lua, userdata, |kind| {
@@ -326,14 +326,14 @@ pub(crate) fn peek_cast<'a, T: 'static>(lua: &'a Lua, userdata: At) -> Option<(B
 }
 
 /// The object, struct, container or view in a slot, with its type.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) fn typed_block(lua: &Lua, at: StackIndex) -> Option<(Block<'_>, MetaRef)> {
     let block = block_at(lua, at)?;
     Some((block, meta_of_kind(lua, block.kind())?))
 }
 
 /// The struct or container in a slot, be it a value or a view.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) fn value_block(lua: &Lua, at: StackIndex) -> Option<(Block<'_>, MetaRef)> {
     typed_block(lua, at).filter(|(_, meta)| meta.value_type.is_some())
 }
@@ -342,7 +342,7 @@ pub(crate) fn value_block(lua: &Lua, at: StackIndex) -> Option<(Block<'_>, MetaR
 ///
 /// # Safety
 /// The block is used only while the slot holds its userdata.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) unsafe fn anchored_block<'a>(lua: &Lua, at: StackIndex) -> Option<(Block<'a>, MetaRef)> {
     // SAFETY: the slot holds the userdata for as long as the block is used.
     typed_block(lua, at).map(|(block, meta)| (unsafe { block.anchored() }, meta))

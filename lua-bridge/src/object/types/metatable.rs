@@ -54,7 +54,8 @@ pub(super) unsafe fn create_meta(
     let ancestors = base.iter().flat_map(|(base, _)| base.ancestors());
     inherit_operators(lua, metatable, ancestors.map(|(it, _)| it).collect())?;
     set_operators(lua, metatable, def.name(), &def)?;
-    let (members, kind) = (lua.make_ref(members)?, register_kind(lua, metatable)?);
+    // SAFETY: this function has made the metatable, and has filled it.
+    let (members, kind) = (lua.make_ref(members)?, unsafe { register_kind(lua, metatable) }?);
     // SAFETY: the kind and the member table were made here, and the base is the caller's.
     let meta = unsafe { keep_meta(lua, def, base, (kind, members)) };
     // Another kind means that a finalizer has registered the type meanwhile, so this one is unused.

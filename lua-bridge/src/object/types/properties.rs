@@ -155,7 +155,7 @@ fn write_other_property(lua: &mut Lua, prop: PropRef, owner: StackIndex) -> Resu
 ///
 /// # Safety
 /// The block is used only while the slot holds its userdata.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 unsafe fn owner_of(lua: &mut Lua, prop: &Prop, at: StackIndex) -> Result<Block<'static>> {
     // SAFETY: the slot holds the userdata for as long as the block is used.
     let block = block_at(lua, at).map(|block| unsafe { block.anchored() });

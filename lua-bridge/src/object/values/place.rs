@@ -51,20 +51,20 @@ impl<'a> View<'a> {
     }
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) fn view_of(block: Block) -> Option<View> {
     // SAFETY: a block is tagged `View` only when it is filled with one.
     (block.tag() == Tag::View).then(|| unsafe { block.unpadded::<View>().read() })
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) fn object_of(block: Block) -> Option<ObjectId> {
     // SAFETY: a block is tagged `Object` only when it is filled with an id.
     (block.tag() == Tag::Object).then(|| unsafe { block.unpadded::<ObjectId>().read() })
 }
 
 /// The address of what a userdata stands for, until Lua next runs.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) fn address_of_block(lua: &mut Lua, block: Block) -> Result<*mut u8> {
     let peeked = match object_of(block) {
         Some(id) => peek_object(lua, id).map(|(_, address)| address),
@@ -77,7 +77,7 @@ pub(crate) fn address_of_block(lua: &mut Lua, block: Block) -> Result<*mut u8> {
 }
 
 /// Like `address_of_block`, for a change.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) fn writable_address(lua: &mut Lua, block: Block) -> Result<*mut u8> {
     if view_of(block).is_some_and(|view| view.read_only) {
         return Err(Error::usage("this is part of a read-only property"));
@@ -119,7 +119,7 @@ fn indirect_address(lua: &mut Lua, block: Block) -> Result<*mut u8> {
 ///
 /// # Safety
 /// A field is one of the parent's type. A key is a live value of the parent's key type.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(super) unsafe fn part_address(
     lua: &mut Lua,
     parent: Block,

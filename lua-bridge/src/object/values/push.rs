@@ -30,7 +30,7 @@ pub(crate) fn push_value(lua: &mut Lua, value: ValuePtr, as_tables: bool) -> Res
 ///
 /// # Safety
 /// `source` holds such a scalar.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) unsafe fn push_scalar(lua: &mut Lua, scalar: Scalar, source: *const u8) -> Result<()> {
     // SAFETY: `T` is the scalar that the source holds.
     with_scalar!(scalar, T => unsafe { source.cast::<T>().read() }.push_onto(lua))

@@ -51,7 +51,7 @@ pub(crate) unsafe fn read_value(
 ///
 /// # Safety
 /// `target` is writable memory for such a scalar.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) unsafe fn read_scalar(
     lua: &mut Lua,
     scalar: Scalar,

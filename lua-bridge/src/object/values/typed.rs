@@ -47,7 +47,7 @@ impl<T: Clone + 'static> FromLua for Foreign<T> {
 
     const __READS_REGISTERS: bool = !needs_drop::<T>();
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn __from_register(value: Register<'_>) -> Option<Self> {
         struct_from_register(value).map(Self)
     }
@@ -61,13 +61,13 @@ impl<T: Clone + 'static> IntoLua for Foreign<T> {
         push_struct(self.0, lua)
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     unsafe fn __to_register<'a>(&self, registers: Registers<'a>) -> Option<Register<'a>> {
         // SAFETY: the caller forgets the value with its wrapper, or else the result.
         unsafe { struct_to_register(&self.0, registers) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     unsafe fn finish_call(self, state: State) -> Exit {
         // SAFETY: the caller has nothing to drop, and the wrapper is used up.
         unsafe { return_struct(self.0, state) }
@@ -90,10 +90,9 @@ impl<T: Clone + 'static> Reader<T> {
 }
 
 impl<T: Clone + 'static> Writer<T> {
-    pub const STRUCT: Self = Self {
-        push: push_struct,
-        to_register: Some(struct_to_register),
-        finish: Some(return_struct),
+    // SAFETY: `return_struct` runs all that can fail or panic under `guarded`.
+    pub const STRUCT: Self = unsafe {
+        Self::pushing(push_struct).in_registers(struct_to_register).finishing(return_struct)
     };
 }
 
@@ -122,13 +121,13 @@ fn read_struct<T: Clone + 'static>(lua: &mut Lua, at: StackIndex) -> Result<T> {
     }
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 fn struct_from_register<T: Clone + 'static>(value: Register<'_>) -> Option<T> {
     peek_struct(value.lua(), value.at())
 }
 
 /// A shortcut to a copy of a struct that needs no drop, from a value or a view.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 fn peek_struct<T: Clone + 'static>(lua: &Lua, at: At) -> Option<T> {
     let (block, _) = peek_cast::<T>(lua, at).filter(|_| !needs_drop::<T>())?;
     let address = match block.tag() {
@@ -158,7 +157,7 @@ fn push_struct<T: 'static>(value: T, lua: &mut Lua) -> Result<()> {
 ///
 /// # Safety
 /// Either the result or the value is then forgotten.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 unsafe fn struct_to_register<'a, T: 'static>(
     value: &T,
     registers: Registers<'a>,
@@ -175,7 +174,7 @@ unsafe fn struct_to_register<'a, T: 'static>(
 ///
 /// # Safety
 /// `state` is running the callback, and no frame between here and Lua has anything to drop.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 unsafe fn return_struct<T: 'static>(value: T, state: State) -> Exit {
     // SAFETY: the value moves into a guarded closure unless it needs no drop, so Lua may raise.
     unsafe {
@@ -202,10 +201,8 @@ impl<T: Enum> Reader<T> {
 }
 
 impl<T: Enum> Writer<T> {
-    pub const ENUM: Self = Self {
-        to_register: Some(|entry, registers| registers.integer(entry.value())),
-        ..Self::pushing(|entry, lua| lua.push_integer(entry.value()))
-    };
+    pub const ENUM: Self = Self::pushing(|entry, lua| lua.push_integer(entry.value()))
+        .in_registers(|entry, registers| registers.integer(entry.value()));
 }
 
 /// Converts a slot into an enum, from an entry's value or name.
@@ -218,7 +215,7 @@ fn enum_from_slot<T: Enum>(lua: &mut Lua, at: StackIndex) -> Result<T> {
 }
 
 /// Converts the argument of a leaf call into an enum, from an entry's value.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 fn enum_from_register<T: Enum>(value: Register<'_>) -> Option<T> {
     value.lua().integer_at(value.at()).and_then(T::from_value)
 }

@@ -72,7 +72,7 @@ impl<'a> Place<'a> {
     /// # Safety
     /// The step is one that [`part_address`] allows for `parent`, and leads to a value of `ty`.
     /// While the place is in use, that stays so, and slot `at` holds the parent.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub unsafe fn new(parent: Block<'a>, at: StackIndex, step: Step, ty: &'a Type) -> Self {
         Self { parent, parent_at: at, step, ty, name: Name::Exact(KEY) }
     }
@@ -82,7 +82,7 @@ impl<'a> Place<'a> {
     }
 
     /// Pushes the value here: a view of a struct or container, and nil if there is none.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn push(self, lua: &mut Lua) -> Result<()> {
         let address = self.address(lua, true)?;
         if address.is_null() {
@@ -163,12 +163,13 @@ impl<'a> Place<'a> {
                 unsafe { block.payload::<View>().write(detached) };
             }
             // Its element is gone, and it must not follow the one that comes next.
-            _ => block.release(),
+            // SAFETY: the view's payload is not read again.
+            _ => unsafe { block.release() },
         }
         Ok(())
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn address(self, lua: &mut Lua, unwrap: bool) -> Result<*mut u8> {
         // SAFETY: `Place::new` requires a step that fits the parent.
         unsafe { part_address(lua, self.parent, self.step, unwrap) }
@@ -179,7 +180,7 @@ impl<'a> Place<'a> {
         view_of(self.parent).map_or(0, |view| view.depth.into())
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn push_existing_view(self, lua: &mut Lua) -> Result<bool> {
         let children = lua.next_slot();
         let found = push_user_value(lua, self.parent_at, CHILDREN)? == LuaType::Table

@@ -18,7 +18,7 @@ pub(super) struct MemberRef<'a> {
 }
 
 impl<'a> MemberRef<'a> {
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn new(object: Obj<impl Sized>, name: &'a Key) -> Self {
         Self { object: object.erase(), name }
     }

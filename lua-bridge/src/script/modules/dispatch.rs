@@ -21,7 +21,7 @@ impl Lua {
     /// # Errors
     /// If the object is released, or whichever runs fails. After a failed override, `native` does
     /// not run.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn dispatch<T, A: IntoLuaMulti, R: FromLuaMulti>(
         &mut self,
         object: Obj<T>,
@@ -189,7 +189,7 @@ struct Override<'a> {
 
 impl Override<'_> {
     /// Calls it, and has `read` convert the results, from the given slot on.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn call<R>(mut self, read: impl FnOnce(&mut Lua, StackIndex) -> Result<R>) -> Result<R> {
         let handler = self.lua.slot(1);
         self.lua.call_slots(handler)?;
@@ -206,7 +206,7 @@ impl Override<'_> {
 
 /// Runs `overridden` if the object's module has a function of this name, and else `native`.
 /// `state` goes to whichever runs.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 fn override_or_native<S, R>(
     lua: &mut Lua,
     (object, name): (Obj, &Key),
@@ -254,14 +254,14 @@ fn push_override(lua: &mut Lua, object: Packed, module: u32, name: &Key) -> Resu
 }
 
 /// A shortcut for [`push_override`].
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 fn peek_and_push_override(lua: &mut Lua, object: Obj, module: u32, name: &Key) -> Option<bool> {
     peek_and_push_function(
         lua,
         module,
         name,
         true,
-        #[inline(always)]
+        #[cfg_attr(optimized, inline(always))]
         |lua, function| Some([function, peek_instance(lua, object)?]),
     )
 }

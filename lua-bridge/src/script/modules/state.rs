@@ -48,7 +48,7 @@ impl Modules {
     }
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) fn modules(lua: &Lua) -> &RefCell<Modules> {
     &lua.shared().script.modules
 }
@@ -77,7 +77,7 @@ pub(super) fn blame_function(lua: &Lua, module: u32, name: &Key, error: Error) -
     error.context(format_args!("{}.{}", module_name(lua, module), name.as_str()))
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(super) fn push_module(lua: &mut Lua, module: u32) -> Result<StackIndex> {
     lua.push_held_in(modules, |it| Some(&it.all[module as usize].0))?;
     Ok(lua.top())
@@ -96,7 +96,7 @@ pub(super) fn push_module_function(lua: &mut Lua, module: u32, name: &Key) -> Re
 
 /// A shortcut that says whether a module has a function, or else declines. If it has, this pushes
 /// what `values` makes of that, after a message handler if `as_call` is set.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(super) fn peek_and_push_function<const N: usize>(
     lua: &mut Lua,
     module: u32,
@@ -107,7 +107,7 @@ pub(super) fn peek_and_push_function<const N: usize>(
     let mut has_none = false;
     let pushed = lua.push_peeked(
         as_call,
-        #[inline(always)]
+        #[cfg_attr(optimized, inline(always))]
         |lua| {
             let table =
                 lua.peek_held(modules(lua), module as usize, |it, n| Some(&it.all.get(n)?.0))?;

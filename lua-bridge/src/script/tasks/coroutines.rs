@@ -6,23 +6,18 @@ use super::state::{Notice, Stage, Task, Wait, task_of, task_state};
 use crate::error::{Error, ErrorKind, Result};
 use crate::vm::{
     Lua, LuaType, StackIndex, ThreadStatus, c_function, close_thread_at, continue_at,
-    has_yielded_at, push_hidden_metatable, push_lazy, report_failure, running_thread,
-    thread_status_at, wrap_in_userdata,
+    has_yielded_at, push_closable, push_lazy, report_failure, running_thread, thread_status_at,
 };
 
 /// Pushes the sentinel, whose `__close` forgets the coroutine that it runs on. It is a userdata,
 /// since only those are closed when a time limit or a cancellation stops a script.
 pub(super) fn push_sentinel(lua: &mut Lua) -> Result<()> {
-    let push_new = |lua: &mut Lua| {
-        let close = c_function(|lua: &mut Lua| {
-            forget_coroutine(lua, running_thread(lua));
-            Ok(0)
-        });
-        let sentinel = push_hidden_metatable(lua, "task")?;
-        lua.set_function(sentinel, "__close", close, &[])?;
-        wrap_in_userdata(lua).map(|()| sentinel)
-    };
-    push_lazy(lua, |lua| &task_state(lua).sentinel, push_new).map(drop)
+    let close = c_function(|lua: &mut Lua| {
+        forget_coroutine(lua, running_thread(lua));
+        Ok(0)
+    });
+    push_lazy(lua, |lua| &task_state(lua).sentinel, |lua| push_closable(lua, "task", close))
+        .map(drop)
 }
 
 /// Pushes a recorded coroutine, unless the collector has found its owner dead.

@@ -79,7 +79,8 @@ impl ParamBuffer<'_> {
         if !inbox.closing.get() {
             inbox.parked.borrow_mut().push(pending.permit);
         }
-        self.suspension = Some(wait_for_parked);
+        // SAFETY: `wait_for_parked` asks what `wait_for` does, which is just that.
+        unsafe { self.set_suspension(wait_for_parked) };
     }
 }
 
@@ -97,7 +98,7 @@ impl FunctionDef {
 /// # Safety
 /// `state` is the running thread of an `Env`, and no frame between here and Lua holds a value that
 /// needs a drop.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(super) unsafe fn wait_for(
     state: State,
     permit: impl FnOnce(&mut Lua) -> Result<Permit>,

@@ -51,7 +51,7 @@ impl Drop for TaskState {
     }
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(super) fn task_state(lua: &Lua) -> &TaskState {
     &lua.shared().script.tasks
 }

@@ -41,11 +41,12 @@ use crate::vm::{Callable, Leaf, Lua, State, closure_data, guarded};
     note = "the result cannot borrow from an object: return a copy"
 )]
 pub trait HostFn<Marker>: 'static {
-    /// With `UNCHECKED`, a function that captures nothing is not checked for re-entry. That is
-    /// sound only if it is `Copy`, or if only one `Env` will ever have it. So only this file, which
-    /// knows of both cases, may pass `true`.
+    /// With `UNCHECKED`, a function that captures nothing is not checked for re-entry.
+    ///
+    /// # Safety
+    /// With `UNCHECKED`, the function is `Copy`, or only one `Env` will ever have it.
     #[doc(hidden)]
-    fn erase<const UNCHECKED: bool>(self) -> ErasedFn;
+    unsafe fn __erase<const UNCHECKED: bool>(self) -> ErasedFn;
 }
 
 /// A host function with its types erased. Users cannot name it, so `HostFn` is sealed.
@@ -59,7 +60,8 @@ pub struct ErasedFn {
 
 /// Gives a function to one `Env`, and to no other. Its errors mention `name`, unless that is empty.
 pub fn host_function<M>(lua: &mut Lua, name: &str, function: impl HostFn<M>) -> Result<Function> {
-    function_from(lua, function.erase::<true>().callable.named(name))
+    // SAFETY: the callable goes to this `Env`, and nobody keeps a clone.
+    function_from(lua, unsafe { function.__erase::<true>() }.callable.named(name))
 }
 
 /// A function that `#[export]` found.
@@ -67,13 +69,20 @@ pub struct Exported(ErasedFn);
 
 /// Erases a function while it is known to be `Copy`, which a builder's bound would not tell.
 pub fn exported<M>(function: impl HostFn<M> + Copy) -> Exported {
-    Exported(function.erase::<true>())
+    // SAFETY: the function is `Copy`.
+    Exported(unsafe { function.__erase::<true>() })
+}
+
+/// Erases a function that any number of `Env`s may share.
+pub(crate) fn erase_shared<M>(function: impl HostFn<M>) -> ErasedFn {
+    // SAFETY: the call is not `UNCHECKED`.
+    unsafe { function.__erase::<false>() }
 }
 
 #[doc(hidden)]
 #[diagnostic::do_not_recommend]
 impl HostFn<Exported> for Exported {
-    fn erase<const UNCHECKED: bool>(self) -> ErasedFn {
+    unsafe fn __erase<const UNCHECKED: bool>(self) -> ErasedFn {
         self.0
     }
 }
@@ -93,7 +102,7 @@ impl<T: IntoLuaMulti> Sealed<Outcome> for Result<T> {}
 impl<T: IntoLuaMulti> Returns for T {
     type Success = T;
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn into_result(self) -> Result<T> {
         Ok(self)
     }
@@ -102,7 +111,7 @@ impl<T: IntoLuaMulti> Returns for T {
 impl<T: IntoLuaMulti> Returns for Result<T> {
     type Success = T;
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn into_result(self) -> Self {
         self
     }
@@ -176,7 +185,7 @@ where
     ///
     /// # Safety
     /// The running closure's data is a `RefCell<F>`. The result is used only during this call.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     unsafe fn run(lua: &mut Lua) -> Result<(Success<F, Kind, P>, P::Held)> {
         // SAFETY: the closure was made with an `F`, and its data is a `RefCell` of that. `held` goes
         // straight from `prepare` to `invoke`, and the frame keeps the arguments to the call's end.
@@ -201,7 +210,7 @@ where
     ///
     /// # Safety
     /// The running closure was made with an `F`.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(super) unsafe fn stateless_copy() -> Option<RefCell<F>> {
         if const { !UNCHECKED || size_of::<F>() != 0 || needs_drop::<F>() } {
             return None;
@@ -229,7 +238,7 @@ macro_rules! host_fns {
             type Output = R;
             const TAKES_LUA: bool = false;
 
-            #[inline(always)]
+            #[cfg_attr(optimized, inline(always))]
             unsafe fn invoke(f: &RefCell<F>, _: &mut Lua, held: &mut ($($part::Held,)*)) -> Result<R> {
                 let ($($part,)*) = held;
                 let mut function = f.try_borrow_mut().map_err(|_| reentered())?;
@@ -248,7 +257,7 @@ macro_rules! host_fns {
             type Output = R;
             const TAKES_LUA: bool = true;
 
-            #[inline(always)]
+            #[cfg_attr(optimized, inline(always))]
             unsafe fn invoke(f: &RefCell<F>, lua: &mut Lua, held: &mut ($($part::Held,)*)) -> Result<R> {
                 let ($($part,)*) = held;
                 // SAFETY: only the `WithoutLua` kind borrows its cell mutably, and a closure has one kind.
@@ -265,7 +274,7 @@ macro_rules! host_fns {
             F: FnMut($($part),*) -> R + 'static,
             F: for<'s> Invoke<'s, WithoutLua, ($(($part, $marker),)*)>,
         {
-            fn erase<const UNCHECKED: bool>(self) -> ErasedFn {
+            unsafe fn __erase<const UNCHECKED: bool>(self) -> ErasedFn {
                 Glue::<F, WithoutLua, ($(($part, $marker),)*), UNCHECKED>::erase(self)
             }
         }
@@ -276,7 +285,7 @@ macro_rules! host_fns {
             F: Fn(&'static mut Lua, $($part),*) -> R + 'static,
             F: for<'s> Invoke<'s, WithLua, ($(($part, $marker),)*)>,
         {
-            fn erase<const UNCHECKED: bool>(self) -> ErasedFn {
+            unsafe fn __erase<const UNCHECKED: bool>(self) -> ErasedFn {
                 // An `Fn` may be re-entered.
                 Glue::<F, WithLua, ($(($part, $marker),)*), true>::erase(self)
             }

@@ -53,7 +53,7 @@ where
 
     /// # Safety
     /// `call` has just begun, on `state`. Its data is a `RefCell<F>`, and `F` takes no token.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     unsafe fn run_leaf(call: LeafCall, state: State) -> Option<LeafResult<Success<F, Kind, P>>> {
         // SAFETY: `invoke` leaves the token unused, so no script runs. So nothing releases the data
         // or moves the arguments. `scratch` outlives `held`, which owns nothing after `invoke`.
@@ -67,7 +67,7 @@ where
             let mut scratch = MaybeUninit::<P::Scratch>::uninit();
             let mut held = ManuallyDrop::new(call.read(
                 P::COUNT,
-                #[inline(always)]
+                #[cfg_attr(optimized, inline(always))]
                 |arguments| P::peek(arguments, scratch.as_mut_ptr()),
             )?);
             let result = F::invoke(function, Lua::from_raw(state), &mut held);
@@ -78,7 +78,7 @@ where
             P::commit_peeked(&mut held);
             if !needs_drop::<Success<F, Kind, P>>()
                 && let Some(count) = call.try_finish(
-                    #[inline(always)]
+                    #[cfg_attr(optimized, inline(always))]
                     |results| result.__add_results(results),
                 )
             {

@@ -38,8 +38,10 @@ pub unsafe trait Param<M> {
 
     fn fetch(lua: &mut Lua, at: StackIndex) -> Result<Self::Held>;
 
-    #[inline(always)]
-    fn claim(_: &mut Self::Held, _: &mut Lua) -> Result<Option<Claim>> {
+    /// # Safety
+    /// The argument that `fetch` read is still in its slot.
+    #[cfg_attr(optimized, inline(always))]
+    unsafe fn claim(_: &mut Self::Held, _: &mut Lua) -> Result<Option<Claim>> {
         Ok(None)
     }
 
@@ -47,26 +49,26 @@ pub unsafe trait Param<M> {
     ///
     /// # Safety
     /// `scratch` is this parameter's alone, and outlives the result.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     unsafe fn peek(_: Register<'_>, _scratch: *mut Scratch) -> Option<(Self::Held, Option<Claim>)> {
         None
     }
 
     /// # Safety
     /// `held` came from `peek`, and no script has run since.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     unsafe fn commit_peeked(_: &mut Self::Held) {}
 
     /// # Safety
     /// Called once, after `claim` or `peek`, while the arguments are on the stack.
     unsafe fn item<'s, 'o>(held: &'o mut Self::Held) -> Self::Item<'s, 'o>;
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn commit(_: &mut Self::Held, _: &mut Lua, _: StackIndex) -> Result<()> {
         Ok(())
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn push_out(_: Self::Held, _: &mut Lua, _: StackIndex) -> Result<()> {
         Ok(())
     }
@@ -99,13 +101,13 @@ pub struct Claim {
 }
 
 impl Claim {
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn overlaps(self, other: Self) -> bool {
         self.target == other.target && (self.exclusive || other.exclusive)
     }
 
     /// Why one call cannot make both borrows.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn conflict(self, other: Self) -> Option<&'static str> {
         match (self.world, other.world) {
             _ if self.overlaps(other) => Some("the same object is passed twice, once mutably"),
@@ -142,17 +144,17 @@ unsafe impl<T: FromLua> Param<ByValue> for T {
         T::accepts()
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn fetch(lua: &mut Lua, at: StackIndex) -> Result<Option<T>> {
         T::from_slot(lua, at).map(Some)
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     unsafe fn peek(value: Register<'_>, _: *mut Scratch) -> Option<(Option<T>, Option<Claim>)> {
         Some((Some(T::__from_register(value)?), None))
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     unsafe fn item<'s, 'o>(held: &'o mut Option<T>) -> Self::Item<'s, 'o> {
         // SAFETY: `fetch` and `peek` give `Some`, and `item` is called only once.
         unsafe { held.take().unwrap_unchecked() }
@@ -181,7 +183,7 @@ unsafe impl<T: FromLua> Param<Rest> for Variadic<T> {
 ///
 /// # Safety
 /// `scratch` is this parameter's alone, and outlives the result.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(crate) unsafe fn peek_optional<P: Param<M>, M>(
     value: Register<'_>,
     scratch: *mut Scratch,
@@ -206,18 +208,18 @@ macro_rules! borrowed_string {
                 Shape::String
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimized, inline(always))]
             fn fetch(lua: &mut Lua, at: StackIndex) -> Result<*const $ty> {
                 expect_bytes(lua, at).and_then($check).map(std::ptr::from_ref)
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimized, inline(always))]
             unsafe fn peek(value: Register<'_>, _: *mut Scratch) -> Option<(Self::Held, Option<Claim>)> {
                 let string: Result<&$ty> = $check(value.lua().bytes_at(value.at())?);
                 Some((string.ok()?, None))
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimized, inline(always))]
             unsafe fn item<'s, 'o>(held: &'o mut *const $ty) -> Self::Item<'s, 'o> {
                 // SAFETY: this points into an argument, and `item` requires those to be in place.
                 unsafe { &**held }
@@ -234,18 +236,18 @@ macro_rules! borrowed_string {
                 Shape::Optional(Shape::String.into())
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimized, inline(always))]
             fn fetch(lua: &mut Lua, at: StackIndex) -> Result<Self::Held> {
                 if lua.is_nil_at(at) { Ok(None) } else { <&$ty as Param<BySlot>>::fetch(lua, at).map(Some) }
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimized, inline(always))]
             unsafe fn peek(value: Register<'_>, scratch: *mut Scratch) -> Option<(Self::Held, Option<Claim>)> {
                 // SAFETY: a string does not use the scratch.
                 unsafe { peek_optional::<&$ty, BySlot>(value, scratch) }
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimized, inline(always))]
             unsafe fn item<'s, 'o>(held: &'o mut Self::Held) -> Self::Item<'s, 'o> {
                 // SAFETY: this points into an argument, and `item` requires those to be in place.
                 held.map(|string| unsafe { &*string })
@@ -292,7 +294,7 @@ pub trait Params {
 struct Positions(usize);
 
 impl Positions {
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn next<R>(&mut self, phase: impl FnOnce(StackIndex) -> Result<R>) -> Result<R> {
         self.0 += 1;
         let position = self.0;
@@ -301,7 +303,7 @@ impl Positions {
 }
 
 /// Tests each claim against those before it. Gives the first finding, and the later one's position.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 fn find_conflict<R>(
     claims: &[Option<Claim>],
     test: impl Fn(Claim, Claim) -> Option<R>,
@@ -326,19 +328,20 @@ macro_rules! params {
                 vec![$(($part::shape(), $part::MODE)),*]
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimized, inline(always))]
             fn prepare(lua: &mut Lua) -> Result<Self::Held> {
                 let mut positions = Positions(0);
                 $(let mut $part = positions.next(|at| $part::fetch(lua, at))?;)*
                 let mut positions = Positions(0);
-                let claims = [$(positions.next(|_| $part::claim(&mut $part, lua))?),*];
+                // SAFETY: fetching pops only what it has pushed, so the arguments are in place.
+                let claims = [$(positions.next(|_| unsafe { $part::claim(&mut $part, lua) })?),*];
                 if Self::BORROWS > 1 && let Some((why, position)) = find_conflict(&claims, Claim::conflict) {
                     return Err(Error::usage(why).in_argument(position));
                 }
                 Ok(($($part,)*))
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimized, inline(always))]
             fn commit(($($part,)*): &mut Self::Held, lua: &mut Lua) -> Result<()> {
                 let mut positions = Positions(0);
                 $(positions.next(|at| $part::commit($part, lua, at))?;)*
@@ -352,7 +355,7 @@ macro_rules! params {
             }
 
             #[cfg(direct)]
-            #[inline(always)]
+            #[cfg_attr(optimized, inline(always))]
             unsafe fn peek(arguments: Arguments<'_>, scratch: *mut Self::Scratch) -> Option<Self::Held> {
                 let mut position = 0;
                 $(
@@ -370,7 +373,7 @@ macro_rules! params {
                 Some(($(std::mem::ManuallyDrop::into_inner($part.0),)*))
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimized, inline(always))]
             unsafe fn commit_peeked(($($part,)*): &mut Self::Held) {
                 // SAFETY: `peek` above made each with that parameter's `peek`, and no script has run.
                 $(unsafe { $part::commit_peeked($part) };)*

@@ -53,25 +53,25 @@ const fn bare(tag: u8) -> TValue {
     TValue { value_: Value { i: 0 }, tt_: tag }
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 fn thread(state: State) -> *mut vm::lua_State {
     state.cast()
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 unsafe fn read(value: *const TValue) -> TValue {
     // SAFETY: the caller points at a value; a union may hold any bytes.
     unsafe { TValue { value_: (*value).value_, tt_: (*value).tt_ } }
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 unsafe fn write(slot: *mut TValue, value: TValue) {
     // SAFETY: the caller points at a value that needs no barrier. Its padding is left alone.
     unsafe { ((*slot).value_, (*slot).tt_) = (value.value_, value.tt_) }
 }
 
 /// The value at a place, or else the tag `NONE`.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 unsafe fn load(state: State, at: At) -> TValue {
     // SAFETY: the slots from `func` to `top` are live, and a closure has `nupvalues` upvalues.
     unsafe {
@@ -98,7 +98,7 @@ unsafe fn load(state: State, at: At) -> TValue {
     }
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 unsafe fn table_at(state: State, at: At) -> Option<*mut Table> {
     // SAFETY: the tag says which field of the union is set.
     unsafe {
@@ -107,7 +107,7 @@ unsafe fn table_at(state: State, at: At) -> Option<*mut Table> {
     }
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 unsafe fn push(state: State, value_: Value, tag: u8) {
     // SAFETY: the caller has made room for one value.
     unsafe {
@@ -118,7 +118,7 @@ unsafe fn push(state: State, value_: Value, tag: u8) {
 }
 
 /// Pushes a value, turning every variant of nil into the plain one, and returns its type.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 unsafe fn push_found(state: State, found: TValue) -> c_int {
     let kind = found.tt_ & TYPE_BITS;
     // SAFETY: the caller has made room.
@@ -126,27 +126,27 @@ unsafe fn push_found(state: State, found: TValue) -> c_int {
     kind.into()
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn height(state: State) -> usize {
     // SAFETY: `top` is above `func` in the same stack.
     unsafe { (*thread(state)).top.p.offset_from_unsigned((*(*thread(state)).ci).func.p) - 1 }
 }
 
 /// Pops down to `height`, which is not above the top nor below a to-be-closed slot.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn truncate(state: State, height: usize) {
     // SAFETY: the new top is within the frame.
     unsafe { (*thread(state)).top.p = (*(*thread(state)).ci).func.p.add(height + 1) }
 }
 
 /// Whether `count` values certainly fit. If not, ask `lua_checkstack`.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn has_room(state: State, count: usize) -> bool {
     // SAFETY: reads fields of a live thread.
     unsafe { (*thread(state)).top.p.wrapping_add(count) <= (*(*thread(state)).ci).top.p }
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn type_of(state: State, at: At) -> c_int {
     // SAFETY: `state` is a live thread, and `load` checks that the place holds a value.
     match unsafe { load(state, at) }.tt_ {
@@ -158,7 +158,7 @@ pub unsafe fn type_of(state: State, at: At) -> c_int {
 /// Defines a reader of the values that have one tag.
 macro_rules! reader {
     ($name:ident, $tag:expr, $field:ident: $ty:ty) => {
-        #[inline(always)]
+        #[cfg_attr(optimized, inline(always))]
         pub unsafe fn $name(state: State, at: At) -> Option<$ty> {
             // SAFETY: the tag says which field of the union is set.
             unsafe {
@@ -173,7 +173,7 @@ reader!(integer, INTEGER, i: i64);
 reader!(float, FLOAT, n: f64);
 reader!(light_userdata, LIGHT, p: *mut c_void);
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn boolean(state: State, at: At) -> Option<bool> {
     // SAFETY: `state` is a live thread, and `load` checks that the place holds a value.
     match unsafe { load(state, at) }.tt_ {
@@ -183,7 +183,7 @@ pub unsafe fn boolean(state: State, at: At) -> Option<bool> {
     }
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn bytes(state: State, at: At) -> Option<*const [u8]> {
     // SAFETY: the tag says that the value is a string, and which length field it uses.
     unsafe {
@@ -198,7 +198,7 @@ pub unsafe fn bytes(state: State, at: At) -> Option<*const [u8]> {
     }
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn userdata(state: State, at: At) -> Option<RawUserdata> {
     // SAFETY: both layouts of a userdata start alike; its block follows its user values.
     unsafe {
@@ -217,7 +217,7 @@ pub unsafe fn userdata(state: State, at: At) -> Option<RawUserdata> {
 }
 
 /// The block of the running C closure's first upvalue, which is a userdata with no user values.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn upvalue_block(state: State) -> *mut u8 {
     // SAFETY: the caller knows what the function and its upvalue are.
     unsafe {
@@ -227,7 +227,7 @@ pub unsafe fn upvalue_block(state: State) -> *mut u8 {
 }
 
 /// The identity of a string, table, function, userdata or thread; a null address otherwise.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn identity(state: State, at: At) -> Identity {
     // SAFETY: those types keep a pointer in the union.
     unsafe {
@@ -241,7 +241,7 @@ pub unsafe fn identity(state: State, at: At) -> Identity {
 /// Defines a function that pushes a value which needs no allocation.
 macro_rules! pusher {
     ($name:ident($($arg:ident: $ty:ty)?), $value:expr, $tag:expr) => {
-        #[inline(always)]
+        #[cfg_attr(optimized, inline(always))]
         pub unsafe fn $name(state: State $(, $arg: $ty)?) {
             // SAFETY: the caller has made room, and the tag matches the field.
             unsafe { push(state, $value, $tag) }
@@ -257,7 +257,7 @@ pusher!(push_light_userdata(p: *mut c_void), Value { p }, LIGHT);
 pusher!(push_function(f: lua_CFunction), Value { f }, LIGHT_FUNCTION);
 
 /// Pushes a copy; nil if there is no value.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn push_copy(state: State, at: At) {
     // SAFETY: the caller has made room. A ref always holds a proper value.
     unsafe {
@@ -268,7 +268,7 @@ pub unsafe fn push_copy(state: State, at: At) {
 }
 
 /// Puts a copy of a value below the top `count` ones. The place must hold a value.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn insert_copy(state: State, at: At, count: usize) {
     // SAFETY: the caller has made room, and has pushed that many.
     unsafe {
@@ -283,7 +283,7 @@ pub unsafe fn insert_copy(state: State, at: At, count: usize) {
 }
 
 /// Pops the top value into a live slot.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn replace(state: State, index: usize) {
     // SAFETY: both slots are in the frame.
     unsafe {
@@ -296,7 +296,7 @@ pub unsafe fn replace(state: State, index: usize) {
 }
 
 /// The value under a short string, or null.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 unsafe fn find_string(table: *const Table, key: *mut vm::GCObject) -> *mut TValue {
     // SAFETY: a table has `2^lsizenode` nodes, and `next` is an offset within them.
     unsafe {
@@ -315,7 +315,7 @@ unsafe fn find_string(table: *const Table, key: *mut vm::GCObject) -> *mut TValu
 }
 
 /// The value under a key, null if it is absent, or `None` if only Lua can tell.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 unsafe fn find(table: *const Table, key: TValue) -> Option<*mut TValue> {
     // SAFETY: the array part holds at least `alimit` values.
     unsafe {
@@ -329,7 +329,7 @@ unsafe fn find(table: *const Table, key: TValue) -> Option<*mut TValue> {
     }
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 unsafe fn get(state: State, table: At, key: TValue) -> Option<c_int> {
     // SAFETY: the tag is checked, and the caller has made room for two values.
     unsafe {
@@ -356,14 +356,14 @@ unsafe fn get_slowly(state: State, table: *mut Table, key: Value, tag: u8) -> c_
 }
 
 /// Pushes `table[key]`, raw, and returns its type; `None` if `table` is no table. Needs 2 slots.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn raw_get(state: State, table: At, key: At) -> Option<c_int> {
     // SAFETY: `state` is a live thread, and the caller has made room for the two values of `get`.
     unsafe { get(state, table, load(state, key)) }
 }
 
 /// Like [`raw_get`], with an integer key.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn raw_get_index(state: State, table: At, i: i64) -> Option<c_int> {
     // SAFETY: `state` is a live thread, and the caller has made room for the two values of `get`.
     unsafe { get(state, table, TValue { value_: Value { i }, tt_: INTEGER }) }
@@ -371,7 +371,7 @@ pub unsafe fn raw_get_index(state: State, table: At, i: i64) -> Option<c_int> {
 
 /// Pops a key and a value into `table` if it has that key already. It may decline, and then
 /// does nothing.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn overwrite(state: State, table: At) -> bool {
     // SAFETY: the caller has pushed both. The value needs no barrier, as it is not collectable.
     unsafe {
@@ -396,7 +396,7 @@ pub unsafe fn overwrite(state: State, table: At) -> bool {
 }
 
 /// Pushes the metatable of a table or full userdata, if it has one.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn push_metatable(state: State, at: At) -> bool {
     // SAFETY: the tag says which struct the value is.
     unsafe {
@@ -414,7 +414,7 @@ pub unsafe fn push_metatable(state: State, at: At) -> bool {
 }
 
 /// Pushes a user value, counted from 1, and returns its type; nil if there is none.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn push_user_value(state: State, at: At, n: u8) -> c_int {
     // SAFETY: the caller has made room, and the tag and `nuvalue` are checked before the read.
     unsafe {
@@ -431,7 +431,7 @@ pub unsafe fn push_user_value(state: State, at: At, n: u8) -> c_int {
 
 /// Gives the new userdata on top its metatable. Without `finalize`, `__gc` may be left out.
 /// Needs 1 slot.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn attach_metatable(state: State, metatable: At, finalize: bool) {
     // SAFETY: only a black object needs a barrier, and then Lua does the work.
     unsafe {
@@ -448,7 +448,7 @@ pub unsafe fn attach_metatable(state: State, metatable: At, finalize: bool) {
 /// Runs `body` under Lua's error handling, in the current frame. It replaces the top `inputs`
 /// values, which it reaches by negative indices, and runs no metamethod. After an error they are
 /// replaced by the error value.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn protect<F: FnOnce(State) + Copy>(state: State, inputs: usize, body: &F) -> c_int {
     unsafe extern "C-unwind" fn run<F: FnOnce(State) + Copy>(
         state: *mut vm::lua_State,

@@ -45,7 +45,7 @@ pub(crate) struct Peeked<'a>(pub(super) RawValue, PhantomData<&'a ()>);
 impl Peeked<'_> {
     /// # Safety
     /// The value stays alive for as long as the result is used.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(super) unsafe fn new(value: RawValue) -> Self {
         Self(value, PhantomData)
     }
@@ -54,21 +54,21 @@ impl Peeked<'_> {
     ///
     /// # Safety
     /// The result is used only while the value is alive.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub unsafe fn anchored(self) -> Peeked<'static> {
         Peeked(self.0, PhantomData)
     }
 }
 
 impl<'a> From<Peeked<'a>> for At<'a> {
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn from(value: Peeked<'a>) -> Self {
         At::Peeked(value)
     }
 }
 
 impl From<StackIndex> for At<'_> {
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn from(index: StackIndex) -> Self {
         At::Slot(index)
     }

@@ -19,7 +19,7 @@ pub struct RawValue(std::convert::Infallible);
 /// Defines shortcuts that always decline.
 macro_rules! declined {
     ($($name:ident($($ty:ty),*) -> $found:ty;)*) => {$(
-        #[inline(always)]
+        #[cfg_attr(optimized, inline(always))]
         pub unsafe fn $name(_: State $(, _: $ty)*) -> Option<$found> {
             None
         }
@@ -43,7 +43,7 @@ declined! {
 /// Defines functions that would make a leaf's result.
 macro_rules! unpeeked {
     ($($name:ident($($ty:ty)?);)*) => {$(
-        #[inline(always)]
+        #[cfg_attr(optimized, inline(always))]
         pub fn $name($(_: $ty)?) -> Option<RawValue> {
             None
         }

@@ -208,7 +208,7 @@ fn running_callable(lua: &Lua) -> Option<Rc<Callable>> {
 ///
 /// # Safety
 /// The running function is a [`Callable`] that was made with a `T`.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn closure_data<T>(lua: &Lua) -> Result<Rc<Contained<T>>> {
     // SAFETY: the first upvalue of a callable is its box, which points into an `Rc` of a `T`.
     unsafe {
@@ -221,7 +221,7 @@ pub unsafe fn closure_data<T>(lua: &Lua) -> Result<Rc<Contained<T>>> {
 #[cfg(direct)]
 impl LeafCall {
     /// The data of the called function, unless that is released.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn data(self) -> Option<*mut u8> {
         // SAFETY: `push_callable` puts one of our userdata there, and the closure anchors it.
         unsafe { crate::vm::Block::at(self.upvalue_block()) }.boxed()

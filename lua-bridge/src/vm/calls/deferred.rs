@@ -19,7 +19,7 @@ pub(crate) struct Deferred {
 }
 
 impl Deferred {
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn is_due(&self) -> bool {
         self.is_due.get()
     }

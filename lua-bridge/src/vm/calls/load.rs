@@ -6,12 +6,12 @@ use lua_sys::*;
 
 use super::failure::pop_error;
 use crate::error::{Error, ErrorKind, Result};
-use crate::vm::Lua;
+use crate::vm::{Lua, OptIn};
 
 /// Compiles a chunk and pushes it. Bytecode needs the opt-in.
 pub fn push_chunk(lua: &mut Lua, source: &[u8], name: &str) -> Result<()> {
     let source = strip_preamble(source, name)?;
-    let mode = if lua.vm().opt_ins.bytecode { c"bt" } else { c"t" };
+    let mode = if lua.vm().opt_ins.has(OptIn::Bytecode) { c"bt" } else { c"t" };
     let chunk_name = CString::new(format!("@{}", name.replace('\0', "\\0"))).unwrap_or_default();
     let mut status = LUA_OK;
     // SAFETY: the body owns nothing, and `lua_load` leaves the function or its error.

@@ -35,7 +35,7 @@ impl Lua {
     }
 
     /// Pushes the message handler that [`call_slots`](Self::call_slots) needs.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn push_handler(&mut self) -> Result<()> {
         self.push_function(CFunction(message_handler))
     }
@@ -43,28 +43,30 @@ impl Lua {
     /// Calls the value just above `handler` with all the values above that.
     ///
     /// Stack: the handler stays, and all results replace the function and its arguments.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn call_slots(&mut self, handler: StackIndex) -> Result<()> {
         let status = enter(self, |lua| lua.call_above(handler, true));
         self.call_outcome(status)
     }
 
-    /// Like [`call_slots`](Self::call_slots), but keeps no results, and the caller is inside
-    /// [`enter`] already.
-    #[inline(always)]
-    pub(crate) fn run_entered(&mut self, handler: StackIndex) -> Result<()> {
+    /// Like [`call_slots`](Self::call_slots), but keeps no results.
+    ///
+    /// # Safety
+    /// The caller is inside [`enter`], which has found room on the native stack.
+    #[cfg_attr(optimized, inline(always))]
+    pub(crate) unsafe fn run_entered(&mut self, handler: StackIndex) -> Result<()> {
         let status = self.call_above(handler, false);
         self.call_outcome(status)
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn call_above(&mut self, handler: StackIndex, keeps_results: bool) -> c_int {
         assert!(handler.get() < self.stack_height());
         // SAFETY: the handler and the function are on the stack.
         unsafe { backend::call(self.state(), handler.get(), keeps_results) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn call_outcome(&mut self, status: c_int) -> Result<()> {
         if status != LUA_OK || self.vm().deferred.is_due() {
             return self.after_call(status);

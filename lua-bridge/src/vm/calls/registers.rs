@@ -21,7 +21,7 @@ pub struct Registers<'a> {
 /// Defines a method that makes a result which needs no allocation.
 macro_rules! results {
     ($($method:ident($($arg:ident: $ty:ty)?) => $primitive:ident;)*) => {$(
-        #[inline(always)]
+        #[cfg_attr(optimized, inline(always))]
         pub(crate) fn $method(self $(, $arg: $ty)?) -> Option<Register<'a>> {
             // SAFETY: these values are not collected.
             backend::$primitive($($arg)?).map(|value| self.hold(unsafe { Peeked::new(value) }))
@@ -30,13 +30,13 @@ macro_rules! results {
 }
 
 impl<'a> Registers<'a> {
-    /// A token whose current frame is the caller's, so it must not be asked about slots.
-    #[inline(always)]
+    /// A token for reading the `Env`'s state. Its slots are the calling script's, and mean nothing here.
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn lua(self) -> &'a Lua {
         self.lua
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn hold(self, value: Peeked<'a>) -> Register<'a> {
         Register { registers: self, value }
     }
@@ -49,7 +49,7 @@ impl<'a> Registers<'a> {
     }
 
     /// A string, if Lua has interned it already.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn string(self, bytes: &[u8]) -> Option<Register<'a>> {
         // SAFETY: the thread is running, and only the string table is read.
         unsafe {
@@ -62,7 +62,7 @@ impl<'a> Registers<'a> {
     /// # Safety
     /// `T` needs no drop, and is what `kind` stores in place. `metatable` is that kind's. The value
     /// has moved if the result is used, so only one of the two may be.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) unsafe fn value<T>(
         self,
         (kind, metatable): (KindId, MetatableId),
@@ -96,13 +96,13 @@ impl std::fmt::Debug for Register<'_> {
 }
 
 impl<'a> Register<'a> {
-    /// A token whose current frame is the caller's, so it must not be asked about slots.
-    #[inline(always)]
+    /// A token for reading the `Env`'s state. Its slots are the calling script's, and mean nothing here.
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn lua(self) -> &'a Lua {
         self.registers.lua
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn at(self) -> At<'a> {
         At::Peeked(self.value)
     }
@@ -119,7 +119,7 @@ pub struct Arguments<'a> {
 
 #[cfg(direct)]
 impl<'a> Arguments<'a> {
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn get(self, position: usize) -> Register<'a> {
         assert!((1..=self.count).contains(&position));
         // SAFETY: `read` has padded the arguments up to that count.
@@ -144,12 +144,12 @@ impl std::fmt::Debug for Results<'_> {
 }
 
 impl<'a> Results<'a> {
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn registers(&self) -> Registers<'a> {
         self.registers
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn add(&mut self, result: Register<'a>) -> Option<()> {
         self.values.get_mut(self.count)?.write(result.value.0);
         self.count += 1;
@@ -159,7 +159,7 @@ impl<'a> Results<'a> {
 
 #[cfg(direct)]
 impl backend::LeafCall {
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn registers<'a>(self) -> Registers<'a> {
         // SAFETY: the thread is running, every older token is suspended, and `Register::lua` says
         // what this one may not do.
@@ -167,7 +167,7 @@ impl backend::LeafCall {
     }
 
     /// Gives `read` the first `count` arguments by position; a missing one is nil.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn read<R>(self, count: usize, read: impl for<'a> FnOnce(Arguments<'a>) -> R) -> R {
         self.pad_arguments(count);
         read(Arguments { call: self, count, registers: self.registers() })
@@ -177,7 +177,7 @@ impl backend::LeafCall {
     ///
     /// # Safety
     /// If this gives `Some`, the leaf returns that, and the call is not used again.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub unsafe fn try_finish(
         self,
         make: impl for<'a> FnOnce(&mut Results<'a>) -> Option<()>,
@@ -198,7 +198,7 @@ impl backend::LeafFrame {
     /// # Safety
     /// The frame is current. If this gives `Some`, the leaf returns that, and the frame is not used
     /// again.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub unsafe fn try_finish(
         self,
         make: impl for<'a> FnOnce(&mut Results<'a>) -> Option<()>,
@@ -206,7 +206,7 @@ impl backend::LeafFrame {
         // SAFETY: making results reads no argument and runs no script.
         unsafe {
             self.leave(
-                #[inline(always)]
+                #[cfg_attr(optimized, inline(always))]
                 |call| call.try_finish(make),
             )
         }

@@ -31,7 +31,7 @@ pub(crate) type RawFunction = unsafe extern "C-unwind" fn(State) -> c_int;
 /// # Safety
 /// `state` is the running thread of an `Env`, and no frame between here and Lua holds a value
 /// that needs a drop.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn guarded<R>(state: State, body: impl FnOnce(&mut Lua) -> Result<R>) -> R {
     // SAFETY: every older token is suspended in the call that led here. The error or panic moves
     // into `raise`, which is done with it before it jumps.
@@ -60,7 +60,7 @@ unsafe extern "C-unwind" fn run<F: Fn(&mut Lua) -> Result<usize> + Copy>(state: 
 }
 
 /// What a C function returns for the `count` values on top. Lua does not check that they exist.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub fn result_count(lua: &Lua, count: usize) -> c_int {
     assert!(count <= lua.stack_height());
     count as c_int
@@ -85,7 +85,7 @@ impl LeafCall {
     ///
     /// # Safety
     /// The call has not ended, and no frame between here and Lua holds a value that needs a drop.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) unsafe fn raise(self, failure: Result<Error, Panic>) -> ! {
         // SAFETY: the failure moves into `raise`, which is done with it before it jumps.
         unsafe {

@@ -33,7 +33,7 @@ pub(crate) trait Suspender {
     /// Lua has called the callback on `state`, and no frame between here and Lua needs a drop.
     /// `begin` asks to wait only if the coroutine can yield, and leaves the frame as its [`Pause`]
     /// says.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     unsafe fn suspend(state: State, begin: impl FnOnce(&mut Lua) -> Result<Pause>) -> c_int {
         unsafe extern "C-unwind" fn resume<S: Suspender + ?Sized>(
             state: State,

@@ -171,12 +171,12 @@ unsafe fn drive(
 }
 
 /// Whether a slot holds a coroutine that is suspended in a yield.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub fn has_yielded_at(lua: &Lua, at: StackIndex) -> bool {
     yielded_thread(lua, at).is_some()
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 fn yielded_thread(lua: &Lua, at: StackIndex) -> Option<State> {
     // SAFETY: the token's thread is live, and the back end checks the slot.
     let thread: State = unsafe { backend::identity(lua.state(), at.into()) }.address.cast();
@@ -197,7 +197,7 @@ pub fn continue_at(lua: &mut Lua, at: StackIndex) -> Result<bool> {
 
 /// The common case, in which nothing can raise on this thread and so no protected call is needed.
 #[cfg(direct)]
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 fn continue_directly(lua: &mut Lua, at: StackIndex) -> Option<Result<bool>> {
     use crate::vm::{calls::deferred::run_deferred, interrupts::stop_error, native_stack::enter};
 
@@ -245,7 +245,7 @@ fn continue_directly(lua: &mut Lua, at: StackIndex) -> Option<Result<bool>> {
 ///
 /// # Safety
 /// `thread` is alive, and `from` is the running thread of its `Env`.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 unsafe fn pass_hook_to(thread: State, from: State) {
     // SAFETY: both threads are alive, and the token only leads to the `Env`'s state.
     unsafe {

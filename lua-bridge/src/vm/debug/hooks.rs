@@ -116,7 +116,7 @@ pub(crate) struct Hooks {
 
 impl Hooks {
     /// Whether the host has a hook. A coroutine may be older than that, and so lack it.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn is_set(&self) -> bool {
         self.mask.get() != 0
     }

@@ -38,14 +38,14 @@ impl<T> Contained<T> {
 impl<T> Deref for Contained<T> {
     type Target = T;
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn deref(&self) -> &T {
         &self.0
     }
 }
 
 impl<T> DerefMut for Contained<T> {
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn deref_mut(&mut self) -> &mut T {
         &mut self.0
     }

@@ -56,7 +56,7 @@ impl Deadline {
     }
 
     /// Gives a new call its budget.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn renew(&self) {
         self.budget.set(self.next_budget.get());
         self.began.set(None);

@@ -64,18 +64,18 @@ impl Interrupts {
         Arc::as_ptr(&self.signals).cast()
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn is_on(&self) -> bool {
         self.is_on.get()
     }
 
     /// Whether a call is running that can be stopped.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn is_in_call(&self) -> bool {
         self.in_call.get()
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn is_stopping(&self) -> bool {
         self.in_call.get() && self.reason.get().is_some()
     }
@@ -177,7 +177,7 @@ fn enabled_interrupts(lua: &Lua) -> Result<&Interrupts> {
 
 /// Runs `body` under the time limit. Inside a timed call it is part of that. Otherwise `fresh`
 /// gives it a new deadline, and without that it counts as part of the call that has just ended.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub fn timed<R>(lua: &mut Lua, fresh: bool, body: impl FnOnce(&mut Lua) -> R) -> R {
     if !begin_call(lua, fresh) {
         return body(lua);
@@ -186,7 +186,7 @@ pub fn timed<R>(lua: &mut Lua, fresh: bool, body: impl FnOnce(&mut Lua) -> R) ->
 }
 
 /// Starts the clock, and returns true, unless it runs already or the `Env` has none.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(super) fn begin_call(lua: &Lua, fresh: bool) -> bool {
     let interrupts = &lua.vm().interrupts;
     if !interrupts.is_on() || interrupts.in_call.replace(true) {
@@ -217,7 +217,7 @@ fn begin_interrupted(lua: &Lua, fresh: bool) {
     must_stop(lua);
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 fn end_call(lua: &Lua) {
     let interrupts = &lua.vm().interrupts;
     // The last step may have been a long one, with no check after it.

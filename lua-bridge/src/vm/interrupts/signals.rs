@@ -32,7 +32,7 @@ impl Default for Signals {
 }
 
 impl Signals {
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn bits(&self) -> i32 {
         self.word.load(Relaxed)
     }

@@ -66,13 +66,29 @@ impl Sub for Libraries {
     }
 }
 
-/// The features with which a script can cause undefined behaviour.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct OptIns {
-    pub debug: bool,
-    pub bytecode: bool,
-    pub c_modules: bool,
-    pub locale: bool,
+/// A feature with which a script can cause undefined behaviour.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OptIn {
+    Debug,
+    Bytecode,
+    CModules,
+    Locale,
+}
+
+/// Those that the host has allowed.
+#[derive(Clone, Copy, Default)]
+pub struct OptIns([bool; 4]);
+
+impl OptIns {
+    /// # Safety
+    /// The host has taken on the contract of the builder's method for this feature.
+    pub unsafe fn allow(&mut self, feature: OptIn) {
+        self.0[feature as usize] = true;
+    }
+
+    pub fn has(self, feature: OptIn) -> bool {
+        self.0[feature as usize]
+    }
 }
 
 impl Lua {
@@ -104,7 +120,7 @@ const STANDARD: [(Libraries, &CStr, RawFunction); 9] = [
 /// Opens the libraries of a new `Env`, and takes out what the host has not opted in to.
 pub fn open_libraries(lua: &mut Lua, libraries: Libraries) -> Result<()> {
     let opt_ins = lua.vm().opt_ins;
-    let debug: RawFunction = if opt_ins.debug { luaopen_debug } else { open_traceback };
+    let debug: RawFunction = if opt_ins.has(OptIn::Debug) { luaopen_debug } else { open_traceback };
     let mut lua = lua.guard();
     // SAFETY: the body owns nothing that needs a drop.
     unsafe {
@@ -122,7 +138,7 @@ pub fn open_libraries(lua: &mut Lua, libraries: Libraries) -> Result<()> {
     if lua.vm().output.print.is_some() {
         lua.set_function(globals, "print", c_function(print_to_host), &[])?;
     }
-    if !opt_ins.bytecode {
+    if !opt_ins.has(OptIn::Bytecode) {
         wrap_builtin(&mut lua, globals, "load", load_text::<3>)?;
         wrap_builtin(&mut lua, globals, "loadfile", load_text::<2>)?;
         lua.set_function(globals, "dofile", CFunction(do_text_file), &[])?;
@@ -130,11 +146,11 @@ pub fn open_libraries(lua: &mut Lua, libraries: Libraries) -> Result<()> {
     if lua.raw_get_field(globals, "os")? == LuaType::Table {
         let os = lua.top();
         wrap_builtin(&mut lua, os, "exit", exit_without_closing)?;
-        if !opt_ins.locale {
+        if !opt_ins.has(OptIn::Locale) {
             wrap_builtin(&mut lua, os, "setlocale", keep_locale)?;
         }
     }
-    if !opt_ins.c_modules && lua.raw_get_field(globals, "package")? == LuaType::Table {
+    if !opt_ins.has(OptIn::CModules) && lua.raw_get_field(globals, "package")? == LuaType::Table {
         let package = lua.top();
         lua.push_nil()?;
         lua.raw_set_field(package, "loadlib")?;

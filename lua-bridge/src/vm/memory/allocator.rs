@@ -44,7 +44,7 @@ impl Memory {
         self.refusals.get()
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(super) fn allows(&self, more: usize) -> bool {
         more <= self.limit.get().saturating_sub(self.used.get())
     }

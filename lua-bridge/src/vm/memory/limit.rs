@@ -26,7 +26,7 @@ pub fn collection_count(lua: &Lua) -> Option<usize> {
     Some(lua.vm().memory.markings.get()).filter(|&count| count > 0)
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub fn has_memory_limit(lua: &Lua) -> bool {
     lua.vm().memory.limit.get() != usize::MAX
 }

@@ -57,7 +57,7 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn serves(size: usize) -> bool {
         (1..=LARGEST).contains(&size)
     }
@@ -71,13 +71,13 @@ impl Pool {
         fits
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn list(&self, size: usize) -> &Cell<*mut Page> {
         &self.lists[size.wrapping_sub(1) / GRAIN % self.lists.len()]
     }
 
     /// A block of a size that the pool serves, if a page has one.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn take_ready(&self, size: usize) -> Option<*mut c_void> {
         let list = self.list(size);
         let page = ptr::NonNull::new(list.get())?.as_ptr();
@@ -144,7 +144,7 @@ impl Pool {
 
     /// # Safety
     /// The block came from this pool with this size, and is no longer in use.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub unsafe fn give(&self, block: *mut c_void, size: usize) {
         let page = block.map_addr(|address| address & !(PAGE_ALIGN - 1)).cast::<Page>();
         // SAFETY: the block's page lives until its last block is given back. `take` made a loose
@@ -200,7 +200,7 @@ impl Drop for Pool {
     }
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 fn is_loose(block: *mut c_void) -> bool {
     block.addr() & LOOSE_OFFSET != 0
 }
@@ -216,7 +216,7 @@ unsafe fn give_loose(block: *mut c_void, size: usize) {
     unsafe { System.dealloc(block.byte_sub(LOOSE_OFFSET).cast(), loose_layout(size)) }
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 unsafe fn link(list: &Cell<*mut Page>, page: *mut Page) {
     // SAFETY: the page is live and in no list, and the list's pages are live.
     unsafe {
@@ -227,7 +227,7 @@ unsafe fn link(list: &Cell<*mut Page>, page: *mut Page) {
     }
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 unsafe fn unlink(list: &Cell<*mut Page>, page: *mut Page) {
     // SAFETY: the page is in this list, whose pages are live.
     unsafe {
@@ -244,7 +244,7 @@ unsafe fn unlink(list: &Cell<*mut Page>, page: *mut Page) {
 
 /// Tells AddressSanitizer that the first `size` bytes of a block are in use, and the rest of its
 /// `step` are not. In other builds this does nothing.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 fn set_used(_block: *mut c_void, _size: usize, _step: usize) {
     #[cfg(asan)]
     {

@@ -26,7 +26,7 @@ const LEVEL: usize = (RESERVE - LAST_CALL) / 200;
 
 /// What an entry into Lua does if it finds too little room.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum WhenShort {
+pub(in crate::vm) enum WhenShort {
     #[default]
     Switch,
     Fail,
@@ -42,7 +42,7 @@ pub(super) struct NativeStack {
     roomy: Cell<Bounds>,
     /// The size of `roomy`, or 0 to send each entry down the slow path, which starts the clock.
     admitted: Cell<usize>,
-    when_short: Cell<WhenShort>,
+    pub when_short: Cell<WhenShort>,
     /// The stack that the host has named, and the segment that is in use.
     named: Cell<Option<Bounds>>,
     segment: Cell<Option<Bounds>>,
@@ -53,17 +53,17 @@ pub(super) struct NativeStack {
 
 impl NativeStack {
     /// Sends entries down the slow path, which starts the clock.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn divert_entries(&self) {
         self.admitted.set(0);
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn admit_entries(&self) {
         self.admitted.set(self.roomy.get().size);
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn is_within(&self, size: usize) -> bool {
         stack_address().wrapping_sub(self.roomy.get().low) < size
     }
@@ -91,16 +91,17 @@ impl Lua {
     }
 }
 
-pub fn set_when_stack_is_short(lua: &Lua, choice: WhenShort) -> Result<()> {
-    if choice == WhenShort::Fail && !cfg!(interrupts) {
+/// From now on, an entry into Lua that finds too little room fails, rather than switch stacks.
+pub fn stay_on_stack(lua: &Lua) -> Result<()> {
+    if !cfg!(interrupts) {
         return Err(Error::usage("`stay_on_stack` needs a Lua that has the patch's limits"));
     }
-    lua.vm().native_stack.when_short.set(choice);
+    lua.vm().native_stack.when_short.set(WhenShort::Fail);
     Ok(())
 }
 
 /// Runs `body`, which enters Lua, with enough native stack and under the clock.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub fn enter<R>(lua: &mut Lua, body: impl FnOnce(&mut Lua) -> R) -> R {
     let stack = &lua.vm().native_stack;
     if stack.is_within(stack.admitted.get()) { body(lua) } else { enter_slowly(lua, body) }
@@ -206,7 +207,7 @@ impl<F: FnMut()> Drop for Restore<F> {
     }
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 fn stack_address() -> usize {
     let marker = std::mem::MaybeUninit::<u8>::uninit();
     marker.as_ptr().addr()

@@ -28,7 +28,7 @@ pub struct StackGuard<'a> {
 
 impl StackGuard<'_> {
     /// The slot of the `n`th value pushed under this guard, from 1.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn slot(&self, n: usize) -> StackIndex {
         StackIndex::new(self.height + n)
     }
@@ -37,21 +37,21 @@ impl StackGuard<'_> {
 impl Deref for StackGuard<'_> {
     type Target = Lua;
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn deref(&self) -> &Lua {
         self.lua
     }
 }
 
 impl DerefMut for StackGuard<'_> {
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn deref_mut(&mut self) -> &mut Lua {
         self.lua
     }
 }
 
 impl Drop for StackGuard<'_> {
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn drop(&mut self) {
         self.lua.truncate(self.height);
     }
@@ -59,7 +59,7 @@ impl Drop for StackGuard<'_> {
 
 impl Lua {
     /// Notes the stack's height, to restore it when the guard is dropped.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn guard(&mut self) -> StackGuard<'_> {
         StackGuard { height: self.stack_height(), lua: self }
     }

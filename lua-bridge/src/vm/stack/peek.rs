@@ -11,48 +11,47 @@ use crate::vm::{At, Lua, Peeked, Ref, backend};
 impl Lua {
     /// Prefetches an instance's fields at depth 0, the tables and userdata in them at 1, and at 2
     /// the objects that those stand for.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn prefetch_through(&self, instance: At, depth: u8) {
         // SAFETY: the back end checks that the value is a table, and changes nothing.
         unsafe { backend::prefetch_through(self.state(), instance, depth) }
     }
 
     /// The value at a place, unless it is nil.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn peek(&self, at: At) -> Option<Peeked<'_>> {
         // SAFETY: the value is alive now, and a collection needs `&mut Lua`.
         unsafe { backend::peek(self.state(), at).map(|it| Peeked::new(it)) }
     }
 
     /// The value of a ref in a cell of the `Env`'s state.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn peek_held<T>(
         &self,
         cell: &RefCell<T>,
         index: usize,
         find: fn(&T, usize) -> Option<&Ref>,
     ) -> Option<Peeked<'_>> {
-        // SAFETY: `find` captures nothing, and is given neither the cell nor a token.
-        unsafe { read_unguarded(cell, |contents| self.peek(find(contents, index)?.at())) }
+        self.peek(find(&*cell.try_borrow().ok()?, index)?.at())
     }
 
     /// `table[key]`, raw, for a key that is a short string. `Some(None)` says that it is certainly
     /// nil.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn peek_entry(&self, table: At, key: At) -> Option<Option<Peeked<'_>>> {
         // SAFETY: the back end checks both types. The value lives until a collection.
         unsafe { Some(backend::peek_entry(self.state(), table, key)?.map(|it| Peeked::new(it))) }
     }
 
     /// `table[index]`, raw, unless it is nil.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn peek_item(&self, table: At, index: i64) -> Option<Peeked<'_>> {
         // SAFETY: the back end checks the type and the index. The value lives until a collection.
         unsafe { backend::peek_item(self.state(), table, index).map(|it| Peeked::new(it)) }
     }
 
     /// Like [`peek_entry`](Self::peek_entry), and then in the tables that `__index` leads to.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn peek_field(&self, table: At, key: At) -> Option<Option<Peeked<'_>>> {
         // SAFETY: the back end checks both types. The value lives until a collection.
         unsafe { Some(backend::peek_field(self.state(), table, key)?.map(|it| Peeked::new(it))) }
@@ -60,7 +59,7 @@ impl Lua {
 
     /// Pushes all the values that `peek` finds, or none. With `as_call`, the message handler of a
     /// call goes first. It declines if the stack would have to grow, which allocates.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn push_peeked<const N: usize>(
         &mut self,
         as_call: bool,
@@ -83,7 +82,7 @@ impl Lua {
 ///
 /// # Safety
 /// `read` does not borrow the cell mutably.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn read_unguarded<T, R>(
     cell: &RefCell<T>,
     read: impl FnOnce(&T) -> Option<R>,
@@ -93,7 +92,7 @@ pub unsafe fn read_unguarded<T, R>(
 }
 
 /// Asks the processor to load some addresses into its cache. They need not be valid.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub fn prefetch(addresses: impl IntoIterator<Item = usize>) {
     for _address in addresses {
         #[cfg(target_arch = "x86_64")]

@@ -43,7 +43,7 @@ pub(crate) struct Ref {
 }
 
 impl Ref {
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(in crate::vm) fn identity(&self) -> Identity {
         Identity { address: self.address, tag: self.tag }
     }
@@ -52,12 +52,12 @@ impl Ref {
         self.slot
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn address(&self) -> usize {
         self.address.expose_provenance()
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn at(&self) -> At<'_> {
         At::Ref(self)
     }
@@ -145,7 +145,7 @@ impl Lua {
     }
 
     /// The place of a user's ref, if it belongs to this `Env`.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn own<'a>(&self, Handle(held): &'a Handle) -> Result<At<'a>> {
         if Rc::ptr_eq(&held.registry, &self.vm().registry) {
             Ok(At::Ref(held))
@@ -156,7 +156,7 @@ impl Lua {
 
     /// Pushes a ref that the `Env`'s state holds, and returns whether `find` gave one. `push_copy`
     /// cannot do that, since the ref borrows from `self`.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn push_held(&mut self, find: impl FnOnce(&Lua) -> Option<&Ref>) -> Result<bool> {
         self.ensure(1)?;
         // SAFETY: `ensure` has made room, and the ref is from the state of the `Env` that `find`
@@ -165,7 +165,7 @@ impl Lua {
     }
 
     /// Like [`push_held`](Self::push_held), for a ref inside a `RefCell`.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn push_held_in<T>(
         &mut self,
         cell: impl FnOnce(&Lua) -> &RefCell<T>,

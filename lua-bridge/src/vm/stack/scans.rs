@@ -19,12 +19,12 @@ pub(crate) struct AddressSet {
 impl AddressSet {
     const MARKS: usize = 2048;
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn mark_of(address: usize) -> usize {
         address / 16 % Self::MARKS
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn contains(&self, address: usize) -> bool {
         self.marks[Self::mark_of(address)] && self.all.contains(&address)
     }

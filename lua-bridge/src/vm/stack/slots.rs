@@ -18,18 +18,18 @@ pub struct StackIndex(u32);
 
 impl StackIndex {
     /// The slot at `position`, which is at least 1.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) const fn new(position: usize) -> Self {
         debug_assert!(position >= 1);
         Self(position as u32)
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) const fn get(self) -> usize {
         self.0 as usize
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) const fn plus(self, count: usize) -> Self {
         Self::new(self.get() + count)
     }
@@ -55,14 +55,14 @@ pub(crate) enum LuaType {
 impl LuaType {
     /// # Safety
     /// `kind` is what `lua_type` gives for some index.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(in crate::vm) unsafe fn from_raw(kind: c_int) -> Self {
         debug_assert!((LUA_TNONE..LUA_NUMTYPES).contains(&kind));
         // SAFETY: the variants have the numbers of `lua_type`, from `LUA_TNONE` to `LUA_TTHREAD`.
         unsafe { std::mem::transmute::<c_int, Self>(kind) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn is_nil(self) -> bool {
         matches!(self, Self::None | Self::Nil)
     }
@@ -86,7 +86,7 @@ impl LuaType {
 /// Defines a method that reads a value if it has the right type.
 macro_rules! readers {
     ($($method:ident: $primitive:ident -> $ty:ty;)*) => {$(
-        #[inline(always)]
+        #[cfg_attr(optimized, inline(always))]
         pub(crate) fn $method<'a>(&self, at: impl Into<At<'a>>) -> Option<$ty> {
             // SAFETY: the token's thread is live, and the back end checks the place and the type.
             unsafe { backend::$primitive(self.state(), at.into()) }
@@ -97,7 +97,7 @@ macro_rules! readers {
 /// Defines a method that pushes a value which needs no allocation.
 macro_rules! pushers {
     ($($method:ident($($arg:ident: $ty:ty)?);)*) => {$(
-        #[inline(always)]
+        #[cfg_attr(optimized, inline(always))]
         pub(crate) fn $method(&mut self $(, $arg: $ty)?) -> Result<()> {
             self.ensure(1)?;
             // SAFETY: there is room.
@@ -109,33 +109,33 @@ macro_rules! pushers {
 
 impl Lua {
     /// How many values the current frame of the Lua stack holds.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn stack_height(&self) -> usize {
         // SAFETY: the token's thread is live, and this only reads it.
         unsafe { backend::height(self.state()) }
     }
 
     /// The topmost slot, which the caller has just filled.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn top(&self) -> StackIndex {
         StackIndex::new(self.stack_height())
     }
 
     /// The slot that the next push fills.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn next_slot(&self) -> StackIndex {
         StackIndex::new(self.stack_height() + 1)
     }
 
     /// The C API's index of a slot, which must be in the frame.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(in crate::vm) fn raw_index(&self, at: StackIndex) -> c_int {
         assert!(at.get().wrapping_sub(1) < self.stack_height());
         at.get() as c_int
     }
 
     /// Pops everything above `height`.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn truncate(&mut self, height: usize) {
         if height <= self.stack_height() {
             // SAFETY: the height is within the frame. Only `coroutines::suspend` marks a slot as
@@ -145,18 +145,18 @@ impl Lua {
     }
 
     /// Pops a slot and everything above it.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn pop_from(&mut self, first: StackIndex) {
         self.truncate(first.get() - 1);
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn pop(&mut self, count: usize) {
         self.truncate(self.stack_height().wrapping_sub(count));
     }
 
     /// Pops the top value into a lower slot.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn replace(&mut self, slot: StackIndex) {
         assert!(slot.get() != 0 && slot.get() < self.stack_height());
         // SAFETY: both slots are in the frame.
@@ -164,7 +164,7 @@ impl Lua {
     }
 
     /// Moves the top value to `slot` and pops everything above that.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn keep_top_at(&mut self, slot: StackIndex) {
         if slot.get() < self.stack_height() {
             self.replace(slot);
@@ -174,7 +174,7 @@ impl Lua {
 
     /// Ends a search that began pushing at `slot`. If it `found` something, the top value moves to
     /// that slot. The rest is popped.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn keep_if(&mut self, found: bool, slot: StackIndex) -> bool {
         if found {
             self.keep_top_at(slot)
@@ -201,7 +201,7 @@ impl Lua {
     }
 
     /// Makes room for `count` more values.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn ensure(&mut self, count: usize) -> Result<()> {
         // SAFETY: both calls are given the token's own thread, which is live.
         unsafe {
@@ -233,13 +233,13 @@ impl Lua {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn type_at<'a>(&self, at: impl Into<At<'a>>) -> LuaType {
         // SAFETY: the back end checks the place, and gives the type as `lua_type` does.
         unsafe { LuaType::from_raw(backend::type_of(self.state(), at.into())) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn is_nil_at<'a>(&self, at: impl Into<At<'a>>) -> bool {
         self.type_at(at).is_nil()
     }
@@ -251,14 +251,14 @@ impl Lua {
         light_userdata_at: light_userdata -> *mut c_void;
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn bytes_at<'a, 'r: 'a>(&'a self, at: impl Into<At<'r>>) -> Option<&'a [u8]> {
         // SAFETY: the place anchors the string, and nothing is popped while `self` is borrowed.
         unsafe { backend::bytes(self.state(), at.into()).map(|bytes| &*bytes) }
     }
 
     /// The address of a string, table, function, userdata or thread, or else 0.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn address_at<'a>(&self, at: impl Into<At<'a>>) -> usize {
         // SAFETY: the token's thread is live, and the back end checks the place.
         unsafe { backend::identity(self.state(), at.into()) }.address.addr()
@@ -279,7 +279,7 @@ impl Lua {
         push_light_userdata(value: *mut c_void);
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn push_function(&mut self, function: CFunction) -> Result<()> {
         self.ensure(1)?;
         // SAFETY: there is room.
@@ -288,7 +288,7 @@ impl Lua {
     }
 
     /// Pushes a copy of a value; nil if the place holds none.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn push_copy<'a>(&mut self, at: impl Into<At<'a>>) -> Result<()> {
         self.ensure(1)?;
         // SAFETY: there is room.
@@ -339,7 +339,7 @@ impl Lua {
     ///
     /// # Safety
     /// `state` is the running thread of an `Env`, and no frame between here and Lua needs a drop.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) unsafe fn return_bytes(state: State, bytes: &[u8]) -> c_int {
         // SAFETY: the caller has nothing to drop, so Lua may raise.
         unsafe {

@@ -36,7 +36,7 @@ impl Lua {
         &self.vm().fixed().globals
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn push_globals(&mut self) -> Result<StackIndex> {
         self.push_held(|lua| Some(lua.globals_ref()))?;
         Ok(self.top())
@@ -55,13 +55,13 @@ impl Lua {
         Ok(self.top())
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn check_table(&self, at: At) -> Result<()> {
         if self.type_at(at) == LuaType::Table { Ok(()) } else { Err(not_a_table()) }
     }
 
     /// Pushes `table[key]`, raw.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn raw_get<'a>(
         &mut self,
         table: impl Into<At<'a>>,
@@ -73,7 +73,7 @@ impl Lua {
     }
 
     /// Pushes `table[index]`, raw.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn raw_get_index<'a>(
         &mut self,
         table: impl Into<At<'a>>,
@@ -85,7 +85,7 @@ impl Lua {
     }
 
     /// Replaces the key on top by `table[key]`, raw.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn raw_get_top<'a>(&mut self, table: impl Into<At<'a>>) -> Result<LuaType> {
         let key = self.top();
         let kind = self.raw_get(table, key)?;
@@ -105,7 +105,7 @@ impl Lua {
 
     /// Pops a key and a value into `table` if it has that key already, in which case no metamethod
     /// applies. Returns false, and pops nothing, if it declines.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn overwrite<'a>(&mut self, table: impl Into<At<'a>>) -> Result<bool> {
         assert!(self.stack_height() >= 2);
         self.ensure(0)?;
@@ -228,7 +228,7 @@ impl Lua {
     }
 
     /// Pushes the metatable of a table or full userdata, if it has one.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn push_metatable<'a>(&mut self, at: impl Into<At<'a>>) -> Result<bool> {
         self.ensure(1)?;
         // SAFETY: there is room.
@@ -243,7 +243,7 @@ impl Lua {
     }
 
     /// Replaces the key on top by `container[key]`, as a script would read it.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn index<'a>(&mut self, container: impl Into<At<'a>>) -> Result<()> {
         let (container, key) = (container.into(), self.top());
         if self.type_at(container) == LuaType::Table && !self.raw_get(container, key)?.is_nil() {
@@ -271,7 +271,7 @@ impl Lua {
     }
 
     /// Pops a key and a value into `container`, as a script would assign it.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn assign<'a>(&mut self, container: impl Into<At<'a>>) -> Result<()> {
         let container = container.into();
         if self.overwrite(container)? { Ok(()) } else { self.assign_slowly(container) }
@@ -348,7 +348,7 @@ impl Lua {
 
 /// # Safety
 /// `kind` is what `lua_type` gives, or `None` if the value that was indexed is no table.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 unsafe fn found_type(kind: Option<c_int>) -> Result<LuaType> {
     // SAFETY: a number here is one of `lua_type`'s.
     kind.map(|kind| unsafe { LuaType::from_raw(kind) }).ok_or_else(not_a_table)

@@ -13,7 +13,7 @@ use lua_sys::*;
 
 use super::kinds::{KindId, MetatableId, metatable_id};
 use crate::error::Result;
-use crate::vm::{At, Lua, LuaType, StackIndex, State, backend};
+use crate::vm::{At, CFunction, Lua, LuaType, StackIndex, State, backend, push_hidden_metatable};
 
 pub(super) const MAGIC: u16 = 0x1688;
 
@@ -62,18 +62,18 @@ impl Block<'_> {
     ///
     /// # Safety
     /// The result is used only while a slot, or another live value, holds the userdata.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) unsafe fn anchored(self) -> Block<'static> {
         Block(self.0, PhantomData)
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn tag(self) -> Tag {
         // SAFETY: the userdata is alive while it is borrowed, and starts with its descriptor.
         unsafe { (*self.0.as_ptr()).tag }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn kind(self) -> KindId {
         // SAFETY: the userdata is alive while it is borrowed, and starts with its descriptor.
         unsafe { (*self.0.as_ptr()).kind }
@@ -83,7 +83,7 @@ impl Block<'_> {
     ///
     /// # Safety
     /// The block was made for a `T`, which is what `tag` means for its kind.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) unsafe fn fill<T>(self, tag: Tag, payload: T) {
         // SAFETY: the payload's memory fits a `T`, and follows the descriptor.
         unsafe {
@@ -92,33 +92,36 @@ impl Block<'_> {
         }
     }
 
-    /// Marks the payload as gone. It is not dropped, so this is sound for any payload.
-    pub(crate) fn release(self) {
+    /// Marks the payload as gone. It is not dropped, and its user values become plain ones.
+    ///
+    /// # Safety
+    /// No copy of the payload is followed afterwards.
+    pub(crate) unsafe fn release(self) {
         // SAFETY: a block starts with its descriptor, and an empty one has no payload to read.
         unsafe { (*self.0.as_ptr()).tag = Tag::Empty }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn payload<T>(self) -> *mut T {
         // SAFETY: the block was sized for its descriptor, its padding and its payload.
         unsafe { self.0.add(1).byte_add((*self.0.as_ptr()).padding.into()).as_ptr().cast() }
     }
 
     /// Like [`payload`](Self::payload), for a block that was made for a `T` and so has no padding.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn unpadded<T>(self) -> *mut T {
         const { assert!(align_of::<T>() <= BLOCK_ALIGN) };
         self.0.as_ptr().wrapping_add(1).cast()
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(in crate::vm) const fn size(payload: Layout) -> usize {
         size_of::<Descriptor>() + payload.size() + payload.align().saturating_sub(BLOCK_ALIGN)
     }
 
     /// # Safety
     /// `start` is the memory of one of our userdata, with its descriptor.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(in crate::vm) unsafe fn at(start: *mut u8) -> Self {
         // SAFETY: a userdata's memory is not null.
         Self(unsafe { NonNull::new_unchecked(start.cast()) }, PhantomData)
@@ -128,7 +131,7 @@ impl Block<'_> {
     ///
     /// # Safety
     /// `start` has the [`size`](Self::size) for a payload of this alignment.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(in crate::vm) unsafe fn describe(
         start: *mut u8,
         kind: KindId,
@@ -148,7 +151,7 @@ impl Block<'_> {
     ///
     /// # Safety
     /// Its userdata is on top, with a free slot above, and `start` is fit for `describe`.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     unsafe fn init(lua: &Lua, start: *mut u8, kind: KindId, align: usize, finalize: bool) -> Self {
         // SAFETY: the caller's userdata is on top, and `register_kind` takes only tables.
         unsafe {
@@ -187,7 +190,7 @@ pub fn push_block(
 /// # Safety
 /// `state` is the running thread of an `Env`, with room for two values, and no frame between here
 /// and Lua needs a drop. Nor does `T`, which is what `kind` stores in place.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn return_value<T>(state: State, kind: KindId, user_values: u8, value: T) -> c_int {
     let layout = Layout::new::<T>();
     // SAFETY: nothing needs a drop if Lua raises, and the new block is sized for a `T`.
@@ -199,11 +202,12 @@ pub unsafe fn return_value<T>(state: State, kind: KindId, user_values: u8, value
     1
 }
 
-/// Replaces the table on top by an empty userdata, of no kind, that has it as its metatable.
-pub fn wrap_in_userdata(lua: &mut Lua) -> Result<()> {
-    assert!(lua.type_at(lua.top()) == LuaType::Table);
+/// Pushes an empty userdata, of no kind, whose `__close` is `close`.
+pub fn push_closable(lua: &mut Lua, name: &str, close: CFunction) -> Result<StackIndex> {
+    let slot = push_hidden_metatable(lua, name)?;
+    lua.set_function(slot, "__close", close, &[])?;
     lua.ensure(1)?;
-    // SAFETY: there is room, and a table is on top.
+    // SAFETY: there is room, and the new metatable is on top.
     unsafe {
         lua.protect(1, |state| {
             lua_newuserdatauv(state, 0, 0);
@@ -211,16 +215,17 @@ pub fn wrap_in_userdata(lua: &mut Lua) -> Result<()> {
             lua_setmetatable(state, -2);
         })
     }
+    .map(|()| slot)
 }
 
 /// The userdata at a place, if it is ours.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub fn block_at<'a, 'r>(lua: &'a Lua, at: impl Into<At<'r>>) -> Option<Block<'a>> {
     block_with_metatable(lua, at, |kind| metatable_id(lua, kind))
 }
 
 /// The userdata at a place, if it has the metatable that `expect` gives for its kind.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub fn block_with_metatable<'a, 'r>(
     lua: &'a Lua,
     at: impl Into<At<'r>>,
@@ -242,7 +247,7 @@ pub fn block_with_metatable<'a, 'r>(
 ///
 /// # Safety
 /// The closure was made with one of our userdata there, which has no user values.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn upvalue_block(lua: &Lua) -> Block<'_> {
     // SAFETY: the closure was made with such a userdata, and only the full `debug` library can
     // change an upvalue.
@@ -268,7 +273,7 @@ impl UserValue {
 }
 
 /// Pushes a user value; nil if the userdata has none.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub fn push_user_value(lua: &mut Lua, at: StackIndex, UserValue(n): UserValue) -> Result<LuaType> {
     lua.ensure(1)?;
     // SAFETY: there is room, `n` is at least 1, and the back end gives a type as `lua_type` does.

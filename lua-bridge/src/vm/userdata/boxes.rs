@@ -40,7 +40,7 @@ impl Block<'_> {
     }
 
     /// What a boxed payload points at, unless it is released.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(crate) fn boxed(self) -> Option<*mut u8> {
         // SAFETY: the tag says what the payload is.
         (self.tag() == Tag::Boxed).then(|| unsafe { (*self.unpadded::<Boxed>()).target })
@@ -117,7 +117,8 @@ pub fn recount_boxes<T: 'static>(lua: &Lua, measure: impl Fn(&T) -> Option<usize
 pub fn set_box_finalizer(lua: &mut Lua, metatable: StackIndex) -> Result<()> {
     let finalize = c_function(|lua: &mut Lua| {
         let block = block_at(lua, StackIndex::new(1));
-        if let Some(key) = block.and_then(|block| block.box_key().inspect(|_| block.release())) {
+        // SAFETY: only the key is used afterwards, and only here.
+        if let Some(key) = block.and_then(|it| it.box_key().inspect(|_| unsafe { it.release() })) {
             let (owner, bytes) = lua.vm().boxes.0.borrow_mut().remove(key);
             refund(lua, bytes.saturating_add(OVERHEAD));
             lua.vm().output.drop_quietly(owner);

@@ -5,7 +5,7 @@ use std::cell::{OnceCell, RefCell};
 use super::block::{Block, block_at};
 use crate::error::{Error, Result};
 use crate::vm::stack::peek::read_unguarded;
-use crate::vm::{Lua, LuaType, Ref, StackIndex};
+use crate::vm::{Lua, Ref, StackIndex};
 
 /// Names one of our metatables.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -20,7 +20,7 @@ impl MetatableId {
     /// No userdata has this one.
     pub(crate) const NONE: Self = Self(usize::MAX);
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(in crate::vm) fn address(self) -> *const std::ffi::c_void {
         std::ptr::with_exposed_provenance(self.0)
     }
@@ -54,7 +54,8 @@ pub fn new_kind(
     let mut lua = lua.guard();
     let metatable = push_hidden_metatable(&mut lua, name)?;
     fill(&mut lua, metatable)?;
-    register_kind(&mut lua, metatable)
+    // SAFETY: the metatable was made just above.
+    unsafe { register_kind(&mut lua, metatable) }
 }
 
 /// Pushes a metatable that scripts can neither get nor replace.
@@ -67,10 +68,11 @@ pub fn push_hidden_metatable(lua: &mut Lua, name: &str) -> Result<StackIndex> {
     Ok(metatable)
 }
 
-/// Registers a new kind of userdata, with a finished metatable from [`push_hidden_metatable`]. A
-/// kind is never freed, so nothing that can fail should follow.
-pub fn register_kind(lua: &mut Lua, metatable: StackIndex) -> Result<KindId> {
-    assert!(lua.type_at(metatable) == LuaType::Table);
+/// Registers a new kind of userdata. A kind is never freed, so nothing that can fail should follow.
+///
+/// # Safety
+/// The slot has a finished metatable from [`push_hidden_metatable`], which no other code knows.
+pub unsafe fn register_kind(lua: &mut Lua, metatable: StackIndex) -> Result<KindId> {
     let held = lua.make_ref(metatable)?;
     let mut kinds = lua.vm().kinds.0.borrow_mut();
     let id = u16::try_from(kinds.len())
@@ -85,7 +87,7 @@ pub fn push_kind_metatable(lua: &mut Lua, kind: KindId) -> Result<StackIndex> {
 }
 
 /// What marks the userdata of a kind as ours.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub fn metatable_id(lua: &Lua, kind: KindId) -> Option<MetatableId> {
     let find = |kinds: &Vec<Ref>| Some(MetatableId(kinds.get(usize::from(kind.0))?.address()));
     // SAFETY: `find` only indexes.

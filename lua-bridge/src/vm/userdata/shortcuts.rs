@@ -29,7 +29,7 @@ const _: () = assert!(std::mem::offset_of!(BridgeClass, magic) == 56);
 
 impl BridgeClass {
     #[cfg(direct)]
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn is_of_instances(&self) -> bool {
         !self.module.is_null()
     }
@@ -95,7 +95,7 @@ pub fn keeping_mark<R>(
 }
 
 /// The kind of an instance's object, with its slot and generation. It may decline.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub fn peek_instance_id(lua: &Lua, at: At) -> Option<(KindId, [u32; 2])> {
     // SAFETY: the back end checks the place and the mark, and `Classes` keeps every class.
     unsafe { backend::peek_instance_id(lua.state(), at).map(|(class, id)| ((*class).kind, id)) }

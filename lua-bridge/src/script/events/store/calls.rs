@@ -13,13 +13,13 @@ use crate::vm::{Lua, StackIndex, enter};
 
 impl MemberRef<'_> {
     /// Calls each listener with its own copy of `args`.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn broadcast(self, lua: &mut Lua, args: impl IntoLuaMulti + Clone) -> Result<()> {
         broadcast_with(lua, self, |lua| args.clone().push_all(lua))
     }
 
     /// Calls each listener with the inputs of a buffer.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn broadcast_buffer(self, lua: &mut Lua, buffer: &ParamBuffer) -> Result<()> {
         broadcast_with(lua, self, |lua| push_inputs(lua, buffer))
     }
@@ -52,7 +52,7 @@ impl MemberRef<'_> {
 
 /// Calls each listener with what `push_args` pushes for it. This is private, since `push_args` runs
 /// with the table of cells on the stack.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 fn broadcast_with(
     lua: &mut Lua,
     delegate: MemberRef,
@@ -85,7 +85,8 @@ fn broadcast_with(
             };
             lua.check_time()?;
             push_args(lua).map_err(|error| error.context(name.as_str()))?;
-            if let Err(error) = lua.run_entered(handler) {
+            // SAFETY: this is the body of `enter`.
+            if let Err(error) = unsafe { lua.run_entered(handler) } {
                 listener_failed(lua, error)?;
             }
         }
@@ -95,13 +96,13 @@ fn broadcast_with(
 
 /// A shortcut that pushes the next listener, if its function is remembered, and it has no owner
 /// or its owner is bound to a module.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 fn peek_and_push_listener(lua: &mut Lua, list: &List, cursor: Cursor) -> Option<Cursor> {
     let (function, owner, cursor) = list.next_remembered(cursor)?;
     match owner {
         Owner::Hosted(object) => lua.push_peeked(
             false,
-            #[inline(always)]
+            #[cfg_attr(optimized, inline(always))]
             |lua| Some([function, peek_instance(lua, object)?]),
         ),
         _ => lua.push_peeked(false, |_| Some([function])),
@@ -150,7 +151,7 @@ fn listener_failed(lua: &mut Lua, error: Error) -> Result<()> {
 }
 
 /// Pushes a listener's function, then its owner if it has one. False if it is gone.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 fn push_listener(lua: &mut Lua, list: &List, cells: StackIndex, it: Listener) -> Result<bool> {
     if !push_stored(lua, list, cells, it)? {
         return Ok(false);

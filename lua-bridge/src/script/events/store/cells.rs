@@ -42,7 +42,7 @@ impl Candidate {
 }
 
 /// Pushes the table that has a list's cells, making it if `create` is set. False if there is none.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(super) fn push_cells(lua: &mut Lua, list: &List, create: bool) -> Result<bool> {
     // SAFETY: this is the listeners' store, and the function is private to it.
     unsafe { push_listener_cells(lua, list.object, create) }

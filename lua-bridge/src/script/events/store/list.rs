@@ -68,17 +68,17 @@ pub(super) struct Cursor {
 }
 
 impl Cursor {
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn is_done(&self) -> bool {
         self.passed == self.last
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn peek<'a>(&self, entries: &'a [Entry]) -> Option<&'a Entry> {
         entries.get(self.position).filter(|entry| entry.listener.serial <= self.last)
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn pass(&mut self, entry: &Entry) {
         (self.position, self.passed) = (self.position + 1, entry.listener.serial);
     }
@@ -292,7 +292,7 @@ impl List {
         Cursor { position: 0, compactions: *compactions, passed: 0, last }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn next(&self, cursor: &mut Cursor) -> Option<Listener> {
         let Contents { entries, compactions, .. } = &*self.contents.borrow();
         if cursor.compactions != *compactions {
@@ -315,7 +315,7 @@ impl List {
     }
 
     /// A shortcut to the function and owner of the very next entry, if its function is remembered.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub fn next_remembered(&self, mut cursor: Cursor) -> Option<(Peeked<'static>, Owner, Cursor)> {
         let read = |Contents { entries, compactions, .. }: &Contents| {
             let entry = cursor.peek(entries).filter(|_| cursor.compactions == *compactions)?;

@@ -112,7 +112,7 @@ impl MemberRef<'_> {
     }
 
     /// The delegate's list, unless it has never had a listener.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(super) fn list(self, lua: &Lua, wanted: &[Role]) -> Result<Option<Rc<List>>> {
         match find_list(lua, self.object, self.name.number()) {
             Some(list) if wanted.contains(&list.role) => Ok(Some(list)),
@@ -126,8 +126,8 @@ pub(crate) fn release_with_listeners(lua: &mut Lua, object: Obj) {
     if !lua.is_alive(object) {
         return;
     }
-    // This frees its cells, so no script may run until its lists are empty.
-    release_object(lua, object);
+    // SAFETY: its lists are emptied next, which runs no script.
+    unsafe { release_object(lua, object) };
     // With no list, nothing owns a listener either.
     if !store(lua).lists.borrow().is_empty() {
         let lists = store(lua).lists.borrow_mut().remove(&object);
@@ -162,12 +162,12 @@ pub(crate) fn listener_count(lua: &mut Lua) -> Result<usize> {
     lists_where(lua, |_| true).iter().map(|list| prune_listeners(lua, list)).sum()
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 fn store(lua: &Lua) -> &Store {
     &lua.shared().script.listeners
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 fn find_list(lua: &Lua, object: Obj, number: u32) -> Option<Rc<List>> {
     let lists = store(lua).lists.borrow();
     lists.get(&object)?.iter().find(|list| list.number == number).cloned()
@@ -272,7 +272,7 @@ fn confirm_listener(lua: &mut Lua, list: &List, listener: Listener) -> Result<bo
 
 /// Pushes a listener's callee, then its owner if that is weak: a table or userdata.
 /// If the owner is dead, it removes the listener and pushes nothing. Runs no script.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(super) fn push_stored(
     lua: &mut Lua,
     list: &List,

@@ -82,9 +82,10 @@ macro_rules! async_fns {
             R: Future<Output: Returns<Success: 'static>> + 'static,
             $($part: for<'s, 'o> Param<$marker, Item<'s, 'o> = $part> + 'static,)*
         {
-            fn erase<const UNCHECKED: bool>(mut self) -> ErasedFn {
+            unsafe fn __erase<const UNCHECKED: bool>(mut self) -> ErasedFn {
                 let wrapped = move |$($part: $part),*| Async::new(self($($part),*));
-                HostFn::<(WithoutLua, _, $(($part, $marker),)*)>::erase::<UNCHECKED>(wrapped)
+                // SAFETY: the wrapper holds the function alone, and is shared only if that would be.
+                unsafe { HostFn::<(WithoutLua, _, $(($part, $marker),)*)>::__erase::<UNCHECKED>(wrapped) }
             }
         }
     };

@@ -27,24 +27,24 @@ impl LeafCall {
     /// # Safety
     /// These are the arguments that the VM has given a leaf. The value is not used once that leaf
     /// has finished or has opened its frame.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub unsafe fn new(state: State, function: *mut c_void, wanted: c_int) -> Self {
         Self { state, function: function.cast(), wanted }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(in crate::vm) fn state(self) -> State {
         self.state
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     fn top(self) -> *mut StackValue {
         // SAFETY: `new` was given the running thread.
         unsafe { (*thread(self.state)).top.p }
     }
 
     /// The closure's upvalue of that number, from 1, which it must have.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     unsafe fn upvalue(self, n: usize) -> Value {
         // SAFETY: the VM calls only a marked closure's leaf.
         unsafe {
@@ -54,14 +54,14 @@ impl LeafCall {
     }
 
     /// The block of the closure's first upvalue.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(in crate::vm) fn upvalue_block(self) -> *mut u8 {
         // SAFETY: `push_callable` puts a userdata with no user values there.
         unsafe { self.upvalue(1).gc.cast::<u8>().add(offset_of!(Udata0, bindata)) }
     }
 
     /// Makes the first `count` arguments readable: those that are missing read as nil.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(in crate::vm) fn pad_arguments(self, count: usize) {
         assert!(count <= HOST_FRAME_SLOTS);
         if count > 0 && self.function.wrapping_add(count) >= self.top() {
@@ -72,7 +72,7 @@ impl LeafCall {
 
     /// # Safety
     /// `position` is from 1 to what [`pad_arguments`](Self::pad_arguments) was given.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(in crate::vm) unsafe fn argument(self, position: usize) -> RawValue {
         // SAFETY: that slot holds a value.
         RawValue(unsafe { read(self.function.add(position).cast()) })
@@ -82,7 +82,7 @@ impl LeafCall {
     ///
     /// # Safety
     /// The values are alive, and the call is not used again.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(in crate::vm) unsafe fn finish(self, results: &[RawValue]) -> c_int {
         assert!(results.len() <= HOST_FRAME_SLOTS);
         // SAFETY: there is room for these, and the caller has room for as many as it wants.
@@ -110,7 +110,7 @@ impl LeafCall {
     /// # Safety
     /// The call is not used again. The code that follows keeps the rules for a C function, and ends
     /// the frame.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub unsafe fn open_frame(self) -> LeafFrame {
         // SAFETY: the VM has checked for the spare frame and its room.
         unsafe {
@@ -175,7 +175,7 @@ impl LeafFrame {
     ///
     /// # Safety
     /// The frame is current, and is not used again.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub unsafe fn close(self, count: c_int) -> c_int {
         // SAFETY: this is how Lua ends a C function's call.
         unsafe { luabridge_return(self.state, count) };
@@ -187,7 +187,7 @@ impl LeafFrame {
     ///
     /// # Safety
     /// The frame is current. `finish` leaves the arguments alone, and runs no script.
-    #[inline(always)]
+    #[cfg_attr(optimized, inline(always))]
     pub(in crate::vm) unsafe fn leave(
         self,
         finish: impl FnOnce(LeafCall) -> Option<c_int>,
@@ -207,7 +207,7 @@ impl LeafFrame {
     }
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 unsafe fn fill_with_nil(mut slot: *mut StackValue, end: *mut StackValue) {
     while slot < end {
         // SAFETY: the caller's range is within a stack. Volatile keeps this rare loop from being
@@ -222,7 +222,7 @@ unsafe fn fill_with_nil(mut slot: *mut StackValue, end: *mut StackValue) {
 ///
 /// It neither runs a script nor raises: it declines if the collector is due for a step, if memory
 /// is short, or if raw code has set another allocator.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn new_userdata(
     state: State,
     len: usize,

@@ -34,13 +34,13 @@ unsafe extern "C-unwind" {
     fn luabridge_pcall(state: State, handler: *mut StackValue, keeps_results: c_int) -> c_int;
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 unsafe fn appended(table: *const Table) -> *mut Appended {
     // SAFETY: the caller's table was allocated by the patched VM, at the longer size.
     unsafe { &raw mut (*table.cast::<PatchedTable>().cast_mut()).bridge }
 }
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 unsafe fn class_of(metatable: *const Table) -> Option<*const BridgeClass> {
     // SAFETY: the caller passes null or a live table, and the mark says what its field holds.
     unsafe {
@@ -50,7 +50,7 @@ unsafe fn class_of(metatable: *const Table) -> Option<*const BridgeClass> {
 }
 
 /// Whether replacing `old` would outdate what a table remembers, so that Lua has to do the write.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub(super) unsafe fn depends_on(table: *const Table, old: *const TValue) -> bool {
     // SAFETY: the caller passes a live table and one of its values.
     unsafe { (*appended(table)).id != 0 && ((*old).tt_ == USERDATA || (*table).flags & MARK != 0) }
@@ -83,7 +83,7 @@ pub unsafe fn mark_leaf(state: State, at: At) {
 }
 
 /// The class of an instance, and the slot and generation of its object, if that is of this class.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn peek_instance_id(state: State, at: At) -> Option<(*const BridgeClass, [u32; 2])> {
     // SAFETY: the tag and the mark are checked, and a class outlives its metatable.
     unsafe {
@@ -125,7 +125,7 @@ pub unsafe fn swap_entries(state: State, a: At, b: At) -> Option<()> {
 }
 
 /// One step of `vendor/patch/shortcuts/prefetch.c`, if the value is a table.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn prefetch_through(state: State, at: At, depth: u8) {
     // SAFETY: `table_at` checks the tag.
     unsafe {
@@ -137,7 +137,7 @@ pub unsafe fn prefetch_through(state: State, at: At, depth: u8) {
 
 /// Calls the value just above the message handler in slot `handler`, with all the values above
 /// that. It leaves all of the results, or none.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn call(state: State, handler: usize, keeps_results: bool) -> c_int {
     // SAFETY: the caller has pushed the handler and the function.
     unsafe {

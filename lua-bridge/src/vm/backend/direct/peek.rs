@@ -5,7 +5,7 @@ use super::*;
 /// Defines a function that gives a value which needs no allocation.
 macro_rules! peeked {
     ($name:ident($($arg:ident: $ty:ty)?), $payload:expr, $tag:expr) => {
-        #[inline(always)]
+        #[cfg_attr(optimized, inline(always))]
         pub fn $name($($arg: $ty)?) -> Option<RawValue> {
             Some(RawValue(TValue { value_: $payload, tt_: $tag }))
         }
@@ -17,20 +17,20 @@ peeked!(peeked_boolean(value: bool), Value { i: 0 }, if value { TRUE } else { FA
 peeked!(peeked_integer(i: i64), Value { i }, INTEGER);
 peeked!(peeked_float(n: f64), Value { n }, FLOAT);
 
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 fn unless_nil(value: TValue) -> Option<RawValue> {
     (value.tt_ & TYPE_BITS != NIL).then_some(RawValue(value))
 }
 
 /// The value at a place, unless it is nil.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn peek(state: State, at: At) -> Option<RawValue> {
     // SAFETY: `state` is a live thread, and `load` checks that the place holds a value.
     unless_nil(unsafe { load(state, at) })
 }
 
 /// `table[key]`, raw, or `Some(None)` for nil. `None` if those are no table and no short string.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn peek_entry(state: State, table: At, key: At) -> Option<Option<RawValue>> {
     // SAFETY: the tags are checked, and `find_string` gives null or a value.
     unsafe {
@@ -45,7 +45,7 @@ pub unsafe fn peek_entry(state: State, table: At, key: At) -> Option<Option<RawV
 
 /// Like [`peek_entry`], and then in the tables that `__index` leads to. `None` if an `__index` is
 /// no table.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn peek_field(state: State, table: At, key: At) -> Option<Option<RawValue>> {
     // SAFETY: `peek_entry` has checked both tags, and the patch gives null or a value.
     unsafe {
@@ -60,7 +60,7 @@ pub unsafe fn peek_field(state: State, table: At, key: At) -> Option<Option<RawV
 }
 
 /// `table[index]`, raw, if that is in the table's array part and is not nil.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn peek_item(state: State, table: At, i: i64) -> Option<RawValue> {
     // SAFETY: the tag is checked, and for an integer `find` gives a value or nothing.
     unsafe {
@@ -71,7 +71,7 @@ pub unsafe fn peek_item(state: State, table: At, i: i64) -> Option<RawValue> {
 
 /// Visits each entry whose value is a table, function, userdata or thread at a wanted address. It
 /// declines a table with an array part.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn peek_values(
     state: State,
     table: At,
@@ -102,7 +102,7 @@ pub unsafe fn peek_values(
 }
 
 /// A string, if Lua has interned it already.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn peek_interned(state: State, text: &[u8]) -> Option<RawValue> {
     if text.len() > vm::LUAI_MAXSHORTLEN as usize {
         return None;

@@ -12,7 +12,7 @@ pub struct Caller(*mut vm::CallInfo);
 /// # Safety
 /// `coroutine` is alive, and the values are on top. Nothing is called in the frame, nor raises,
 /// before [`end_idle_frame`].
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn begin_idle_frame(state: State, coroutine: State, arguments: usize) -> Option<Caller> {
     /// For the frame's function, and for Lua's refusal if a script tries to resume this thread.
     const SLOTS: usize = 2;
@@ -44,7 +44,7 @@ pub unsafe fn begin_idle_frame(state: State, coroutine: State, arguments: usize)
 ///
 /// # Safety
 /// The frame that gave `caller` is current.
-#[inline(always)]
+#[cfg_attr(optimized, inline(always))]
 pub unsafe fn end_idle_frame(state: State, caller: Caller) {
     // SAFETY: Lua frees no frame below the current one.
     unsafe { (*thread(state)).ci = caller.0 }
