@@ -1036,8 +1036,8 @@ lb_status lb_reload(struct lb_env *env, lb_name module, struct lb_string *report
 lb_status lb_reload_changed(struct lb_env *env, size_t *count);
 
 // Gives the running Lua thread, for `lua.h`: in a callback, its caller's. Leave its stack as it
-// was, raise only under a `lua_pcall` of your own, and leave alone the registry's integer keys,
-// the extra space, the hook and the allocator.
+// was, raise only under a `lua_pcall` of your own, and leave alone the extra space, the hook and
+// the allocator. Use the registry's integer keys only through `luaL_ref` and `luaL_unref`.
 lb_status lb_state(struct lb_env *env, struct lua_State **state);
 
 // Pushes a value on the running thread's stack. Never raises.

@@ -40,8 +40,8 @@ unsafe fn with_state(
 }
 
 /// Gives the running Lua thread, for `lua.h`: in a callback, its caller's. Leave its stack as it
-/// was, raise only under a `lua_pcall` of your own, and leave alone the registry's integer keys,
-/// the extra space, the hook and the allocator.
+/// was, raise only under a `lua_pcall` of your own, and leave alone the extra space, the hook and
+/// the allocator. Use the registry's integer keys only through `luaL_ref` and `luaL_unref`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_state(
     env: *mut lb_env,

@@ -27,6 +27,7 @@ use self::loading::sources::Sources;
 use self::modules::state::Modules;
 use self::reload::state::ReloadState;
 use self::tasks::state::TaskState;
+use crate::vm::Ref;
 
 pub use self::events::declare::{Delegate, DelegateArgs, Multicast, Slot};
 pub use self::events::handles::{DelegateRef, MulticastRef, SlotRef};
@@ -66,6 +67,8 @@ pub(crate) struct ScriptState {
     proxies: Proxies,
     tasks: TaskState,
     modules: RefCell<Modules>,
+    /// The table of each of those, by its number.
+    module_tables: RefCell<Vec<Option<Ref>>>,
     /// Empty unless hot reload is on.
     reload: OnceCell<RefCell<ReloadState>>,
 }

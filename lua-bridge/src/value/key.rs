@@ -55,7 +55,7 @@ impl Key {
     #[cfg_attr(optimized, inline(always))]
     pub(crate) fn peek<'a>(&self, lua: &'a Lua) -> Option<Peeked<'a>> {
         let number = self.number.load(Ordering::Relaxed) as usize;
-        lua.peek_held(&lua.shared().value.keys, number, |keys, number| keys.get(number)?.as_ref())
+        lua.peek_held(&lua.shared().value.keys, number)
     }
 
     #[cold]

@@ -96,6 +96,7 @@ pub(crate) fn open_account(lua: &mut Lua, object: Obj) -> Result<()> {
     Ok(())
 }
 
+#[inline]
 pub(crate) fn close_account(lua: &Lua, object: Obj) {
     if !object_state(lua).accounts.of_objects.borrow().is_empty() {
         update_account(lua, object, |account| *account = Account::default());

@@ -39,6 +39,7 @@ pub(crate) fn instance_mark(lua: &Lua) -> *mut std::ffi::c_void {
 }
 
 /// The object, live or not, whose userdata or instance is in a slot.
+#[inline]
 pub(crate) fn object_at(lua: &mut Lua, at: StackIndex) -> Result<Option<Obj>> {
     Ok(object_and_class_at(lua, at)?.map(|(object, _)| object))
 }

@@ -44,6 +44,7 @@ impl Lua {
 }
 
 /// Changes a live object's record, and tells a counting host if that starts or ends Lua's hold.
+#[inline]
 pub(super) fn update_record(lua: &mut Lua, object: Obj, change: impl FnOnce(&mut ObjectRecord)) {
     let mut table = object_table(lua).borrow_mut();
     let Some(record) = table.get_mut(object.id) else { return };

@@ -21,7 +21,7 @@ use crate::script::owner::{Owner, push_method};
 use crate::value::{FromLua, Key, Mode, Push};
 use crate::vm::{
     KindId, Label, Lua, LuaType, StackIndex, block_of_kind, c_function, lazy_kind, push_block,
-    push_plain_user_value, set_plain_user_value,
+    push_plain_user_values, set_plain_user_values,
 };
 
 /// The user values of a delegate: its object's userdata, and its declaration's address.
@@ -171,9 +171,9 @@ pub(super) fn push_proxy(lua: &mut Lua, declaration: &Rc<Declaration>) -> Result
     let kind = if declaration.role == Role::Single { Proxy::Single } else { Proxy::Multicast };
     let proxy = kind.push(lua, DECLARATION)?;
     lua.push_copy(SELF)?;
-    set_plain_user_value(lua, proxy, OBJECT);
+
     lua.push_integer(address)?;
-    set_plain_user_value(lua, proxy, DECLARATION);
+    set_plain_user_values(lua, proxy, DECLARATION);
     Ok(())
 }
 
@@ -183,9 +183,10 @@ fn target_at(lua: &mut Lua, at: StackIndex, kinds: &[Proxy]) -> Result<Option<Ta
         return Ok(None);
     }
     let mut lua = lua.guard();
-    let (userdata, address) = (lua.slot(1), integer_user_value(&mut lua, at, DECLARATION)?);
+    let userdata = push_plain_user_values(&mut lua, at, DECLARATION)?;
+    let address = lua.integer_at(userdata.plus(1)).unwrap_or_default();
     let declaration = lua.shared().script.proxies.declarations.borrow().get(&address).cloned();
-    push_plain_user_value(&mut lua, at, OBJECT)?;
+
     let found = object_at(&mut lua, userdata)?.zip(declaration);
     Ok(found.map(|(object, declaration)| Target { object, declaration }))
 }
@@ -220,12 +221,10 @@ fn add(lua: &mut Lua, target: &Target) -> Result<usize> {
     }
     // Made first, so that nothing can fail once the listener is in.
     let proxy = Proxy::Subscription.push(lua, SUBSCRIPTION_WORDS as u8)?;
-    lua.ensure(1)?;
+    lua.ensure(SUBSCRIPTION_WORDS)?;
     let subscription = target.member().add(lua, &[target.declaration.role], candidate)?;
-    for (word, n) in subscription.to_words().into_iter().zip(1..) {
-        lua.push_integer(word)?;
-        set_plain_user_value(lua, proxy, n);
-    }
+    subscription.to_words().into_iter().try_for_each(|word| lua.push_integer(word))?;
+    set_plain_user_values(lua, proxy, SUBSCRIPTION_WORDS as u8);
     Ok(1)
 }
 
@@ -277,18 +276,10 @@ fn cancel(lua: &mut Lua) -> Result<usize> {
     if !Proxy::Subscription.is_at(lua, SELF) {
         return Err(Proxy::Subscription.wrong_self(lua, "Cancel"));
     }
-    let mut words = [0; SUBSCRIPTION_WORDS];
-    for (word, n) in words.iter_mut().zip(1..) {
-        *word = integer_user_value(lua, SELF, n)?;
-    }
+    let first = push_plain_user_values(lua, SELF, SUBSCRIPTION_WORDS as u8)?;
+    let words = std::array::from_fn(|n| lua.integer_at(first.plus(n)).unwrap_or_default());
     Subscription::from_words(words).cancel(lua);
     Ok(0)
-}
-
-fn integer_user_value(lua: &mut Lua, userdata: StackIndex, n: u8) -> Result<i64> {
-    let mut lua = lua.guard();
-    push_plain_user_value(&mut lua, userdata, n)?;
-    Ok(lua.integer_at(lua.top()).unwrap_or_default())
 }
 
 /// Reads the running method's arguments as a listener: `(function)`, `(owner, function)` or
@@ -326,7 +317,7 @@ fn with_arguments(
         }
     }
     // The object takes the proxy's slot. That keeps it alive, and serves as a `Mode::This`.
-    push_plain_user_value(lua, SELF, OBJECT)?;
+    push_plain_user_values(lua, SELF, OBJECT)?;
     lua.replace(SELF);
     let signature = target.declaration.signature.as_ref().map_err(Error::clone)?;
     signature.with_buffer(|buffer| {

@@ -15,6 +15,7 @@ use crate::vm::{Lua, LuaType, Ref, StackIndex, push_lazy};
 pub(crate) struct Successors(OnceCell<Ref>);
 
 /// Pushes what reloads have replaced a function by, or else the function itself.
+#[inline]
 pub(super) fn push_newest_version(lua: &mut Lua, function: StackIndex) -> Result<StackIndex> {
     let newest = lua.next_slot();
     lua.push_copy(function)?;

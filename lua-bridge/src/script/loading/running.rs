@@ -40,6 +40,7 @@ pub(crate) fn record_listeners<R>(
 }
 
 /// Notes a listener, if it is a local of the innermost running chunk.
+#[inline]
 pub(crate) fn note_listener(lua: &mut Lua, function: StackIndex) -> Result<()> {
     let chunk = running_chunks(lua).last().map(|&(chunk, _)| chunk);
     if let Some(chunk) = chunk.filter(|_| is_lua_function_at(lua, function))

@@ -14,8 +14,8 @@ use crate::vm::{KindId, Lua, Peeked, Ref, StackIndex, charge};
 /// The modules that objects have been bound to. They stay until the `Env` closes.
 #[derive(Default)]
 pub(crate) struct Modules {
-    /// Each one's table and name, by its number.
-    all: Vec<(Ref, Rc<str>)>,
+    /// Each one's name, by its number. Its table is in `ScriptState::module_tables`.
+    names: Vec<Rc<str>>,
     /// Each one's number, by the address of its table.
     numbers: FxHashMap<usize, u32>,
     /// For a module and a class: the instances' metatable, and a digest of the checked fields.
@@ -60,15 +60,16 @@ pub(super) fn module_number(lua: &mut Lua, table: StackIndex, name: &str) -> Res
     }
     let table = lua.make_ref(table)?;
     charge(lua, name.len() + size_of::<(Ref, Rc<str>, usize, u32)>())?;
-    let Modules { all, numbers, .. } = &mut *modules(lua).borrow_mut();
+    let Modules { names, numbers, .. } = &mut *modules(lua).borrow_mut();
     Ok(*numbers.entry(table.address()).or_insert_with(|| {
-        all.push((table, name.into()));
-        all.len() as u32 - 1
+        lua.shared().script.module_tables.borrow_mut().push(Some(table));
+        names.push(name.into());
+        names.len() as u32 - 1
     }))
 }
 
 pub(super) fn module_name(lua: &Lua, module: u32) -> Rc<str> {
-    modules(lua).borrow().all[module as usize].1.clone()
+    modules(lua).borrow().names[module as usize].clone()
 }
 
 /// Names a module's function in an error.
@@ -79,11 +80,15 @@ pub(super) fn blame_function(lua: &Lua, module: u32, name: &Key, error: Error) -
 
 #[cfg_attr(optimized, inline(always))]
 pub(super) fn push_module(lua: &mut Lua, module: u32) -> Result<StackIndex> {
-    lua.push_held_in(modules, |it| Some(&it.all[module as usize].0))?;
+    lua.push_held_in(
+        |lua| &lua.shared().script.module_tables,
+        |all| all[module as usize].as_ref(),
+    )?;
     Ok(lua.top())
 }
 
 /// Pushes a module's function and returns true, if it or a parent has that name.
+#[inline]
 pub(super) fn push_module_function(lua: &mut Lua, module: u32, name: &Key) -> Result<bool> {
     if let Some(found) = peek_and_push_function(lua, module, name, false, |_, it| Some([it])) {
         return Ok(found);
@@ -109,8 +114,7 @@ pub(super) fn peek_and_push_function<const N: usize>(
         as_call,
         #[cfg_attr(optimized, inline(always))]
         |lua| {
-            let table =
-                lua.peek_held(modules(lua), module as usize, |it, n| Some(&it.all.get(n)?.0))?;
+            let table = lua.peek_held(&lua.shared().script.module_tables, module as usize)?;
             let function = lua.peek_field(table.into(), name.peek(lua)?.into())?;
             has_none = function.is_none();
             values(lua, function?)

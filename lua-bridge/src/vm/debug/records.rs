@@ -39,7 +39,7 @@ impl<'a> Calls<'a> {
     }
 }
 
-/// One call. Its fields are zero until [`with`](Self::with) has filled them.
+/// One call. Its fields are zero until [`fill`](Self::fill) has filled them.
 pub(crate) struct Record<'a> {
     calls: Calls<'a>,
     raw: lua_Debug,
@@ -63,10 +63,16 @@ impl Record<'_> {
     }
 
     /// Fills the fields that these options of `lua_getinfo` stand for.
-    pub fn with(mut self, options: &CStr) -> Self {
+    #[inline]
+    pub fn fill(&mut self, options: &CStr) -> &Self {
         assert!(options.to_bytes().iter().all(|option| b"Slnt".contains(option)));
         // SAFETY: the call is still on its thread, and those options neither push nor allocate.
         unsafe { lua_getinfo(self.calls.0, options.as_ptr(), &mut self.raw) };
+        self
+    }
+
+    pub fn with(mut self, options: &CStr) -> Self {
+        self.fill(options);
         self
     }
 

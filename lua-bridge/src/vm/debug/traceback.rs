@@ -92,13 +92,16 @@ fn write_call(out: &mut String, call: &Record) -> std::fmt::Result {
 /// Starts an error's message with the chunk and line of the nearest Lua function that led to the
 /// running callback.
 pub fn add_position(lua: &Lua, error: Error) -> Error {
-    // Only a Lua function has a line.
-    let mut callers = Calls::running(lua).iter().take(KEPT as usize).map(|call| call.with(c"l"));
-    let caller = callers.find(|call| call.currentline >= 0).map(|call| call.with(c"S"));
-    match caller.as_ref().and_then(place_of) {
-        Some((chunk, line)) => error.context(format_args!("{chunk}:{line}")),
-        None => error,
+    for level in 0..KEPT {
+        let Some(call) = &mut Calls::running(lua).get(level) else { break };
+        // Only a Lua function has a line.
+        if call.fill(c"l").currentline >= 0
+            && let Some((chunk, line)) = place_of(call.fill(c"S"))
+        {
+            return error.context(format_args!("{chunk}:{line}"));
+        }
     }
+    error
 }
 
 /// The chunk and line of a Lua function.

@@ -24,15 +24,15 @@ impl Lua {
         unsafe { backend::peek(self.state(), at).map(|it| Peeked::new(it)) }
     }
 
-    /// The value of a ref in a cell of the `Env`'s state.
+    /// The value of a ref in a list that the `Env`'s state holds.
     #[cfg_attr(optimized, inline(always))]
-    pub(crate) fn peek_held<T>(
+    pub(crate) fn peek_held(
         &self,
-        cell: &RefCell<T>,
+        list: &RefCell<Vec<Option<Ref>>>,
         index: usize,
-        find: fn(&T, usize) -> Option<&Ref>,
     ) -> Option<Peeked<'_>> {
-        self.peek(find(&*cell.try_borrow().ok()?, index)?.at())
+        // SAFETY: the closure only indexes the list.
+        unsafe { read_unguarded(list, |list| self.peek(list.get(index)?.as_ref()?.at())) }
     }
 
     /// `table[key]`, raw, for a key that is a short string. `Some(None)` says that it is certainly

@@ -40,6 +40,7 @@ impl FromIterator<usize> for AddressSet {
 
 /// A hash of a table's string keys. The patched VM remembers it until the table gains a key, so it
 /// may still count keys that have been removed. With `fresh` it is computed anew.
+#[inline]
 pub fn key_digest(lua: &mut Lua, table: StackIndex, fresh: bool) -> Result<u32> {
     // SAFETY: the back end checks that the slot holds a table, and the field is read at once.
     let field = unsafe { backend::digest_field(lua.state(), table.into()).map(|field| *field) };

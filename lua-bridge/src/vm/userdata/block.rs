@@ -288,14 +288,22 @@ pub fn set_user_value(lua: &mut Lua, userdata: StackIndex, UserValue(n): UserVal
     assert!(done != 0, "the userdata lacks user value {n}");
 }
 
-/// Pushes a user value of an empty userdata, on which no payload relies.
-pub fn push_plain_user_value(lua: &mut Lua, userdata: StackIndex, n: u8) -> Result<LuaType> {
-    assert!(n > 0 && block_at(lua, userdata).is_some_and(|block| block.tag() == Tag::Empty));
-    push_user_value(lua, userdata, UserValue(n))
+/// Pushes the first `count` user values of an empty userdata, and gives the first one's slot. No
+/// payload relies on these.
+pub fn push_plain_user_values(
+    lua: &mut Lua,
+    userdata: StackIndex,
+    count: u8,
+) -> Result<StackIndex> {
+    assert!(block_at(lua, userdata).is_some_and(|block| block.tag() == Tag::Empty));
+    let first = lua.next_slot();
+    (0..count)
+        .try_for_each(|n| push_user_value(lua, userdata, UserValue(n + 1)).map(drop))
+        .map(|()| first)
 }
 
-/// Pops a value into a user value of an empty userdata.
-pub fn set_plain_user_value(lua: &mut Lua, userdata: StackIndex, n: u8) {
+/// Pops `count` values into the first user values of an empty userdata.
+pub fn set_plain_user_values(lua: &mut Lua, userdata: StackIndex, count: u8) {
     assert!(block_at(lua, userdata).is_some_and(|block| block.tag() == Tag::Empty));
-    set_user_value(lua, userdata, UserValue(n));
+    (0..count).rev().for_each(|n| set_user_value(lua, userdata, UserValue(n + 1)));
 }

@@ -122,6 +122,7 @@ impl MemberRef<'_> {
 }
 
 /// Releases an object, unless it is released already. Frees its listeners, and those that it owns.
+#[inline]
 pub(crate) fn release_with_listeners(lua: &mut Lua, object: Obj) {
     if !lua.is_alive(object) {
         return;
