@@ -25,7 +25,9 @@ impl Shared {
     }
 }
 
-/// The host is about to get control back, and attention was asked for.
+// The four calls that go from an earlier layer to a later one.
+
+/// Does the deferred work of the later layers, just before the host gets control back.
 pub(crate) fn deliver_deferred(lua: &mut Lua) {
     settle_tasks(lua);
 }

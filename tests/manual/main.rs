@@ -94,3 +94,29 @@ fn every_link_leads_to_a_file_and_a_heading() {
         }
     }
 }
+
+#[test]
+fn the_architecture_page_names_real_files_and_all_that_allow_unsafe() {
+    fn sources(folder: &Path) -> Vec<PathBuf> {
+        let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+        paths.flat_map(|path| if path.is_dir() { sources(&path) } else { vec![path] }).collect()
+    }
+    fn paths_in(text: &str) -> Vec<&str> {
+        text.split('`').filter(|it| it.contains('/') && !it.contains(char::is_whitespace)).collect()
+    }
+
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let src = root.join("lua-bridge/src");
+    let page = fs::read_to_string(root.join("docs/architecture.md")).unwrap();
+    for path in paths_in(&page) {
+        assert!(src.join(path).exists() || root.join(path).exists(), "there is no {path}");
+    }
+    let (_, section) = page.split_once("**Where `unsafe` lives.**").unwrap();
+    let listed = paths_in(section.split("\n\n").nth(1).unwrap());
+    let mut allowing = sources(&src);
+    allowing.retain(|file| fs::read_to_string(file).unwrap().contains("allow(unsafe_code)"));
+    assert!(!allowing.is_empty());
+    for file in allowing {
+        assert!(listed.iter().any(|it| file.starts_with(src.join(it))), "{file:?} is not listed");
+    }
+}

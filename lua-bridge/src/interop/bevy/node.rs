@@ -104,6 +104,7 @@ impl Node {
     }
 
     /// Whether this is the node of that place.
+    #[inline]
     pub fn is_at(&self, parent: &Rc<Self>, step: &Step) -> bool {
         self.parent().is_some_and(|place| Rc::ptr_eq(&place.0, parent) && place.1 == *step)
     }

@@ -76,8 +76,7 @@ pub(crate) fn unpin_at(lua: &mut Lua, at: StackIndex) -> Result<()> {
     if token.tag() == Tag::Value {
         // SAFETY: only `pin_at` fills a token, with a key.
         let key = unsafe { token.payload::<usize>().read() };
-        // SAFETY: a key points to nothing.
-        unsafe { token.release() };
+        token.release();
         lua.push_nil()?;
         set_user_value(lua, at, PINNED);
         let (object, _) = object_state(lua).pins.live.borrow_mut().remove(key);

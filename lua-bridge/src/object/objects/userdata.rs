@@ -138,8 +138,7 @@ pub(crate) fn finalize_userdata(lua: &mut Lua) -> Result<usize> {
     match lua.ownership_of(object) {
         Ok(Ownership::Shared) => {
             // A finalizer may have rescued this userdata, but it holds the object no more.
-            // SAFETY: an object's payload points to nothing.
-            unsafe { block.release() };
+            block.release();
             update_record(lua, object, |record| {
                 // A count that has saturated stays.
                 record.userdata -= u16::from(record.userdata != u16::MAX)

@@ -163,8 +163,7 @@ impl<'a> Place<'a> {
                 unsafe { block.payload::<View>().write(detached) };
             }
             // Its element is gone, and it must not follow the one that comes next.
-            // SAFETY: the view's payload is not read again.
-            _ => unsafe { block.release() },
+            _ => block.release(),
         }
         Ok(())
     }

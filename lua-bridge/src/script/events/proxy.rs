@@ -150,6 +150,7 @@ impl Proxy {
         &lua.shared().script.proxies.kinds[self as usize]
     }
 
+    #[inline]
     fn is_at(self, lua: &Lua, at: StackIndex) -> bool {
         block_of_kind(lua, at, self.kind(lua)).is_some()
     }
@@ -284,6 +285,7 @@ fn cancel(lua: &mut Lua) -> Result<usize> {
 
 /// Reads the running method's arguments as a listener: `(function)`, `(owner, function)` or
 /// `(owner, name)`. May push values.
+#[inline]
 fn read_candidate(lua: &mut Lua) -> Result<Candidate> {
     if lua.type_at(FIRST) == LuaType::Function {
         return Candidate::unowned(lua, FIRST);

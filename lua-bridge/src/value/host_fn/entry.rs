@@ -190,14 +190,13 @@ where
         // SAFETY: the closure was made with an `F`, and its data is a `RefCell` of that. `held` goes
         // straight from `prepare` to `invoke`, and the frame keeps the arguments to the call's end.
         unsafe {
-            let copy = Self::stateless_copy();
-            let shared;
-            let function = match &copy {
-                Some(copy) => copy,
-                None => {
-                    shared = closure_data::<RefCell<F>>(lua)?;
-                    &**shared
-                }
+            let (copy, shared);
+            let function = if Self::IS_STATELESS {
+                copy = Self::stateless_copy();
+                &copy
+            } else {
+                shared = closure_data::<RefCell<F>>(lua)?;
+                &**shared
             };
             let mut held = P::prepare(lua)?;
             let result = F::invoke(function, lua, &mut held)?.into_result()?;
@@ -206,18 +205,16 @@ where
         }
     }
 
-    /// A copy of a function that has no state, which saves a call from finding the closure's.
-    ///
+    /// Whether a call can make its own `F`, which saves it from finding the closure's.
+    pub(super) const IS_STATELESS: bool = UNCHECKED && size_of::<F>() == 0 && !needs_drop::<F>();
+
     /// # Safety
-    /// The running closure was made with an `F`.
+    /// The function [is stateless](Self::IS_STATELESS), and the running closure was made with one.
     #[cfg_attr(optimized, inline(always))]
-    pub(super) unsafe fn stateless_copy() -> Option<RefCell<F>> {
-        if const { !UNCHECKED || size_of::<F>() != 0 || needs_drop::<F>() } {
-            return None;
-        }
+    pub(super) unsafe fn stateless_copy() -> RefCell<F> {
         // SAFETY: an `F` exists, and has no bytes and no drop. By `UNCHECKED`, it is `Copy` or `Fn`,
         // or else only one `Env` has it, and with no token it cannot make that one call it again.
-        Some(RefCell::new(unsafe { NonNull::<F>::dangling().read() }))
+        RefCell::new(unsafe { NonNull::<F>::dangling().read() })
     }
 }
 

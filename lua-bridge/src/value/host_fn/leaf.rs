@@ -59,10 +59,12 @@ where
         // or moves the arguments. `scratch` outlives `held`, which owns nothing after `invoke`.
         // `__add_results` may move out of `result`, which then has no drop and no further use.
         unsafe {
-            let copy = Self::stateless_copy();
-            let function = match &copy {
-                Some(copy) => copy,
-                None => &*call.data()?.cast::<RefCell<F>>(),
+            let copy;
+            let function = if Self::IS_STATELESS {
+                copy = Self::stateless_copy();
+                &copy
+            } else {
+                &*call.data()?.cast::<RefCell<F>>()
             };
             let mut scratch = MaybeUninit::<P::Scratch>::uninit();
             let mut held = ManuallyDrop::new(call.read(

@@ -208,9 +208,11 @@ fn continue_directly(lua: &mut Lua, at: StackIndex) -> Option<Result<bool>> {
     // value.
     let outcome = unsafe {
         let caller = backend::begin_idle_frame(state, thread, arguments)?;
-        let resume = |lua: &mut Lua| {
+        let count = &mut results;
+        let resume = move |lua: &mut Lua| {
+            let state = lua.state();
             pass_hook_to(thread, state);
-            let status = lua_resume(thread, state, arguments as c_int, &mut results);
+            let status = lua_resume(thread, state, arguments as c_int, count);
             // A refusal leaves the coroutine as it was.
             if status <= LUA_YIELD || lua_status(thread) <= LUA_YIELD {
                 return status;

@@ -92,11 +92,8 @@ impl Block<'_> {
         }
     }
 
-    /// Marks the payload as gone. It is not dropped, and its user values become plain ones.
-    ///
-    /// # Safety
-    /// No copy of the payload is followed afterwards.
-    pub(crate) unsafe fn release(self) {
+    /// Marks the payload as gone. It is not dropped, so this is sound for any payload.
+    pub(crate) fn release(self) {
         // SAFETY: a block starts with its descriptor, and an empty one has no payload to read.
         unsafe { (*self.0.as_ptr()).tag = Tag::Empty }
     }
@@ -288,22 +285,32 @@ pub fn set_user_value(lua: &mut Lua, userdata: StackIndex, UserValue(n): UserVal
     assert!(done != 0, "the userdata lacks user value {n}");
 }
 
-/// Pushes the first `count` user values of an empty userdata, and gives the first one's slot. No
-/// payload relies on these.
+/// Whether a slot holds a userdata with room for a descriptor alone. No payload relies on its user
+/// values, so any code may use them.
+#[inline]
+fn has_no_payload(lua: &Lua, at: StackIndex) -> bool {
+    // SAFETY: the back end checks the slot and its type.
+    unsafe { backend::userdata(lua.state(), at.into()) }
+        .is_some_and(|it| it.len == size_of::<Descriptor>())
+}
+
+/// Pushes the first `count` user values of a userdata with no payload, and gives the first one's slot.
+#[inline]
 pub fn push_plain_user_values(
     lua: &mut Lua,
     userdata: StackIndex,
     count: u8,
 ) -> Result<StackIndex> {
-    assert!(block_at(lua, userdata).is_some_and(|block| block.tag() == Tag::Empty));
+    assert!(has_no_payload(lua, userdata));
     let first = lua.next_slot();
     (0..count)
         .try_for_each(|n| push_user_value(lua, userdata, UserValue(n + 1)).map(drop))
         .map(|()| first)
 }
 
-/// Pops `count` values into the first user values of an empty userdata.
+/// Pops `count` values into the first user values of a userdata with no payload.
+#[inline]
 pub fn set_plain_user_values(lua: &mut Lua, userdata: StackIndex, count: u8) {
-    assert!(block_at(lua, userdata).is_some_and(|block| block.tag() == Tag::Empty));
+    assert!(has_no_payload(lua, userdata));
     (0..count).rev().for_each(|n| set_user_value(lua, userdata, UserValue(n + 1)));
 }

@@ -117,8 +117,8 @@ pub fn recount_boxes<T: 'static>(lua: &Lua, measure: impl Fn(&T) -> Option<usize
 pub fn set_box_finalizer(lua: &mut Lua, metatable: StackIndex) -> Result<()> {
     let finalize = c_function(|lua: &mut Lua| {
         let block = block_at(lua, StackIndex::new(1));
-        // SAFETY: only the key is used afterwards, and only here.
-        if let Some(key) = block.and_then(|it| it.box_key().inspect(|_| unsafe { it.release() })) {
+
+        if let Some(key) = block.and_then(|it| it.box_key().inspect(|_| it.release())) {
             let (owner, bytes) = lua.vm().boxes.0.borrow_mut().remove(key);
             refund(lua, bytes.saturating_add(OVERHEAD));
             lua.vm().output.drop_quietly(owner);

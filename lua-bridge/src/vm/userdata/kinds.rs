@@ -32,6 +32,7 @@ pub(crate) struct Kinds(pub(super) RefCell<Vec<Ref>>);
 
 /// The kind that `cell` holds. The first time, [`new_kind`] makes it. That allocates, so a
 /// finalizer may make one too, and then the first to finish is kept.
+#[inline]
 pub fn lazy_kind(
     lua: &mut Lua,
     cell: impl Fn(&Lua) -> &OnceCell<KindId>,

@@ -244,6 +244,7 @@ pub(super) fn remove_listener(lua: &mut Lua, list: &List, serial: Serial) -> boo
     true
 }
 
+#[inline]
 fn clear_list(lua: &mut Lua, list: &List) {
     list.iter().for_each(|listener| _ = remove_listener(lua, list, listener.serial));
 }
