@@ -1037,7 +1037,7 @@ lb_status lb_reload_changed(struct lb_env *env, size_t *count);
 
 // Gives the running Lua thread, for `lua.h`: in a callback, its caller's. Leave its stack as it
 // was, raise only under a `lua_pcall` of your own, and leave alone the extra space, the hook and
-// the allocator. Use the registry's integer keys only through `luaL_ref` and `luaL_unref`.
+// the allocator. Use the registry's integer keys only for your own references, from `luaL_ref`.
 lb_status lb_state(struct lb_env *env, struct lua_State **state);
 
 // Pushes a value on the running thread's stack. Never raises.

@@ -41,7 +41,7 @@ unsafe fn with_state(
 
 /// Gives the running Lua thread, for `lua.h`: in a callback, its caller's. Leave its stack as it
 /// was, raise only under a `lua_pcall` of your own, and leave alone the extra space, the hook and
-/// the allocator. Use the registry's integer keys only through `luaL_ref` and `luaL_unref`.
+/// the allocator. Use the registry's integer keys only for your own references, from `luaL_ref`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_state(
     env: *mut lb_env,

@@ -1,7 +1,7 @@
 //! Descriptors of the host's types, properties and functions. They hold no Lua state.
 //!
 //! The object layer reads and writes the host's memory as these say, so memory safety depends on
-//! every file here. Other layers can change a descriptor only through its builder.
+//! every file here. Other layers cannot write the fields that it depends on.
 #![allow(unsafe_code)]
 
 pub(crate) use self::codec::{Codec, Scalar, with_scalar};

@@ -304,8 +304,11 @@ impl<'a> ParamBuffer<'a> {
     }
 
     /// A parameter that holds a value.
-    pub(crate) fn value_ptr(&self, index: usize) -> Result<ValuePtr<'_>> {
-        // SAFETY: the parameter is set, and no script can reach a buffer.
+    ///
+    /// # Safety
+    /// Nobody borrows the parameter, unless the result is only copied or has no parts.
+    pub(crate) unsafe fn value_ptr(&self, index: usize) -> Result<ValuePtr<'_>> {
+        // SAFETY: `value` checks that the parameter is set, and no script can reach a buffer.
         Ok(unsafe { ValuePtr::new(&self.params[index].ty, self.value(index)?) })
     }
 

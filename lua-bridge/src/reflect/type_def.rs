@@ -321,6 +321,7 @@ impl TypeDef {
     /// buffer. The collector and the memory limit count them while Lua owns the value.
     ///
     /// An object is asked when it is made. If that changes, call [`Lua::set_heap_size`].
+    /// A struct that needs no drop owns no memory, so for one of those this is refused.
     ///
     /// ```
     /// use lua_bridge::{Env, TypeDef};

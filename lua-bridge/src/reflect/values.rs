@@ -19,8 +19,9 @@ type VisitEntry<'a> = dyn FnMut(ValuePtr, Option<ValuePtr>) -> Result<()> + 'a;
 
 impl<'a> ValuePtr<'a> {
     /// # Safety
-    /// `address` is a value of `ty`, and is writable if the type has parts. While the result or a
-    /// part of it is in use, nothing else borrows, changes or frees the value.
+    /// `address` is a value of `ty`. If that has parts it is writable, unless it is only copied. While
+    /// the result is in use, nothing else borrows, changes or frees the value, and a part is used only
+    /// until the whole is next walked.
     #[cfg_attr(optimized, inline(always))]
     pub unsafe fn new(ty: &'a Type, address: *mut u8) -> Self {
         Self { ty, address }
@@ -164,12 +165,12 @@ impl Owned {
         fill(memory.start()).map(|()| Self { ty: ty.clone(), memory })
     }
 
-    /// Takes a Rust value, if `ty` describes it.
-    pub fn from_rust<T: 'static>(ty: &Type, value: T) -> Result<Self> {
-        if !ty.is::<T>() {
-            return Err(Error::expected(ty.name(), std::any::type_name::<T>()));
-        }
-        // SAFETY: the check above says that the memory is for a `T`.
+    /// Takes a Rust value.
+    ///
+    /// # Safety
+    /// `ty` describes `T`.
+    pub unsafe fn from_rust<T>(ty: &Type, value: T) -> Result<Self> {
+        // SAFETY: the memory is for a value of `ty`, which is a `T`.
         unsafe {
             Self::build(ty, |target| {
                 target.cast::<T>().write(value);

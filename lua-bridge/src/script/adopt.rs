@@ -3,7 +3,7 @@
 
 use super::spawn::{Spawn, bind_or_end, root_and_bind};
 use crate::error::{Error, Result};
-use crate::object::{Home, HostType, Obj, Ownership, Root, class_name, insert_known};
+use crate::object::{Home, HostType, Obj, Ownership, Root, insert_known};
 use crate::vm::Lua;
 
 impl Lua {
@@ -39,9 +39,9 @@ impl Lua {
         // free it.
         match unsafe { insert_known(self, class, Home::Adopted, address, Ownership::Lua) }? {
             (object, true) => root_and_bind(self, object),
-            (object, false) => Err(Error::usage(format!(
+            (_, false) => Err(Error::usage(format!(
                 "the {} at {address:#x} is an object already",
-                class_name(self, object)
+                self.type_def(class)?.name()
             ))),
         }
     }

@@ -153,7 +153,10 @@ pub(crate) trait Push: IntoLua {
     /// Stack: pushes 1.
     #[cfg_attr(optimized, inline(always))]
     fn push_onto(self, lua: &mut Lua) -> Result<()> {
-        self.__push(lua, Private)
+        let height = cfg!(debug_assertions).then(|| lua.stack_height());
+        let pushed = self.__push(lua, Private);
+        debug_assert!(pushed.is_err() || height == Some(lua.stack_height() - 1));
+        pushed
     }
 }
 

@@ -27,7 +27,7 @@ impl Lua {
     /// `body` keeps the rules of the C API, does not panic or yield, and holds nothing that needs
     /// a drop across a call that can raise. It leaves alone the threads' extra space, and the
     /// metatables and user values of this crate's userdata. It uses the registry's integer keys
-    /// only through `luaL_ref` and `luaL_unref`.
+    /// only for references of its own, from `luaL_ref`.
     pub unsafe fn with_raw<R: FromLuaMulti>(
         &mut self,
         args: impl IntoLuaMulti,

@@ -25,9 +25,9 @@ impl Lua {
     /// Makes the token for a thread.
     ///
     /// # Safety
-    /// `state` is the running thread of a live `Env`, or its idle main thread, for all of `'a`. No
-    /// older token is used meanwhile. Unless the token is used only to reach the `Env`'s state, the
-    /// current frame is a C function's.
+    /// `state` is a thread of a live `Env` for all of `'a`. Unless the token is only read, the thread is
+    /// the running one or the idle main one, its current frame is a C function's, and no older token is
+    /// used meanwhile.
     #[cfg_attr(optimized, inline(always))]
     pub(super) unsafe fn new<'a>(state: *mut lua_State) -> &'a mut Lua {
         let nowhere = NonNull::<()>::dangling().as_ptr();

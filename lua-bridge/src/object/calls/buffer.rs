@@ -29,7 +29,10 @@ impl Lua {
     pub fn param<T: FromLua>(&mut self, buffer: &ParamBuffer, index: usize) -> Result<T> {
         let mut lua = self.guard();
         let slot = buffer.param(index).map(|_| lua.slot(1))?;
-        push_param(&mut lua, buffer, index)?;
+        // SAFETY: the caller may have borrowed the parameter, so one with parts is only copied.
+        let value = unsafe { buffer.value_ptr(index) }?;
+        let copy = value.ty().has_views().then(|| value.copy()).transpose()?;
+        push_value(&mut lua, copy.as_ref().map_or(value, |copy| copy.value()), false)?;
         T::from_slot(&mut lua, slot)
     }
 }
@@ -75,7 +78,8 @@ pub(crate) fn return_buffer(
         // A method may be one that only reads, so a read-only `self` is simply left alone.
         let is_receiver = param.mode == Mode::This && param.ty().is_compound();
         if param.is_out() || (is_receiver && check_out_argument(lua, at, param.ty()).is_ok()) {
-            let written = overwrite_argument(lua, at, buffer.value_ptr(index)?);
+            // SAFETY: the buffer is borrowed mutably, so nobody else borrows a parameter.
+            let written = overwrite_argument(lua, at, unsafe { buffer.value_ptr(index) }?);
             in_place |= u64::from(written.map_err(|error| error.in_argument(position))?) << index;
         }
     }
@@ -92,12 +96,13 @@ pub(crate) fn return_buffer(
 }
 
 /// Pushes a copy of a parameter.
-fn push_param(lua: &mut Lua, buffer: &ParamBuffer, index: usize) -> Result<()> {
-    push_value(lua, buffer.value_ptr(index)?, false)
+fn push_param(lua: &mut Lua, buffer: &mut ParamBuffer, index: usize) -> Result<()> {
+    // SAFETY: the buffer is borrowed mutably, so nobody else borrows a parameter.
+    push_value(lua, unsafe { buffer.value_ptr(index) }?, false)
 }
 
 /// Pushes what a script function gets for a buffer: each position, with nil for an out.
-pub(crate) fn push_inputs(lua: &mut Lua, buffer: &ParamBuffer) -> Result<()> {
+pub(crate) fn push_inputs(lua: &mut Lua, buffer: &mut ParamBuffer) -> Result<()> {
     buffer.signature().positional().try_for_each(|(index, _)| {
         match buffer.signature().params()[index].mode {
             Mode::Out => lua.push_nil(),

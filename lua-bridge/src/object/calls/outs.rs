@@ -99,7 +99,8 @@ outs! {
 
 /// Refuses, before the call, a userdata that could not take the result after it.
 pub(super) fn check_out_argument(lua: &mut Lua, at: StackIndex, ty: &Type) -> Result<()> {
-    match out_target(lua, at, ty) {
+    // SAFETY: the slot holds the userdata, and nothing here pops it.
+    match out_target(lua, at, ty).map(|block| unsafe { block.anchored() }) {
         Some(block) => writable_address(lua, block).map(drop),
         None if lua.type_at(at) == LuaType::Userdata && ty.is_compound() => {
             Err(lua.mismatch(ty.name(), at))
@@ -112,6 +113,8 @@ pub(super) fn check_out_argument(lua: &mut Lua, at: StackIndex, ty: &Type) -> Re
 pub(super) fn overwrite_argument(lua: &mut Lua, at: StackIndex, value: ValuePtr) -> Result<bool> {
     let storage = value.ty().storage();
     let Some(block) = out_target(lua, at, value.ty()) else { return Ok(false) };
+    // SAFETY: the slot holds the userdata, and nothing here pops it.
+    let block = unsafe { block.anchored() };
     if let Some(view) = view_of(block).filter(|_| storage.needs_destroy()) {
         nested_by(lua, view.depth.into(), |lua| check_nesting(lua, value))?;
     }
@@ -121,8 +124,6 @@ pub(super) fn overwrite_argument(lua: &mut Lua, at: StackIndex, value: ValuePtr)
 }
 
 /// The struct, container or view that a caller gave for a result to be written into.
-fn out_target(lua: &Lua, at: StackIndex, ty: &Type) -> Option<Block<'static>> {
-    let (block, _) = value_block(lua, at).filter(|(_, meta)| meta.key == ty.key())?;
-    // SAFETY: both callers are done with the block before they pop anything.
-    Some(unsafe { block.anchored() })
+fn out_target<'a>(lua: &'a Lua, at: StackIndex, ty: &Type) -> Option<Block<'a>> {
+    value_block(lua, at).filter(|(_, meta)| meta.key == ty.key()).map(|(block, _)| block)
 }

@@ -104,7 +104,10 @@ pub(crate) fn is_valid_at(lua: &mut Lua, at: StackIndex) -> Result<bool> {
 
 /// A shortcut to what a userdata or an instance stands for, and to where `T` starts in that.
 #[cfg_attr(optimized, inline(always))]
-pub(crate) fn peek_referent<'a, T: 'static>(lua: &'a Lua, at: At) -> Option<(Referent<'a>, usize)> {
+pub(crate) fn peek_referent<'a, T: 'static>(
+    lua: &'a Lua,
+    at: At<'a>,
+) -> Option<(Referent<'a>, usize)> {
     if let Some((block, offset)) = peek_cast::<T>(lua, at) {
         let object = object_of(block).map(|id| Referent::Object(id, block.kind()));
         return Some((object.unwrap_or(Referent::Other(block)), offset));

@@ -315,7 +315,10 @@ pub(crate) fn peek_offset<T: 'static>(lua: &Lua, kind: KindId) -> Option<usize> 
 
 /// A shortcut to a userdata of ours, and to where `T` starts in what it stands for.
 #[cfg_attr(optimized, inline(always))]
-pub(crate) fn peek_cast<'a, T: 'static>(lua: &'a Lua, userdata: At) -> Option<(Block<'a>, usize)> {
+pub(crate) fn peek_cast<'a, T: 'static>(
+    lua: &'a Lua,
+    userdata: At<'a>,
+) -> Option<(Block<'a>, usize)> {
     let mut offset = 0;
     let block = block_with_metatable(lua, userdata, |kind| {
         let cast = metas(lua).cast(kind, TypeId::of::<T>()).get();

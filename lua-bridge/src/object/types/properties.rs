@@ -116,7 +116,8 @@ pub(super) fn read_property(lua: &mut Lua, prop: PropRef, owner: StackIndex) -> 
 #[inline(never)]
 fn read_other_property(lua: &mut Lua, prop: PropRef, owner: StackIndex) -> Result<()> {
     match &prop.access {
-        PropAccess::Stored(ty, _) => place_of(lua, prop, owner, ty)
+        // SAFETY: `ty` is the property's, and the place is used up here.
+        PropAccess::Stored(ty, _) => unsafe { place_of(lua, prop, owner, ty) }
             .and_then(|place| place.push(lua))
             .map_err(|error| blame(error, prop)),
         PropAccess::Computed { get, .. } => call_accessor(lua, &[get.at(), owner.into()]),
@@ -141,7 +142,8 @@ pub(super) fn write_property(lua: &mut Lua, prop: PropRef, owner: StackIndex) ->
 #[inline(never)]
 fn write_other_property(lua: &mut Lua, prop: PropRef, owner: StackIndex) -> Result<()> {
     match &prop.access {
-        PropAccess::Stored(ty, _) if !prop.read_only => place_of(lua, prop, owner, ty)
+        // SAFETY: `ty` is the property's, and the place is used up here.
+        PropAccess::Stored(ty, _) if !prop.read_only => unsafe { place_of(lua, prop, owner, ty) }
             .and_then(|place| place.assign(lua))
             .map_err(|error| blame(error, prop)),
         PropAccess::Computed { set: Some(set), .. } if !prop.read_only => {
@@ -164,9 +166,16 @@ unsafe fn owner_of(lua: &mut Lua, prop: &Prop, at: StackIndex) -> Result<Block<'
 }
 
 /// The place of a stored property, whose type is `ty`, in the userdata in a slot.
-fn place_of<'a>(lua: &mut Lua, prop: PropRef, at: StackIndex, ty: &'a Type) -> Result<Place<'a>> {
-    // SAFETY: both callers pass the property's own type, and use the place up before they pop
-    // anything. `owner_of` checks that the userdata has the property.
+///
+/// # Safety
+/// `ty` is the property's own, and the place is used only while the slot holds the userdata.
+unsafe fn place_of<'a>(
+    lua: &mut Lua,
+    prop: PropRef,
+    at: StackIndex,
+    ty: &'a Type,
+) -> Result<Place<'a>> {
+    // SAFETY: `owner_of` checks that the userdata has the property, whose type is `ty`.
     unsafe { Ok(Place::new(owner_of(lua, &prop, at)?, at, Step::Field(prop), ty)) }
 }
 

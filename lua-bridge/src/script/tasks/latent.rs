@@ -79,7 +79,7 @@ impl ParamBuffer<'_> {
         if !inbox.closing.get() {
             inbox.parked.borrow_mut().push(pending.permit);
         }
-        // SAFETY: `wait_for_parked` asks what `wait_for` does, which is just that.
+        // SAFETY: `wait_for_parked` needs only a running C function with nothing to drop.
         unsafe { self.set_suspension(wait_for_parked) };
     }
 }

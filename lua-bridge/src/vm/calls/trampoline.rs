@@ -19,7 +19,8 @@ use crate::vm::{At, Lua, backend};
 /// A Lua thread, as C functions receive it.
 pub(crate) type State = *mut lua_State;
 
-/// A C function that is sound in any closure, whatever its arguments and upvalues.
+/// A C function. Those that leave `vm` are sound in any closure, whatever its arguments and
+/// upvalues. One that `vm` wraps by hand relies on the closure that it is put in there.
 #[derive(Clone, Copy)]
 pub(crate) struct CFunction(pub(in crate::vm) RawFunction);
 

@@ -96,7 +96,8 @@ impl Lua {
     ///
     /// # Safety
     /// The module keeps the rules of the C API, whatever scripts pass to it, and leaves the
-    /// threads' extra space alone. It uses the registry's integer keys only through `luaL_ref`.
+    /// threads' extra space alone. It uses the registry's integer keys only for references of its
+    /// own, from `luaL_ref`.
     pub unsafe fn preload_c_module(&mut self, name: &str, open: lua_CFunction) -> Result<()> {
         let open = open.ok_or_else(|| Error::usage("a C module needs its open function"))?;
         let mut lua = self.guard();

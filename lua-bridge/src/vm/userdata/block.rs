@@ -150,7 +150,7 @@ impl Block<'_> {
     /// Its userdata is on top, with a free slot above, and `start` is fit for `describe`.
     #[cfg_attr(optimized, inline(always))]
     unsafe fn init(lua: &Lua, start: *mut u8, kind: KindId, align: usize, finalize: bool) -> Self {
-        // SAFETY: the caller's userdata is on top, and `register_kind` takes only tables.
+        // SAFETY: the caller's userdata is on top, and `register_kind` is given only tables.
         unsafe {
             let block = Self::describe(start, kind, align, Tag::Empty);
             let kinds = lua.vm().kinds.0.borrow();
@@ -217,13 +217,13 @@ pub fn push_closable(lua: &mut Lua, name: &str, close: CFunction) -> Result<Stac
 
 /// The userdata at a place, if it is ours.
 #[cfg_attr(optimized, inline(always))]
-pub fn block_at<'a, 'r>(lua: &'a Lua, at: impl Into<At<'r>>) -> Option<Block<'a>> {
+pub fn block_at<'a, 'r: 'a>(lua: &'a Lua, at: impl Into<At<'r>>) -> Option<Block<'a>> {
     block_with_metatable(lua, at, |kind| metatable_id(lua, kind))
 }
 
 /// The userdata at a place, if it has the metatable that `expect` gives for its kind.
 #[cfg_attr(optimized, inline(always))]
-pub fn block_with_metatable<'a, 'r>(
+pub fn block_with_metatable<'a, 'r: 'a>(
     lua: &'a Lua,
     at: impl Into<At<'r>>,
     expect: impl FnOnce(KindId) -> Option<MetatableId>,

@@ -5,7 +5,7 @@ use std::cell::{OnceCell, RefCell};
 use super::block::{Block, block_at};
 use crate::error::{Error, Result};
 use crate::vm::stack::peek::read_unguarded;
-use crate::vm::{Lua, Ref, StackIndex};
+use crate::vm::{Lua, LuaType, Ref, StackIndex};
 
 /// Names one of our metatables.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -54,8 +54,10 @@ pub fn new_kind(
 ) -> Result<KindId> {
     let mut lua = lua.guard();
     let metatable = push_hidden_metatable(&mut lua, name)?;
+    let address = lua.address_at(metatable);
     fill(&mut lua, metatable)?;
-    // SAFETY: the metatable was made just above.
+    assert!(lua.address_at(metatable) == address && lua.type_at(metatable) == LuaType::Table);
+    // SAFETY: the assertion shows that the slot still has the metatable that was made above.
     unsafe { register_kind(&mut lua, metatable) }
 }
 

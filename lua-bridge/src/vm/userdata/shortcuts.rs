@@ -8,7 +8,7 @@ use std::ptr;
 use std::rc::Rc;
 
 use super::block::MAGIC;
-use super::kinds::{KindId, MetatableId, metatable_id};
+use super::kinds::{KindId, metatable_id};
 use crate::vm::{At, Lua, LuaType, StackIndex, backend};
 
 /// `BridgeClass` in `vendor/patch/shortcuts/luabridge_host.h`. [`mark_metatable`] says what keeps
@@ -84,11 +84,14 @@ pub fn keeping_mark<R>(
 ) -> R {
     // SAFETY: the back end checks that the slot holds a table, and `Classes` keeps every class.
     let class = unsafe { backend::mark_of(lua.state(), metatable.into()).map(|class| &*class) };
+    let is_in_slot = |lua: &Lua, class: &BridgeClass| {
+        metatable_id(lua, class.kind).is_some_and(|id| id.0 == lua.address_at(metatable))
+    };
+    let class = class.filter(|class| is_in_slot(lua, class));
     let outcome = edit(lua);
-    let is_in_slot = |id: MetatableId| id.0 == lua.address_at(metatable);
-    if let Some(class) = class.filter(|it| metatable_id(lua, it.kind).is_some_and(is_in_slot)) {
-        // SAFETY: the slot holds the metatable of the class's kind. So the class is not that of
-        // instances, and all that it points to lasts as long as the `Env`, whatever `edit` did.
+    if let Some(class) = class.filter(|class| is_in_slot(lua, class)) {
+        // SAFETY: the slot held the metatable of the class's kind, and still does. So the class is not
+        // that of instances, and all that it points to lasts as long as the `Env`, whatever `edit` did.
         unsafe { backend::mark_metatable(lua.state(), metatable.into(), class) };
     }
     outcome

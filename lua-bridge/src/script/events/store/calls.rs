@@ -20,7 +20,7 @@ impl MemberRef<'_> {
 
     /// Calls each listener with the inputs of a buffer.
     #[cfg_attr(optimized, inline(always))]
-    pub fn broadcast_buffer(self, lua: &mut Lua, buffer: &ParamBuffer) -> Result<()> {
+    pub fn broadcast_buffer(self, lua: &mut Lua, buffer: &mut ParamBuffer) -> Result<()> {
         broadcast_with(lua, self, |lua| push_inputs(lua, buffer))
     }
 

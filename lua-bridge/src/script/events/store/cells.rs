@@ -95,7 +95,8 @@ pub(super) fn open_ephemeron(lua: &mut Lua, owner: Owner) -> Result<bool> {
     let key = ephemeron.plus(1);
     let is_alive = match owner {
         Owner::Collected(object) => push_userdata(lua, object)?,
-        _ => {
+        Owner::Nobody | Owner::Hosted(_) => false,
+        Owner::Table(_) => {
             lua.raw_get_index(ephemeron, 1)?;
             let found = lua.raw_get_index(key, 1)?;
             lua.replace(key);
