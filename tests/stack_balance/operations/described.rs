@@ -22,23 +22,23 @@ unsafe impl<T: Clone + Default + 'static> Storage for Opaque<T> {
     }
 
     unsafe fn construct(&self, target: *mut u8) -> bool {
-        // SAFETY: as above.
+        // SAFETY: `target` is room for a `T`, with the layout given above.
         unsafe { target.cast::<T>().write(T::default()) };
         true
     }
 
     unsafe fn copy(&self, target: *mut u8, source: *const u8) {
-        // SAFETY: as above.
+        // SAFETY: `target` is room for a `T`, and `source` is a live one.
         unsafe { target.cast::<T>().write((*source.cast::<T>()).clone()) }
     }
 
     unsafe fn assign(&self, target: *mut u8, source: *mut u8) {
-        // SAFETY: as above.
+        // SAFETY: both point to a live `T`.
         unsafe { target.cast::<T>().swap(source.cast()) }
     }
 
     unsafe fn destroy(&self, value: *mut u8) {
-        // SAFETY: as above.
+        // SAFETY: `value` is a live `T`, which is not used again.
         unsafe { value.cast::<T>().drop_in_place() }
     }
 }
@@ -54,23 +54,23 @@ type Stock = BTreeMap<i32, Item>;
 // SAFETY: the callers promise a `Vec<Item>`, and each method is the `Vec`'s own.
 unsafe impl ArrayAccess for Opaque<Vec<Item>> {
     unsafe fn len(&self, array: *const u8) -> usize {
-        // SAFETY: as above.
+        // SAFETY: `array` is a live `Vec<Item>`.
         unsafe { &*array.cast::<Vec<Item>>() }.len()
     }
 
     unsafe fn element(&self, array: *mut u8, index: usize) -> *mut u8 {
-        // SAFETY: as above.
+        // SAFETY: `array` is a live `Vec<Item>`, and `index` is below its length.
         unsafe { (*array.cast::<Vec<Item>>()).as_mut_ptr().add(index).cast() }
     }
 
     unsafe fn push(&self, array: *mut u8, element: *const u8) -> Result<()> {
-        // SAFETY: as above.
+        // SAFETY: `array` is a live `Vec<Item>` that nothing borrows, and `element` an `Item`.
         unsafe { (*array.cast::<Vec<Item>>()).push((*element.cast::<Item>()).clone()) };
         Ok(())
     }
 
     unsafe fn pop(&self, array: *mut u8) {
-        // SAFETY: as above.
+        // SAFETY: `array` is a live `Vec<Item>` that nothing borrows.
         unsafe { &mut *array.cast::<Vec<Item>>() }.pop();
     }
 }
@@ -78,29 +78,29 @@ unsafe impl ArrayAccess for Opaque<Vec<Item>> {
 // SAFETY: the callers promise a `Stock`, and each method is the map's own.
 unsafe impl MapAccess for Opaque<Stock> {
     unsafe fn len(&self, map: *const u8) -> usize {
-        // SAFETY: as above.
+        // SAFETY: `map` is a live `Stock`.
         unsafe { &*map.cast::<Stock>() }.len()
     }
 
     unsafe fn find(&self, map: *mut u8, key: *const u8) -> Option<*mut u8> {
-        // SAFETY: as above.
+        // SAFETY: `map` is a live `Stock` that nothing borrows, and `key` an `i32`.
         let item = unsafe { (*map.cast::<Stock>()).get_mut(&*key.cast::<i32>()) };
         item.map(|item| std::ptr::from_mut(item).cast())
     }
 
     unsafe fn insert(&self, map: *mut u8, key: *const u8, value: *const u8) -> Result<()> {
-        // SAFETY: as above.
+        // SAFETY: `map` is an unborrowed `Stock`, `key` an `i32` and `value` an `Item`.
         unsafe { (*map.cast::<Stock>()).insert(*key.cast(), (*value.cast::<Item>()).clone()) };
         Ok(())
     }
 
     unsafe fn remove(&self, map: *mut u8, key: *const u8) {
-        // SAFETY: as above.
+        // SAFETY: `map` is a live `Stock` that nothing borrows, and `key` an `i32`.
         unsafe { (*map.cast::<Stock>()).remove(&*key.cast::<i32>()) };
     }
 
     unsafe fn each_key(&self, map: *const u8, visit: &mut dyn FnMut(*const u8)) {
-        // SAFETY: as above.
+        // SAFETY: `map` is a live `Stock`.
         unsafe { &*map.cast::<Stock>() }
             .keys()
             .for_each(|key| visit(std::ptr::from_ref(key).cast()));
