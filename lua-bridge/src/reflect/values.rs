@@ -19,8 +19,8 @@ type VisitEntry<'a> = dyn FnMut(ValuePtr, Option<ValuePtr>) -> Result<()> + 'a;
 
 impl<'a> ValuePtr<'a> {
     /// # Safety
-    /// `address` is a value of `ty`. If that has parts it is writable, unless it is only copied. While
-    /// the result is in use, nothing else borrows, changes or frees the value, and a part is used only
+    /// `address` is a value of `ty`, which nothing else changes or frees while the result is in use.
+    /// If its parts are walked, it is writable and nothing else borrows it, and a part is used only
     /// until the whole is next walked.
     #[cfg_attr(optimized, inline(always))]
     pub unsafe fn new(ty: &'a Type, address: *mut u8) -> Self {

@@ -38,7 +38,8 @@ impl<T> Obj<T> {
         self.cast()
     }
 
-    /// The same object, with its class forgotten. [`Lua::downcast`] gets it back.
+    /// The same object, with its class forgotten. [`Lua::downcast`](crate::Lua::downcast) gets it
+    /// back.
     #[cfg_attr(optimized, inline(always))]
     pub fn erase(self) -> Obj {
         self.cast()
@@ -46,7 +47,8 @@ impl<T> Obj<T> {
 }
 
 impl Obj {
-    /// The handle of no object. Its bits are all zero, and [`Type::object`] uses it for nil.
+    /// The handle of no object. Its bits are all zero, and [`Type::object`](crate::Type::object)
+    /// uses it for nil.
     pub const NULL: Self = Self::from_bits([0; 4]);
 
     /// The handle as plain numbers, for a foreign interface. They are also its memory.

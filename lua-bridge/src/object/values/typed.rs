@@ -144,7 +144,7 @@ fn push_struct<T: 'static>(value: T, lua: &mut Lua) -> Result<()> {
     let meta = meta_of::<T>(lua)?;
     let ty = meta.ty()?;
     if needs_drop::<T>() {
-        // SAFETY: the value is made as the type of `meta`.
+        // SAFETY: `meta` is that of `T`, so `ty` describes `T`, and the value is made as that type.
         return unsafe { push_boxed_value(lua, &meta, Owned::from_rust(ty, value)?) };
     }
     let block = push_block(lua, meta.kind, meta.layout, meta.user_values(), false)?;
