@@ -177,7 +177,7 @@ mod tests {
     #[test]
     fn arguments_that_would_corrupt_memory_panic() {
         let mistakes: [fn(&mut Lua) -> Result<()>; 4] = [
-            |lua| push_closure(lua, c_function(|_| Ok(0)), &[At::Upvalue(1); 256]),
+            |lua| push_closure(lua, c_function(|_| Ok(0)), &[At::Slot(StackIndex::new(1)); 256]),
             // A C function claims a result that it has not pushed.
             |lua| {
                 lua.push_handler()?;

@@ -29,7 +29,8 @@ pub(super) use portable::*;
 pub(crate) enum At<'a> {
     /// A slot of the current frame. One above the top holds no value.
     Slot(StackIndex),
-    /// An upvalue of the running C closure, counted from 1. A missing one holds no value.
+    /// An upvalue of the running C function, counted from 1. A missing one holds no value. Where
+    /// no C function runs, asking for one fails an assertion in a debug build of Lua.
     Upvalue(u8),
     /// A registry ref of this `Env`.
     Ref(&'a Ref),
