@@ -122,48 +122,13 @@ pub fn derive_enum(input: TokenStream) -> TokenStream {
     derive(input, parse::enumeration, check::enumeration, expand::enumeration)
 }
 
-/// Makes a struct of a plain table, field by field.
-///
-/// The table is read raw, and other keys in it are ignored. A field may have any type that
-/// converts, handles such as `Function` too. An error gives the path to the value at fault.
-///
-/// | On | `#[lua(..)]` | Meaning |
-/// |---|---|---|
-/// | the type | `name = "Name"` | Its name in messages and editors. |
-/// | | `rename_all = "camelCase"` | Respells the fields, as for [`macro@Struct`]. |
-/// | a field | `name = "Name"` | Its key. |
-/// | | `default`, `default = expr` | Nil gives `Default::default()`, or that value. An `Option` needs neither. |
-/// | | `skip` | It has no key, and is `Default::default()`. |
-///
-/// ```
-/// use lua_bridge::{Env, FromLua, Function};
-///
-/// #[derive(FromLua)]
-/// struct Spell { #[lua(default = 10)] cost: u32, cast: Function }
-///
-/// let mut env = Env::new()?;
-/// let spell: Spell = env.eval("return { cast = function(cost) return cost * 2 end }")?;
-/// assert_eq!(spell.cast.call::<u32>(&mut env, spell.cost)?, 20);
-/// # Ok::<(), lua_bridge::Error>(())
-/// ```
+#[doc = include_str!("docs/from_lua.md")]
 #[proc_macro_derive(FromLua, attributes(lua))]
 pub fn derive_from_lua(input: TokenStream) -> TokenStream {
     derive(input, parse::table, check::table, expand::from_table)
 }
 
-/// Makes a plain table of a struct, field by field. It takes the options of [`macro@FromLua`].
-///
-/// ```
-/// use lua_bridge::{Env, IntoLua};
-///
-/// #[derive(IntoLua)]
-/// struct Hit { amount: u32, source: Option<String> }
-///
-/// let mut env = Env::new()?;
-/// env.set_global("hit", Hit { amount: 3, source: None })?;
-/// env.exec("assert(hit.amount == 3 and hit.source == nil)")?;
-/// # Ok::<(), lua_bridge::Error>(())
-/// ```
+#[doc = include_str!("docs/into_lua.md")]
 #[proc_macro_derive(IntoLua, attributes(lua))]
 pub fn derive_into_lua(input: TokenStream) -> TokenStream {
     derive(input, parse::table, check::table, expand::into_table)

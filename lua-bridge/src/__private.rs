@@ -9,9 +9,8 @@ pub use inventory;
 pub use crate::object::enum_type;
 pub use crate::reflect::{Export, Target};
 pub use crate::script::dispatch_with_outs;
-pub use crate::value::{
-    FieldShape, Fields, FromFields, IntoFields, Reader, TableShape, Writer, exported,
-};
+pub use crate::value::derived::*;
+pub use crate::value::{Reader, Writer, exported};
 
 pub use crate::{__probe_default as probe_default, __probe_equal as probe_equal};
 

@@ -31,6 +31,9 @@ mod env;
 
 mod interop;
 
+#[cfg(feature = "async")]
+mod workers;
+
 #[doc(hidden)]
 pub mod __private;
 mod state;
@@ -38,7 +41,7 @@ mod state;
 pub use env::{CancelHandle, Env, EnvBuilder, SANDBOX_MEMORY_LIMIT, SANDBOX_TIME_LIMIT};
 pub use error::{Error, ErrorKind, Result};
 #[cfg(feature = "serde")]
-pub use interop::Serde;
+pub use interop::serde::*;
 #[cfg(feature = "bevy_reflect")]
 pub use interop::{Reflected, bevy_reflect};
 pub use lua_bridge_macros::{Class, Enum, FromLua, IntoLua, Struct, export};
@@ -70,3 +73,5 @@ pub use value::{
 pub use vm::{
     BACK_END, Clock, Frame, GcMode, HookEvent, HookOn, Libraries, Lua, StackGuard, ThreadStatus,
 };
+#[cfg(feature = "async")]
+pub use workers::*;

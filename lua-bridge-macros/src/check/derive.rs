@@ -4,7 +4,7 @@ use syn::Member;
 
 use super::distinct;
 use crate::errors::Errors;
-use crate::model::{Category, Enum, Field, Record, Table};
+use crate::model::{Category, Enum, Field, Record};
 use crate::types::{Marker, arguments, find, tuple_length};
 
 pub fn enumeration(model: &Enum, errors: &mut Errors) {
@@ -12,10 +12,6 @@ pub fn enumeration(model: &Enum, errors: &mut Errors) {
         errors.at(&model.ident, "an exported enum needs at least one variant");
     }
     distinct("entry", model.entries.iter().map(|entry| &entry.name), errors);
-}
-
-pub fn table(table: &Table, errors: &mut Errors) {
-    distinct("field", table.fields.iter().map(|field| &field.name), errors);
 }
 
 pub fn record(record: &Record, errors: &mut Errors) {

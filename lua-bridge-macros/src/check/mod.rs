@@ -3,10 +3,12 @@
 mod block;
 mod derive;
 mod function;
+mod table;
 
 pub use block::block;
-pub use derive::{enumeration, record, table};
+pub use derive::{enumeration, record};
 pub use function::function;
+pub use table::table;
 
 use std::collections::HashSet;
 

@@ -3,12 +3,10 @@
 #[cfg(feature = "bevy_reflect")]
 mod bevy;
 #[cfg(feature = "serde")]
-mod serde;
+pub mod serde;
 
 #[cfg(feature = "bevy_reflect")]
 pub use self::bevy::Reflected;
-#[cfg(feature = "serde")]
-pub use self::serde::Serde;
 /// The version of `bevy_reflect` that this crate was built with.
 #[cfg(feature = "bevy_reflect")]
 pub use bevy_reflect;

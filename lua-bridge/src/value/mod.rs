@@ -4,7 +4,7 @@ mod call_stack;
 mod chunk;
 mod collections;
 mod convert;
-mod fields;
+pub mod derived;
 mod function;
 mod handle;
 mod key;
@@ -13,6 +13,7 @@ mod nesting;
 mod raw;
 mod scalars;
 mod shape;
+mod standard;
 mod string;
 mod table;
 mod thread;
@@ -38,7 +39,7 @@ pub(crate) use self::collections::{
 };
 pub use self::convert::{Exit, FromLua, IntoLua, Reader, Writer};
 pub(crate) use self::convert::{Private, Push, from_lua_by_slot, into_lua_by_push, to_register_by};
-pub use self::fields::{FieldShape, Fields, FromFields, IntoFields, TableShape};
+pub use self::derived::*;
 pub use self::function::Function;
 pub(crate) use self::function::{call_pushed, function_from};
 #[cfg(feature = "async")]

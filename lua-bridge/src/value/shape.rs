@@ -20,6 +20,8 @@ pub enum Shape {
     Table,
     /// Any function.
     Function,
+    /// A function for a `for` loop, which gives these values at each step.
+    Iterator(Vec<Shape>),
     /// A coroutine.
     Thread,
     /// Any full userdata.

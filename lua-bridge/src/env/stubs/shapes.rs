@@ -23,6 +23,10 @@ impl Generator<'_> {
             Shape::String => "string".into(),
             Shape::Table => "table".into(),
             Shape::Function => "function".into(),
+            Shape::Iterator(items) => {
+                let items = items.iter().map(|item| self.annotation(item, flow));
+                format!("fun(): {}", items.collect::<Result<Vec<_>>>()?.join(", "))
+            }
             Shape::Thread => "thread".into(),
             Shape::Userdata => "userdata".into(),
             Shape::LightUserdata => "lightuserdata".into(),

@@ -1,5 +1,9 @@
 //! What `parse` makes of the user's item, for `check` and `expand`.
 
+mod table;
+
+pub use table::*;
+
 use syn::{Attribute, Expr, Ident, LitStr, Member, Signature, Type, Visibility};
 
 /// The lines of a doc comment, each a literal or a macro call that gives one.
@@ -36,23 +40,6 @@ pub struct Field {
     pub read_only: bool,
     /// The names of a delegate's parameters.
     pub params: Option<Vec<LitStr>>,
-}
-
-/// A struct that derives `FromLua` or `IntoLua`.
-pub struct Table {
-    pub ident: Ident,
-    pub name: LitStr,
-    pub doc: Doc,
-    pub fields: Vec<TableField>,
-    pub skipped: Vec<Ident>,
-}
-
-pub struct TableField {
-    pub ident: Ident,
-    pub ty: Type,
-    pub name: LitStr,
-    pub doc: Doc,
-    pub default: Option<Expr>,
 }
 
 pub struct Enum {

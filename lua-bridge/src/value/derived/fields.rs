@@ -4,12 +4,12 @@
 
 use std::any::TypeId;
 
-use super::collections::with_table;
-use super::convert::{FromLua, IntoLua, Push, Reader, Writer};
-use super::key::Key;
-use super::nesting::{count_copy, nested};
-use super::shape::Shape;
 use crate::error::Result;
+use crate::value::collections::with_table;
+use crate::value::convert::{FromLua, IntoLua, Push, Reader, Writer};
+use crate::value::key::Key;
+use crate::value::nesting::{count_copy, nested};
+use crate::value::shape::Shape;
 use crate::vm::{Lua, StackIndex};
 
 /// How a struct converts in one direction, for stubs.

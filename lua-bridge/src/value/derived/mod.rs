@@ -1,0 +1,5 @@
+//! What `#[derive(FromLua)]` and `#[derive(IntoLua)]` call.
+
+mod fields;
+
+pub use self::fields::{FieldShape, Fields, FromFields, IntoFields, TableShape};

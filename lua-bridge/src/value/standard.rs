@@ -1,0 +1,1 @@
+//! Conversions of the standard library's types.

@@ -1,0 +1,1 @@
+//! `Env`s on threads of their own.

@@ -1,0 +1,22 @@
+//! Rust as people write it: its types, errors, borrows and threads.
+
+#![forbid(unsafe_code)]
+
+mod standard;
+mod variants;
+
+use lua_bridge::Env;
+
+/// An `Env` whose scripts can call `fails(text, code)`, which asserts that `code` raises `text`.
+fn env() -> Env {
+    let mut env = Env::new().unwrap();
+    env.exec(
+        "function fails(text, code, ...)
+           local ok, message = pcall(code, ...)
+           assert(not ok, 'no error; expected ' .. text)
+           assert(message:find(text, 1, true), message)
+         end",
+    )
+    .unwrap();
+    env
+}

@@ -1,0 +1,1 @@
+//! Newtypes, and enums with data.

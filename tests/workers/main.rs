@@ -1,0 +1,1 @@
+//! Handles to `Env`s on other threads.
