@@ -2,8 +2,10 @@
 
 use syn::Type;
 
-use crate::model::{Function, Passing};
-use crate::types::{bare, borrows, inside, is_byte_slice, is_string};
+use crate::model::{Function, Param, Passing};
+use crate::types::{
+    bare, borrows, inside, is_byte_slice, is_string, iterator_item, optional_reference,
+};
 
 /// How to turn a result into a value that Lua can take once the call's borrows have ended.
 pub enum Copying {
@@ -16,6 +18,11 @@ pub enum Copying {
     Map(Box<Copying>),
     Vec(Box<Copying>),
     Tuple(Vec<Copying>),
+    /// An iterator, whose items are all taken at once unless it is lazy.
+    Iter {
+        item: Box<Copying>,
+        is_lazy: bool,
+    },
 }
 
 impl Copying {
@@ -32,6 +39,9 @@ impl Copying {
             _ if is_byte_slice(target) => Ok(Self::Bytes),
             _ => Ok(Self::ToOwned),
         };
+        if let Some((item, is_lazy)) = iterator_item(ty) {
+            return Ok(Self::Iter { item: Self::plan(item, false)?.into(), is_lazy });
+        }
         match bare(ty) {
             Type::Reference(reference) if can_stay && is_string(reference) => Ok(Self::Keep),
             Type::Reference(reference) => owned(&reference.elem),
@@ -57,6 +67,15 @@ impl Copying {
         }
     }
 
+    /// For a function that has nothing to borrow from.
+    fn make_lazy(&mut self) {
+        match self {
+            Self::Iter { is_lazy, .. } => *is_lazy = true,
+            Self::Map(inner) => inner.make_lazy(),
+            _ => {}
+        }
+    }
+
     pub fn is_keep(&self) -> bool {
         matches!(self, Self::Keep)
     }
@@ -78,11 +97,24 @@ impl Adaptation {
         };
         let may_borrow =
             params.iter().all(|param| matches!(param.passing, Passing::Owned | Passing::Text));
-        let is_arranged = !params.iter().any(|param| param.is_out())
-            && !params.iter().skip(1).any(|param| param.passing == Passing::Token);
+        let owns_all = params.iter().all(|param| param.passing == Passing::Owned);
+        let is_arranged = params.iter().all(is_taken_as_it_is)
+            && !params.iter().skip(1).any(|param| param.passing == Passing::Token)
+            && (owns_all || function.sig.asyncness.is_none());
         if is_arranged && plan(may_borrow)?.is_keep() {
             return Ok(Self::Direct);
         }
-        plan(false).map(Self::Closure)
+        let mut copying = plan(false)?;
+        if owns_all {
+            copying.make_lazy();
+        }
+        Ok(Self::Closure(copying))
     }
+}
+
+fn is_taken_as_it_is(param: &Param) -> bool {
+    let target = optional_reference(&param.ty).map(|reference| bare(&reference.elem));
+    !param.is_out()
+        && param.passing != Passing::Lent
+        && !matches!(target, Some(Type::TraitObject(_)))
 }

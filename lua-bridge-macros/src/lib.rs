@@ -222,6 +222,11 @@ pub fn export(arguments: TokenStream, item: TokenStream) -> TokenStream {
                 expand::block(&block)
             })
         }
+        (Item::Trait(original), _) => {
+            let block = parse::trait_block(arguments.into(), original, &mut errors);
+            check::block(&block, &mut errors);
+            errors.report().unwrap_or_else(|| expand::block(&block))
+        }
         (Item::Fn(original), _) => {
             let free = parse::free_function(arguments.into(), original, &mut errors);
             check::function(&free.function, &mut errors);
@@ -229,7 +234,7 @@ pub fn export(arguments: TokenStream, item: TokenStream) -> TokenStream {
         }
         _ => quote! {
             ::core::compile_error!(
-                "`#[export]` takes a function or an `impl` block; a type derives `Struct`, `Class` or `Enum`"
+                "`#[export]` takes a function, an `impl` block or a trait; a type derives `Struct`, `Class` or `Enum`"
             );
         },
     };

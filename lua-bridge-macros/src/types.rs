@@ -2,8 +2,11 @@
 //! last segment.
 
 use syn::visit::{self, Visit};
-use syn::visit_mut::VisitMut;
-use syn::{GenericArgument, Lifetime, PathArguments, PathSegment, Type, TypeReference};
+use syn::visit_mut::{self, VisitMut};
+use syn::{
+    CapturedParam, GenericArgument, Lifetime, PathArguments, PathSegment, Type, TypeParamBound,
+    TypeReference,
+};
 
 /// Strips parentheses, and the invisible groups that `macro_rules` leaves.
 pub fn bare(ty: &Type) -> &Type {
@@ -106,17 +109,77 @@ pub fn borrows(ty: &Type) -> bool {
 
 /// `ty` as it can be written outside the function that declares its lifetimes.
 pub fn without_lifetimes(ty: &Type) -> Type {
-    struct Erase;
-    impl VisitMut for Erase {
+    with_lifetime(ty, "'_")
+}
+
+/// `ty` with `name` for each lifetime but `'static`.
+pub fn with_lifetime(ty: &Type, name: &str) -> Type {
+    struct Replace<'a>(&'a str);
+    impl VisitMut for Replace<'_> {
         fn visit_lifetime_mut(&mut self, lifetime: &mut Lifetime) {
             if lifetime.ident != "static" {
-                *lifetime = Lifetime::new("'_", lifetime.span());
+                *lifetime = Lifetime::new(self.0, lifetime.span());
             }
         }
     }
     let mut ty = ty.clone();
-    Erase.visit_type_mut(&mut ty);
+    Replace(name).visit_type_mut(&mut ty);
     ty
+}
+
+/// Whether this is a named type with lifetimes, such as `Context<'a>`.
+pub fn has_lifetimes(ty: &Type) -> bool {
+    let Some(PathArguments::AngleBracketed(list)) = last_segment(ty).map(|it| &it.arguments) else {
+        return false;
+    };
+    list.args.iter().any(|it| matches!(it, GenericArgument::Lifetime(it) if it.ident != "static"))
+}
+
+/// Writes `own` for each `Self` in `ty`.
+pub fn replace_self(ty: &mut Type, own: &Type) {
+    struct Replace<'a>(&'a Type);
+    impl VisitMut for Replace<'_> {
+        fn visit_type_mut(&mut self, ty: &mut Type) {
+            match ty {
+                Type::Path(path) if path.path.is_ident("Self") => *ty = self.0.clone(),
+                _ => visit_mut::visit_type_mut(self, ty),
+            }
+        }
+    }
+    Replace(own).visit_type_mut(ty);
+}
+
+/// Whether this is one of the standard types that are a string in Lua, other than `str` and `[u8]`.
+/// It may also be the user's class of such a name, so only what suits both may rest on this.
+pub fn may_be_os_string(ty: &Type) -> bool {
+    ["Path", "OsStr", "CStr"].iter().any(|name| is_named(ty, name))
+}
+
+/// The item of `impl Iterator<Item = ..>` or `Box<dyn Iterator<Item = ..>>`, and whether the type
+/// says that it borrows nothing.
+pub fn iterator_item(ty: &Type) -> Option<(&Type, bool)> {
+    let is_static = |bound: &TypeParamBound| match bound {
+        TypeParamBound::Lifetime(lifetime) => lifetime.ident == "static",
+        TypeParamBound::PreciseCapture(list) => {
+            !list.params.iter().any(|it| matches!(it, CapturedParam::Lifetime(_)))
+        }
+        _ => false,
+    };
+    let (bounds, is_static) = match (bare(ty), inside(ty, "Box").map(bare)) {
+        (Type::ImplTrait(it), _) => (&it.bounds, it.bounds.iter().any(is_static)),
+        (_, Some(Type::TraitObject(it))) => (&it.bounds, !borrows(ty)),
+        _ => return None,
+    };
+    let item = bounds.iter().find_map(|bound| {
+        let TypeParamBound::Trait(bound) = bound else { return None };
+        let last =
+            bound.path.segments.last().filter(|it| it.ident.to_string().ends_with("Iterator"))?;
+        let PathArguments::AngleBracketed(list) = &last.arguments else { return None };
+        list.args.iter().find_map(|it| {
+            if let GenericArgument::AssocType(item) = it { Some(&item.ty) } else { None }
+        })
+    });
+    Some((item?, is_static))
 }
 
 /// A zero-sized field whose contents the bridge keeps.

@@ -6,11 +6,13 @@ use std::marker::PhantomData;
 
 pub use inventory;
 
-pub use crate::object::enum_type;
-pub use crate::reflect::{Export, Target};
-pub use crate::script::dispatch_with_outs;
+pub use crate::object::{Waiting, enum_type};
+pub use crate::reflect::{Export, Family, ForeignField, Lent, Target, Unsized};
+pub use crate::script::{ForeignObject, dispatch_with_outs};
 pub use crate::value::derived::*;
-pub use crate::value::{Reader, Writer, exported};
+pub use crate::value::{
+    Described, Liberal, Outcome, Own, Reader, Strict, Writer, collected, exported,
+};
 
 pub use crate::{__probe_default as probe_default, __probe_equal as probe_equal};
 

@@ -40,6 +40,9 @@ mod state;
 
 pub use env::{CancelHandle, Env, EnvBuilder, SANDBOX_MEMORY_LIMIT, SANDBOX_TIME_LIMIT};
 pub use error::{Error, ErrorKind, Result};
+/// The version of `glam` that this crate was built with.
+#[cfg(feature = "glam")]
+pub use glam;
 #[cfg(feature = "serde")]
 pub use interop::serde::*;
 #[cfg(feature = "bevy_reflect")]
@@ -48,7 +51,8 @@ pub use lua_bridge_macros::{Class, Enum, FromLua, IntoLua, Struct, export};
 /// Lua's C API.
 pub use lua_sys as sys;
 pub use object::{
-    AnyClass, ClassUsage, Foreign, HostType, InOut, LeakReport, Obj, Out, Ownership, PinSite, Root,
+    AnyClass, ClassUsage, Foreign, HostType, InOut, LeakReport, Obj, ObjMut, ObjRef, Out,
+    Ownership, PinSite, Root,
 };
 pub use reflect::{
     ArrayAccess, Category, Class, ConstantDef, Enum, EnumEntry, Extends, Field, FunctionDef,
@@ -58,17 +62,17 @@ pub use reflect::{
 pub use script::ReloadReport;
 #[cfg(feature = "watch")]
 pub use script::ScriptWatcher;
-pub use script::Spawn;
 #[cfg(feature = "async")]
-pub use script::{Async, Call};
+pub use script::{Async, Call, async_fn};
 pub use script::{Completion, Pending, Task};
 pub use script::{
     Delegate, DelegateArgs, DelegateRef, Multicast, MulticastRef, Slot, SlotRef, Subscription,
 };
+pub use script::{Lend, Scope, Spawn};
 pub use value::{
-    Bytes, CallStack, Chunk, FromLua, FromLuaMulti, Function, HostFn, IntoLua, IntoLuaMulti, Key,
-    LightUserdata, LuaString, MAX_DEPTH, Mode, Pairs, Resumed, Returns, Shape, Table, Thread,
-    Userdata, Value, Variadic,
+    Bytes, CallStack, Chunk, FromLua, FromLuaMulti, Function, HostFn, IntoLua, IntoLuaMulti, Iter,
+    Key, LightUserdata, LuaString, MAX_DEPTH, Mode, Pairs, Resumed, Returns, ScopedFn, Shape,
+    Table, Thread, Userdata, Value, Variadic, fallible,
 };
 pub use vm::{
     BACK_END, Clock, Frame, GcMode, HookEvent, HookOn, Libraries, Lua, StackGuard, ThreadStatus,

@@ -1,7 +1,7 @@
 //! The state of an `Env`: the one place that names every layer.
 
 use crate::error::Result;
-use crate::object::{Obj, ObjectState, push_as_table, recount};
+use crate::object::{Obj, ObjectState, push_as_table, recount, unroot_unshared};
 use crate::script::{ScriptState, end_object, prune_all_listeners, settle_tasks};
 use crate::value::ValueState;
 use crate::vm::{Lua, StackIndex, VmState};
@@ -34,7 +34,7 @@ pub(crate) fn deliver_deferred(lua: &mut Lua) {
 
 /// Gives back memory that has become free unseen, and returns whether more could. Runs no script.
 pub(crate) fn reclaim(lua: &mut Lua) -> bool {
-    prune_all_listeners(lua) | recount(lua)
+    prune_all_listeners(lua) | recount(lua) | unroot_unshared(lua)
 }
 
 /// Pushes a table with the contents of the host container in a slot, if that is one.

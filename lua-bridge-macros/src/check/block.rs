@@ -2,9 +2,11 @@
 //!
 //! Members under `#[cfg]` may never exist together, so their clashes are left to registration.
 
+use std::collections::HashSet;
+
 use super::{distinct, function};
 use crate::errors::Errors;
-use crate::model::{Block, Function, Role, Target};
+use crate::model::{Block, Function, Role, Target, UNARY};
 
 pub fn block(block: &Block, errors: &mut Errors) {
     for member in block.functions() {
@@ -21,18 +23,25 @@ pub fn block(block: &Block, errors: &mut Errors) {
     }
 
     let (mut members, mut setters, mut operators) = (Vec::new(), Vec::new(), Vec::new());
-    let mut has_constructor = false;
+    let mut constructors: Vec<&Function> = Vec::new();
+    let mut overloaded = HashSet::new();
     members.extend(block.constants.iter().filter(|it| it.cfgs.is_empty()).map(|it| &it.name));
     for member in block.functions().filter(|it| it.cfgs.is_empty()) {
         match &member.role {
+            // The overloads of one name count as one member.
+            Role::Plain if member.overload.is_some() && !overloaded.insert(member.name.value()) => {
+            }
             Role::Plain | Role::Getter | Role::Overridable { .. } => members.push(&member.name),
             Role::Setter => setters.push(&member.name),
-            Role::Operator(name) => operators.push(name),
-            Role::Constructor if has_constructor => {
-                errors.at(&member.sig.ident, "a type has only one constructor");
-            }
-            Role::Constructor => has_constructor = true,
+            Role::Operator(name) if UNARY.contains(&&*name.value()) => operators.push(name),
+            Role::Operator(_) => {}
+            Role::Constructor => constructors.push(member),
         }
+    }
+    if let [_, second, ..] = constructors[..]
+        && constructors.iter().any(|it| it.overload.is_none())
+    {
+        errors.at(&second.sig.ident, "a type has only one constructor, unless each has `overload`");
     }
     distinct("member", members, errors);
     distinct("setter", setters, errors);

@@ -1,10 +1,12 @@
 //! The rules for derived types.
 
+use quote::ToTokens;
 use syn::Member;
 
 use super::distinct;
+use crate::adaptation::Copying;
 use crate::errors::Errors;
-use crate::model::{Category, Enum, Field, Record};
+use crate::model::{Category, Enum, Field, Record, Subject};
 use crate::types::{Marker, arguments, find, tuple_length};
 
 pub fn enumeration(model: &Enum, errors: &mut Errors) {
@@ -21,9 +23,16 @@ pub fn record(record: &Record, errors: &mut Errors) {
     for (member, _) in record.bases.iter().skip(1) {
         errors.at(member, "a class has only one base");
     }
+    if let Subject::Borrowing(_) = record.subject {
+        borrowing(record, errors);
+    }
+    let has_markers = record.category == Category::Class
+        && matches!(record.subject, Subject::Own | Subject::Generic(_));
     for field in &record.fields {
         match Marker::of(&field.ty) {
-            Some(kind) if record.category == Category::Class => marker(field, kind, errors),
+            Some(_) if record.category == Category::Class && !has_markers => errors
+                .at(&field.ty, "a foreign class, or one with lifetimes, has no delegates or slots"),
+            Some(kind) if has_markers => marker(field, kind, errors),
             _ => {
                 if let Some(misplaced) = find(&field.ty, |ty| Marker::of(ty).is_some()) {
                     errors.at(misplaced, "a delegate or slot must be a direct field of a class");
@@ -32,6 +41,23 @@ pub fn record(record: &Record, errors: &mut Errors) {
         }
     }
     distinct("member", record.fields.iter().map(|field| &field.name), errors);
+}
+
+fn borrowing(record: &Record, errors: &mut Errors) {
+    let options =
+        [&record.locate, &record.heap_size].into_iter().flatten().map(ToTokens::to_token_stream);
+    for tokens in options.chain(record.bases.iter().map(|(member, _)| member.to_token_stream())) {
+        errors.at(
+            tokens,
+            "a class with lifetimes is only lent, so it has no `base`, `locate` or `heap_size`",
+        );
+    }
+    for field in &record.fields {
+        if let Err(part) = Copying::plan(&field.ty, false) {
+            errors
+                .at(part, "this field borrows, and cannot be copied; hide it with `#[lua(skip)]`");
+        }
+    }
 }
 
 fn marker(field: &Field, kind: Marker, errors: &mut Errors) {

@@ -38,6 +38,13 @@ pub fn function(function: &Function, errors: &mut Errors) {
     }
     role(function, errors);
     asynchronous(function, errors);
+    match (&function.overload, &function.role) {
+        (None, _) | (_, Role::Plain | Role::Constructor) => {}
+        (Some(flag), Role::Operator(_)) => {
+            errors.at(flag, "an operator needs no `overload`: just declare it again")
+        }
+        (Some(flag), _) => errors.at(flag, "only a plain function or a constructor has overloads"),
+    }
 }
 
 fn asynchronous(function: &Function, errors: &mut Errors) {
@@ -51,14 +58,14 @@ fn asynchronous(function: &Function, errors: &mut Errors) {
     for param in &function.params {
         let advice = match param.passing {
             Passing::Owned if !types::borrows(&param.ty) => continue,
-            Passing::Token => "use the token in a plain `fn` that returns `Async::new(future)`",
+            Passing::Text | Passing::Borrowed => continue,
+            Passing::Token => "use the token in a plain `fn` that returns a future",
             Passing::Out | Passing::InOut => "return the value",
-            Passing::Borrowed => "take an `Obj<T>`, or a struct by value",
-            Passing::Text | Passing::Owned => "take an owned value, such as a `String`",
+            Passing::Lent | Passing::Owned => "take an owned value",
         };
         errors.at(
             &param.ty,
-            format!("an `async fn` outlives its call, so it cannot borrow; {advice}"),
+            format!("an `async fn` outlives its call, so it cannot borrow this; {advice}"),
         );
     }
 }
@@ -89,7 +96,13 @@ fn param(param: &Param, has_token: bool, errors: &mut Errors) {
         (Passing::Borrowed, Some(Type::Slice(_))) => {
             errors.at(ty, "a slice cannot be borrowed from Lua; take a `Vec`");
         }
-        (Passing::Borrowed, Some(target)) if has_token => {
+        (Passing::Lent, _) if types::reference(ty).is_none() => {
+            errors.at(ty, "a type with lifetimes cannot be optional")
+        }
+        (Passing::Lent, _) if has_token => {
+            errors.at(ty, "a script could reach this value through `&mut Lua` while it is borrowed")
+        }
+        (Passing::Borrowed, Some(target)) if has_token && !types::may_be_os_string(target) => {
             let target = target.to_token_stream();
             let name = if param.is_self { "this: " } else { "" };
             let message = format!(

@@ -1,41 +1,108 @@
 //! An exported function as a `HostFn`.
 
 use proc_macro2::TokenStream;
-use quote::{format_ident, quote, quote_spanned};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
+use syn::{Ident, Type, TypeParamBound, TypeReference};
 
-use super::blaming;
+use super::{blaming, lent_class};
 use crate::adaptation::{Adaptation, Copying};
 use crate::model::{Function, Passing};
-use crate::types::{referent, without_lifetimes};
+use crate::types::{
+    bare, borrows, find, is_byte_slice, is_named, may_be_os_string, optional_reference, reference,
+    referent, without_lifetimes,
+};
 
 pub fn callable(function: &Function, path: TokenStream) -> TokenStream {
     let adapted = adapted(function, path);
-    quote!(::lua_bridge::__private::exported(#adapted))
+    // Nothing says what error an `impl Returns` has, so it is the strict one.
+    let is_opaque = function.result().is_some_and(|ty| {
+        let opaque = find(ty, |it| matches!(it, Type::ImplTrait(_)));
+        opaque.is_some_and(|it| it.to_token_stream().to_string().contains("Returns"))
+    });
+    let errors = if is_opaque { quote!(Strict) } else { quote!(Liberal) };
+    quote!(::lua_bridge::__private::exported::<::lua_bridge::__private::#errors, _>(#adapted))
 }
 
 /// Gives `path` itself if it can, and else a closure that calls it.
 fn adapted(function: &Function, path: TokenStream) -> TokenStream {
     let Ok(Adaptation::Closure(copying)) = Adaptation::of(function) else { return path };
-    let (mut inputs, mut arguments) = (Vec::new(), Vec::new());
+    let is_async = function.sig.asyncness.is_some();
+    let (mut inputs, mut arguments, mut lent) = (Vec::new(), Vec::new(), Vec::new());
     for (index, param) in function.params.iter().enumerate() {
         let (name, ty) = (format_ident!("__arg{index}"), without_lifetimes(&param.ty));
-        let target = referent(&ty);
-        match param.passing {
-            Passing::Token => inputs.insert(0, quote!(#name: #ty)),
-            Passing::Out => inputs.push(quote!(mut #name: ::lua_bridge::Out<'_, #target>)),
-            Passing::InOut => inputs.push(quote!(mut #name: ::lua_bridge::InOut<'_, #target>)),
-            _ => inputs.push(quote!(#name: #ty)),
-        }
-        arguments.push(if param.is_out() { quote!(&mut *#name) } else { quote!(#name) });
+        let (target, mutability) =
+            (referent(&ty), optional_reference(&ty).and_then(|it| it.mutability));
+        let (input, argument) = match param.passing {
+            Passing::Out => {
+                (quote!(mut #name: ::lua_bridge::Out<'_, #target>), quote!(&mut *#name))
+            }
+            Passing::InOut => {
+                (quote!(mut #name: ::lua_bridge::InOut<'_, #target>), quote!(&mut *#name))
+            }
+            Passing::Text | Passing::Borrowed if is_async => kept(&name, &ty),
+            Passing::Lent => {
+                lent.push((
+                    name.clone(),
+                    if mutability.is_some() { quote!(with_mut) } else { quote!(with) },
+                ));
+                let class = lent_class(target);
+                (quote!(#name: &#mutability #class), quote!(#name))
+            }
+            _ => match optional_reference(&ty).map(|it| bare(&it.elem)) {
+                // The class is the trait object that borrows nothing, which is not the default here.
+                Some(Type::TraitObject(object)) if !borrows(&object.clone().into()) => {
+                    let bounds = object
+                        .bounds
+                        .iter()
+                        .filter(|it| !matches!(it, TypeParamBound::Lifetime(_)));
+                    let borrow = quote!(&#mutability (dyn #(#bounds+)* 'static));
+                    match reference(&ty) {
+                        Some(_) => (quote!(#name: #borrow), quote!(#name)),
+                        None => (
+                            quote!(#name: ::core::option::Option<#borrow>),
+                            quote!(#name.map(|__it| __it as _)),
+                        ),
+                    }
+                }
+                _ => (quote!(#name: #ty), quote!(#name)),
+            },
+        };
+        inputs.insert(if param.passing == Passing::Token { 0 } else { inputs.len() }, input);
+        arguments.push(argument);
     }
     let call = quote!(#path(#(#arguments),*));
-    let result = if function.sig.asyncness.is_some() {
+    let result = if is_async {
         let result = copy(&copying, quote!(#call.await));
-        quote!(async move { #result })
+        // Before edition 2024, the temporaries of a last expression outlive the arguments.
+        quote!(async move { let __result = #result; __result })
     } else {
-        copy(&copying, call)
+        let opened = |inner, (name, with): &(_, _)| quote!(#name.#with(|#name| #inner));
+        lent.iter().fold(copy(&copying, call), opened)
     };
     quote_spanned!(blaming(&function.sig.ident)=> |#(#inputs),*| { #result })
+}
+
+/// For a reference that an `async fn` takes: the parameter that its future keeps, and the argument
+/// that borrows from that.
+fn kept(name: &Ident, ty: &Type) -> (TokenStream, TokenStream) {
+    let Some(TypeReference { mutability, elem, .. }) = optional_reference(ty) else {
+        unreachable!("the parameter borrows")
+    };
+    let owner = match mutability {
+        Some(_) => quote!(::lua_bridge::__private::Waiting<::lua_bridge::ObjMut<#elem>>),
+        None if is_byte_slice(elem) => quote!(::lua_bridge::Bytes),
+        None if is_named(elem, "str") || may_be_os_string(elem) => {
+            quote!(<#elem as ::std::borrow::ToOwned>::Owned)
+        }
+        None => quote!(::lua_bridge::__private::Waiting<::lua_bridge::ObjRef<#elem>>),
+    };
+    let as_deref = if mutability.is_some() { quote!(as_deref_mut) } else { quote!(as_deref) };
+    match reference(ty) {
+        Some(_) => (quote!(#mutability #name: #owner), quote!(&#mutability *#name)),
+        None => {
+            (quote!(#mutability #name: ::core::option::Option<#owner>), quote!(#name.#as_deref()))
+        }
+    }
 }
 
 /// The expression that copies `value`.
@@ -59,6 +126,14 @@ pub fn copy(copying: &Copying, value: TokenStream) -> TokenStream {
                 ::core::iter::Iterator::collect::<::std::vec::Vec<_>>(
                     ::core::iter::Iterator::map(::core::iter::IntoIterator::into_iter(#value), #each)
                 )
+            }
+        }
+        Copying::Iter { item, is_lazy } => {
+            let each = each(item);
+            let items = quote!(::core::iter::Iterator::map(::core::iter::IntoIterator::into_iter(#value), #each));
+            match is_lazy {
+                true => quote!(::lua_bridge::Iter::new(#items)),
+                false => quote!(::lua_bridge::__private::collected(#items)),
             }
         }
         Copying::Tuple(parts) => {

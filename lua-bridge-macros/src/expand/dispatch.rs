@@ -84,11 +84,12 @@ fn dispatch(function: &Function, names: &[Ident], latent: bool) -> TokenStream {
     }
     let (span, native) = (blaming(&function.sig.ident), native_name(&function.sig.ident));
     let call = quote_spanned!(span=> #lua, #this, &__KEY, (#(#sent,)*), |#lua, (#(#received,)*)|);
-    let native = quote!(Self::#native(#(#names),*));
+    // The function may declare any error that ours converts into.
+    let native = quote!(::lua_bridge::__private::Outcome::<::lua_bridge::__private::Liberal, _>::settle(Self::#native(#(#names),*)));
     if outs.is_empty() {
         let dispatch = if latent { "dispatch_latent" } else { "dispatch" };
         let dispatch = Ident::new(dispatch, span);
-        return quote_spanned!(span=> ::lua_bridge::Lua::#dispatch(#call #native));
+        return quote_spanned!(span=> ::lua_bridge::Lua::#dispatch(#call #native).map_err(::core::convert::From::from));
     }
     let returned: Vec<_> = (0..outs.len()).map(|n| format_ident!("__out{n}")).collect();
     quote_spanned! {span=>

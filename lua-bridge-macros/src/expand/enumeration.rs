@@ -16,7 +16,8 @@ pub fn enumeration(model: &Enum) -> TokenStream {
     let doc = with_doc(&model.doc);
     let range_checks = entries.iter().filter(|_| model.is_wide).map(|it| range_check(model, it));
     let shape = quote!(::lua_bridge::Shape::Named(::core::convert::From::from(#name)));
-    let conversions = [impl_from_lua, impl_into_lua].map(|it| it(ident, quote!(ENUM), &shape));
+    let conversions =
+        [impl_from_lua(ident, quote!(ENUM), &shape), impl_into_lua(ident, quote!(ENUM), &shape)];
     let submit = submit_type(ident, name, quote!(::lua_bridge::Enum));
     quote! {
         #[automatically_derived]

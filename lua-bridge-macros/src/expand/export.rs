@@ -2,14 +2,15 @@
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
-use syn::Ident;
+use syn::{Ident, Type};
 
 use super::callable::{callable, copy};
 use super::dispatch::native_name;
 use super::function::definition;
-use super::{blaming, submit, with_doc};
+use super::{blaming, for_instance, impl_into_lua, lent_class, submit, with_doc};
 use crate::adaptation::Copying;
 use crate::model::{Block, Constant, FreeFunction, Function, Role, Target, operator_variant};
+use crate::types::{has_lifetimes, with_lifetime, without_lifetimes};
 
 pub fn free_function(FreeFunction { function, manual }: &FreeFunction) -> TokenStream {
     let definition = definition(function, function.sig.ident.to_token_stream());
@@ -20,44 +21,77 @@ pub fn free_function(FreeFunction { function, manual }: &FreeFunction) -> TokenS
             #definition
         }
     };
-    let export = quote!(Function(#name, __definition));
+    let variant = if function.overload.is_some() { quote!(Overload) } else { quote!(Function) };
+    let export = quote!(#variant(#name, __definition));
     offer(build, manual.as_ref(), quote!(FunctionDef), export)
 }
 
 pub fn block(block: &Block) -> TokenStream {
-    let self_ty = &block.self_ty;
+    if block.instances.is_empty() {
+        return block_for(block, &block.self_ty);
+    }
+    block.instances.iter().map(|it| for_instance(it, block_for(block, &it.ty))).collect()
+}
+
+fn block_for(block: &Block, ty: &Type) -> TokenStream {
+    let self_ty = with_lifetime(ty, "'static");
+    let (class, owner) = match has_lifetimes(ty) {
+        // Its functions are called with whatever lifetimes were lent.
+        true => (lent_class(ty), Some(without_lifetimes(ty))),
+        false => (quote!(#ty), None),
+    };
+    let (id, mut trait_impls) = (quote!(::core::any::TypeId::of::<#class>), None);
     let extension =
         |target| quote!(Extension(::lua_bridge::__private::Target::#target, __definition));
     let (start, export) = match &block.target {
-        Target::SelfType => (
-            quote!(extension_of::<Self>()),
-            extension(quote!(Rust(::core::any::TypeId::of::<#self_ty>))),
-        ),
+        Target::SelfType => (quote!(extension_of::<#class>()), extension(quote!(Rust(#id)))),
         Target::Named(name) => (quote!(extension(#name)), extension(quote!(Named(#name)))),
         Target::Library(name) => (quote!(library(#name)), quote!(Library(#name, __definition))),
+        Target::Trait(name) => {
+            trait_impls = Some(trait_object(ty));
+            (quote!(__unsized_class::<Self>(#name)), quote!(Type(#name, #id, __definition)))
+        }
     };
     let doc = with_doc(&block.doc);
     let constants = block.constants.iter().map(constant);
-    let functions = block.functions().filter_map(|function| member(block, function));
+    let functions =
+        block.functions().filter_map(|function| member(block, function, owner.as_ref()));
     // Inside an `impl`, the user's types and defaults can go on saying `Self`.
     let build = quote! {
-        trait __Exports {
-            fn __describe() -> ::lua_bridge::TypeDef;
-        }
-        impl __Exports for #self_ty {
-            #[allow(deprecated)]
-            fn __describe() -> ::lua_bridge::TypeDef {
-                let __def = ::lua_bridge::TypeDef::#start #doc;
-                #(#constants)*
-                #(#functions)*
-                __def
-            }
-        }
-        fn __definition() -> ::lua_bridge::TypeDef {
-            <#self_ty as __Exports>::__describe()
-        }
+           trait __Exports {
+               fn __describe() -> ::lua_bridge::TypeDef;
+           }
+           impl __Exports for #self_ty {
+               #[allow(deprecated)]
+               fn __describe() -> ::lua_bridge::TypeDef {
+                   let __def = ::lua_bridge::TypeDef::#start #doc;
+                   #(#constants)*
+                   #(#functions)*
+                   __def
+               }
+           }
+           fn __definition() -> ::lua_bridge::TypeDef {
+               <#self_ty as __Exports>::__describe() }
+    #trait_impls
     };
     offer(build, block.manual.as_ref(), quote!(TypeDef), export)
+}
+
+/// Makes `ty`, which is a `dyn Trait`, the class that `__definition` describes.
+fn trait_object(ty: &Type) -> TokenStream {
+    let shape = quote!(::lua_bridge::Shape::Rust(::core::any::TypeId::of::<#ty>()));
+    let conversion = impl_into_lua(&quote!(::std::boxed::Box<#ty>), quote!(TRAIT_OBJECT), &shape);
+    quote! {
+        #[automatically_derived]
+        impl ::lua_bridge::Class for #ty {
+            fn definition() -> ::lua_bridge::TypeDef {
+                __definition()
+            }
+        }
+        #[automatically_derived]
+        impl ::lua_bridge::__private::Unsized for #ty {}
+        #conversion
+    }
 }
 
 /// Hands the `__definition` that `build` declares to every `Env`, or to the caller of `manual`.
@@ -90,17 +124,21 @@ fn constant(Constant { ident, ty, name, doc, cfgs }: &Constant) -> TokenStream {
     }
 }
 
-fn associated(ident: &Ident) -> TokenStream {
-    quote_spanned!(blaming(ident)=> Self::#ident)
+/// The path of a function of `owner`, or else of `Self`.
+fn associated(owner: Option<&Type>, ident: &Ident) -> TokenStream {
+    match owner {
+        Some(owner) => quote_spanned!(blaming(ident)=> <#owner>::#ident),
+        None => quote_spanned!(blaming(ident)=> Self::#ident),
+    }
 }
 
-fn member_definition(function: &Function) -> TokenStream {
-    definition(function, associated(&function.sig.ident))
+fn member_definition(function: &Function, owner: Option<&Type>) -> TokenStream {
+    definition(function, associated(owner, &function.sig.ident))
 }
 
 /// The statement that adds a function. A setter has none: it comes with its getter.
-fn member(block: &Block, function: &Function) -> Option<TokenStream> {
-    let definition = member_definition(function);
+fn member(block: &Block, function: &Function, owner: Option<&Type>) -> Option<TokenStream> {
+    let definition = member_definition(function, owner);
     let call = match &function.role {
         Role::Plain => quote!(function(#definition)),
         Role::Constructor => quote!(constructor(#definition)),
@@ -110,11 +148,11 @@ fn member(block: &Block, function: &Function) -> Option<TokenStream> {
         }
         Role::Overridable { latent } => {
             let latent = latent.then(|| quote!(.latent()));
-            let native = callable(function, associated(&native_name(&function.sig.ident)));
+            let native = callable(function, associated(owner, &native_name(&function.sig.ident)));
             quote!(function(#definition.overridable(#native) #latent))
         }
         Role::Getter => {
-            let setters = block.functions().filter_map(|it| setter(function, it));
+            let setters = block.functions().filter_map(|it| setter(function, it, owner));
             quote!(property({
                 let __setter = ::core::option::Option::None::<::lua_bridge::FunctionDef>;
                 #(#setters)*
@@ -128,10 +166,10 @@ fn member(block: &Block, function: &Function) -> Option<TokenStream> {
 }
 
 /// The statement that makes `candidate` the setter of `getter`, if that is what it is.
-fn setter(getter: &Function, candidate: &Function) -> Option<TokenStream> {
+fn setter(getter: &Function, candidate: &Function, owner: Option<&Type>) -> Option<TokenStream> {
     (matches!(candidate.role, Role::Setter) && candidate.name.value() == getter.name.value()).then(
         || {
-            let (cfgs, definition) = (&candidate.cfgs, member_definition(candidate));
+            let (cfgs, definition) = (&candidate.cfgs, member_definition(candidate, owner));
             quote!(#(#cfgs)* let __setter = ::core::option::Option::Some(#definition);)
         },
     )

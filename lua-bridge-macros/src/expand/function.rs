@@ -16,8 +16,9 @@ pub fn definition(function: &Function, path: TokenStream) -> TokenStream {
     let names: Vec<_> = function.arguments().map(|param| &param.name).collect();
     let names = (!names.is_empty()).then(|| quote!(.param_names([#(#names),*])));
     let defaults = function.arguments().filter_map(default);
-    let doc = with_doc(&function.doc);
-    quote!(::lua_bridge::FunctionDef::#start(#name, #callable) #names #(#defaults)* #doc)
+    let (doc, overload) =
+        (with_doc(&function.doc), function.overload.as_ref().map(|_| quote!(.overload())));
+    quote!(::lua_bridge::FunctionDef::#start(#name, #callable) #names #(#defaults)* #overload #doc)
 }
 
 /// The builder call for a default, which the compiler checks against the parameter's type.

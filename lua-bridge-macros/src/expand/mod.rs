@@ -7,7 +7,9 @@ mod callable;
 mod dispatch;
 mod enumeration;
 mod export;
+mod foreign;
 mod function;
+mod lent;
 mod record;
 mod table;
 
@@ -18,11 +20,12 @@ pub use record::record;
 pub use table::{from_table, into_table};
 
 use proc_macro2::{Span, TokenStream};
-use quote::quote;
+use quote::{ToTokens, quote};
 use syn::spanned::Spanned;
-use syn::{Ident, LitStr};
+use syn::{LitStr, Type};
 
-use crate::model::Doc;
+use crate::model::{Doc, Instance};
+use crate::types::with_lifetime;
 
 /// A span that type errors point at `tokens` with, and that lints still know as a macro's.
 fn blaming(tokens: &impl Spanned) -> Span {
@@ -54,14 +57,14 @@ fn submit(variant: TokenStream) -> TokenStream {
 }
 
 /// Offers a derived type, which `described_by` gives a `definition`.
-fn submit_type(ident: &Ident, name: &LitStr, described_by: TokenStream) -> TokenStream {
+fn submit_type(ident: &impl ToTokens, name: &LitStr, described_by: TokenStream) -> TokenStream {
     submit(quote! {
         Type(#name, ::core::any::TypeId::of::<#ident>, <#ident as #described_by>::definition)
     })
 }
 
 /// Implements `FromLua` through one of the bridge's readers, such as `STRUCT`.
-fn impl_from_lua(ident: &syn::Ident, reader: TokenStream, shape: &TokenStream) -> TokenStream {
+fn impl_from_lua(ident: &impl ToTokens, reader: TokenStream, shape: &TokenStream) -> TokenStream {
     quote! {
         #[automatically_derived]
         impl ::lua_bridge::FromLua for #ident {
@@ -79,7 +82,7 @@ fn impl_from_lua(ident: &syn::Ident, reader: TokenStream, shape: &TokenStream) -
 }
 
 /// Implements `IntoLua` through one of the bridge's writers, such as `STRUCT`.
-fn impl_into_lua(ident: &syn::Ident, writer: TokenStream, shape: &TokenStream) -> TokenStream {
+fn impl_into_lua(ident: &impl ToTokens, writer: TokenStream, shape: &TokenStream) -> TokenStream {
     quote! {
         #[automatically_derived]
         impl ::lua_bridge::IntoLua for #ident {
@@ -99,4 +102,15 @@ fn impl_into_lua(ident: &syn::Ident, writer: TokenStream, shape: &TokenStream) -
 /// The shape of the type that is being derived for.
 fn own_shape() -> TokenStream {
     quote!(::lua_bridge::Shape::Rust(::core::any::TypeId::of::<Self>()))
+}
+
+/// The class that stands for a type with lifetimes.
+fn lent_class(ty: &Type) -> TokenStream {
+    let family = with_lifetime(ty, "'static");
+    quote!(::lua_bridge::__private::Lent<#family>)
+}
+
+/// Puts items where the names of generic parameters stand for the arguments of an instance.
+fn for_instance(Instance { aliases, .. }: &Instance, items: TokenStream) -> TokenStream {
+    quote!(const _: () = { #(#aliases)* #items };)
 }

@@ -1,30 +1,44 @@
 //! The output of `#[derive(Struct)]` and `#[derive(Class)]`.
 
 use proc_macro2::TokenStream;
-use quote::{quote, quote_spanned};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::LitStr;
 
-use super::{blaming, impl_from_lua, impl_into_lua, key, own_shape, submit_type, with_doc};
-use crate::model::{Category, Field, Record};
+use super::{
+    blaming, for_instance, foreign, impl_from_lua, impl_into_lua, key, lent, own_shape,
+    submit_type, with_doc,
+};
+use crate::model::{Category, Field, Record, Subject};
 use crate::types::{Marker, arguments};
 
 pub fn record(record: &Record) -> TokenStream {
-    let Record { ident, name, .. } = record;
+    match &record.subject {
+        Subject::Own => own(record, &record.ident.to_token_stream(), &record.name),
+        Subject::Generic(instances) => (instances.iter())
+            .map(|(name, it)| for_instance(it, own(record, &it.ty.to_token_stream(), name)))
+            .collect(),
+        Subject::Borrowing(lifetimes) => lent::record(record, *lifetimes),
+        Subject::Foreign(ty) => foreign::record(record, ty),
+    }
+}
+
+fn own(record: &Record, ty: &TokenStream, name: &LitStr) -> TokenStream {
     let (described_by, start, others) = match record.category {
         Category::Struct => (
             quote!(::lua_bridge::Struct),
             quote!(::lua_bridge::TypeDef::structure(::lua_bridge::Type::of::<Self>())),
-            struct_impls(record),
+            struct_impls(ty, name),
         ),
-        Category::Class => (quote!(::lua_bridge::Class), class_start(record), class_impls(record)),
+        Category::Class => {
+            (quote!(::lua_bridge::Class), class_start(record, ty, name), class_impls(record, ty))
+        }
     };
-    let (doc, heap_size) = (with_doc(&record.doc), record.heap_size.iter());
-    let properties = record.fields.iter().map(|field| property(record, field));
-    let submit = submit_type(ident, name, described_by.clone());
+    let (members, submit) = (members(record, ty), submit_type(ty, name, described_by.clone()));
     quote! {
         #[automatically_derived]
-        impl #described_by for #ident {
+        impl #described_by for #ty {
             fn definition() -> ::lua_bridge::TypeDef {
-                #start #doc #(.heap_size::<Self>(#heap_size))* #(.property(#properties))*
+                #start #members
             }
         }
         #others
@@ -32,50 +46,62 @@ pub fn record(record: &Record) -> TokenStream {
     }
 }
 
-fn struct_impls(Record { ident, name, .. }: &Record) -> TokenStream {
-    let conversions =
-        [impl_from_lua, impl_into_lua].map(|it| it(ident, quote!(STRUCT), &own_shape()));
+/// The builder calls that a struct and a class both have.
+pub fn members(record: &Record, ty: &TokenStream) -> TokenStream {
+    let (doc, heap_size) = (with_doc(&record.doc), record.heap_size.iter());
+    let properties = record.fields.iter().map(|field| property(ty, field));
+    quote!(#doc #(.heap_size::<#ty>(#heap_size))* #(.property(#properties))*)
+}
+
+/// The `Type` of a struct.
+pub fn struct_type(ty: &TokenStream, name: &LitStr) -> TokenStream {
+    quote! {
+        ::lua_bridge::Type::structure::<Self>(
+            #name,
+            ::lua_bridge::__private::probe_default!(#ty),
+            ::lua_bridge::__private::probe_equal!(#ty),
+        )
+    }
+}
+
+fn struct_impls(ty: &TokenStream, name: &LitStr) -> TokenStream {
+    let conversions = [impl_from_lua, impl_into_lua].map(|it| it(ty, quote!(STRUCT), &own_shape()));
+    let description = struct_type(ty, name);
     quote! {
         #[automatically_derived]
-        impl ::lua_bridge::Reflect for #ident {
+        impl ::lua_bridge::Reflect for #ty {
             fn reflect() -> ::lua_bridge::Type {
-                ::lua_bridge::Type::structure::<Self>(
-                    #name,
-                    ::lua_bridge::__private::probe_default!(#ident),
-                    ::lua_bridge::__private::probe_equal!(#ident),
-                )
+                #description
             }
         }
         #(#conversions)*
     }
 }
 
-fn class_start(record: &Record) -> TokenStream {
-    let Record { ident, name, .. } = record;
+pub fn class_start(record: &Record, ty: &TokenStream, name: &LitStr) -> TokenStream {
     let base = record.bases.iter().map(|(member, _)| member);
     let module = record.module.iter();
     let locate = record.locate.iter();
     let locate_shared = record.locate_shared.iter();
     quote! {
-        ::lua_bridge::TypeDef::class::<Self>(#name)
-            #(.base(::lua_bridge::field!(#ident, #base)))*
+        ::lua_bridge::TypeDef::class::<#ty>(#name)
+            #(.base(::lua_bridge::field!(#ty, #base)))*
             #(.module(#module))*
-            #(.locate::<_, Self>(#locate))*
-            #(.locate_shared::<_, Self>(#locate_shared))*
+            #(.locate::<_, #ty>(#locate))*
+            #(.locate_shared::<_, #ty>(#locate_shared))*
     }
 }
 
-fn class_impls(record: &Record) -> TokenStream {
-    let ident = &record.ident;
+fn class_impls(record: &Record, owner: &TokenStream) -> TokenStream {
     let base = record.bases.iter().map(|(_, ty)| ty);
-    let accessors = record.fields.iter().filter_map(|field| accessor(record, field));
-    let conversion = impl_into_lua(ident, quote!(CLASS), &own_shape());
+    let accessors = record.fields.iter().filter_map(|field| accessor(owner, field));
+    let conversion = impl_into_lua(owner, quote!(CLASS), &own_shape());
     quote! {
         #[automatically_derived]
-        impl ::lua_bridge::Extends<#ident> for #ident {}
+        impl ::lua_bridge::Extends<#owner> for #owner {}
         #(
             #[automatically_derived]
-            impl<__Base> ::lua_bridge::Extends<__Base> for #ident
+            impl<__Base> ::lua_bridge::Extends<__Base> for #owner
             where
                 #base: ::lua_bridge::Extends<__Base>,
             {}
@@ -93,12 +119,12 @@ fn marker_arguments(field: &Field, marker: Marker) -> TokenStream {
     }
 }
 
-fn property(Record { ident, .. }: &Record, field: &Field) -> TokenStream {
+fn property(owner: &TokenStream, field: &Field) -> TokenStream {
     let Field { member, name, ty, .. } = field;
     let span = blaming(ty);
     let start = match Marker::of(ty) {
         None => {
-            quote_spanned!(span=> field::<Self, #ty>(#name, ::lua_bridge::field!(#ident, #member)))
+            quote_spanned!(span=> __field::<#owner, #ty, _>(#name, ::lua_bridge::field!(#owner, #member)))
         }
         Some(marker) => {
             let (types, params) = (marker_arguments(field, marker), field.params.iter().flatten());
@@ -119,7 +145,7 @@ fn property(Record { ident, .. }: &Record, field: &Field) -> TokenStream {
 }
 
 /// The function through which the host reaches the contents of a marker.
-fn accessor(Record { ident, .. }: &Record, field: &Field) -> Option<TokenStream> {
+fn accessor(owner: &TokenStream, field: &Field) -> Option<TokenStream> {
     let Field { member, vis, ty, .. } = field;
     let marker = Marker::of(ty)?;
     let (declared, handle) = match marker {
@@ -134,7 +160,7 @@ fn accessor(Record { ident, .. }: &Record, field: &Field) -> Option<TokenStream>
     };
     let summary = format!("Gives an object's `{}`.", field.name.value());
     Some(quote! {
-        impl #ident {
+        impl #owner {
             #[doc = #summary]
             #[allow(dead_code)]
             #[inline]

@@ -4,7 +4,7 @@ mod table;
 
 pub use table::*;
 
-use syn::{Attribute, Expr, Ident, LitStr, Member, Signature, Type, Visibility};
+use syn::{Attribute, Expr, Ident, Item, LitStr, Member, Signature, Type, Visibility};
 
 /// The lines of a doc comment, each a literal or a macro call that gives one.
 pub type Doc = Vec<Expr>;
@@ -19,6 +19,7 @@ pub enum Category {
 pub struct Record {
     pub category: Category,
     pub ident: Ident,
+    pub subject: Subject,
     /// The name that scripts see. Like every name here, it has the span that it came from.
     pub name: LitStr,
     pub doc: Doc,
@@ -29,6 +30,25 @@ pub struct Record {
     /// The fields marked `base`, with their types. More than one is a mistake.
     pub bases: Vec<(Member, Type)>,
     pub fields: Vec<Field>,
+}
+
+/// The type that a [`Record`] describes.
+pub enum Subject {
+    /// The struct itself.
+    Own,
+    /// Some instances of it, each with its name.
+    Generic(Vec<(LitStr, Instance)>),
+    /// The struct, with any lifetimes. It has this many.
+    Borrowing(usize),
+    /// Another crate's type.
+    Foreign(Box<Type>),
+}
+
+/// A generic type with its arguments.
+pub struct Instance {
+    pub ty: Type,
+    /// Items that give each generic parameter's name its argument.
+    pub aliases: Vec<Item>,
 }
 
 pub struct Field {
@@ -60,6 +80,8 @@ pub struct Entry {
 /// An exported `impl` block.
 pub struct Block {
     pub self_ty: Type,
+    /// Empty unless the block is generic.
+    pub instances: Vec<Instance>,
     pub target: Target,
     pub doc: Doc,
     pub manual: Option<Ident>,
@@ -73,6 +95,8 @@ pub enum Target {
     SelfType,
     Library(LitStr),
     Named(LitStr),
+    /// The class of a trait's objects, which has this name.
+    Trait(LitStr),
 }
 
 pub struct Constant {
@@ -95,6 +119,8 @@ pub struct Function {
     pub doc: Doc,
     pub cfgs: Vec<Attribute>,
     pub role: Role,
+    /// The word `overload`, if it is there.
+    pub overload: Option<Ident>,
     /// One for each input of `sig`.
     pub params: Vec<Param>,
 }
@@ -130,6 +156,8 @@ pub enum Passing {
     Text,
     /// A borrowed object or struct.
     Borrowed,
+    /// A borrowed object whose type has lifetimes.
+    Lent,
     Out,
     InOut,
 }
@@ -176,8 +204,12 @@ pub const OPERATORS: &[(&str, &str)] = &[
     ("mod", "Mod"), ("pow", "Pow"), ("unm", "Neg"), ("band", "BitAnd"), ("bor", "BitOr"),
     ("bxor", "BitXor"), ("bnot", "BitNot"), ("shl", "Shl"), ("shr", "Shr"), ("concat", "Concat"),
     ("len", "Len"), ("eq", "Eq"), ("lt", "Lt"), ("le", "Le"), ("call", "Call"),
-    ("tostring", "ToString"), ("index", "Index"), ("newindex", "NewIndex"),
+    ("tostring", "ToString"), ("index", "Index"), ("newindex", "NewIndex"), ("pairs", "Pairs"),
+    ("close", "Close"),
 ];
+
+/// The operators that have no second operand, and so no overloads.
+pub const UNARY: &[&str] = &["unm", "bnot", "len", "tostring", "pairs", "close"];
 
 /// The variant of `lua_bridge::Operator` for a metamethod's name.
 pub fn operator_variant(name: &LitStr) -> Option<Ident> {

@@ -2,7 +2,8 @@
 
 use proc_macro2::{TokenStream, TokenTree};
 use syn::{
-    Attribute, Expr, ExprLit, FnArg, ImplItem, Item, Lit, LitStr, Meta, Signature, parse_quote,
+    Attribute, Expr, ExprLit, FnArg, ImplItem, Item, Lit, LitStr, Meta, Signature, TraitItem,
+    parse_quote,
 };
 
 use crate::model::Doc;
@@ -62,6 +63,16 @@ pub fn strip_options(item: &mut Item) {
                     ImplItem::Fn(it) => strip_function(&mut it.attrs, &mut it.sig),
                     ImplItem::Const(it) => strip(&mut it.attrs),
                     ImplItem::Macro(it) => strip(&mut it.attrs),
+                    _ => {}
+                }
+            }
+        }
+        Item::Trait(item) => {
+            strip(&mut item.attrs);
+            for member in &mut item.items {
+                match member {
+                    TraitItem::Fn(it) => strip_function(&mut it.attrs, &mut it.sig),
+                    TraitItem::Macro(it) => strip(&mut it.attrs),
                     _ => {}
                 }
             }

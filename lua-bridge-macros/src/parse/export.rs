@@ -1,49 +1,101 @@
 //! The input of `#[export]`.
 
 use proc_macro2::TokenStream;
-use syn::{ImplItem, ImplItemConst, ItemFn, ItemImpl, Type};
+use quote::quote;
+use syn::parse::Parse;
+use syn::{
+    ImplItem, ImplItemConst, ItemFn, ItemImpl, ItemTrait, TraitItem, TraitItemFn, Type, parse_quote,
+};
 
 use super::attributes::{cfgs, doc};
 use super::function::{function, member_function};
+use super::generics::{has_types, instance};
 use super::naming::Case;
 use super::options::Options;
-use super::refuse_generics;
+
 use crate::errors::Errors;
-use crate::model::{Block, Constant, FreeFunction, Role, Target};
+use crate::model::{Block, Constant, FreeFunction, Instance, Role, Target};
 use crate::types::last_segment;
 
 pub fn free_function(arguments: TokenStream, item: &ItemFn, errors: &mut Errors) -> FreeFunction {
     let mut options = Options::with_arguments(arguments, &item.attrs, errors);
     let name = Case::of(&mut options).name(&item.sig.ident, &mut options);
-    let manual = options.ident("manual");
+    let (manual, overload) = (options.ident("manual"), options.flag("overload"));
     options.finish("a function outside an `impl` block");
     let mut function = function(&item.attrs, &item.sig, name, Role::Plain, errors);
+    function.overload = overload;
     // With no type to belong to, `this` is a name like any other.
     function.params.iter_mut().for_each(|param| param.is_self = false);
     FreeFunction { function, manual }
 }
 
 pub fn block(arguments: TokenStream, item: &ItemImpl, errors: &mut Errors) -> Block {
-    refuse_generics(&item.generics, errors);
     if let Some((_, path, _)) = &item.trait_ {
-        errors.at(path, "a trait's `impl` cannot be exported; export a function that calls it");
+        errors.at(
+            path,
+            "a trait's `impl` cannot be exported; export the trait, or a function that calls it",
+        );
     }
     let mut options = Options::with_arguments(arguments, &item.attrs, errors);
+    let target = target(&item.self_ty, &mut options);
+    members(item, target, options)
+}
+
+/// A trait, as if its functions were in an `impl dyn Trait`.
+pub fn trait_block(arguments: TokenStream, item: &ItemTrait, errors: &mut Errors) -> Block {
+    let ItemTrait { attrs, ident, generics, .. } = item;
+    if !generics.params.is_empty() {
+        errors.at(generics, "a generic trait cannot be exported");
+    }
+    let functions = item.items.iter().filter_map(|member| match member {
+        TraitItem::Fn(TraitItemFn { attrs, sig, .. }) => Some(quote!(#(#attrs)* #sig {})),
+        TraitItem::Macro(call) => Some(quote!(#call)),
+        _ => None,
+    });
+    let mut options = Options::with_arguments(arguments, attrs, errors);
+    let target = Target::Trait(Case::UNCHANGED.name(ident, &mut options));
+    members(&parse_quote!(#(#attrs)* impl dyn #ident { #(#functions)* }), target, options)
+}
+
+fn instances(item: &ItemImpl, target: &Target, options: &mut Options) -> Vec<Instance> {
+    if !has_types(&item.generics) {
+        return Vec::new();
+    }
+    let given = options.list_of("instances", "(Type<..>, ..)", Type::parse).unwrap_or_default();
+    if given.is_empty() || !matches!(target, Target::SelfType) {
+        let message = "a generic `impl` is exported for the types in `#[export(instances(..))]`";
+        options.errors.at(&item.generics, message);
+    }
+    given
+        .into_iter()
+        .map(|ty| instance(&item.generics, &item.self_ty, ty, options.errors))
+        .collect()
+}
+
+fn members(item: &ItemImpl, target: Target, mut options: Options) -> Block {
+    let instances = instances(item, &target, &mut options);
+    // One function cannot return several definitions, and a trait has its `Class::definition`.
+    let has_one_definition = instances.is_empty() && !matches!(target, Target::Trait(_));
     let mut block = Block {
         self_ty: (*item.self_ty).clone(),
-        target: target(&item.self_ty, &mut options),
+        instances,
+        target,
         doc: doc(&item.attrs),
-        manual: options.ident("manual"),
+        manual: has_one_definition.then(|| options.ident("manual")).flatten(),
         functions: Vec::new(),
         constants: Vec::new(),
     };
     let case = Case::of(&mut options);
-    let is_library = matches!(block.target, Target::Library(_));
-    options.finish(if is_library { "a library" } else { "an `impl` block" });
+    let errors = options.finish(match block.target {
+        Target::Library(_) => "a library",
+        Target::Trait(_) => "a trait",
+        _ => "an `impl` block",
+    });
     for (index, member) in item.items.iter().enumerate() {
         match member {
             ImplItem::Fn(item) => {
-                block.functions.extend(member_function(item, case, errors).map(|it| (index, it)));
+                let function = member_function(item, &block.self_ty, case, errors);
+                block.functions.extend(function.map(|it| (index, it)));
             }
             ImplItem::Const(item) => block.constants.extend(constant(item, case, errors)),
             ImplItem::Macro(item) => {

@@ -9,20 +9,35 @@ use super::naming::Case;
 use super::options::Options;
 use crate::errors::Errors;
 use crate::model::{Function, Param, Passing, Role};
-use crate::types::{is_named, is_string, optional_reference, reference};
+use crate::types::{
+    has_lifetimes, is_named, is_string, optional_reference, reference, replace_self,
+};
 
 /// Gives nothing for a function that is skipped.
-pub fn member_function(item: &ImplItemFn, case: Case, errors: &mut Errors) -> Option<Function> {
+pub fn member_function(
+    item: &ImplItemFn,
+    self_ty: &Type,
+    case: Case,
+    errors: &mut Errors,
+) -> Option<Function> {
     let mut options = Options::of(&item.attrs, errors);
     if options.sole_flag("skip") {
         return None;
     }
     let name = options.string("name");
-    let role = role(&mut options);
+    let (role, overload) = (role(&mut options), options.flag("overload"));
     options.finish("a function");
     let prefix = if matches!(role, Role::Setter) { "set_" } else { "" };
     let name = name.unwrap_or_else(|| case.spell_without(prefix, &item.sig.ident));
-    Some(function(&item.attrs, &item.sig, name, role, errors))
+    let mut function =
+        Function { overload, ..function(&item.attrs, &item.sig, name, role, errors) };
+    if has_lifetimes(self_ty) {
+        for param in function.params.iter_mut().filter(|it| !it.is_out()) {
+            replace_self(&mut param.ty, self_ty);
+            param.passing = passing(&param.ty);
+        }
+    }
+    Some(function)
 }
 
 fn role(options: &mut Options) -> Role {
@@ -66,7 +81,15 @@ pub fn function(
             FnArg::Typed(input) => param(input, is_first, errors),
         });
     }
-    Function { sig: sig.clone(), name, doc: doc(attrs), cfgs: cfgs(attrs), role, params }
+    Function {
+        sig: sig.clone(),
+        name,
+        doc: doc(attrs),
+        cfgs: cfgs(attrs),
+        role,
+        overload: None,
+        params,
+    }
 }
 
 fn receiver(input: &Receiver, errors: &mut Errors) -> Param {
@@ -112,6 +135,7 @@ fn passing(ty: &Type) -> Passing {
     match optional_reference(ty) {
         _ if reference(ty).is_some_and(|it| is_named(&it.elem, "Lua")) => Passing::Token,
         Some(reference) if is_string(reference) => Passing::Text,
+        Some(reference) if has_lifetimes(&reference.elem) => Passing::Lent,
         Some(_) => Passing::Borrowed,
         None => Passing::Owned,
     }

@@ -4,6 +4,7 @@ mod attributes;
 mod enumeration;
 mod export;
 mod function;
+mod generics;
 mod naming;
 mod options;
 mod record;
@@ -11,7 +12,7 @@ mod table;
 
 pub use attributes::strip_options;
 pub use enumeration::enumeration;
-pub use export::{block, free_function};
+pub use export::{block, free_function, trait_block};
 pub use record::record;
 pub use table::table;
 

@@ -14,7 +14,7 @@ use crate::errors::Errors;
 enum Value {
     Flag,
     Expr(Box<Expr>),
-    List(Vec<Ident>),
+    List(TokenStream),
 }
 
 struct Setting {
@@ -30,7 +30,7 @@ impl Parse for Setting {
         } else if input.peek(token::Paren) {
             let list;
             parenthesized!(list in input);
-            Value::List(list.parse_terminated(Ident::parse_any, Token![,])?.into_iter().collect())
+            Value::List(list.parse()?)
         } else {
             Value::Flag
         };
@@ -149,8 +149,18 @@ impl<'a> Options<'a> {
     }
 
     pub fn list(&mut self, key: &'static str) -> Option<Vec<Ident>> {
-        self.take(key, "(a, b)", |_, value| match value {
-            Value::List(list) => Some(list),
+        self.list_of(key, "(a, b)", Ident::parse_any)
+    }
+
+    pub fn list_of<T>(
+        &mut self,
+        key: &'static str,
+        form: &str,
+        each: fn(ParseStream) -> syn::Result<T>,
+    ) -> Option<Vec<T>> {
+        let parse = |input: ParseStream| input.parse_terminated(each, Token![,]);
+        self.take(key, form, |_, value| match value {
+            Value::List(list) => Some(parse.parse2(list).ok()?.into_iter().collect()),
             _ => None,
         })
     }
@@ -168,7 +178,7 @@ impl<'a> Options<'a> {
     }
 
     /// Reports the options that nothing asked for. `place` is like "a field".
-    pub fn finish(self, place: &str) {
+    pub fn finish(self, place: &str) -> &'a mut Errors {
         let known = match &self.asked[..] {
             [] => "none".into(),
             asked => format!("`{}`", asked.join("`, `")),
@@ -177,5 +187,6 @@ impl<'a> Options<'a> {
             self.errors
                 .at(key, format!("`{key}` is not an option of {place}, which takes {known}"));
         }
+        self.errors
     }
 }

@@ -1,18 +1,19 @@
 //! The input of `#[derive(Struct)]` and `#[derive(Class)]`.
 
+use syn::parse::ParseStream;
 use syn::spanned::Spanned;
-use syn::{Data, DeriveInput, Index, LitStr, Member};
+use syn::{Data, DeriveInput, Ident, Index, LitStr, Member, Token, Type, parse_quote};
 
 use super::attributes::doc;
+use super::generics::{has_types, instance};
 use super::naming::Case;
 use super::options::Options;
-use super::refuse_generics;
+
 use crate::errors::Errors;
-use crate::model::{Category, Field, Record};
-use crate::types::Marker;
+use crate::model::{Category, Field, Record, Subject};
+use crate::types::{Marker, last_segment};
 
 pub fn record(input: &DeriveInput, category: Category, errors: &mut Errors) -> Option<Record> {
-    refuse_generics(&input.generics, errors);
     let data = match &input.data {
         Data::Struct(data) => data,
         Data::Enum(data) => {
@@ -25,10 +26,19 @@ pub fn record(input: &DeriveInput, category: Category, errors: &mut Errors) -> O
         }
     };
     let mut options = Options::of(&input.attrs, errors);
+    let subject = subject(input, category, &mut options);
+    let name = match &subject {
+        // Each instance has a name of its own.
+        Subject::Generic(_) => Case::UNCHANGED.spell(&input.ident),
+        Subject::Foreign(ty) => Case::UNCHANGED
+            .name(last_segment(ty).map_or(&input.ident, |it| &it.ident), &mut options),
+        _ => Case::UNCHANGED.name(&input.ident, &mut options),
+    };
     let mut record = Record {
         category,
         ident: input.ident.clone(),
-        name: Case::UNCHANGED.name(&input.ident, &mut options),
+        subject,
+        name,
         doc: doc(&input.attrs),
         module: None,
         locate: None,
@@ -53,6 +63,37 @@ pub fn record(input: &DeriveInput, category: Category, errors: &mut Errors) -> O
         add_field(&mut record, field, member, case, errors);
     }
     Some(record)
+}
+
+fn subject(input: &DeriveInput, category: Category, options: &mut Options) -> Subject {
+    let DeriveInput { ident, generics, .. } = input;
+    if generics.params.is_empty() {
+        let foreign = options.string("foreign").and_then(|it| options.errors.absorb(it.parse()));
+        return foreign.map_or(Subject::Own, Subject::Foreign);
+    }
+    if !has_types(generics) {
+        if category == Category::Struct {
+            options.errors.at(
+                generics,
+                "scripts keep copies of a struct, so it cannot borrow; derive `Class`, and lend it",
+            );
+        }
+        return Subject::Borrowing(generics.params.len());
+    }
+    let named = |input: ParseStream| {
+        Ok((input.parse::<Ident>()?, input.parse::<Token![=]>()?, input.parse::<Type>()?))
+    };
+    let form = format!("(Name = {ident}<..>, ..)");
+    let given = options.list_of("instances", &form, named).unwrap_or_default();
+    if given.is_empty() {
+        options.errors.at(generics, format!("scripts see each instance of a generic type by a name; list them in `#[lua(instances{form})]`"));
+    }
+    let (_, arguments, _) = generics.split_for_impl();
+    let pattern = parse_quote!(#ident #arguments);
+    let each = |(name, _, ty)| {
+        (Case::UNCHANGED.spell(&name), instance(generics, &pattern, ty, options.errors))
+    };
+    Subject::Generic(given.into_iter().map(each).collect())
 }
 
 fn add_field(

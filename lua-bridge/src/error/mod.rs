@@ -1,6 +1,7 @@
 //! The one error type, and how its message is built up on the way out.
 
 mod excerpt;
+mod host;
 mod kind;
 mod ticket;
 
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use self::ticket::Ticket;
 
 pub(crate) use self::excerpt::excerpt;
+pub(crate) use self::host::BoxedError;
 pub use self::kind::ErrorKind;
 pub(crate) use self::ticket::Tickets;
 
@@ -238,13 +240,5 @@ impl fmt::Debug for Error {
 impl StdError for Error {
     fn source(&self) -> Option<&(dyn StdError + 'static)> {
         self.0.source.as_deref().map(|source| source as _)
-    }
-}
-
-impl From<std::io::Error> for Error {
-    fn from(error: std::io::Error) -> Self {
-        let mut error = Self::host(error);
-        error.0.kind = ErrorKind::Io;
-        error
     }
 }

@@ -2,6 +2,8 @@
 
 #[cfg(feature = "bevy_reflect")]
 mod bevy;
+#[cfg(feature = "glam")]
+mod glam;
 #[cfg(feature = "serde")]
 pub mod serde;
 

@@ -9,13 +9,13 @@
 
 /// What one `Env` knows of each type, and how scripts reach its members.
 mod types {
-
     pub mod catalog;
     pub mod index;
     pub mod instance;
     pub mod members;
     pub mod meta;
     pub mod metatable;
+    pub mod operators;
     pub mod properties;
     pub mod tables;
 }
@@ -35,9 +35,19 @@ mod objects {
     pub mod world;
 }
 
+/// Objects that others may be using: behind a pointer or a lock, lent, or borrowed by a future.
+mod guarded {
+    pub mod loans;
+    pub mod locks;
+    pub mod refs;
+    pub mod sources;
+    pub mod table;
+}
+
 /// Structs and containers, and views of their parts.
 mod values {
     pub mod containers;
+    pub mod foreign;
     pub mod map_walk;
     pub mod parts;
     pub mod place;
@@ -55,6 +65,8 @@ mod calls {
     pub mod by_name;
     pub mod dynamic;
     pub mod outs;
+    pub mod overloads;
+    pub mod references;
     pub mod thunks;
 }
 
@@ -67,6 +79,7 @@ mod memory {
 use std::cell::{Cell, OnceCell, RefCell};
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use self::guarded::table::Guards;
 use self::memory::accounts::Accounts;
 use self::objects::pins::Pins;
 use self::objects::table::{ObjectSlot, ObjectTable};
@@ -80,6 +93,12 @@ pub(crate) use self::calls::buffer::{fill_buffer, push_inputs, read_outputs, ret
 pub(crate) use self::calls::by_name::call_by_name;
 pub(crate) use self::calls::dynamic::Invoker;
 pub use self::calls::outs::{InOut, Out};
+pub(crate) use self::guarded::loans::{Lending, lend};
+pub use self::guarded::refs::{ObjMut, ObjRef, Waiting};
+pub(crate) use self::guarded::sources::{OwnBox, Source, for_each_pointer};
+pub(crate) use self::guarded::table::{
+    insert_guarded, object_of_pointer, pointer_at, root_while_shared, unroot_unshared,
+};
 pub(crate) use self::memory::accounts::{open_account, recount};
 pub(crate) use self::objects::access::{
     class_name, class_record, is_destroyed, peek_instance, prefetch_objects,
@@ -109,9 +128,10 @@ pub(crate) use self::types::instance::{
 };
 pub(crate) use self::types::meta::Meta;
 pub(crate) use self::types::tables::create_host_table;
+pub use self::values::foreign::Foreign;
 pub(crate) use self::values::parts::values_equal;
 pub(crate) use self::values::push::{push_as_table, push_value_copy};
-pub use self::values::typed::{Foreign, enum_type};
+pub use self::values::typed::enum_type;
 
 /// The slots of a metamethod's arguments.
 pub(crate) const SELF: StackIndex = StackIndex::new(1);
@@ -129,6 +149,7 @@ pub(crate) struct ObjectState {
     slots: Cell<*const ObjectSlot>,
     /// The userdata of each object, by slot, held weakly.
     userdata: OnceCell<Ref>,
+    guards: Guards,
     pins: Pins,
     accounts: Accounts,
     drains: Drains,

@@ -28,6 +28,16 @@ pub unsafe trait ArrayAccess: 'static {
     /// `index` is below the length.
     unsafe fn element(&self, array: *mut u8, index: usize) -> *mut u8;
 
+    /// Like `element`, for an array that others may be reading.
+    ///
+    /// # Safety
+    /// `index` is below the length, and the element is only read.
+    #[doc(hidden)]
+    unsafe fn __shared_element(&self, array: *const u8, index: usize) -> *const u8 {
+        // SAFETY: the index is below the length.
+        unsafe { self.element(array.cast_mut(), index) }
+    }
+
     /// Whether elements can be added and removed.
     fn is_resizable(&self) -> bool {
         true
@@ -94,13 +104,17 @@ macro_rules! arrays {
         // SAFETY: each method is the collection's own. The trait's contract makes each pointer one
         // of its type.
         #[allow(unsafe_op_in_unsafe_fn, reason = "each body is one cast and one call")]
-        unsafe impl<T: Reflect> ArrayAccess for Std<$ty> {
+        unsafe impl<T: Clone + 'static> ArrayAccess for Std<$ty> {
             unsafe fn len(&self, array: *const u8) -> usize {
                 (*array.cast::<$ty>()).len()
             }
 
             unsafe fn element(&self, array: *mut u8, index: usize) -> *mut u8 {
                 ptr::from_mut(&mut (&mut *array.cast::<$ty>())[index]).cast()
+            }
+
+            unsafe fn __shared_element(&self, array: *const u8, index: usize) -> *const u8 {
+                ptr::from_ref(&(&*array.cast::<$ty>())[index]).cast()
             }
 
             unsafe fn push(&self, array: *mut u8, element: *const u8) -> Result<()> {
@@ -138,32 +152,52 @@ pub(super) fn smaller_capacity(len: usize, capacity: usize) -> Option<usize> {
     (capacity / 4 > len + 4).then_some(len * 2)
 }
 
-/// Access to what an `Option` or a `Box` holds.
+/// Access to what an `Option`, a `Box` or a `Foreign` holds.
 pub(crate) struct OptionAccess {
-    /// The value is on the heap, and never missing.
-    pub is_box: bool,
-    /// Takes the `Option` or `Box`, and finds the value in it.
+    pub may_be_missing: bool,
+    pub is_on_heap: bool,
+    /// Takes the wrapper, and finds the value in it.
     pub get: unsafe fn(*mut u8) -> Option<*mut u8>,
+    /// The same, only to read.
+    pub get_shared: unsafe fn(*const u8) -> Option<*const u8>,
     /// Takes uninitialised memory, and fills it with a copy of a value. Null makes `None`.
     pub make: unsafe fn(*mut u8, *const u8),
+}
+
+impl Type {
+    /// Describes an `Option` of a struct or container.
+    ///
+    /// # Panics
+    /// Unless `inner` describes `T`.
+    pub(super) fn option_of<T: Clone + 'static>(inner: Type) -> Self {
+        assert!(inner.is::<T>());
+        let (name, shape) = (format!("{inner:?}?"), Shape::Optional(inner.shape().clone().into()));
+        // SAFETY: the access is for `Option<T>`, so its pointers are to that type and to `T`.
+        unsafe {
+            let access = OptionAccess {
+                may_be_missing: true,
+                is_on_heap: false,
+                get: |it| {
+                    (*it.cast::<Option<T>>()).as_mut().map(|inner| ptr::from_mut(inner).cast())
+                },
+                get_shared: |it| {
+                    (*it.cast::<Option<T>>()).as_ref().map(|inner| ptr::from_ref(inner).cast())
+                },
+                make: |it, inner| it.cast::<Option<T>>().write(inner.cast::<T>().as_ref().cloned()),
+            };
+            Self::with_kind::<Option<T>>(&name, shape, Kind::Optional(inner, access), Some(|| None))
+        }
+    }
 }
 
 impl<T: Reflect> Reflect for Option<T> {
     fn reflect() -> Type {
         let inner = Type::of::<T>();
+        if inner.has_views() {
+            return Type::option_of::<T>(inner);
+        }
         let (name, shape) = (format!("{inner:?}?"), Shape::Optional(inner.shape().clone().into()));
-        if !inner.has_views() {
-            return Type::copied::<Self>(&name, shape, Some(|| None));
-        }
-        // SAFETY: the access is for `Option<T>`, so its pointers are to that type and to `T`.
-        unsafe {
-            let access = OptionAccess {
-                is_box: false,
-                get: |it| (*it.cast::<Self>()).as_mut().map(|inner| ptr::from_mut(inner).cast()),
-                make: |it, inner| it.cast::<Self>().write(inner.cast::<T>().as_ref().cloned()),
-            };
-            Type::with_kind::<Self>(&name, shape, Kind::Optional(inner, access), Some(|| None))
-        }
+        Type::copied::<Self>(&name, shape, Some(|| None))
     }
 
     fn heap_size(&self) -> usize {
@@ -185,8 +219,10 @@ impl<T: Reflect> Reflect for Box<T> {
         // SAFETY: the access is for `Box<T>`, so its pointers are to that type and to `T`.
         unsafe {
             let access = OptionAccess {
-                is_box: true,
+                may_be_missing: false,
+                is_on_heap: true,
                 get: |it| Some((&raw mut **it.cast::<Self>()).cast()),
+                get_shared: |it| Some((&raw const **it.cast::<Self>()).cast()),
                 make: |it, inner| it.cast::<Self>().write(Self::new((*inner.cast::<T>()).clone())),
             };
             Type::with_kind::<Self>(&name, shape, Kind::Optional(inner, access), None)

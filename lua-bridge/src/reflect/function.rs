@@ -1,11 +1,9 @@
-//! Descriptors of functions, and the operators that a type can declare.
+//! Descriptors of functions.
 
 use std::rc::Rc;
 
 use crate::error::{Error, Result};
-use crate::value::{
-    ErasedFn, Function, HostFn, IntoLua, Mode, Push, Shape, erase_shared, function_from,
-};
+use crate::value::{ErasedFn, HostFn, IntoLua, Mode, Push, Shape, Trial, erase_shared};
 use crate::vm::{Callable, Contained, Label, Lua, PushDefault, StackIndex};
 
 /// One parameter of a [`FunctionDef`].
@@ -15,6 +13,7 @@ pub struct ParamInfo {
     shape: Shape,
     mode: Mode,
     pub(crate) default: Option<PushDefault>,
+    pub(crate) trial: Option<Trial>,
 }
 
 impl ParamInfo {
@@ -64,6 +63,10 @@ pub struct FunctionDef {
     callable: Callable,
     /// The host's own body of an overridable function, whose `callable` tries overrides first.
     pub(crate) native: Option<Callable>,
+    /// Whether it may share its name.
+    is_overload: bool,
+    /// The later functions of that name, once they are in a type.
+    others: Vec<FunctionDef>,
     /// A mistake in the builder calls, reported when the function is registered.
     mistake: Option<String>,
 }
@@ -90,7 +93,14 @@ impl FunctionDef {
     }
 
     pub(crate) fn from_erased(name: String, erased: ErasedFn) -> Self {
-        let param = |(shape, mode)| ParamInfo { name: String::new(), shape, mode, default: None };
+        let mut trials = erased.trials.into_iter();
+        let param = |(shape, mode)| ParamInfo {
+            name: String::new(),
+            shape,
+            mode,
+            default: None,
+            trial: trials.next(),
+        };
         Self {
             name,
             doc: String::new(),
@@ -100,6 +110,8 @@ impl FunctionDef {
             is_latent: erased.latent,
             callable: erased.callable,
             native: None,
+            is_overload: false,
+            others: Vec::new(),
             mistake: None,
         }
     }
@@ -137,7 +149,44 @@ impl FunctionDef {
         self
     }
 
+    /// Lets this share its name with other functions that say the same, or be one of several
+    /// constructors. A call picks among them by the count and types of its arguments.
+    ///
+    /// ```
+    /// use lua_bridge::{Env, FunctionDef};
+    ///
+    /// let mut env = Env::new()?;
+    /// env.define_function(FunctionDef::new("Half", |n: i64| n / 2).overload())?;
+    /// env.define_function(FunctionDef::new("Half", |x: f64| x / 2.0).overload())?;
+    /// assert_eq!(env.eval::<(i64, f64)>("return Host.Half(5), Host.Half(5.0)")?, (2, 2.5));
+    /// # Ok::<(), lua_bridge::Error>(())
+    /// ```
+    pub fn overload(self) -> Self {
+        Self { is_overload: true, ..self }
+    }
+
     named_and_documented!();
+
+    /// This function and, for one that came out of a type, the others that share its name.
+    pub fn overloads(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(&self.others)
+    }
+
+    /// Whether a call has to choose among several functions.
+    pub(crate) fn is_overloaded(&self) -> bool {
+        !self.others.is_empty()
+    }
+
+    /// Whether both may share their name.
+    pub(crate) fn goes_with(&self, other: &Self) -> bool {
+        self.is_overload && other.is_overload
+    }
+
+    /// Adds overloads.
+    pub(crate) fn absorb(&mut self, mut other: Self) {
+        let more = std::mem::take(&mut other.others);
+        self.others.extend([other].into_iter().chain(more));
+    }
 
     /// The parameters by position, starting with `self` for a method.
     pub fn params(&self) -> &[ParamInfo] {
@@ -165,12 +214,24 @@ impl FunctionDef {
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        let Some(mistake) = &self.mistake else { return Ok(()) };
-        Err(Error::definition(mistake.as_str()).context(&self.name))
+        // Each is an upvalue of the function that chooses.
+        const MOST_OVERLOADS: usize = 200;
+        let mistake = match self.overloads().find_map(|it| it.mistake.clone()) {
+            Some(mistake) => mistake,
+            None if !self.is_overloaded() => return Ok(()),
+            None if self.overloads().any(Self::is_overridable) => {
+                "a module has one function of a name, so an overridable one has no overloads".into()
+            }
+            None if self.others.len() >= MOST_OVERLOADS => {
+                format!("there are over {MOST_OVERLOADS} overloads")
+            }
+            None => return Ok(()),
+        };
+        Err(Error::definition(mistake).context(&self.name))
     }
 
-    /// The code to push, with the `label` that its errors show. With `native` it skips overrides.
-    pub(crate) fn callable(&self, label: String, native: bool) -> Callable {
+    /// This one overload's code, with the `label` that its errors show. `native` skips overrides.
+    pub(crate) fn own_callable(&self, label: String, native: bool) -> Callable {
         let body = self.native.as_ref().filter(|_| native);
         let mut callable = body.unwrap_or(&self.callable).clone();
         let params = self.params.iter().map(|param| param.name.clone()).collect();
@@ -185,66 +246,4 @@ impl std::fmt::Debug for FunctionDef {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "function {}", self.name)
     }
-}
-
-impl Lua {
-    /// Makes a Lua function of a descriptor, to store wherever the host likes.
-    pub fn create_function_from(&mut self, def: &FunctionDef) -> Result<Function> {
-        def.check()?;
-        function_from(self, def.callable(def.name.clone(), false))
-    }
-}
-
-macro_rules! operators {
-    ($($variant:ident $event:literal $doc:literal,)*) => {
-        /// An operator that a struct or class can declare. Its function gets both operands in order.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        #[non_exhaustive]
-        pub enum Operator {
-            $(#[doc = $doc] $variant,)*
-        }
-
-        impl Operator {
-            /// The name of Lua's metamethod, such as `__add`.
-            pub fn metamethod(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $event,)*
-                }
-            }
-
-            /// The operator of a metamethod's name.
-            pub fn from_metamethod(name: &str) -> Option<Self> {
-                match name {
-                    $($event => Some(Self::$variant),)*
-                    _ => None,
-                }
-            }
-        }
-    };
-}
-
-operators! {
-    Add "__add" "`a + b`",
-    Sub "__sub" "`a - b`",
-    Mul "__mul" "`a * b`",
-    Div "__div" "`a / b`",
-    IntDiv "__idiv" "`a // b`",
-    Mod "__mod" "`a % b`",
-    Pow "__pow" "`a ^ b`",
-    Neg "__unm" "`-a`",
-    BitAnd "__band" "`a & b`",
-    BitOr "__bor" "`a | b`",
-    BitXor "__bxor" "`a ~ b`",
-    BitNot "__bnot" "`~a`",
-    Shl "__shl" "`a << b`",
-    Shr "__shr" "`a >> b`",
-    Concat "__concat" "`a .. b`",
-    Len "__len" "`#a`",
-    Eq "__eq" "`a == b`, for two structs of one type.",
-    Lt "__lt" "`a < b`",
-    Le "__le" "`a <= b`",
-    Call "__call" "`a(...)`",
-    ToString "__tostring" "`tostring(a)`, for a struct.",
-    Index "__index" "`a[key]`, for a key that names no member. Nothing is cached.",
-    NewIndex "__newindex" "`a[key] = value`, for a key that names no member. A bound object keeps such fields itself.",
 }

@@ -29,6 +29,16 @@ pub unsafe trait MapAccess: 'static {
     /// `map` is a value of the map type, and `key` one of its key type.
     unsafe fn find(&self, map: *mut u8, key: *const u8) -> Option<*mut u8>;
 
+    /// Like `find`, for a map that others may be reading.
+    ///
+    /// # Safety
+    /// `map` is a value of the map type, and `key` one of its key type. The value is only read.
+    #[doc(hidden)]
+    unsafe fn __find_shared(&self, map: *const u8, key: *const u8) -> Option<*const u8> {
+        // SAFETY: the map and the key are of the right types.
+        unsafe { self.find(map.cast_mut(), key) }.map(<*mut u8>::cast_const)
+    }
+
     /// Adds copies of a key that is not there yet, and of its value.
     ///
     /// # Safety
@@ -134,6 +144,10 @@ macro_rules! maps {
             unsafe fn find(&self, map: *mut u8, key: *const u8) -> Option<*mut u8> {
                 let ($map, $k) = (&mut *map.cast::<$ty>(), &*key.cast::<K>());
                 $find
+            }
+
+            unsafe fn __find_shared(&self, map: *const u8, key: *const u8) -> Option<*const u8> {
+                (*map.cast::<$ty>()).get(&*key.cast::<K>()).map(|it| ptr::from_ref(it).cast())
             }
 
             unsafe fn insert(&self, map: *mut u8, key: *const u8, $v: *const u8) -> Result<()> {

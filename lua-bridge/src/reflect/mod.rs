@@ -5,12 +5,17 @@
 #![allow(unsafe_code)]
 
 pub(crate) use self::codec::{Codec, Scalar, with_scalar};
-pub(crate) use self::containers::Array;
 pub use self::containers::ArrayAccess;
+pub(crate) use self::containers::{Array, OptionAccess};
 pub(crate) use self::export::exports;
 pub use self::export::{Export, Target};
-pub use self::function::{FunctionDef, Operator, ParamInfo};
+pub use self::foreign::ForeignField;
+pub use self::function::{FunctionDef, ParamInfo};
 pub use self::kinds::{Class, Enum, Extends, Reflect, Struct};
+pub use self::lent::{Family, Lent, Unsized};
+pub use self::operator::Operator;
+
+pub(crate) use self::lent::{is_wide, typed_address};
 pub use self::maps::MapAccess;
 pub(crate) use self::maps::{KeyIdentity, Map};
 pub(crate) use self::member::entry_at;
@@ -50,11 +55,13 @@ macro_rules! named_and_documented {
 mod codec;
 mod containers;
 mod export;
+mod foreign;
 mod function;
 mod kinds;
+mod lent;
 mod maps;
 mod member;
-
+mod operator;
 mod property;
 mod row;
 mod signature;

@@ -4,12 +4,13 @@ use std::alloc::Layout;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
+use super::foreign::Stored;
 use super::function::FunctionDef;
 use super::kinds::Reflect;
 use super::ty::{Type, TypeKey};
 use super::values::ValuePtr;
 use crate::error::{Error, Result};
-use crate::value::{HostFn, Shape};
+use crate::value::{HostFn, Own, Shape};
 use crate::vm::Contained;
 
 type Invariant<T> = fn(T) -> T;
@@ -69,24 +70,30 @@ pub(crate) enum Location {
     Projected(Projection),
 }
 
-/// Finds a field from the address of its owner. Only [`Location::field`] calls it.
+/// Finds a field from the address of its owner, which may be shared. Only [`Location::field`] calls it.
 #[derive(Clone)]
-pub(crate) struct Projection(Rc<dyn Fn(*mut u8) -> *mut u8>);
+pub(crate) struct Projection(pub(super) Rc<dyn Fn(*mut u8, bool) -> *mut u8>);
 
 impl Location {
     /// The field, unless the owner has none just now.
     ///
     /// # Safety
     /// `ty` is the field's type, and `owner` is a value of the type that declares it. While the
-    /// result is in use, nothing else borrows, changes or frees the field.
+    /// result is in use, nothing else borrows, changes or frees the field. If the owner
+    /// `is_shared`, others may read it, and the result is only read.
     #[cfg_attr(optimized, inline(always))]
-    pub unsafe fn field<'a>(&self, ty: &'a Type, owner: *mut u8) -> Option<ValuePtr<'a>> {
+    pub unsafe fn field<'a>(
+        &self,
+        ty: &'a Type,
+        owner: *mut u8,
+        is_shared: bool,
+    ) -> Option<ValuePtr<'a>> {
         let address = match self {
             Self::Offset(offset) => owner.wrapping_add(*offset),
-            Self::Projected(project) => project.0(owner),
+            Self::Projected(project) => project.0(owner, is_shared),
         };
         // SAFETY: `Field::new`, `at_offset` and `projected` each require a value of `ty` there.
-        (!address.is_null()).then(|| unsafe { ValuePtr::new(ty, address) })
+        (!address.is_null()).then(|| unsafe { ValuePtr::with_sharing(ty, address, is_shared) })
     }
 }
 
@@ -119,8 +126,26 @@ impl PropertyDef {
 
     /// Describes a field of a Rust type.
     pub fn field<T: 'static, F: Reflect>(name: impl Into<String>, field: Field<T, F>) -> Self {
-        let property = Self::stored(name.into(), Type::of::<F>(), Location::Offset(field.offset));
-        Self { owner: Some(TypeKey::of::<T>()), ..property }
+        Self::__field::<T, F, Own>(name, field)
+    }
+
+    /// Like `field`, for the derives, whose fields may have `foreign` types.
+    #[doc(hidden)]
+    pub fn __field<T: 'static, F: Stored<M>, M>(
+        name: impl Into<String>,
+        field: Field<T, F>,
+    ) -> Self {
+        Self::of_rust::<T, F, M>(name.into(), Location::Offset(field.offset))
+    }
+
+    /// `location` leads from a `T` to an `F`.
+    pub(super) fn of_rust<T: ?Sized + 'static, F: Stored<M>, M>(
+        name: String,
+        location: Location,
+    ) -> Self {
+        let ty = F::stored_type();
+        assert!(ty.is::<F>(), "the description of `{name}` is for another type");
+        Self { owner: Some(TypeKey::of::<T>()), ..Self::stored(name, ty, location) }
     }
 
     /// Describes a field by its offset. Bounds and alignment are checked at registration.
@@ -141,7 +166,7 @@ impl PropertyDef {
         project: impl Fn(*mut u8) -> *mut u8 + 'static,
     ) -> Self {
         let project = Contained::new(project);
-        let projection = Projection(Rc::new(move |owner| (*project)(owner)));
+        let projection = Projection(Rc::new(move |owner, _| (*project)(owner)));
         Self::stored(name.into(), ty, Location::Projected(projection))
     }
 

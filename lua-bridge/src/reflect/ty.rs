@@ -24,7 +24,7 @@ pub(crate) enum TypeKey {
 
 impl TypeKey {
     #[cfg_attr(optimized, inline(always))]
-    pub fn of<T: 'static>() -> Self {
+    pub fn of<T: ?Sized + 'static>() -> Self {
         Self::Rust(TypeId::of::<T>())
     }
 
@@ -43,7 +43,7 @@ pub(crate) enum Kind {
     Scalar(Scalar),
     /// Any other type without parts.
     Plain(Box<dyn Codec>),
-    /// A struct or container in an `Option` or a `Box`.
+    /// A struct or container in an `Option`, a `Box` or a `Foreign`.
     Optional(Type, OptionAccess),
     /// Its members are in the `TypeDef` of the same key.
     Struct,

@@ -7,8 +7,10 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashSet;
 
-use super::function::{FunctionDef, Operator};
+use super::function::FunctionDef;
+use super::lent::is_wide;
 use super::member::{ConstantDef, EnumEntry, Member};
+use super::operator::Operator;
 use super::property::{Field, Location, PropertyDef};
 use super::ty::{Kind, Type, TypeKey};
 use crate::error::{Error, Result};
@@ -151,6 +153,13 @@ impl TypeDef {
         Self::new(name.into(), Category::Class, TypeKey::of::<T>(), Layout::new::<T>())
     }
 
+    /// Starts a class whose objects are trait objects, such as `dyn Shape`.
+    #[doc(hidden)]
+    pub fn __unsized_class<T: ?Sized + 'static>(name: impl Into<String>) -> Self {
+        Self::new(name.into(), Category::Class, TypeKey::of::<T>(), Layout::new::<*mut T>())
+            .require(is_wide::<T>(), "the type has a size")
+    }
+
     /// Starts a class that is no Rust type. Its objects enter through [`Lua::adopt`] or by id.
     pub fn raw_class(name: impl Into<String>, layout: Layout) -> Self {
         Self::new(name.into(), Category::Class, TypeKey::unique(), layout)
@@ -194,8 +203,10 @@ impl TypeDef {
     }
 
     /// Starts more members for the class, struct or enum that describes `T`.
-    pub fn extension_of<T: 'static>() -> Self {
-        Self { category: Category::Extension, ..Self::class::<T>(type_name::<T>()) }
+    pub fn extension_of<T: ?Sized + 'static>() -> Self {
+        let mut def = Self::extension(type_name::<T>());
+        def.memory.key = TypeKey::of::<T>();
+        def
     }
 
     /// Derives the class from the class of one of its fields.
@@ -217,7 +228,19 @@ impl TypeDef {
 
     /// Adds a member.
     pub fn member(mut self, member: Member) -> Self {
-        self.members.push(member);
+        if let Member::Function(new) = &member
+            && let Some(first) =
+                self.members.iter_mut().filter(|_| new.goes_with(new)).find_map(|it| match it {
+                    Member::Function(it) if it.name() == new.name() && it.goes_with(new) => {
+                        Some(it)
+                    }
+                    _ => None,
+                })
+        {
+            first.absorb(new.clone());
+        } else {
+            self.members.push(member);
+        }
         self
     }
 
@@ -237,14 +260,23 @@ impl TypeDef {
     }
 
     /// Lets scripts call the type, as in `Host.Vec3(1, 2, 3)`.
-    pub fn constructor(self, function: FunctionDef) -> Self {
-        let is_first = self.constructor.is_none();
-        Self { constructor: Some(function), ..self }.require(is_first, "there are two constructors")
+    pub fn constructor(mut self, function: FunctionDef) -> Self {
+        match &mut self.constructor {
+            Some(first) if first.goes_with(&function) => first.absorb(function),
+            Some(_) => return self.require(false, "there are two constructors"),
+            None => self.constructor = Some(function),
+        }
+        self
     }
 
-    /// Declares an operator. A derived class inherits it.
+    /// Declares an operator. A derived class inherits it. One that is declared more than once has
+    /// [overloads](FunctionDef::overload), unless it has just one operand.
     pub fn operator(mut self, operator: Operator, function: FunctionDef) -> Self {
-        self.operators.push((operator, function));
+        match self.operators.iter_mut().find(|it| it.0 == operator && operator.can_be_overloaded())
+        {
+            Some((_, first)) => first.absorb(function),
+            None => self.operators.push((operator, function)),
+        }
         self
     }
 
@@ -369,9 +401,13 @@ impl TypeDef {
         self.constructor.as_ref()
     }
 
-    /// The operators that were declared.
+    /// The operators that were declared, each once: see [`FunctionDef::overloads`].
     pub fn operators(&self) -> &[(Operator, FunctionDef)] {
         &self.operators
+    }
+
+    pub(crate) fn renamed(self, name: &str) -> Self {
+        Self { name: name.into(), ..self }
     }
 
     #[inline]
@@ -395,8 +431,10 @@ impl TypeDef {
     pub(crate) fn merged(&self, extension: &Self) -> Result<Self> {
         let mut merged = self.clone();
         merged.mistake = extension.mistake;
-        merged.members.extend_from_slice(&extension.members);
-        merged.operators.extend_from_slice(&extension.operators);
+        merged = extension.members.iter().cloned().fold(merged, Self::member);
+        for (operator, function) in &extension.operators {
+            merged = merged.operator(*operator, function.clone());
+        }
         if let Some(constructor) = &extension.constructor {
             merged = merged.constructor(constructor.clone());
         }
@@ -436,12 +474,7 @@ impl TypeDef {
         self.members.iter().try_for_each(|member| self.check_member(member))?;
         let mut functions = self.constructor.iter().chain(self.operators.iter().map(|it| &it.1));
         functions.try_for_each(FunctionDef::check)?;
-        for (operator, _) in self.operators.iter().filter(|_| self.category == Category::Class) {
-            if matches!(operator, Operator::Eq | Operator::ToString) {
-                let name = operator.metamethod();
-                return Err(Error::definition(format!("a class cannot declare {name}")));
-            }
-        }
+
         let mut seen = FxHashSet::default();
         let mut names = (self.members.iter().map(Member::name))
             .chain(self.entries.iter().map(EnumEntry::name))

@@ -12,6 +12,8 @@ use crate::vm::contain;
 pub(crate) struct ValuePtr<'a> {
     ty: &'a Type,
     address: *mut u8,
+    /// Others may be reading it, so its parts are found without a mutable borrow.
+    is_shared: bool,
 }
 
 /// Takes a key, and its value unless the map is a set.
@@ -24,7 +26,21 @@ impl<'a> ValuePtr<'a> {
     /// until the whole is next walked.
     #[cfg_attr(optimized, inline(always))]
     pub unsafe fn new(ty: &'a Type, address: *mut u8) -> Self {
-        Self { ty, address }
+        Self { ty, address, is_shared: false }
+    }
+
+    /// Like [`new`](Self::new). With `is_shared`, the value may have other readers.
+    ///
+    /// # Safety
+    /// As for `new`, except that a shared value need not be writable, and is then only read.
+    #[cfg_attr(optimized, inline(always))]
+    pub unsafe fn with_sharing(ty: &'a Type, address: *mut u8, is_shared: bool) -> Self {
+        Self { ty, address, is_shared }
+    }
+
+    #[cfg_attr(optimized, inline(always))]
+    pub fn is_shared(self) -> bool {
+        self.is_shared
     }
 
     #[cfg_attr(optimized, inline(always))]
@@ -42,7 +58,13 @@ impl<'a> ValuePtr<'a> {
     pub fn inner(self) -> Option<Self> {
         let Kind::Optional(ty, access) = self.ty.kind() else { return None };
         // SAFETY: the access is that of this value's type.
-        unsafe { (access.get)(self.address) }.map(|address| Self { ty, address })
+        let address = unsafe {
+            match self.is_shared {
+                true => (access.get_shared)(self.address)?.cast_mut(),
+                false => (access.get)(self.address)?,
+            }
+        };
+        Some(Self { ty, address, ..self })
     }
 
     /// The value inside any `Option`s and `Box`es, unless one is `None`.
@@ -71,9 +93,17 @@ impl<'a> ValuePtr<'a> {
     #[cfg_attr(optimized, inline(always))]
     pub fn element(self, index: usize) -> Option<Self> {
         let Kind::Array(array) = self.ty.kind() else { return None };
+        if index >= self.len() {
+            return None;
+        }
         // SAFETY: the access is that of this value's type, and the index is below its length.
-        let find = || unsafe { Self::new(&array.element, array.element(self.address, index)) };
-        (index < self.len()).then(find)
+        let address = unsafe {
+            match self.is_shared {
+                true => array.__shared_element(self.address, index).cast_mut(),
+                false => array.element(self.address, index),
+            }
+        };
+        Some(Self { ty: &array.element, address, ..self })
     }
 
     /// Looks a key up in a map, or in a set, whose members have no value.
@@ -84,8 +114,13 @@ impl<'a> ValuePtr<'a> {
     pub unsafe fn find(self, key: *const u8) -> Option<Option<Self>> {
         let Kind::Map(map) = self.ty.kind() else { return None };
         // SAFETY: the access is that of this value's type, and the key is of its key type.
-        let address = unsafe { map.find(self.address, key) }?;
-        Some(map.value.as_ref().map(|ty| Self { ty, address }))
+        let address = unsafe {
+            match self.is_shared {
+                true => map.__find_shared(self.address, key)?.cast_mut(),
+                false => map.find(self.address, key)?,
+            }
+        };
+        Some(map.value.as_ref().map(|ty| Self { ty, address, ..self }))
     }
 
     /// Visits the keys of a map or set, each with its value, until `visit` fails. A key that has
@@ -95,7 +130,7 @@ impl<'a> ValuePtr<'a> {
         // SAFETY: the access is that of this value's type. Each key is used before the next is
         // found.
         unsafe {
-            let Some(each_entry) = map.each_entry else {
+            let Some(each_entry) = map.each_entry.filter(|_| !self.is_shared) else {
                 // `find` may borrow the map mutably, so its key must not lie in there.
                 let keys = self.copy_keys(|_| Ok(true))?;
                 return keys.iter().try_for_each(|key| {
@@ -105,7 +140,7 @@ impl<'a> ValuePtr<'a> {
             let mut outcome = Ok(());
             each_entry(self.address, &mut |key, address| {
                 let key = ValuePtr::new(&map.key, key.cast_mut());
-                let value = map.value.as_ref().map(|ty| ValuePtr { ty, address });
+                let value = map.value.as_ref().map(|ty| ValuePtr::new(ty, address));
                 outcome = match map.key.has_views() {
                     true => key.copy().and_then(|key| visit(key.value(), value)),
                     false => visit(key, value),
@@ -125,14 +160,15 @@ impl<'a> ValuePtr<'a> {
         let Kind::Map(map) = self.ty.kind() else { return Ok(keys) };
         let mut take = |key: *const u8| {
             if let Ok(true) = goes_on {
-                let copy = ValuePtr { ty: &map.key, address: key.cast_mut() }.copy();
+                let copy =
+                    ValuePtr { ty: &map.key, address: key.cast_mut(), is_shared: true }.copy();
                 goes_on = copy.and_then(|key| wants_more(key.value()).inspect(|_| keys.push(key)));
             }
             matches!(goes_on, Ok(true))
         };
         // SAFETY: the access is that of this value's type, and each key is copied at once.
         unsafe {
-            match map.each_entry {
+            match map.each_entry.filter(|_| !self.is_shared) {
                 Some(each_entry) => each_entry(self.address, &mut |key, _| take(key)),
                 None => map.each_key(self.address, &mut |key| _ = take(key)),
             }
@@ -180,7 +216,7 @@ impl Owned {
     }
 
     pub fn value(&self) -> ValuePtr<'_> {
-        ValuePtr { ty: &self.ty, address: self.as_ptr() }
+        ValuePtr { ty: &self.ty, address: self.as_ptr(), is_shared: false }
     }
 
     pub fn as_ptr(&self) -> *mut u8 {

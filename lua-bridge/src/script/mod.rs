@@ -1,17 +1,19 @@
 //! Gameplay in Lua: modules, overrides, delegates, tasks, loaders and hot reload.
 //!
 //! Each part uses only those before it: `owner`, `loading`, `events`, `tasks`, `modules`, `reload`,
-//! `spawn`, `adopt`. Each folder gives the order of its own files.
+//! `spawn`, `adopt`, `pointers`, `scope`. Each folder gives the order of its own files.
 //!
-//! `unsafe` is allowed only in `events/store/`, `tasks/latent.rs`, `tasks/asynchronous/host.rs` and
-//! `adopt.rs`.
+//! `unsafe` is allowed only in `events/store/`, `tasks/latent.rs`, `tasks/asynchronous/host.rs`,
+//! `adopt.rs` and `scope.rs`.
 
 mod adopt;
 mod events;
 mod loading;
 mod modules;
 mod owner;
+mod pointers;
 mod reload;
+mod scope;
 mod spawn;
 mod tasks;
 
@@ -38,16 +40,18 @@ pub(crate) use self::loading::require::install_require;
 pub(crate) use self::loading::sources::disable_package_path;
 pub use self::modules::dispatch::dispatch_with_outs;
 pub(crate) use self::modules::module::create_module;
+pub use self::pointers::ForeignObject;
 pub use self::reload::report::ReloadReport;
 pub(crate) use self::reload::searchers::enable_hot_reload;
 #[cfg(feature = "watch")]
 pub use self::reload::watch::ScriptWatcher;
+pub use self::scope::{Lend, Scope};
 pub use self::spawn::Spawn;
 pub(crate) use self::spawn::{close_objects, end_object};
 #[cfg(feature = "async")]
 pub use self::tasks::asynchronous::call::Call;
 #[cfg(feature = "async")]
-pub use self::tasks::asynchronous::host::Async;
+pub use self::tasks::asynchronous::host::{Async, async_fn};
 pub(crate) use self::tasks::bindings::start_from_script;
 pub use self::tasks::completion::Completion;
 pub(crate) use self::tasks::delivery::settle_tasks;

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::convert::{FromLua, IntoLua, Push};
 use super::function::{Function, call_pushed};
 use super::handle::new_handle;
-use super::host_fn::entry::{HostFn, host_function};
+use super::host_fn::bounds::{HostFn, host_function};
 use super::multi::{FromLuaMulti, IntoLuaMulti};
 use super::table::{Table, push_callee};
 use crate::error::{Error, Result};

@@ -1,7 +1,7 @@
 //! Functions, and calls into Lua.
 
 use super::handle::{handle, new_handle};
-use super::host_fn::entry::{HostFn, host_function};
+use super::host_fn::bounds::{HostFn, host_function};
 use super::multi::{FromLuaMulti, IntoLuaMulti};
 use crate::error::Result;
 use crate::vm::{Callable, Lua, push_callable};

@@ -7,6 +7,7 @@ mod convert;
 pub mod derived;
 mod function;
 mod handle;
+mod iter;
 mod key;
 mod multi;
 mod nesting;
@@ -22,15 +23,18 @@ mod value;
 
 /// Rust functions that Lua calls.
 mod host_fn {
+    pub mod bounds;
+    pub mod described;
     pub mod entry;
     #[cfg(direct)]
     pub mod leaf;
+    pub mod outcome;
     pub mod param;
 }
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 
-use crate::vm::Ref;
+use crate::vm::{KindId, Ref};
 
 pub use self::call_stack::CallStack;
 pub use self::chunk::Chunk;
@@ -43,9 +47,13 @@ pub use self::derived::*;
 pub use self::function::Function;
 pub(crate) use self::function::{call_pushed, function_from};
 #[cfg(feature = "async")]
-pub(crate) use self::host_fn::entry::WithoutLua;
-pub(crate) use self::host_fn::entry::{ErasedFn, erase_shared};
-pub use self::host_fn::entry::{HostFn, Returns, exported};
+pub(crate) use self::host_fn::bounds::erase_as;
+pub(crate) use self::host_fn::bounds::erase_shared;
+pub use self::host_fn::bounds::{Erased, HostFn, ScopedFn, exported, fallible};
+pub use self::host_fn::described::{Described, Via, Within};
+pub(crate) use self::host_fn::entry::{ErasedFn, Trial};
+pub use self::host_fn::outcome::{Liberal, Outcome, Own, Returns, Strict};
+pub use self::iter::{Iter, collected};
 
 pub use self::host_fn::param::{Claim, Detached, Mode, Param, Scratch};
 pub use self::key::Key;
@@ -73,4 +81,6 @@ pub(crate) struct ValueState {
     copied: Cell<usize>,
     /// The strings of the [`Key`]s that this `Env` has used, by their number.
     keys: RefCell<Vec<Option<Ref>>>,
+    /// The userdata that a `for` loop closes to end an [`Iter`].
+    closer_kind: OnceCell<KindId>,
 }

@@ -37,6 +37,7 @@ mod calls {
     pub mod closure;
     pub mod deferred;
     pub mod failure;
+    pub mod forward;
     pub mod load;
     pub mod protect;
     pub mod registers;
@@ -93,10 +94,12 @@ mod libraries {
 pub(crate) use self::backend::LeafCall;
 pub(crate) use self::backend::{At, Peeked};
 pub(crate) use self::calls::closure::{
-    Callable, Label, Leaf, PushDefault, closure_data, push_callable, push_closure,
+    Callable, Label, Leaf, Opaque, PushDefault, closure_data, push_callable, push_closure,
+    push_revocable,
 };
 pub(crate) use self::calls::deferred::{DeferredFlag, drop_panic, has_panic};
 pub(crate) use self::calls::failure::{forget_error_values, push_error_value};
+pub(crate) use self::calls::forward::Next;
 pub(crate) use self::calls::load::push_chunk;
 #[cfg(direct)]
 pub use self::calls::registers::Arguments;
@@ -151,8 +154,8 @@ pub(crate) use self::userdata::block::{
     push_plain_user_values, push_user_value, return_value, set_plain_user_values, set_user_value,
 };
 pub(crate) use self::userdata::boxes::{
-    box_owner, change_box_charge, push_anchor, push_box, push_owner, recount_boxes,
-    set_box_finalizer,
+    box_owner, change_box_charge, hold_box, push_anchor, push_box, push_owner, recount_boxes,
+    revoke, set_box_finalizer,
 };
 #[cfg(feature = "bevy_reflect")]
 pub(crate) use self::userdata::kinds::new_kind;

@@ -21,7 +21,19 @@ pub(super) struct FunctionStub {
 }
 
 impl FunctionStub {
+    /// A function with all its overloads.
     pub fn of(def: &FunctionDef, generator: &mut Generator) -> Result<Self> {
+        let mut stub = Self::of_one(def, generator)?;
+        for other in def.overloads().skip(1) {
+            let other = Self::of_one(other, generator)?;
+            stub.is_latent |= other.is_latent;
+            stub.doc = [stub.doc.as_str(), &other.doc].join("\n\n").trim().into();
+            stub = stub.overload(&other);
+        }
+        Ok(stub)
+    }
+
+    pub fn of_one(def: &FunctionDef, generator: &mut Generator) -> Result<Self> {
         let mut stub = Self { is_latent: def.is_latent(), ..Self::documented(def.doc()) };
         if def.is_overridable() {
             let gap = if def.doc().is_empty() { "" } else { "\n\n" };

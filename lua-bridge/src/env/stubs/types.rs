@@ -3,6 +3,8 @@
 //! `Host.T` names a value of the type, and `Host.T.Type` the table that scripts find under `Host`.
 //! Both derive from `Host.T.Members`. Each type is a block, since a function has only 200 locals.
 
+use rustc_hash::FxHashSet;
+
 use super::functions::FunctionStub;
 use super::shapes::{Flow, string_union};
 use super::{Generator, text};
@@ -57,8 +59,8 @@ impl Generator<'_> {
         let constructor = def.constructor_def();
         self.out.doc(constructor.map_or("", FunctionDef::doc));
         self.out.line(format_args!("---@class {name}.Type : {bases}Bridge.Type"));
-        if let Some(constructor) = constructor {
-            let call = FunctionStub::of(constructor, self)?.as_type();
+        for constructor in constructor.into_iter().flat_map(FunctionDef::overloads) {
+            let call = FunctionStub::of_one(constructor, self)?.as_type();
             self.out.line(format_args!("---@overload {call}"));
         }
         Ok(())
@@ -162,7 +164,13 @@ impl Generator<'_> {
             for (operator, function) in ancestor.def().operators() {
                 if !declared.contains(operator) {
                     declared.push(*operator);
-                    self.declare_operator(ancestor, *operator, function)?;
+                    let start = self.out.0.len();
+                    for overload in function.overloads() {
+                        self.declare_operator(ancestor, *operator, overload)?;
+                    }
+                    // `2 * v` and `v * 2` have the same annotation.
+                    let (lines, mut seen) = (self.out.0.split_off(start), FxHashSet::default());
+                    lines.lines().filter(|it| seen.insert(*it)).for_each(|it| self.out.line(it));
                 }
             }
         }
@@ -173,6 +181,8 @@ impl Generator<'_> {
         let operand = match (op, def.params()) {
             // The types of these are fixed.
             (Operator::Eq | Operator::Lt | Operator::Le | Operator::ToString, _) => return Ok(()),
+            // The language server has no annotation for these.
+            (Operator::Pairs | Operator::Close, _) => return Ok(()),
             (Operator::Index | Operator::NewIndex, params) => {
                 // One `@field` covers reads and writes, so `NewIndex` counts only if `Index` is absent.
                 let has_index = meta.def().operators().iter().any(|it| it.0 == Operator::Index);
@@ -188,7 +198,7 @@ impl Generator<'_> {
                 return Ok(());
             }
             (Operator::Call, _) => {
-                let call = FunctionStub::of(def, self)?.without_first_param().as_type();
+                let call = FunctionStub::of_one(def, self)?.without_first_param().as_type();
                 self.out.line(format_args!("---@overload {call}"));
                 return Ok(());
             }

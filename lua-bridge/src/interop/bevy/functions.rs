@@ -46,7 +46,10 @@ pub(super) fn constructor(registry: &Rc<Registry>, info: &'static TypeInfo) -> F
         registry.push_owned(lua, value).map(|()| 1)
     });
     let (params, results) = (vec![(Shape::Any, Mode::In)], vec![Shape::Any]);
-    FunctionDef::from_erased("new".into(), ErasedFn { callable, params, results, latent: false })
+    FunctionDef::from_erased(
+        "new".into(),
+        ErasedFn { callable, params, trials: Vec::new(), results, latent: false },
+    )
 }
 
 /// One argument of a call.
@@ -97,7 +100,7 @@ impl Registry {
         };
         let function = Function { registry: self.clone(), function, is_method };
         let callable = Callable::on_stack(move |lua| function.call(lua));
-        let erased = ErasedFn { callable, params, results, latent: false };
+        let erased = ErasedFn { callable, params, trials: Vec::new(), results, latent: false };
         let mut def = FunctionDef::from_erased(name.into(), erased);
         def.is_method = is_method;
         for (param, arg) in def.params.iter_mut().zip(&args) {

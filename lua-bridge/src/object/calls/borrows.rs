@@ -1,10 +1,11 @@
-//! Parameters that borrow an object or a struct.
+//! What a call holds while a parameter borrows an object or a struct.
 
 use std::any::{TypeId, type_name};
 use std::mem::{ManuallyDrop, needs_drop};
 
 use super::outs::{check_out_argument, overwrite_argument};
 use crate::error::{Error, ErrorKind, Result};
+use crate::object::guarded::locks::{Address, Want};
 use crate::object::objects::access::{class_meta, find_address, handle_of, peek_object};
 use crate::object::objects::convert::{Referent, object_and_class_at, peek_referent};
 use crate::object::objects::table::ObjectId;
@@ -13,75 +14,8 @@ use crate::object::types::meta::{MetaRef, find_offset, known_meta, meta_of_kind,
 use crate::object::values::place::{address_of_block, peek_view_address, view_of};
 use crate::object::values::read::read_owned;
 use crate::reflect::{Category, Owned, TypeKey, exports};
-use crate::value::{Claim, Param, Scratch, Shape};
+use crate::value::{Claim, Scratch};
 use crate::vm::{Block, KindId, Lua, LuaType, Register, StackIndex, Tag};
-
-pub enum ByReference {}
-
-/// Implements `Param` for references, and for optional ones, whose address is null for nil.
-macro_rules! references {
-    ($($ty:ty => $item:ty, exclusive: $exclusive:literal, optional: $optional:literal, |$address:ident| $deref:expr;)*) => {$(
-        // SAFETY: `claim` reports the borrow, and finds its address after the last script has run.
-        unsafe impl<T: 'static> Param<ByReference> for $ty {
-            type Held = Borrow;
-            type Item<'s, 'o> = $item;
-            const BORROWS: bool = true;
-            const IN_REGISTERS: bool = true;
-
-            fn shape() -> Shape {
-                let shape = Shape::Rust(TypeId::of::<T>());
-                if $optional { Shape::Optional(shape.into()) } else { shape }
-            }
-
-            #[cfg_attr(optimized, inline(always))]
-            fn fetch(lua: &mut Lua, at: StackIndex) -> Result<Borrow> {
-                if $optional && lua.is_nil_at(at) { Ok(Borrow::NIL) } else { Borrow::fetch::<T>(lua, at, $exclusive) }
-            }
-
-            #[cfg_attr(optimized, inline(always))]
-            unsafe fn claim(held: &mut Borrow, lua: &mut Lua) -> Result<Option<Claim>> {
-                held.claim(lua, $exclusive)
-            }
-
-            #[cfg_attr(optimized, inline(always))]
-            unsafe fn peek(value: Register<'_>, scratch: *mut Scratch) -> Option<(Borrow, Option<Claim>)> {
-                if $optional && value.lua().is_nil_at(value.at()) {
-                    return Some((Borrow::NIL, None));
-                }
-                // SAFETY: the scratch is this parameter's alone, and outlives the result.
-                unsafe { Borrow::peek::<T>(value, scratch, $exclusive) }
-            }
-
-            #[cfg_attr(optimized, inline(always))]
-            unsafe fn commit_peeked(held: &mut Borrow) {
-                if $exclusive {
-                    // SAFETY: `held` came from `peek`, and no script has run since.
-                    unsafe { held.write_back_peeked() }
-                }
-            }
-
-            #[cfg_attr(optimized, inline(always))]
-            unsafe fn item<'s, 'o>(held: &'o mut Borrow) -> Self::Item<'s, 'o> {
-                let $address = held.address.cast::<T>();
-                // SAFETY: `claim` or `peek` has found a `T` there, and no other claim conflicts.
-                // Only an optional parameter is ever `Borrow::NIL`.
-                unsafe { $deref }
-            }
-
-            #[cfg_attr(optimized, inline(always))]
-            fn commit(held: &mut Borrow, lua: &mut Lua, at: StackIndex) -> Result<()> {
-                if $exclusive { held.write_back(lua, at) } else { Ok(()) }
-            }
-        }
-    )*};
-}
-
-references! {
-    &T => &'o T, exclusive: false, optional: false, |address| &*address;
-    &mut T => &'o mut T, exclusive: true, optional: false, |address| &mut *address;
-    Option<&T> => Option<&'o T>, exclusive: false, optional: true, |address| address.as_ref();
-    Option<&mut T> => Option<&'o mut T>, exclusive: true, optional: true, |address| address.as_mut();
-}
 
 /// What a reference parameter will point into.
 enum Lender {
@@ -91,9 +25,11 @@ enum Lender {
     Value(Block<'static>),
     /// A copy of a view or a table. [`Borrow`] drops it out of line, to keep the others cheap.
     Copy(ManuallyDrop<Box<Owned>>),
+    /// A guarded object, whose lock is held. It too is dropped out of line.
+    Locked(ManuallyDrop<Box<Address>>),
     /// A leaf call's copy of a view, with the view's type and the address to write back to.
     Peeked(MetaRef, *mut u8),
-    /// Nothing: an optional parameter got nil.
+    /// Nothing: an optional parameter got nil, or the call is over.
     Nil,
 }
 
@@ -117,20 +53,28 @@ impl Drop for Borrow {
     fn drop(&mut self) {
         #[cold]
         #[inline(never)]
-        fn discard(_: Box<Owned>) {}
+        fn discard<T>(_: Box<T>) {}
 
-        if let Lender::Copy(copy) = &mut self.lender {
-            // SAFETY: the `Borrow` is being dropped, so the copy is not used again.
-            discard(unsafe { ManuallyDrop::take(copy) });
+        // SAFETY: the `Borrow` is being dropped, so the box is not used again.
+        unsafe {
+            match &mut self.lender {
+                Lender::Copy(copy) => discard(ManuallyDrop::take(copy)),
+                Lender::Locked(address) => discard(ManuallyDrop::take(address)),
+                _ => {}
+            }
         }
     }
 }
 
 impl Borrow {
-    const NIL: Self = Self { lender: Lender::Nil, address: std::ptr::null_mut() };
+    pub(super) const NIL: Self = Self { lender: Lender::Nil, address: std::ptr::null_mut() };
 
     #[cfg_attr(optimized, inline(always))]
-    fn fetch<T: 'static>(lua: &mut Lua, at: StackIndex, exclusive: bool) -> Result<Self> {
+    pub(super) fn fetch<T: 'static>(
+        lua: &mut Lua,
+        at: StackIndex,
+        exclusive: bool,
+    ) -> Result<Self> {
         let lender = match peek_referent::<T>(lua, at.into()) {
             Some((Referent::Object(id, kind), offset)) => Lender::Object(id, kind, offset),
             Some((Referent::Other(block), _)) if block.tag() == Tag::Value => Lender::value(block),
@@ -139,24 +83,45 @@ impl Borrow {
         Ok(Self { lender, address: std::ptr::null_mut() })
     }
 
+    /// Like `fetch`, with no shortcut.
+    pub(super) fn find<T: ?Sized + 'static>(
+        lua: &mut Lua,
+        at: StackIndex,
+        exclusive: bool,
+    ) -> Result<Self> {
+        Ok(Self { lender: find_lender::<T>(lua, at, exclusive)?, address: std::ptr::null_mut() })
+    }
+
     #[cfg_attr(optimized, inline(always))]
-    fn claim(&mut self, lua: &mut Lua, exclusive: bool) -> Result<Option<Claim>> {
+    pub(super) fn address(&self) -> *mut u8 {
+        self.address
+    }
+
+    #[cfg_attr(optimized, inline(always))]
+    pub(super) fn claim(&mut self, lua: &mut Lua, exclusive: bool) -> Result<Option<Claim>> {
         let (address, target, world) = match self.lender {
             Lender::Object(id, kind, offset) => {
                 let (address, world) = match peek_object(lua, id) {
                     Some((_, address)) => (address, None),
-                    None => claim_elsewhere(lua, id, kind, exclusive)?,
+                    None => {
+                        let (address, lock, world) = claim_elsewhere(lua, id, kind, exclusive)?;
+                        if let Some(lock) = lock {
+                            self.lender = Lender::Locked(ManuallyDrop::new(lock));
+                        }
+                        (address, world)
+                    }
                 };
                 (address.wrapping_add(offset), claim_target(id), world)
             }
             Lender::Value(block) => {
-                (address_of_block(lua, block)?, block.payload::<u8>().addr(), None)
+                // A value is in no object, so it has no lock.
+                (address_of_block(lua, block)?.get(), block.payload::<u8>().addr(), None)
             }
             Lender::Copy(ref copy) => {
                 self.address = copy.as_ptr();
                 return Ok(None);
             }
-            Lender::Peeked(..) | Lender::Nil => return Ok(None),
+            Lender::Locked(_) | Lender::Peeked(..) | Lender::Nil => return Ok(None),
         };
         self.address = address;
         Ok(Some(Claim { target, exclusive, world }))
@@ -165,7 +130,7 @@ impl Borrow {
     /// # Safety
     /// `scratch` is this parameter's alone, and outlives the result.
     #[cfg_attr(optimized, inline(always))]
-    unsafe fn peek<T: 'static>(
+    pub(super) unsafe fn peek<T: 'static>(
         value: Register<'_>,
         scratch: *mut Scratch,
         exclusive: bool,
@@ -197,7 +162,7 @@ impl Borrow {
     /// # Safety
     /// This came from `peek`, and no script has run since.
     #[cfg_attr(optimized, inline(always))]
-    unsafe fn write_back_peeked(&self) {
+    pub(super) unsafe fn write_back_peeked(&self) {
         if let Lender::Peeked(meta, view) = self.lender
             && let Some(ty) = &meta.value_type
         {
@@ -206,10 +171,15 @@ impl Borrow {
         }
     }
 
+    /// Unlocks a guarded object, or writes a copy back if that was borrowed `exclusive`ly.
     #[cfg_attr(optimized, inline(always))]
-    fn write_back(&self, lua: &mut Lua, at: StackIndex) -> Result<()> {
+    pub(super) fn finish(&mut self, lua: &mut Lua, at: StackIndex, exclusive: bool) -> Result<()> {
         match &self.lender {
-            Lender::Copy(copy) => overwrite_argument(lua, at, copy.value()).map(drop),
+            Lender::Copy(copy) if exclusive => overwrite_argument(lua, at, copy.value()).map(drop),
+            Lender::Locked(_) => {
+                *self = Self::NIL;
+                Ok(())
+            }
             _ => Ok(()),
         }
     }
@@ -241,7 +211,11 @@ unsafe fn copy_view(
 
 #[cold]
 #[inline(never)]
-fn find_lender<T: 'static>(lua: &mut Lua, at: StackIndex, exclusive: bool) -> Result<Lender> {
+fn find_lender<T: ?Sized + 'static>(
+    lua: &mut Lua,
+    at: StackIndex,
+    exclusive: bool,
+) -> Result<Lender> {
     fn in_place(lua: &mut Lua, at: StackIndex, key: TypeKey) -> Result<Option<Lender>> {
         if let Some((object, class)) = object_and_class_at(lua, at)? {
             let offset = find_offset(lua, &class, key);
@@ -286,7 +260,7 @@ fn copy_argument(
 /// The type of the world that an object is in, and whether the borrow takes all of that world.
 type WorldClaim = Option<(TypeId, bool)>;
 
-/// Finds an object through its locator, unless it is released.
+/// Finds an object through its locator or its guard, unless it is released.
 #[cold]
 #[inline(never)]
 fn claim_elsewhere(
@@ -294,13 +268,15 @@ fn claim_elsewhere(
     id: ObjectId,
     kind: KindId,
     exclusive: bool,
-) -> Result<(*mut u8, WorldClaim)> {
+) -> Result<(*mut u8, Option<Box<Address>>, WorldClaim)> {
     let object = handle_of(lua, id, kind);
     let def = class_meta(lua, object)?.def();
     // SAFETY: the locator is only looked at here; none of its functions is called.
     let locator = unsafe { def.callbacks() }.locator.as_ref();
     let takes_all = exclusive || locator.is_none_or(|locator| locator.shared.is_none());
     let world = locator.and_then(|locator| locator.world).map(|(id, _)| (id, takes_all));
+    let want = if exclusive { Want::Write } else { Want::Read };
     // SAFETY: `&mut Lua` rules out any borrow from a world.
-    Ok((unsafe { find_address(lua, object, takes_all) }?, world))
+    let address = unsafe { find_address(lua, object, want, takes_all) }?;
+    Ok((address.get(), address.is_guarded().then(|| Box::new(address)), world))
 }

@@ -6,8 +6,9 @@ use std::rc::Rc;
 use super::buffer::{fill_buffer, return_buffer};
 use super::thunks::Offsets;
 use crate::error::Result;
-use crate::reflect::{FunctionDef, ParamBuffer, Signature};
-use crate::value::{ErasedFn, Exit, Mode};
+use crate::object::values::read::read_owned;
+use crate::reflect::{FunctionDef, ParamBuffer, Signature, Type};
+use crate::value::{ErasedFn, Exit, Mode, Trial};
 use crate::vm::{Callable, Contained, Lua, RawFunction, State, closure_data, guarded};
 
 /// The host's side of a dynamic function.
@@ -54,6 +55,7 @@ impl FunctionDef {
         let erased = ErasedFn {
             callable: Dynamic::callable(signature, invoke),
             params: positional().map(|param| (param.ty().shape().clone(), param.mode())).collect(),
+            trials: positional().map(|param| trial(param.ty().clone())).collect(),
             results: result.map(|param| param.ty().shape().clone()).collect(),
             latent: false,
         };
@@ -65,6 +67,10 @@ impl FunctionDef {
         def.native = native.map(|native| Dynamic::callable(signature, native));
         def
     }
+}
+
+fn trial(ty: Type) -> Trial {
+    Rc::new(move |lua, at| read_owned(&mut lua.guard(), &ty, at).map(drop))
 }
 
 /// The data of a dynamic function's closure.

@@ -119,7 +119,7 @@ pub(super) fn overwrite_argument(lua: &mut Lua, at: StackIndex, value: ValuePtr)
         nested_by(lua, view.depth.into(), |lua| check_nesting(lua, value))?;
     }
     // SAFETY: `out_target` has checked that the userdata stands for a value of the same type.
-    unsafe { storage.assign(writable_address(lua, block)?, value.address()) };
+    unsafe { storage.assign(writable_address(lua, block)?.get(), value.address()) };
     Ok(true)
 }
 

@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 
 use super::footprint::{boxed_size, fields_footprint, footprint, hidden_size};
 use crate::error::Result;
+use crate::object::guarded::locks::Want;
 use crate::object::object_state;
 use crate::object::objects::access::{class_meta, handle_of, object_address};
 use crate::object::objects::handle::Obj;
@@ -84,10 +85,14 @@ fn update_account(lua: &Lua, object: Obj, change: impl FnOnce(&mut Account)) {
 
 /// Counts what a new Lua-owned object holds already. May run finalizers.
 pub(crate) fn open_account(lua: &mut Lua, object: Obj) -> Result<()> {
-    let (class, address) = (class_meta(lua, object)?, object_address(lua, object)?);
-    // SAFETY: the object is of this class, and `&mut Lua` rules out any borrow.
+    let class = class_meta(lua, object)?;
+    // An object that is locked goes uncounted. The host is using it, so it is not Lua's alone.
+    let Ok(address) = object_address(lua, object, Want::Glance) else { return Ok(()) };
+    let (at, is_shared) = (address.get(), address.is_shared());
+    // SAFETY: the object is of this class. `&mut Lua` and the lock rule out any borrow but to read.
     let (stored, hidden) =
-        unsafe { (fields_footprint(lua, &class, address), hidden_size(&class, address)) };
+        unsafe { (fields_footprint(lua, &class, at, is_shared), hidden_size(&class, at)) };
+    drop(address);
     if stored > 0 || hidden > 0 {
         make_room_or_recount(lua, stored.saturating_add(hidden))?;
         lua.ownership_of(object)?;
@@ -172,9 +177,9 @@ pub(crate) fn recount(lua: &mut Lua) -> bool {
     let has_any = accounts.has_boxes.get() || !objects.is_empty();
     for object in objects {
         let Ok(class) = class_meta(lua, object) else { continue };
-        let Ok(address) = object_address(lua, object) else { continue };
-        // SAFETY: the object is of this class, and `&mut Lua` rules out any borrow.
-        let stored = unsafe { fields_footprint(lua, &class, address) };
+        let Ok(address) = object_address(lua, object, Want::Glance) else { continue };
+        // SAFETY: the object is of this class, and `&mut Lua` and the lock allow only readers.
+        let stored = unsafe { fields_footprint(lua, &class, address.get(), address.is_shared()) };
         if is_out_of_time(lua) {
             break;
         }

@@ -18,11 +18,14 @@ pub(crate) fn footprint(lua: &Lua, value: ValuePtr) -> usize {
             codec.footprint(lua, address).unwrap_or_else(|| ty.storage().heap_size(address))
         },
         Kind::Optional(_, access) => value.inner().map_or(0, |inner| {
-            if access.is_box { boxed_size(lua, inner) } else { footprint(lua, inner) }
+            if access.is_on_heap { boxed_size(lua, inner) } else { footprint(lua, inner) }
         }),
         // SAFETY: the type's key has found the `Meta`, so the value is of its type.
         Kind::Struct => known_meta(lua, ty.key()).map_or(0, |meta| unsafe {
-            total([fields_footprint(lua, &meta, address), hidden_size(&meta, address)])
+            total([
+                fields_footprint(lua, &meta, address, value.is_shared()),
+                hidden_size(&meta, address),
+            ])
         }),
         Kind::Array(array) => {
             let own = if array.is_resizable() { array.element_size() } else { 0 };
@@ -52,12 +55,18 @@ pub(crate) fn boxed_size(lua: &Lua, value: ValuePtr) -> usize {
 /// The bytes that a value holds in the fields that scripts see.
 ///
 /// # Safety
-/// `value` is a struct or object of the type of `meta`, and nothing borrows it.
-pub(super) unsafe fn fields_footprint(lua: &Lua, meta: &Meta, value: *mut u8) -> usize {
+/// `value` is a struct or object of the type of `meta`, and nothing borrows it but, if it
+/// `is_shared`, to read.
+pub(super) unsafe fn fields_footprint(
+    lua: &Lua,
+    meta: &Meta,
+    value: *mut u8,
+    is_shared: bool,
+) -> usize {
     total(meta.ancestors().map(|(declarer, offset)| {
         let fields = declarer.heap_fields.borrow();
         // SAFETY: the type that declares these fields starts at this offset of the value.
-        let find = |(ty, at): (_, &Location)| unsafe { at.field(ty, value.add(offset)) };
+        let find = |(ty, at): (_, &Location)| unsafe { at.field(ty, value.add(offset), is_shared) };
         let parts = fields.iter().filter_map(|field| field.stored().and_then(find));
         total(parts.map(|part| footprint(lua, part)))
     }))
@@ -66,7 +75,7 @@ pub(super) unsafe fn fields_footprint(lua: &Lua, meta: &Meta, value: *mut u8) ->
 /// The bytes that the host says a value holds where scripts cannot see them.
 ///
 /// # Safety
-/// `value` is a struct or object of the type of `meta`, and nothing borrows it.
+/// `value` is a struct or object of the type of `meta`, and nothing borrows it mutably.
 pub(super) unsafe fn hidden_size(meta: &Meta, value: *mut u8) -> usize {
     // SAFETY: each ancestor's function gets the part of the value that is of its type.
     total(meta.ancestors().filter_map(|(it, offset)| unsafe {

@@ -8,6 +8,8 @@ use super::handle::{Obj, Packed};
 use super::table::{Home, ObjectId, ObjectRecord, ObjectSlot, ObjectTable};
 use super::world::locate_object;
 use crate::error::{Error, ErrorKind, Result};
+use crate::object::guarded::locks::{Address, Want};
+use crate::object::guarded::table::{check_unlocked, guarded_address};
 use crate::object::types::catalog::{HostType, host_type, meta_of_handle};
 use crate::object::types::meta::{Meta, MetaRef, find_offset, meta_of_kind, peek_offset};
 use crate::object::{env_id, object_table};
@@ -35,7 +37,8 @@ impl Lua {
         Ok(class_meta(self, object)?.offset_of(TypeKey::of::<U>()).map(|_| object.cast()))
     }
 
-    /// Borrows an object. No script can run while the borrow lasts.
+    /// Borrows an object. No script can run while the borrow lasts. One that is in a `RefCell` or a
+    /// `Mutex` is borrowed as an [`ObjRef`](crate::ObjRef) instead.
     #[inline]
     pub fn get<T: 'static>(&self, object: Obj<T>) -> Result<&T> {
         // SAFETY: the object has a `T` there, and changing or destroying it takes `&mut Lua`.
@@ -72,7 +75,7 @@ fn read_table<R>(lua: &Lua, read: impl FnOnce(&ObjectTable) -> Option<R>) -> Opt
 
 /// The slot of a live object of this `Env`.
 #[cfg_attr(optimized, inline(always))]
-pub(super) fn slot_of<T>(lua: &Lua, object: Obj<T>) -> Result<ObjectSlot> {
+pub(in crate::object) fn slot_of<T>(lua: &Lua, object: Obj<T>) -> Result<ObjectSlot> {
     read_table(lua, |all| all.slot(object.id).copied())
         .filter(|_| object.env == env_id(lua))
         .ok_or_else(move || not_alive(lua, object))
@@ -88,7 +91,7 @@ pub(super) fn read_record<T, R>(lua: &Lua, it: Obj<T>, read: fn(&ObjectRecord) -
 
 /// The error for a handle that leads to no object.
 #[cfg_attr(optimized, inline(always))]
-pub(super) fn not_alive<T>(lua: &Lua, object: Obj<T>) -> Error {
+pub(in crate::object) fn not_alive<T>(lua: &Lua, object: Obj<T>) -> Error {
     // A packed handle travels in registers, so the path that succeeds need not store it in memory.
     #[cold]
     #[inline(never)]
@@ -107,7 +110,20 @@ pub(crate) fn is_destroyed<T>(lua: &Lua, object: Obj<T>) -> bool {
 
 /// Whether an object is destroyed, or its locator has lost it. False while its world is not lent.
 pub(crate) fn is_known_dead(lua: &mut Lua, object: Obj) -> bool {
-    object_address(lua, object).is_err_and(|error| error.kind() == ErrorKind::Released)
+    check_present(lua, object).is_err_and(|error| error.kind() == ErrorKind::Released)
+}
+
+/// Fails unless an object lives, and its locator finds it. A lock makes no difference.
+pub(super) fn check_present(lua: &mut Lua, object: Obj) -> Result<()> {
+    match slot_of(lua, object)?.home {
+        Home::Guarded => Ok(()),
+        _ => object_address(lua, object, Want::Read).map(drop),
+    }
+}
+
+/// Whether a script could read an object without waiting.
+pub(crate) fn is_readable(lua: &mut Lua, object: Obj) -> bool {
+    object_address(lua, object, Want::Glance).is_ok()
 }
 
 #[cfg_attr(optimized, inline(always))]
@@ -139,22 +155,30 @@ pub(crate) fn class_name(lua: &Lua, object: Obj) -> &str {
 
 /// The address of a live object, until Lua next runs.
 #[cfg_attr(optimized, inline(always))]
-pub(crate) fn object_address(lua: &mut Lua, object: Obj) -> Result<*mut u8> {
+pub(crate) fn object_address(lua: &mut Lua, object: Obj, want: Want) -> Result<Address> {
     // SAFETY: `&mut Lua` rules out any borrow from a world.
-    unsafe { find_address(lua, object, true) }
+    unsafe { find_address(lua, object, want, true) }
 }
 
-/// Like [`object_address`]. Unless it is `exclusive`, the address is only for reading.
+/// Like [`object_address`]. Unless it takes all of the object's world, the address is only for reading.
 ///
 /// # Safety
-/// With `exclusive`, nothing borrows the object's world.
+/// With `takes_world`, nothing borrows the object's world.
 #[cfg_attr(optimized, inline(always))]
-pub(crate) unsafe fn find_address(lua: &Lua, object: Obj, exclusive: bool) -> Result<*mut u8> {
+pub(crate) unsafe fn find_address(
+    lua: &Lua,
+    object: Obj,
+    want: Want,
+    takes_world: bool,
+) -> Result<Address> {
     let ObjectSlot { home, target, .. } = slot_of(lua, object)?;
     match home {
-        // SAFETY: with `exclusive`, nothing borrows the world.
-        Home::Located => unsafe { locate_object(lua, object, target, exclusive) },
-        _ => Ok(ptr::with_exposed_provenance_mut(target as usize)),
+        // SAFETY: with `takes_world`, nothing borrows the world.
+        Home::Located => {
+            unsafe { locate_object(lua, object, target, takes_world) }.map(Address::plain)
+        }
+        Home::Guarded => guarded_address(lua, object, want),
+        _ => Ok(Address::plain(ptr::with_exposed_provenance_mut(target as usize))),
     }
 }
 
@@ -189,8 +213,13 @@ unsafe fn address_as(
 ) -> Result<*mut u8> {
     let class = class_meta(lua, object)?;
     let offset = find_offset(lua, &class, key).ok_or_else(|| Error::expected(name, &class.name))?;
+    // The caller keeps no lock, only its borrow of the token. That keeps out any new `ObjRef`.
+    check_unlocked(lua, object)?;
+    let want = if exclusive { Want::Write } else { Want::Read };
     // SAFETY: with `exclusive`, nothing borrows the world.
-    Ok(unsafe { find_address(lua, object, exclusive) }?.wrapping_add(offset))
+    let address = unsafe { find_address(lua, object, want, exclusive) }?;
+
+    Ok(address.get().wrapping_add(offset))
 }
 
 /// A shortcut to the class and address of a live object that needs no locator.

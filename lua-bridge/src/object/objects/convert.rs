@@ -3,7 +3,7 @@
 use std::any::{TypeId, type_name};
 use std::ptr;
 
-use super::access::{handle_of, is_destroyed, object_address, peek_instance, slot_of};
+use super::access::{check_present, handle_of, is_destroyed, peek_instance, slot_of};
 use super::handle::{AnyClass, Obj, Root};
 use super::table::ObjectId;
 use super::userdata::push_object;
@@ -80,7 +80,7 @@ pub(super) fn object_in_userdata(lua: &Lua, at: StackIndex) -> Option<(Obj, Meta
 
 /// The live object in a slot, which must have the class of `key`, if one is given.
 #[inline(never)]
-pub(super) fn live_object_at(
+pub(in crate::object) fn live_object_at(
     lua: &mut Lua,
     at: StackIndex,
     key: Option<TypeKey>,
@@ -99,7 +99,7 @@ pub(super) fn live_object_at(
 
 /// `Bridge.IsValid`: whether a slot holds a live object.
 pub(crate) fn is_valid_at(lua: &mut Lua, at: StackIndex) -> Result<bool> {
-    Ok(object_at(lua, at)?.is_some_and(|object| object_address(lua, object).is_ok()))
+    Ok(object_at(lua, at)?.is_some_and(|object| check_present(lua, object).is_ok()))
 }
 
 /// A shortcut to what a userdata or an instance stands for, and to where `T` starts in that.

@@ -6,6 +6,7 @@ use super::access::{class_meta, handle_of, slot_of};
 use super::handle::Obj;
 use super::table::{Home, HostKey, ObjectRecord, Ownership};
 use crate::error::{Error, Result};
+use crate::object::guarded::table::release_guarded;
 use crate::object::memory::accounts::{close_account, object_size};
 use crate::object::types::catalog::{HostType, meta_of, meta_of_handle};
 use crate::object::types::meta::Meta;
@@ -107,8 +108,13 @@ pub(crate) unsafe fn insert_known(
 
 /// # Safety
 /// Until it is released, the target is an id or the address of an object of this type, as its home
-/// says. The class's `free_box` frees a boxed one.
-unsafe fn insert(lua: &Lua, class: &Meta, at: (Home, u64), ownership: Ownership) -> Result<Obj> {
+/// says. The class's `free_box` frees a boxed one. A guarded one gets its guard before Lua runs.
+pub(in crate::object) unsafe fn insert(
+    lua: &Lua,
+    class: &Meta,
+    at: (Home, u64),
+    ownership: Ownership,
+) -> Result<Obj> {
     if !class.is_class() {
         return Err(Error::usage(format!("{} is not a class", class.name)));
     }
@@ -139,8 +145,12 @@ pub(crate) unsafe fn release_object(lua: &mut Lua, object: Obj) {
     let mut table = object_table(lua).borrow_mut();
     let Some((slot, _record)) = table.remove(object.id) else { return };
     table.attachments.remove(&object.id.slot);
-    if slot.home != Home::Boxed {
-        table.known.remove(&host_key(&class, slot.home, slot.target));
+    // A loan is adopted too, but is not known by its address.
+    let key = || host_key(&class, slot.home, slot.target);
+    if matches!(slot.home, Home::Adopted | Home::Located)
+        && table.known.get(&key()) == Some(&object.id)
+    {
+        table.known.remove(&key());
     }
     drop(table);
     close_account(lua, object);
@@ -152,6 +162,8 @@ pub(crate) unsafe fn release_object(lua: &mut Lua, object: Obj) {
         (Home::Boxed, Some(free)) => drop_quietly(lua, OnDrop(|| unsafe { free(address) })),
         // SAFETY: Lua owned this object, and its slot is gone.
         (Home::Adopted, _) if is_lua_owned => unsafe { delete_adopted(lua, &class, address) },
+        // SAFETY: the function is that of the object's class.
+        (Home::Guarded, free) => unsafe { release_guarded(lua, object, free) },
         _ => {}
     }
 }

@@ -36,6 +36,8 @@ pub(crate) enum Home {
     Adopted,
     /// Wherever its class's locator finds its id.
     Located,
+    /// Wherever its guard says, which each access must ask.
+    Guarded,
     /// Nowhere: the slot is free.
     Free,
 }
@@ -162,7 +164,8 @@ impl ObjectTable {
     ///
     /// # Safety
     /// `kind` is a class. Until the slot is removed, `target` is the address of an object of that
-    /// class, or with `Home::Located` any id. With `Home::Boxed` the class's `free_box` frees it.
+    /// class, or with `Home::Located` any id, or with `Home::Guarded` anything.
+    /// With `Home::Boxed` the class's `free_box` frees it.
     pub unsafe fn insert(
         &mut self,
         kind: KindId,
@@ -192,6 +195,14 @@ impl ObjectTable {
         self.records.push(ObjectRecord::default());
         start.set(self.slots.as_ptr());
         Ok(index)
+    }
+
+    /// Moves a live object between `Boxed` and `Guarded`. Its target stays.
+    ///
+    /// # Safety
+    /// The slot owns a box. It has a guard if it becomes `Guarded`, and no borrow if `Boxed`.
+    pub unsafe fn set_home(&mut self, id: ObjectId, home: Home) {
+        self.slots[id.slot as usize].home = home;
     }
 
     /// Frees a slot, and returns what it held.

@@ -12,6 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::meta::{Meta, MetaRef, known_meta, meta_of_kind, metas};
 use super::metatable::{create_meta, extend_meta};
+use super::operators::warn_of_metamethods;
 use crate::error::{Error, ErrorKind, Result};
 use crate::object::{env_id, object_state};
 use crate::reflect::{
@@ -98,7 +99,14 @@ impl Lua {
     /// If the definition is malformed, or its name is taken.
     pub fn define_function(&mut self, def: FunctionDef) -> Result<()> {
         def.check()?;
-        check_free(self, def.name())?;
+        let first = namespace(self).borrow().functions.get(def.name()).cloned();
+        let def = match first.filter(|first| first.goes_with(&def)) {
+            Some(mut first) => {
+                first.absorb(def);
+                first.check().map(|()| first)?
+            }
+            None => check_free(self, def.name()).map(|()| def)?,
+        };
         let mut namespace = namespace(self).borrow_mut();
         namespace.listed.insert(def.name().into());
         namespace.functions.insert(def.name().into(), def);
@@ -184,7 +192,8 @@ pub(crate) fn visible_names(lua: &Lua) -> Vec<String> {
 }
 
 fn check_free(lua: &Lua, name: &str) -> Result<()> {
-    let is_taken = (exports().by_name.contains_key(name) && is_visible(lua, name))
+    let export = exports().by_name.get(name).filter(|it| !matches!(it, Export::Spare(..)));
+    let is_taken = (export.is_some() && is_visible(lua, name))
         || metas(lua).by_name.borrow().contains_key(name)
         || namespace(lua).borrow().functions.contains_key(name);
     if is_taken { Err(duplicate(name)) } else { Ok(()) }
@@ -200,6 +209,12 @@ pub(crate) fn find_function(lua: &Lua, name: &str) -> Option<FunctionDef> {
     match (namespace(lua).borrow().functions.get(name), exports().by_name.get(name)) {
         (Some(def), _) => Some(def.clone()),
         (None, Some(Export::Function(_, build))) if !is_type => Some(build()),
+        (None, Some(Export::Overload(..))) if !is_type => {
+            exports().overloads[name].iter().map(|build| build()).reduce(|mut first, next| {
+                first.absorb(next);
+                first
+            })
+        }
         _ => None,
     }
 }
@@ -211,9 +226,12 @@ pub(super) fn find_meta(lua: &mut Lua, name: &str) -> Result<Option<MetaRef>> {
     let def = match exports().by_name.get(name) {
         _ if exports().duplicates.contains(&name) => return Err(duplicate(name)),
         Some(Export::Type(_, _, build) | Export::Library(_, build)) => Some(build()),
-        _ => {
+        export => {
             let resolvers = namespace(lua).borrow().resolvers.clone();
-            resolvers.iter().find_map(|resolve| resolve(name).transpose()).transpose()?
+            match (resolvers.iter().find_map(|resolve| resolve(name).transpose()), export) {
+                (None, Some(Export::Spare(_, _, build))) => Some(build().renamed(name)),
+                (resolved, _) => resolved.transpose()?,
+            }
         }
     };
     let Some(def) = def else { return Ok(None) };
@@ -229,7 +247,7 @@ pub(crate) fn meta_named(lua: &mut Lua, name: &str) -> Result<MetaRef> {
 }
 
 #[cfg_attr(optimized, inline(always))]
-pub(crate) fn meta_of<T: 'static>(lua: &mut Lua) -> Result<MetaRef> {
+pub(crate) fn meta_of<T: ?Sized + 'static>(lua: &mut Lua) -> Result<MetaRef> {
     match known_meta(lua, TypeKey::of::<T>()) {
         Some(meta) => Ok(meta),
         None => meta_of_rust(lua, TypeId::of::<T>(), type_name::<T>()),
@@ -242,7 +260,7 @@ pub(crate) fn meta_of_rust(lua: &mut Lua, id: TypeId, name: &str) -> Result<Meta
         return Ok(meta);
     }
     let unknown = || format!("the type {name} is not defined in this Env");
-    match exports().by_type.get(&id).map(|(_, build)| build()) {
+    match exports().by_type.get(&id).map(|(name, build)| build().renamed(name)) {
         Some(def) if def.memory().key == TypeKey::Rust(id) => register_type(lua, def),
         Some(_) => Err(Error::definition(format!("the export of {name} describes another type"))),
         None => Err(Error::new(ErrorKind::Unknown, unknown())),
@@ -260,15 +278,22 @@ pub(crate) fn meta_of_type(lua: &mut Lua, ty: &Type) -> Result<MetaRef> {
 
 /// The class, struct, enum or library that a shape names, if there is one.
 pub(crate) fn type_of_shape(lua: &mut Lua, shape: &Shape) -> Result<Option<Rc<Meta>>> {
+    Ok(meta_of_shape(lua, shape)?.map(|meta| meta.share()))
+}
+
+pub(in crate::object) fn meta_of_shape(lua: &mut Lua, shape: &Shape) -> Result<Option<MetaRef>> {
     let meta = match shape {
         Shape::Named(name) => find_meta(lua, name)?,
-        Shape::Rust(id) => match meta_of_rust(lua, *id, "") {
-            Err(error) if error.kind() == ErrorKind::Unknown => None,
-            found => Some(found?),
+        Shape::Rust(id) => match known_meta(lua, TypeKey::Rust(*id)) {
+            None if exports().by_type.contains_key(id) => match meta_of_rust(lua, *id, "") {
+                Err(error) if error.kind() == ErrorKind::Unknown => None,
+                found => Some(found?),
+            },
+            known => known,
         },
         _ => None,
     };
-    Ok(meta.filter(|meta| meta.category.is_some()).map(|meta| meta.share()))
+    Ok(meta.filter(|meta| meta.category.is_some()))
 }
 
 #[cold]
@@ -302,6 +327,7 @@ fn register_type(lua: &mut Lua, mut def: TypeDef) -> Result<MetaRef> {
     if let Some(other) = known_meta(lua, key).as_ref().map(|it| &*it.name).or(exported) {
         return Err(Error::definition(format!("{name}: its type is defined already, as {other}")));
     }
+    warn_of_metamethods(lua, &name, &def);
     let base = find_base(lua, &def).map_err(|it| it.context(format_args!("the base of {name}")))?;
     // SAFETY: `def` is checked, and `TypeDef::base` and `base_at` require that base there.
     let meta = unsafe { create_meta(lua, def, base) }?;

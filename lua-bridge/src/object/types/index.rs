@@ -1,16 +1,19 @@
 //! `__index` and `__newindex` of objects and structs. The patched VM tries its shortcuts first.
 
+use std::rc::Rc;
+
 use super::members::{Lookup, look_up_in};
 use super::meta::{Meta, MetaRef, typed_block};
-use super::metatable::operator_key;
+use super::operators::operator_key;
 use super::properties::{call_accessor, read_property, write_property};
 use super::tables::unknown_key;
 use crate::error::{Error, Result};
+use crate::object::calls::overloads::takes_key;
 use crate::object::{KEY, SELF, VALUE, object_state};
-use crate::reflect::{Operator, ParamInfo};
-use crate::value::{Shape, blame_key};
+use crate::reflect::{Operator, TypeDef};
+use crate::value::blame_key;
 use crate::vm::{
-    At, InstanceParts, Lua, LuaType, StackIndex, c_function, mark_metatable, push_kind_metatable,
+    At, InstanceParts, Lua, StackIndex, c_function, mark_metatable, push_kind_metatable,
 };
 
 /// Gives the metatable of objects or structs its `__index` and `__newindex`.
@@ -75,17 +78,12 @@ fn type_of_self(lua: &mut Lua) -> Result<MetaRef> {
 /// Calls a type's `Index` or `NewIndex` with the running metamethod's arguments, and pushes its
 /// result. Returns false if the type has no such operator, or the key is not of the type it takes.
 pub(super) fn call_index_operator(lua: &mut Lua, meta: &Meta, operator: Operator) -> Result<bool> {
-    let kind = lua.type_at(KEY);
-    let takes_key = |(it, _): (&Meta, _)| {
-        let def = it.def.borrow();
-        let (_, function) = def.operators().iter().find(|it| it.0 == operator)?;
-        Some(match function.params().get(1).map(ParamInfo::shape) {
-            Some(Shape::String) => kind == LuaType::String,
-            Some(Shape::Integer | Shape::Number) => kind == LuaType::Number,
-            _ => true,
-        })
+    let declares = |def: &Rc<TypeDef>| def.operators().iter().any(|it| it.0 == operator);
+    let Some(def) = meta.ancestors().map(|(it, _)| it.def()).find(declares) else {
+        return Ok(false);
     };
-    if meta.ancestors().find_map(takes_key) != Some(true) {
+    let function = def.operators().iter().find(|it| it.0 == operator).map(|it| &it.1);
+    if !function.map_or(Ok(false), |function| takes_key(lua, function))? {
         return Ok(false);
     }
     let metatable = push_kind_metatable(lua, meta.kind)?;

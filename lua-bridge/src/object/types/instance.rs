@@ -3,18 +3,20 @@
 //! All instances of one module and class share a metatable. `vendor/patch/shortcuts/members.c` has
 //! the shortcuts for its `index` and `new_index`, and looks names up in the same order.
 
+use std::rc::Rc;
+
 use super::catalog::{HostType, host_type, meta_of_handle};
 use super::index::{call_index_operator, enable_shortcuts};
 use super::members::{Lookup, look_up_in};
 use super::meta::{Meta, MetaRef};
-use super::metatable::operator_key;
+use super::operators::operator_key;
 use super::properties::{read_property, write_property};
 use super::tables::{cache_and_return, key_text};
 use crate::error::{Error, Result};
-use crate::object::objects::convert::{OBJECT, instance_mark};
+use crate::object::objects::convert::{OBJECT, instance_mark, is_valid_at};
 use crate::object::values::text::object_to_string;
 use crate::object::{KEY, SELF, VALUE};
-use crate::reflect::{Member, Operator};
+use crate::reflect::{Member, Operator, TypeDef};
 use crate::value::{FromLua, Key, Push};
 use crate::vm::{
     At, InstanceParts, Lua, LuaType, Ref, StackIndex, c_function, push_callable,
@@ -120,12 +122,36 @@ fn index(lua: &mut Lua) -> Result<usize> {
 
 fn new_index(lua: &mut Lua) -> Result<usize> {
     // SAFETY: `create_instance_metatable` has made a member table that upvalue.
-    if let Lookup::Property(prop) = unsafe { look_up_in(lua, MEMBERS, class_upvalue) }? {
-        let userdata = push_own_userdata(lua)?;
-        return write_property(lua, prop, userdata).map(|()| 0);
+    match unsafe { look_up_in(lua, MEMBERS, class_upvalue) }? {
+        Lookup::Property(prop) => {
+            let userdata = push_own_userdata(lua)?;
+            return write_property(lua, prop, userdata).map(|()| 0);
+        }
+        Lookup::Missing(class)
+            if is_for_host(lua, &class)?
+                && call_index_operator(lua, &class, Operator::NewIndex)? =>
+        {
+            return Ok(0);
+        }
+        _ => {}
     }
     lua.truncate(VALUE.get());
     lua.raw_set(SELF).map(|()| 0)
+}
+
+/// Whether a key that names no member is offered to the class's `NewIndex`. A string names a field
+/// of the instance, unless that would hide a value that the class's `Index` gives.
+fn is_for_host(lua: &mut Lua, class: &Meta) -> Result<bool> {
+    let writes = |def: Rc<TypeDef>| def.operators().iter().any(|it| it.0 == Operator::NewIndex);
+    if !class.ancestors().any(|(it, _)| writes(it.def())) {
+        return Ok(false);
+    }
+    if lua.type_at(KEY) != LuaType::String {
+        return Ok(true);
+    }
+    // A released object's instance still takes fields.
+    let is_live = is_valid_at(lua, SELF)?;
+    Ok(is_live && call_index_operator(lua, class, Operator::Index)? && !lua.is_nil_at(lua.top()))
 }
 
 /// `__index` of `self.Overridden`.

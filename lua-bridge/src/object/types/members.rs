@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::object::objects::convert::{is_valid_at, object_and_class_at};
 use crate::object::values::push::push_value_copy;
 use crate::object::{KEY, SELF};
-use crate::reflect::{Category, Member, TypeDef};
+use crate::reflect::{Category, Member};
 use crate::value::{FromLua, Push};
 use crate::vm::{At, Callable, Lua, LuaType, count_host_memory, push_callable};
 
@@ -49,8 +49,8 @@ impl Meta {
     }
 
     /// Adds the members of the type's own definition, or of an extension that is merged into that.
-    pub(super) fn add_members(&self, def: &TypeDef) {
-        def.members().iter().for_each(|it| _ = self.add_member(it.name(), it.clone()));
+    pub(super) fn add_members<'a>(&self, members: impl IntoIterator<Item = &'a Member>) {
+        members.into_iter().for_each(|it| _ = self.add_member(it.name(), it.clone()));
     }
 
     /// An extension may take the name of a member that the resolver gave, which it then replaces.

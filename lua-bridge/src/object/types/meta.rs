@@ -262,7 +262,7 @@ pub(super) unsafe fn keep_meta(
         free_box: Default::default(),
         this: this.clone(),
     });
-    meta.add_members(&meta.def());
+    meta.add_members(meta.def().members());
     let kept = *metas(lua).by_key.borrow_mut().entry(key).or_insert(MetaRef::of(&meta));
     let (mut by_kind, index) = (metas(lua).by_kind.borrow_mut(), usize::from(kind.0));
     if by_kind.len() <= index {

@@ -107,8 +107,8 @@ pub(super) fn read_property(lua: &mut Lua, prop: PropRef, owner: StackIndex) -> 
     // scalar at this offset, and no Lua runs between finding the address and reading it.
     let read = |lua: &mut Lua| unsafe {
         let block = owner_of(lua, &prop, owner)?;
-        let field = address_of_block(lua, block)?.wrapping_add(prop.offset);
-        push_scalar(lua, scalar, field)
+        let address = address_of_block(lua, block)?;
+        push_scalar(lua, scalar, address.get().wrapping_add(prop.offset))
     };
     read(lua).map_err(move |error| blame(error, prop))
 }
@@ -133,8 +133,16 @@ pub(super) fn write_property(lua: &mut Lua, prop: PropRef, owner: StackIndex) ->
     // scalar at this offset, and a conversion to a scalar runs no Lua if it succeeds.
     let write = |lua: &mut Lua| unsafe {
         let block = owner_of(lua, &prop, owner)?;
-        let field = writable_address(lua, block)?.wrapping_add(prop.offset);
-        read_scalar(lua, scalar, VALUE, field)
+        let address = writable_address(lua, block)?;
+        if address.is_guarded() {
+            // A conversion that fails can run a finalizer, which must not find the lock taken.
+            drop(address);
+            let PropAccess::Stored(ty, _) = &prop.access else {
+                unreachable!("a scalar is stored")
+            };
+            return place_of(lua, prop, owner, ty)?.assign(lua);
+        }
+        read_scalar(lua, scalar, VALUE, address.get().wrapping_add(prop.offset))
     };
     write(lua).map_err(move |error| blame(error, prop))
 }

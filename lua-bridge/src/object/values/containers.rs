@@ -117,23 +117,28 @@ pub(super) struct Container<'a> {
 }
 
 impl<'a> Container<'a> {
-    /// The container itself.
+    /// Runs `body` on the container itself, to read it.
     ///
     /// # Safety
-    /// No Lua runs while the result is in use.
-    pub unsafe fn value(self, lua: &mut Lua) -> Result<ValuePtr<'a>> {
+    /// `body` runs no Lua.
+    pub unsafe fn read<R>(
+        self,
+        lua: &mut Lua,
+        body: impl FnOnce(&Lua, ValuePtr) -> R,
+    ) -> Result<R> {
+        let address = address_of_block(lua, self.block)?;
         // SAFETY: the block stands for a value of its type, which stays put until Lua runs.
-        Ok(unsafe { ValuePtr::new(self.ty, address_of_block(lua, self.block)?) })
+        Ok(body(lua, unsafe { address.value(self.ty) }))
     }
 
     fn len(self, lua: &mut Lua) -> Result<usize> {
         // SAFETY: reading the length runs no Lua.
-        unsafe { self.value(lua) }.map(ValuePtr::len)
+        unsafe { self.read(lua, |_, it| it.len()) }
     }
 
     fn contains(self, lua: &mut Lua, key: &Owned) -> Result<bool> {
         // SAFETY: each key in this file was read or copied as the map's key type. No Lua runs.
-        Ok(unsafe { self.value(lua)?.find(key.as_ptr()) }.is_some())
+        unsafe { self.read(lua, |_, it| it.find(key.as_ptr()).is_some()) }
     }
 
     /// The place of an element. Its name is the index at [`KEY`], where Lua takes 1.0 for 1.
@@ -163,8 +168,12 @@ impl<'a> Container<'a> {
         }
         // SAFETY: the address is of this map, and the key it gives is copied before Lua runs.
         let stored = unsafe {
-            match (map.identify)(address_of_block(lua, self.block)?, key.as_ptr()) {
-                KeyIdentity::Hash(hash) => return Name::push_hashed(lua, hash),
+            let address = address_of_block(lua, self.block)?;
+            match (map.identify)(address.get(), key.as_ptr()) {
+                KeyIdentity::Hash(hash) => {
+                    drop(address);
+                    return Name::push_hashed(lua, hash);
+                }
                 KeyIdentity::Key(stored) => ValuePtr::new(&map.key, stored.cast_mut()).copy()?,
             }
         };
@@ -185,7 +194,7 @@ impl<'a> Container<'a> {
             self.push_entry(lua, map, &key)
         } else {
             // A container that is gone fails for any key.
-            address_of_block(lua, self.block).and_then(|_| lua.push_nil())
+            address_of_block(lua, self.block).map(drop).and_then(|()| lua.push_nil())
         }
     }
 
@@ -206,8 +215,10 @@ impl<'a> Container<'a> {
         // Detaching a view allocates, so a finalizer may resize the array meanwhile.
         let prepare_to_resize = |lua: &mut Lua| {
             place.detach_view(lua)?;
-            match self.len(lua)? == len {
-                true => address_of_block(lua, self.block),
+            let address = writable_address(lua, self.block)?;
+            // SAFETY: the block stands for this array. The lock keeps other threads from resizing it.
+            match unsafe { array.len(address.get()) } == len {
+                true => Ok(address),
                 false => Err(Error::usage("the array changed during the assignment")),
             }
         };
@@ -219,15 +230,15 @@ impl<'a> Container<'a> {
             let address = prepare_to_resize(lua)?;
             // SAFETY: the array is resizable, and its length is still `len`, which is not 0.
             unsafe {
-                let old = ValuePtr::new(&array.element, array.element(address, len - 1));
+                let old = ValuePtr::new(&array.element, array.element(address.get(), len - 1));
                 refund_part(lua, self.block, array.element_size(), old);
-                array.pop(address);
+                array.pop(address.get());
             }
             Ok(())
         } else if index == last + 1 && array.is_resizable() {
             let new = place.convert_value(lua, array.element_size())?;
             // SAFETY: the array is resizable, and the value is of its element type.
-            unsafe { array.push(prepare_to_resize(lua)?, new.as_ptr()) }
+            unsafe { array.push(prepare_to_resize(lua)?.get(), new.as_ptr()) }
         } else if (1..=last).contains(&index) {
             place.assign(lua)
         } else {
@@ -260,7 +271,8 @@ impl<'a> Container<'a> {
         }
         // SAFETY: the key and the value are of the map's types, and no Lua runs from here on.
         unsafe {
-            let this = self.value(lua)?;
+            let address = writable_address(lua, self.block)?;
+            let this = address.value(self.ty);
             if let Some(old) = this.find(key.as_ptr()) {
                 refund_part(lua, self.block, map.entry_size(), key.value());
                 old.inspect(|&old| refund_part(lua, self.block, 0, old));

@@ -61,11 +61,18 @@ impl Drains {
 
 /// Pushes the userdata that owns a new walk.
 pub(super) fn push_walk(lua: &mut Lua, map: Container) -> Result<()> {
-    // SAFETY: the keys are copied before the allocation, and the map is not used after that.
-    let map = unsafe { map.value(lua) }?;
-    let (address, len) = (map.address().addr(), map.len());
-    let is_partial = len > FEW && object_state(lua).drains.begin_walk(address, len);
-    let (keys, bytes) = copy_measured_keys(lua, map, if is_partial { FEW } else { usize::MAX })?;
+    let start = |lua: &Lua, map: ValuePtr| {
+        let (address, len) = (map.address().addr(), map.len());
+        let is_partial = len > FEW && object_state(lua).drains.begin_walk(address, len);
+        (
+            address,
+            is_partial,
+            copy_measured_keys(lua, map, if is_partial { FEW } else { usize::MAX }),
+        )
+    };
+    // SAFETY: copying the keys runs no Lua.
+    let (address, is_partial, copied) = unsafe { map.read(lua, start) }?;
+    let (keys, bytes) = copied?;
     let (keys, given) = (keys.into_iter().into(), is_partial.then(Vec::new).into());
     push_owner(lua, None, Rc::new(Walk { keys, steps: Cell::new(0), given, map: address }), bytes)
 }
@@ -104,9 +111,10 @@ unsafe fn copy_other_keys(lua: &mut Lua, map: Container, walk: &Walk, anchor: Bl
         return Ok(());
     }
     // SAFETY: both maps are of one type, and the walk's keys are of its key type. No Lua runs.
-    let (keys, bytes) = unsafe {
-        let map = map.value(lua)?;
-        let (ty, Kind::Map(access)) = (map.ty(), map.ty().kind()) else { return Ok(()) };
+    let copy = |lua: &Lua, map: ValuePtr| unsafe {
+        let (ty, Kind::Map(access)) = (map.ty(), map.ty().kind()) else {
+            unreachable!("only a map has a walk")
+        };
         // Only a map can tell which keys are equal, so the given ones go into a second map.
         let make = |target| ty.storage().construct(target).then_some(()).ok_or_else(Error::memory);
         let given = Owned::build(ty, make)?;
@@ -118,8 +126,10 @@ unsafe fn copy_other_keys(lua: &mut Lua, map: Container, walk: &Walk, anchor: Bl
         }
         let (mut keys, bytes) = copy_measured_keys(lua, map, usize::MAX)?;
         keys.retain(|key| given.value().find(key.as_ptr()).is_none());
-        (keys, bytes)
+        Ok::<_, Error>((keys, bytes))
     };
+    // SAFETY: `copy` runs no Lua.
+    let (keys, bytes) = unsafe { map.read(lua, copy) }??;
     make_room(lua, bytes)?;
     // A finalizer may have stepped this walk meanwhile.
     if walk.given.take().is_some() {

@@ -37,7 +37,7 @@ pub(super) fn each_part(lua: &mut Lua, value: ValuePtr, visit: &mut Visit) -> Re
             Kind::Map(_) => value.each_entry(&mut |key, part| visit(PartName::Key(key), part)),
             _ => meta.def().stored_fields().try_for_each(|(name, ty, location)| {
                 // SAFETY: `meta` is that of the value's type, and declares this field.
-                let part = unsafe { location.field(ty, value.address()) };
+                let part = unsafe { location.field(ty, value.address(), value.is_shared()) };
                 part.map_or(Ok(()), |part| visit(PartName::Field(name), Some(part)))
             }),
         }
@@ -78,7 +78,10 @@ unsafe fn are_equal(lua: &mut Lua, a: ValuePtr, b: ValuePtr) -> Result<bool> {
     let (Some(a), Some(b)) = (a.unwrapped(), b.unwrapped()) else {
         return Ok(a.unwrapped().is_none() && b.unwrapped().is_none());
     };
-    let (ty, first, second) = (a.ty(), a.address(), b.address());
+    // A `Foreign` knows less of its struct than the `Env`'s definition does.
+    let meta = a.ty().has_views().then(|| meta_of_type(lua, a.ty())).transpose()?;
+    let ty = meta.as_ref().map_or(Ok(a.ty()), |meta| meta.ty())?;
+    let (first, second) = (a.address(), b.address());
     // SAFETY: both are values of `ty`, so parts of one name have one type too.
     unsafe {
         if let Some(equal) = ty.storage().equal(first, second) {
@@ -99,7 +102,9 @@ unsafe fn are_equal(lua: &mut Lua, a: ValuePtr, b: ValuePtr) -> Result<bool> {
                 _ if !equal => return Ok(()),
                 PartName::Index(index) => b.element(index).map(Some),
                 PartName::Key(key) => b.find(key.address()),
-                PartName::Field(name) => field(name).map(|(_, ty, at)| at.field(ty, second)),
+                PartName::Field(name) => {
+                    field(name).map(|(_, ty, at)| at.field(ty, second, b.is_shared()))
+                }
             };
             equal = match (part, other) {
                 (Some(part), Some(Some(other))) => are_equal(lua, part, other)?,

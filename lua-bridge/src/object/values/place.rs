@@ -3,6 +3,7 @@
 //! A view is its parent and one step. The path is walked at each access, so a view never dangles.
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::object::guarded::locks::{Address, Want};
 use crate::object::objects::access::{handle_of, object_address, peek_object};
 use crate::object::objects::table::ObjectId;
 use crate::object::types::meta::{PropRef, meta_of_kind};
@@ -63,26 +64,31 @@ pub(crate) fn object_of(block: Block) -> Option<ObjectId> {
     (block.tag() == Tag::Object).then(|| unsafe { block.unpadded::<ObjectId>().read() })
 }
 
-/// The address of what a userdata stands for, until Lua next runs.
+/// The address of what a userdata stands for, to read it.
 #[cfg_attr(optimized, inline(always))]
-pub(crate) fn address_of_block(lua: &mut Lua, block: Block) -> Result<*mut u8> {
+pub(crate) fn address_of_block(lua: &mut Lua, block: Block) -> Result<Address> {
+    address_for(lua, block, Want::Read)
+}
+
+#[cfg_attr(optimized, inline(always))]
+fn address_for(lua: &mut Lua, block: Block, want: Want) -> Result<Address> {
     let peeked = match object_of(block) {
         Some(id) => peek_object(lua, id).map(|(_, address)| address),
         None => peek_view_address(lua, block),
     };
     match peeked {
-        Some(address) => Ok(address),
-        None => indirect_address(lua, block),
+        Some(address) => Ok(Address::plain(address)),
+        None => indirect_address(lua, block, want),
     }
 }
 
 /// Like `address_of_block`, for a change.
 #[cfg_attr(optimized, inline(always))]
-pub(crate) fn writable_address(lua: &mut Lua, block: Block) -> Result<*mut u8> {
+pub(crate) fn writable_address(lua: &mut Lua, block: Block) -> Result<Address> {
     if view_of(block).is_some_and(|view| view.read_only) {
         return Err(Error::usage("this is part of a read-only property"));
     }
-    address_of_block(lua, block)
+    address_for(lua, block, Want::Write)
 }
 
 /// A shortcut to the address of a value or a view, if only fixed offsets lead to it.
@@ -101,17 +107,17 @@ pub(crate) fn peek_view_address(lua: &Lua, mut block: Block) -> Option<*mut u8> 
 }
 
 #[inline(never)]
-fn indirect_address(lua: &mut Lua, block: Block) -> Result<*mut u8> {
+fn indirect_address(lua: &mut Lua, block: Block, want: Want) -> Result<Address> {
     if let Some(id) = object_of(block) {
-        return object_address(lua, handle_of(lua, id, block.kind()));
+        return object_address(lua, handle_of(lua, id, block.kind()), want);
     }
     let Some(view) = view_of(block) else {
         let meta = meta_of_kind(lua, block.kind());
         return Err(meta.map_or_else(gone, |meta| Error::released(&meta.name)));
     };
     // SAFETY: a view has the step of the `Place` that it was made for, or `Whole`.
-    let address = unsafe { part_address(lua, view.parent, view.step, true) }?;
-    if address.is_null() { Err(gone()) } else { Ok(address) }
+    let address = unsafe { part_address(lua, view.parent, view.step, want, true) }?;
+    if address.get().is_null() { Err(gone()) } else { Ok(address) }
 }
 
 /// The address of a part of a userdata, or null if it has no such part now. With `unwrap`, the
@@ -124,35 +130,34 @@ pub(super) unsafe fn part_address(
     lua: &mut Lua,
     parent: Block,
     step: Step,
+    want: Want,
     unwrap: bool,
-) -> Result<*mut u8> {
-    let whole = address_of_block(lua, parent)?;
+) -> Result<Address> {
+    let whole = address_for(lua, parent, want)?;
     let finish = |part: Option<ValuePtr>| {
         let part = if unwrap { part.and_then(ValuePtr::unwrapped) } else { part };
-        Ok(part.map_or(std::ptr::null_mut(), ValuePtr::address))
+        part.map_or(std::ptr::null_mut(), ValuePtr::address)
     };
+    let container = || meta_of_kind(lua, parent.kind()).ok_or_else(gone);
     // SAFETY: `whole` is a value of the parent's type, and nothing runs before the address is
     // returned. A field's step is for that type, and a key is of its key type.
-    unsafe {
-        let key = match step {
-            Step::Whole => return Ok(whole),
-            Step::Field(prop) if prop.scalar.is_some() => return Ok(whole.add(prop.offset)),
+    let part = unsafe {
+        match step {
+            Step::Whole => whole.get(),
+            Step::Field(prop) if prop.scalar.is_some() => whole.get().add(prop.offset),
             Step::Field(prop) => {
                 let PropAccess::Stored(ty, location) = &prop.access else { return Err(gone()) };
-                return finish(location.field(ty, whole.add(prop.offset)));
+                finish(location.field(ty, whole.get().add(prop.offset), whole.is_shared()))
             }
-            Step::Index(_) => std::ptr::null(),
-            Step::Key(anchor) => anchor.boxed().ok_or_else(gone)?.cast_const(),
-            Step::Probe(key) => key,
-        };
-        let meta = meta_of_kind(lua, parent.kind()).ok_or_else(gone)?;
-        let container = ValuePtr::new(meta.ty()?, whole);
-        finish(if let Step::Index(index) = step {
-            container.element(index)
-        } else {
-            container.find(key).flatten()
-        })
-    }
+            Step::Index(index) => finish(whole.value(container()?.ty()?).element(index)),
+            Step::Key(anchor) => {
+                let key = anchor.boxed().ok_or_else(gone)?;
+                finish(whole.value(container()?.ty()?).find(key).flatten())
+            }
+            Step::Probe(key) => finish(whole.value(container()?.ty()?).find(key).flatten()),
+        }
+    };
+    Ok(whole.moved_to(part))
 }
 
 #[cold]

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::parts::{PartName, each_part};
 use super::place::{address_of_block, gone};
 use crate::error::Result;
+use crate::object::guarded::locks::Address;
 use crate::object::memory::footprint::boxed_size;
 use crate::object::types::catalog::meta_of_type;
 use crate::object::types::meta::{Meta, MetaRef, anchored_block, value_block};
@@ -41,7 +42,7 @@ fn push_compound(lua: &mut Lua, value: ValuePtr, as_tables: bool) -> Result<()> 
     let meta = meta_of_type(lua, value.ty())?;
     if meta.category.is_some() && !as_tables {
         // SAFETY: `meta` is that of the value's type, and a `ValuePtr`'s value stays put.
-        return unsafe { push_new_value(lua, meta, |_| Ok(value.address())) };
+        return unsafe { push_new_value(lua, meta, |_| Ok(Address::plain(value.address()))) };
     }
     let table = lua.push_table(0, 0)?;
     each_part(lua, value, &mut |lua, name, part| {
@@ -63,21 +64,21 @@ fn push_compound(lua: &mut Lua, value: ValuePtr, as_tables: bool) -> Result<()> 
 ///
 /// # Safety
 /// `source` gives a value of the type of `meta`, valid until Lua next runs.
-unsafe fn push_new_value(
+pub(in crate::object) unsafe fn push_new_value(
     lua: &mut Lua,
     meta: MetaRef,
-    source: impl FnOnce(&mut Lua) -> Result<*mut u8>,
+    source: impl FnOnce(&mut Lua) -> Result<Address>,
 ) -> Result<()> {
     let ty = meta.ty()?;
     // SAFETY: the source is found after the allocation, or copied before it. The block is made for
     // this type, and is on top of the stack while it is used.
     unsafe {
         if meta.needs_destroy {
-            let copy = ValuePtr::new(ty, source(lua)?).copy()?;
+            let copy = source(lua)?.value(ty).copy()?;
             return push_boxed_value(lua, &meta, copy);
         }
         let block = push_block(lua, meta.kind, meta.layout, meta.user_values(), false)?.anchored();
-        ty.storage().copy(block.payload(), source(lua)?);
+        ty.storage().copy(block.payload(), source(lua)?.get());
         block.fill(Tag::Value, ());
     }
     Ok(())
@@ -100,7 +101,7 @@ pub(super) fn copy_value_at(lua: &mut Lua, at: StackIndex) -> Result<Owned> {
     // SAFETY: the slot anchors the userdata, which stands for a value of its type.
     unsafe {
         let (block, meta) = anchored_block(lua, at).ok_or_else(gone)?;
-        ValuePtr::new(meta.ty()?, address_of_block(lua, block)?).copy()
+        address_of_block(lua, block)?.value(meta.ty()?).copy()
     }
 }
 

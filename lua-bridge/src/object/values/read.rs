@@ -37,7 +37,7 @@ pub(crate) unsafe fn read_value(
             Kind::Scalar(scalar) => read_scalar(lua, *scalar, at, target),
             Kind::Plain(codec) => codec.read(lua, at, target),
             Kind::Optional(inner, access) => {
-                let is_wanted = access.is_box || !lua.is_nil_at(at);
+                let is_wanted = !access.may_be_missing || !lua.is_nil_at(at);
                 let value = is_wanted.then(|| read_owned(lua, inner, at)).transpose()?;
                 (access.make)(target, Owned::ptr_or_null(&value));
                 Ok(())
@@ -79,7 +79,7 @@ pub(super) unsafe fn read_compound(
         let same =
             block_at(lua, at).filter(|block| block.kind() == meta.kind).map(|it| it.anchored());
         if let Some(block) = same {
-            ty.storage().copy(target, address_of_block(lua, block)?);
+            ty.storage().copy(target, address_of_block(lua, block)?.get());
         } else if matches!(ty.kind(), Kind::Struct) && !is_plain_table(lua, at)?
             || !ty.storage().construct(target)
         {
@@ -116,7 +116,7 @@ unsafe fn fill_struct(lua: &mut Lua, meta: &Meta, at: StackIndex, target: *mut u
             let new = read_owned(lua, ty, value).map_err(|error| error.in_field(text))?;
             // SAFETY: the target is a struct of the type that declares this field, and is private.
             unsafe {
-                let field = location.field(ty, target).ok_or_else(unknown)?;
+                let field = location.field(ty, target, false).ok_or_else(unknown)?;
                 ty.storage().assign(field.address(), new.as_ptr());
             }
             Ok(())

@@ -1,89 +1,20 @@
 //! Conversions of Rust structs and enums, which the derives' output calls.
 #![allow(missing_docs, reason = "only the derives' output uses the readers and writers")]
 
-use std::any::TypeId;
 use std::mem::{MaybeUninit, needs_drop};
 
 use super::place::{address_of_block, peek_view_address};
 use super::push::push_boxed_value;
 use super::read::{check_copy, read_compound};
 use crate::error::{Error, Result};
-use crate::object::memory::footprint::footprint;
+
 use crate::object::types::catalog::meta_of;
 use crate::object::types::meta::{find_offset, known_meta, peek_cast, value_block};
 use crate::reflect::{Enum, Owned, Reflect, Type, TypeKey, ValuePtr, entry_at};
-use crate::value::{
-    Exit, FromLua, IntoLua, Private, Reader, Shape, Writer, from_lua_by_slot, into_lua_by_push,
-};
+use crate::value::{Exit, Reader, Shape, Writer};
 use crate::vm::{
     At, Lua, Register, Registers, StackIndex, State, Tag, guarded, push_block, return_value,
 };
-
-/// Passes a struct of another crate by value, once [`Lua::define`] has described it.
-///
-/// ```
-/// use lua_bridge::{Env, Foreign, FunctionDef, Type, TypeDef};
-/// use std::time::Duration;
-///
-/// let mut env = Env::new()?;
-/// env.define(
-///     TypeDef::structure(Type::structure::<Duration>("Duration", None, Some(Duration::eq)))
-///         .constructor(FunctionDef::new("new", |ms: u64| Foreign(Duration::from_millis(ms))))
-///         .function(FunctionDef::method("seconds", Duration::as_secs_f64)),
-/// )?;
-/// assert_eq!(env.eval::<f64>("return Host.Duration(1500):seconds()")?, 1.5);
-/// # Ok::<(), lua_bridge::Error>(())
-/// ```
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Foreign<T>(pub T);
-
-impl<T: Clone + 'static> FromLua for Foreign<T> {
-    from_lua_by_slot!(Shape::Rust(TypeId::of::<T>()));
-
-    #[inline]
-    fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
-        read_struct(lua, at).map(Self)
-    }
-
-    const __READS_REGISTERS: bool = !needs_drop::<T>();
-
-    #[cfg_attr(optimized, inline(always))]
-    fn __from_register(value: Register<'_>) -> Option<Self> {
-        struct_from_register(value).map(Self)
-    }
-}
-
-impl<T: Clone + 'static> IntoLua for Foreign<T> {
-    into_lua_by_push!(Self::accepts());
-
-    #[inline]
-    fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
-        push_struct(self.0, lua)
-    }
-
-    #[cfg_attr(optimized, inline(always))]
-    unsafe fn __to_register<'a>(&self, registers: Registers<'a>) -> Option<Register<'a>> {
-        // SAFETY: the caller forgets the value with its wrapper, or else the result.
-        unsafe { struct_to_register(&self.0, registers) }
-    }
-
-    #[cfg_attr(optimized, inline(always))]
-    unsafe fn finish_call(self, state: State) -> Exit {
-        // SAFETY: the caller has nothing to drop, and the wrapper is used up.
-        unsafe { return_struct(self.0, state) }
-    }
-}
-
-impl<T: Clone + 'static> Reflect for Foreign<T> {
-    fn __footprint(&self, lua: &Lua) -> usize {
-        let meta = known_meta(lua, TypeKey::of::<T>()).filter(|_| needs_drop::<T>());
-        let Some(ty) = meta.as_ref().and_then(|meta| meta.value_type.as_ref()) else { return 0 };
-        // Walking a value's parts takes write access, so it is done on a copy.
-        let mut copy = self.0.clone();
-        // SAFETY: the copy is private, and of this type.
-        footprint(lua, unsafe { ValuePtr::new(ty, (&raw mut copy).cast()) })
-    }
-}
 
 impl<T: Clone + 'static> Reader<T> {
     pub const STRUCT: Self = Self { read: read_struct, peek: Some(struct_from_register) };
@@ -97,7 +28,7 @@ impl<T: Clone + 'static> Writer<T> {
 }
 
 #[inline]
-fn read_struct<T: Clone + 'static>(lua: &mut Lua, at: StackIndex) -> Result<T> {
+pub(super) fn read_struct<T: Clone + 'static>(lua: &mut Lua, at: StackIndex) -> Result<T> {
     if let Some(copy) = peek_struct(lua, at.into()) {
         return Ok(copy);
     }
@@ -107,7 +38,10 @@ fn read_struct<T: Clone + 'static>(lua: &mut Lua, at: StackIndex) -> Result<T> {
         // Lets `peek_struct` take the next one.
         find_offset(lua, &meta, meta.key);
         // SAFETY: the slot anchors a userdata that stands for a `T`, and `clone` has no token.
-        let mut copy = unsafe { &*address_of_block(lua, block.anchored())?.cast::<T>() }.clone();
+        let mut copy = unsafe {
+            let address = address_of_block(lua, block.anchored())?;
+            (*address.get().cast::<T>()).clone()
+        };
         if needs_drop::<T>() {
             // SAFETY: the copy is private, and of the userdata's type.
             check_copy(lua, unsafe { ValuePtr::new(meta.ty()?, (&raw mut copy).cast()) })?;
@@ -122,7 +56,7 @@ fn read_struct<T: Clone + 'static>(lua: &mut Lua, at: StackIndex) -> Result<T> {
 }
 
 #[cfg_attr(optimized, inline(always))]
-fn struct_from_register<T: Clone + 'static>(value: Register<'_>) -> Option<T> {
+pub(super) fn struct_from_register<T: Clone + 'static>(value: Register<'_>) -> Option<T> {
     peek_struct(value.lua(), value.at())
 }
 
@@ -140,7 +74,7 @@ fn peek_struct<T: Clone + 'static>(lua: &Lua, at: At) -> Option<T> {
 }
 
 #[inline]
-fn push_struct<T: 'static>(value: T, lua: &mut Lua) -> Result<()> {
+pub(super) fn push_struct<T: 'static>(value: T, lua: &mut Lua) -> Result<()> {
     let meta = meta_of::<T>(lua)?;
     let ty = meta.ty()?;
     if needs_drop::<T>() {
@@ -158,7 +92,7 @@ fn push_struct<T: 'static>(value: T, lua: &mut Lua) -> Result<()> {
 /// # Safety
 /// Either the result or the value is then forgotten.
 #[cfg_attr(optimized, inline(always))]
-unsafe fn struct_to_register<'a, T: 'static>(
+pub(super) unsafe fn struct_to_register<'a, T: 'static>(
     value: &T,
     registers: Registers<'a>,
 ) -> Option<Register<'a>> {
@@ -175,7 +109,7 @@ unsafe fn struct_to_register<'a, T: 'static>(
 /// # Safety
 /// `state` is running the callback, and no frame between here and Lua has anything to drop.
 #[cfg_attr(optimized, inline(always))]
-unsafe fn return_struct<T: 'static>(value: T, state: State) -> Exit {
+pub(super) unsafe fn return_struct<T: 'static>(value: T, state: State) -> Exit {
     // SAFETY: the value moves into a guarded closure unless it needs no drop, so Lua may raise.
     unsafe {
         if needs_drop::<T>() {

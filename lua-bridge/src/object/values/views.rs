@@ -9,7 +9,8 @@ use std::rc::Rc;
 use super::place::{Step, View, address_of_block, gone, part_address, view_of, writable_address};
 use super::push::{push_value, push_value_copy};
 use super::read::read_owned;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
+use crate::object::guarded::locks::{Address, Want};
 use crate::object::memory::accounts::{charge_part, refund_part};
 use crate::object::memory::footprint::boxed_size;
 use crate::object::types::catalog::meta_of_type;
@@ -84,17 +85,23 @@ impl<'a> Place<'a> {
     /// Pushes the value here: a view of a struct or container, and nil if there is none.
     #[cfg_attr(optimized, inline(always))]
     pub fn push(self, lua: &mut Lua) -> Result<()> {
-        let address = self.address(lua, true)?;
-        if address.is_null() {
-            lua.push_nil()
-        } else if !self.ty.has_views() {
-            // SAFETY: the part is of this type, and one without parts is read before Lua runs.
-            push_value(lua, unsafe { ValuePtr::new(self.ty, address) }, false)
-        } else if self.push_existing_view(lua)? {
-            Ok(())
-        } else {
-            self.push_new_view(lua)
+        let address = self.address(lua, Want::Read, true)?;
+        if address.get().is_null() {
+            return lua.push_nil();
         }
+        if !self.ty.has_views() {
+            // SAFETY: the part is of this type, and one without parts is read before Lua runs.
+            let value = unsafe { address.value(self.ty) };
+            if !address.is_guarded() {
+                return push_value(lua, value, false);
+            }
+            // Pushing can run a finalizer, which must not find the lock taken.
+            let copy = value.copy()?;
+            drop(address);
+            return push_value(lua, copy.value(), false);
+        }
+        drop(address);
+        if self.push_existing_view(lua)? { Ok(()) } else { self.push_new_view(lua) }
     }
 
     /// Assigns [`VALUE`] to a part that exists.
@@ -112,14 +119,14 @@ impl<'a> Place<'a> {
         if self.ty.has_views() {
             self.detach_view(lua)?;
         }
-        let address = self.address(lua, false)?;
-        if address.is_null() {
+        let address = self.address(lua, Want::Write, false)?;
+        if address.get().is_null() {
             return Err(gone());
         }
         // SAFETY: both are values of this type, and no Lua has run since the address was found.
         unsafe {
-            refund_part(lua, self.parent, 0, ValuePtr::new(self.ty, address));
-            self.ty.storage().assign(address, new.as_ptr());
+            refund_part(lua, self.parent, 0, address.value(self.ty));
+            self.ty.storage().assign(address.get(), new.as_ptr());
         }
         Ok(())
     }
@@ -141,7 +148,11 @@ impl<'a> Place<'a> {
         }
         // SAFETY: `slot` holds the view until this returns.
         let Some((block, _)) = (unsafe { anchored_block(lua, slot) }) else { return Ok(()) };
-        let has_value = address_of_block(lua, block).is_ok() && push_value_copy(lua, slot)?;
+        let has_value = match address_of_block(lua, block).map(drop) {
+            Ok(()) => push_value_copy(lua, slot)?,
+            Err(error) if error.kind() == ErrorKind::Released => false,
+            Err(error) => return Err(error),
+        };
         // SAFETY: its slot holds the copy until it becomes the parent of the view.
         let copy = unsafe { anchored_block(lua, slot.plus(1)) }.filter(|_| has_value);
         if push_user_value(lua, self.parent_at, CHILDREN)? == LuaType::Table {
@@ -169,9 +180,9 @@ impl<'a> Place<'a> {
     }
 
     #[cfg_attr(optimized, inline(always))]
-    fn address(self, lua: &mut Lua, unwrap: bool) -> Result<*mut u8> {
+    fn address(self, lua: &mut Lua, want: Want, unwrap: bool) -> Result<Address> {
         // SAFETY: `Place::new` requires a step that fits the parent.
-        unsafe { part_address(lua, self.parent, self.step, unwrap) }
+        unsafe { part_address(lua, self.parent, self.step, want, unwrap) }
     }
 
     /// How many steps lead to the parent.
@@ -221,10 +232,10 @@ impl<'a> Place<'a> {
         let view = unsafe { anchored_block(lua, lua.top()) }.and_then(|(block, _)| view_of(block));
         let Some(view) = view else { return Ok(false) };
         // Only the addresses are compared, so it does no harm that one look-up outdates the other.
-        let wanted = self.address(lua, false)?;
+        let wanted = self.address(lua, Want::Read, false)?;
         // SAFETY: a view has the step of the `Place` that it was made for, or `Whole`.
-        Ok(!wanted.is_null()
-            && unsafe { part_address(lua, view.parent, view.step, false) }.ok() == Some(wanted))
+        let found = unsafe { part_address(lua, view.parent, view.step, Want::Read, false) };
+        Ok(!wanted.get().is_null() && found.is_ok_and(|it| it.get() == wanted.get()))
     }
 
     #[inline(never)]
@@ -285,4 +296,20 @@ fn anchor_key(lua: &mut Lua, key: Owned, view: StackIndex) -> Result<Step> {
     let anchor = unsafe { block_at(lua, lua.top()).ok_or_else(gone)?.anchored() };
     set_user_value(lua, view, MAP_KEY);
     Ok(Step::Key(anchor))
+}
+
+/// Pushes a read-only view of all of the struct or container in a slot.
+pub(crate) fn push_read_only_view(lua: &mut Lua, whole: StackIndex) -> Result<()> {
+    let slot = lua.next_slot();
+    // SAFETY: the slots hold both userdata until the view, which is of its parent's type, holds that.
+    unsafe {
+        let (parent, meta) =
+            anchored_block(lua, whole).filter(|it| it.1.value_type.is_some()).ok_or_else(gone)?;
+        let view =
+            push_block(lua, meta.kind, Layout::new::<View>(), MAP_KEY.get(), false)?.anchored();
+        lua.push_copy(whole)?;
+        set_user_value(lua, slot, PARENT);
+        view.fill(Tag::View, View::new(parent, Step::Whole, 1, true));
+    }
+    Ok(())
 }

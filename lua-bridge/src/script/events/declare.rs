@@ -162,6 +162,7 @@ impl Declaration {
         };
         let (name, declaration) = (self.name.as_str().to_owned(), Rc::new(self));
         let erased = ErasedFn {
+            trials: Vec::new(),
             callable: Callable::on_stack(move |lua| push_proxy(lua, &declaration).map(|()| 1)),
             params: vec![(Shape::Object, Mode::In)],
             results: vec![shape],

@@ -11,7 +11,7 @@ use std::ffi::{c_int, c_void};
 use std::mem::{ManuallyDrop, MaybeUninit, needs_drop};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::entry::{Glue, Invoke, Returns, Success};
+use super::entry::{Glue, Invoke, Success};
 use super::param::Params;
 use crate::error::Error;
 use crate::value::multi::IntoLuaMulti;
@@ -24,9 +24,10 @@ enum LeafResult<T> {
     Failed(Error),
 }
 
-impl<F, Kind, P: Params, const UNCHECKED: bool> Glue<F, Kind, P, UNCHECKED>
+impl<F, Kind, P: Params, const UNCHECKED: bool, const SCOPED: bool>
+    Glue<F, Kind, P, UNCHECKED, SCOPED>
 where
-    F: for<'s> Invoke<'s, Kind, P> + 'static,
+    F: for<'s> Invoke<'s, Kind, P>,
 {
     /// # Safety
     /// The VM calls this, for a closure whose data is a `RefCell<F>`. `F` takes no token.
@@ -72,8 +73,7 @@ where
                 #[cfg_attr(optimized, inline(always))]
                 |arguments| P::peek(arguments, scratch.as_mut_ptr()),
             )?);
-            let result = F::invoke(function, Lua::from_raw(state), &mut held);
-            let result = match result.and_then(Returns::into_result) {
+            let result = match F::invoke(function, Lua::from_raw(state), &mut held) {
                 Ok(result) => result,
                 Err(error) => return Some(LeafResult::Failed(error)),
             };

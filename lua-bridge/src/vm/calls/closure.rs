@@ -3,7 +3,6 @@
 //! Every host function is a C closure. Its first upvalue is a box that owns its [`Callable`] and
 //! points at the callable's data. Its second is its [`Leaf`], if it has one.
 
-use std::any::Any;
 use std::ffi::{c_int, c_void};
 use std::rc::Rc;
 
@@ -15,8 +14,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::vm::backend::LeafCall;
 use crate::vm::host::contained::Contained;
 use crate::vm::userdata::block::{block_at, upvalue_block};
-use crate::vm::userdata::boxes::{box_owner, push_box};
-use crate::vm::{At, CFunction, Lua, StackIndex, State, backend};
+use crate::vm::userdata::boxes::{box_owner, hold_box, push_box};
+use crate::vm::{At, CFunction, Lua, Ref, StackIndex, State, backend};
 
 /// Pushes a parameter's default value.
 pub(crate) type PushDefault = Rc<dyn Fn(&mut Lua) -> Result<()>>;
@@ -26,25 +25,54 @@ pub(crate) type PushDefault = Rc<dyn Fn(&mut Lua) -> Result<()>>;
 /// `vendor/patch/shortcuts/luabridge_calls.h`.
 pub(crate) type Leaf = unsafe extern "C-unwind" fn(State, *mut c_void, c_int) -> c_int;
 
+/// Any value, of which nothing is needed but its drop.
+pub(crate) trait Opaque {}
+
+impl<T> Opaque for T {}
+
 /// A C function, with the data that it runs on.
 #[derive(Clone)]
 pub(crate) struct Callable {
     function: RawFunction,
     leaf: Option<Leaf>,
-    data: Rc<dyn Any>,
+    data: Rc<dyn Opaque>,
     pub label: Label,
     /// Each with its position, in ascending order.
     pub defaults: Vec<(StackIndex, PushDefault)>,
     /// Serves as a `__call`, whose first argument is the table that was called.
     pub skips_first: bool,
+    /// Functions that become its upvalues, from the second on. It then has no leaf.
+    companions: Vec<Callable>,
 }
 
 impl Callable {
     /// # Safety
     /// `function` reads the data as a `T`, if at all.
     pub(crate) unsafe fn new<T: 'static>(function: RawFunction, data: T) -> Self {
-        let (data, label) = (Rc::new(Contained::new(data)), Label::default());
-        Self { function, leaf: None, data, label, defaults: Vec::new(), skips_first: false }
+        // SAFETY: the function fits the data, which borrows nothing.
+        unsafe { Self::borrowing(function, data) }
+    }
+
+    /// # Safety
+    /// `function` reads the data as a `T`, if at all. This callable, its clones and the boxes of its
+    /// closures are dropped before anything that the data borrows.
+    pub(crate) unsafe fn borrowing<'a, T: 'a>(function: RawFunction, data: T) -> Self {
+        let data: Rc<dyn Opaque + 'a> = Rc::new(Contained::new(data));
+        Self {
+            function,
+            leaf: None,
+            // SAFETY: only the lifetime changes, and the data is dropped before that ends.
+            data: unsafe { std::mem::transmute::<Rc<dyn Opaque + 'a>, Rc<dyn Opaque>>(data) },
+            label: Label::default(),
+            defaults: Vec::new(),
+            skips_first: false,
+            companions: Vec::new(),
+        }
+    }
+
+    /// Gives the closure more functions, of which the first is at `At::Upvalue(2)`.
+    pub(crate) fn with_companions(self, companions: Vec<Callable>) -> Self {
+        Self { leaf: None, companions, ..self }
     }
 
     /// # Safety
@@ -111,17 +139,35 @@ impl Label {
 
 /// Pushes a host function.
 pub fn push_callable(lua: &mut Lua, callable: Callable) -> Result<()> {
-    let plain = callable.defaults.is_empty() && !callable.skips_first;
-    let function = if plain { callable.function } else { with_defaults };
+    let callable = push_callable_box(lua, callable)?;
+    box_to_closure(lua, &callable)
+}
+
+/// Pushes a host function. `keep` gets its box for [`revoke`](crate::vm::revoke), before anything else
+/// can fail.
+pub fn push_revocable(lua: &mut Lua, callable: Callable, keep: impl FnOnce(Ref)) -> Result<()> {
+    let callable = push_callable_box(lua, callable)?;
+    keep(hold_box(lua, lua.top())?);
+    box_to_closure(lua, &callable)
+}
+
+fn push_callable_box(lua: &mut Lua, callable: Callable) -> Result<Rc<Callable>> {
     let bytes = size_of::<Callable>() + size_of_val(&*callable.data);
-    let target = Rc::as_ptr(&callable.data).cast_mut().cast();
-    let (callable, anchor) = (Rc::new(callable), lua.next_slot());
+    let (target, callable) = (Rc::as_ptr(&callable.data).cast_mut().cast(), Rc::new(callable));
     // SAFETY: `Callable::new` has paired the C function with this data, which the callable keeps.
     unsafe { push_box(lua, lua.vm().fixed().callable, 0, (callable.clone(), target), bytes) }?;
-    push_leaf(lua, &callable, plain)?;
-    let count = lua.next_slot().get() - anchor.get();
-    wrap_in_closure(lua, function, count)?;
-    if count > 1 {
+    Ok(callable)
+}
+
+/// Replaces the box of `callable`, which is on top, by its closure.
+fn box_to_closure(lua: &mut Lua, callable: &Callable) -> Result<()> {
+    let (anchor, plain) = (lua.top(), callable.defaults.is_empty() && !callable.skips_first);
+    let function = if plain { callable.function } else { with_defaults };
+    push_leaf(lua, callable, plain)?;
+    let has_leaf = lua.top() != anchor;
+    callable.companions.iter().try_for_each(|it| push_callable(lua, it.clone()))?;
+    wrap_in_closure(lua, function, lua.next_slot().get() - anchor.get())?;
+    if has_leaf {
         // SAFETY: the slot holds the new closure, whose second upvalue is a leaf.
         unsafe { backend::mark_leaf(lua.state(), anchor.into()) };
     }

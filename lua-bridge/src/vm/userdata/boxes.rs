@@ -15,7 +15,7 @@ use super::kinds::KindId;
 use crate::error::Result;
 use crate::vm::calls::trampoline::c_function;
 use crate::vm::memory::limit::{charge, count_host_memory, refund};
-use crate::vm::{Lua, StackIndex};
+use crate::vm::{Lua, Ref, StackIndex};
 
 /// The owners of all boxed payloads, each with the bytes charged for it.
 #[derive(Default)]
@@ -113,16 +113,33 @@ pub fn recount_boxes<T: 'static>(lua: &Lua, measure: impl Fn(&T) -> Option<usize
     }
 }
 
+/// Releases a userdata that has a box, and drops the value. Runs no Lua.
+fn empty_box(lua: &Lua, block: Block) {
+    if let Some(key) = block.box_key() {
+        block.release();
+        let (owner, bytes) = lua.vm().boxes.0.borrow_mut().remove(key);
+        refund(lua, bytes.saturating_add(OVERHEAD));
+        lua.vm().output.drop_quietly(owner);
+    }
+}
+
+/// Holds the userdata in a slot for [`revoke`]. If that fails, it is released at once.
+pub fn hold_box(lua: &mut Lua, at: StackIndex) -> Result<Ref> {
+    lua.make_ref(at).inspect_err(|_| _ = block_at(lua, at).map(|block| empty_box(lua, block)))
+}
+
+/// Releases one of our userdata, and drops the value in its box if it has one. Runs no Lua.
+pub fn revoke(lua: &Lua, userdata: &Ref) {
+    if let Some(block) = block_at(lua, userdata.at()) {
+        empty_box(lua, block);
+        block.release();
+    }
+}
+
 /// Gives a metatable the `__gc` that boxes need, which empties the userdata and drops the value.
 pub fn set_box_finalizer(lua: &mut Lua, metatable: StackIndex) -> Result<()> {
     let finalize = c_function(|lua: &mut Lua| {
-        let block = block_at(lua, StackIndex::new(1));
-
-        if let Some(key) = block.and_then(|it| it.box_key().inspect(|_| it.release())) {
-            let (owner, bytes) = lua.vm().boxes.0.borrow_mut().remove(key);
-            refund(lua, bytes.saturating_add(OVERHEAD));
-            lua.vm().output.drop_quietly(owner);
-        }
+        block_at(lua, StackIndex::new(1)).inspect(|&block| empty_box(lua, block));
         Ok(0)
     });
     lua.set_function(metatable, "__gc", finalize, &[])

@@ -3,20 +3,22 @@
 #![allow(unsafe_code)]
 
 use std::fmt;
+use std::marker::PhantomData;
 use std::pin::Pin;
+use std::rc::Rc;
 
 use crate::error::Result;
 use crate::script::tasks::latent::{not_alone, wait_for};
 use crate::value::sealed::{Out, Sealed};
 use crate::value::{
-    ErasedFn, Exit, HostFn, IntoLuaMulti, Param, Returns, Shape, WithoutLua, for_each_arity,
+    Erased, Exit, HostFn, IntoLuaMulti, Liberal, Outcome, Param, Returns, Shape, erase_as,
+    for_each_arity,
 };
 use crate::vm::{Lua, State};
 
 /// A future as the result of a host function, which makes that latent.
 ///
-/// An `async fn` whose parameters are all owned can be registered as it is. Return this from a
-/// function that first needs `&mut Lua` or a borrowed parameter.
+/// A function can return any `'static` future as it is. This gives that future a type with a name.
 ///
 /// ```
 /// use lua_bridge::{Async, Env};
@@ -70,22 +72,73 @@ impl<T: IntoLuaMulti + 'static> IntoLuaMulti for Async<T> {
     }
 }
 
-/// Marks the [`HostFn`]s that return a bare future.
-pub enum Awaited {}
+/// Marks the outcome that is a bare future.
+pub struct Awaited<M>(PhantomData<M>);
+
+#[diagnostic::do_not_recommend]
+impl<R, Errors, M> Outcome<Errors, Awaited<M>> for R
+where
+    R: Future<Output: Outcome<Errors, M, Success: 'static>> + 'static,
+{
+    type Success = Async<<R::Output as Outcome<Errors, M>>::Success>;
+
+    fn settle(self) -> Result<Self::Success> {
+        let settle: fn(R::Output) -> Result<_> = Outcome::settle;
+        Ok(Async(Box::pin(async move { settle(self.await) })))
+    }
+}
+
+/// Makes a host function of an async closure that uses what it captures. Its calls share the
+/// captures, and can wait at the same time. Its parameters are owned, and its error is any that
+/// converts into a boxed one.
+///
+/// Such a closure is no `FnMut`, and Rust cannot choose between that trait and `AsyncFn` for the
+/// many functions that have both. So it has to be pointed out.
+///
+/// ```
+/// use lua_bridge::{Env, async_fn};
+/// use std::collections::HashMap;
+///
+/// let prices = HashMap::from([("tea".to_owned(), 3)]);
+/// let mut env = Env::new()?;
+/// env.register("Price", async_fn(async move |item: String| prices.get(&item).copied()))?;
+/// env.exec("Bridge.Task(function() price = Price('tea') end)")?;
+///
+/// let mut context = std::task::Context::from_waker(std::task::Waker::noop());
+/// while env.poll_futures(&mut context).is_pending() {}
+/// assert_eq!(env.global::<i32>("price")?, 3);
+/// # Ok::<(), lua_bridge::Error>(())
+/// ```
+pub fn async_fn<M>(function: impl Lending<M>) -> impl HostFn<Erased> {
+    function.erase()
+}
+
+/// An async closure whose futures may borrow from it.
+#[diagnostic::on_unimplemented(
+    message = "Lua cannot call `{Self}`",
+    note = "each parameter needs a type annotation and a conversion, and cannot be a reference",
+    note = "calls overlap, so the closure cannot change what it captures: use a `Cell`"
+)]
+pub trait Lending<Marker> {
+    fn erase(self) -> Erased;
+}
 
 macro_rules! async_fns {
     ($(($part:ident $marker:ident))*) => {
         #[allow(non_snake_case, reason = "types name their values")]
-        impl<F, R, $($part, $marker),*> HostFn<(Awaited, R, $(($part, $marker),)*)> for F
+        impl<F, R, M, $($part, $marker),*> Lending<(R, M, $(($part, $marker),)*)> for F
         where
-            F: FnMut($($part),*) -> R + 'static,
-            R: Future<Output: Returns<Success: 'static>> + 'static,
+            F: AsyncFn($($part),*) -> R + 'static,
+            R: Outcome<Liberal, M, Success: 'static> + 'static,
             $($part: for<'s, 'o> Param<$marker, Item<'s, 'o> = $part> + 'static,)*
         {
-            unsafe fn __erase<const UNCHECKED: bool>(mut self) -> ErasedFn {
-                let wrapped = move |$($part: $part),*| Async::new(self($($part),*));
-                // SAFETY: the wrapper holds the function alone, and is shared only if that would be.
-                unsafe { HostFn::<(WithoutLua, _, $(($part, $marker),)*)>::__erase::<UNCHECKED>(wrapped) }
+            fn erase(self) -> Erased {
+                let settle: fn(R) -> Result<R::Success> = R::settle;
+                let shared = Rc::new(self);
+                erase_as::<_, ($(($part, $marker),)*)>(move |$($part: $part),*| {
+                    let function = shared.clone();
+                    Async(Box::pin(async move { settle(function($($part),*).await) }))
+                })
             }
         }
     };

@@ -1,0 +1,191 @@
+//! The guards of an `Env`'s objects, and the lives of those that are in an `Rc` or `Arc`.
+//!
+//! Lua owns such an object, which holds a clone of the pointer. While the host has a clone too, the
+//! object is rooted, so that it keeps its instance and listeners between visits.
+
+use std::any::TypeId;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::{Mutex, PoisonError};
+
+use rustc_hash::FxHashMap;
+
+use super::locks::{Address, Guard, Want};
+use super::sources::{EnvBox, Source, SourceKind};
+use crate::error::{Error, Result};
+use crate::object::objects::access::{class_meta, not_alive, slot_of};
+use crate::object::objects::convert::live_object_at;
+use crate::object::objects::handle::{Obj, Root};
+use crate::object::objects::lifetime::insert;
+use crate::object::objects::table::{Home, Ownership};
+use crate::object::types::catalog::meta_of_rust;
+use crate::object::{object_state, object_table};
+use crate::reflect::TypeKey;
+use crate::vm::{Lua, StackIndex, drop_quietly, keep_reclaiming};
+
+/// A counted pointer's address and type.
+type PointerKey = (usize, TypeId);
+
+#[derive(Default)]
+pub(crate) struct Guards {
+    /// One for each object whose home is `Guarded`, by its slot.
+    by_slot: RefCell<FxHashMap<u32, Rc<Guard>>>,
+    by_pointer: RefCell<FxHashMap<PointerKey, Obj>>,
+    /// The objects whose pointer the host may have a clone of, by their slot.
+    roots: RefCell<FxHashMap<u32, Root>>,
+}
+
+/// How many clones of each pointer all `Env`s hold. Without this, two would each take the other's
+/// for the host's, and keep the object for ever.
+static HELD_BY_ENVS: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
+
+fn held_by_envs<R>(body: impl FnOnce(&mut BTreeMap<usize, usize>) -> R) -> R {
+    body(&mut HELD_BY_ENVS.lock().unwrap_or_else(PoisonError::into_inner))
+}
+
+fn guards(lua: &Lua) -> &Guards {
+    &object_state(lua).guards
+}
+
+fn pointer_key(source: &dyn Source) -> Option<PointerKey> {
+    Some((source.count()?.0, (source as &dyn std::any::Any).type_id()))
+}
+
+pub(super) fn guard_of(lua: &Lua, object: Obj) -> Option<Rc<Guard>> {
+    guards(lua).by_slot.borrow().get(&object.id.slot).filter(|_| lua.is_alive(object)).cloned()
+}
+
+/// Makes an object of what lives in `source`. A Lua-owned one needs its [`root`](Lua::root) next.
+pub(crate) fn insert_guarded(
+    lua: &mut Lua,
+    source: Box<dyn Source>,
+    owner: Ownership,
+) -> Result<Obj> {
+    let (id, name) = source.target();
+    let class = meta_of_rust(lua, id, name)?;
+    // SAFETY: the class is that of the source's object, and its guard is stored next.
+    let object = unsafe { insert(lua, &class, (Home::Guarded, 0), owner) }?;
+    if let Some(key) = pointer_key(&*source) {
+        guards(lua).by_pointer.borrow_mut().insert(key, object);
+        held_by_envs(|all| *all.entry(key.0).or_default() += 1);
+    }
+    guards(lua).by_slot.borrow_mut().insert(object.id.slot, Guard::new(source, &class.name));
+    Ok(object)
+}
+
+/// The object that a pointer has already. It may only be waiting for its finalizer.
+pub(crate) fn object_of_pointer(lua: &Lua, pointer: &dyn Source) -> Option<Obj> {
+    guards(lua).by_pointer.borrow().get(&pointer_key(pointer)?).copied()
+}
+
+/// Keeps an object until the host has no clone of its pointer. May run finalizers.
+pub(crate) fn root_while_shared(lua: &mut Lua, root: Root) {
+    let object = root.obj();
+    if guard_of(lua, object).is_some_and(|guard| held_by_envs(|all| is_shared(&guard, all))) {
+        guards(lua).roots.borrow_mut().insert(object.id.slot, root);
+        keep_reclaiming(lua);
+    }
+}
+
+fn is_shared(guard: &Guard, held: &BTreeMap<usize, usize>) -> bool {
+    guard.source().count().is_some_and(|(address, count)| Some(&count) > held.get(&address))
+}
+
+/// Leaves to the collector each object whose pointer the host has dropped. Returns whether any is
+/// still rooted.
+pub(crate) fn unroot_unshared(lua: &Lua) -> bool {
+    let (all, mut roots) = (guards(lua).by_slot.borrow(), guards(lua).roots.borrow_mut());
+    if !roots.is_empty() {
+        held_by_envs(|held| {
+            roots.retain(|slot, _| all.get(slot).is_some_and(|it| is_shared(it, held)))
+        });
+    }
+    !roots.is_empty()
+}
+
+/// A clone of the pointer that the object in a slot lives in.
+pub(crate) fn pointer_at<P: Source + Clone, T: ?Sized + 'static>(
+    lua: &mut Lua,
+    at: StackIndex,
+) -> Result<P> {
+    let class = meta_of_rust(lua, TypeId::of::<T>(), std::any::type_name::<T>())?;
+    let object = live_object_at(lua, at, Some(TypeKey::of::<T>()), |_| class.name.clone())?;
+    let pointer = guard_of(lua, object).and_then(|guard| guard.source_as::<P>().cloned());
+    let pointer = pointer.ok_or_else(|| {
+        let wanted = short_name(std::any::type_name::<P>());
+        Error::expected(format_args!("a {} that is in an {wanted}", class.name), "one that is not")
+    })?;
+    // An object that is being finalized cannot be rooted, and its pointer will get a new one.
+    if let Ok(root) = lua.root(object) {
+        root_while_shared(lua, root);
+    }
+    Ok(pointer)
+}
+
+/// A type's name without its modules.
+fn short_name(name: &str) -> String {
+    name.split_inclusive('<').filter_map(|part| part.rsplit("::").next()).collect()
+}
+
+/// Starts a short access to a live object whose home is `Guarded`. Runs no Lua.
+#[inline(never)]
+pub(crate) fn guarded_address(lua: &Lua, object: Obj, want: Want) -> Result<Address> {
+    let guard = guard_of(lua, object).ok_or_else(|| not_alive(lua, object))?;
+    // Only the table and this call have it, so the last borrow has ended. The shortcuts work again.
+    if let Some(own) = guard.source_as::<EnvBox>().filter(|_| Rc::strong_count(&guard) == 2) {
+        guards(lua).by_slot.borrow_mut().remove(&object.id.slot);
+        // SAFETY: the object was boxed before, and nothing borrows it.
+        unsafe { object_table(lua).borrow_mut().set_home(object.id, Home::Boxed) };
+        return Ok(Address::plain(own.address));
+    }
+    guard.access(lua, want)
+}
+
+/// Refuses a borrow that cannot keep a lock, of an object that needs one.
+pub(crate) fn check_unlocked(lua: &Lua, object: Obj) -> Result<()> {
+    match guard_of(lua, object) {
+        Some(guard) if matches!(guard.source().kind(), SourceKind::Cell | SourceKind::Blocking) => {
+            Err(guard.refuse("has a lock, so borrow it as an `ObjRef` or `ObjMut`"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The guard of an object, for a borrow that outlasts the call. A boxed object gets one.
+pub(super) fn lasting_guard(lua: &mut Lua, object: Obj) -> Result<Rc<Guard>> {
+    let (slot, class) = (slot_of(lua, object)?, class_meta(lua, object)?);
+    if slot.home == Home::Boxed {
+        let address = std::ptr::with_exposed_provenance_mut(slot.target as usize);
+        let guard = Guard::new(Box::new(EnvBox { address, free: Cell::new(None) }), &class.name);
+        guards(lua).by_slot.borrow_mut().insert(object.id.slot, guard);
+        // SAFETY: the guard is stored, and `&mut Lua` rules out any borrow that it does not know of.
+        unsafe { object_table(lua).borrow_mut().set_home(object.id, Home::Guarded) };
+    }
+    guard_of(lua, object).filter(|it| it.source().kind() != SourceKind::Loan).ok_or_else(|| {
+        let (name, cause) = (&class.name, "so no borrow of it can outlast a call");
+        Error::usage(format!("the host keeps this {name} in its own memory, {cause}"))
+    })
+}
+
+/// Drops the guard of an object whose slot is gone. `free` frees the `Env`'s box, if it has one.
+///
+/// # Safety
+/// `free` is the `free_box` of the object's class.
+pub(crate) unsafe fn release_guarded(lua: &Lua, object: Obj, free: Option<unsafe fn(*mut u8)>) {
+    let all = guards(lua);
+    all.roots.borrow_mut().remove(&object.id.slot);
+    let Some(guard) = all.by_slot.borrow_mut().remove(&object.id.slot) else { return };
+    if let Some(key) = pointer_key(guard.source()) {
+        let mut by_pointer = all.by_pointer.borrow_mut();
+        if by_pointer.get(&key) == Some(&object) {
+            by_pointer.remove(&key);
+        }
+        held_by_envs(|all| match all.get_mut(&key.0) {
+            Some(count @ 2..) => *count -= 1,
+            _ => _ = all.remove(&key.0),
+        });
+    }
+    guard.source_as::<EnvBox>().inspect(|own| own.free.set(free));
+    drop_quietly(lua, guard);
+}
