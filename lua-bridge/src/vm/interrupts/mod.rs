@@ -10,6 +10,8 @@
 //! - Lua unwinds a stop with a status of its own, and runs no message handler for it.
 //!   `stop_error` makes the error when it reaches Rust.
 
+#[cfg(feature = "async")]
+pub mod cancel_check;
 pub mod clock;
 mod deadline;
 pub mod signals;
@@ -17,12 +19,13 @@ mod timer;
 
 use std::cell::{Cell, RefCell};
 use std::ffi::c_int;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use self::clock::Clock;
 use self::deadline::Deadline;
-use self::signals::{CANCEL, CancelHandle, STOP, Signals, TICK};
+use self::signals::{CANCEL, CancelHandle, RECHECK, STOP, Signals, TICK};
 use super::debug::hooks::refresh_hook;
 use super::debug::records::Calls;
 use super::debug::traceback::capture_trace;
@@ -37,6 +40,9 @@ enum Reason {
     /// The host's hook failed.
     Hook,
 }
+
+/// Says whether the work that is running has been cancelled. It must not panic or use the `Env`.
+pub type CancelCheck = Rc<dyn Fn() -> bool>;
 
 /// What it takes to stop one `Env`'s calls.
 #[derive(Default)]
@@ -54,6 +60,8 @@ pub(super) struct Interrupts {
     hook_error: RefCell<Option<Error>>,
     /// How many calls have been cancelled.
     cancels: Cell<u64>,
+    /// That of the innermost `with_cancel_check`.
+    cancel_check: RefCell<Option<CancelCheck>>,
     /// Inside `despite_stop`.
     is_lenient: Cell<bool>,
 }
@@ -87,13 +95,24 @@ impl Interrupts {
         }
         let bits = self.signals.bits();
         let is_overdue = bits & TICK != 0 && self.deadline.take_tick(&self.signals);
-        if self.in_call.get() && bits & CANCEL != 0 {
+        let is_unwanted =
+            bits & RECHECK != 0 && self.signals.clear(RECHECK) && self.ask_cancel_check();
+        if self.in_call.get() && (bits & CANCEL != 0 || is_unwanted) {
             self.cancels.update(|count| count + 1);
             self.stop(Reason::Cancelled);
         } else if self.in_call.get() && is_overdue {
             self.stop(Reason::TimeLimit);
         }
         self.is_stopping()
+    }
+
+    /// While the answer is yes the bit stays set, so that every call under this check stops.
+    fn ask_cancel_check(&self) -> bool {
+        let is_cancelled = self.cancel_check.borrow().as_ref().is_some_and(|check| check());
+        if is_cancelled {
+            self.signals.set(RECHECK);
+        }
+        is_cancelled
     }
 
     fn stop(&self, reason: Reason) {
@@ -157,7 +176,8 @@ impl Lua {
     }
 }
 
-/// Lets calls be stopped from now on, in a new `Env` that has run no script.
+/// Lets calls be stopped from now on. No call may be running. An unpatched Lua stops scripts with a
+/// hook, which the coroutines that exist already do not get.
 pub fn enable_interrupts(lua: &mut Lua, clock: Clock) -> Result<()> {
     if clock.read().is_none() {
         return Err(Error::usage(format!("this system has no {clock:?} clock")));

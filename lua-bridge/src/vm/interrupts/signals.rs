@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::atomic::{AtomicI32, AtomicU64};
 
 use crate::vm::State;
@@ -13,6 +13,8 @@ pub(super) const TICK: i32 = 1;
 pub(super) const CANCEL: i32 = 2;
 /// The running call is stopping.
 pub(super) const STOP: i32 = 4;
+/// The answer of the `Env`'s cancel check may have changed: see `cancel_check`.
+pub(super) const RECHECK: i32 = 8;
 
 /// Its first fields are `BridgeSignals` in `vendor/patch/limits/luabridge_limits.h`. The timer and
 /// the cancel handles share it, so it can outlive its `Env`.
@@ -37,13 +39,14 @@ impl Signals {
         self.word.load(Relaxed)
     }
 
+    /// Whoever clears the bit sees what this thread wrote before it.
     pub fn set(&self, bit: i32) {
-        self.word.fetch_or(bit, Relaxed);
+        self.word.fetch_or(bit, AcqRel);
     }
 
     /// Returns whether the bit was set.
     pub fn clear(&self, bit: i32) -> bool {
-        self.word.fetch_and(!bit, Relaxed) & bit != 0
+        self.word.fetch_and(!bit, AcqRel) & bit != 0
     }
 }
 
@@ -72,5 +75,11 @@ impl CancelHandle {
     /// Withdraws a request that no call has seen, and returns whether there was one.
     pub fn reset(&self) -> bool {
         self.0.clear(CANCEL)
+    }
+
+    /// Has the `Env` ask its cancel check again. That stops nothing unless the check says so.
+    #[cfg(feature = "async")]
+    pub(crate) fn recheck(&self) {
+        self.0.set(RECHECK);
     }
 }
