@@ -32,6 +32,16 @@ pub(super) fn push_coroutine(lua: &mut Lua, address: usize) -> Result<bool> {
 /// meanwhile, it is closed afterwards.
 #[inline]
 pub(super) fn run_coroutine(lua: &mut Lua, thread: StackIndex, task: Option<&Task>) -> Result<()> {
+    if let Some(task) = task
+        && let Some(supervisor) = &task.0.supervisor
+    {
+        return supervisor.run(lua, task, &mut |lua| resume_coroutine(lua, thread, Some(task)));
+    }
+    resume_coroutine(lua, thread, task)
+}
+
+#[inline]
+fn resume_coroutine(lua: &mut Lua, thread: StackIndex, task: Option<&Task>) -> Result<()> {
     let outcome = continue_at(lua, thread);
     if !matches!(outcome, Ok(true)) {
         forget_if_finished(lua, thread);

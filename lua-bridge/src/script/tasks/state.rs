@@ -79,6 +79,24 @@ pub(super) type TaskKey = (Option<[u32; 2]>, u64);
 /// Takes a task's results, from a slot on, or its error, in place of the error handler.
 pub(super) type OnFinish = Box<dyn FnOnce(&mut Lua, Result<StackIndex>)>;
 
+/// Wraps all that is done for one task, so that a panic or a cancellation ends that task alone.
+pub(super) trait Supervisor {
+    /// Runs `step`, or closes the task instead.
+    fn run(
+        &self,
+        lua: &mut Lua,
+        task: &Task,
+        step: &mut dyn FnMut(&mut Lua) -> Result<()>,
+    ) -> Result<()>;
+}
+
+/// The host's side of a task whose outcome it waits for.
+#[derive(Default)]
+pub(crate) struct Caller {
+    pub(super) on_finish: Option<OnFinish>,
+    pub(super) supervisor: Option<Rc<dyn Supervisor>>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stage {
     Live,
@@ -94,6 +112,7 @@ pub(super) struct TaskData {
     pub key: TaskKey,
     pub stage: Cell<Stage>,
     pub on_finish: Cell<Option<OnFinish>>,
+    pub supervisor: Option<Rc<dyn Supervisor>>,
 }
 
 /// A Lua function that runs in a coroutine of its own. Dropping the handle changes nothing.

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::coroutines::{close_task, end_task, forget_coroutine, push_sentinel, run_coroutine};
 use super::keepers::keep_coroutine;
 use super::state::{
-    Coroutine, Notice, OnFinish, Stage, Task, TaskData, open_inbox, task_of, task_state,
+    Caller, Coroutine, Notice, Stage, Task, TaskData, open_inbox, task_of, task_state,
 };
 use crate::error::{Error, ErrorKind, Result};
 use crate::object::{Obj, SELF};
@@ -72,13 +72,13 @@ pub(super) fn start_with(
     owner: Option<Obj>,
     function: &Function,
     args: impl IntoLuaMulti,
-    on_finish: Option<OnFinish>,
+    caller: Option<Caller>,
 ) -> Result<Task> {
     let mut lua = lua.guard();
     let slot = lua.slot(1);
     (function, args).push_all(&mut lua)?;
     let owner = owner.map_or(Owner::Nobody, |object| Owner::of(&lua, object));
-    launch_task(&mut lua, owner, slot, on_finish)
+    launch_task(&mut lua, owner, slot, caller)
 }
 
 /// Runs the function in a slot as a task. If the owner is a table, it is in slot 1.
@@ -88,7 +88,7 @@ pub(crate) fn launch_task(
     lua: &mut Lua,
     owner: Owner,
     slot: StackIndex,
-    on_finish: Option<OnFinish>,
+    caller: Option<Caller>,
 ) -> Result<Task> {
     let inbox = open_inbox(lua)?;
     lua.push_function(Task::entry())?;
@@ -106,12 +106,14 @@ pub(crate) fn launch_task(
     owner.check_alive(lua)?;
     let owner = owner.object().and_then(key_of);
     let (address, serial) = (lua.address_at(slot), task_state(lua).next_serial());
+    let Caller { on_finish, supervisor } = caller.unwrap_or_default();
     let task = Task(Rc::new(TaskData {
         inbox,
         thread: address,
         key: (owner, serial),
         stage: Cell::new(Stage::Live),
         on_finish: Cell::new(on_finish),
+        supervisor,
     }));
     let record = Coroutine { thread, task: Some(task.clone()), wait: None, serial };
     let stale = task_state(lua).records.borrow_mut().insert(address, record);

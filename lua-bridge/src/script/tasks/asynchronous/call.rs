@@ -9,7 +9,7 @@ use std::task::{Context, Poll, Waker};
 use crate::error::Result;
 use crate::object::Obj;
 use crate::script::tasks::coroutines::close_task;
-use crate::script::tasks::state::Task;
+use crate::script::tasks::state::{Caller, Task};
 use crate::script::tasks::task::start_with;
 use crate::value::{FromLuaMulti, Function, IntoLua, IntoLuaMulti};
 use crate::vm::{Lua, StackIndex};
@@ -95,7 +95,8 @@ impl Lua {
                 waker.wake();
             }
         };
-        let task = start_with(self, owner, function, args, Some(Box::new(on_finish)))?;
+        let caller = Caller { on_finish: Some(Box::new(on_finish)), supervisor: None };
+        let task = start_with(self, owner, function, args, Some(caller))?;
         Ok(Call { task, reply })
     }
 
