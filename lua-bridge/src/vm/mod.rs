@@ -95,6 +95,8 @@ pub(crate) use self::backend::{At, Peeked};
 pub(crate) use self::calls::closure::{
     Callable, Label, Leaf, PushDefault, closure_data, push_callable, push_closure,
 };
+#[cfg(feature = "async")]
+pub(crate) use self::calls::deferred::panic_text;
 pub(crate) use self::calls::deferred::{DeferredFlag, drop_panic, has_panic};
 pub(crate) use self::calls::failure::{forget_error_values, push_error_value};
 pub(crate) use self::calls::load::push_chunk;
@@ -119,6 +121,8 @@ pub(crate) use self::host::contained::{Contained, contain};
 pub(crate) use self::host::output::{Output, drop_quietly, report_failure, report_quietly};
 pub use self::interrupts::clock::Clock;
 pub use self::interrupts::signals::CancelHandle;
+#[cfg(feature = "async")]
+pub(crate) use self::interrupts::{CancelCheck, cancel_check::with_cancel_check};
 pub(crate) use self::interrupts::{
     cancel_count, despite_stop, enable_interrupts, is_out_of_time, timed,
 };
