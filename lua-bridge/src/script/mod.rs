@@ -48,6 +48,10 @@ pub(crate) use self::spawn::{close_objects, end_object};
 pub use self::tasks::asynchronous::call::Call;
 #[cfg(feature = "async")]
 pub use self::tasks::asynchronous::host::Async;
+#[cfg(feature = "async")]
+pub(crate) use self::tasks::asynchronous::supervised::{
+    catch_panic, report_panics, run_cancellable, start_supervised,
+};
 pub(crate) use self::tasks::bindings::start_from_script;
 pub use self::tasks::completion::Completion;
 pub(crate) use self::tasks::delivery::settle_tasks;
