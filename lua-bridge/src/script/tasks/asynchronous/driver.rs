@@ -9,9 +9,9 @@ use std::task::{Context, Poll, Wake, Waker};
 use super::jobs::{Job, JobWaker, Resumption};
 use crate::error::Result;
 use crate::script::tasks::latent::Pending;
-use crate::script::tasks::state::{inbox_of, task_state};
+use crate::script::tasks::state::{inbox_of, task_of, task_state};
 use crate::value::{IntoLuaMulti, Returns};
-use crate::vm::{Contained, Lua};
+use crate::vm::{Contained, Lua, report_failure, running_thread};
 
 impl Lua {
     /// Starts a wait that ends with a future's output, which is a `T` or a `Result<T>`. Cancelling
@@ -43,7 +43,8 @@ impl Lua {
         let wakeups = inbox_of(self).wakeups.clone();
         let waker = Arc::new(JobWaker { job, is_queued: AtomicBool::new(false), wakeups });
         let future = Contained::new(future as _);
-        task_state(self).jobs.borrow_mut().insert(job, Job { future, waker: waker.clone() });
+        let entry = Job { future, waker: waker.clone(), thread: running_thread(self) };
+        task_state(self).jobs.borrow_mut().insert(job, entry);
         Wake::wake(waker);
         Ok(pending)
     }
@@ -61,7 +62,7 @@ impl Lua {
         for _ in 0..woken {
             let next = wakeups.lock().jobs.pop_front();
             if let Some(job) = next.and_then(|job| take_job(self, job)) {
-                poll_job(self, job);
+                run_job(self, job);
             }
         }
         match self.settle_waits() {
@@ -93,6 +94,20 @@ impl Lua {
 
 fn take_job(lua: &Lua, job: u64) -> Option<Job> {
     task_state(lua).jobs.borrow_mut().remove(&job)
+}
+
+/// Polls a job, under its task's supervisor if there is one.
+fn run_job(lua: &mut Lua, job: Job) {
+    let Some(task) = task_of(lua, job.thread) else { return poll_job(lua, job) };
+    let Some(supervisor) = &task.0.supervisor else { return poll_job(lua, job) };
+    let mut job = Some(job);
+    let outcome = supervisor.run(lua, &task, &mut |lua| {
+        if let Some(job) = job.take() {
+            poll_job(lua, job);
+        }
+        Ok(())
+    });
+    report_failure(lua, outcome);
 }
 
 fn poll_job(lua: &mut Lua, mut job: Job) {

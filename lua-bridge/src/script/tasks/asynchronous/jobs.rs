@@ -14,6 +14,8 @@ pub(super) type Resumption = Box<dyn FnOnce(&mut Lua)>;
 pub(in crate::script::tasks) struct Job {
     pub(super) future: Contained<Pin<Box<dyn Future<Output = Resumption>>>>,
     pub(super) waker: Arc<JobWaker>,
+    /// The address of the coroutine that waits.
+    pub(super) thread: usize,
 }
 
 /// What wakers, on any thread, share with the `Env`.
