@@ -257,6 +257,19 @@ impl Lua {
         unsafe { backend::bytes(self.state(), at.into()).map(|bytes| &*bytes) }
     }
 
+    /// Like `bytes_at`, with the NUL that Lua keeps after every string.
+    pub(crate) fn bytes_with_nul_at<'a, 'r: 'a>(
+        &'a self,
+        at: impl Into<At<'r>>,
+    ) -> Option<&'a [u8]> {
+        // SAFETY: the place anchors the string, and nothing is popped while `self` is borrowed.
+        // Lua allocates one byte more than the length, and sets it to zero.
+        unsafe {
+            let bytes = backend::bytes(self.state(), at.into())?;
+            Some(std::slice::from_raw_parts(bytes.cast(), bytes.len() + 1))
+        }
+    }
+
     /// The address of a string, table, function, userdata or thread, or else 0.
     #[cfg_attr(optimized, inline(always))]
     pub(crate) fn address_at<'a>(&self, at: impl Into<At<'a>>) -> usize {
