@@ -1,12 +1,12 @@
 //! Compiles chunks, with whatever byte order mark or `#!` line an editor has put in front.
 
-use std::ffi::CString;
+use std::ffi::{CString, c_int, c_void};
 
 use lua_sys::*;
 
 use super::failure::pop_error;
 use crate::error::{Error, ErrorKind, Result};
-use crate::vm::{Lua, OptIn};
+use crate::vm::{Lua, OptIn, State};
 
 /// Compiles a chunk and pushes it. Bytecode needs the opt-in.
 pub fn push_chunk(lua: &mut Lua, source: &[u8], name: &str) -> Result<()> {
@@ -30,6 +30,36 @@ pub fn push_chunk(lua: &mut Lua, source: &[u8], name: &str) -> Result<()> {
         error.0.message.splice(..0, format!("{name}: ").into_bytes());
     }
     Err(error)
+}
+
+/// The bytecode of the Lua function on top of the stack.
+///
+/// Stack: pops 1.
+pub fn dump_function(lua: &mut Lua, strip: bool) -> Result<Vec<u8>> {
+    /// # Safety
+    /// `piece` has `len` bytes, and `all` is a `Vec<u8>` that nothing else uses.
+    unsafe extern "C-unwind" fn append(
+        _: State,
+        piece: *const c_void,
+        len: usize,
+        all: *mut c_void,
+    ) -> c_int {
+        // SAFETY: `lua_dump` passes a piece that is not empty, and the `Vec` that it got below.
+        let (piece, all) =
+            unsafe { (std::slice::from_raw_parts(piece.cast(), len), &mut *all.cast::<Vec<u8>>()) };
+        all.try_reserve(len).map(|()| all.extend_from_slice(piece)).is_err().into()
+    }
+
+    let (mut bytecode, mut status) = (Vec::<u8>::new(), 0);
+    // SAFETY: the body owns nothing, and its one input is on top for `lua_dump`. `bytecode` outlives
+    // the call, and `append` cannot panic, since it reserves first.
+    unsafe {
+        lua.call_raw(1, |state| {
+            status = lua_dump(state, Some(append), (&raw mut bytecode).cast(), strip.into());
+            lua_pop(state, 1);
+        })
+    }?;
+    if status == 0 { Ok(bytecode) } else { Err(Error::memory()) }
 }
 
 /// Drops a byte order mark and the text of a `#!` line, keeping the line numbers.
