@@ -97,7 +97,7 @@ pub(crate) use self::calls::closure::{
 };
 pub(crate) use self::calls::deferred::{DeferredFlag, drop_panic, has_panic};
 pub(crate) use self::calls::failure::{forget_error_values, push_error_value};
-pub(crate) use self::calls::load::push_chunk;
+pub(crate) use self::calls::load::{dump_function, push_chunk};
 #[cfg(direct)]
 pub use self::calls::registers::Arguments;
 pub use self::calls::registers::{Register, Registers, Results};
