@@ -9,8 +9,8 @@ use super::handle::new_handle;
 use super::host_fn::entry::{HostFn, host_function};
 use super::multi::{FromLuaMulti, IntoLuaMulti};
 use super::table::{Table, push_callee};
-use crate::error::{Error, Result};
-use crate::vm::{Lua, push_chunk, set_upvalue};
+use crate::error::{Error, ErrorKind, Result};
+use crate::vm::{Lua, dump_function, push_chunk, set_upvalue};
 
 /// Source code, with its name and environment. A plain string converts into one.
 ///
@@ -82,6 +82,56 @@ impl Lua {
     /// Compiles code into a function, without running it.
     pub fn load<'a>(&mut self, code: impl Into<Chunk<'a>>) -> Result<Function> {
         new_handle(self, |lua| code.into().push_onto(lua)).map(Function)
+    }
+
+    /// Compiles code into bytecode, without running it. With `strip` the result is smaller, but
+    /// its errors have no chunk name, lines or names of variables.
+    ///
+    /// Any `Env` can compile. Only one built with
+    /// [`allow_bytecode`](crate::EnvBuilder::allow_bytecode) can load the result.
+    ///
+    /// ```
+    /// use lua_bridge::Env;
+    ///
+    /// let bytecode = Env::new()?.compile("return 6 * 7", true)?;
+    /// // SAFETY: this `Env` loads only the bytecode that was just compiled.
+    /// let mut env = unsafe { Env::builder().allow_bytecode() }.build()?;
+    /// assert_eq!(env.eval::<i32>(bytecode)?, 42);
+    /// # Ok::<(), lua_bridge::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the code does not compile, or the chunk has an environment, which bytecode cannot hold.
+    pub fn compile<'a>(&mut self, code: impl Into<Chunk<'a>>, strip: bool) -> Result<Vec<u8>> {
+        let (chunk, mut lua) = (code.into(), self.guard());
+        if chunk.environment.is_some() {
+            return Err(Error::usage("bytecode cannot hold an environment; give it when loading"));
+        }
+        chunk.push_onto(&mut lua)?;
+        dump_function(&mut lua, strip)
+    }
+
+    /// Whether code fails to compile only because it ends too soon, so that a REPL should read
+    /// another line. Nothing is run. Any other syntax error gives false.
+    ///
+    /// ```
+    /// let mut env = lua_bridge::Env::new()?;
+    /// assert!(env.is_incomplete("for i = 1, 3 do")?);
+    /// assert!(!env.is_incomplete("for i = 1, 3 do end")?);
+    /// assert!(!env.is_incomplete("for = do")?);
+    /// # Ok::<(), lua_bridge::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If compiling fails for another reason than the syntax, such as the memory limit.
+    pub fn is_incomplete<'a>(&mut self, code: impl Into<Chunk<'a>>) -> Result<bool> {
+        match code.into().push_onto(&mut self.guard()) {
+            // Lua quotes every other token, so the code itself cannot supply this ending.
+            Err(error) if error.kind() == ErrorKind::Syntax => {
+                Ok(error.message().ends_with(b"near <eof>"))
+            }
+            outcome => outcome.map(|()| false),
+        }
     }
 
     /// Runs code.
