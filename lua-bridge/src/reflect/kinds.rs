@@ -1,10 +1,19 @@
 //! The traits that the derives implement, and descriptors of the built-in types.
 
+use std::borrow::Cow;
+use std::ffi::{CStr, CString, OsStr, OsString};
+use std::num::{NonZero, Wrapping};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
 use super::codec::Scalar;
 use super::ty::{Kind, Type};
 use super::type_def::TypeDef;
 use crate::value::{
-    Bytes, FromLua, Function, IntoLua, LightUserdata, LuaString, Table, Thread, Userdata, Value,
+    Bytes, FromLua, Function, IntoLua, LightUserdata, LuaString, Shape, Table, Thread, Userdata,
+    Value,
 };
 use crate::vm::Lua;
 
@@ -117,4 +126,42 @@ impl Reflect for String {
     fn heap_size(&self) -> usize {
         self.len()
     }
+}
+
+plain!("char" char: Some(char::default), "duration" Duration: Some(Duration::default));
+
+macro_rules! wrapped_integers {
+    ($wrapper:ident<$($integer:ident),*>: $default:expr) => {$(
+        impl Reflect for $wrapper<$integer> {
+            fn reflect() -> Type {
+                let name = concat!(stringify!($wrapper), "<", stringify!($integer), ">");
+                Type::copied::<Self>(name, Shape::Integer, $default)
+            }
+        }
+    )*};
+}
+
+wrapped_integers!(NonZero<i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize>: None);
+wrapped_integers!(Wrapping<i8, i16, i32, i64, u8, u16, u32, u64>: Some(Self::default));
+
+/// Each type derefs to its bytes, and has the empty string for its default.
+macro_rules! strings {
+    ($($name:literal $borrowed:ty, $empty:expr => $($ty:ty),+;)*) => {$($(
+        impl Reflect for $ty {
+            fn reflect() -> Type {
+                Type::copied::<Self>($name, Shape::String, Some(|| Self::from($empty)))
+            }
+
+            fn heap_size(&self) -> usize {
+                size_of_val::<$borrowed>(self)
+            }
+        }
+    )+)*};
+}
+
+strings! {
+    "text" str, "" => Box<str>, Rc<str>, Arc<str>, Cow<'static, str>;
+    "path" Path, Path::new("") => PathBuf, Box<Path>;
+    "OS string" OsStr, OsStr::new("") => OsString, Box<OsStr>;
+    "C string" CStr, c"" => CString, Box<CStr>;
 }

@@ -3,7 +3,10 @@
 #![allow(unsafe_code)]
 
 use std::borrow::Cow;
+use std::ffi::{CStr, CString};
 use std::ops::Deref;
+use std::rc::Rc;
+use std::sync::Arc;
 
 use super::convert::{
     Exit, FromLua, IntoLua, Private, Push, from_lua_by_slot, into_lua_by_push, to_register_by,
@@ -128,6 +131,13 @@ into_string! {
     [] &String, |text| text.as_bytes();
     [] String, |text| text.as_bytes();
     [] Cow<'_, str>, |text| text.as_bytes();
+    [] Box<str>, |text| text.as_bytes();
+    [] Rc<str>, |text| text.as_bytes();
+    [] Arc<str>, |text| text.as_bytes();
+    [] &CStr, |text| text.to_bytes();
+    [] &CString, |text| text.to_bytes();
+    [] CString, |text| text.to_bytes();
+    [] Box<CStr>, |text| text.to_bytes();
     [] &[u8], |bytes| bytes;
     [const N: usize] &[u8; N], |bytes| *bytes;
     [] Bytes, |bytes| bytes;

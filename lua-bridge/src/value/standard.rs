@@ -1,1 +1,0 @@
-//! Conversions of the standard library's types.
