@@ -345,3 +345,62 @@ fn a_deep_tagged_tree_fits_a_small_thread() {
     };
     std::thread::Builder::new().stack_size(256 << 10).spawn(read).unwrap().join().unwrap();
 }
+
+#[test]
+fn json_spells_out_keys_that_are_numbers() {
+    let json = |data| read::<Json>(&format!("return {data}")).unwrap();
+    assert_eq!(json("{ 10, size = 2 }"), json!({ "1": 10, "size": 2 }));
+    assert_eq!(
+        json("{ [1001] = { [-1] = 1, [0.5] = 2 } }"),
+        json!({ "1001": { "-1": 1, "0.5": 2 } })
+    );
+    assert_eq!(refusal::<Json>("{ 1, ['1'] = 2 }"), "[1]: key: the table has both 1 and \"1\"");
+    assert_eq!(refusal::<Json>("{ [true] = 1 }"), "[true]: key: expected string, got boolean");
+}
+
+#[test]
+fn a_null_passes_as_none() -> lua_bridge::Result<()> {
+    let mut env = env();
+    env.set_global("user", Serde(json!({ "name": null })))?;
+    env.register("greet", |name: Option<String>| name.unwrap_or("stranger".into()))?;
+    assert_eq!(env.eval::<String>("return greet(user.name)")?, "stranger");
+    assert_eq!(env.eval::<Option<Serde<Json>>>("return user.name")?, Some(Serde(Json::Null)));
+    Ok(())
+}
+
+#[derive(Serialize, Deserialize, Debug, PartialEq)]
+#[serde(tag = "kind")]
+enum Event {
+    Wave { enemies: Vec<u8> },
+    Loot { items: BTreeMap<String, u8> },
+}
+
+#[test]
+fn an_option_reads_empty_tables_as_arrays() -> lua_bridge::Result<()> {
+    let mut env = env();
+    let (wave, loot) =
+        ("return { kind = 'Wave', enemies = {} }", "return { kind = 'Loot', items = {} }");
+    let error = env.eval::<Serde<Event>>(wave).unwrap_err().to_string();
+    assert!(
+        error.contains("got map") && error.contains("set_empty_tables_as_arrays(true)"),
+        "{error}"
+    );
+    assert!(refusal::<Event>("{ kind = 'Wave', enemies = { a = 1 } }").ends_with("got map"));
+
+    env.set_empty_tables_as_arrays(true);
+    assert_eq!(env.eval::<Serde<Event>>(wave)?.0, Event::Wave { enemies: vec![] });
+    let error = env.eval::<Serde<Event>>(loot).unwrap_err().to_string();
+    assert!(error.contains("because of `set_empty_tables_as_arrays`"), "{error}");
+    let marked = env.eval::<Serde<Event>>(loot.replace("{}", "serde.map {}"))?;
+    assert_eq!(marked.0, Event::Loot { items: [].into() });
+    assert_eq!(env.convert::<Serde<Event>>(Serde(&*marked))?, marked);
+    Ok(())
+}
+
+#[test]
+fn an_empty_map_that_a_script_fills_is_judged_by_its_keys() -> lua_bridge::Result<()> {
+    let mut env = env();
+    env.set_global("v", Serde(json!({})))?;
+    assert_eq!(env.eval::<Serde<Json>>("v[1] = 5 return v")?.0, json!([5]));
+    Ok(())
+}

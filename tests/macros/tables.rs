@@ -102,3 +102,32 @@ fn a_small_table_cannot_stand_for_more_than_the_memory_limit() -> Result<()> {
     assert_eq!(env.eval::<Node>(source).unwrap_err().kind(), ErrorKind::Memory);
     Ok(())
 }
+
+#[no_implicit_prelude]
+#[deny(warnings)]
+mod without_prelude {
+    #[derive(::lua_bridge::FromLua, ::lua_bridge::IntoLua)]
+    struct Private(u8, u8);
+
+    #[derive(::lua_bridge::FromLua, ::lua_bridge::IntoLua)]
+    pub struct Public(Private);
+
+    #[derive(::lua_bridge::FromLua, ::lua_bridge::IntoLua)]
+    #[lua(tag = "t", content = "c")]
+    pub enum Namesakes {
+        None,
+        Some(Public),
+        Ok { r#type: (u8, u8) },
+        Err {},
+    }
+}
+
+#[test]
+fn newtypes_and_enums_need_nothing_in_scope() -> Result<()> {
+    let mut env = env();
+    env.register("same", |it: without_prelude::Namesakes| it)?;
+    env.exec(
+        "assert(same { t = 'Some', c = { 1, 2 } }.c[2] == 2)
+         assert(same { t = 'Ok', c = { type = { 1, 2 } } }.c.type[2] == 2)",
+    )
+}

@@ -46,6 +46,17 @@ fn descriptors_become_annotations() {
         "--- What to do next.\n---@class Host.Order.Input\n--- Whom it is for.\n\
          ---@field public side Host.Side|Host.Side.Name\n---@field public private? integer\n",
         "---@field public next Host.Order.Table[]\n",
+        "--- Coins.\n---@alias Host.Gold.Input integer\n",
+        "---@return ([string, Host.Gold.Table])[]\n",
+        "---@alias Host.Step.Input \"Halt\"|{ Pay: Host.Gold.Input }|{ Jump: [integer, integer] }|\
+         { Repeat: Host.Step.Input.Repeat }\n",
+        "---@class Host.Step.Table.Repeat : Host.Step.Input.Repeat\n\
+         ---@field public steps Host.Step.Table[]\n",
+        "--- Enemies come.\n---@class Host.Signal.Input.Wave\n---@field public kind \"Wave\"\n\
+         ---@field public size integer\n",
+        "---@field public kind \"Order\"\n--- Whom it is for.\n",
+        "---@alias Host.Reply.Input { t: \"Yes\" }|{ t: \"No\", c: string }\n",
+        "---@alias Host.Amount.Input integer|Host.Amount.Input.Between|nil\n",
     ] {
         assert!(text.contains(expected), "no {expected:?} in:\n{text}");
     }

@@ -1,5 +1,7 @@
 //! A host that has one of everything that annotations describe.
 
+#![allow(dead_code, reason = "some fields are only described")]
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use lua_bridge::{
@@ -56,8 +58,56 @@ pub struct Order {
     next: Vec<Order>,
 }
 
+/// Coins.
+#[derive(lua_bridge::FromLua, lua_bridge::IntoLua)]
+pub struct Gold(u32);
+
+#[derive(lua_bridge::FromLua, lua_bridge::IntoLua)]
+pub enum Step {
+    Halt,
+    Pay(Gold),
+    Jump(i32, i32),
+    Repeat { steps: Vec<Step> },
+}
+
+#[derive(lua_bridge::FromLua)]
+#[lua(tag = "kind")]
+pub enum Signal {
+    Quiet,
+    /// Enemies come.
+    Wave {
+        size: u8,
+    },
+    Order(Order),
+}
+
+#[derive(lua_bridge::FromLua)]
+#[lua(tag = "t", content = "c")]
+pub enum Reply {
+    Yes,
+    No(String),
+}
+
+#[derive(lua_bridge::FromLua)]
+#[lua(untagged)]
+pub enum Amount {
+    Exact(u8),
+    Between { low: u8 },
+    Unknown,
+}
+
 #[lua_bridge::export]
 impl Unit {
+    fn take(&self, step: Step) -> Step {
+        step
+    }
+
+    fn pay(&self, gold: Gold) -> Vec<(String, Gold)> {
+        vec![("paid".into(), gold)]
+    }
+
+    fn hear(&self, _signal: Signal, _reply: Reply, _amount: Amount) {}
+
     async fn obey(_this: Obj<Self>, order: Order) -> Order {
         order
     }

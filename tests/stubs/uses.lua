@@ -53,6 +53,18 @@ archer:obey({ private = 2 }) --! missing-fields
 archer:obey({ side = "Red", private = "high" }) --! assign-type-mismatch
 print(order.rank) --! undefined-field
 
+-- Newtypes, tuples and enums with data
+integer(archer:pay(5)[1][2])
+archer:take(archer:take("Halt"))
+archer:take({ Jump = { 1, 2 } })
+archer:take({ Repeat = { steps = { "Halt", { Pay = 1 } } } })
+archer:hear({ kind = "Wave", size = 3 }, { t = "No", c = "busy" }, { low = 1 })
+archer:hear({ kind = "Quiet" }, { t = "Yes" }, nil)
+archer:pay("five") --! param-type-mismatch
+integer(archer:pay(5)[1][1]) --! param-type-mismatch
+archer:take("Dance") --! param-type-mismatch
+archer:hear({ kind = "Quiet" }, { t = "Yes" }, "many") --! param-type-mismatch
+
 -- Modules
 ---@class Sniper : Host.Archer.Instance
 ---@field shots integer

@@ -31,3 +31,12 @@ pub enum ErrorKind {
     /// The work was cancelled.
     Cancelled,
 }
+
+impl super::Error {
+    /// Whether a conversion has only refused its value, so that another may be tried. A limit, a
+    /// dead object or a script's own error must reach the caller instead.
+    pub(crate) fn is_refusal(&self) -> bool {
+        let kinds = [ErrorKind::Conversion, ErrorKind::Unknown, ErrorKind::Host];
+        self.is_open() && kinds.contains(&self.kind())
+    }
+}

@@ -6,29 +6,33 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::hash::{BuildHasher, Hash};
 
 use super::convert::{FromLua, IntoLua, Private, Push, from_lua_by_slot, into_lua_by_push};
+use super::element::{FromElement, IntoElement};
 use super::nesting::{count_copy, nested};
 use super::shape::Shape;
 use crate::error::{Error, Result};
 use crate::state::push_container_as_table;
 use crate::vm::{Lua, LuaType, StackIndex, show_value};
 
-/// Implements both conversions for each collection. `S` is a hasher.
+/// Implements both conversions for each collection. `K` is a key, `T` an element and `S` a hasher.
+/// An element may be a tuple. A key may not, because no script could look up a table made for it.
 macro_rules! collections {
     ($(
-        $ty:ty: $shape:ident($($part:ident $([$($bound:tt)+])?),+) $($hasher:ident)?,
+        $ty:ty: $shape:ident($([$key:ident: $($bound:tt)+])? $($element:ident)?) $($hasher:ident)?,
         $read:ident, $push:ident;
     )*) => {$(
-        impl<$($part: FromLua $(+ $($bound)+)?),+ $(, $hasher: BuildHasher + Default)?> FromLua for $ty {
-            from_lua_by_slot!(Shape::$shape($($part::accepts().into()),+));
+        impl<
+            $($key: FromLua + $($bound)+,)? $($element: FromElement,)? $($hasher: BuildHasher + Default)?
+        > FromLua for $ty {
+            from_lua_by_slot!(Shape::$shape($($key::accepts().into(),)? $($element::accepted().into())?));
 
             fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
                 let mut all = Self::default();
-                $read::<$($part),+>(lua, at, &mut all).map(|()| all)
+                $read::<$($key,)? $($element)?>(lua, at, &mut all).map(|()| all)
             }
         }
 
-        impl<$($part: IntoLua),+ $(, $hasher)?> IntoLua for $ty {
-            into_lua_by_push!(Shape::$shape($($part::produces().into()),+));
+        impl<$($key: IntoLua,)? $($element: IntoElement,)? $($hasher)?> IntoLua for $ty {
+            into_lua_by_push!(Shape::$shape($($key::produces().into(),)? $($element::produced().into())?));
 
             fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
                 $push(lua, self)
@@ -40,13 +44,13 @@ macro_rules! collections {
 collections! {
     Vec<T>: Array(T), read_array, push_array;
     VecDeque<T>: Array(T), read_array, push_array;
-    HashMap<K, V, S>: Map(K [Eq + Hash], V) S, read_map, push_map;
-    BTreeMap<K, V>: Map(K [Ord], V), read_map, push_map;
-    HashSet<K, S>: Set(K [Eq + Hash]) S, read_set, push_set;
-    BTreeSet<K>: Set(K [Ord]), read_set, push_set;
+    HashMap<K, T, S>: Map([K: Eq + Hash] T) S, read_map, push_map;
+    BTreeMap<K, T>: Map([K: Ord] T), read_map, push_map;
+    HashSet<K, S>: Set([K: Eq + Hash]) S, read_set, push_set;
+    BTreeSet<K>: Set([K: Ord]), read_set, push_set;
 }
 
-impl<T: FromLua, const N: usize> FromLua for [T; N] {
+impl<T: FromElement, const N: usize> FromLua for [T; N] {
     from_lua_by_slot!(Vec::<T>::accepts());
 
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
@@ -54,7 +58,7 @@ impl<T: FromLua, const N: usize> FromLua for [T; N] {
     }
 }
 
-impl<T: IntoLua, const N: usize> IntoLua for [T; N] {
+impl<T: IntoElement, const N: usize> IntoLua for [T; N] {
     into_lua_by_push!(Vec::<T>::produces());
 
     fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
@@ -62,21 +66,25 @@ impl<T: IntoLua, const N: usize> IntoLua for [T; N] {
     }
 }
 
-fn read_array<T: FromLua>(lua: &mut Lua, at: StackIndex, all: &mut impl Extend<T>) -> Result<()> {
+fn read_array<T: FromElement>(
+    lua: &mut Lua,
+    at: StackIndex,
+    all: &mut impl Extend<T>,
+) -> Result<()> {
     each_element(lua, at, |lua, slot| {
         count_copy(lua, size_of::<T>())?;
-        T::from_slot(lua, slot).map(|element| all.extend([element]))
+        T::read_element(lua, slot).map(|element| all.extend([element]))
     })
 }
 
-fn read_map<K: FromLua, V: FromLua>(
+fn read_map<K: FromLua, V: FromElement>(
     lua: &mut Lua,
     at: StackIndex,
     all: &mut impl Extend<(K, V)>,
 ) -> Result<()> {
     each_entry(lua, at, "map", |lua, key, value| {
         count_copy(lua, size_of::<V>())?;
-        all.extend([(read_key(lua, key)?, V::from_slot(lua, value)?)]);
+        all.extend([(read_key(lua, key)?, V::read_element(lua, value)?)]);
         Ok(())
     })
 }
@@ -91,19 +99,22 @@ fn read_key<K: FromLua>(lua: &mut Lua, at: StackIndex) -> Result<K> {
     K::from_slot(lua, at).map_err(|error| error.context("key"))
 }
 
-pub(super) fn push_array(lua: &mut Lua, elements: impl IntoIterator<Item: IntoLua>) -> Result<()> {
+pub(super) fn push_array(
+    lua: &mut Lua,
+    elements: impl IntoIterator<Item: IntoElement>,
+) -> Result<()> {
     let elements = elements.into_iter();
     let table = lua.push_table(elements.size_hint().0, 0)?;
     nested(lua, |lua| {
         elements.zip(1..).try_for_each(|(element, index)| {
             lua.check_time()?;
-            element.push_onto(lua).map_err(|error| error.in_element(index))?;
+            element.push_element(lua).map_err(|error| error.in_element(index))?;
             lua.raw_set_index(table, index)
         })
     })
 }
 
-pub(super) fn push_map<K: IntoLua, V: IntoLua>(
+pub(super) fn push_map<K: IntoLua, V: IntoElement>(
     lua: &mut Lua,
     entries: impl IntoIterator<Item = (K, V)>,
 ) -> Result<()> {
@@ -113,7 +124,9 @@ pub(super) fn push_map<K: IntoLua, V: IntoLua>(
         entries.try_for_each(|(key, value)| {
             lua.check_time()?;
             key.push_onto(lua).map_err(|error| error.context("key"))?;
-            value.push_onto(lua).map_err(|error| error.in_element(show_key(lua, table.plus(1))))?;
+            value
+                .push_element(lua)
+                .map_err(|error| error.in_element(show_key(lua, table.plus(1))))?;
             lua.raw_set(table)
         })
     })

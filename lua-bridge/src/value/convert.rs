@@ -7,13 +7,15 @@
 //!   their signature that no other crate can name, so only this crate overrides them.
 //! - `__READER` and `__WRITER` let a derive choose among this crate's code. Only this crate can make a
 //!   [`Reader`] or [`Writer`], and each is sound for every type that meets its bounds.
-//! - A wrong `__READS_REGISTERS` only makes leaf calls decline, and a wrong `is_gone` gives a nil.
+//! - A wrong `__READS_REGISTERS` only makes leaf calls decline, a wrong `is_gone` gives a nil, and a
+//!   wrong `__NEEDS_NULL` a null.
 
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
 
 use super::nesting::nested;
+use super::null::read_optional;
 use super::shape::Shape;
 use super::value::Value;
 use crate::error::Result;
@@ -84,6 +86,10 @@ pub trait IntoLua: Sized {
 
     #[doc(hidden)]
     const __WRITER: Writer<Self> = Writer::pushing(push_by_value);
+
+    /// Whether nil is one of this type's own values, which a table must then hold as null.
+    #[doc(hidden)]
+    const __NEEDS_NULL: bool = false;
 
     /// Pushes exactly one value. Call it as `push_onto`.
     #[doc(hidden)]
@@ -284,7 +290,14 @@ pub(crate) use {from_lua_by_slot, into_lua_by_push, to_register_by};
 
 impl<T: FromLua> FromLua for Option<T> {
     fn from_lua(value: Value, lua: &mut Lua) -> Result<Self> {
-        if value == Value::Nil { Ok(None) } else { T::from_lua(value, lua).map(Some) }
+        if value == Value::Nil {
+            return Ok(None);
+        }
+        let is_null = value == Value::NULL;
+        match T::from_lua(value, lua) {
+            Err(error) if is_null && error.is_refusal() => Ok(None),
+            outcome => outcome.map(Some),
+        }
     }
 
     fn accepts() -> Shape {
@@ -293,7 +306,7 @@ impl<T: FromLua> FromLua for Option<T> {
 
     #[cfg_attr(optimized, inline(always))]
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
-        if lua.is_nil_at(at) { Ok(None) } else { T::from_slot(lua, at).map(Some) }
+        read_optional(lua, at, T::from_slot)
     }
 
     const __READS_REGISTERS: bool = T::__READS_REGISTERS;
@@ -334,6 +347,8 @@ impl<T: FromLua> FromLua for Box<T> {
 
 impl<T: IntoLua> IntoLua for Box<T> {
     into_lua_by_push!(T::produces());
+
+    const __NEEDS_NULL: bool = T::__NEEDS_NULL;
 
     fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
         (*self).push_onto(lua)

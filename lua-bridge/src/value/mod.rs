@@ -5,11 +5,13 @@ mod chunk;
 mod collections;
 mod convert;
 pub mod derived;
+mod element;
 mod function;
 mod handle;
 mod key;
 mod multi;
 mod nesting;
+mod null;
 mod raw;
 mod scalars;
 mod shape;
@@ -26,6 +28,7 @@ mod host_fn {
     #[cfg(direct)]
     pub mod leaf;
     pub mod param;
+    mod strings;
 }
 
 use std::cell::{Cell, RefCell};
@@ -53,6 +56,9 @@ pub use self::multi::{FromLuaMulti, IntoLuaMulti, Variadic};
 pub(crate) use self::multi::{for_each_arity, required_results, sealed};
 pub use self::nesting::MAX_DEPTH;
 pub(crate) use self::nesting::{count_copy, nested, nested_by};
+#[cfg(feature = "serde")]
+pub(crate) use self::null::NULL;
+pub(crate) use self::null::{forgive_null, is_nothing_at, is_null_at};
 pub(crate) use self::scalars::exact_integer;
 pub use self::shape::Shape;
 pub(crate) use self::string::expect_bytes;
@@ -73,4 +79,12 @@ pub(crate) struct ValueState {
     copied: Cell<usize>,
     /// The strings of the [`Key`]s that this `Env` has used, by their number.
     keys: RefCell<Vec<Option<Ref>>>,
+    /// What is known of the tables inside an untagged enum, while one is being read.
+    findings: RefCell<Option<derived::Findings>>,
+    /// Whether serde takes an empty table for an array, where it has to guess.
+    #[cfg(feature = "serde")]
+    pub(crate) empty_is_array: Cell<bool>,
+    /// Whether it has had to guess, in the value that it is reading.
+    #[cfg(feature = "serde")]
+    pub(crate) has_guessed: Cell<bool>,
 }

@@ -48,4 +48,6 @@ pub enum Shape {
     Multicast(Vec<(String, Shape)>),
     /// A single delegate with these named parameters, and these results.
     Delegate(Vec<(String, Shape)>, Vec<Shape>),
+    /// An array of exactly those, in order.
+    Tuple(Vec<Shape>),
 }

@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 
 use super::collections::{push_array, push_map, show_key};
 use super::convert::{FromLua, IntoLua, Push};
+use super::element::IntoElement;
 use super::function::call_pushed;
 use super::handle::{handle, new_handle, with_pushed};
 use super::multi::{FromLuaMulti, IntoLuaMulti};
@@ -171,16 +172,16 @@ impl Lua {
         self.create_array::<bool>([])
     }
 
-    /// Makes a table of elements, from index 1.
-    pub fn create_array<T: IntoLua>(
+    /// Makes a table of elements, from index 1. An element is any [`IntoLua`] type, or a tuple.
+    pub fn create_array<T: IntoElement>(
         &mut self,
         elements: impl IntoIterator<Item = T>,
     ) -> Result<Table> {
         new_handle(self, |lua| push_array(lua, elements)).map(Table)
     }
 
-    /// Makes a table of keys and values.
-    pub fn create_map<K: IntoLua, V: IntoLua>(
+    /// Makes a table of keys and values. A value is any [`IntoLua`] type, or a tuple.
+    pub fn create_map<K: IntoLua, V: IntoElement>(
         &mut self,
         entries: impl IntoIterator<Item = (K, V)>,
     ) -> Result<Table> {

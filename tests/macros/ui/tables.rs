@@ -1,12 +1,10 @@
 use lua_bridge::{FromLua, IntoLua};
 
 #[derive(FromLua)]
-struct Pair(i32, i32);
+struct Unit;
 
 #[derive(IntoLua)]
-enum Choice {
-    One,
-}
+enum Never {}
 
 #[derive(FromLua)]
 struct Generic<T> {
@@ -31,6 +29,46 @@ struct Options {
 struct WrongDefault {
     #[lua(default = true)]
     hp: i32,
+}
+
+#[derive(FromLua)]
+#[lua(rename_all = "camelCase")]
+struct Newtype(#[lua(default)] i32);
+
+#[derive(FromLua)]
+#[lua(tag = "kind")]
+enum Internal {
+    Pair(i32, i32),
+    Clash { kind: i32 },
+    #[lua(name = "Pair", rename_all = "camelCase")]
+    Twin,
+    Empty(),
+}
+
+#[derive(FromLua)]
+#[lua(untagged, tag = "kind", rename_all = "camelCase")]
+enum Untagged {
+    #[lua(name = "first")]
+    First,
+    Second,
+}
+
+#[derive(FromLua)]
+#[lua(content = "c", rename_all = "Title Case")]
+enum NoTag {
+    One(i32),
+}
+
+#[derive(FromLua)]
+#[lua(tag = "t", content = "t")]
+enum SameKeys {
+    One(i32),
+}
+
+#[derive(FromLua)]
+#[lua(tag = "t", content = "c")]
+enum NoContent {
+    One,
 }
 
 fn main() {}

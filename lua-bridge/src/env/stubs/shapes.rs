@@ -41,9 +41,13 @@ impl Generator<'_> {
             },
             Shape::Optional(inner) => format!("{}|nil", self.annotation(inner, flow)?),
             Shape::Array(element) => match self.annotation(element, flow)? {
-                union if union.contains('|') => format!("({union})[]"),
+                union if union.contains('|') || union.starts_with('[') => format!("({union})[]"),
                 single => format!("{single}[]"),
             },
+            Shape::Tuple(parts) => {
+                let parts = parts.iter().map(|part| self.annotation(part, flow));
+                format!("[{}]", parts.collect::<Result<Vec<_>>>()?.join(", "))
+            }
             // Scripts index a map by any form of its key.
             Shape::Map(key, value) => {
                 let key = self.annotation(key, Flow::ToHost)?;

@@ -2,16 +2,32 @@
 
 use serde::de::{self, DeserializeSeed, Visitor};
 
-use super::{NULL, arrays};
+use super::arrays;
 use crate::error::{Error, Result};
 use crate::object::push_as_table;
-use crate::value::{Bytes, FromLua, array_len, count_copy, nested, show_key};
+use crate::value::{
+    Bytes, FromLua, array_len, count_copy, is_nothing_at, is_null_at, nested, show_key,
+};
 use crate::vm::{Lua, LuaType, StackIndex};
 
 /// Reads one slot. It may leave values above the stack's top, so whoever makes one holds a guard.
 pub(super) struct Deserializer<'a> {
-    pub lua: &'a mut Lua,
-    pub at: StackIndex,
+    lua: &'a mut Lua,
+    at: StackIndex,
+    /// The slot is a key of this table, and a number there may be read as text.
+    loose_key_of: Option<StackIndex>,
+}
+
+/// What is known of a table's keys.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Keys {
+    /// They have the type that a map has asked for.
+    Typed,
+    /// They name a struct's fields.
+    Fields,
+    /// The type takes whatever it is given. If it then wants text for keys, as JSON does, numbers
+    /// are spelled out.
+    Loose,
 }
 
 /// Reads a part of a value, counted against the limits, and leaves the stack as it was.
@@ -21,16 +37,34 @@ fn read_part<R>(
     read: impl FnOnce(Deserializer) -> Result<R>,
 ) -> Result<R> {
     count_copy(lua, size_of::<R>())?;
-    read(Deserializer { lua: &mut lua.guard(), at })
+    read(Deserializer::new(&mut lua.guard(), at))
 }
 
-impl Deserializer<'_> {
+impl<'a> Deserializer<'a> {
+    pub fn new(lua: &'a mut Lua, at: StackIndex) -> Self {
+        Self { lua, at, loose_key_of: None }
+    }
+
+    /// The text of a loose key that is a number.
+    fn number_key(&mut self) -> Result<Option<String>> {
+        let Some(table) = self.loose_key_of else { return Ok(None) };
+        let text = match (self.lua.integer_at(self.at), self.lua.float_at(self.at)) {
+            (Some(integer), _) => integer.to_string(),
+            (_, Some(float)) => format!("{float:?}"),
+            (None, None) => return Ok(None),
+        };
+        if !self.lua.raw_get_field(table, &text)?.is_nil() {
+            return Err(Error::conversion(format!("the table has both {text} and \"{text}\"")));
+        }
+        count_copy(self.lua, text.len()).map(|()| Some(text))
+    }
+
     fn is_nothing(&self) -> bool {
-        self.lua.is_nil_at(self.at) || self.lua.light_userdata_at(self.at) == Some(NULL.0)
+        is_nothing_at(self.lua, self.at)
     }
 
     fn mismatch(self, expected: &dyn de::Expected) -> Error {
-        match self.lua.light_userdata_at(self.at) == Some(NULL.0) {
+        match is_null_at(self.lua, self.at) {
             true => Error::expected(expected, "null"),
             false => self.lua.mismatch(expected, self.at),
         }
@@ -45,10 +79,9 @@ impl Deserializer<'_> {
         })
     }
 
-    /// With `are_fields`, errors show a key as `.name` rather than `["name"]`.
-    fn entries<'de, V: Visitor<'de>>(mut self, visitor: V, are_fields: bool) -> Result<V::Value> {
+    fn entries<'de, V: Visitor<'de>>(mut self, visitor: V, keys: Keys) -> Result<V::Value> {
         let Some(table) = self.table()? else { return Err(self.mismatch(&visitor)) };
-        nested(self.lua, |lua| visitor.visit_map(Entries::start(lua, table, are_fields)?))
+        nested(self.lua, |lua| visitor.visit_map(Entries::start(lua, table, keys)?))
     }
 }
 
@@ -77,16 +110,16 @@ impl<'de> de::Deserializer<'de> for Deserializer<'_> {
         deserialize_i128 visit_i128 i128, deserialize_u8 visit_u8 u8, deserialize_u16 visit_u16 u16,
         deserialize_u32 visit_u32 u32, deserialize_u64 visit_u64 u64,
         deserialize_u128 visit_u128 u128, deserialize_f32 visit_f32 f32,
-        deserialize_f64 visit_f64 f64, deserialize_char visit_string String,
-        deserialize_str visit_string String, deserialize_string visit_string String);
+        deserialize_f64 visit_f64 f64, deserialize_char visit_string String);
 
     forward! {
+        deserialize_str() => deserialize_string;
         deserialize_bytes() => deserialize_byte_buf;
         deserialize_unit_struct(&str) => deserialize_unit;
         deserialize_tuple(usize) => deserialize_seq;
         deserialize_tuple_struct(&str, usize) => deserialize_seq;
-        deserialize_map() => entries(false);
-        deserialize_struct(&str, &[&str]) => entries(true);
+        deserialize_map() => entries(Keys::Typed);
+        deserialize_struct(&str, &[&str]) => entries(Keys::Fields);
     }
 
     // An integer key arrives signed, so a derived struct does not take it for a field's position.
@@ -111,9 +144,16 @@ impl<'de> de::Deserializer<'de> for Deserializer<'_> {
                 Some(at) if arrays::is_array(self.lua, at)? => {
                     Self { at, ..self }.deserialize_seq(visitor)
                 }
-                Some(at) => Self { at, ..self }.entries(visitor, true),
+                Some(at) => Self { at, ..self }.entries(visitor, Keys::Loose),
                 None => Err(self.mismatch(&visitor)),
             },
+        }
+    }
+
+    fn deserialize_string<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value> {
+        match self.number_key()? {
+            Some(text) => visitor.visit_string(text),
+            None => visitor.visit_string(String::from_slot(self.lua, self.at)?),
         }
     }
 
@@ -180,7 +220,7 @@ impl<'de> de::Deserializer<'de> for Deserializer<'_> {
     }
 }
 
-/// Adds the key in a slot to an error's path.
+/// Adds the key in a slot to an error's path: a field as `.name`, and any other as `["name"]`.
 fn under_key(lua: &Lua, key: StackIndex, is_field: bool, error: Error) -> Error {
     let is_word = |name: &&str| {
         (1..=80).contains(&name.len()) && name.chars().all(|it| it.is_alphanumeric() || it == '_')
@@ -223,14 +263,14 @@ struct Entries<'a> {
     lua: &'a mut Lua,
     table: StackIndex,
     key: StackIndex,
-    are_fields: bool,
+    keys: Keys,
     is_done: bool,
 }
 
 impl<'a> Entries<'a> {
-    fn start(lua: &'a mut Lua, table: StackIndex, are_fields: bool) -> Result<Self> {
+    fn start(lua: &'a mut Lua, table: StackIndex, keys: Keys) -> Result<Self> {
         lua.push_nil()?;
-        Ok(Self { key: lua.top(), lua, table, are_fields, is_done: false })
+        Ok(Self { key: lua.top(), lua, table, keys, is_done: false })
     }
 }
 
@@ -247,8 +287,10 @@ impl<'de> de::MapAccess<'de> for Entries<'_> {
             return Ok(None);
         }
         self.is_done = false;
-        read_part(self.lua, self.key, |part| seed.deserialize(part)).map(Some).map_err(|error| {
-            match self.are_fields && self.lua.type_at(self.key) == LuaType::String {
+        let loose_key_of = (self.keys == Keys::Loose).then_some(self.table);
+        let read = |part: Deserializer| seed.deserialize(Deserializer { loose_key_of, ..part });
+        read_part(self.lua, self.key, read).map(Some).map_err(|error| {
+            match self.keys != Keys::Typed && self.lua.type_at(self.key) == LuaType::String {
                 true => error,
                 false => under_key(self.lua, self.key, false, error.context("key")),
             }
@@ -260,7 +302,7 @@ impl<'de> de::MapAccess<'de> for Entries<'_> {
             return Err(Error::usage("a map's value was deserialized before its key"));
         }
         read_part(self.lua, self.key.plus(1), |part| seed.deserialize(part))
-            .map_err(|error| under_key(self.lua, self.key, self.are_fields, error))
+            .map_err(|error| under_key(self.lua, self.key, self.keys != Keys::Typed, error))
     }
 }
 
@@ -302,6 +344,6 @@ impl<'de> de::VariantAccess<'de> for Variant<'_> {
     }
 
     fn struct_variant<V: Visitor<'de>>(self, _: &[&str], visitor: V) -> Result<V::Value> {
-        self.content(|part| part.entries(visitor, true))
+        self.content(|part| part.entries(visitor, Keys::Fields))
     }
 }

@@ -11,13 +11,12 @@ use std::ops::{Deref, DerefMut};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use self::arrays::Marks;
+use self::arrays::{Mark, Marks, explain_guess};
 use self::de::Deserializer;
 use crate::error::{Error, Result};
 use crate::reflect::{FunctionDef, Reflect};
 use crate::value::{
-    FromLua, IntoLua, LightUserdata, Private, Table, Value, from_lua_by_slot, into_lua_by_push,
-    with_pushed,
+    FromLua, IntoLua, Private, Table, Value, from_lua_by_slot, into_lua_by_push, with_pushed,
 };
 use crate::vm::{Lua, StackIndex, recurse};
 
@@ -62,7 +61,10 @@ impl<T: DeserializeOwned> FromLua for Serde<T> {
 
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
         // serde recurses by itself through what it has buffered, so make sure of the native stack.
-        recurse(lua, |lua| T::deserialize(Deserializer { lua: &mut lua.guard(), at }).map(Self))
+        recurse(lua, |lua| {
+            explain_guess(lua, |lua| T::deserialize(Deserializer::new(&mut lua.guard(), at)))
+                .map(Self)
+        })
     }
 }
 
@@ -84,16 +86,10 @@ impl<T: Serialize + DeserializeOwned + Clone + 'static> Reflect for Serde<T> {
     }
 }
 
-const NULL: LightUserdata = LightUserdata(std::ptr::null_mut());
-
-impl Value {
-    /// What [`Serde`] puts for "nothing" where nil would vanish, as in an array.
-    pub const NULL: Self = Self::LightUserdata(NULL);
-}
-
 impl Lua {
     /// Makes a table with which scripts say what plain Lua data cannot: `null` is [`Value::NULL`],
-    /// and `array(t)` returns `t`, marked to be read as an array even when it is empty.
+    /// and `array(t)` returns `t`, marked to be read as an array even when it is empty. `map(t)`
+    /// marks it as a map.
     ///
     /// ```
     /// let mut env = lua_bridge::Env::new()?;
@@ -104,11 +100,36 @@ impl Lua {
     /// # Ok::<(), lua_bridge::Error>(())
     /// ```
     pub fn create_serde_library(&mut self) -> Result<Table> {
-        let mark = |lua: &mut Lua, table: Table| {
-            with_pushed(lua, &table, |lua, slot| Marks::push(lua)?.add(lua, slot, true))
-                .map(|()| table)
+        let mut marker = |name, mark| {
+            let add = move |lua: &mut Lua, table: Table| {
+                with_pushed(lua, &table, |lua, slot| Marks::push(lua)?.add(lua, slot, mark))
+                    .map(|()| table)
+            };
+            self.create_function_from(&FunctionDef::new(name, add)).map(Value::Function)
         };
-        let array = Value::Function(self.create_function_from(&FunctionDef::new("array", mark))?);
-        self.create_map([("null", Value::NULL), ("array", array)])
+        let (array, map) = (marker("array", Mark::Array)?, marker("map", Mark::Map)?);
+        self.create_map([("null", Value::NULL), ("array", array), ("map", map)])
+    }
+
+    /// Sets whether [`Serde`] reads a script's `{}` as an array, where it cannot ask the Rust type:
+    /// in `serde_json::Value`, and inside an internally tagged, untagged or flattened type. By
+    /// default it is a map there. A table that `Serde` made, or that a script has marked, keeps
+    /// its kind.
+    ///
+    /// ```
+    /// use lua_bridge::{Env, Serde};
+    ///
+    /// #[derive(serde::Deserialize)]
+    /// #[serde(tag = "kind")]
+    /// enum Event { Wave { enemies: Vec<String> } }
+    ///
+    /// let mut env = Env::new()?;
+    /// env.set_empty_tables_as_arrays(true);
+    /// let Serde(Event::Wave { enemies }) = env.eval("return { kind = 'Wave', enemies = {} }")?;
+    /// assert!(enemies.is_empty());
+    /// # Ok::<(), lua_bridge::Error>(())
+    /// ```
+    pub fn set_empty_tables_as_arrays(&mut self, as_arrays: bool) {
+        self.shared().value.empty_is_array.set(as_arrays);
     }
 }

@@ -5,10 +5,9 @@
 
 use serde::ser::{self, Serialize};
 
-use super::NULL;
-use super::arrays::Marks;
+use super::arrays::{Mark, Marks};
 use crate::error::{Error, Result};
-use crate::value::{Push, nested, show_key};
+use crate::value::{NULL, Push, nested, show_key};
 use crate::vm::{Lua, StackIndex};
 
 /// The most elements that are reserved for a length hint, which may be wrong.
@@ -54,13 +53,13 @@ impl<'a> Serializer<'a> {
 
     fn map(self, len: usize, variant: Option<Name>) -> Result<Compound<'a>> {
         let table = self.lua.push_table(0, len.min(MAX_RESERVED))?;
-        Ok(Compound { inner: self, table, variant, len: 0, has_key: false })
+        Ok(Compound { inner: self, table, variant, len: 0, has_key: false, is_empty_map: true })
     }
 
     fn array(self, len: usize, variant: Option<Name>) -> Result<Compound<'a>> {
         let table = self.lua.push_table(len.min(MAX_RESERVED), 0)?;
-        self.marks.add(self.lua, table, true)?;
-        Ok(Compound { inner: self, table, variant, len: 0, has_key: false })
+        self.marks.add(self.lua, table, Mark::Array)?;
+        Ok(Compound { inner: self, table, variant, len: 0, has_key: false, is_empty_map: false })
     }
 }
 
@@ -168,6 +167,8 @@ struct Compound<'a> {
     len: i64,
     /// A map's key is above the table, waiting for its value.
     has_key: bool,
+    /// This is a map or a struct, and nothing is in it yet.
+    is_empty_map: bool,
 }
 
 impl Compound<'_> {
@@ -193,11 +194,15 @@ impl Compound<'_> {
         self.reset();
         let pushed = self.inner.part(value, Destination::Field);
         pushed.map_err(|error| self.in_variant(error.in_field(name)))?;
+        self.is_empty_map &= self.inner.lua.is_nil_at(self.table.plus(1));
         self.inner.lua.raw_set_field(self.table, name)
     }
 
     fn finish(mut self) -> Result<()> {
         self.reset();
+        if self.is_empty_map {
+            self.inner.marks.add(self.inner.lua, self.table, Mark::EmptyMap)?;
+        }
         self.variant.map_or(Ok(()), |variant| wrap_in_variant(self.inner.lua, variant))
     }
 }
@@ -239,7 +244,7 @@ impl ser::SerializeMap for Compound<'_> {
         }
         // With the key 1, this map could be taken for an array.
         if self.inner.lua.integer_at(self.table.plus(1)) == Some(1) {
-            self.inner.marks.add(self.inner.lua, self.table, false)?;
+            self.inner.marks.add(self.inner.lua, self.table, Mark::Map)?;
         }
         self.has_key = true;
         Ok(())
@@ -251,6 +256,7 @@ impl ser::SerializeMap for Compound<'_> {
         }
         let pushed = self.inner.part(value, Destination::Element);
         pushed.map_err(|error| error.in_element(show_key(self.inner.lua, self.table.plus(1))))?;
+        self.is_empty_map = false;
         self.inner.lua.raw_set(self.table)
     }
 

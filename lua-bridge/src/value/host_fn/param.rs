@@ -16,7 +16,6 @@ use crate::error::{Error, Result};
 use crate::value::convert::FromLua;
 use crate::value::multi::{Variadic, for_each_arity, read_rest};
 use crate::value::shape::Shape;
-use crate::value::string::{as_text, expect_bytes};
 #[cfg(direct)]
 use crate::vm::Arguments;
 use crate::vm::{Lua, Register, StackIndex};
@@ -194,69 +193,6 @@ pub(crate) unsafe fn peek_optional<P: Param<M>, M>(
     // SAFETY: only `P` uses the scratch, and what it gives lives no longer than our result.
     unsafe { P::peek(value, scratch) }.map(|(held, claim)| (Some(held), claim))
 }
-
-/// Implements `Param` for a string that is borrowed from its slot, and for its `Option`.
-macro_rules! borrowed_string {
-    ($($ty:ty: $check:expr),*) => {$(
-        // SAFETY: the slot anchors the string for `'s`, and safe code cannot pop an argument.
-        unsafe impl Param<BySlot> for &$ty {
-            type Held = *const $ty;
-            type Item<'s, 'o> = &'s $ty;
-            const IN_REGISTERS: bool = true;
-
-            fn shape() -> Shape {
-                Shape::String
-            }
-
-            #[cfg_attr(optimized, inline(always))]
-            fn fetch(lua: &mut Lua, at: StackIndex) -> Result<*const $ty> {
-                expect_bytes(lua, at).and_then($check).map(std::ptr::from_ref)
-            }
-
-            #[cfg_attr(optimized, inline(always))]
-            unsafe fn peek(value: Register<'_>, _: *mut Scratch) -> Option<(Self::Held, Option<Claim>)> {
-                let string: Result<&$ty> = $check(value.lua().bytes_at(value.at())?);
-                Some((string.ok()?, None))
-            }
-
-            #[cfg_attr(optimized, inline(always))]
-            unsafe fn item<'s, 'o>(held: &'o mut *const $ty) -> Self::Item<'s, 'o> {
-                // SAFETY: this points into an argument, and `item` requires those to be in place.
-                unsafe { &**held }
-            }
-        }
-
-        // SAFETY: the slot anchors any string for `'s`, and safe code cannot pop an argument.
-        unsafe impl Param<BySlot> for Option<&$ty> {
-            type Held = Option<*const $ty>;
-            type Item<'s, 'o> = Option<&'s $ty>;
-            const IN_REGISTERS: bool = true;
-
-            fn shape() -> Shape {
-                Shape::Optional(Shape::String.into())
-            }
-
-            #[cfg_attr(optimized, inline(always))]
-            fn fetch(lua: &mut Lua, at: StackIndex) -> Result<Self::Held> {
-                if lua.is_nil_at(at) { Ok(None) } else { <&$ty as Param<BySlot>>::fetch(lua, at).map(Some) }
-            }
-
-            #[cfg_attr(optimized, inline(always))]
-            unsafe fn peek(value: Register<'_>, scratch: *mut Scratch) -> Option<(Self::Held, Option<Claim>)> {
-                // SAFETY: a string does not use the scratch.
-                unsafe { peek_optional::<&$ty, BySlot>(value, scratch) }
-            }
-
-            #[cfg_attr(optimized, inline(always))]
-            unsafe fn item<'s, 'o>(held: &'o mut Self::Held) -> Self::Item<'s, 'o> {
-                // SAFETY: this points into an argument, and `item` requires those to be in place.
-                held.map(|string| unsafe { &*string })
-            }
-        }
-    )*};
-}
-
-borrowed_string!(str: as_text, [u8]: Ok);
 
 /// All the parameters of a function: a tuple of pairs of a type and its marker.
 pub trait Params {
