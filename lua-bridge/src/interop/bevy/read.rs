@@ -17,8 +17,8 @@ use super::{parts, plain};
 use crate::error::{Error, Result};
 use crate::reflect::entry_at;
 use crate::value::{
-    MAX_DEPTH, each_element, each_entry, each_member, nested, nested_by, show_key, with_table,
-    wrong_length,
+    MAX_DEPTH, each_element, each_entry, each_member, is_nothing_at, nested, nested_by, show_key,
+    with_table, wrong_length,
 };
 use crate::vm::{Lua, LuaType, StackIndex};
 
@@ -109,7 +109,7 @@ impl Registry {
     }
 
     fn read_option(&self, lua: &mut Lua, info: &'static TypeInfo, at: StackIndex) -> Result<Boxed> {
-        if lua.is_nil_at(at) {
+        if is_nothing_at(lua, at) {
             return self.empty(info, &DynamicEnum::new("None", ()));
         }
         let some = info.as_enum().ok().and_then(|variants| variants.index_of("Some"));

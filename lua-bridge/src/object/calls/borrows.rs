@@ -13,7 +13,7 @@ use crate::object::types::meta::{MetaRef, find_offset, known_meta, meta_of_kind,
 use crate::object::values::place::{address_of_block, peek_view_address, view_of};
 use crate::object::values::read::read_owned;
 use crate::reflect::{Category, Owned, TypeKey, exports};
-use crate::value::{Claim, Param, Scratch, Shape};
+use crate::value::{Claim, Param, Scratch, Shape, forgive_null};
 use crate::vm::{Block, KindId, Lua, LuaType, Register, StackIndex, Tag};
 
 pub enum ByReference {}
@@ -35,7 +35,13 @@ macro_rules! references {
 
             #[cfg_attr(optimized, inline(always))]
             fn fetch(lua: &mut Lua, at: StackIndex) -> Result<Borrow> {
-                if $optional && lua.is_nil_at(at) { Ok(Borrow::NIL) } else { Borrow::fetch::<T>(lua, at, $exclusive) }
+                if $optional && lua.is_nil_at(at) {
+                    return Ok(Borrow::NIL);
+                }
+                match Borrow::fetch::<T>(lua, at, $exclusive) {
+                    Err(error) if $optional => forgive_null(lua, at, error).map(|()| Borrow::NIL),
+                    outcome => outcome,
+                }
             }
 
             #[cfg_attr(optimized, inline(always))]

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::object::env_id;
 use crate::object::types::catalog::{HostType, host_type, meta_named, meta_of_handle};
 use crate::reflect::{Codec, Kind, Type};
-use crate::value::{Push, Shape};
+use crate::value::{Push, Shape, is_null_at};
 use crate::vm::{At, Lua, Register, StackIndex};
 
 impl Type {
@@ -52,6 +52,9 @@ impl NamedClass {
     fn read_at(&self, lua: &mut Lua, at: StackIndex) -> Result<Obj> {
         if let Some(object) = self.peek_at(lua, at.into()) {
             return Ok(object);
+        }
+        if self.optional && is_null_at(lua, at) {
+            return Ok(Obj::NULL);
         }
         if self.resolved.get().to_bits()[0] != env_id(lua) {
             self.resolved.set(meta_named(lua, &self.name).map(|class| host_type(lua, &class))?);

@@ -10,7 +10,8 @@ use crate::object::types::catalog::meta_of_type;
 use crate::object::types::meta::Meta;
 use crate::reflect::{Array, Kind, Map, Owned, Scalar, Type, ValuePtr, with_scalar};
 use crate::value::{
-    FromLua, count_copy, each_element, each_entry, each_member, show_key, with_table, wrong_length,
+    FromLua, count_copy, each_element, each_entry, each_member, is_nothing_at, show_key,
+    with_table, wrong_length,
 };
 use crate::vm::{Lua, LuaType, StackIndex, block_at, has_memory_limit};
 
@@ -37,7 +38,7 @@ pub(crate) unsafe fn read_value(
             Kind::Scalar(scalar) => read_scalar(lua, *scalar, at, target),
             Kind::Plain(codec) => codec.read(lua, at, target),
             Kind::Optional(inner, access) => {
-                let is_wanted = access.is_box || !lua.is_nil_at(at);
+                let is_wanted = access.is_box || !is_nothing_at(lua, at);
                 let value = is_wanted.then(|| read_owned(lua, inner, at)).transpose()?;
                 (access.make)(target, Owned::ptr_or_null(&value));
                 Ok(())
