@@ -13,6 +13,12 @@ enum Order {
     Guard { radius: Option<u64> },
 }
 
+#[derive(Deserialize, Debug)]
+#[serde(tag = "kind")]
+enum Wave {
+    Of { all: Vec<u8> },
+}
+
 /// Panics when its turn comes, in the midst of a table.
 #[derive(Debug)]
 struct Mine;
@@ -58,6 +64,23 @@ pub fn serialized() -> Vec<Operation> {
             => Gives(r#""{\"a\":[null,[],{}]}""#);
         "Serde: a host's struct": lua.convert::<Serde<Json>>(Point::new(1, 2)).map(|it| it["y"] == 2)
             => Gives("true");
+        "Serde: a number as a key": lua.eval::<Serde<Json>>("return { [5] = 1 }").map(|it| it["5"] == 1)
+            => Gives("true");
+        "Serde: a key twice": lua.eval::<Serde<Json>>("return { 1, ['1'] = 2 }")
+            => Fails(Conversion, "has both");
+        "Serde: null as None": lua.convert::<Vec<Option<String>>>(Serde([()])) => Gives("[None]");
+        "Serde: an empty table as a map": lua.eval::<Serde<Wave>>("return { kind = 'Of', all = {} }")
+            => Fails(Conversion, "set_empty_tables_as_arrays");
+        "set_empty_tables_as_arrays": {
+            lua.set_empty_tables_as_arrays(true);
+            let wave = lua.eval::<Serde<Wave>>("return { kind = 'Of', all = {} }");
+            lua.set_empty_tables_as_arrays(false);
+            wave.map(|Serde(Wave::Of { all })| all)
+        } => Gives("[]");
+        "create_serde_library: map": {
+            let library = lua.create_serde_library()?;
+            library.call::<Serde<Json>>(lua, "map", [1]).map(|it| it.is_object())
+        } => Gives("true");
         "Serde: cycle": lua.eval::<Serde<Json>>("local t = {} t[1] = t return t")
             => Fails(Limit, "contains itself");
         "Serde: Serialize panics": lua.convert::<Value>(Serde([[Mine]])) => Panics;

@@ -1,6 +1,11 @@
 //! Chunks, calls, tables, conversions, coroutines and the state itself.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{CStr, CString};
+use std::num::{NonZero, Wrapping};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::Duration;
 
 use super::*;
 use crate::probes::Tracked;
@@ -19,6 +24,13 @@ pub fn chunks_and_calls() -> Vec<Operation> {
             => Gives("1");
         "load: foreign environment": lua.load(Chunk::new("").environment(&foreign("return {}")))
             => FOREIGN;
+        "compile": lua.compile("return 1", true).map(|it| it[0]) => Gives("27");
+        "compile: syntax": lua.compile("return return", false) => Fails(Syntax, "chunk:1:");
+        "compile: environment": lua.compile(Chunk::new("").environment(&s.plain), false)
+            => Fails(Usage, "environment");
+        "is_incomplete": lua.is_incomplete("if x then") => Gives("true");
+        "is_incomplete: complete": lua.is_incomplete("x = 1") => Gives("false");
+        "is_incomplete: wrong": lua.is_incomplete("x = = 1") => Gives("false");
         "exec": lua.exec("return 1, 2, 3") => DONE;
         "exec: raises": lua.exec("Fail()") => FAILED;
         "exec: raises a table": lua.exec("error({})") => Fails(Runtime, "table");
@@ -190,6 +202,33 @@ pub fn conversions() -> Vec<Operation> {
         "convert: fraction": lua.convert::<u8>(3.5) => Fails(Conversion, "fraction");
         "convert: out of range": lua.convert::<u8>(256) => Fails(Conversion, "out of range");
         "convert: bytes": lua.convert::<Bytes>("ab").map(|it| it.0) => Gives("[97, 98]");
+        "convert: char": lua.convert::<char>('é') => Gives("'é'");
+        "convert: two chars": lua.convert::<char>("ab") => MISMATCH;
+        "convert: shared string": lua.convert::<Rc<str>>(Box::<str>::from("ab")) => Gives("\"ab\"");
+        "convert: path": lua.convert::<PathBuf>(Path::new("ab")) => Gives("\"ab\"");
+        "convert: no path": lua.convert::<PathBuf>(1) => MISMATCH;
+        "convert: C string": lua.convert::<CString>(c"ab") => Gives("\"ab\"");
+        "convert: inner NUL": lua.convert::<CString>("a\0") => Fails(Conversion, "NUL");
+        "borrowed path and C string":
+            lua.create_function(|a: &Path, b: &CStr| (a.join(""), b.to_owned()))?.call::<(PathBuf, String)>(lua, ("", "b"))
+            => Gives("(\"\", \"b\")");
+        "borrowed C string: inner NUL": lua.create_function(|_: &CStr| ())?.run(lua, "a\0")
+            => Fails(Conversion, "NUL");
+        "convert: non-zero": lua.convert::<NonZero<u8>>(NonZero::<u32>::MIN) => Gives("1");
+        "convert: zero": lua.convert::<NonZero<u8>>(0) => Fails(Conversion, "non-zero");
+        "convert: wrapping": lua.convert::<i64>(Wrapping(u64::MAX)) => Gives("-1");
+        "convert: no wrapping": lua.convert::<Wrapping<u64>>("a") => MISMATCH;
+        "convert: duration": lua.convert::<Duration>(Duration::from_millis(1500)) => Gives("1.5s");
+        "convert: negative duration": lua.convert::<Duration>(-1) => Fails(Conversion, "negative");
+        "convert: tuples": lua.convert::<Vec<(u8, Option<u8>)>>([(1, None::<u8>)])
+            => Gives("[(1, None)]");
+        "convert: short tuple": lua.convert::<Vec<(Tracked, u8)>>([(true,)])
+            => Fails(Conversion, "2 elements");
+        "convert: bad part from Lua": lua.convert::<Vec<(Tracked, u8)>>([(true, 300)])
+            => Fails(Conversion, "[1][2]");
+        "convert: bad part to Lua": lua.convert::<Value>([(Tracked::new(), u64::MAX)])
+            => Fails(Conversion, "[1][2]");
+        "convert: null": lua.convert::<Option<Vec<u8>>>(Value::NULL) => Gives("None");
         "convert: light userdata":
             lua.convert::<LightUserdata>(LightUserdata(std::ptr::null_mut())).map(|it| it.0.is_null())
             => Gives("true");
