@@ -2,6 +2,16 @@
 
 #![forbid(unsafe_code)]
 
+mod errors;
+mod foreign;
+mod futures;
+mod generics;
+mod glam;
+mod iterators;
+mod operators;
+mod overloads;
+mod pointers;
+mod scopes;
 mod standard;
 mod variants;
 
@@ -19,4 +29,9 @@ fn env() -> Env {
     )
     .unwrap();
     env
+}
+
+/// Collects until whatever the bridge holds for a cycle or two is gone.
+fn collect_all(env: &mut Env) {
+    env.exec("for _ = 1, 4 do collectgarbage() end").unwrap();
 }

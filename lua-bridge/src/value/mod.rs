@@ -5,12 +5,14 @@ mod chunk;
 mod collections;
 mod convert;
 pub mod derived;
+mod element;
 mod function;
 mod handle;
 mod iter;
 mod key;
 mod multi;
 mod nesting;
+mod null;
 mod raw;
 mod scalars;
 mod shape;
@@ -30,6 +32,7 @@ mod host_fn {
     pub mod leaf;
     pub mod outcome;
     pub mod param;
+    mod strings;
 }
 
 use std::cell::{Cell, OnceCell, RefCell};
@@ -61,6 +64,9 @@ pub use self::multi::{FromLuaMulti, IntoLuaMulti, Variadic};
 pub(crate) use self::multi::{for_each_arity, required_results, sealed};
 pub use self::nesting::MAX_DEPTH;
 pub(crate) use self::nesting::{count_copy, nested, nested_by};
+#[cfg(feature = "serde")]
+pub(crate) use self::null::NULL;
+pub(crate) use self::null::{is_nothing_at, is_null_at};
 pub(crate) use self::scalars::exact_integer;
 pub use self::shape::Shape;
 pub(crate) use self::string::expect_bytes;
@@ -83,4 +89,12 @@ pub(crate) struct ValueState {
     keys: RefCell<Vec<Option<Ref>>>,
     /// The userdata that a `for` loop closes to end an [`Iter`].
     closer_kind: OnceCell<KindId>,
+    /// What is known of the tables inside an untagged enum, while one is being read.
+    findings: RefCell<Option<derived::Findings>>,
+    /// Whether serde takes an empty table for an array, where it has to guess.
+    #[cfg(feature = "serde")]
+    pub(crate) empty_is_array: Cell<bool>,
+    /// Whether it has had to guess, in the value that it is reading.
+    #[cfg(feature = "serde")]
+    pub(crate) has_guessed: Cell<bool>,
 }

@@ -5,13 +5,15 @@
 
 use smallvec::SmallVec;
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::object::KEY;
 use crate::object::objects::convert::object_and_class_at;
 use crate::object::types::catalog::meta_of_shape;
 use crate::object::types::meta::{Meta, typed_block};
 use crate::reflect::{Category, FunctionDef, Kind, ParamInfo, TypeKey};
-use crate::value::{Function, Mode, Shape, TableShape, exact_integer, function_from};
+use crate::value::{
+    Function, Mode, Shape, TableShape, exact_integer, function_from, is_nothing_at,
+};
 use crate::vm::{Callable, Lua, LuaType, Next, StackIndex};
 
 /// How far an argument is from what a parameter asks for. The overload with the lowest sum wins.
@@ -93,7 +95,7 @@ pub(crate) fn takes_key(lua: &mut Lua, def: &FunctionDef) -> Result<bool> {
 fn passes_trial(lua: &mut Lua, param: &ParamInfo, at: StackIndex) -> bool {
     let is_left_off = lua.is_nil_at(at) && (param.has_default() || param.mode() == Mode::Out);
     let failure = param.trial.as_ref().filter(|_| !is_left_off).and_then(|it| it(lua, at).err());
-    !failure.is_some_and(|it| matches!(it.kind(), ErrorKind::Conversion | ErrorKind::Unknown))
+    !failure.is_some_and(|it| it.is_refusal())
 }
 
 fn distance_of_all(lua: &mut Lua, params: &[ParamInfo], given: usize) -> Result<Option<Distance>> {
@@ -133,14 +135,14 @@ fn distance(lua: &mut Lua, shape: &Shape, at: StackIndex) -> Result<Option<Dista
         Shape::Table => exactly(LuaType::Table).and(Some(CONVERTED + NEAR)),
         Shape::Userdata => exactly(LuaType::Userdata).and(Some(CONVERTED + NEAR)),
         Shape::Object => object_and_class_at(lua, at)?.and(Some(CONVERTED)),
-        Shape::Optional(_) if kind.is_nil() => Some(NEAR),
-        // It may be the null of `Serde`.
-        Shape::Optional(_) if kind == LuaType::LightUserdata => Some(UNKNOWN),
+        Shape::Optional(_) if is_nothing_at(lua, at) => Some(NEAR),
         Shape::Optional(inner) | Shape::Variadic(inner) => distance(lua, inner, at)?,
-        Shape::Array(_) | Shape::Map(..) | Shape::Set(_) => match typed_block(lua, at) {
-            Some((_, meta)) => container_distance(&meta, shape),
-            None => plain_table_distance(lua, at)?,
-        },
+        Shape::Array(_) | Shape::Tuple(_) | Shape::Map(..) | Shape::Set(_) => {
+            match typed_block(lua, at) {
+                Some((_, meta)) => container_distance(&meta, shape),
+                None => plain_table_distance(lua, at)?,
+            }
+        }
         Shape::Named(_) | Shape::Rust(_) => host_type_distance(lua, shape, at)?,
         _ => Some(UNKNOWN),
     })
@@ -222,6 +224,10 @@ fn shape_name(lua: &mut Lua, shape: &Shape) -> String {
         Shape::Map(key, value) => {
             format!("map<{}, {}>", shape_name(lua, key), shape_name(lua, value))
         }
+        Shape::Tuple(parts) => format!(
+            "{{{}}}",
+            parts.iter().map(|it| shape_name(lua, it)).collect::<Vec<_>>().join(", ")
+        ),
         // The name of the variant.
         other => format!("{other:?}").split(['(', ' ']).take(1).map(str::to_lowercase).collect(),
     }

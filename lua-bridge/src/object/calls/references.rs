@@ -5,7 +5,7 @@ use std::any::TypeId;
 use super::borrows::Borrow;
 use crate::error::Result;
 use crate::reflect::{Unsized, is_wide, typed_address};
-use crate::value::{Claim, Param, Scratch, Shape};
+use crate::value::{Claim, Param, Scratch, Shape, is_nothing_at};
 use crate::vm::{Lua, Register, StackIndex};
 
 pub enum ByReference {}
@@ -28,7 +28,7 @@ macro_rules! references {
 
             #[cfg_attr(optimized, inline(always))]
             fn fetch(lua: &mut Lua, at: StackIndex) -> Result<Borrow> {
-                if $optional && lua.is_nil_at(at) { Ok(Borrow::NIL) } else { Borrow::fetch::<T>(lua, at, $exclusive) }
+                if $optional && is_nothing_at(lua, at) { Ok(Borrow::NIL) } else { Borrow::fetch::<T>(lua, at, $exclusive) }
             }
 
             #[cfg_attr(optimized, inline(always))]
@@ -95,7 +95,7 @@ macro_rules! wide_references {
 
             fn fetch(lua: &mut Lua, at: StackIndex) -> Result<Borrow> {
                 const { assert!(is_wide::<T>()) };
-                if $optional && lua.is_nil_at(at) {
+                if $optional && is_nothing_at(lua, at) {
                     return Ok(Borrow::NIL);
                 }
                 Borrow::find::<T>(lua, at, $exclusive)
