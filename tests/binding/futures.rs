@@ -73,7 +73,7 @@ fn logging() -> Env {
     let mut env = env();
     let code = "log = {}
                 function start(...)
-                  Bridge.Task(function(...) log[#log + 1] = tostring(select(2, pcall(...)) or 'ok') end, ...)
+                  Bridge.Task(function(...) table.insert(log, tostring(select(2, pcall(...)) or 'ok')) end, ...)
                 end";
     env.exec(code).unwrap();
     env

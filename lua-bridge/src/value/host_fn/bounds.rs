@@ -32,6 +32,10 @@ use crate::vm::Lua;
 /// It returns any [`IntoLuaMulti`](crate::IntoLuaMulti) or `foreign` type, bare or in this crate's
 /// [`Result`]. With the `async` feature, it may return a future of one. For other errors, see
 /// [`fallible`].
+#[diagnostic::on_unimplemented(
+    message = "Lua cannot call `{Self}`",
+    label = "this is no function of up to 16 parameters"
+)]
 pub trait HostFn<Marker>: 'static {
     /// With `UNCHECKED`, a function that captures nothing is not checked for re-entry.
     ///
@@ -137,11 +141,27 @@ where
     F: Takes<Args, R> + Repeats<Args>,
     Args: Converted<ArgMarkers> + Split<ArgMarkers>,
     R: Outcome<Errors, M>,
-    F: for<'s> Invoke<'s, (Args::Kind, Errors, M), Args::List>,
+    Args::List: Glued<F, (Args::Kind, Errors, M)>,
 {
     unsafe fn erase<const UNCHECKED: bool, const SCOPED: bool>(self) -> ErasedFn {
+        // SAFETY: `glue` has this method's contract.
+        unsafe { Args::List::glue::<UNCHECKED, SCOPED>(self) }
+    }
+}
+
+/// Parameters that `F` can be called with. As a bound on them and not on `F`, this waits until they
+/// are inferred; the compiler would give up on a generic `F` before that.
+pub trait Glued<F, Kind> {
+    /// # Safety
+    /// With `UNCHECKED`, the function is `Copy`, or only one `Env` will ever have it. Unless it is
+    /// `'static`, it is `SCOPED`, and the result is dropped before anything that it borrows.
+    unsafe fn glue<const UNCHECKED: bool, const SCOPED: bool>(function: F) -> ErasedFn;
+}
+
+impl<P: Tried, F: for<'s> Invoke<'s, Kind, P>, Kind> Glued<F, Kind> for P {
+    unsafe fn glue<const UNCHECKED: bool, const SCOPED: bool>(function: F) -> ErasedFn {
         // SAFETY: `Glue::erase` has this method's contract.
-        unsafe { Glue::<F, (Args::Kind, Errors, M), Args::List, UNCHECKED, SCOPED>::erase(self) }
+        unsafe { Glue::<F, Kind, P, UNCHECKED, SCOPED>::erase(function) }
     }
 }
 

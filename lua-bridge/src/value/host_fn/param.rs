@@ -25,6 +25,12 @@ use crate::vm::{Lua, Register, StackIndex};
 /// # Safety
 /// An `Item` borrows only what its lifetimes say: argument slots for `'s`; for `'o`, `Held` and
 /// what `claim` or `peek` reported. A type that ever reports a claim sets `BORROWS`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a parameter of a host function",
+    label = "a parameter does not convert",
+    note = "derive `Struct`, `Enum` or `FromLua` for it, or describe another crate's struct with `#[lua(foreign = \"..\")]`",
+    note = "take a class as `&T`, `&mut T` or `Obj<T>`; `&mut Lua` comes first"
+)]
 pub unsafe trait Param<M> {
     type Held;
     type Item<'s, 'o>;
@@ -134,6 +140,7 @@ impl Detached for BySlot {}
 impl Detached for Rest {}
 
 // SAFETY: the item is owned.
+#[diagnostic::do_not_recommend]
 unsafe impl<T: FromLua> Param<ByValue> for T {
     type Held = Option<T>;
     type Item<'s, 'o> = T;
@@ -161,6 +168,7 @@ unsafe impl<T: FromLua> Param<ByValue> for T {
 }
 
 // SAFETY: the item is owned.
+#[diagnostic::do_not_recommend]
 unsafe impl<T: FromLua> Param<Rest> for Variadic<T> {
     type Held = Vec<T>;
     type Item<'s, 'o> = Self;

@@ -18,6 +18,7 @@ use crate::vm::{Lua, Register, StackIndex};
 macro_rules! borrowed_string {
     ($($ty:ty: $bytes:ident, $check:expr;)*) => {$(
         // SAFETY: the slot anchors the string for `'s`, and safe code cannot pop an argument.
+        #[diagnostic::do_not_recommend]
         unsafe impl Param<BySlot> for &$ty {
             type Held = *const $ty;
             type Item<'s, 'o> = &'s $ty;
@@ -49,6 +50,7 @@ macro_rules! borrowed_string {
         }
 
         // SAFETY: the slot anchors any string for `'s`, and safe code cannot pop an argument.
+        #[diagnostic::do_not_recommend]
         unsafe impl Param<BySlot> for Option<&$ty> {
             type Held = Option<*const $ty>;
             type Item<'s, 'o> = Option<&'s $ty>;
