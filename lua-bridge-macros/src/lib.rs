@@ -28,7 +28,7 @@ use model::Category;
 /// Exports a struct whose values scripts copy, and see through views.
 ///
 /// The type must be `Clone`. If it is `Default`, a table of its fields passes for it; if it is
-/// `PartialEq`, `==` uses that. It cannot be generic. Doc comments become the text that editors
+/// `PartialEq`, `==` uses that. Doc comments become the text that editors
 /// show, and raw identifiers lose their `r#`. [`macro@export`] adds functions.
 ///
 /// | On | `#[lua(..)]` | Meaning |
@@ -36,6 +36,8 @@ use model::Category;
 /// | the type | `name = "Name"` | Its name in `Host`. |
 /// | | `rename_all = "PascalCase"` | Respells the fields. Also `camelCase`, `snake_case`, `SCREAMING_SNAKE_CASE`, `lowercase` and `UPPERCASE`. |
 /// | | `heap_size = path` | A `fn(&Self) -> usize` that says how many bytes its hidden fields hold: see `TypeDef::heap_size`. |
+/// | | `instances(Name = Type<A>, ..)` | For a generic type: the instances that scripts see, each by its name. |
+/// | | `foreign = "path::Type"` | The struct only lists fields of that other crate's type, which is what gets exported. Its `#[export]` blocks add to that type. |
 /// | a field | `name = "Name"` | Its name, which a tuple struct's field needs. |
 /// | | `skip` | Hides it. Every other field, private ones too, is exported and must be `Reflect`. |
 /// | | `read_only` | Stops scripts from assigning it, or anything inside it. |
@@ -69,6 +71,8 @@ pub fn derive_struct(input: TokenStream) -> TokenStream {
 /// | | `locate_shared = path` | Beside `locate`, a `fn(&World, u64) -> Option<&Self>`. |
 /// | a field | `base` | The class derives from this field's class. The field itself is no property. |
 /// | a delegate | `params(a, b)` | Names its parameters. |
+///
+/// A class with lifetimes reaches scripts through `Lua::scope`.
 ///
 /// A field of type `Multicast<A>`, `Delegate<A, R>` or `Slot<T>` must be spelled so, not through
 /// an alias. It gets a function of its own name and visibility, which takes an `Obj<Self>` and
@@ -134,17 +138,20 @@ pub fn derive_into_lua(input: TokenStream) -> TokenStream {
     derive(input, parse::table, check::table, expand::into_table)
 }
 
-/// Exports a function, or the functions and constants of an `impl` block, to every `Env`.
+/// Exports a function, or the functions and constants of an `impl` block or a trait, to every `Env`.
 ///
 /// | Form | Scripts see |
 /// |---|---|
 /// | `#[export] impl T` | More members of the class or struct `T`. A type may have many blocks. |
+/// | `#[export(instances(T<A>, ..))] impl<X> T<X>` | The same, for each of these instances. |
+/// | `#[export] trait T` | The class `Host.T` of `dyn T`, or with `name = "Name"`, `Host.Name`. |
 /// | `#[export(extend = "Name")] impl T` | More members of the type of that name, wherever it is defined. |
 /// | `#[export(library)] impl T` | The table `Host.T`, or with `name = "Name"`, `Host.Name`. |
-/// | `#[export] fn f` | `Host.f`, or with `name = "Name"`, `Host.Name`. |
+/// | `#[export] fn f` | `Host.f`, or with `name = "Name"`, `Host.Name`. With `overload`, it shares that name. |
 ///
-/// Each form also takes `rename_all`, as [`macro@Struct`] does, which leaves parameters alone; and
-/// `manual = ident`, which exports nothing, and generates `pub fn ident()` to return the `TypeDef`
+/// Each form also takes `rename_all`, as [`macro@Struct`] does, which leaves parameters alone. All
+/// but traits and generic blocks take `manual = ident`, which
+/// exports nothing, and generates `pub fn ident()` to return the `TypeDef`
 /// or `FunctionDef` for explicit registration. Doc comments become the text that editors show.
 ///
 /// ```
@@ -174,7 +181,7 @@ pub fn derive_into_lua(input: TokenStream) -> TokenStream {
 /// Every function and constant of a block is exported, private ones too, unless `#[cfg]` removes
 /// it. A function is a method if it takes `self`, or if its first parameter is named `this`. It
 /// cannot be generic or `unsafe`. With the `async` feature, an `async fn` is a latent function; it
-/// takes none of the roles below, and only owned parameters.
+/// takes none of the roles below, and keeps what it borrows as an `ObjRef` or `ObjMut` does.
 ///
 /// | `#[lua(..)]` | Meaning |
 /// |---|---|
@@ -182,7 +189,8 @@ pub fn derive_into_lua(input: TokenStream) -> TokenStream {
 /// | `name = "Name"` | Its name. |
 /// | `constructor` | It runs when a script calls the type. |
 /// | `getter`, `setter` | It computes a property. They pair by name, which a setter's `set_` is no part of. |
-/// | `operator = "add"` | It is that metamethod: `add`, `sub`, `mul`, `div`, `idiv`, `mod`, `pow`, `unm`, `band`, `bor`, `bxor`, `bnot`, `shl`, `shr`, `concat`, `len`, `lt`, `le` or `call`; for a struct, also `eq` or `tostring`. `index` and `newindex` serve the keys that name no member. |
+/// | `operator = "add"` | It is that metamethod: `add`, `sub`, `mul`, `div`, `idiv`, `mod`, `pow`, `unm`, `band`, `bor`, `bxor`, `bnot`, `shl`, `shr`, `concat`, `len`, `eq`, `lt`, `le`, `call`, `tostring`, `pairs`, `close`, `index` or `newindex`: see `Operator`. Declaring one again overloads it. |
+/// | `overload` | It shares its name, or is one of several constructors: see `FunctionDef::overload`. |
 /// | `overridable` | A module can override it. |
 /// | `overridable, latent` | Its override runs as a task. It returns `Result<()>`. |
 ///
@@ -204,6 +212,9 @@ pub fn derive_into_lua(input: TokenStream) -> TokenStream {
 /// A result may be a reference or a `Cow`, also inside an `Option`, `Result`, `Vec`, array or
 /// tuple. It is copied, unless it is a string that is `'static`, or that comes from a function
 /// which borrows nothing but strings.
+///
+/// A `Result` may have any error that converts into a boxed one. An `impl Iterator` or a boxed
+/// iterator becomes an `Iter`; if it may borrow, all its items are copied at once.
 ///
 /// The macro reads types as they are spelled, so an alias cannot stand for `Lua` or a reference.
 #[proc_macro_attribute]

@@ -44,7 +44,7 @@ pub use error::{Error, ErrorKind, Result};
 #[cfg(feature = "glam")]
 pub use glam;
 #[cfg(feature = "serde")]
-pub use interop::serde::*;
+pub use interop::Serde;
 #[cfg(feature = "bevy_reflect")]
 pub use interop::{Reflected, bevy_reflect};
 pub use lua_bridge_macros::{Class, Enum, FromLua, IntoLua, Struct, export};
@@ -78,4 +78,4 @@ pub use vm::{
     BACK_END, Clock, Frame, GcMode, HookEvent, HookOn, Libraries, Lua, StackGuard, ThreadStatus,
 };
 #[cfg(feature = "async")]
-pub use workers::*;
+pub use workers::{Reply, Workers, WorkersBuilder};

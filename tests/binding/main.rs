@@ -7,6 +7,7 @@ mod foreign;
 mod futures;
 mod generics;
 mod glam;
+mod inference;
 mod iterators;
 mod operators;
 mod overloads;

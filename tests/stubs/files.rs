@@ -39,6 +39,14 @@ fn descriptors_become_annotations() {
         "---@overload fun(x: number, y?: number): Host.Point\n",
         "---@operator mul(number): Host.Point\n---@operator unm: Host.Point\n",
         "---@field [integer] boolean\n",
+        "---@overload fun(): Host.Quiver\n---@overload fun(items: integer[]): Host.Quiver\n",
+        "--- By name.\n---@async\n---@param self Host.Quiver\n---@param position integer\n\
+         ---@return integer|nil\n---@overload fun(self: Host.Quiver, name: string): boolean\n",
+        "---@return fun(): integer, Host.Point\n",
+        "---@field reach Host.Reach\n---@field heading Host.Vec2\n---@field owner Host.Unit|nil\n",
+        "---@operator mul(number): Host.Vec2\n---@operator mul(Host.Vec2): Host.Vec2\n",
+        "---@param self Host.Weapon\n---@return integer\nfunction members.damage(self) end\n",
+        "---@field name string\n---@field at Host.Point\n",
         "---@param ... integer\n",
         "---@async\n---@param self Host.Unit\n---@param order Host.Order.Input\n\
          ---@return Host.Order.Table\n",

@@ -139,6 +139,65 @@ impl Unit {
     }
 }
 
+#[derive(lua_bridge::Struct)]
+#[lua(foreign = "std::ops::Range<i32>", name = "Reach")]
+pub struct ReachFields {
+    start: i32,
+}
+
+#[derive(lua_bridge::Class)]
+#[lua(instances(Quiver = Bag<u8>))]
+pub struct Bag<T> {
+    items: Vec<T>,
+    reach: std::ops::Range<i32>,
+    heading: lua_bridge::glam::Vec2,
+    owner: Option<std::rc::Rc<std::cell::RefCell<Unit>>>,
+}
+
+#[lua_bridge::export]
+impl Bag<u8> {
+    #[lua(constructor, overload)]
+    fn new() -> Self {
+        Self::of(Vec::new())
+    }
+
+    #[lua(constructor, overload)]
+    fn of(items: Vec<u8>) -> Self {
+        Self { items, reach: 0..1, heading: Default::default(), owner: None }
+    }
+
+    /// By position.
+    #[lua(name = "find", overload)]
+    fn at(&self, position: usize) -> Option<&u8> {
+        self.items.get(position)
+    }
+
+    /// By name.
+    #[lua(name = "find", overload)]
+    async fn named(&self, name: &str) -> bool {
+        name.is_empty()
+    }
+
+    fn each(&self) -> impl Iterator<Item = (usize, Point)> {
+        (0..self.items.len()).map(|index| (index, Point::default()))
+    }
+
+    fn weapon(&self) -> Option<Box<dyn Weapon>> {
+        None
+    }
+}
+
+#[lua_bridge::export]
+pub trait Weapon {
+    fn damage(&self) -> i32;
+}
+
+#[derive(lua_bridge::Class)]
+pub struct Turn<'a> {
+    name: &'a str,
+    at: &'a mut Point,
+}
+
 pub fn env() -> Env {
     let mut env = Env::new().unwrap();
     let new = FunctionDef::new("new", |x: f64, y: f64| Point { x, y });

@@ -80,6 +80,17 @@ function M:hurt(amount)
   return self.Overridden.hurt(self, amount // 2)
 end
 
+-- Overloads, iterators, traits and other crates' types
+local quiver = Host.Quiver({ 1 })
+print(Host.Quiver():find(1), quiver:find("first"), quiver:weapon():damage(), (quiver.heading * 2).x)
+quiver.reach.start = 1
+for index, where in quiver:each() do
+  integer(index)
+  print(where.z) --! undefined-field
+end
+quiver:find(true) --! param-type-mismatch
+print(quiver.reach.stop) --! undefined-field
+
 -- Delegates
 local subscription <close> = archer.on_hurt:Add(function(amount, where) integer(amount) print(where.x) end)
 subscription:Cancel()

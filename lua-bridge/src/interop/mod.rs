@@ -5,10 +5,12 @@ mod bevy;
 #[cfg(feature = "glam")]
 mod glam;
 #[cfg(feature = "serde")]
-pub mod serde;
+mod serde;
 
 #[cfg(feature = "bevy_reflect")]
 pub use self::bevy::Reflected;
+#[cfg(feature = "serde")]
+pub use self::serde::Serde;
 /// The version of `bevy_reflect` that this crate was built with.
 #[cfg(feature = "bevy_reflect")]
 pub use bevy_reflect;

@@ -6,7 +6,6 @@ struct NotABlock;
 struct Generic<T>(T);
 
 #[export]
-impl<T> Generic<T> {}
 
 struct Actor;
 
@@ -74,6 +73,5 @@ impl Math {
 trait Unnamed {}
 
 #[export(library)]
-impl dyn Unnamed {}
 
 fn main() {}

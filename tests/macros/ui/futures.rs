@@ -7,7 +7,7 @@ struct Actor;
 
 #[export]
 impl Actor {
-    async fn borrowed(&self, name: &str) {}
+    async fn borrowed(&self, name: std::borrow::Cow<'_, str>) {}
 
     async fn token(lua: &mut Lua) {}
 

@@ -23,7 +23,7 @@ fn halving(lua: &mut Lua) -> Result<Function> {
 }
 
 /// Polls a future a few times, and drops it.
-fn poll<T>(future: impl Future<Output = Result<T>>) -> Result<Poll<T>> {
+pub fn poll<T>(future: impl Future<Output = Result<T>>) -> Result<Poll<T>> {
     let (mut future, mut context) = (pin!(future), Context::from_waker(Waker::noop()));
     let mut polls = (0..8).map(|_| future.as_mut().poll(&mut context));
     match polls.find(Poll::is_ready) {

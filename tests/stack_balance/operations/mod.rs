@@ -1,5 +1,6 @@
 //! The table of operations: one row for each way that each can end.
 
+mod bindings;
 mod debugging;
 mod derived;
 mod described;
@@ -54,6 +55,8 @@ pub fn unconfined() -> Vec<Operation> {
         tasks::tasks(),
         tasks::in_scripts(),
         futures::futures(),
+        bindings::from_the_host(),
+        bindings::in_scripts(),
         derived::tables(),
         serialized::serialized(),
         described::described(),

@@ -38,6 +38,7 @@ macro_rules! outs {
         }
 
         // SAFETY: the item borrows `Held` alone.
+        #[diagnostic::do_not_recommend]
         unsafe impl<T: Reflect $(+ $bound)?> Param<ByResult> for $name<'_, T> {
             type Held = Outgoing<T>;
             type Item<'s, 'o> = $name<'o, T>;

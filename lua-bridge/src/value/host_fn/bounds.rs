@@ -34,7 +34,9 @@ use crate::vm::Lua;
 /// [`fallible`].
 #[diagnostic::on_unimplemented(
     message = "Lua cannot call `{Self}`",
-    label = "this is no function of up to 16 parameters"
+    label = "this is no function of up to 16 parameters that can be called again",
+    note = "wrap an async closure that captures in `lua_bridge::async_fn(..)`",
+    note = "any other closure must not give away what it captures: clone that"
 )]
 pub trait HostFn<Marker>: 'static {
     /// With `UNCHECKED`, a function that captures nothing is not checked for re-entry.
@@ -166,17 +168,9 @@ impl<P: Tried, F: for<'s> Invoke<'s, Kind, P>, Kind> Glued<F, Kind> for P {
 }
 
 /// Lets the compiler infer the parameters and the result.
-#[diagnostic::on_unimplemented(
-    message = "Lua cannot call `{Self}`",
-    label = "this is no function of up to 16 parameters"
-)]
 pub trait Takes<Args, R> {}
 
-#[diagnostic::on_unimplemented(
-    message = "Lua cannot call `{Self}` more than once",
-    note = "wrap an async closure that captures in `lua_bridge::async_fn(..)`",
-    note = "any other closure must not give away what it captures: clone that"
-)]
+/// Fails before `Invoke` would, so that the compiler shows the notes of [`HostFn`].
 pub trait Repeats<Args> {}
 
 /// Lets the compiler infer the marker of each parameter.
