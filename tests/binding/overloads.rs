@@ -98,8 +98,9 @@ fn chosen(library: &str, cases: &[(&str, &str)]) {
     let mut env = env();
     env.set_global("animal", Animal).unwrap();
     env.set_global("cat", Cat::default()).unwrap();
-    for (arguments, expected) in cases {
-        let got = env.eval::<String>(format!("return Host.{library}.f({arguments})"));
+    // The later rounds go by what the first has remembered.
+    for (arguments, expected) in cases.iter().cycle().take(3 * cases.len()) {
+        let got = env.eval::<String>(format!("return (Host.{library}.f({arguments}))"));
         assert_eq!(got.unwrap(), *expected, "f({arguments})");
     }
 }
@@ -107,7 +108,16 @@ fn chosen(library: &str, cases: &[(&str, &str)]) {
 #[test]
 fn an_exact_number_type_wins_and_then_the_first_that_fits() {
     chosen("Numbers", &[("1", "byte"), ("300", "wide"), ("1.0", "float"), ("1.5", "float")]);
-    chosen("Numbers", &[("", "none"), ("nil", "none"), ("1, nil", "byte"), ("1.0, false", "two")]);
+    chosen(
+        "Numbers",
+        &[
+            ("", "none"),
+            ("nil", "none"),
+            ("1, nil", "byte"),
+            ("1.0, false", "two"),
+            ("1, true", "two"),
+        ],
+    );
 }
 
 #[test]
@@ -149,8 +159,11 @@ fn defaults_options_and_variadics_count() {
 fn operators_constructors_and_free_functions_have_overloads() {
     let code = "
         local v = Host.Arrow(3)
-        assert((v * 2).x == 6 and (2 * v).x == 306 and v * v == 9 and Host.Arrow('3') == v)
-        assert(Host.Twice(2) == 4 and Host.Twice('a') == 'aa')";
+        for _ = 1, 3 do
+          assert((v * 2).x == 6 and (2 * v).x == 306 and v * v == 9 and Host.Arrow('3') == v)
+        assert(Host.Twice(2) == 4 and Host.Twice('a') == 'aa')
+          assert(Host.Twice(2.0) == 4 and not pcall(Host.Twice, 2.5) and Host.Arrow(0.5).x == 0.5)
+        end";
     env().exec(code).unwrap();
 }
 

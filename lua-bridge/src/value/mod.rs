@@ -49,10 +49,10 @@ pub(crate) use self::convert::{Private, Push, from_lua_by_slot, into_lua_by_push
 pub use self::derived::*;
 pub use self::function::Function;
 pub(crate) use self::function::{call_pushed, function_from};
-#[cfg(feature = "async")]
-pub(crate) use self::host_fn::bounds::erase_as;
 pub(crate) use self::host_fn::bounds::erase_shared;
-pub use self::host_fn::bounds::{Erased, HostFn, ScopedFn, exported, fallible};
+#[cfg(feature = "async")]
+pub(crate) use self::host_fn::bounds::{Erased, erase_as};
+pub use self::host_fn::bounds::{HostFn, ScopedFn, exported, fallible};
 pub use self::host_fn::described::{Described, Via, Within};
 pub(crate) use self::host_fn::entry::{ErasedFn, Trial};
 pub use self::host_fn::outcome::{Liberal, Outcome, Own, Returns, Strict};

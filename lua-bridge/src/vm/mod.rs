@@ -101,7 +101,7 @@ pub(crate) use self::calls::closure::{
 pub(crate) use self::calls::deferred::panic_text;
 pub(crate) use self::calls::deferred::{DeferredFlag, drop_panic, has_panic};
 pub(crate) use self::calls::failure::{forget_error_values, push_error_value};
-pub(crate) use self::calls::forward::Next;
+pub(crate) use self::calls::forward::{Next, PEEKED_ARGUMENTS};
 pub(crate) use self::calls::load::{dump_function, push_chunk};
 #[cfg(direct)]
 pub use self::calls::registers::Arguments;

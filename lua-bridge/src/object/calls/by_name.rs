@@ -11,7 +11,7 @@ use crate::vm::{Callable, Lua, Next};
 
 /// Makes the function that calls a member by name. The member may be latent.
 pub(crate) fn call_by_name() -> Callable {
-    Callable::forwarding(arrange)
+    Callable::forwarding(Vec::new(), arrange)
 }
 
 /// Turns `object, name, ...` into the function and its arguments.

@@ -2,6 +2,10 @@
 //!
 //! Shapes rank the overloads, at no cost but a look at each argument. Only where that leaves several
 //! are the arguments converted on trial, which tells a `u8` from an `i64`, or one table from another.
+//! The ranking is remembered, so that most calls go straight to the leaf of the nearest overload.
+
+use std::cell::Cell;
+use std::rc::Rc;
 
 use smallvec::SmallVec;
 
@@ -11,10 +15,10 @@ use crate::object::objects::convert::object_and_class_at;
 use crate::object::types::catalog::meta_of_shape;
 use crate::object::types::meta::{Meta, typed_block};
 use crate::reflect::{Category, FunctionDef, Kind, ParamInfo, TypeKey};
-use crate::value::{
-    Function, Mode, Shape, TableShape, exact_integer, function_from, is_nothing_at,
+use crate::value::{Function, Mode, Shape, TableShape, function_from, is_nothing_at};
+use crate::vm::{
+    At, Callable, Lua, LuaType, Next, PEEKED_ARGUMENTS, StackIndex, block_at, peek_instance_id,
 };
-use crate::vm::{Callable, Lua, LuaType, Next, StackIndex};
 
 /// How far an argument is from what a parameter asks for. The overload with the lowest sum wins.
 type Distance = usize;
@@ -37,12 +41,11 @@ impl FunctionDef {
             return self.own_callable(label, native);
         }
         let each = self.overloads().map(|it| it.own_callable(label.clone(), native)).collect();
-        let all = self.clone();
-        let dispatch = move |lua: &mut Lua| match choose(lua, &all, false)? {
-            Some(index) => Ok(Next::Call(index as u8 + 2)),
-            None => Err(no_match(lua, &all)),
-        };
-        Callable::forwarding(dispatch).with_companions(each).named(label)
+        let (all, memory) = (self.clone(), Rc::new(Memory::default()));
+        let remembered = memory.clone();
+        let peek = move |lua: &Lua, arguments: &[At]| remembered.recall(types_of(lua, arguments)?);
+        let dispatch = move |lua: &mut Lua| choose(lua, &all, &memory).map(Next::Call);
+        Callable::forwarding_by(each, dispatch, Some(peek)).named(label)
     }
 }
 
@@ -54,30 +57,87 @@ impl Lua {
     }
 }
 
-/// The number of the overload that takes the running call's arguments best.
-///
-/// Unless the answer `must_convert`, a sole candidate is not tried, and so gives its own error.
-pub(crate) fn choose(
+/// The index of the overload that takes the running call's arguments best.
+fn choose(lua: &mut Lua, def: &FunctionDef, memory: &Memory) -> Result<usize> {
+    let candidates = rank(lua, def)?;
+    if let Some(&(_, nearest, _)) = candidates.first() {
+        memory.note(lua, nearest);
+    }
+    match &candidates[..] {
+        // It needs no trial, and gives a more exact error.
+        [(_, only, _)] => Ok(*only),
+        all => all
+            .iter()
+            .find(|it| converts(lua, it.2))
+            .map(|it| it.1)
+            .ok_or_else(|| no_match(lua, def)),
+    }
+}
+
+/// Whether any overload takes the running call's arguments.
+pub(crate) fn takes_all(lua: &mut Lua, def: &FunctionDef) -> Result<bool> {
+    Ok(rank(lua, def)?.iter().any(|it| converts(lua, it.2)))
+}
+
+/// The overloads whose shapes fit, each with its index, the nearest first.
+fn rank<'a>(
     lua: &mut Lua,
-    def: &FunctionDef,
-    must_convert: bool,
-) -> Result<Option<usize>> {
+    def: &'a FunctionDef,
+) -> Result<SmallVec<[(Distance, usize, &'a FunctionDef); 4]>> {
     lua.check_value_count()?;
     let given = (1..=lua.stack_height()).rfind(|&at| !lua.is_nil_at(StackIndex::new(at)));
-    let mut candidates = SmallVec::<[_; 4]>::new();
+    let mut candidates = SmallVec::new();
     for (index, overload) in def.overloads().enumerate() {
         let distance = distance_of_all(lua, overload.params(), given.unwrap_or(0))?;
         candidates.extend(distance.map(|distance| (distance, index, overload)));
     }
-    if let ([(_, index, _)], false) = (&candidates[..], must_convert) {
-        return Ok(Some(*index));
-    }
     candidates.sort_unstable_by_key(|&(distance, index, _)| (distance, index));
-    let mut converts = |overload: &FunctionDef| {
-        (overload.params().iter().zip(1..))
-            .all(|(it, at)| passes_trial(lua, it, StackIndex::new(at)))
-    };
-    Ok(candidates.iter().find(|it| converts(it.2)).map(|it| it.1))
+    Ok(candidates)
+}
+
+fn converts(lua: &mut Lua, overload: &FunctionDef) -> bool {
+    overload.params().iter().zip(1..).all(|(it, at)| passes_trial(lua, it, StackIndex::new(at)))
+}
+
+/// The types of a few arguments, as far as [`distance`] tells them apart. It is never 0.
+type Types = u128;
+
+/// The nearest overload for the types that recent calls had.
+#[derive(Default)]
+struct Memory {
+    known: [Cell<(Types, usize)>; 6],
+    oldest: Cell<usize>,
+}
+
+impl Memory {
+    #[inline]
+    fn recall(&self, types: Types) -> Option<usize> {
+        self.known.iter().map(Cell::get).find(|it| it.0 == types).map(|it| it.1)
+    }
+
+    fn note(&self, lua: &Lua, nearest: usize) {
+        let slots: [_; PEEKED_ARGUMENTS] = std::array::from_fn(|it| StackIndex::new(it + 1).into());
+        let types = slots.get(..lua.stack_height()).and_then(|all| types_of(lua, all));
+        if let Some(types) = types.filter(|&it| self.recall(it).is_none()) {
+            let place = self.oldest.replace((self.oldest.get() + 1) % self.known.len());
+            self.known[place].set((types, nearest));
+        }
+    }
+}
+
+/// `None` if the distance of an argument depends on more than its type.
+#[inline]
+fn types_of(lua: &Lua, arguments: &[At]) -> Option<Types> {
+    arguments.iter().try_fold(1, |types: Types, &at| {
+        let code = match lua.type_at(at) {
+            LuaType::Number if lua.integer_at(at).is_some() => 1 << 16,
+            LuaType::Userdata => 2 << 16 | u32::from(block_at(lua, at)?.kind().0),
+            LuaType::Table => 3 << 16 | u32::from(peek_instance_id(lua, at)?.0.0),
+            LuaType::LightUserdata => return None,
+            other => other as u8 as u32,
+        };
+        Some(types << 24 | Types::from(code))
+    })
 }
 
 /// Whether an overload of `Index` or `NewIndex` takes the key of the running metamethod.
@@ -120,10 +180,7 @@ fn distance(lua: &mut Lua, shape: &Shape, at: StackIndex) -> Result<Option<Dista
     let exactly = |wanted| (kind == wanted).then_some(EXACT);
     Ok(match shape {
         Shape::Integer if is_integer => Some(EXACT),
-        Shape::Integer if kind == LuaType::Number => {
-            exact_integer(lua, at, "").ok().map(|_| OTHER_NUMBER)
-        }
-        Shape::Integer => None,
+        Shape::Integer => exactly(LuaType::Number).and(Some(OTHER_NUMBER)),
         Shape::Number if is_integer => Some(OTHER_NUMBER),
         Shape::Number => exactly(LuaType::Number),
         Shape::Boolean if kind.is_nil() => Some(NIL_AS_FALSE),

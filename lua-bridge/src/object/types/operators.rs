@@ -2,7 +2,7 @@
 
 use super::meta::Meta;
 use crate::error::Result;
-use crate::object::calls::overloads::choose;
+use crate::object::calls::overloads::takes_all;
 use crate::object::objects::access::{is_known_dead, is_readable};
 use crate::object::objects::convert::object_at;
 use crate::object::values::parts::values_equal;
@@ -28,13 +28,13 @@ pub(super) fn set_operators(lua: &mut Lua, metatable: StackIndex, def: &TypeDef)
     for (operator, function) in def.operators() {
         let declared =
             function.callable(format!("{}.{}", def.name(), operator.metamethod()), false);
-        let guarding = |guard: Callable| guard.with_companions(vec![declared.clone()]);
+
         match operator {
             Operator::Eq if is_class || function.is_overloaded() => {
                 let function = function.clone();
                 push_callable(
                     lua,
-                    guarding(Callable::forwarding(move |lua| equal(lua, &function))),
+                    Callable::forwarding(vec![declared], move |lua| equal(lua, &function)),
                 )?;
             }
             Operator::Eq => {
@@ -44,10 +44,10 @@ pub(super) fn set_operators(lua: &mut Lua, metatable: StackIndex, def: &TypeDef)
                 lua.replace(declared);
             }
             Operator::ToString if is_class => {
-                push_callable(lua, guarding(Callable::forwarding(to_string)))?
+                push_callable(lua, Callable::forwarding(vec![declared], to_string))?
             }
             Operator::Close if is_class => {
-                push_callable(lua, guarding(Callable::forwarding(close)))?
+                push_callable(lua, Callable::forwarding(vec![declared], close))?
             }
             _ => push_callable(lua, declared)?,
         }
@@ -57,10 +57,10 @@ pub(super) fn set_operators(lua: &mut Lua, metatable: StackIndex, def: &TypeDef)
 }
 
 /// The operator that the host declared, for the three functions below that guard it.
-const DECLARED: Next = Next::Call(2);
+const DECLARED: Next = Next::Call(0);
 
 fn equal(lua: &mut Lua, declared: &FunctionDef) -> Result<Next> {
-    if !is_dead_at(lua, SELF)? && !is_dead_at(lua, KEY)? && choose(lua, declared, true)?.is_some() {
+    if !is_dead_at(lua, SELF)? && !is_dead_at(lua, KEY)? && takes_all(lua, declared)? {
         return Ok(DECLARED);
     }
     values_equal(lua, SELF, KEY)?.push_onto(lua).map(|()| Next::Return(1))

@@ -5,11 +5,16 @@ use std::rc::Rc;
 use super::meta::{Meta, PropRef};
 use crate::error::{Error, Result};
 use crate::object::VALUE;
-use crate::object::values::place::{Step, address_of_block, writable_address};
+use crate::object::values::place::{
+    Step, address_of_block, peek_writable_address, writable_address,
+};
 use crate::object::values::push::push_scalar;
 use crate::object::values::read::read_scalar;
 use crate::object::values::views::Place;
-use crate::reflect::{Access, FunctionDef, Location, Member, PropertyDef, Scalar, Type};
+use crate::reflect::{
+    Access, FunctionDef, Location, Member, PropertyDef, Scalar, Type, with_scalar,
+};
+use crate::value::FromLua;
 use crate::vm::{At, Block, KindId, Lua, Ref, StackIndex, block_at, push_callable};
 
 /// One property, as the values of one type have it. The patched VM reads the first three fields,
@@ -133,18 +138,33 @@ pub(super) fn write_property(lua: &mut Lua, prop: PropRef, owner: StackIndex) ->
     // scalar at this offset, and a conversion to a scalar runs no Lua if it succeeds.
     let write = |lua: &mut Lua| unsafe {
         let block = owner_of(lua, &prop, owner)?;
-        let address = writable_address(lua, block)?;
-        if address.is_guarded() {
-            // A conversion that fails can run a finalizer, which must not find the lock taken.
-            drop(address);
-            let PropAccess::Stored(ty, _) = &prop.access else {
-                unreachable!("a scalar is stored")
-            };
-            return place_of(lua, prop, owner, ty)?.assign(lua);
-        }
-        read_scalar(lua, scalar, VALUE, address.get().wrapping_add(prop.offset))
+        let address = match peek_writable_address(lua, block) {
+            Some(address) => address,
+            None => return write_scalar_slowly(lua, block, scalar, prop.offset),
+        };
+        read_scalar(lua, scalar, VALUE, address.wrapping_add(prop.offset))
     };
     write(lua).map_err(move |error| blame(error, prop))
+}
+
+/// Converts first, since a failure can run a finalizer, which must not find a lock taken.
+///
+/// # Safety
+/// What the userdata stands for has such a scalar at `offset`.
+#[inline(never)]
+unsafe fn write_scalar_slowly(
+    lua: &mut Lua,
+    block: Block,
+    scalar: Scalar,
+    offset: usize,
+) -> Result<()> {
+    with_scalar!(scalar, T => {
+        let converted = T::from_slot(lua, VALUE);
+        // That the owner is gone or read-only matters more than what is wrong with the value.
+        let address = writable_address(lua, block)?;
+        // SAFETY: a `T` is there, and no Lua has run since the address was found.
+        converted.map(|value| unsafe { address.get().add(offset).cast::<T>().write(value) })
+    })
 }
 
 #[inline(never)]

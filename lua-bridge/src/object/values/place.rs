@@ -72,14 +72,25 @@ pub(crate) fn address_of_block(lua: &mut Lua, block: Block) -> Result<Address> {
 
 #[cfg_attr(optimized, inline(always))]
 fn address_for(lua: &mut Lua, block: Block, want: Want) -> Result<Address> {
-    let peeked = match object_of(block) {
-        Some(id) => peek_object(lua, id).map(|(_, address)| address),
-        None => peek_view_address(lua, block),
-    };
-    match peeked {
+    match peek_address(lua, block) {
         Some(address) => Ok(Address::plain(address)),
         None => indirect_address(lua, block, want),
     }
+}
+
+/// A shortcut to an address that needs no lock and no locator, and lies in no container.
+#[cfg_attr(optimized, inline(always))]
+fn peek_address(lua: &Lua, block: Block) -> Option<*mut u8> {
+    match object_of(block) {
+        Some(id) => peek_object(lua, id).map(|(_, address)| address),
+        None => peek_view_address(lua, block),
+    }
+}
+
+/// Like `peek_address`, for a change.
+#[cfg_attr(optimized, inline(always))]
+pub(crate) fn peek_writable_address(lua: &Lua, block: Block) -> Option<*mut u8> {
+    peek_address(lua, block).filter(|_| !view_of(block).is_some_and(|view| view.read_only))
 }
 
 /// Like `address_of_block`, for a change.

@@ -25,6 +25,9 @@ pub(crate) type PushDefault = Rc<dyn Fn(&mut Lua) -> Result<()>>;
 /// `vendor/patch/shortcuts/luabridge_calls.h`.
 pub(crate) type Leaf = unsafe extern "C-unwind" fn(State, *mut c_void, c_int) -> c_int;
 
+/// The number of the upvalue that follows those of a leaf.
+pub(super) const FIRST_COMPANION: usize = 5;
+
 /// Any value, of which nothing is needed but its drop.
 pub(crate) trait Opaque {}
 
@@ -41,7 +44,7 @@ pub(crate) struct Callable {
     pub defaults: Vec<(StackIndex, PushDefault)>,
     /// Serves as a `__call`, whose first argument is the table that was called.
     pub skips_first: bool,
-    /// Functions that become its upvalues, from the second on. It then has no leaf.
+    /// Functions that become its upvalues, from [`FIRST_COMPANION`] on.
     companions: Vec<Callable>,
 }
 
@@ -70,9 +73,9 @@ impl Callable {
         }
     }
 
-    /// Gives the closure more functions, of which the first is at `At::Upvalue(2)`.
-    pub(crate) fn with_companions(self, companions: Vec<Callable>) -> Self {
-        Self { leaf: None, companions, ..self }
+    /// Gives the closure other functions, to pass its calls on to.
+    pub(super) fn with_companions(self, companions: Vec<Callable>) -> Self {
+        Self { companions, ..self }
     }
 
     /// # Safety
@@ -165,6 +168,9 @@ fn box_to_closure(lua: &mut Lua, callable: &Callable) -> Result<()> {
     let function = if plain { callable.function } else { with_defaults };
     push_leaf(lua, callable, plain)?;
     let has_leaf = lua.top() != anchor;
+    if !callable.companions.is_empty() {
+        lua.pad_to(anchor.plus(FIRST_COMPANION - 2))?;
+    }
     callable.companions.iter().try_for_each(|it| push_callable(lua, it.clone()))?;
     wrap_in_closure(lua, function, lua.next_slot().get() - anchor.get())?;
     if has_leaf {

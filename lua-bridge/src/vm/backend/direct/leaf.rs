@@ -1,7 +1,7 @@
 //! Leaf calls, in which the VM runs a host function without building a frame for it. The VM's side
 //! is `vendor/patch/shortcuts/luabridge_calls.h`.
 
-use super::patch::luabridge_return;
+use super::patch::{leaf_mark, luabridge_return};
 use super::*;
 use crate::vm::Leaf;
 use crate::vm::memory::allocator::allocate;
@@ -46,10 +46,16 @@ impl LeafCall {
     /// The closure's upvalue of that number, from 1, which it must have.
     #[cfg_attr(optimized, inline(always))]
     unsafe fn upvalue(self, n: usize) -> Value {
+        // SAFETY: the closure has that upvalue.
+        unsafe { (*self.upvalue_place(n)).value_ }
+    }
+
+    #[cfg_attr(optimized, inline(always))]
+    unsafe fn upvalue_place(self, n: usize) -> *const TValue {
         // SAFETY: the VM calls only a marked closure's leaf.
         unsafe {
             let closure = (*self.function).val.value_.gc.cast::<vm::CClosure>();
-            (*(&raw const (*closure).upvalue).cast::<TValue>().add(n - 1)).value_
+            (&raw const (*closure).upvalue).cast::<TValue>().add(n - 1)
         }
     }
 
@@ -58,6 +64,35 @@ impl LeafCall {
     pub(in crate::vm) fn upvalue_block(self) -> *mut u8 {
         // SAFETY: `push_callable` puts a userdata with no user values there.
         unsafe { self.upvalue(1).gc.cast::<u8>().add(offset_of!(Udata0, bindata)) }
+    }
+
+    #[cfg_attr(optimized, inline(always))]
+    pub(in crate::vm) fn argument_count(self) -> usize {
+        // SAFETY: the function and its arguments are the topmost values of the stack.
+        unsafe { self.top().offset_from_unsigned(self.function) - 1 }
+    }
+
+    /// Lets the closure in an upvalue take the call, if that has a leaf which does not decline.
+    ///
+    /// # Safety
+    /// That upvalue is a C closure, and the call is not used again.
+    #[cfg_attr(optimized, inline(always))]
+    pub(in crate::vm) unsafe fn hand_over(self, upvalue: usize) -> c_int {
+        // SAFETY: the function's slot is a temporary of the caller's, and a marked closure has its
+        // leaf in the second upvalue. A leaf that declines has run no collector, so ours is alive.
+        unsafe {
+            let (own, other) = (read(self.function.cast()), read(self.upvalue_place(upvalue)));
+            if leaf_mark(other.value_).read() == 0 {
+                return Self::DECLINED;
+            }
+            write(self.function.cast(), other);
+            let leaf = std::mem::transmute::<*mut c_void, Leaf>(self.upvalue(2).p);
+            let count = leaf(self.state, self.function.cast(), self.wanted);
+            if count == Self::DECLINED {
+                write(self.function.cast(), own);
+            }
+            count
+        }
     }
 
     /// Makes the first `count` arguments readable: those that are missing read as nil.

@@ -75,11 +75,18 @@ pub unsafe fn mark_of(state: State, at: At) -> Option<*const BridgeClass> {
 
 /// Says that the second upvalue of the C closure at a place is its leaf.
 pub unsafe fn mark_leaf(state: State, at: At) {
-    // SAFETY: the caller knows that the value is such a closure; `layout.c` pins the byte.
-    unsafe {
-        let closure = load(state, at).value_.gc.cast::<u8>();
-        closure.add(offset_of!(vm::CClosure, nupvalues) + 1).write(1);
-    }
+    // SAFETY: the caller knows that the value is such a closure.
+    unsafe { leaf_mark(load(state, at).value_).write(1) }
+}
+
+/// The byte that says whether a closure has a leaf.
+///
+/// # Safety
+/// The value is a C closure.
+#[cfg_attr(optimized, inline(always))]
+pub(super) unsafe fn leaf_mark(closure: Value) -> *mut u8 {
+    // SAFETY: `layout.c` pins the byte's place in a C closure.
+    unsafe { closure.gc.cast::<u8>().add(offset_of!(vm::CClosure, nupvalues) + 1) }
 }
 
 /// The class of an instance, and the slot and generation of its object, if that is of this class.
