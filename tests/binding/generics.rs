@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use lua_bridge::{Class, Multicast, Reflect, Struct, export};
+use lua_bridge::{Class, Multicast, Reflect, Root, Struct, export};
 
 use crate::env;
 
@@ -122,6 +122,9 @@ fn a_trait_object_is_a_class_in_any_pointer() {
     .unwrap();
     assert_eq!(cell.borrow().area(), 4.0);
     assert_eq!(env.global::<Arc<dyn Figure>>("shared").unwrap().area(), 25.0);
+    let own: Root = env.eval("return Square(1)").unwrap();
+    let class = env.class_of(own.obj()).unwrap();
+    assert!(env.address_of(own.obj(), class).unwrap_err().to_string().contains("no address"));
     let lent: &mut (dyn Figure + 'static) = &mut Square(1.0);
     env.scope(|lua, scope| {
         let figure = scope.lend_mut(lua, lent)?;

@@ -38,6 +38,10 @@ impl Tank {
         self.fuel += std::mem::take(&mut other.fuel);
     }
 
+    fn locate(into: &mut Spot, tank: &Self) {
+        into.x += tank.fuel as i32;
+    }
+
     #[lua(operator = "tostring")]
     fn show(&self) -> &str {
         &self.name
@@ -56,10 +60,11 @@ const WRITES: &str = "
     t.marks.home = t.spot
     t.trail[1].x = t.trail[1].x + t.marks.home.x
     assert(not t:more_than(t))
+    Host.Tank.locate(t.spot, t)
     fails('passed twice', t.siphon, t, t)";
 
 fn assert_written(tank: &Tank) {
-    assert_eq!((tank.fuel, &*tank.name, tank.spot.x, tank.trail[0].x), (5, "big", 2, 5));
+    assert_eq!((tank.fuel, &*tank.name, tank.spot.x, tank.trail[0].x), (5, "big", 7, 5));
 }
 
 fn run_on(tank: impl IntoLua, code: &str) {

@@ -14,7 +14,8 @@ use crate::vm::{Contained, Lua};
 /// Access to the elements of an array that is described at run time. No method has access to Lua.
 ///
 /// # Safety
-/// `element` gives a value of the element type, valid until the array next changes.
+/// `element` gives a value of the element type, valid until the array next changes. If the array can be
+/// part of a shared object (in an `Rc` or `Arc`, lent by `&`, or borrowed as an `ObjRef`), it only reads.
 pub unsafe trait ArrayAccess: 'static {
     /// Counts the elements.
     ///

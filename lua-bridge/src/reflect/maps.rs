@@ -16,6 +16,8 @@ use crate::vm::Contained;
 ///
 /// # Safety
 /// `find` and `each_key` give values of the value and key types, valid until the map next changes.
+/// If the map can be part of a shared object (in an `Rc` or `Arc`, lent by `&`, or borrowed as an
+/// `ObjRef`), they only read.
 pub unsafe trait MapAccess: 'static {
     /// Counts the entries.
     ///

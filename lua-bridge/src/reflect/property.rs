@@ -159,7 +159,8 @@ impl PropertyDef {
     /// Describes a field that a function finds, from the address of its owner.
     ///
     /// # Safety
-    /// `project` gives a value of `ty` that the owner holds exclusively, or null.
+    /// `project` gives a value of `ty` that the owner holds exclusively, or null. If objects of the
+    /// class are ever shared (in an `Rc` or `Arc`, lent by `&`, or borrowed as an `ObjRef`), it only reads.
     pub unsafe fn projected(
         name: impl Into<String>,
         ty: Type,

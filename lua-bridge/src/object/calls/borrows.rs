@@ -171,15 +171,17 @@ impl Borrow {
         }
     }
 
-    /// Unlocks a guarded object, or writes a copy back if that was borrowed `exclusive`ly.
     #[cfg_attr(optimized, inline(always))]
-    pub(super) fn finish(&mut self, lua: &mut Lua, at: StackIndex, exclusive: bool) -> Result<()> {
+    pub(super) fn unlock(&mut self) {
+        if let Lender::Locked(_) = self.lender {
+            *self = Self::NIL;
+        }
+    }
+
+    #[cfg_attr(optimized, inline(always))]
+    pub(super) fn write_back(&self, lua: &mut Lua, at: StackIndex) -> Result<()> {
         match &self.lender {
-            Lender::Copy(copy) if exclusive => overwrite_argument(lua, at, copy.value()).map(drop),
-            Lender::Locked(_) => {
-                *self = Self::NIL;
-                Ok(())
-            }
+            Lender::Copy(copy) => overwrite_argument(lua, at, copy.value()).map(drop),
             _ => Ok(()),
         }
     }

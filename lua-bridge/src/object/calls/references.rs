@@ -63,7 +63,12 @@ macro_rules! references {
 
             #[cfg_attr(optimized, inline(always))]
             fn commit(held: &mut Borrow, lua: &mut Lua, at: StackIndex) -> Result<()> {
-                held.finish(lua, at, $exclusive)
+                if $exclusive { held.write_back(lua, at) } else { Ok(()) }
+            }
+
+            #[cfg_attr(optimized, inline(always))]
+            fn unlock(held: &mut Borrow) {
+                held.unlock();
             }
         }
     )*};
@@ -114,8 +119,8 @@ macro_rules! wide_references {
                 }
             }
 
-            fn commit(held: &mut Borrow, lua: &mut Lua, at: StackIndex) -> Result<()> {
-                held.finish(lua, at, $exclusive)
+            fn unlock(held: &mut Borrow) {
+                held.unlock();
             }
         }
     )*};

@@ -19,6 +19,9 @@ pub(crate) unsafe trait Source: Any {
     /// The Rust type of the object, and its name.
     fn target(&self) -> (TypeId, &'static str);
 
+    /// Whether that type has no size, so that its address lasts only as long as a lock.
+    fn is_wide(&self) -> bool;
+
     fn lock(&self, exclusive: bool) -> Result<Lock<'_>, Refusal>;
 
     /// For a counted pointer, its address and how many there are of it.
@@ -76,7 +79,7 @@ impl<G> From<TryLockError<G>> for Refusal {
     }
 }
 
-/// Implements `target` and `kind`.
+/// Implements the methods that only describe a source.
 macro_rules! describes {
     ($target:ty, $kind:expr) => {
         fn kind(&self) -> SourceKind {
@@ -85,6 +88,10 @@ macro_rules! describes {
 
         fn target(&self) -> (TypeId, &'static str) {
             (TypeId::of::<$target>(), type_name::<$target>())
+        }
+
+        fn is_wide(&self) -> bool {
+            is_wide::<$target>()
         }
     };
 }

@@ -148,6 +148,9 @@ pub(crate) fn check_unlocked(lua: &Lua, object: Obj) -> Result<()> {
         Some(guard) if matches!(guard.source().kind(), SourceKind::Cell | SourceKind::Blocking) => {
             Err(guard.refuse("has a lock, so borrow it as an `ObjRef` or `ObjMut`"))
         }
+        Some(guard) if guard.source().is_wide() => {
+            Err(guard.refuse("has no fixed size, and so no address"))
+        }
         _ => Ok(()),
     }
 }

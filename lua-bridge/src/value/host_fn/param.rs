@@ -68,6 +68,10 @@ pub unsafe trait Param<M> {
     /// Called once, after `claim` or `peek`, while the arguments are on the stack.
     unsafe fn item<'s, 'o>(held: &'o mut Self::Held) -> Self::Item<'s, 'o>;
 
+    /// Lets go of any lock that `claim` took, since another parameter's `commit` may need it.
+    #[cfg_attr(optimized, inline(always))]
+    fn unlock(_: &mut Self::Held) {}
+
     #[cfg_attr(optimized, inline(always))]
     fn commit(_: &mut Self::Held, _: &mut Lua, _: StackIndex) -> Result<()> {
         Ok(())
@@ -287,6 +291,7 @@ macro_rules! params {
 
             #[cfg_attr(optimized, inline(always))]
             fn commit(($($part,)*): &mut Self::Held, lua: &mut Lua) -> Result<()> {
+                $($part::unlock($part);)*
                 let mut positions = Positions(0);
                 $(positions.next(|at| $part::commit($part, lua, at))?;)*
                 Ok(())

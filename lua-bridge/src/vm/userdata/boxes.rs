@@ -5,7 +5,7 @@
 
 use std::alloc::Layout;
 use std::any::Any;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use slab::Slab;
@@ -123,9 +123,13 @@ fn empty_box(lua: &Lua, block: Block) {
     }
 }
 
-/// Holds the userdata in a slot for [`revoke`]. If that fails, it is released at once.
+/// Holds the userdata in a slot for [`revoke`]. If that fails or panics, it is released at once.
 pub fn hold_box(lua: &mut Lua, at: StackIndex) -> Result<Ref> {
-    lua.make_ref(at).inspect_err(|_| _ = block_at(lua, at).map(|block| empty_box(lua, block)))
+    let is_held = Cell::new(false);
+    lua.finally(
+        |lua| lua.make_ref(at).inspect(|_| is_held.set(true)),
+        |lua| _ = block_at(lua, at).filter(|_| !is_held.get()).map(|block| empty_box(lua, block)),
+    )
 }
 
 /// Releases one of our userdata, and drops the value in its box if it has one. Runs no Lua.
