@@ -1,10 +1,12 @@
 //! How an exported function differs from one that `HostFn` takes as it is.
 
+use quote::ToTokens;
 use syn::Type;
 
-use crate::model::{Function, Param, Passing};
+use crate::model::{Function, Param, Passing, Role};
 use crate::types::{
-    bare, borrows, inside, is_byte_slice, is_string, iterator_item, optional_reference,
+    bare, borrows, inside, is_byte_slice, is_mutable_reference, is_string, iterator_item,
+    optional_reference, referent,
 };
 
 /// How to turn a result into a value that Lua can take once the call's borrows have ended.
@@ -18,6 +20,8 @@ pub enum Copying {
     Map(Box<Copying>),
     Vec(Box<Copying>),
     Tuple(Vec<Copying>),
+    /// The `&mut` that a method was called on, which is this type.
+    Receiver(Box<Type>),
     /// An iterator, whose items are all taken at once unless it is lazy.
     Iter {
         item: Box<Copying>,
@@ -67,12 +71,36 @@ impl Copying {
         }
     }
 
+    /// For a method that returns its own `&mut self`, bare or in a `Result` or `Option`.
+    fn chained(function: &Function) -> Option<Self> {
+        let is_plain = matches!(function.role, Role::Plain) && function.sig.asyncness.is_none();
+        let this =
+            function.params.first().filter(|it| it.is_self && it.passing == Passing::Borrowed)?;
+        let result = function.result().filter(|_| is_plain)?;
+        let inner = inside(result, "Result").or(inside(result, "Option"));
+        let target =
+            |ty| is_mutable_reference(ty).then(|| referent(ty).to_token_stream().to_string());
+        let returned = target(inner.unwrap_or(result))?;
+        if returned != target(&this.ty)? {
+            return None;
+        }
+        let plan = Self::Receiver(referent(&this.ty).clone().into());
+        Some(if inner.is_some() { Self::Map(plan.into()) } else { plan })
+    }
+
     /// For a function that has nothing to borrow from.
     fn make_lazy(&mut self) {
         match self {
             Self::Iter { is_lazy, .. } => *is_lazy = true,
             Self::Map(inner) => inner.make_lazy(),
             _ => {}
+        }
+    }
+
+    pub fn has_receiver(&self) -> bool {
+        match self {
+            Self::Map(inner) => inner.has_receiver(),
+            _ => matches!(self, Self::Receiver(_)),
         }
     }
 
@@ -91,6 +119,9 @@ pub enum Adaptation {
 impl Adaptation {
     /// Fails with the part of the result that there is no way to copy.
     pub fn of(function: &Function) -> Result<Self, &Type> {
+        if let Some(chained) = Copying::chained(function) {
+            return Ok(Self::Closure(chained));
+        }
         let params = &function.params;
         let plan = |may_borrow| {
             function.result().map_or(Ok(Copying::Keep), |ty| Copying::plan(ty, may_borrow))

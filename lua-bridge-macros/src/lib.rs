@@ -144,7 +144,7 @@ pub fn derive_into_lua(input: TokenStream) -> TokenStream {
 /// |---|---|
 /// | `#[export] impl T` | More members of the class or struct `T`. A type may have many blocks. |
 /// | `#[export(instances(T<A>, ..))] impl<X> T<X>` | The same, for each of these instances. |
-/// | `#[export] trait T` | The class `Host.T` of `dyn T`, or with `name = "Name"`, `Host.Name`. |
+/// | `#[export] trait T` | The class `Host.T` of `dyn T`, or with `name = "Name"`, `Host.Name`. It takes a class's `heap_size`, and leaves out functions that say `where Self: Sized`. |
 /// | `#[export(extend = "Name")] impl T` | More members of the type of that name, wherever it is defined. |
 /// | `#[export(library)] impl T` | The table `Host.T`, or with `name = "Name"`, `Host.Name`. |
 /// | `#[export] fn f` | `Host.f`, or with `name = "Name"`, `Host.Name`. With `overload`, it shares that name. |
@@ -211,7 +211,8 @@ pub fn derive_into_lua(input: TokenStream) -> TokenStream {
 ///
 /// A result may be a reference or a `Cow`, also inside an `Option`, `Result`, `Vec`, array or
 /// tuple. It is copied, unless it is a string that is `'static`, or that comes from a function
-/// which borrows nothing but strings.
+/// which borrows nothing but strings. A method that returns its `&mut self` gives the script the
+/// same value back, so calls can be chained.
 ///
 /// A `Result` may have any error that converts into a boxed one. An `impl Iterator` or a boxed
 /// iterator becomes an `Iter`; if it may borrow, all its items are copied at once.

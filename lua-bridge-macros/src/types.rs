@@ -1,11 +1,15 @@
 //! What a type's spelling tells. A macro cannot see through aliases, so a path counts by its
 //! last segment.
 
+use quote::ToTokens;
+use syn::punctuated::Punctuated;
+use syn::spanned::Spanned;
+use syn::token::Plus;
 use syn::visit::{self, Visit};
 use syn::visit_mut::{self, VisitMut};
 use syn::{
     CapturedParam, GenericArgument, Lifetime, PathArguments, PathSegment, Type, TypeParamBound,
-    TypeReference,
+    TypeReference, parse_quote_spanned,
 };
 
 /// Strips parentheses, and the invisible groups that `macro_rules` leaves.
@@ -149,10 +153,59 @@ pub fn replace_self(ty: &mut Type, own: &Type) {
     Replace(own).visit_type_mut(ty);
 }
 
+/// Writes `Self` for each `own` in `ty`.
+pub fn spell_as_self(ty: &mut Type, own: &Type) {
+    struct Replace(String);
+    impl VisitMut for Replace {
+        fn visit_type_mut(&mut self, ty: &mut Type) {
+            match ty.to_token_stream().to_string() == self.0 {
+                true => *ty = parse_quote_spanned!(ty.span()=> Self),
+                false => visit_mut::visit_type_mut(self, ty),
+            }
+        }
+    }
+    Replace(own.to_token_stream().to_string()).visit_type_mut(ty);
+}
+
 /// Whether this is one of the standard types that are a string in Lua, other than `str` and `[u8]`.
 /// It may also be the user's class of such a name, so only what suits both may rest on this.
 pub fn may_be_os_string(ty: &Type) -> bool {
     ["Path", "OsStr", "CStr"].iter().any(|name| is_named(ty, name))
+}
+
+/// False for slices and strings.
+pub fn is_sized(ty: &Type) -> bool {
+    !matches!(bare(ty), Type::Slice(_)) && !is_named(ty, "str") && !may_be_os_string(ty)
+}
+
+const ITERATORS: &[&str] =
+    &["Iterator", "IntoIterator", "DoubleEndedIterator", "ExactSizeIterator", "FusedIterator"];
+
+/// Traits that say nothing of how a type converts.
+const INERT: &[&str] = &["Send", "Sync", "Unpin", "Sized", "Clone", "Copy", "Debug"];
+
+fn traits(bounds: &Punctuated<TypeParamBound, Plus>) -> impl Iterator<Item = &PathSegment> {
+    bounds.iter().filter_map(|bound| match bound {
+        TypeParamBound::Trait(bound) => bound.path.segments.last(),
+        _ => None,
+    })
+}
+
+/// The type that a trait's arguments give its associated type, such as the `T` of `Item = T`.
+fn associated_type(bound: &PathSegment) -> Option<&Type> {
+    let PathArguments::AngleBracketed(list) = &bound.arguments else { return None };
+    list.args
+        .iter()
+        .find_map(|it| if let GenericArgument::AssocType(it) = it { Some(&it.ty) } else { None })
+}
+
+/// Whether a result is, or is the future of, an `impl Trait` that may stand for a `Result`.
+pub fn hides_error(ty: &Type) -> bool {
+    let Type::ImplTrait(opaque) = bare(ty) else { return false };
+    match traits(&opaque.bounds).find(|it| it.ident == "Future").and_then(associated_type) {
+        Some(output) => hides_error(output),
+        None => iterator_item(ty).is_none(),
+    }
 }
 
 /// The item of `impl Iterator<Item = ..>` or `Box<dyn Iterator<Item = ..>>`, and whether the type
@@ -170,16 +223,11 @@ pub fn iterator_item(ty: &Type) -> Option<(&Type, bool)> {
         (_, Some(Type::TraitObject(it))) => (&it.bounds, !borrows(ty)),
         _ => return None,
     };
-    let item = bounds.iter().find_map(|bound| {
-        let TypeParamBound::Trait(bound) = bound else { return None };
-        let last =
-            bound.path.segments.last().filter(|it| it.ident.to_string().ends_with("Iterator"))?;
-        let PathArguments::AngleBracketed(list) = &last.arguments else { return None };
-        list.args.iter().find_map(|it| {
-            if let GenericArgument::AssocType(item) = it { Some(&item.ty) } else { None }
-        })
-    });
-    Some((item?, is_static))
+    // Any other trait may bring a conversion of its own.
+    if !traits(bounds).all(|it| ITERATORS.iter().chain(INERT).any(|name| it.ident == name)) {
+        return None;
+    }
+    Some((traits(bounds).find_map(associated_type)?, is_static))
 }
 
 /// A zero-sized field whose contents the bridge keeps.

@@ -35,6 +35,15 @@ mod descriptions {
         fn bump(this: &mut Version) {
             this.patch += 1;
         }
+
+        const FIRST: Version = Version::new(1, 0, 0);
+
+        fn sorted(
+            this: Version,
+            #[lua(default = Self::FIRST)] other: Version,
+        ) -> (bool, Version, Version) {
+            if this < other { (true, this, other) } else { (false, other, this) }
+        }
     }
 
     #[derive(Struct)]
@@ -43,6 +52,10 @@ mod descriptions {
         start: i32,
         end: i32,
     }
+
+    #[derive(Struct)]
+    #[lua(foreign = "semver::Prerelease")]
+    struct Opaque;
 
     #[derive(Class)]
     #[lua(foreign = "VersionReq")]
@@ -139,4 +152,25 @@ fn a_foreign_field_that_the_builder_describes_writes_through() {
         .unwrap();
     assert_eq!(env.get(body).unwrap().span.0.start, 1);
     assert_eq!(env.global::<Foreign<Range<u8>>>("old").unwrap().0, 5..9);
+}
+
+#[derive(Class, Default)]
+struct Registry {
+    label: semver::Prerelease,
+    downloads: HashMap<Foreign<Version>, i32>,
+}
+
+#[test]
+fn described_types_are_constants_defaults_keys_and_parts_of_tuples() {
+    let mut env = env();
+    let downloads = HashMap::from([(Foreign(Version::new(1, 0, 0)), 7)]);
+    env.set_global("registry", Registry { downloads, ..Registry::default() }).unwrap();
+    env.exec(
+        "local is_older, low, high = Host.Version('2.0.0'):sorted()
+         assert(not is_older and low == Host.Version.FIRST and high.major == 2)
+         registry.downloads[high] = registry.downloads[low] + 1
+         assert(registry.downloads[Host.Version('2.0.0')] == 8)
+         fails('expected Prerelease, got table', function() registry.label = {} end)",
+    )
+    .unwrap();
 }

@@ -74,7 +74,6 @@ trait Figure {
         self.area() < other.area()
     }
 
-    #[lua(skip)]
     fn boxed(self) -> Box<dyn Figure>
     where
         Self: Sized + 'static,

@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use lua_bridge::{Error, FromLua, HostFn, IntoLua, IntoLuaMulti, Lua, Result, Returns, export};
+use lua_bridge::{
+    Class, Error, FromLua, HostFn, IntoLua, IntoLuaMulti, Lua, Result, Returns, Value, export,
+};
 
 use crate::env;
 
@@ -61,5 +63,56 @@ fn generic_code_and_bare_closures_register() -> Result<()> {
          assert(Host.hidden_lifetime('x') == 'x')
          fails('refused', own_error, false)
          fails('refused', only_error)",
+    )
+}
+
+/// An iterator that converts to a table.
+struct Rows(std::ops::Range<i32>);
+
+impl Iterator for Rows {
+    type Item = i32;
+
+    fn next(&mut self) -> Option<i32> {
+        self.0.next()
+    }
+}
+
+impl IntoLua for Rows {
+    fn into_lua(self, lua: &mut Lua) -> Result<Value> {
+        lua.convert(self.collect::<Vec<_>>())
+    }
+}
+
+#[export]
+fn converted_rows() -> impl Iterator<Item = i32> + IntoLua {
+    Rows(0..3)
+}
+
+trait Answer: Returns {}
+
+impl Answer for Result<i32> {}
+
+#[export]
+fn answer() -> impl Answer {
+    Ok(42)
+}
+
+#[derive(Class)]
+struct Plain;
+
+type Aliased<'a> = Plain;
+
+#[export]
+fn is_given(_first: &Aliased<'_>, second: Option<&mut Aliased<'_>>) -> bool {
+    second.is_some()
+}
+
+#[test]
+fn a_type_counts_for_what_it_is_and_not_for_how_it_is_spelled() -> Result<()> {
+    let mut env = env();
+    env.set_global("both", [Plain, Plain])?;
+    env.exec(
+        "assert(#Host.converted_rows() == 3 and Host.answer() == 42)
+         assert(Host.is_given(both[1], both[2]) and not Host.is_given(both[1]))",
     )
 }

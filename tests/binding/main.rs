@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod chains;
 mod errors;
 mod foreign;
 mod futures;
@@ -9,6 +10,7 @@ mod generics;
 mod glam;
 mod inference;
 mod iterators;
+mod memory;
 mod operators;
 mod overloads;
 mod pointers;

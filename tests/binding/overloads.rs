@@ -76,6 +76,7 @@ macro_rules! overloads {
 }
 
 overloads!(Numbers { float(x: f64); byte(n: u8); wide(n: i64); none(); two(a: i64, b: bool); });
+overloads!(Floats { narrow(x: f32); wide(x: f64); narrows(all: Vec<f32>); wides(all: Vec<f64>); });
 overloads!(Things {
     any(value: Value); table(table: Table); base(animal: &Animal); derived(cat: Obj<Cat>); arrow(arrow: Arrow);
     order(order: Order); words(words: Vec<String>); counts(counts: Vec<i32>); mood(mood: Mood);
@@ -107,6 +108,7 @@ fn chosen(library: &str, cases: &[(&str, &str)]) {
 
 #[test]
 fn an_exact_number_type_wins_and_then_the_first_that_fits() {
+    chosen("Floats", &[("0.1", "wide"), ("1", "wide"), ("{ 1e300 }", "wides")]);
     chosen("Numbers", &[("1", "byte"), ("300", "wide"), ("1.0", "float"), ("1.5", "float")]);
     chosen(
         "Numbers",

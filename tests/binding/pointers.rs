@@ -177,6 +177,26 @@ fn the_object_lives_while_the_host_or_a_script_has_it() {
 }
 
 #[test]
+fn whatever_a_script_attaches_lasts_between_visits() {
+    for (attach, check) in [
+        ("Bridge.Bind(t, 'Empty').note = 1", "t.note == 1"),
+        ("other.on_empty:Add(t, print)", "#other.on_empty == 1"),
+        ("Bridge.Task(t, function() local _ <close> = watch coroutine.yield() end)", "not closed"),
+    ] {
+        let (mut env, tank) = (env(), Rc::new(Tank::default()));
+        env.set_source("Empty", "return Class()").unwrap();
+        env.set_global("other", Tank::default()).unwrap();
+        env.exec("watch = setmetatable({}, { __close = function() closed = true end })").unwrap();
+        env.set_global("t", tank.clone()).unwrap();
+        collect_all(&mut env);
+        env.exec(format!("{attach} t = nil")).unwrap();
+        collect_all(&mut env);
+        env.set_global("t", tank.clone()).unwrap();
+        env.exec(format!("assert({check})")).expect(attach);
+    }
+}
+
+#[test]
 fn the_host_borrows_a_locked_object_through_a_guard() {
     let (mut env, cell) = (env(), Rc::new(RefCell::new(small())));
     let object: Obj<Tank> = env.convert(cell.clone()).unwrap();

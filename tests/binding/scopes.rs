@@ -1,10 +1,14 @@
 //! Data that scripts can use for the length of a scope.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::rc::Rc;
 
-use lua_bridge::{Class, Env, ErrorKind, Lua, Obj, ObjRef, Result, Struct, export};
+use lua_bridge::{
+    Class, Env, ErrorKind, FromLua, IntoLua, Lua, Obj, ObjRef, Reflect, Result, Struct, Table,
+    export,
+};
 
 use crate::env;
 
@@ -208,4 +212,66 @@ fn a_loan_cannot_leave_its_scope_or_its_env() {
         lua.convert::<Obj<Hero>>(lent[0].clone()).unwrap()
     });
     assert!(!env.is_alive(handle));
+}
+
+#[derive(Class)]
+struct Window<'a> {
+    #[lua(read_only)]
+    cells: &'a mut [i32],
+    #[lua(read_only)]
+    tally: Option<&'a mut Tally>,
+}
+
+#[export]
+fn first_cell(window: Option<&Window<'_>>) -> Option<i32> {
+    window?.cells.first().copied()
+}
+
+#[test]
+fn a_lent_class_can_be_optional_and_have_read_only_copies() {
+    let (mut env, mut cells, mut tally) = (env(), [4], Tally { hits: vec![5] });
+    let window = Window { cells: &mut cells, tally: Some(&mut tally) };
+    env.scope(|lua, scope| {
+        let window = scope.lend(lua, &window)?;
+        lua.set_global("window", window)?;
+        lua.exec(
+            "assert(window.cells[1] == 4 and window.tally.hits[1] == 5)
+             assert(Host.first_cell(window) == 4 and Host.first_cell() == nil)",
+        )
+    })
+    .unwrap();
+}
+
+thread_local!(static MEASURING_PANICS: Cell<bool> = const { Cell::new(false) });
+
+#[derive(Clone, FromLua, IntoLua)]
+struct Touchy(String);
+
+impl Reflect for Touchy {
+    fn heap_size(&self) -> usize {
+        if MEASURING_PANICS.get() { resume_unwind(Box::new(())) } else { self.0.len() }
+    }
+}
+
+#[derive(Class)]
+struct Measured {
+    value: Touchy,
+}
+
+#[test]
+fn a_closure_is_dropped_if_a_panic_comes_before_the_scope_holds_it() {
+    let mut env = Env::builder().memory_limit(800_000).build().unwrap();
+    let _measured = env.create_object(Measured { value: Touchy("x".repeat(100)) }).unwrap();
+    env.exec("collectgarbage('stop') T = {}").unwrap();
+    // The registry cannot grow now, so the scope's ref makes the `Env` measure its objects.
+    let _refs: Vec<Table> = std::iter::from_fn(|| env.global("T").ok()).collect();
+    let token = Rc::new(());
+    let captured = token.clone();
+    MEASURING_PANICS.set(true);
+    let outcome = catch_unwind(AssertUnwindSafe(|| {
+        env.scope(|lua, scope| scope.function(lua, move || Rc::strong_count(&captured)).map(drop))
+    }));
+    MEASURING_PANICS.set(false);
+    assert!(outcome.is_err());
+    assert_eq!(Rc::strong_count(&token), 1);
 }

@@ -127,3 +127,13 @@ fn register_ask(workers: &Workers, asked: Workers) {
     let ask = move || asked.call::<i32>("add", (1, 2));
     workers.run(|lua| lua.register("Ask", ask)).wait().unwrap();
 }
+
+#[test]
+fn a_call_that_yields_ends_once_another_resumes_it() {
+    let (workers, _probe) =
+        one("function receive() waiting = coroutine.running() return coroutine.yield() end
+         function send(text) coroutine.resume(waiting, text) end");
+    let received = sent(workers.call::<String>("receive", ()));
+    workers.call::<()>("send", "hello").wait().unwrap();
+    assert_eq!(received.wait().unwrap(), "hello");
+}

@@ -7,7 +7,9 @@ use super::distinct;
 use crate::adaptation::Copying;
 use crate::errors::Errors;
 use crate::model::{Category, Enum, Field, Record, Subject};
-use crate::types::{Marker, arguments, find, tuple_length};
+use crate::types::{
+    Marker, arguments, find, is_mutable_reference, is_sized, reference, tuple_length,
+};
 
 pub fn enumeration(model: &Enum, errors: &mut Errors) {
     if model.entries.is_empty() {
@@ -56,6 +58,14 @@ fn borrowing(record: &Record, errors: &mut Errors) {
         if let Err(part) = Copying::plan(&field.ty, false) {
             errors
                 .at(part, "this field borrows, and cannot be copied; hide it with `#[lua(skip)]`");
+        }
+        let is_in_place = reference(&field.ty).is_some_and(|it| is_sized(&it.elem));
+        if let Some(part) =
+            find(&field.ty, is_mutable_reference).filter(|_| !is_in_place && !field.read_only)
+        {
+            let message = "scripts would get a copy of this, and lose what they write; make the field \
+                           a `&mut` to a `Vec`, a `String` or a struct, or mark it `read_only`";
+            errors.at(part, message);
         }
     }
 }

@@ -96,9 +96,7 @@ fn param(param: &Param, has_token: bool, errors: &mut Errors) {
         (Passing::Borrowed, Some(Type::Slice(_))) => {
             errors.at(ty, "a slice cannot be borrowed from Lua; take a `Vec`");
         }
-        (Passing::Lent, _) if types::reference(ty).is_none() => {
-            errors.at(ty, "a type with lifetimes cannot be optional")
-        }
+
         (Passing::Lent, _) if has_token => {
             errors.at(ty, "a script could reach this value through `&mut Lua` while it is borrowed")
         }

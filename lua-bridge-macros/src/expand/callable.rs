@@ -1,25 +1,22 @@
 //! An exported function as a `HostFn`.
 
 use proc_macro2::TokenStream;
-use quote::{ToTokens, format_ident, quote, quote_spanned};
+use quote::{format_ident, quote, quote_spanned};
 use syn::{Ident, Type, TypeParamBound, TypeReference};
 
-use super::{blaming, lent_class};
+use super::blaming;
 use crate::adaptation::{Adaptation, Copying};
 use crate::model::{Function, Passing};
 use crate::types::{
-    bare, borrows, find, is_byte_slice, is_named, may_be_os_string, optional_reference, reference,
-    referent, without_lifetimes,
+    bare, borrows, hides_error, is_byte_slice, is_named, may_be_os_string, optional_reference,
+    reference, referent, with_lifetime, without_lifetimes,
 };
 
 pub fn callable(function: &Function, path: TokenStream) -> TokenStream {
     let adapted = adapted(function, path);
     // Nothing says what error an `impl Returns` has, so it is the strict one.
-    let is_opaque = function.result().is_some_and(|ty| {
-        let opaque = find(ty, |it| matches!(it, Type::ImplTrait(_)));
-        opaque.is_some_and(|it| it.to_token_stream().to_string().contains("Returns"))
-    });
-    let errors = if is_opaque { quote!(Strict) } else { quote!(Liberal) };
+    let errors =
+        if function.result().is_some_and(hides_error) { quote!(Strict) } else { quote!(Liberal) };
     quote!(::lua_bridge::__private::exported::<::lua_bridge::__private::#errors, _>(#adapted))
 }
 
@@ -41,12 +38,11 @@ fn adapted(function: &Function, path: TokenStream) -> TokenStream {
             }
             Passing::Text | Passing::Borrowed if is_async => kept(&name, &ty),
             Passing::Lent => {
-                lent.push((
-                    name.clone(),
-                    if mutability.is_some() { quote!(with_mut) } else { quote!(with) },
-                ));
-                let class = lent_class(target);
-                (quote!(#name: &#mutability #class), quote!(#name))
+                lent.push((name.clone(), ty.clone()));
+                match reference(&ty) {
+                    Some(_) => (quote!(#name: &#mutability _), quote!(#name)),
+                    None => (quote!(#name: ::core::option::Option<&#mutability _>), quote!(#name)),
+                }
             }
             _ => match optional_reference(&ty).map(|it| bare(&it.elem)) {
                 // The class is the trait object that borrows nothing, which is not the default here.
@@ -76,10 +72,32 @@ fn adapted(function: &Function, path: TokenStream) -> TokenStream {
         // Before edition 2024, the temporaries of a last expression outlive the arguments.
         quote!(async move { let __result = #result; __result })
     } else {
-        let opened = |inner, (name, with): &(_, _)| quote!(#name.#with(|#name| #inner));
-        lent.iter().fold(copy(&copying, call), opened)
+        let mut body = copy(&copying, call);
+        if copying.has_receiver() {
+            body = quote!({ let __receiver = ::core::ptr::from_ref(&*__arg0); #body });
+        }
+        lent.iter().fold(body, |body, (name, ty)| opened(name, ty, body))
     };
     quote_spanned!(blaming(&function.sig.ident)=> |#(#inputs),*| { #result })
+}
+
+/// Runs `body` with a parameter whose type has lifetimes, in place of the class that stands for it.
+fn opened(name: &Ident, ty: &Type, body: TokenStream) -> TokenStream {
+    let Some(TypeReference { mutability, elem, .. }) = optional_reference(ty) else {
+        unreachable!("the parameter borrows")
+    };
+    let family = with_lifetime(elem, "'static");
+    let with = if mutability.is_some() { quote!(with_mut) } else { quote!(with) };
+    let call = match reference(ty) {
+        Some(_) => quote! {
+            (::core::option::Option::Some(#name), |#name| {
+                let #name = #name.expect("it was given as `Some`");
+                #body
+            })
+        },
+        None => quote!((#name, |#name| #body)),
+    };
+    quote!(::lua_bridge::__private::probe!(#family, #with #call))
 }
 
 /// For a reference that an `async fn` takes: the parameter that its future keeps, and the argument
@@ -115,6 +133,10 @@ pub fn copy(copying: &Copying, value: TokenStream) -> TokenStream {
     match copying {
         Copying::Keep => value,
         Copying::ToOwned => owned,
+        Copying::Receiver(ty) => {
+            let private = quote!(::lua_bridge::__private);
+            quote!(#private::Chained::new(__receiver, #value, #private::probe!(#ty, COPIER)))
+        }
         Copying::Bytes => quote!(::lua_bridge::Bytes(#owned)),
         Copying::Map(inner) => {
             let each = each(inner);

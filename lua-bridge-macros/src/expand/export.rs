@@ -7,10 +7,10 @@ use syn::{Ident, Type};
 use super::callable::{callable, copy};
 use super::dispatch::native_name;
 use super::function::definition;
-use super::{blaming, for_instance, impl_into_lua, lent_class, submit, with_doc};
+use super::{blaming, for_instance, impl_into_lua, lent_class, produced, submit, with_doc};
 use crate::adaptation::Copying;
 use crate::model::{Block, Constant, FreeFunction, Function, Role, Target, operator_variant};
-use crate::types::{has_lifetimes, with_lifetime, without_lifetimes};
+use crate::types::{has_lifetimes, last_segment, with_lifetime, without_lifetimes};
 
 pub fn free_function(FreeFunction { function, manual }: &FreeFunction) -> TokenStream {
     let definition = definition(function, function.sig.ident.to_token_stream());
@@ -47,9 +47,16 @@ fn block_for(block: &Block, ty: &Type) -> TokenStream {
         Target::SelfType => (quote!(extension_of::<#class>()), extension(quote!(Rust(#id)))),
         Target::Named(name) => (quote!(extension(#name)), extension(quote!(Named(#name)))),
         Target::Library(name) => (quote!(library(#name)), quote!(Library(#name, __definition))),
-        Target::Trait(name) => {
+        Target::Trait(name, heap_size) => {
             trait_impls = Some(trait_object(ty));
-            (quote!(__unsized_class::<Self>(#name)), quote!(Type(#name, #id, __definition)))
+            let heap_size = heap_size.iter();
+            let start = quote! {
+                __unsized_class::<Self>(#name) #(.heap_size::<Self>({
+                    let __measure: fn(&#ty) -> usize = #heap_size;
+                    move |__it| __measure(__it)
+                }))*
+            };
+            (start, quote!(Type(#name, #id, __definition)))
         }
     };
     let doc = with_doc(&block.doc);
@@ -57,24 +64,38 @@ fn block_for(block: &Block, ty: &Type) -> TokenStream {
     let functions =
         block.functions().filter_map(|function| member(block, function, owner.as_ref()));
     // Inside an `impl`, the user's types and defaults can go on saying `Self`.
+    let refusal = refuse_description(block, &self_ty);
     let build = quote! {
-           trait __Exports {
-               fn __describe() -> ::lua_bridge::TypeDef;
-           }
-           impl __Exports for #self_ty {
-               #[allow(deprecated)]
-               fn __describe() -> ::lua_bridge::TypeDef {
-                   let __def = ::lua_bridge::TypeDef::#start #doc;
-                   #(#constants)*
-                   #(#functions)*
-                   __def
-               }
-           }
-           fn __definition() -> ::lua_bridge::TypeDef {
-               <#self_ty as __Exports>::__describe() }
-    #trait_impls
+        trait __Exports {
+            fn __describe() -> ::lua_bridge::TypeDef;
+        }
+        impl __Exports for #self_ty {
+            #[allow(deprecated)]
+            fn __describe() -> ::lua_bridge::TypeDef {
+                let __def = ::lua_bridge::TypeDef::#start #doc;
+                #(#constants)*
+                #(#functions)*
+                __def
+            }
+        }
+        fn __definition() -> ::lua_bridge::TypeDef {
+            <#self_ty as __Exports>::__describe()
+        }
+        #trait_impls
+        #refusal
     };
     offer(build, block.manual.as_ref(), quote!(TypeDef), export)
+}
+
+/// Fails to compile if a function takes `self`, and `ty` only describes another crate's type.
+fn refuse_description(block: &Block, ty: &Type) -> Option<TokenStream> {
+    let receiver = block.functions().find_map(|it| it.sig.receiver())?;
+    let message = "no value of a description exists; take the other crate's type as `this`";
+    (matches!(block.target, Target::SelfType) && last_segment(ty).is_some()).then(|| {
+        quote_spanned! {blaming(receiver)=>
+            const _: () = ::core::assert!(!::lua_bridge::__private::probe!(#ty, IS_DESCRIPTION), #message);
+        }
+    })
 }
 
 /// Makes `ty`, which is a `dyn Trait`, the class that `__definition` describes.
@@ -117,7 +138,8 @@ fn offer(
 fn constant(Constant { ident, ty, name, doc, cfgs }: &Constant) -> TokenStream {
     // A constant borrows nothing, whatever lifetimes it leaves out.
     let copying = Copying::plan(ty, true).unwrap_or(Copying::Keep);
-    let (value, doc) = (copy(&copying, quote_spanned!(blaming(ty)=> Self::#ident)), with_doc(doc));
+    let value = produced(copy(&copying, quote_spanned!(blaming(ty)=> Self::#ident)));
+    let doc = with_doc(doc);
     quote! {
         #(#cfgs)*
         let __def = __def.constant(::lua_bridge::ConstantDef::new(#name, #value) #doc);

@@ -15,7 +15,8 @@ pub fn record(record: &Record, real: &Type) -> TokenStream {
     let (wrapper, start, as_field) = match record.category {
         Category::Class => (quote!(#private::ForeignObject), class_start(record, real, name), None),
         Category::Struct => {
-            let description = struct_type(real, name);
+            // With no fields to show, it is opaque, and `{}` must not pass for its default.
+            let description = struct_type(real, name, !record.fields.is_empty());
             let own_type = quote!(<#real as #private::ForeignField<__Description>>::foreign_type());
             let as_field = quote! {
                 #[automatically_derived]
@@ -60,6 +61,9 @@ pub fn record(record: &Record, real: &Type) -> TokenStream {
                 }
             }
             #as_field
+
+            #[automatically_derived]
+            impl #private::Description for #ident {}
 
             impl #ident {
                 /// Describes the other crate's type, for explicit registration.

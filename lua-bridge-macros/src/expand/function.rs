@@ -5,7 +5,7 @@ use quote::{quote, quote_spanned};
 use syn::{Expr, ExprLit, Lit, Type};
 
 use super::callable::callable;
-use super::{blaming, with_doc};
+use super::{blaming, produced, with_doc};
 use crate::model::{Function, Param, Passing};
 use crate::types::{optional_reference, without_lifetimes};
 
@@ -29,6 +29,7 @@ fn default(param: &Param) -> Option<TokenStream> {
         _ => &param.ty,
     });
     let value = typed_default(&ty, value);
+    let value = produced(value);
     Some(quote!(.default(#name, #value)))
 }
 

@@ -8,7 +8,7 @@ use super::callable::copy;
 use super::{blaming, submit, with_doc};
 use crate::adaptation::Copying;
 use crate::model::{Field, Record};
-use crate::types::{bare, borrows, is_named, may_be_os_string, reference};
+use crate::types::{borrows, is_sized, optional_reference, reference};
 
 pub fn record(record: &Record, lifetimes: usize) -> TokenStream {
     let Record { ident, name, .. } = record;
@@ -56,9 +56,7 @@ pub fn record(record: &Record, lifetimes: usize) -> TokenStream {
 fn property(class: &TokenStream, field: &Field) -> TokenStream {
     let Field { member, name, ty, .. } = field;
     let span = blaming(ty);
-    let is_sized = |ty: &Type| {
-        !matches!(bare(ty), Type::Slice(_)) && !is_named(ty, "str") && !may_be_os_string(ty)
-    };
+
     let in_place = |ty: &Type, place: TokenStream, is_mutable: bool| {
         let get_mut = match is_mutable {
             true => quote!(::core::option::Option::Some(|__it| &mut #place)),
@@ -74,6 +72,7 @@ fn property(class: &TokenStream, field: &Field) -> TokenStream {
         borrowed => {
             let value = match borrowed {
                 Some(_) => quote!(&*__it.#member),
+                None if optional_reference(ty).is_some() => quote!(__it.#member.as_deref()),
                 None => quote!(::core::clone::Clone::clone(&__it.#member)),
             };
             let copied = copy(&Copying::plan(ty, false).unwrap_or(Copying::Keep), quote!((#value)));

@@ -20,7 +20,7 @@ pub use record::record;
 pub use table::{from_table, into_table};
 
 use proc_macro2::{Span, TokenStream};
-use quote::{ToTokens, quote};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{LitStr, Type};
 
@@ -102,6 +102,11 @@ fn impl_into_lua(ident: &impl ToTokens, writer: TokenStream, shape: &TokenStream
 /// The shape of the type that is being derived for.
 fn own_shape() -> TokenStream {
     quote!(::lua_bridge::Shape::Rust(::core::any::TypeId::of::<Self>()))
+}
+
+/// A value in a type that converts, which another crate's does not by itself.
+fn produced(value: TokenStream) -> TokenStream {
+    quote_spanned!(blaming(&value)=> ::lua_bridge::__private::Produced::produce(#value))
 }
 
 /// The class that stands for a type with lifetimes.

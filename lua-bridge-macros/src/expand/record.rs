@@ -54,19 +54,23 @@ pub fn members(record: &Record, ty: &TokenStream) -> TokenStream {
 }
 
 /// The `Type` of a struct.
-pub fn struct_type(ty: &TokenStream, name: &LitStr) -> TokenStream {
+pub fn struct_type(ty: &TokenStream, name: &LitStr, takes_tables: bool) -> TokenStream {
+    let default = match takes_tables {
+        true => quote!(::lua_bridge::__private::probe!(#ty, DEFAULT)),
+        false => quote!(::core::option::Option::None),
+    };
     quote! {
         ::lua_bridge::Type::structure::<Self>(
             #name,
-            ::lua_bridge::__private::probe_default!(#ty),
-            ::lua_bridge::__private::probe_equal!(#ty),
+            #default,
+            ::lua_bridge::__private::probe!(#ty, EQUAL),
         )
     }
 }
 
 fn struct_impls(ty: &TokenStream, name: &LitStr) -> TokenStream {
     let conversions = [impl_from_lua, impl_into_lua].map(|it| it(ty, quote!(STRUCT), &own_shape()));
-    let description = struct_type(ty, name);
+    let description = struct_type(ty, name, true);
     quote! {
         #[automatically_derived]
         impl ::lua_bridge::Reflect for #ty {

@@ -95,8 +95,8 @@ pub enum Target {
     SelfType,
     Library(LitStr),
     Named(LitStr),
-    /// The class of a trait's objects, which has this name.
-    Trait(LitStr),
+    /// The class of a trait's objects, with its name and its `heap_size`.
+    Trait(LitStr, Option<Box<Expr>>),
 }
 
 pub struct Constant {

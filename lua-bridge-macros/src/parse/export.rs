@@ -4,7 +4,8 @@ use proc_macro2::TokenStream;
 use quote::quote;
 use syn::parse::Parse;
 use syn::{
-    ImplItem, ImplItemConst, ItemFn, ItemImpl, ItemTrait, TraitItem, TraitItemFn, Type, parse_quote,
+    ImplItem, ImplItemConst, ItemFn, ItemImpl, ItemTrait, Signature, TraitItem, TraitItemFn, Type,
+    TypeParamBound, WherePredicate, parse_quote,
 };
 
 use super::attributes::{cfgs, doc};
@@ -15,7 +16,7 @@ use super::options::Options;
 
 use crate::errors::Errors;
 use crate::model::{Block, Constant, FreeFunction, Instance, Role, Target};
-use crate::types::last_segment;
+use crate::types::{is_named, last_segment};
 
 pub fn free_function(arguments: TokenStream, item: &ItemFn, errors: &mut Errors) -> FreeFunction {
     let mut options = Options::with_arguments(arguments, &item.attrs, errors);
@@ -48,13 +49,28 @@ pub fn trait_block(arguments: TokenStream, item: &ItemTrait, errors: &mut Errors
         errors.at(generics, "a generic trait cannot be exported");
     }
     let functions = item.items.iter().filter_map(|member| match member {
+        TraitItem::Fn(TraitItemFn { attrs, sig, .. })
+            if needs_size(sig) && attrs.iter().all(|it| !it.path().is_ident("lua")) =>
+        {
+            None
+        }
         TraitItem::Fn(TraitItemFn { attrs, sig, .. }) => Some(quote!(#(#attrs)* #sig {})),
         TraitItem::Macro(call) => Some(quote!(#call)),
         _ => None,
     });
     let mut options = Options::with_arguments(arguments, attrs, errors);
-    let target = Target::Trait(Case::UNCHANGED.name(ident, &mut options));
+    let name = Case::UNCHANGED.name(ident, &mut options);
+    let target = Target::Trait(name, options.expr("heap_size").map(Box::new));
     members(&parse_quote!(#(#attrs)* impl dyn #ident { #(#functions)* }), target, options)
+}
+
+/// Whether a trait's function says `where Self: Sized`, so that no trait object has it.
+fn needs_size(sig: &Signature) -> bool {
+    let is_sized =
+        |bound: &_| matches!(bound, TypeParamBound::Trait(it) if it.path.is_ident("Sized"));
+    sig.generics.where_clause.iter().flat_map(|clause| &clause.predicates).any(|predicate| {
+        matches!(predicate, WherePredicate::Type(it) if is_named(&it.bounded_ty, "Self") && it.bounds.iter().any(is_sized))
+    })
 }
 
 fn instances(item: &ItemImpl, target: &Target, options: &mut Options) -> Vec<Instance> {
@@ -75,7 +91,7 @@ fn instances(item: &ItemImpl, target: &Target, options: &mut Options) -> Vec<Ins
 fn members(item: &ItemImpl, target: Target, mut options: Options) -> Block {
     let instances = instances(item, &target, &mut options);
     // One function cannot return several definitions, and a trait has its `Class::definition`.
-    let has_one_definition = instances.is_empty() && !matches!(target, Target::Trait(_));
+    let has_one_definition = instances.is_empty() && !matches!(target, Target::Trait(..));
     let mut block = Block {
         self_ty: (*item.self_ty).clone(),
         instances,
@@ -88,7 +104,7 @@ fn members(item: &ItemImpl, target: Target, mut options: Options) -> Block {
     let case = Case::of(&mut options);
     let errors = options.finish(match block.target {
         Target::Library(_) => "a library",
-        Target::Trait(_) => "a trait",
+        Target::Trait(..) => "a trait",
         _ => "an `impl` block",
     });
     for (index, member) in item.items.iter().enumerate() {

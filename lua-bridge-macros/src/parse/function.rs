@@ -2,7 +2,9 @@
 
 use quote::ToTokens;
 use syn::spanned::Spanned;
-use syn::{Attribute, FnArg, ImplItemFn, LitStr, Pat, PatType, Receiver, Signature, Type};
+use syn::{
+    Attribute, FnArg, ImplItemFn, LitStr, Pat, PatType, Receiver, ReturnType, Signature, Type,
+};
 
 use super::attributes::{cfgs, doc};
 use super::naming::Case;
@@ -10,7 +12,8 @@ use super::options::Options;
 use crate::errors::Errors;
 use crate::model::{Function, Param, Passing, Role};
 use crate::types::{
-    has_lifetimes, is_named, is_string, optional_reference, reference, replace_self,
+    has_lifetimes, is_named, is_string, optional_reference, reference, referent, replace_self,
+    spell_as_self,
 };
 
 /// Gives nothing for a function that is skipped.
@@ -31,6 +34,13 @@ pub fn member_function(
     let name = name.unwrap_or_else(|| case.spell_without(prefix, &item.sig.ident));
     let mut function =
         Function { overload, ..function(&item.attrs, &item.sig, name, role, errors) };
+    // So that `-> &mut Builder` is known for the receiver's type, like `-> &mut Self`.
+    if let ReturnType::Type(_, result) = &mut function.sig.output
+        && function.params.first().is_some_and(|it| is_named(referent(&it.ty), "Self"))
+        && !has_lifetimes(self_ty)
+    {
+        spell_as_self(result, self_ty);
+    }
     if has_lifetimes(self_ty) {
         for param in function.params.iter_mut().filter(|it| !it.is_out()) {
             replace_self(&mut param.ty, self_ty);

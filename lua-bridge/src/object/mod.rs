@@ -97,7 +97,8 @@ pub(crate) use self::guarded::loans::{Lending, lend};
 pub use self::guarded::refs::{ObjMut, ObjRef, Waiting};
 pub(crate) use self::guarded::sources::{OwnBox, Source, for_each_pointer};
 pub(crate) use self::guarded::table::{
-    insert_guarded, object_of_pointer, pointer_at, root_while_shared, unroot_unshared,
+    insert_guarded, note_lua_state, object_of_pointer, pointer_at, root_while_shared,
+    unroot_unshared,
 };
 pub(crate) use self::memory::accounts::{open_account, recount};
 pub(crate) use self::objects::access::{

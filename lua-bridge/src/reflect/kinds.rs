@@ -52,6 +52,11 @@ pub trait Struct: Reflect {
 }
 
 /// A type whose values have identity: objects. Use `#[derive(Class)]`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` does not derive `Class`",
+    note = "derive `Class` for it; to share another crate's type, make that a `#[lua(skip)]` field of one",
+    note = "an exported trait's class is `dyn Trait` alone, so make `Send` and `Sync` its supertraits"
+)]
 pub trait Class: 'static {
     /// Describes the fields. `#[export]` blocks add the functions.
     fn definition() -> TypeDef;

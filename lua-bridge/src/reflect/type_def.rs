@@ -8,7 +8,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashSet;
 
 use super::function::FunctionDef;
-use super::lent::is_wide;
+use super::lent::{is_wide, typed_address};
 use super::member::{ConstantDef, EnumEntry, Member};
 use super::operator::Operator;
 use super::property::{Field, Location, PropertyDef};
@@ -366,12 +366,16 @@ impl TypeDef {
     /// assert!(env.used_memory() > 1 << 20);
     /// # Ok::<(), lua_bridge::Error>(())
     /// ```
-    pub fn heap_size<T: 'static>(mut self, measure: impl Fn(&T) -> usize + 'static) -> Self {
+    pub fn heap_size<T: ?Sized + 'static>(
+        mut self,
+        measure: impl Fn(&T) -> usize + 'static,
+    ) -> Self {
         let holds = matches!(self.category, Category::Class | Category::Struct)
             && self.memory.key == TypeKey::of::<T>();
         let measure = Contained::new(measure);
-        // SAFETY: a definition of any other type than `T` is refused, so the value is a `T`.
-        let measure: Measure = Rc::new(move |value| measure(unsafe { &*value.cast() }));
+        // SAFETY: a definition of any other type than `T` is refused, so the address is a `T`'s.
+        let measure: Measure =
+            Rc::new(move |value| measure(unsafe { &*typed_address::<T>(value.cast_mut()) }));
         self.callbacks.heap_size = Some(measure);
         // Lua keeps such a struct in place, and has no moment at which to give the bytes back.
         let is_in_place = self.category == Category::Struct && !std::mem::needs_drop::<T>();

@@ -1,7 +1,7 @@
 //! What the life of a listener or a task is tied to, and the way to its methods.
 
 use crate::error::{Error, Result};
-use crate::object::{Obj, Ownership, object_at, push_userdata};
+use crate::object::{Obj, Ownership, note_lua_state, object_at, push_userdata};
 use crate::vm::{Lua, LuaType, StackIndex};
 
 /// When an owner dies, its listeners are removed and its tasks are cancelled.
@@ -54,7 +54,10 @@ impl Owner {
     /// unless its finalizer is queued already.
     pub fn weak_key(self, lua: &mut Lua, given: StackIndex) -> Result<Option<StackIndex>> {
         Ok(match self {
-            Self::Collected(object) => push_userdata(lua, object)?.then(|| lua.top()),
+            Self::Collected(object) => {
+                note_lua_state(lua, object)?;
+                push_userdata(lua, object)?.then(|| lua.top())
+            }
             Self::Table(_) => Some(given),
             Self::Nobody | Self::Hosted(_) => None,
         })

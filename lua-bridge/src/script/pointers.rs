@@ -15,7 +15,7 @@ use crate::reflect::{Class, Reflect};
 use crate::value::{
     FromLua, IntoLua, Private, Push, Shape, Writer, from_lua_by_slot, into_lua_by_push,
 };
-use crate::vm::{Lua, StackIndex};
+use crate::vm::{Lua, StackIndex, keep_reclaiming};
 
 /// Pushes the one object of a pointer, and makes that if need be.
 fn push_pointer(lua: &mut Lua, pointer: Box<dyn Source>) -> Result<()> {
@@ -28,7 +28,8 @@ fn push_pointer(lua: &mut Lua, pointer: Box<dyn Source>) -> Result<()> {
             insert_guarded(lua, pointer, Ownership::Lua).and_then(|it| root_and_bind(lua, it))?
         }
     };
-    root_while_shared(lua, root.clone());
+    root_while_shared(lua, root.obj())?;
+    keep_reclaiming(lua);
     root.push_onto(lua)
 }
 

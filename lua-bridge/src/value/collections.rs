@@ -25,6 +25,8 @@ macro_rules! collections {
         > FromLua for $ty {
             from_lua_by_slot!(Shape::$shape($($key::accepts().into(),)? $($element::accepted().into())?));
 
+            $(const __ROUNDS: bool = $element::ROUNDS;)?
+
             fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
                 let mut all = Self::default();
                 $read::<$($key,)? $($element)?>(lua, at, &mut all).map(|()| all)
@@ -52,6 +54,8 @@ collections! {
 
 impl<T: FromElement, const N: usize> FromLua for [T; N] {
     from_lua_by_slot!(Vec::<T>::accepts());
+
+    const __ROUNDS: bool = T::ROUNDS;
 
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
         Self::try_from(Vec::from_slot(lua, at)?).map_err(|all: Vec<T>| wrong_length(N, all.len()))

@@ -8,7 +8,7 @@
 //! - `__READER` and `__WRITER` let a derive choose among this crate's code. Only this crate can make a
 //!   [`Reader`] or [`Writer`], and each is sound for every type that meets its bounds.
 //! - A wrong `__READS_REGISTERS` only makes leaf calls decline, a wrong `is_gone` gives a nil, and a
-//!   wrong `__NEEDS_NULL` a null.
+//!   wrong `__NEEDS_NULL` a null. `__ROUNDS` only ranks overloads, and `__string_len` only sets a limit.
 
 #![allow(unsafe_code)]
 
@@ -40,7 +40,8 @@ use crate::vm::{Lua, Register, Registers, StackIndex, State, guarded};
 /// # Ok::<(), lua_bridge::Error>(())
 /// ```
 #[diagnostic::on_unimplemented(
-    note = "derive `Struct` or `Enum`, take a class as `Obj<T>`, or implement `FromLua`"
+    note = "derive `Struct` or `Enum`, take a class as `Obj<T>`, or implement `FromLua`",
+    note = "here, another crate's struct goes in `Foreign<..>`, even if it is described"
 )]
 pub trait FromLua: Sized {
     /// Converts a value, or says why it does not fit.
@@ -61,6 +62,10 @@ pub trait FromLua: Sized {
         (Self::__READER.read)(lua, at)
     }
 
+    /// Whether this rounds floats, so that an overload which does not should get them.
+    #[doc(hidden)]
+    const __ROUNDS: bool = false;
+
     /// Whether `__from_register` ever succeeds.
     #[doc(hidden)]
     const __READS_REGISTERS: bool = Self::__READER.peek.is_some();
@@ -74,7 +79,10 @@ pub trait FromLua: Sized {
 }
 
 /// A type that can be turned into a Lua value.
-#[diagnostic::on_unimplemented(note = "derive `Struct`, `Class` or `Enum`, or implement `IntoLua`")]
+#[diagnostic::on_unimplemented(
+    note = "derive `Struct`, `Class` or `Enum`, or implement `IntoLua`",
+    note = "here, another crate's struct goes in `Foreign(..)`, and its class through `Lua::create_object`"
+)]
 pub trait IntoLua: Sized {
     /// Converts this, or says why Lua cannot hold it.
     fn into_lua(self, lua: &mut Lua) -> Result<Value>;
@@ -90,6 +98,12 @@ pub trait IntoLua: Sized {
     /// Whether nil is one of this type's own values, which a table must then hold as null.
     #[doc(hidden)]
     const __NEEDS_NULL: bool = false;
+
+    /// The length of the string that this becomes, or 0.
+    #[doc(hidden)]
+    fn __string_len(&self) -> usize {
+        0
+    }
 
     /// Pushes exactly one value. Call it as `push_onto`.
     #[doc(hidden)]
@@ -309,6 +323,7 @@ impl<T: FromLua> FromLua for Option<T> {
         read_optional(lua, at, T::from_slot)
     }
 
+    const __ROUNDS: bool = T::__ROUNDS;
     const __READS_REGISTERS: bool = T::__READS_REGISTERS;
 
     #[cfg_attr(optimized, inline(always))]
@@ -320,6 +335,10 @@ impl<T: FromLua> FromLua for Option<T> {
 
 impl<T: IntoLua> IntoLua for Option<T> {
     into_lua_by_push!(Shape::Optional(T::produces().into()));
+
+    fn __string_len(&self) -> usize {
+        self.as_ref().map_or(0, T::__string_len)
+    }
 
     #[cfg_attr(optimized, inline(always))]
     fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {

@@ -15,11 +15,14 @@ use crate::vm::{Lua, Register, StackIndex};
 /// A [`FromLua`] type, or a tuple of such.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be read from a table",
-    note = "derive `FromLua`, `Struct` or `Enum`, take a class as `Obj<T>`, or implement `FromLua`"
+    note = "derive `FromLua`, `Struct` or `Enum`, take a class as `Obj<T>`, or implement `FromLua`",
+    note = "here, another crate's struct goes in `Foreign<..>`, even if it is described"
 )]
 pub trait FromElement: Sized {
     /// Whether `peek_element` ever succeeds.
     const PEEKS: bool = false;
+    /// Like `FromLua::__ROUNDS`.
+    const ROUNDS: bool = false;
 
     fn accepted() -> Shape;
 
@@ -35,7 +38,8 @@ pub trait FromElement: Sized {
 /// An [`IntoLua`] type, or a tuple of such.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be written to a table",
-    note = "derive `IntoLua`, `Struct`, `Class` or `Enum`, or implement `IntoLua`"
+    note = "derive `IntoLua`, `Struct`, `Class` or `Enum`, or implement `IntoLua`",
+    note = "here, another crate's struct goes in `Foreign(..)`, even if it is described"
 )]
 pub trait IntoElement: Sized {
     /// Like `IntoLua::__NEEDS_NULL`.
@@ -61,6 +65,7 @@ pub trait IntoElement: Sized {
 
 impl<T: FromLua> FromElement for T {
     const PEEKS: bool = T::__READS_REGISTERS;
+    const ROUNDS: bool = T::__ROUNDS;
 
     fn accepted() -> Shape {
         T::accepts()

@@ -7,10 +7,11 @@ use std::rc::Rc;
 use super::host_fn::outcome::{Liberal, Outcome};
 use super::multi::IntoLuaMulti;
 use super::multi::sealed::{Out, Sealed};
+use super::nesting::charge_while_held;
 use super::shape::Shape;
 use crate::error::{Error, Result};
 use crate::vm::{
-    Callable, Contained, KindId, Lua, StackIndex, block_at, box_owner, c_function, lazy_kind,
+    Callable, Contained, KindId, Lua, Ref, StackIndex, block_at, box_owner, c_function, lazy_kind,
     push_callable, push_owner, set_box_finalizer,
 };
 
@@ -47,35 +48,12 @@ impl<T: IntoLuaMulti + 'static> Iter<T> {
         let items = items.into_iter().map(settle);
         Self { bytes: size_of_val(&items), items: Box::new(items) }
     }
-}
 
-/// Takes all the items of an iterator that borrows, since no borrow outlasts a call.
-pub fn collected<T, M>(items: impl Iterator<Item: Outcome<Liberal, M, Success = T>>) -> Iter<T>
-where
-    T: IntoLuaMulti + 'static,
-{
-    const MOST: usize = 1 << 20;
-    let mut all = Vec::new();
-    for item in items.map(Outcome::settle) {
-        // The loop gets an error when it comes to that item, and goes no further.
-        let has_failed = item.is_err();
-        let refusal = match all.try_reserve(1) {
-            Ok(()) if all.len() < MOST => None,
-            Ok(()) => Some(Error::limit(format!(
-                "an iterator that borrows is copied, up to {MOST} items; one that is `+ use<>` is not"
-            ))),
-            Err(_) => Some(Error::memory()),
-        };
-        if let Some(refusal) = refusal {
-            all = vec![Err(refusal)];
-            break;
-        }
-        all.push(item);
-        if has_failed {
-            break;
-        }
+    /// Says how many bytes it holds besides its function's arguments, as in a copy of a list. The
+    /// collector and the memory limit count them until it is dropped.
+    pub fn heap_size(self, bytes: usize) -> Self {
+        Self { bytes: self.bytes.saturating_add(bytes), ..self }
     }
-    Iter { bytes: size_of_val(&*all), items: Box::new(all.into_iter()) }
 }
 
 impl<T> fmt::Debug for Iter<T> {
@@ -84,12 +62,21 @@ impl<T> fmt::Debug for Iter<T> {
     }
 }
 
+/// An iterator that has not ended, and the charge for its memory.
+type Running<T> = (Contained<Items<T>>, Option<Ref>);
+
 /// Ends an iteration early.
 struct Closer(Box<dyn Fn()>);
 
 impl<T> Sealed<Out> for Iter<T> {}
 
 impl<T: IntoLuaMulti + 'static> IntoLuaMulti for Iter<T> {
+    const __KEEPS_ARGUMENTS: bool = true;
+
+    fn __keep(&mut self, bytes: usize) {
+        self.bytes = self.bytes.saturating_add(bytes);
+    }
+
     fn shapes(all: &mut Vec<Shape>) {
         let mut items = Vec::new();
         T::shapes(&mut items);
@@ -98,23 +85,21 @@ impl<T: IntoLuaMulti + 'static> IntoLuaMulti for Iter<T> {
 
     /// Pushes the four values of a `for` loop. The loop closes the last when it ends.
     fn push_all(self, lua: &mut Lua) -> Result<()> {
-        let items = Rc::new(RefCell::new(Some(Contained::new(self.items))));
+        let items = Contained::new(self.items);
+        let items = Rc::new(RefCell::new(Some((items, charge_while_held(lua, self.bytes)?))));
         let weak = Rc::downgrade(&items);
         push_callable(lua, Callable::on_stack(move |lua| step(lua, &items)).named("iterator"))?;
         lua.push_nil()?;
         lua.push_nil()?;
         let close = move || drop(weak.upgrade().map(|items| items.take()));
         let kind = lazy_kind(lua, closer_kind, "iterator", fill_metatable)?;
-        push_owner(lua, Some(kind), Rc::new(Closer(Box::new(close))), self.bytes)
+        push_owner(lua, Some(kind), Rc::new(Closer(Box::new(close))), 0)
     }
 }
 
-fn step<T: IntoLuaMulti>(
-    lua: &mut Lua,
-    items: &RefCell<Option<Contained<Items<T>>>>,
-) -> Result<usize> {
+fn step<T: IntoLuaMulti>(lua: &mut Lua, items: &RefCell<Option<Running<T>>>) -> Result<usize> {
     // `next` has no token, so no script gets here while the cell is borrowed.
-    let next = items.borrow_mut().as_mut().and_then(|items| items.next());
+    let next = items.borrow_mut().as_mut().and_then(|(items, _)| items.next());
     let Some(item) = next else {
         drop(items.take());
         return Ok(0);

@@ -9,6 +9,7 @@ mod element;
 mod function;
 mod handle;
 mod iter;
+mod iter_copy;
 mod key;
 mod multi;
 mod nesting;
@@ -26,6 +27,7 @@ mod value;
 /// Rust functions that Lua calls.
 mod host_fn {
     pub mod bounds;
+    pub mod chained;
     pub mod described;
     pub mod entry;
     #[cfg(direct)]
@@ -53,16 +55,22 @@ pub(crate) use self::host_fn::bounds::erase_shared;
 #[cfg(feature = "async")]
 pub(crate) use self::host_fn::bounds::{Erased, erase_as};
 pub use self::host_fn::bounds::{HostFn, ScopedFn, exported, fallible};
+pub use self::host_fn::chained::{Chained, Copier};
 pub use self::host_fn::described::{Described, Via, Within};
 pub(crate) use self::host_fn::entry::{ErasedFn, Trial};
-pub use self::host_fn::outcome::{Liberal, Outcome, Own, Returns, Strict};
-pub use self::iter::{Iter, collected};
+#[cfg(feature = "async")]
+pub(crate) use self::host_fn::outcome::Failure;
+pub use self::host_fn::outcome::{Liberal, Outcome, Own, Produced, Returns, Strict};
+pub use self::iter::Iter;
+pub use self::iter_copy::collected;
 
 pub use self::host_fn::param::{Claim, Detached, Mode, Param, Scratch};
 pub use self::key::Key;
 pub use self::multi::{FromLuaMulti, IntoLuaMulti, Variadic};
 pub(crate) use self::multi::{for_each_arity, required_results, sealed};
 pub use self::nesting::MAX_DEPTH;
+#[cfg(feature = "async")]
+pub(crate) use self::nesting::charge_while_held;
 pub(crate) use self::nesting::{count_copy, nested, nested_by};
 #[cfg(feature = "serde")]
 pub(crate) use self::null::NULL;
@@ -85,6 +93,8 @@ pub(crate) struct ValueState {
     depth: Cell<usize>,
     /// The bytes that the outermost of them has copied to Rust so far.
     copied: Cell<usize>,
+    /// The bytes that all conversions have copied to Rust under a memory limit. It wraps.
+    copied_ever: Cell<usize>,
     /// The strings of the [`Key`]s that this `Env` has used, by their number.
     keys: RefCell<Vec<Option<Ref>>>,
     /// The userdata that a `for` loop closes to end an [`Iter`].

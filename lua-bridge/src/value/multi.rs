@@ -39,6 +39,20 @@ pub trait IntoLuaMulti: Sized + Sealed<Out> {
     #[doc(hidden)]
     const LATENT: bool = false;
 
+    /// It outlives its call, and so may hold the copies of that call's arguments.
+    #[doc(hidden)]
+    const __KEEPS_ARGUMENTS: bool = false;
+
+    /// Tells such a result how many bytes those copies take.
+    #[doc(hidden)]
+    fn __keep(&mut self, _bytes: usize) {}
+
+    /// How many bytes of text these values hold.
+    #[doc(hidden)]
+    fn __text_len(&self) -> usize {
+        0
+    }
+
     #[doc(hidden)]
     fn shapes(all: &mut Vec<Shape>);
 
@@ -99,6 +113,10 @@ impl<T: IntoLua> Sealed<Out> for T {}
 impl<T: IntoLua> IntoLuaMulti for T {
     fn shapes(all: &mut Vec<Shape>) {
         all.push(T::produces());
+    }
+
+    fn __text_len(&self) -> usize {
+        self.__string_len()
     }
 
     #[cfg_attr(optimized, inline(always))]
@@ -228,6 +246,11 @@ macro_rules! tuple {
         impl<$($part: IntoLuaMulti),*> IntoLuaMulti for ($($part,)*) {
             fn shapes(all: &mut Vec<Shape>) {
                 $($part::shapes(all);)*
+            }
+
+            fn __text_len(&self) -> usize {
+                let ($($part,)*) = self;
+                0 $(+ $part.__text_len())*
             }
 
             #[cfg_attr(optimized, inline(always))]

@@ -29,6 +29,7 @@ macro_rules! scalars {
                 $read
             }
 
+            const __ROUNDS: bool = matches!(stringify!($ty).as_bytes(), b"f32");
             const __READS_REGISTERS: bool = true;
 
             #[cfg_attr(optimized, inline(always))]

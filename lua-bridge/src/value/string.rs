@@ -110,6 +110,11 @@ macro_rules! into_string {
 
             to_register_by!(|$this, registers| registers.string($bytes));
 
+            fn __string_len(&self) -> usize {
+                let $this = self;
+                <[u8]>::len($bytes)
+            }
+
             #[cfg_attr(optimized, inline(always))]
             unsafe fn finish_call(self, state: State) -> Exit {
                 // SAFETY: the calling frames have nothing to drop. `self` moves into the guarded

@@ -4,7 +4,10 @@ use lua_bridge::{Class, Enum, Struct};
 struct Generic<T>(#[lua(skip)] T);
 
 #[derive(Class)]
-struct Borrowing<'a>(#[lua(skip)] &'a str);
+struct Borrowing<'a> {
+    cells: &'a mut [i32],
+    total: Option<&'a mut i32>,
+}
 
 #[derive(Class)]
 union Union {

@@ -91,6 +91,15 @@ impl Coffer {
         })
     }
 
+    fn spend(&mut self, gold: i32) -> &mut Self {
+        self.gold -= gold;
+        self
+    }
+
+    fn tags(&self, is_bad: bool) -> impl Iterator<Item = (u64, &Tracked)> {
+        [1, if is_bad { u64::MAX } else { 2 }].into_iter().zip(self.tracked.iter().cycle())
+    }
+
     fn widen(span: Range<i32>) -> Vec<Range<i32>> {
         vec![span.start - 1..span.end; 1]
     }
@@ -206,6 +215,9 @@ pub fn in_scripts() -> Vec<Operation> {
         "iterator: fails": "for _ in Host.Coffer.count(0) do end" => Fails(Host, "no more");
         "iterator: bad item": "for _ in Host.Coffer.count(1) do end" => Fails(Conversion, "out of range");
         "iterator: panics": "for _ in Host.Coffer.count(9) do end" => Panics;
+        "iterator: copied": "for n in Host.Coffer():tags() do if n == 2 then return n end end" => Gives("2");
+        "iterator: bad copy": "Host.Coffer():tags(true)" => Fails(Conversion, "out of range");
+        "chain": "local c = Host.Coffer() return c:spend(1):spend(2).gold" => Gives("-3");
         "foreign": "return Host.Coffer.widen{ start = 3 }[1].start" => Gives("2");
         "foreign: bad field": "Host.Coffer().span = { stop = 3 }" => Fails(Unknown, "stop");
         "glam": "local c = Host.Coffer() c.corner = 2 * Host.Vec2.ONE return c.corner.y" => Gives("2.0");

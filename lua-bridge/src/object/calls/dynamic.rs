@@ -7,7 +7,7 @@ use super::buffer::{fill_buffer, return_buffer};
 use super::thunks::Offsets;
 use crate::error::Result;
 use crate::object::values::read::read_owned;
-use crate::reflect::{FunctionDef, ParamBuffer, Signature, Type};
+use crate::reflect::{FunctionDef, Kind, ParamBuffer, Scalar, Signature, Type};
 use crate::value::{ErasedFn, Exit, Mode, Trial};
 use crate::vm::{Callable, Contained, Lua, RawFunction, State, closure_data, guarded};
 
@@ -70,7 +70,11 @@ impl FunctionDef {
 }
 
 fn trial(ty: Type) -> Trial {
-    Rc::new(move |lua, at| read_owned(&mut lua.guard(), &ty, at).map(drop))
+    let rounds = matches!(ty.kind(), Kind::Scalar(Scalar::F32));
+    Trial {
+        convert: Rc::new(move |lua, at| read_owned(&mut lua.guard(), &ty, at).map(drop)),
+        rounds,
+    }
 }
 
 /// The data of a dynamic function's closure.

@@ -86,12 +86,15 @@ fn rank<'a>(
 ) -> Result<SmallVec<[(Distance, usize, &'a FunctionDef); 4]>> {
     lua.check_value_count()?;
     let given = (1..=lua.stack_height()).rfind(|&at| !lua.is_nil_at(StackIndex::new(at)));
-    let mut candidates = SmallVec::new();
+    let mut candidates = SmallVec::<[(_, _, &FunctionDef); 4]>::new();
     for (index, overload) in def.overloads().enumerate() {
         let distance = distance_of_all(lua, overload.params(), given.unwrap_or(0))?;
         candidates.extend(distance.map(|distance| (distance, index, overload)));
     }
-    candidates.sort_unstable_by_key(|&(distance, index, _)| (distance, index));
+    let rounds = |param: &&ParamInfo| param.trial.as_ref().is_some_and(|it| it.rounds);
+    candidates.sort_unstable_by_key(|&(distance, index, overload)| {
+        (distance, overload.params().iter().filter(rounds).count(), index)
+    });
     Ok(candidates)
 }
 
@@ -154,7 +157,8 @@ pub(crate) fn takes_key(lua: &mut Lua, def: &FunctionDef) -> Result<bool> {
 /// False only if the argument does not fit. The real call reports any other failure.
 fn passes_trial(lua: &mut Lua, param: &ParamInfo, at: StackIndex) -> bool {
     let is_left_off = lua.is_nil_at(at) && (param.has_default() || param.mode() == Mode::Out);
-    let failure = param.trial.as_ref().filter(|_| !is_left_off).and_then(|it| it(lua, at).err());
+    let trial = param.trial.as_ref().filter(|_| !is_left_off);
+    let failure = trial.and_then(|it| (it.convert)(lua, at).err());
     !failure.is_some_and(|it| it.is_refusal())
 }
 

@@ -26,6 +26,8 @@ pub(crate) struct Guard {
     /// How many long accesses there are.
     readers: Cell<usize>,
     has_writer: Cell<bool>,
+    /// Whether Lua has kept anything for the object, such as an instance, a listener or a task.
+    pub(super) has_lua_state: Cell<bool>,
 }
 
 /// Keeps an object's lock, and its memory.
@@ -46,8 +48,8 @@ pub(crate) enum Want {
 
 impl Guard {
     pub(super) fn new(source: Box<dyn Source>, name: &str) -> Rc<Self> {
-        let (hold, readers, has_writer) = Default::default();
-        Rc::new(Self { source, name: name.into(), hold, readers, has_writer })
+        let (hold, readers, has_writer, has_lua_state) = Default::default();
+        Rc::new(Self { source, name: name.into(), hold, readers, has_writer, has_lua_state })
     }
 
     pub(super) fn source(&self) -> &dyn Source {

@@ -1,7 +1,7 @@
 //! The guards of an `Env`'s objects, and the lives of those that are in an `Rc` or `Arc`.
 //!
-//! Lua owns such an object, which holds a clone of the pointer. While the host has a clone too, the
-//! object is rooted, so that it keeps its instance and listeners between visits.
+//! Lua owns such an object, which holds a clone of the pointer. Once it has an instance, listeners or
+//! tasks, it is rooted while the host has a clone too, so that it keeps them between visits.
 
 use std::any::TypeId;
 use std::cell::{Cell, RefCell};
@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 use super::locks::{Address, Guard, Want};
 use super::sources::{EnvBox, Source, SourceKind};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::object::objects::access::{class_meta, not_alive, slot_of};
 use crate::object::objects::convert::live_object_at;
 use crate::object::objects::handle::{Obj, Root};
@@ -22,7 +22,7 @@ use crate::object::objects::table::{Home, Ownership};
 use crate::object::types::catalog::meta_of_rust;
 use crate::object::{object_state, object_table};
 use crate::reflect::TypeKey;
-use crate::vm::{Lua, StackIndex, drop_quietly, keep_reclaiming};
+use crate::vm::{Lua, StackIndex, drop_quietly};
 
 /// A counted pointer's address and type.
 type PointerKey = (usize, TypeId);
@@ -79,21 +79,43 @@ pub(crate) fn object_of_pointer(lua: &Lua, pointer: &dyn Source) -> Option<Obj> 
     guards(lua).by_pointer.borrow().get(&pointer_key(pointer)?).copied()
 }
 
-/// Keeps an object until the host has no clone of its pointer. May run finalizers.
-pub(crate) fn root_while_shared(lua: &mut Lua, root: Root) {
-    let object = root.obj();
-    if guard_of(lua, object).is_some_and(|guard| held_by_envs(|all| is_shared(&guard, all))) {
-        guards(lua).roots.borrow_mut().insert(object.id.slot, root);
-        keep_reclaiming(lua);
+/// Notes that Lua is about to keep something for an object, which must last as long as its pointer.
+/// Runs no script.
+#[inline]
+pub(crate) fn note_lua_state(lua: &mut Lua, object: Obj) -> Result<()> {
+    if !slot_of(lua, object).is_ok_and(|slot| slot.home == Home::Guarded) {
+        return Ok(());
     }
+    guard_of(lua, object).inspect(|guard| guard.has_lua_state.set(true));
+    root_while_shared(lua, object)
+}
+
+/// Keeps an object that has Lua state until the host has no clone of its pointer. Runs no script.
+pub(crate) fn root_while_shared(lua: &mut Lua, object: Obj) -> Result<()> {
+    let is_wanted = guard_of(lua, object).is_some_and(|guard| guard.has_lua_state.get());
+    if !is_wanted || !is_shared_with_host(lua, object) {
+        return Ok(());
+    }
+    match lua.root(object) {
+        Ok(root) => _ = guards(lua).roots.borrow_mut().insert(object.id.slot, root),
+        // It is being finalized, and its pointer will get a new object.
+        Err(error) if error.kind() == ErrorKind::Released => {}
+        Err(error) => return Err(error),
+    }
+    Ok(())
+}
+
+/// Whether an object is in a counted pointer that the host has a clone of.
+pub(in crate::object) fn is_shared_with_host(lua: &Lua, object: Obj) -> bool {
+    guard_of(lua, object).is_some_and(|guard| held_by_envs(|all| is_shared(&guard, all)))
 }
 
 fn is_shared(guard: &Guard, held: &BTreeMap<usize, usize>) -> bool {
     guard.source().count().is_some_and(|(address, count)| Some(&count) > held.get(&address))
 }
 
-/// Leaves to the collector each object whose pointer the host has dropped. Returns whether any is
-/// still rooted.
+/// Leaves to the collector each object whose pointer the host has dropped. Returns whether any
+/// object is in a pointer, and so may be rooted by the next cycle.
 pub(crate) fn unroot_unshared(lua: &Lua) -> bool {
     let (all, mut roots) = (guards(lua).by_slot.borrow(), guards(lua).roots.borrow_mut());
     if !roots.is_empty() {
@@ -101,7 +123,7 @@ pub(crate) fn unroot_unshared(lua: &Lua) -> bool {
             roots.retain(|slot, _| all.get(slot).is_some_and(|it| is_shared(it, held)))
         });
     }
-    !roots.is_empty()
+    !guards(lua).by_pointer.borrow().is_empty()
 }
 
 /// A clone of the pointer that the object in a slot lives in.
@@ -116,11 +138,7 @@ pub(crate) fn pointer_at<P: Source + Clone, T: ?Sized + 'static>(
         let wanted = short_name(std::any::type_name::<P>());
         Error::expected(format_args!("a {} that is in an {wanted}", class.name), "one that is not")
     })?;
-    // An object that is being finalized cannot be rooted, and its pointer will get a new one.
-    if let Ok(root) = lua.root(object) {
-        root_while_shared(lua, root);
-    }
-    Ok(pointer)
+    root_while_shared(lua, object).map(|()| pointer)
 }
 
 /// A type's name without its modules.

@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 use super::footprint::{boxed_size, fields_footprint, footprint, hidden_size};
 use crate::error::Result;
 use crate::object::guarded::locks::Want;
+use crate::object::guarded::table::is_shared_with_host;
 use crate::object::object_state;
 use crate::object::objects::access::{class_meta, handle_of, object_address};
 use crate::object::objects::handle::Obj;
@@ -86,7 +87,10 @@ fn update_account(lua: &Lua, object: Obj, change: impl FnOnce(&mut Account)) {
 /// Counts what a new Lua-owned object holds already. May run finalizers.
 pub(crate) fn open_account(lua: &mut Lua, object: Obj) -> Result<()> {
     let class = class_meta(lua, object)?;
-    // An object that is locked goes uncounted. The host is using it, so it is not Lua's alone.
+    // An object that the host shares, or has locked, is not Lua's alone, and goes uncounted.
+    if is_shared_with_host(lua, object) {
+        return Ok(());
+    }
     let Ok(address) = object_address(lua, object, Want::Glance) else { return Ok(()) };
     let (at, is_shared) = (address.get(), address.is_shared());
     // SAFETY: the object is of this class. `&mut Lua` and the lock rule out any borrow but to read.

@@ -11,6 +11,7 @@ use super::handle::{Obj, Root};
 use super::holds::update_record;
 use super::table::{Binding, ObjectId, ObjectSlot, Ownership};
 use crate::error::Result;
+use crate::object::guarded::table::note_lua_state;
 use crate::object::values::views::CHILDREN;
 use crate::object::{SELF, object_state, object_table};
 use crate::state::finalize_object;
@@ -177,6 +178,7 @@ pub(crate) fn set_binding(
     if lua.ownership_of(object)? != Ownership::Lua {
         instance = new.map(|(_, at)| lua.make_ref(at)).transpose()?;
     } else if push_userdata(&mut lua, object)? {
+        note_lua_state(&mut lua, object)?;
         match new {
             Some((_, at)) => lua.push_copy(at)?,
             None => lua.push_nil()?,
@@ -219,6 +221,7 @@ fn push_attachments(lua: &mut Lua, object: Obj, create: bool) -> Result<bool> {
         return if create { Err(not_alive(lua, object)) } else { Ok(false) };
     }
     if create && push_user_value(lua, slot, ATTACHMENTS)?.is_nil() {
+        note_lua_state(lua, object)?;
         lua.push_table(0, 0)?;
         set_user_value(lua, slot, ATTACHMENTS);
     }

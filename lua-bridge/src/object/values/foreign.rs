@@ -29,7 +29,7 @@ use crate::vm::{Lua, Register, Registers, StackIndex, State};
 /// assert_eq!(env.eval::<f64>("return Host.Duration(1500):seconds()")?, 1.5);
 /// # Ok::<(), lua_bridge::Error>(())
 /// ```
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Foreign<T>(pub T);
 
 impl<T: Clone + 'static> FromLua for Foreign<T> {

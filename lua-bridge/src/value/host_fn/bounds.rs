@@ -215,7 +215,7 @@ pub trait Tried: Params {
 
 fn trial<P: Param<M>, M>() -> Trial {
     let fetch: fn(&mut Lua, _) -> _ = |lua, at| P::fetch(&mut lua.guard(), at).map(drop);
-    Rc::new(fetch)
+    Trial { convert: Rc::new(fetch), rounds: P::ROUNDS }
 }
 
 /// Each list of parameters, with one more in front: `Z`, or the token.

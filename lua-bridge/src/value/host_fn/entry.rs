@@ -18,11 +18,20 @@ use super::param::{Mode, Param, Params};
 use crate::error::{Error, Result};
 use crate::value::convert::Exit;
 use crate::value::multi::{IntoLuaMulti, for_each_arity};
+use crate::value::nesting::copied_ever;
 use crate::value::shape::Shape;
 use crate::vm::{Callable, Leaf, Lua, StackIndex, State, closure_data, guarded};
 
-/// Converts an argument and drops the result, to find out whether an overload takes it.
-pub(crate) type Trial = Rc<dyn Fn(&mut Lua, StackIndex) -> Result<()>>;
+/// How to find out whether a parameter of an overload takes an argument.
+#[derive(Clone)]
+pub struct Trial {
+    /// Converts the argument, and drops the result.
+    pub(crate) convert: Rc<Convert>,
+    /// Whether that rounds floats.
+    pub(crate) rounds: bool,
+}
+
+type Convert = dyn Fn(&mut Lua, StackIndex) -> Result<()>;
 
 /// A host function with its types erased. Users cannot name it, so `HostFn` is sealed.
 #[derive(Clone)]
@@ -135,8 +144,17 @@ where
                 shared = closure_data::<RefCell<F>>(lua)?;
                 &**shared
             };
+            let copied = |lua: &Lua| match Success::<F, Kind, P>::__KEEPS_ARGUMENTS {
+                true => copied_ever(lua),
+                false => 0,
+            };
+            let before = copied(lua);
             let mut held = P::prepare(lua)?;
-            let result = F::invoke(function, lua, &mut held)?;
+            let kept = copied(lua).wrapping_sub(before);
+            let mut result = F::invoke(function, lua, &mut held)?;
+            if const { Success::<F, Kind, P>::__KEEPS_ARGUMENTS } {
+                result.__keep(kept);
+            }
             P::commit(&mut held, lua)?;
             Ok((result, held))
         }

@@ -60,8 +60,9 @@ pub struct Failing<M, E>(PhantomData<(M, E)>);
     message = "a host function cannot return `{Self}`",
     label = "the result does not convert",
     note = "derive `Struct`, `Class`, `Enum` or `IntoLua` for the value, or describe another crate's type with `#[lua(foreign = \"..\")]`",
+    note = "an error must be a string, an `anyhow::Error`, or implement `std::error::Error + Send + Sync`",
     note = "a closure's error is `lua_bridge::Error`: write `Ok(..?)`, or wrap the closure in `fallible(..)`",
-    note = "a closure returns an iterator as `Iter::new(..)`"
+    note = "a closure returns an iterator as `Iter::new(..)`, and no function returns an optional one"
 )]
 pub trait Outcome<Errors, M> {
     type Success: IntoLuaMulti;
@@ -69,7 +70,11 @@ pub trait Outcome<Errors, M> {
     fn settle(self) -> Result<Self::Success>;
 }
 
-/// The value of an outcome.
+/// The value of an outcome, of a constant or of a default.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` does not convert to Lua",
+    note = "derive `Struct`, `Enum` or `IntoLua` for it, or describe another crate's struct with `#[lua(foreign = \"..\")]`"
+)]
 pub trait Produced<M> {
     type Values: IntoLuaMulti;
 
@@ -92,6 +97,32 @@ impl<T: Described<M, Local: IntoLua>, M> Produced<Via<M>> for T {
     fn produce(self) -> T::Local {
         self.wrap()
     }
+}
+
+/// Marks a tuple whose first described part is the one at this index.
+pub struct Mixed<const FIRST: usize, M>(PhantomData<M>);
+
+/// Each row has the parts that convert as they are, the first described one, and the rest.
+macro_rules! mixed_tuples {
+    ($($first:literal: [$($own:ident)*] [$($part:ident $marker:ident)*];)*) => {$(
+        #[allow(non_snake_case, reason = "types name their values")]
+        impl<$($own: IntoLuaMulti,)* T: Described<M, Local: IntoLua>, M, $($part: Produced<$marker>, $marker),*>
+            Produced<Mixed<$first, (M, $($marker),*)>> for ($($own,)* T, $($part),*)
+        {
+            type Values = ($($own,)* T::Local, $($part::Values),*);
+
+            fn produce(self) -> Self::Values {
+                let ($($own,)* described, $($part),*) = self;
+                ($($own,)* described.wrap(), $($part.produce()),*)
+            }
+        }
+    )*};
+}
+
+mixed_tuples! {
+    0: [] [B MB]; 1: [A] [];
+    0: [] [B MB C MC]; 1: [A] [C MC]; 2: [A B] [];
+    0: [] [B MB C MC D MD]; 1: [A] [C MC D MD]; 2: [A B] [D MD]; 3: [A B C] [];
 }
 
 /// The error of a [`Liberal`] outcome.

@@ -29,13 +29,15 @@ use crate::vm::{Lua, Register, StackIndex};
     message = "`{Self}` cannot be a parameter of a host function",
     label = "a parameter does not convert",
     note = "derive `Struct`, `Enum` or `FromLua` for it, or describe another crate's struct with `#[lua(foreign = \"..\")]`",
-    note = "take a class as `&T`, `&mut T` or `Obj<T>`; `&mut Lua` comes first"
+    note = "Lua keeps a class or trait object, so take it as `&T`, `&mut T` or `Obj<T>`; `&mut Lua` comes first"
 )]
 pub unsafe trait Param<M> {
     type Held;
     type Item<'s, 'o>;
     const MODE: Mode = Mode::In;
     const BORROWS: bool = false;
+    /// Like `FromLua::__ROUNDS`.
+    const ROUNDS: bool = false;
     /// Whether `peek` ever succeeds. What it gives is never dropped.
     const IN_REGISTERS: bool = false;
 
@@ -148,6 +150,7 @@ impl Detached for Rest {}
 unsafe impl<T: FromLua> Param<ByValue> for T {
     type Held = Option<T>;
     type Item<'s, 'o> = T;
+    const ROUNDS: bool = T::__ROUNDS;
     const IN_REGISTERS: bool = T::__READS_REGISTERS && !std::mem::needs_drop::<T>();
 
     fn shape() -> Shape {
@@ -176,6 +179,7 @@ unsafe impl<T: FromLua> Param<ByValue> for T {
 unsafe impl<T: FromLua> Param<Rest> for Variadic<T> {
     type Held = Vec<T>;
     type Item<'s, 'o> = Self;
+    const ROUNDS: bool = T::__ROUNDS;
 
     fn shape() -> Shape {
         Shape::Variadic(T::accepts().into())

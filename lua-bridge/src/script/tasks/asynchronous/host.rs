@@ -11,8 +11,8 @@ use crate::error::Result;
 use crate::script::tasks::latent::{not_alone, wait_for};
 use crate::value::sealed::{Out, Sealed};
 use crate::value::{
-    Erased, Exit, HostFn, IntoLuaMulti, Liberal, Outcome, Param, Returns, Shape, erase_as,
-    for_each_arity,
+    Erased, Exit, Failure, HostFn, IntoLuaMulti, Liberal, Outcome, Param, Returns, Shape, Strict,
+    charge_while_held, erase_as, for_each_arity,
 };
 use crate::vm::{Lua, State};
 
@@ -37,12 +37,22 @@ use crate::vm::{Lua, State};
 /// # Ok::<(), lua_bridge::Error>(())
 /// ```
 #[must_use = "return this from the latent function"]
-pub struct Async<T>(Pin<Box<dyn Future<Output = Result<T>>>>);
+pub struct Async<T> {
+    future: Pin<Box<dyn Future<Output = Result<T>>>>,
+    /// The bytes of the arguments that it may hold, which count against the memory limit.
+    bytes: usize,
+}
+
+impl<T> Async<T> {
+    fn of(future: impl Future<Output = Result<T>> + 'static) -> Self {
+        Self { future: Box::pin(future), bytes: 0 }
+    }
+}
 
 impl<T: IntoLuaMulti + 'static> Async<T> {
     /// Wraps a future whose output is a `T` or a `Result<T>`. It need not be `Send`.
     pub fn new(future: impl Future<Output: Returns<Success = T>> + 'static) -> Self {
-        Self(Box::pin(async move { future.await.into_result() }))
+        Self::of(async move { future.await.into_result() })
     }
 }
 
@@ -56,6 +66,11 @@ impl<T> Sealed<Out> for Async<T> {}
 
 impl<T: IntoLuaMulti + 'static> IntoLuaMulti for Async<T> {
     const LATENT: bool = true;
+    const __KEEPS_ARGUMENTS: bool = true;
+
+    fn __keep(&mut self, bytes: usize) {
+        self.bytes = bytes;
+    }
 
     fn shapes(all: &mut Vec<Shape>) {
         T::shapes(all);
@@ -66,9 +81,18 @@ impl<T: IntoLuaMulti + 'static> IntoLuaMulti for Async<T> {
     }
 
     unsafe fn finish_all(self, state: State) -> Exit {
+        let begin = move |lua: &mut Lua| {
+            let Self { future, bytes } = self;
+            let charge = charge_while_held(lua, bytes)?;
+            let charged = async move {
+                let _charge = charge;
+                future.await
+            };
+            lua.wait_on::<T>(charged).map(|pending| pending.permit)
+        };
         // SAFETY: `finish_all` is called with the running thread and nothing to drop but `self`,
-        // whose future moves into the closure.
-        unsafe { wait_for(state, |lua| lua.wait_on::<T>(self.0).map(|pending| pending.permit)) }
+        // which has moved into the closure.
+        unsafe { wait_for(state, begin) }
     }
 }
 
@@ -84,7 +108,31 @@ where
 
     fn settle(self) -> Result<Self::Success> {
         let settle: fn(R::Output) -> Result<_> = Outcome::settle;
-        Ok(Async(Box::pin(async move { settle(self.await) })))
+        Ok(Async::of(async move { settle(self.await) }))
+    }
+}
+
+/// Marks the outcome that is a future in a `Result`, as of a function that can fail before it waits.
+pub struct Prepared<M>(PhantomData<M>);
+
+#[diagnostic::do_not_recommend]
+impl<R: Outcome<Strict, Awaited<M>> + Future, M> Outcome<Strict, Prepared<M>> for Result<R> {
+    type Success = R::Success;
+
+    fn settle(self) -> Result<R::Success> {
+        self?.settle()
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<R, M, E: Failure<N>, N> Outcome<Liberal, Prepared<(M, N)>> for Result<R, E>
+where
+    R: Outcome<Liberal, Awaited<M>> + Future,
+{
+    type Success = R::Success;
+
+    fn settle(self) -> Result<R::Success> {
+        self.map_err(E::into_error)?.settle()
     }
 }
 
@@ -137,7 +185,7 @@ macro_rules! async_fns {
                 let shared = Rc::new(self);
                 erase_as::<_, ($(($part, $marker),)*)>(move |$($part: $part),*| {
                     let function = shared.clone();
-                    Async(Box::pin(async move { settle(function($($part),*).await) }))
+                    Async::of(async move { settle(function($($part),*).await) })
                 })
             }
         }

@@ -1,0 +1,86 @@
+//! Methods that return their `&mut self`, as a builder's do.
+
+use lua_bridge::{Class, Struct, export};
+
+use crate::env;
+
+#[derive(Class, Default)]
+struct Command {
+    words: Vec<String>,
+    #[lua(skip)]
+    next: Option<Box<Self>>,
+}
+
+#[export]
+impl Command {
+    fn word(&mut self, word: String) -> &mut Self {
+        self.words.push(word);
+        self
+    }
+
+    fn number(&mut self, text: &str) -> Result<&mut Command, std::num::ParseIntError> {
+        Ok(self.word(text.parse::<i32>()?.to_string()))
+    }
+
+    fn pipe(&mut self) -> &mut Self {
+        self.next.get_or_insert_default()
+    }
+}
+
+#[derive(Struct, Clone, Default)]
+struct Dial {
+    level: i32,
+    #[lua(skip)]
+    spare: Vec<Dial>,
+}
+
+#[export]
+impl Dial {
+    #[lua(constructor)]
+    fn new() -> Self {
+        Self::default()
+    }
+
+    fn turn(&mut self) -> &mut Self {
+        self.level += 1;
+        self
+    }
+
+    fn spare(&mut self) -> &mut Self {
+        self.spare.push(Self { level: 7, spare: Vec::new() });
+        &mut self.spare[0]
+    }
+}
+
+#[derive(Class, Default)]
+struct Panel {
+    dial: Dial,
+}
+
+#[test]
+fn each_call_of_a_chain_reaches_the_same_value() {
+    let mut env = env();
+    env.set_global("command", Command::default()).unwrap();
+    env.set_global("panel", Panel::default()).unwrap();
+    env.exec(
+        "assert(command:word('a'):number('01'):word('b') == command)
+         assert(table.concat(command.words) == 'a1b')
+         fails('invalid digit', command.number, command, 'x')
+         local own = Host.Dial()
+         own:turn():turn()
+         panel.dial:turn():turn():turn()
+         assert(own.level == 2 and panel.dial.level == 3)",
+    )
+    .unwrap();
+}
+
+#[test]
+fn a_reference_to_another_value_is_copied_or_refused() {
+    let mut env = env();
+    env.set_global("command", Command::default()).unwrap();
+    env.exec(
+        "assert(Host.Dial():spare().level == 7)
+         fails('not `self`, and cannot be copied', command.pipe, command)",
+    )
+    .unwrap();
+}
