@@ -86,7 +86,10 @@ impl Coffer {
         (1..).map(move |n| match (&capture, n == 2, last) {
             (_, true, 0) => anyhow::bail!("no more"),
             (_, true, 1) => Ok(u64::MAX),
-            (_, true, 9) => Ok(boom()).map(|()| 0),
+            (_, true, 9) => {
+                boom();
+                Ok(0)
+            }
             _ => Ok(n),
         })
     }

@@ -79,14 +79,14 @@ pub(crate) fn takes_all(lua: &mut Lua, def: &FunctionDef) -> Result<bool> {
     Ok(rank(lua, def)?.iter().any(|it| converts(lua, it.2)))
 }
 
-/// The overloads whose shapes fit, each with its index, the nearest first.
-fn rank<'a>(
-    lua: &mut Lua,
-    def: &'a FunctionDef,
-) -> Result<SmallVec<[(Distance, usize, &'a FunctionDef); 4]>> {
+/// Overloads, each with its distance and its index, the nearest first.
+type Ranking<'a> = SmallVec<[(Distance, usize, &'a FunctionDef); 4]>;
+
+/// The overloads whose shapes fit.
+fn rank<'a>(lua: &mut Lua, def: &'a FunctionDef) -> Result<Ranking<'a>> {
     lua.check_value_count()?;
     let given = (1..=lua.stack_height()).rfind(|&at| !lua.is_nil_at(StackIndex::new(at)));
-    let mut candidates = SmallVec::<[(_, _, &FunctionDef); 4]>::new();
+    let mut candidates = Ranking::new();
     for (index, overload) in def.overloads().enumerate() {
         let distance = distance_of_all(lua, overload.params(), given.unwrap_or(0))?;
         candidates.extend(distance.map(|distance| (distance, index, overload)));

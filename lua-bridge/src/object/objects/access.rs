@@ -173,8 +173,8 @@ pub(crate) unsafe fn find_address(
 ) -> Result<Address> {
     let ObjectSlot { home, target, .. } = slot_of(lua, object)?;
     match home {
-        // SAFETY: with `takes_world`, nothing borrows the world.
         Home::Located => {
+            // SAFETY: with `takes_world`, nothing borrows the world.
             unsafe { locate_object(lua, object, target, takes_world) }.map(Address::plain)
         }
         Home::Guarded => guarded_address(lua, object, want),
