@@ -83,6 +83,16 @@ fn impl_from_lua(ident: &impl ToTokens, reader: TokenStream, shape: &TokenStream
 
 /// Implements `IntoLua` through one of the bridge's writers, such as `STRUCT`.
 fn impl_into_lua(ident: &impl ToTokens, writer: TokenStream, shape: &TokenStream) -> TokenStream {
+    impl_into_lua_with(ident, writer, shape, None)
+}
+
+/// The same, with `more` items.
+fn impl_into_lua_with(
+    ident: &impl ToTokens,
+    writer: TokenStream,
+    shape: &TokenStream,
+    more: Option<TokenStream>,
+) -> TokenStream {
     quote! {
         #[automatically_derived]
         impl ::lua_bridge::IntoLua for #ident {
@@ -95,6 +105,8 @@ fn impl_into_lua(ident: &impl ToTokens, writer: TokenStream, shape: &TokenStream
             fn produces() -> ::lua_bridge::Shape {
                 #shape
             }
+
+            #more
         }
     }
 }

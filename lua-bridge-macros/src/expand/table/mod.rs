@@ -6,11 +6,10 @@ mod variants;
 
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
-use syn::Ident;
 
 use self::content::{Unnamed, read_named, write_named};
 use self::description::description;
-use super::{blaming, impl_from_lua, own_shape};
+use super::{blaming, impl_from_lua, impl_into_lua_with, own_shape};
 use crate::model::{Table, TableForm, Tagging};
 
 pub fn from_table(table: &Table) -> TokenStream {
@@ -93,27 +92,7 @@ pub fn into_table(table: &Table) -> TokenStream {
             (quote!(VARIANT), variants::write(table, tagging, all), needs_null)
         }
     };
-    let (conversion, description) = (impl_into_lua(ident, writer, more), description(table, false));
+    let (conversion, description) =
+        (impl_into_lua_with(ident, writer, &own_shape(), more), description(table, false));
     quote!(#[automatically_derived] #support #conversion #description)
-}
-
-/// Implements `IntoLua` through one of the bridge's writers, with `more` items.
-fn impl_into_lua(ident: &Ident, writer: TokenStream, more: Option<TokenStream>) -> TokenStream {
-    let shape = own_shape();
-    quote! {
-        #[automatically_derived]
-        impl ::lua_bridge::IntoLua for #ident {
-            const __WRITER: ::lua_bridge::__private::Writer<Self> = ::lua_bridge::__private::Writer::#writer;
-
-            fn into_lua(self, __lua: &mut ::lua_bridge::Lua) -> ::lua_bridge::Result<::lua_bridge::Value> {
-                __lua.convert(self)
-            }
-
-            fn produces() -> ::lua_bridge::Shape {
-                #shape
-            }
-
-            #more
-        }
-    }
 }
