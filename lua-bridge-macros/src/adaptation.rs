@@ -1,6 +1,5 @@
 //! How an exported function differs from one that `HostFn` takes as it is.
 
-use quote::ToTokens;
 use syn::Type;
 
 use crate::model::{Function, Param, Passing, Role};
@@ -71,21 +70,13 @@ impl Copying {
         }
     }
 
-    /// For a method that returns its own `&mut self`, bare or in a `Result` or `Option`.
+    /// For a method that may return its own `&mut self`.
     fn chained(function: &Function) -> Option<Self> {
         let is_plain = matches!(function.role, Role::Plain) && function.sig.asyncness.is_none();
-        let this =
-            function.params.first().filter(|it| it.is_self && it.passing == Passing::Borrowed)?;
-        let result = function.result().filter(|_| is_plain)?;
-        let inner = inside(result, "Result").or(inside(result, "Option"));
-        let target =
-            |ty| is_mutable_reference(ty).then(|| referent(ty).to_token_stream().to_string());
-        let returned = target(inner.unwrap_or(result))?;
-        if returned != target(&this.ty)? {
-            return None;
-        }
+        let result = function.result().filter(|_| is_plain && function.returns_receiver)?;
+        let this = function.params.first().filter(|it| it.passing == Passing::Borrowed)?;
         let plan = Self::Receiver(referent(&this.ty).clone().into());
-        Some(if inner.is_some() { Self::Map(plan.into()) } else { plan })
+        Some(if is_mutable_reference(result) { plan } else { Self::Map(plan.into()) })
     }
 
     /// For a function that has nothing to borrow from.

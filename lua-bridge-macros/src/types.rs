@@ -1,15 +1,14 @@
 //! What a type's spelling tells. A macro cannot see through aliases, so a path counts by its
 //! last segment.
 
-use quote::ToTokens;
 use syn::punctuated::Punctuated;
-use syn::spanned::Spanned;
+
 use syn::token::Plus;
 use syn::visit::{self, Visit};
 use syn::visit_mut::{self, VisitMut};
 use syn::{
     CapturedParam, GenericArgument, Lifetime, PathArguments, PathSegment, Type, TypeParamBound,
-    TypeReference, parse_quote_spanned,
+    TypeReference,
 };
 
 /// Strips parentheses, and the invisible groups that `macro_rules` leaves.
@@ -151,20 +150,6 @@ pub fn replace_self(ty: &mut Type, own: &Type) {
         }
     }
     Replace(own).visit_type_mut(ty);
-}
-
-/// Writes `Self` for each `own` in `ty`.
-pub fn spell_as_self(ty: &mut Type, own: &Type) {
-    struct Replace(String);
-    impl VisitMut for Replace {
-        fn visit_type_mut(&mut self, ty: &mut Type) {
-            match ty.to_token_stream().to_string() == self.0 {
-                true => *ty = parse_quote_spanned!(ty.span()=> Self),
-                false => visit_mut::visit_type_mut(self, ty),
-            }
-        }
-    }
-    Replace(own.to_token_stream().to_string()).visit_type_mut(ty);
 }
 
 /// Whether this is one of the standard types that are a string in Lua, other than `str` and `[u8]`.

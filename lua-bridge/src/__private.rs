@@ -6,15 +6,16 @@ use std::marker::PhantomData;
 
 pub use inventory;
 
-use crate::value::{Copier, IntoLua};
+use crate::object::Copier;
+use crate::reflect::Class;
+use crate::value::IntoLua;
 
-pub use crate::object::{Waiting, enum_type};
+pub use crate::object::{Chained, Waiting, enum_type};
 pub use crate::reflect::{Export, Family, ForeignField, Lent, Target, Unsized};
 pub use crate::script::{ForeignObject, dispatch_with_outs};
 pub use crate::value::derived::*;
 pub use crate::value::{
-    Chained, Described, Liberal, Outcome, Own, Produced, Reader, Strict, Writer, collected,
-    exported,
+    Described, Liberal, Outcome, Own, Produced, Reader, Strict, Writer, collected, exported,
 };
 
 pub use crate::__probe as probe;
@@ -39,10 +40,14 @@ impl<T: Clone + IntoLua + 'static> Probe<T> {
     pub const COPIER: Option<Copier<T>> = Some(Copier::CLONING);
 }
 
+impl<T: Class> Probe<T> {
+    pub const IS_CLASS: bool = true;
+}
+
 /// A struct that only describes another crate's type.
 pub trait Description {}
 
-impl<T: Description> Probe<T> {
+impl<T: Description> Probe<PhantomData<T>> {
     pub const IS_DESCRIPTION: bool = true;
 }
 
@@ -73,6 +78,7 @@ pub trait Lacking<T> {
     const DEFAULT: Option<fn() -> T> = None;
     const EQUAL: Option<Equal<T>> = None;
     const COPIER: Option<Copier<T>> = None;
+    const IS_CLASS: bool = false;
     const IS_DESCRIPTION: bool = false;
 
     fn with<R>(class: Option<&T>, body: impl FnOnce(Option<&T>) -> R) -> R {

@@ -1,6 +1,6 @@
 //! Methods that return their `&mut self`, as a builder's do.
 
-use lua_bridge::{Class, Struct, export};
+use lua_bridge::{Class, Function, Lua, Struct, Table, Value, export};
 
 use crate::env;
 
@@ -41,9 +41,9 @@ impl Dial {
         Self::default()
     }
 
-    fn turn(&mut self) -> &mut Self {
-        self.level += 1;
-        self
+    fn turn(this: &mut Dial) -> &mut Self {
+        this.level += 1;
+        this
     }
 
     fn spare(&mut self) -> &mut Self {
@@ -69,7 +69,8 @@ fn each_call_of_a_chain_reaches_the_same_value() {
          local own = Host.Dial()
          own:turn():turn()
          panel.dial:turn():turn():turn()
-         assert(own.level == 2 and panel.dial.level == 3)",
+         assert(own.level == 2 and panel.dial.level == 3)
+         assert(Host.Dial.turn({ level = 1 }):turn().level == 3)",
     )
     .unwrap();
 }
@@ -83,4 +84,16 @@ fn a_reference_to_another_value_is_copied_or_refused() {
          fails('not `self`, and cannot be copied', command.pipe, command)",
     )
     .unwrap();
+}
+
+#[test]
+fn the_hidden_result_type_shows_no_other_value_in_the_frame() {
+    let mut env = env();
+    env.register("peek", |lua: &mut Lua, _: Table| {
+        let byte = 0u8;
+        lua.convert::<Value>(lua_bridge::__private::Chained::new(&byte, &byte, None, true))
+    })
+    .unwrap();
+    let error = env.global::<Function>("peek").unwrap().run(&mut env, [1]).unwrap_err();
+    assert!(error.to_string().contains("is not `self`"), "{error}");
 }

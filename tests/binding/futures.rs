@@ -175,22 +175,3 @@ fn any_function_that_returns_a_future_is_latent() {
     env.exec("x = 9; start(generic, 5); start(count); start(count); start(first, 'x')").unwrap();
     assert_eq!(log(&mut env), ["5", "1", "2", "9"]);
 }
-
-#[export]
-fn doubled_later(text: &str) -> anyhow::Result<impl Future<Output = i32> + use<>> {
-    let number: i32 = text.parse()?;
-    Ok(async move { number * 2 })
-}
-
-#[test]
-fn a_function_can_fail_before_it_returns_its_future() {
-    let mut env = logging();
-    env.register("later", |lua: &mut Lua| {
-        let number: i32 = lua.global("number")?;
-        Ok(async move { number })
-    })
-    .unwrap();
-    env.exec("fails('expected', later) fails('invalid digit', Host.doubled_later, 'x')").unwrap();
-    env.exec("number = 1 start(later) start(Host.doubled_later, '2')").unwrap();
-    assert_eq!(log(&mut env), ["1", "4"]);
-}

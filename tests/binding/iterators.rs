@@ -3,7 +3,7 @@
 use std::io::{self, BufRead};
 use std::rc::Rc;
 
-use lua_bridge::{Class, Iter, export};
+use lua_bridge::{Class, Iter, Value, export};
 
 use crate::env;
 
@@ -20,6 +20,10 @@ impl Poem {
 
     fn chorus(&self) -> Box<dyn Iterator<Item = char> + '_> {
         Box::new(self.text.chars().cycle())
+    }
+
+    fn each_of(&self, values: lua_bridge::Variadic<Value>) -> impl Iterator<Item = Value> {
+        values.0.into_iter()
     }
 
     fn count(&self) -> impl Iterator<Item = usize> + use<> {
@@ -74,4 +78,22 @@ fn an_item_that_would_end_the_loop_is_an_error() {
     let mut env = env();
     env.register("gaps", || Iter::new([Some(1), None, Some(3)])).unwrap();
     env.exec("fails('starts with nil', function() for _ in gaps() do end end)").unwrap();
+}
+
+#[test]
+fn copied_items_are_collected_with_their_iterator_and_none_is_nil() {
+    let mut env = env();
+    env.set_global("poem", Poem { text: String::new() }).unwrap();
+    env.exec(
+        "local owner = {}
+         local weak = setmetatable({ owner }, { __mode = 'v' })
+         owner.cycle = poem:each_of(owner)
+         owner = nil
+         collectgarbage()
+         collectgarbage()
+         assert(weak[1] == nil)
+         fails('starts with nil', function() for n in poem:each_of(1, nil, 3) do last = n end end)
+         assert(last == 1)",
+    )
+    .unwrap();
 }

@@ -1,12 +1,13 @@
 //! What iterators, futures, trait objects and shared pointers count for under a memory limit.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use lua_bridge::{Class, Env, ErrorKind, Iter, export};
 
 #[derive(Class, Default)]
 struct Text {
     body: String,
+    notes: Vec<String>,
 }
 
 #[export]
@@ -92,7 +93,16 @@ fn the_copy_of_an_endless_iterator_is_cut_short() {
 fn pointers_that_only_the_host_keeps_take_no_room() {
     let mut env = limited();
     env.exec("function visit(text) assert(text:IsValid()) end").unwrap();
-    let huge = Arc::new(Text { body: "x".repeat(3 << 20) });
+    let huge = Arc::new(Text { body: "x".repeat(3 << 20), notes: Vec::new() });
     let all: Vec<_> = (0..20_000).map(|_| Arc::default()).chain([huge]).collect();
     all.iter().for_each(|text| env.run("visit", text.clone()).unwrap());
+}
+
+#[test]
+fn what_scripts_store_in_a_shared_pointer_counts_between_visits() {
+    let (mut env, text) = (limited(), Arc::new(Mutex::new(Text::default())));
+    env.register("Shared", move || text.clone()).unwrap();
+    let code = "local function add() table.insert(Shared().notes, big) end
+                for _ = 1, 100 do add() collectgarbage() collectgarbage() end";
+    assert_eq!(env.exec(code).unwrap_err().kind(), ErrorKind::Memory);
 }

@@ -223,3 +223,36 @@ fn a_guard_keeps_writers_out_and_outlives_its_object() {
     drop(env);
     assert_eq!(guard.name, "free");
 }
+
+#[test]
+fn a_finalizer_can_add_the_first_listener_while_another_is_being_added() {
+    let mut env = env();
+    env.register("Tank", Tank::default).unwrap();
+    env.exec(
+        "collectgarbage('incremental', 1, 1000, 30)
+         local tank, countdown, heard
+         local function listener() return function() heard = heard + 1 end end
+         local function arm()
+           setmetatable({}, { __gc = function()
+             countdown = countdown and countdown - 1
+             if countdown == 0 then tank.on_empty:Add(listener()) end
+             if not done then arm() end
+           end })
+         end
+         arm()
+         for moment = 1, 12 do
+           tank = Tank()
+           local event, outer = tank.on_empty, listener()
+           countdown = moment
+           event:Add(outer)
+           local expected = countdown <= 0 and 2 or 1
+           countdown, heard = nil, 0
+           event:Broadcast()
+           assert(heard == expected, moment)
+           interleaved = interleaved or expected == 2
+         end
+         done = true
+         assert(interleaved)",
+    )
+    .unwrap();
+}

@@ -10,7 +10,7 @@ use super::function::definition;
 use super::{blaming, for_instance, impl_into_lua, lent_class, produced, submit, with_doc};
 use crate::adaptation::Copying;
 use crate::model::{Block, Constant, FreeFunction, Function, Role, Target, operator_variant};
-use crate::types::{has_lifetimes, last_segment, with_lifetime, without_lifetimes};
+use crate::types::{has_lifetimes, with_lifetime, without_lifetimes};
 
 pub fn free_function(FreeFunction { function, manual }: &FreeFunction) -> TokenStream {
     let definition = definition(function, function.sig.ident.to_token_stream());
@@ -91,7 +91,8 @@ fn block_for(block: &Block, ty: &Type) -> TokenStream {
 fn refuse_description(block: &Block, ty: &Type) -> Option<TokenStream> {
     let receiver = block.functions().find_map(|it| it.sig.receiver())?;
     let message = "no value of a description exists; take the other crate's type as `this`";
-    (matches!(block.target, Target::SelfType) && last_segment(ty).is_some()).then(|| {
+    let ty = quote!(::core::marker::PhantomData<#ty>);
+    matches!(block.target, Target::SelfType).then(|| {
         quote_spanned! {blaming(receiver)=>
             const _: () = ::core::assert!(!::lua_bridge::__private::probe!(#ty, IS_DESCRIPTION), #message);
         }

@@ -121,6 +121,9 @@ pub struct Function {
     pub role: Role,
     /// The word `overload`, if it is there.
     pub overload: Option<Ident>,
+    /// Whether it returns a `&mut` of the type that it takes as `&mut self`, bare or in a `Result` or
+    /// an `Option`.
+    pub returns_receiver: bool,
     /// One for each input of `sig`.
     pub params: Vec<Param>,
 }

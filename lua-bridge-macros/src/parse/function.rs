@@ -2,9 +2,7 @@
 
 use quote::ToTokens;
 use syn::spanned::Spanned;
-use syn::{
-    Attribute, FnArg, ImplItemFn, LitStr, Pat, PatType, Receiver, ReturnType, Signature, Type,
-};
+use syn::{Attribute, FnArg, ImplItemFn, LitStr, Pat, PatType, Receiver, Signature, Type};
 
 use super::attributes::{cfgs, doc};
 use super::naming::Case;
@@ -12,8 +10,8 @@ use super::options::Options;
 use crate::errors::Errors;
 use crate::model::{Function, Param, Passing, Role};
 use crate::types::{
-    has_lifetimes, is_named, is_string, optional_reference, reference, referent, replace_self,
-    spell_as_self,
+    has_lifetimes, inside, is_mutable_reference, is_named, is_string, optional_reference,
+    reference, referent, replace_self,
 };
 
 /// Gives nothing for a function that is skipped.
@@ -34,13 +32,7 @@ pub fn member_function(
     let name = name.unwrap_or_else(|| case.spell_without(prefix, &item.sig.ident));
     let mut function =
         Function { overload, ..function(&item.attrs, &item.sig, name, role, errors) };
-    // So that `-> &mut Builder` is known for the receiver's type, like `-> &mut Self`.
-    if let ReturnType::Type(_, result) = &mut function.sig.output
-        && function.params.first().is_some_and(|it| is_named(referent(&it.ty), "Self"))
-        && !has_lifetimes(self_ty)
-    {
-        spell_as_self(result, self_ty);
-    }
+    function.returns_receiver = returns_receiver(&function, self_ty);
     if has_lifetimes(self_ty) {
         for param in function.params.iter_mut().filter(|it| !it.is_out()) {
             replace_self(&mut param.ty, self_ty);
@@ -48,6 +40,19 @@ pub fn member_function(
         }
     }
     Some(function)
+}
+
+fn returns_receiver(function: &Function, self_ty: &Type) -> bool {
+    let (Some(this), Some(result)) = (function.params.first(), function.result()) else {
+        return false;
+    };
+    let target = |ty| {
+        let mut target = referent(ty).clone();
+        replace_self(&mut target, self_ty);
+        is_mutable_reference(ty).then(|| target.to_token_stream().to_string())
+    };
+    let returned = target(inside(result, "Result").or(inside(result, "Option")).unwrap_or(result));
+    this.is_self && returned.is_some() && returned == target(&this.ty)
 }
 
 fn role(options: &mut Options) -> Role {
@@ -98,6 +103,7 @@ pub fn function(
         cfgs: cfgs(attrs),
         role,
         overload: None,
+        returns_receiver: false,
         params,
     }
 }

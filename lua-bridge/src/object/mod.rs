@@ -63,6 +63,7 @@ mod calls {
     pub mod borrows;
     pub mod buffer;
     pub mod by_name;
+    pub mod chained;
     pub mod dynamic;
     pub mod outs;
     pub mod overloads;
@@ -91,6 +92,7 @@ use crate::vm::{Lua, Ref, StackIndex};
 
 pub(crate) use self::calls::buffer::{fill_buffer, push_inputs, read_outputs, return_buffer};
 pub(crate) use self::calls::by_name::call_by_name;
+pub use self::calls::chained::{Chained, Copier};
 pub(crate) use self::calls::dynamic::Invoker;
 pub use self::calls::outs::{InOut, Out};
 pub(crate) use self::guarded::loans::{Lending, lend};

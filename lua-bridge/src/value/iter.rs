@@ -107,9 +107,14 @@ fn step<T: IntoLuaMulti>(lua: &mut Lua, items: &RefCell<Option<Running<T>>>) -> 
     lua.truncate(0);
     item?.push_all(lua)?;
     if lua.is_nil_at(StackIndex::new(1)) {
-        return Err(Error::conversion("an item starts with nil, which would end the loop"));
+        return Err(starts_with_nil());
     }
     Ok(lua.stack_height())
+}
+
+#[cold]
+pub(super) fn starts_with_nil() -> Error {
+    Error::conversion("an item starts with nil, which would end the loop")
 }
 
 fn closer_kind(lua: &Lua) -> &OnceCell<KindId> {

@@ -4,15 +4,16 @@
 
 #![allow(missing_docs, reason = "only the output of `#[export]` uses these")]
 
-use std::ops::Range;
+use std::cell::Cell;
+use std::rc::Rc;
 
 use super::host_fn::outcome::{Liberal, Outcome};
-use super::iter::Iter;
+use super::iter::{Iter, starts_with_nil};
 use super::multi::IntoLuaMulti;
 use super::multi::sealed::{Out, Sealed};
 use super::shape::Shape;
-use crate::error::{Error, Result};
-use crate::vm::{Lua, Ref};
+use crate::error::{Error, ErrorKind, Result};
+use crate::vm::{At, Lua, block_at, box_owner, c_function, push_closure, push_owner};
 
 // Nothing can ask the `Env` for room while a borrow lasts, so the copy has limits of its own.
 const MOST_ITEMS: usize = 1 << 20;
@@ -57,32 +58,50 @@ impl<T: IntoLuaMulti + 'static> IntoLuaMulti for Collected<T> {
         Iter::<T>::shapes(all);
     }
 
-    fn push_all(self, lua: &mut Lua) -> Result<()> {
-        let (table, mut rows) = (lua.push_table(self.items.len(), 0)?, Vec::new());
-        let mut start = 1;
+    /// The table has, for each item, the number of its values and then those.
+    fn push_all(mut self, lua: &mut Lua) -> Result<()> {
+        let (table, mut next) = (lua.push_table(2 * self.items.len(), 0)?, 1);
         for item in self.items {
             lua.check_time()?;
             item.push_all(lua)?;
-            let row = start..start + (lua.top().get() - table.get()) as i64;
-            row.clone().rev().try_for_each(|index| lua.raw_set_index(table, index))?;
-            start = row.end;
-            rows.push(row);
+            if lua.is_nil_at(table.plus(1)) {
+                lua.truncate(table.get());
+                self.failure = Some(starts_with_nil());
+                break;
+            }
+            let count = (lua.top().get() - table.get()) as i64;
+            lua.push_integer(count)?;
+            lua.raw_set_index(table, next)?;
+            (1..=count).rev().try_for_each(|value| lua.raw_set_index(table, next + value))?;
+            next += 1 + count;
         }
-        let (table, bytes) = (lua.pop_ref()?, size_of_val(&*rows));
-        let rows = rows.into_iter().map(move |indices| Ok(Row(table.clone(), indices)));
-        Iter::<Row>::new(rows.chain(self.failure.map(Err))).heap_size(bytes).push_all(lua)
+        let cursor = Cursor { next: Cell::new(1), failure: Cell::new(self.failure) };
+        push_owner(lua, None, Rc::new(cursor), 0)?;
+        push_closure(lua, c_function(step), &[table.into(), table.plus(1).into()])?;
+        lua.replace(table);
+        lua.pop(1);
+        // A `for` loop takes four values, as from an `Iter`.
+        (0..3).try_for_each(|_| lua.push_nil())
     }
 }
 
-/// The values of one item: a table, and their indices in it.
-struct Row(Ref, Range<i64>);
+struct Cursor {
+    /// The index of the next item in the table.
+    next: Cell<i64>,
+    failure: Cell<Option<Error>>,
+}
 
-impl Sealed<Out> for Row {}
-
-impl IntoLuaMulti for Row {
-    fn shapes(_: &mut Vec<Shape>) {}
-
-    fn push_all(mut self, lua: &mut Lua) -> Result<()> {
-        self.1.try_for_each(|index| lua.raw_get_index(self.0.at(), index).map(drop))
-    }
+/// Gives the next item. The upvalues are the table and the [`Cursor`].
+fn step(lua: &mut Lua) -> Result<usize> {
+    let cursor = block_at(lua, At::Upvalue(2)).and_then(|it| box_owner::<Cursor>(lua, it));
+    let cursor =
+        cursor.ok_or_else(|| Error::new(ErrorKind::Released, "this iterator is released"))?;
+    let next = cursor.next.get();
+    lua.raw_get_index(At::Upvalue(1), next)?;
+    let Some(count) = lua.integer_at(lua.top()) else {
+        return cursor.failure.take().map_or(Ok(0), Err);
+    };
+    (1..=count).try_for_each(|value| lua.raw_get_index(At::Upvalue(1), next + value).map(drop))?;
+    cursor.next.set(next + 1 + count);
+    Ok(count as usize)
 }

@@ -27,7 +27,7 @@ mod value;
 /// Rust functions that Lua calls.
 mod host_fn {
     pub mod bounds;
-    pub mod chained;
+
     pub mod described;
     pub mod entry;
     #[cfg(direct)]
@@ -55,11 +55,10 @@ pub(crate) use self::host_fn::bounds::erase_shared;
 #[cfg(feature = "async")]
 pub(crate) use self::host_fn::bounds::{Erased, erase_as};
 pub use self::host_fn::bounds::{HostFn, ScopedFn, exported, fallible};
-pub use self::host_fn::chained::{Chained, Copier};
+
 pub use self::host_fn::described::{Described, Via, Within};
 pub(crate) use self::host_fn::entry::{ErasedFn, Trial};
-#[cfg(feature = "async")]
-pub(crate) use self::host_fn::outcome::Failure;
+
 pub use self::host_fn::outcome::{Liberal, Outcome, Own, Produced, Returns, Strict};
 pub use self::iter::Iter;
 pub use self::iter_copy::collected;

@@ -1,7 +1,7 @@
 //! The guards of an `Env`'s objects, and the lives of those that are in an `Rc` or `Arc`.
 //!
-//! Lua owns such an object, which holds a clone of the pointer. Once it has an instance, listeners or
-//! tasks, it is rooted while the host has a clone too, so that it keeps them between visits.
+//! Lua owns such an object, which holds a clone of the pointer. Once it has an instance, listeners,
+//! tasks or a charge for memory, it is rooted while the host has a clone too, so that those last.
 
 use std::any::TypeId;
 use std::cell::{Cell, RefCell};
@@ -22,7 +22,7 @@ use crate::object::objects::table::{Home, Ownership};
 use crate::object::types::catalog::meta_of_rust;
 use crate::object::{object_state, object_table};
 use crate::reflect::TypeKey;
-use crate::vm::{Lua, StackIndex, drop_quietly};
+use crate::vm::{Lua, StackIndex, drop_quietly, keep_reclaiming};
 
 /// A counted pointer's address and type.
 type PointerKey = (usize, TypeId);
@@ -93,7 +93,10 @@ pub(crate) fn note_lua_state(lua: &mut Lua, object: Obj) -> Result<()> {
 /// Keeps an object that has Lua state until the host has no clone of its pointer. Runs no script.
 pub(crate) fn root_while_shared(lua: &mut Lua, object: Obj) -> Result<()> {
     let is_wanted = guard_of(lua, object).is_some_and(|guard| guard.has_lua_state.get());
-    if !is_wanted || !is_shared_with_host(lua, object) {
+    if !is_wanted
+        || guards(lua).roots.borrow().contains_key(&object.id.slot)
+        || !is_shared_with_host(lua, object)
+    {
         return Ok(());
     }
     match lua.root(object) {
@@ -138,7 +141,9 @@ pub(crate) fn pointer_at<P: Source + Clone, T: ?Sized + 'static>(
         let wanted = short_name(std::any::type_name::<P>());
         Error::expected(format_args!("a {} that is in an {wanted}", class.name), "one that is not")
     })?;
-    root_while_shared(lua, object).map(|()| pointer)
+    root_while_shared(lua, object)?;
+    keep_reclaiming(lua);
+    Ok(pointer)
 }
 
 /// A type's name without its modules.

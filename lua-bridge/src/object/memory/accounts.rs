@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use super::footprint::{boxed_size, fields_footprint, footprint, hidden_size};
 use crate::error::Result;
 use crate::object::guarded::locks::Want;
-use crate::object::guarded::table::is_shared_with_host;
+use crate::object::guarded::table::{is_shared_with_host, note_lua_state};
 use crate::object::object_state;
 use crate::object::objects::access::{class_meta, handle_of, object_address};
 use crate::object::objects::handle::Obj;
@@ -58,6 +58,7 @@ impl Lua {
     pub fn set_heap_size<T>(&mut self, object: Obj<T>, bytes: usize) -> Result<()> {
         let object = object.erase();
         self.ownership_of(object)?;
+        note_lua_state(self, object)?;
         make_room_or_recount(self, bytes.saturating_sub(account_of(self, object).hidden))?;
         // A finalizer may have ended it.
         self.ownership_of(object)?;
@@ -117,6 +118,7 @@ pub(crate) fn close_account(lua: &Lua, object: Obj) {
 pub(crate) fn charge_part(lua: &mut Lua, part: Block, own: usize, value: ValuePtr) -> Result<()> {
     let bytes = cost(lua, part, own, value);
     if bytes > 0 {
+        payer(lua, part).1.map_or(Ok(()), |object| note_lua_state(lua, object))?;
         keep_reclaiming(lua);
         make_room_or_recount(lua, bytes)?;
         let is_boxed = change_charge(lua, part, |charged| charged.saturating_add(bytes));

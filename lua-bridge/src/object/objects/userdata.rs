@@ -178,9 +178,8 @@ pub(crate) fn set_binding(
     if lua.ownership_of(object)? != Ownership::Lua {
         instance = new.map(|(_, at)| lua.make_ref(at)).transpose()?;
     } else if push_userdata(&mut lua, object)? {
-        note_lua_state(&mut lua, object)?;
         match new {
-            Some((_, at)) => lua.push_copy(at)?,
+            Some((_, at)) => note_lua_state(&mut lua, object).and_then(|()| lua.push_copy(at))?,
             None => lua.push_nil()?,
         }
         set_user_value(&mut lua, userdata, INSTANCE);
@@ -223,7 +222,11 @@ fn push_attachments(lua: &mut Lua, object: Obj, create: bool) -> Result<bool> {
     if create && push_user_value(lua, slot, ATTACHMENTS)?.is_nil() {
         note_lua_state(lua, object)?;
         lua.push_table(0, 0)?;
-        set_user_value(lua, slot, ATTACHMENTS);
+        // A finalizer may have given it a table meanwhile, which listeners then point into.
+        if push_user_value(lua, slot, ATTACHMENTS)?.is_nil() {
+            lua.pop(1);
+            set_user_value(lua, slot, ATTACHMENTS);
+        }
     }
     let found = !push_user_value(lua, slot, ATTACHMENTS)?.is_nil();
     Ok(lua.keep_if(found, slot))

@@ -62,6 +62,7 @@ pub struct Failing<M, E>(PhantomData<(M, E)>);
     note = "derive `Struct`, `Class`, `Enum` or `IntoLua` for the value, or describe another crate's type with `#[lua(foreign = \"..\")]`",
     note = "an error must be a string, an `anyhow::Error`, or implement `std::error::Error + Send + Sync`",
     note = "a closure's error is `lua_bridge::Error`: write `Ok(..?)`, or wrap the closure in `fallible(..)`",
+    note = "a future in a `Result` goes in `Async::new(..)`",
     note = "a closure returns an iterator as `Iter::new(..)`, and no function returns an optional one"
 )]
 pub trait Outcome<Errors, M> {

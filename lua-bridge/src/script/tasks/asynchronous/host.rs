@@ -11,8 +11,8 @@ use crate::error::Result;
 use crate::script::tasks::latent::{not_alone, wait_for};
 use crate::value::sealed::{Out, Sealed};
 use crate::value::{
-    Erased, Exit, Failure, HostFn, IntoLuaMulti, Liberal, Outcome, Param, Returns, Shape, Strict,
-    charge_while_held, erase_as, for_each_arity,
+    Erased, Exit, HostFn, IntoLuaMulti, Liberal, Outcome, Param, Returns, Shape, charge_while_held,
+    erase_as, for_each_arity,
 };
 use crate::vm::{Lua, State};
 
@@ -109,30 +109,6 @@ where
     fn settle(self) -> Result<Self::Success> {
         let settle: fn(R::Output) -> Result<_> = Outcome::settle;
         Ok(Async::of(async move { settle(self.await) }))
-    }
-}
-
-/// Marks the outcome that is a future in a `Result`, as of a function that can fail before it waits.
-pub struct Prepared<M>(PhantomData<M>);
-
-#[diagnostic::do_not_recommend]
-impl<R: Outcome<Strict, Awaited<M>> + Future, M> Outcome<Strict, Prepared<M>> for Result<R> {
-    type Success = R::Success;
-
-    fn settle(self) -> Result<R::Success> {
-        self?.settle()
-    }
-}
-
-#[diagnostic::do_not_recommend]
-impl<R, M, E: Failure<N>, N> Outcome<Liberal, Prepared<(M, N)>> for Result<R, E>
-where
-    R: Outcome<Liberal, Awaited<M>> + Future,
-{
-    type Success = R::Success;
-
-    fn settle(self) -> Result<R::Success> {
-        self.map_err(E::into_error)?.settle()
     }
 }
 
