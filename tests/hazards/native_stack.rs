@@ -75,14 +75,15 @@ fn a_host_can_forbid_other_stacks_on_a_small_thread() -> Result<()> {
 #[test]
 fn the_extra_stack_is_kept_between_calls_on_a_small_thread() -> Result<()> {
     on_thread(128, || {
-        let own = here() - (128 << 10)..here();
+        // Not all 128 KiB: some are above this frame, and the extra stack may be mapped just below.
+        let own = here() - (64 << 10)..here();
         let (mut env, seen) = open(Env::builder())?;
         // If the stack were given back, these would take its address.
         let others: Vec<_> = (0..20).map(|_| (env.run("Here", ()), vec![0u8; 2 << 20])).collect();
         let all = seen.take();
-        assert!(
-            others.iter().all(|it| it.0.is_ok()) && !own.contains(&all[0]) && all == [all[0]; 20]
-        );
+        assert!(others.iter().all(|it| it.0.is_ok()));
+        assert_eq!(all, [all[0]; 20]);
+        assert!(!own.contains(&all[0]), "{:#x} is in {own:#x?}", all[0]);
         Ok(())
     })
 }
