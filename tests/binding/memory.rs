@@ -1,5 +1,7 @@
 //! What iterators, futures, trait objects and shared pointers count for under a memory limit.
 
+use std::cell::RefCell;
+use std::rc::Rc;
 use std::sync::{Arc, Mutex};
 
 use lua_bridge::{Class, Env, ErrorKind, Iter, export};
@@ -105,4 +107,46 @@ fn what_scripts_store_in_a_shared_pointer_counts_between_visits() {
     let code = "local function add() table.insert(Shared().notes, big) end
                 for _ = 1, 100 do add() collectgarbage() collectgarbage() end";
     assert_eq!(env.exec(code).unwrap_err().kind(), ErrorKind::Memory);
+}
+
+#[derive(Class, Default)]
+struct Link {
+    next: Option<Rc<RefCell<Link>>>,
+    #[lua(skip)]
+    _token: Rc<()>,
+}
+
+const PREPEND: &str = "local link = Link() link.next = head head = link";
+const APPEND: &str =
+    "local link = Link() head = head or link; (tail or {}).next = link tail = link";
+
+/// Gives scripts `Link(next)`, and the host a token of which each link has a clone.
+fn add_links(env: &mut Env) -> Rc<()> {
+    let token = Rc::new(());
+    let each = token.clone();
+    env.register("Link", move |next: Option<Rc<RefCell<Link>>>| {
+        Rc::new(RefCell::new(Link { next, _token: each.clone() }))
+    })
+    .unwrap();
+    token
+}
+
+#[test]
+fn a_chain_of_pointers_counts_whole() {
+    let mut env = limited();
+    add_links(&mut env);
+    let error = env.exec(format!("for _ = 1, 1e5 do {PREPEND} end")).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Memory);
+}
+
+#[test]
+fn a_long_chain_of_pointers_is_freed_without_recursion() {
+    for step in [PREPEND, APPEND, "head = Link(head)"] {
+        let mut env = Env::new().unwrap();
+        let token = add_links(&mut env);
+        env.exec(format!("for _ = 1, 3e4 do {step} end")).unwrap();
+        env.exec("head, tail = nil for _ = 1, 4 do collectgarbage() end").unwrap();
+        drop(env);
+        assert_eq!(Rc::strong_count(&token), 1);
+    }
 }

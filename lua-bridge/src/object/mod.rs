@@ -37,6 +37,7 @@ mod objects {
 
 /// Objects that others may be using: behind a pointer or a lock, lent, or borrowed by a future.
 mod guarded {
+    mod leftovers;
     pub mod loans;
     pub mod locks;
     pub mod refs;

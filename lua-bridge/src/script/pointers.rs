@@ -51,7 +51,13 @@ macro_rules! conversions {
             }
         }
 
-        impl<T: ?Sized + Class> Reflect for $ty {}
+        impl<T: ?Sized + Class> Reflect for $ty {
+            // The charge also roots an object that a script has linked to another. So each link of
+            // a chain stays counted, and the collector frees them one by one.
+            fn heap_size(&self) -> usize {
+                2 * size_of::<usize>() + size_of_val(&**self)
+            }
+        }
     )*};
 }
 

@@ -11,6 +11,7 @@ use std::sync::{Mutex, PoisonError};
 
 use rustc_hash::FxHashMap;
 
+use super::leftovers::{Leftovers, has_clones};
 use super::locks::{Address, Guard, Want};
 use super::sources::{EnvBox, Source, SourceKind};
 use crate::error::{Error, ErrorKind, Result};
@@ -34,6 +35,7 @@ pub(crate) struct Guards {
     by_pointer: RefCell<FxHashMap<PointerKey, Obj>>,
     /// The objects whose pointer the host may have a clone of, by their slot.
     roots: RefCell<FxHashMap<u32, Root>>,
+    leftovers: Leftovers,
 }
 
 /// How many clones of each pointer all `Env`s hold. Without this, two would each take the other's
@@ -213,5 +215,8 @@ pub(crate) unsafe fn release_guarded(lua: &Lua, object: Obj, free: Option<unsafe
         });
     }
     guard.source_as::<EnvBox>().inspect(|own| own.free.set(free));
-    drop_quietly(lua, guard);
+    match object_state(lua).closing.get() && has_clones(&guard) {
+        true => all.leftovers.add(guard),
+        false => drop_quietly(lua, guard),
+    }
 }

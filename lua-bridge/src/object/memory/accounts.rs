@@ -99,6 +99,7 @@ pub(crate) fn open_account(lua: &mut Lua, object: Obj) -> Result<()> {
         unsafe { (fields_footprint(lua, &class, at, is_shared), hidden_size(&class, at)) };
     drop(address);
     if stored > 0 || hidden > 0 {
+        note_lua_state(lua, object)?;
         make_room_or_recount(lua, stored.saturating_add(hidden))?;
         lua.ownership_of(object)?;
         update_account(lua, object, |account| *account = Account { stored, hidden });
