@@ -4,12 +4,13 @@ use std::any::TypeId;
 
 use glam::*;
 
-use crate::error::{Error, Result};
+use crate::error::Error;
 use crate::reflect::{
     ConstantDef, Export, FunctionDef, Operator, PropertyDef, Reflect, Struct, Type, TypeDef,
 };
-use crate::value::{FromLua, IntoLua, Reader, Shape, Strict, Value, Writer, exported};
-use crate::vm::Lua;
+use crate::value::{
+    FromLua, IntoLua, Reader, Shape, Strict, Writer, exported, from_lua_by_slot, into_lua_by_push,
+};
 
 /// A function of a name, with the names of its parameters.
 macro_rules! function {
@@ -37,25 +38,13 @@ macro_rules! structs {
         impl FromLua for $ty {
             const __READER: Reader<Self> = Reader::STRUCT;
 
-            fn from_lua(value: Value, lua: &mut Lua) -> Result<Self> {
-                lua.convert(value)
-            }
-
-            fn accepts() -> Shape {
-                Shape::Rust(TypeId::of::<Self>())
-            }
+            from_lua_by_slot!(Shape::Rust(TypeId::of::<Self>()));
         }
 
         impl IntoLua for $ty {
             const __WRITER: Writer<Self> = Writer::STRUCT;
 
-            fn into_lua(self, lua: &mut Lua) -> Result<Value> {
-                lua.convert(self)
-            }
-
-            fn produces() -> Shape {
-                Self::accepts()
-            }
+            into_lua_by_push!(Self::accepts());
         }
 
         impl Reflect for $ty {

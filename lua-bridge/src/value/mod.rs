@@ -27,7 +27,6 @@ mod value;
 /// Rust functions that Lua calls.
 mod host_fn {
     pub mod bounds;
-
     pub mod described;
     pub mod entry;
     #[cfg(direct)]

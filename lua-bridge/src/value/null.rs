@@ -59,6 +59,6 @@ pub(crate) fn read_optional<T>(
 /// Passes an error on, unless it is the refusal of a null in this slot.
 #[cold]
 #[inline(never)]
-pub(crate) fn forgive_null(lua: &Lua, at: StackIndex, error: Error) -> Result<()> {
+fn forgive_null(lua: &Lua, at: StackIndex, error: Error) -> Result<()> {
     if is_null_at(lua, at) && error.is_refusal() { Ok(()) } else { Err(error) }
 }

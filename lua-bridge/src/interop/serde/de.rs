@@ -7,6 +7,7 @@ use crate::error::{Error, Result};
 use crate::object::push_as_table;
 use crate::value::{
     Bytes, FromLua, array_len, count_copy, is_nothing_at, is_null_at, nested, show_key,
+    split_variant,
 };
 use crate::vm::{Lua, LuaType, StackIndex};
 
@@ -195,23 +196,8 @@ impl<'de> de::Deserializer<'de> for Deserializer<'_> {
         _: &[&str],
         visitor: V,
     ) -> Result<V::Value> {
-        let (lua, at) = (self.lua, self.at);
-        let variant = lua.next_slot();
-        let expected = || format!("a variant of {name}, as \"Name\" or {{ Name = value }}");
-        match lua.type_at(at) {
-            LuaType::String => lua.push_copy(at).and_then(|()| lua.push_nil())?,
-            LuaType::Table => {
-                lua.push_nil()?;
-                if !lua.next_pair(at)? {
-                    return Err(Error::expected(expected(), "an empty table"));
-                }
-                lua.push_copy(variant)?;
-                if lua.next_pair(at)? {
-                    return Err(Error::expected(expected(), "a table with several keys"));
-                }
-            }
-            _ => return Err(lua.mismatch(expected(), at)),
-        }
+        let lua = self.lua;
+        let variant = split_variant(lua, self.at, || format!("a variant of {name}"))?;
         nested(lua, |lua| visitor.visit_enum(Variant { lua, name: variant }))
     }
 

@@ -51,8 +51,7 @@ impl<T: 'static> IntoLua for Chained<T> {
         {
             return lua.push_copy(SELF);
         }
-        self.copy.ok_or_else(|| Error::usage("its result is not `self`, and cannot be copied"))?(
-            lua,
-        )
+        let refusal = || Error::usage("its result is not `self`, and cannot be copied");
+        self.copy.ok_or_else(refusal)?(lua)
     }
 }

@@ -1,16 +1,14 @@
 //! `__index` and `__newindex` of objects and structs. The patched VM tries its shortcuts first.
 
-use std::rc::Rc;
-
 use super::members::{Lookup, look_up_in};
 use super::meta::{Meta, MetaRef, typed_block};
-use super::operators::operator_key;
+use super::operators::{nearest_operator, operator_key};
 use super::properties::{call_accessor, read_property, write_property};
 use super::tables::unknown_key;
 use crate::error::{Error, Result};
 use crate::object::calls::overloads::takes_key;
 use crate::object::{KEY, SELF, VALUE, object_state};
-use crate::reflect::{Operator, TypeDef};
+use crate::reflect::Operator;
 use crate::value::blame_key;
 use crate::vm::{
     At, InstanceParts, Lua, StackIndex, c_function, mark_metatable, push_kind_metatable,
@@ -78,12 +76,8 @@ fn type_of_self(lua: &mut Lua) -> Result<MetaRef> {
 /// Calls a type's `Index` or `NewIndex` with the running metamethod's arguments, and pushes its
 /// result. Returns false if the type has no such operator, or the key is not of the type it takes.
 pub(super) fn call_index_operator(lua: &mut Lua, meta: &Meta, operator: Operator) -> Result<bool> {
-    let declares = |def: &Rc<TypeDef>| def.operators().iter().any(|it| it.0 == operator);
-    let Some(def) = meta.ancestors().map(|(it, _)| it.def()).find(declares) else {
-        return Ok(false);
-    };
-    let function = def.operators().iter().find(|it| it.0 == operator).map(|it| &it.1);
-    if !function.map_or(Ok(false), |function| takes_key(lua, function))? {
+    let Some((def, index)) = nearest_operator(meta, operator) else { return Ok(false) };
+    if !takes_key(lua, &def.operators()[index].1)? {
         return Ok(false);
     }
     let metatable = push_kind_metatable(lua, meta.kind)?;

@@ -3,20 +3,18 @@
 //! All instances of one module and class share a metatable. `vendor/patch/shortcuts/members.c` has
 //! the shortcuts for its `index` and `new_index`, and looks names up in the same order.
 
-use std::rc::Rc;
-
 use super::catalog::{HostType, host_type, meta_of_handle};
 use super::index::{call_index_operator, enable_shortcuts};
 use super::members::{Lookup, look_up_in};
 use super::meta::{Meta, MetaRef};
-use super::operators::operator_key;
+use super::operators::{nearest_operator, operator_key};
 use super::properties::{read_property, write_property};
 use super::tables::{cache_and_return, key_text};
 use crate::error::{Error, Result};
 use crate::object::objects::convert::{OBJECT, instance_mark, is_valid_at};
 use crate::object::values::text::object_to_string;
 use crate::object::{KEY, SELF, VALUE};
-use crate::reflect::{Member, Operator, TypeDef};
+use crate::reflect::{Member, Operator};
 use crate::value::{FromLua, Key, Push};
 use crate::vm::{
     At, InstanceParts, Lua, LuaType, Ref, StackIndex, c_function, push_callable,
@@ -142,8 +140,7 @@ fn new_index(lua: &mut Lua) -> Result<usize> {
 /// Whether a key that names no member is offered to the class's `NewIndex`. A string names a field
 /// of the instance, unless that would hide a value that the class's `Index` gives.
 fn is_for_host(lua: &mut Lua, class: &Meta) -> Result<bool> {
-    let writes = |def: Rc<TypeDef>| def.operators().iter().any(|it| it.0 == Operator::NewIndex);
-    if !class.ancestors().any(|(it, _)| writes(it.def())) {
+    if nearest_operator(class, Operator::NewIndex).is_none() {
         return Ok(false);
     }
     if lua.type_at(KEY) != LuaType::String {

@@ -1,5 +1,7 @@
 //! Puts the operators that the host declares into metatables.
 
+use std::rc::Rc;
+
 use super::meta::Meta;
 use crate::error::Result;
 use crate::object::calls::overloads::takes_all;
@@ -13,6 +15,14 @@ use crate::value::{Push, call_pushed};
 use crate::vm::{
     At, Callable, Lua, Next, StackIndex, block_at, c_function, push_callable, push_closure,
 };
+
+/// The nearest definition that declares an operator for a type, and its index in `operators()`.
+pub(super) fn nearest_operator(meta: &Meta, operator: Operator) -> Option<(Rc<TypeDef>, usize)> {
+    meta.ancestors().map(|(it, _)| it.def()).find_map(|def| {
+        let index = def.operators().iter().position(|it| it.0 == operator)?;
+        Some((def, index))
+    })
+}
 
 /// Sets the operators of some ancestors. They are listed nearest first, and the nearest wins.
 pub(super) fn inherit_operators(

@@ -14,6 +14,8 @@ mod write_variant;
 
 pub use self::fields::{Fields, FromFields, IntoFields};
 pub use self::newtypes::{FromInner, IntoInner, inner_is_gone, inner_needs_null};
+#[cfg(feature = "serde")]
+pub(crate) use self::read_variant::split_variant;
 pub use self::read_variant::{FromVariant, VariantContent};
 pub use self::shapes::{
     ContentShape, FieldShape, TableForm, TableShape, VariantShape, accepted_shape, produced_shape,

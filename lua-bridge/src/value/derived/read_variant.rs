@@ -53,29 +53,46 @@ fn read_enum<T: FromVariant>(lua: &mut Lua, at: StackIndex) -> Result<T> {
     }
 }
 
-impl Variants {
-    /// Takes `"Name"` or `{ Name = content }` apart, and gives the name's slot.
-    ///
-    /// Stack: pushes the name, and the content or nil.
-    fn push_name_and_content(&self, lua: &mut Lua, at: StackIndex) -> Result<StackIndex> {
-        let name = lua.next_slot();
-        let expected = || format!("{}, as \"Name\" or {{ Name = value }}", self.any_variant());
-        match lua.type_at(at) {
-            LuaType::String => lua.push_copy(at).and_then(|()| lua.push_nil())?,
-            LuaType::Table => {
-                lua.push_nil()?;
-                if !lua.next_pair(at)? {
-                    return Err(Error::expected(expected(), "an empty table"));
-                }
-                lua.push_copy(name)?;
-                if lua.next_pair(at)? {
-                    return Err(Error::expected(expected(), "a table with several keys"));
-                }
-                if lua.type_at(name) != LuaType::String {
-                    return Err(Error::expected(expected(), "a table whose key is no string"));
-                }
+/// Takes `"Name"` or `{ Name = content }` apart, and gives the name's slot. `wanted` names the
+/// variants, for errors.
+///
+/// Stack: pushes the name, and the content or nil.
+pub(crate) fn split_variant(
+    lua: &mut Lua,
+    at: StackIndex,
+    wanted: impl Fn() -> String,
+) -> Result<StackIndex> {
+    let (name, expected) = (lua.next_slot(), || spelled(wanted()));
+    match lua.type_at(at) {
+        LuaType::String => lua.push_copy(at).and_then(|()| lua.push_nil())?,
+        LuaType::Table => {
+            lua.push_nil()?;
+            if !lua.next_pair(at)? {
+                return Err(Error::expected(expected(), "an empty table"));
             }
-            _ => return Err(lua.mismatch(expected(), at)),
+            lua.push_copy(name)?;
+            if lua.next_pair(at)? {
+                return Err(Error::expected(expected(), "a table with several keys"));
+            }
+        }
+        _ => return Err(lua.mismatch(expected(), at)),
+    }
+    Ok(name)
+}
+
+fn spelled(wanted: String) -> String {
+    format!("{wanted}, as \"Name\" or {{ Name = value }}")
+}
+
+impl Variants {
+    /// Like [`split_variant`], and refuses a name that is no string.
+    fn push_name_and_content(&self, lua: &mut Lua, at: StackIndex) -> Result<StackIndex> {
+        let name = split_variant(lua, at, || self.any_variant())?;
+        if lua.type_at(name) != LuaType::String {
+            return Err(Error::expected(
+                spelled(self.any_variant()),
+                "a table whose key is no string",
+            ));
         }
         Ok(name)
     }

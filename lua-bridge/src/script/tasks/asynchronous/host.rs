@@ -133,7 +133,7 @@ where
 /// assert_eq!(env.global::<i32>("price")?, 3);
 /// # Ok::<(), lua_bridge::Error>(())
 /// ```
-pub fn async_fn<M>(function: impl Lending<M>) -> impl HostFn<Erased> {
+pub fn async_fn<M>(function: impl AsyncHostFn<M>) -> impl HostFn<Erased> {
     function.erase()
 }
 
@@ -143,14 +143,14 @@ pub fn async_fn<M>(function: impl Lending<M>) -> impl HostFn<Erased> {
     note = "each parameter needs a type annotation and a conversion, and cannot be a reference",
     note = "calls overlap, so the closure cannot change what it captures: use a `Cell`"
 )]
-pub trait Lending<Marker> {
+pub trait AsyncHostFn<Marker> {
     fn erase(self) -> Erased;
 }
 
 macro_rules! async_fns {
     ($(($part:ident $marker:ident))*) => {
         #[allow(non_snake_case, reason = "types name their values")]
-        impl<F, R, M, $($part, $marker),*> Lending<(R, M, $(($part, $marker),)*)> for F
+        impl<F, R, M, $($part, $marker),*> AsyncHostFn<(R, M, $(($part, $marker),)*)> for F
         where
             F: AsyncFn($($part),*) -> R + 'static,
             R: Outcome<Liberal, M, Success: 'static> + 'static,
