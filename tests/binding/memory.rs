@@ -116,6 +116,14 @@ struct Link {
     _token: Rc<()>,
 }
 
+#[export]
+impl Link {
+    fn attach(&mut self, next: Option<Rc<RefCell<Link>>>) {
+        self.next = next;
+    }
+}
+
+const ATTACH: &str = "local link = Link() link:attach(head) head = link";
 const PREPEND: &str = "local link = Link() link.next = head head = link";
 const APPEND: &str =
     "local link = Link() head = head or link; (tail or {}).next = link tail = link";
@@ -133,20 +141,33 @@ fn add_links(env: &mut Env) -> Rc<()> {
 
 #[test]
 fn a_chain_of_pointers_counts_whole() {
-    let mut env = limited();
-    add_links(&mut env);
-    let error = env.exec(format!("for _ = 1, 1e5 do {PREPEND} end")).unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::Memory);
+    for step in [PREPEND, ATTACH] {
+        let mut env = limited();
+        add_links(&mut env);
+        let error = env.exec(format!("for _ = 1, 1e5 do {step} end")).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Memory);
+    }
 }
 
 #[test]
 fn a_long_chain_of_pointers_is_freed_without_recursion() {
-    for step in [PREPEND, APPEND, "head = Link(head)"] {
+    for step in [PREPEND, APPEND, ATTACH, "head = Link(head)"] {
         let mut env = Env::new().unwrap();
         let token = add_links(&mut env);
         env.exec(format!("for _ = 1, 3e4 do {step} end")).unwrap();
         env.exec("head, tail = nil for _ = 1, 4 do collectgarbage() end").unwrap();
         drop(env);
         assert_eq!(Rc::strong_count(&token), 1);
+    }
+}
+
+#[test]
+fn a_pointer_that_the_host_only_looks_at_is_plain_garbage() {
+    for mut env in [limited(), Env::new().unwrap()] {
+        let token = add_links(&mut env);
+        env.register("visit", |_: Rc<RefCell<Link>>| ()).unwrap();
+        env.exec("for _ = 1, 2e4 do visit(Link()) end").unwrap();
+        let alive = Rc::strong_count(&token);
+        assert!(alive < 2_000, "{alive} links await the collector");
     }
 }

@@ -52,8 +52,8 @@ macro_rules! conversions {
         }
 
         impl<T: ?Sized + Class> Reflect for $ty {
-            // The charge also roots an object that a script has linked to another. So each link of
-            // a chain stays counted, and the collector frees them one by one.
+            // The charge roots the holder, which `pointer_at` cannot do for a link that a script
+            // makes by copying a struct or a container.
             fn heap_size(&self) -> usize {
                 2 * size_of::<usize>() + size_of_val(&**self)
             }

@@ -2,6 +2,7 @@
 //!
 //! Lua owns such an object, which holds a clone of the pointer. Once it has an instance, listeners,
 //! tasks or a charge for memory, it is rooted while the host has a clone too, so that those last.
+//! So is one whose pointer a script has handed to the host.
 
 use std::any::TypeId;
 use std::cell::{Cell, RefCell};
@@ -35,6 +36,8 @@ pub(crate) struct Guards {
     by_pointer: RefCell<FxHashMap<PointerKey, Obj>>,
     /// The objects whose pointer the host may have a clone of, by their slot.
     roots: RefCell<FxHashMap<u32, Root>>,
+    /// How many roots the last [`unroot_unshared`] kept.
+    roots_kept: Cell<usize>,
     leftovers: Leftovers,
 }
 
@@ -101,6 +104,11 @@ pub(crate) fn root_while_shared(lua: &mut Lua, object: Obj) -> Result<()> {
     {
         return Ok(());
     }
+    // Most clones are arguments, and soon gone. If their roots lasted until the end of the cycle,
+    // the collector would take that garbage for live data, and wait longer each time.
+    if guards(lua).roots.borrow().len() > 2 * guards(lua).roots_kept.get() + 16 {
+        unroot_unshared(lua);
+    }
     match lua.root(object) {
         Ok(root) => _ = guards(lua).roots.borrow_mut().insert(object.id.slot, root),
         // It is being finalized, and its pointer will get a new object.
@@ -128,6 +136,10 @@ pub(crate) fn unroot_unshared(lua: &Lua) -> bool {
             roots.retain(|slot, _| all.get(slot).is_some_and(|it| is_shared(it, held)))
         });
     }
+    let kept = roots.len();
+    guards(lua).roots_kept.set(kept);
+    // A walk takes time for the map's empty places too.
+    roots.shrink_to(2 * kept + 32);
     !guards(lua).by_pointer.borrow().is_empty()
 }
 
@@ -143,7 +155,9 @@ pub(crate) fn pointer_at<P: Source + Clone, T: ?Sized + 'static>(
         let wanted = short_name(std::any::type_name::<P>());
         Error::expected(format_args!("a {} that is in an {wanted}", class.name), "one that is not")
     })?;
-    root_while_shared(lua, object)?;
+    // The host may link it to another. Rooted, each link of a chain stays counted, and is freed
+    // by itself rather than inside the drop of the link before it.
+    note_lua_state(lua, object)?;
     keep_reclaiming(lua);
     Ok(pointer)
 }
