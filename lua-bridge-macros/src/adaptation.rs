@@ -4,8 +4,8 @@ use syn::Type;
 
 use crate::model::{Function, Param, Passing, Role};
 use crate::types::{
-    bare, borrows, inside, is_byte_slice, is_mutable_reference, is_string, iterator_item,
-    optional_reference, referent,
+    bare, borrows, inside, is_byte_slice, is_string, iterator_item, optional_reference, referent,
+    wrapped,
 };
 
 /// How to turn a result into a value that Lua can take once the call's borrows have ended.
@@ -19,7 +19,7 @@ pub enum Copying {
     Map(Box<Copying>),
     Vec(Box<Copying>),
     Tuple(Vec<Copying>),
-    /// The `&mut` that a method was called on, which is this type.
+    /// A `&mut` to this type, which may be the one that a method was called on.
     Receiver(Box<Type>),
     /// An iterator, whose items are all taken at once unless it is lazy.
     Iter {
@@ -55,7 +55,7 @@ impl Copying {
                 Ok(if parts.iter().all(Self::is_keep) { Self::Keep } else { Self::Tuple(parts) })
             }
             _ => {
-                if let Some(inner) = inside(ty, "Option").or(inside(ty, "Result")) {
+                if let Some(inner) = wrapped(ty) {
                     within(inner, Self::Map)
                 } else if let Some(inner) = inside(ty, "Vec") {
                     within(inner, Self::Vec)
@@ -72,11 +72,16 @@ impl Copying {
 
     /// For a method that may return its own `&mut self`.
     fn chained(function: &Function) -> Option<Self> {
-        let is_plain = matches!(function.role, Role::Plain) && function.sig.asyncness.is_none();
-        let result = function.result().filter(|_| is_plain && function.returns_receiver)?;
-        let this = function.params.first().filter(|it| it.passing == Passing::Borrowed)?;
-        let plan = Self::Receiver(referent(&this.ty).clone().into());
-        Some(if is_mutable_reference(result) { plan } else { Self::Map(plan.into()) })
+        fn plan(ty: &Type) -> Copying {
+            match wrapped(ty) {
+                Some(inner) => Copying::Map(plan(inner).into()),
+                None => Copying::Receiver(referent(ty).clone().into()),
+            }
+        }
+        let can_chain = matches!(function.role, Role::Plain | Role::Operator(_))
+            && function.sig.asyncness.is_none()
+            && function.params.first().is_some_and(|it| it.passing == Passing::Borrowed);
+        function.result().filter(|_| can_chain && function.returns_receiver).map(plan)
     }
 
     /// For a function that has nothing to borrow from.

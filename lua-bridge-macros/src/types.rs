@@ -43,6 +43,11 @@ pub fn inside<'a>(ty: &'a Type, name: &str) -> Option<&'a Type> {
     arguments(ty).first().copied().filter(|_| is_named(ty, name))
 }
 
+/// The `T` of `Option<T>` or `Result<T, ..>`.
+pub fn wrapped(ty: &Type) -> Option<&Type> {
+    inside(ty, "Option").or(inside(ty, "Result"))
+}
+
 pub fn reference(ty: &Type) -> Option<&TypeReference> {
     if let Type::Reference(reference) = bare(ty) { Some(reference) } else { None }
 }

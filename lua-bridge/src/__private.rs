@@ -7,7 +7,6 @@ use std::marker::PhantomData;
 pub use inventory;
 
 use crate::object::Copier;
-use crate::reflect::Class;
 use crate::value::IntoLua;
 
 pub use crate::object::{Chained, Waiting, enum_type};
@@ -38,10 +37,6 @@ impl<T: PartialEq> Probe<T> {
 
 impl<T: Clone + IntoLua + 'static> Probe<T> {
     pub const COPIER: Option<Copier<T>> = Some(Copier::CLONING);
-}
-
-impl<T: Class> Probe<T> {
-    pub const IS_CLASS: bool = true;
 }
 
 /// A struct that only describes another crate's type.
@@ -78,7 +73,6 @@ pub trait Lacking<T> {
     const DEFAULT: Option<fn() -> T> = None;
     const EQUAL: Option<Equal<T>> = None;
     const COPIER: Option<Copier<T>> = None;
-    const IS_CLASS: bool = false;
     const IS_DESCRIPTION: bool = false;
 
     fn with<R>(class: Option<&T>, body: impl FnOnce(Option<&T>) -> R) -> R {

@@ -135,8 +135,7 @@ pub fn copy(copying: &Copying, value: TokenStream) -> TokenStream {
         Copying::ToOwned => owned,
         Copying::Receiver(ty) => {
             let private = quote!(::lua_bridge::__private);
-            let facts = quote!(#private::probe!(#ty, COPIER), #private::probe!(#ty, IS_CLASS));
-            quote!(#private::Chained::new(__receiver, #value, #facts))
+            quote!(#private::Chained::new(__receiver, #value, #private::probe!(#ty, COPIER)))
         }
         Copying::Bytes => quote!(::lua_bridge::Bytes(#owned)),
         Copying::Map(inner) => {

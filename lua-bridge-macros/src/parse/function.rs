@@ -10,8 +10,8 @@ use super::options::Options;
 use crate::errors::Errors;
 use crate::model::{Function, Param, Passing, Role};
 use crate::types::{
-    has_lifetimes, inside, is_mutable_reference, is_named, is_string, optional_reference,
-    reference, referent, replace_self,
+    has_lifetimes, is_mutable_reference, is_named, is_string, last_segment, optional_reference,
+    reference, referent, replace_self, wrapped,
 };
 
 /// Gives nothing for a function that is skipped.
@@ -49,9 +49,11 @@ fn returns_receiver(function: &Function, self_ty: &Type) -> bool {
     let target = |ty| {
         let mut target = referent(ty).clone();
         replace_self(&mut target, self_ty);
-        is_mutable_reference(ty).then(|| target.to_token_stream().to_string())
+        // The same type may be spelled with a path, or without.
+        let name = last_segment(&target).filter(|_| is_mutable_reference(ty));
+        name.map(|it| it.to_token_stream().to_string())
     };
-    let returned = target(inside(result, "Result").or(inside(result, "Option")).unwrap_or(result));
+    let returned = std::iter::successors(Some(result), |ty| wrapped(ty)).last().and_then(target);
     this.is_self && returned.is_some() && returned == target(&this.ty)
 }
 

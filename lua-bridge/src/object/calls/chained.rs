@@ -33,11 +33,12 @@ pub struct Chained<T> {
     result: PhantomData<T>,
 }
 
-impl<T> Chained<T> {
-    /// The `copier` is for a result that is some other `T`, and for a struct that came as a table.
-    pub fn new(receiver: *const T, result: &T, copier: Option<Copier<T>>, is_class: bool) -> Self {
-        let is_receiver = std::ptr::eq(receiver, result);
-        let copy = copier.filter(|_| !(is_receiver && is_class)).map(|copier| copier.0(result));
+impl<T: 'static> Chained<T> {
+    /// The `copier` is for a result that is not the receiver.
+    pub fn new<R: 'static>(receiver: *const R, result: &T, copier: Option<Copier<T>>) -> Self {
+        let is_receiver =
+            TypeId::of::<R>() == TypeId::of::<T>() && std::ptr::addr_eq(receiver, result);
+        let copy = copier.filter(|_| !is_receiver).map(|copier| copier.0(result));
         Self { is_receiver, copy, result: PhantomData }
     }
 }

@@ -267,8 +267,12 @@ impl<'a> Place<'a> {
         unsafe { block.fill(Tag::View, view) }
         if push_user_value(lua, self.parent_at, CHILDREN)?.is_nil() {
             let children = lua.push_weak_table(false)?;
-            lua.push_copy(children)?;
-            set_user_value(lua, self.parent_at, CHILDREN);
+            // A finalizer may have taken the first view meanwhile, and so have made the table.
+            if push_user_value(lua, self.parent_at, CHILDREN)?.is_nil() {
+                lua.push_copy(children)?;
+                set_user_value(lua, self.parent_at, CHILDREN);
+                lua.pop(1);
+            }
         }
         let children = lua.top();
         match self.name {
