@@ -1,7 +1,9 @@
 //! The state of an `Env`: the one place that names every layer.
 
 use crate::error::Result;
-use crate::object::{Obj, ObjectState, push_as_table, recount, unroot_unshared};
+use crate::object::{
+    Leftovers, Obj, ObjectState, push_as_table, recount, sweep_leftovers, unroot_unshared,
+};
 use crate::script::{ScriptState, end_object, prune_all_listeners, settle_tasks};
 use crate::value::ValueState;
 use crate::vm::{Lua, StackIndex, VmState};
@@ -12,6 +14,8 @@ pub(crate) struct Shared {
     pub value: ValueState,
     pub object: ObjectState,
     pub script: ScriptState,
+    /// It is dropped last, since any of the others may hold the head of a chain.
+    pub leftovers: Leftovers,
 }
 
 impl Shared {
@@ -21,6 +25,7 @@ impl Shared {
             value: Default::default(),
             object: Default::default(),
             script: Default::default(),
+            leftovers: Default::default(),
         }
     }
 }
@@ -34,6 +39,7 @@ pub(crate) fn deliver_deferred(lua: &mut Lua) {
 
 /// Gives back memory that has become free unseen, and returns whether more could. Runs no script.
 pub(crate) fn reclaim(lua: &mut Lua) -> bool {
+    sweep_leftovers(lua);
     prune_all_listeners(lua) | recount(lua) | unroot_unshared(lua)
 }
 

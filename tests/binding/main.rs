@@ -10,6 +10,7 @@ mod generics;
 mod glam;
 mod inference;
 mod iterators;
+mod links;
 mod memory;
 mod operators;
 mod overloads;

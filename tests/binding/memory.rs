@@ -1,7 +1,5 @@
 //! What iterators, futures, trait objects and shared pointers count for under a memory limit.
 
-use std::cell::RefCell;
-use std::rc::Rc;
 use std::sync::{Arc, Mutex};
 
 use lua_bridge::{Class, Env, ErrorKind, Iter, export};
@@ -54,7 +52,7 @@ impl Blob for String {
     }
 }
 
-fn limited() -> Env {
+pub fn limited() -> Env {
     let mut env = Env::builder().memory_limit(2 << 20).build().unwrap();
     env.exec("big = ('x'):rep(1e5)").unwrap();
     env
@@ -107,67 +105,4 @@ fn what_scripts_store_in_a_shared_pointer_counts_between_visits() {
     let code = "local function add() table.insert(Shared().notes, big) end
                 for _ = 1, 100 do add() collectgarbage() collectgarbage() end";
     assert_eq!(env.exec(code).unwrap_err().kind(), ErrorKind::Memory);
-}
-
-#[derive(Class, Default)]
-struct Link {
-    next: Option<Rc<RefCell<Link>>>,
-    #[lua(skip)]
-    _token: Rc<()>,
-}
-
-#[export]
-impl Link {
-    fn attach(&mut self, next: Option<Rc<RefCell<Link>>>) {
-        self.next = next;
-    }
-}
-
-const ATTACH: &str = "local link = Link() link:attach(head) head = link";
-const PREPEND: &str = "local link = Link() link.next = head head = link";
-const APPEND: &str =
-    "local link = Link() head = head or link; (tail or {}).next = link tail = link";
-
-/// Gives scripts `Link(next)`, and the host a token of which each link has a clone.
-fn add_links(env: &mut Env) -> Rc<()> {
-    let token = Rc::new(());
-    let each = token.clone();
-    env.register("Link", move |next: Option<Rc<RefCell<Link>>>| {
-        Rc::new(RefCell::new(Link { next, _token: each.clone() }))
-    })
-    .unwrap();
-    token
-}
-
-#[test]
-fn a_chain_of_pointers_counts_whole() {
-    for step in [PREPEND, ATTACH] {
-        let mut env = limited();
-        add_links(&mut env);
-        let error = env.exec(format!("for _ = 1, 1e5 do {step} end")).unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::Memory);
-    }
-}
-
-#[test]
-fn a_long_chain_of_pointers_is_freed_without_recursion() {
-    for step in [PREPEND, APPEND, ATTACH, "head = Link(head)"] {
-        let mut env = Env::new().unwrap();
-        let token = add_links(&mut env);
-        env.exec(format!("for _ = 1, 3e4 do {step} end")).unwrap();
-        env.exec("head, tail = nil for _ = 1, 4 do collectgarbage() end").unwrap();
-        drop(env);
-        assert_eq!(Rc::strong_count(&token), 1);
-    }
-}
-
-#[test]
-fn a_pointer_that_the_host_only_looks_at_is_plain_garbage() {
-    for mut env in [limited(), Env::new().unwrap()] {
-        let token = add_links(&mut env);
-        env.register("visit", |_: Rc<RefCell<Link>>| ()).unwrap();
-        env.exec("for _ = 1, 2e4 do visit(Link()) end").unwrap();
-        let alive = Rc::strong_count(&token);
-        assert!(alive < 2_000, "{alive} links await the collector");
-    }
 }

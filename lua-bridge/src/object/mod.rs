@@ -37,7 +37,8 @@ mod objects {
 
 /// Objects that others may be using: behind a pointer or a lock, lent, or borrowed by a future.
 mod guarded {
-    mod leftovers;
+    mod clones;
+    pub mod leftovers;
     pub mod loans;
     pub mod locks;
     pub mod refs;
@@ -96,12 +97,13 @@ pub(crate) use self::calls::by_name::call_by_name;
 pub use self::calls::chained::{Chained, Copier};
 pub(crate) use self::calls::dynamic::Invoker;
 pub use self::calls::outs::{InOut, Out};
+pub(crate) use self::guarded::leftovers::{Leftovers, sweep_leftovers};
 pub(crate) use self::guarded::loans::{Lending, lend};
 pub use self::guarded::refs::{ObjMut, ObjRef, Waiting};
 pub(crate) use self::guarded::sources::{OwnBox, Source, for_each_pointer};
 pub(crate) use self::guarded::table::{
-    insert_guarded, note_lua_state, object_of_pointer, pointer_at, root_while_shared,
-    unroot_unshared,
+    disown_pointer, insert_guarded, note_lua_state, object_of_pointer, pointer_at,
+    root_while_shared, unroot_unshared,
 };
 pub(crate) use self::memory::accounts::{open_account, recount};
 pub(crate) use self::objects::access::{

@@ -53,9 +53,9 @@ macro_rules! conversions {
 
         impl<T: ?Sized + Class> Reflect for $ty {
             // The charge roots the holder, which `pointer_at` cannot do for a link that a script
-            // makes by copying a struct or a container.
+            // makes by copying a struct or a container. The value counts once, with its object.
             fn heap_size(&self) -> usize {
-                2 * size_of::<usize>() + size_of_val(&**self)
+                2 * size_of::<usize>()
             }
         }
     )*};

@@ -9,7 +9,8 @@ use super::tasks::delivery::cancel_all_tasks;
 use super::tasks::task::cancel_tasks_since;
 use crate::error::{Error, Result};
 use crate::object::{
-    Obj, Ownership, Root, begin_closing, end_hold, insert_boxed, live_objects, open_account,
+    Obj, Ownership, Root, begin_closing, disown_pointer, end_hold, insert_boxed, live_objects,
+    open_account,
 };
 use crate::value::{Push, Value, Writer};
 use crate::vm::{Lua, drop_quietly, enter, report_failure, report_quietly};
@@ -81,7 +82,10 @@ impl Lua {
     /// # Errors
     /// If it is released already. A script's error goes to the error handler.
     pub fn destroy<T>(&mut self, object: Obj<T>) -> Result<()> {
-        self.ownership_of(object).map(|_| enter(self, |lua| end_object(lua, object.erase())))
+        self.ownership_of(object)?;
+        disown_pointer(self, object.erase());
+        enter(self, |lua| end_object(lua, object.erase()));
+        Ok(())
     }
 }
 

@@ -1,44 +1,72 @@
-//! Drops a closing `Env`'s counted pointers without recursion.
+//! The clones of pointers that an `Env` keeps after their objects are released.
 //!
-//! A script can link any number of them into a chain, and Rust would drop that link inside link. But
-//! the `Env` has a clone of each link, so it lets go of one only once no other points to it.
+//! A script can link any number of pointers into a chain, which Rust would drop link inside link, or
+//! into a cycle, which is never freed. Roots prevent that while the objects live, but a script can
+//! also link an object that is dying. So the `Env` keeps its clone, and the charge for its memory,
+//! until nothing else points to it.
 
-use std::cell::RefCell;
-use std::rc::Rc;
+use std::cell::{Cell, RefCell};
 
-use super::locks::Guard;
-use crate::vm::Contained;
+use super::clones::{EnvClone, is_shared};
+use super::table::{forget_object, object_of_pointer};
+use crate::object::objects::handle::Obj;
+use crate::vm::{Contained, Lua, drop_quietly, may_switch_stacks, on_stack_of_size};
 
-/// The guards of released objects whose pointer had other clones.
-#[derive(Default)]
-pub(super) struct Leftovers(RefCell<Vec<Contained<Rc<Guard>>>>);
+/// How often the list is walked at a time. A chain that was linked in order, either way, takes two.
+const PASSES: usize = 3;
 
-impl Leftovers {
-    pub fn add(&self, guard: Rc<Guard>) {
-        self.0.borrow_mut().push(Contained::new(guard));
-    }
+/// The native stack that is allowed for dropping one link inside another.
+const STACK_PER_LINK: usize = 4096;
+
+struct Leftover {
+    /// The released object, whose account stays open.
+    object: Obj,
+    clone: EnvClone,
 }
 
-pub(super) fn has_clones(guard: &Guard) -> bool {
-    guard.source().count().is_some_and(|(_, count)| count > 1)
+#[derive(Default)]
+pub(crate) struct Leftovers {
+    all: RefCell<Vec<Contained<Leftover>>>,
+    may_switch_stacks: Cell<bool>,
+}
+
+pub(super) fn keep_leftover(lua: &Lua, object: Obj, clone: EnvClone) {
+    let leftovers = &lua.shared().leftovers;
+    leftovers.may_switch_stacks.set(may_switch_stacks(lua));
+    leftovers.all.borrow_mut().push(Contained::new(Leftover { object, clone }));
+}
+
+/// Drops each leftover that nothing points to, or whose pointer has had a newer object. Runs no script.
+pub(crate) fn sweep_leftovers(lua: &mut Lua) {
+    let all = &lua.shared().leftovers.all;
+    for _ in 0..PASSES {
+        for leftover in all.take().into_iter().rev() {
+            let (object, guard) = (leftover.object, leftover.clone.guard());
+            if object_of_pointer(lua, guard.source()) == Some(object) && is_shared(guard) {
+                all.borrow_mut().push(leftover);
+            } else {
+                forget_object(lua, object, guard);
+                drop_quietly(lua, leftover);
+            }
+        }
+    }
 }
 
 impl Drop for Leftovers {
     fn drop(&mut self) {
-        // A chain that was linked in order, either way, takes two passes. A shuffled one takes time
-        // that is quadratic in its length, so past this many steps the rest is leaked.
-        const MOST_STEPS: usize = 100_000_000;
-        let (mut all, mut steps) = (self.0.take(), 0);
-        while steps < MOST_STEPS {
+        let mut all = self.all.take();
+        for pass in 1.. {
             let before = all.len();
-            all.retain(|guard| has_clones(guard));
+            all.retain(|leftover| is_shared(leftover.clone.guard()));
             if all.len() == before {
                 // The host or a cycle holds each of the rest, so dropping these frees none.
                 return;
             }
             all.reverse();
-            steps += before;
+            // A shuffled chain loses only a link or two in a pass, so let that one recurse.
+            if pass == PASSES && self.may_switch_stacks.get() {
+                on_stack_of_size(all.len().saturating_mul(STACK_PER_LINK), &mut || all.clear());
+            }
         }
-        std::mem::forget(all);
     }
 }

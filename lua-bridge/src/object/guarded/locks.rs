@@ -28,6 +28,8 @@ pub(crate) struct Guard {
     has_writer: Cell<bool>,
     /// Whether Lua has kept anything for the object, such as an instance, a listener or a task.
     pub(super) has_lua_state: Cell<bool>,
+    /// Whether the host has destroyed the object, and so expects the `Env` to keep nothing.
+    pub(super) is_disowned: Cell<bool>,
 }
 
 /// Keeps an object's lock, and its memory.
@@ -48,8 +50,9 @@ pub(crate) enum Want {
 
 impl Guard {
     pub(super) fn new(source: Box<dyn Source>, name: &str) -> Rc<Self> {
-        let (hold, readers, has_writer, has_lua_state) = Default::default();
-        Rc::new(Self { source, name: name.into(), hold, readers, has_writer, has_lua_state })
+        let (hold, readers, has_writer, has_lua_state, is_disowned) = Default::default();
+        let name = name.into();
+        Rc::new(Self { source, name, hold, readers, has_writer, has_lua_state, is_disowned })
     }
 
     pub(super) fn source(&self) -> &dyn Source {

@@ -6,16 +6,16 @@
 
 use std::any::TypeId;
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
 use std::rc::Rc;
-use std::sync::{Mutex, PoisonError};
 
 use rustc_hash::FxHashMap;
 
-use super::leftovers::{Leftovers, has_clones};
+use super::clones::{EnvClone, is_shared};
+use super::leftovers::keep_leftover;
 use super::locks::{Address, Guard, Want};
 use super::sources::{EnvBox, Source, SourceKind};
 use crate::error::{Error, ErrorKind, Result};
+use crate::object::memory::accounts::{close_account, move_account};
 use crate::object::objects::access::{class_meta, not_alive, slot_of};
 use crate::object::objects::convert::live_object_at;
 use crate::object::objects::handle::{Obj, Root};
@@ -32,21 +32,13 @@ type PointerKey = (usize, TypeId);
 #[derive(Default)]
 pub(crate) struct Guards {
     /// One for each object whose home is `Guarded`, by its slot.
-    by_slot: RefCell<FxHashMap<u32, Rc<Guard>>>,
+    by_slot: RefCell<FxHashMap<u32, EnvClone>>,
+    /// The newest object of each pointer. It is released if it has left a leftover.
     by_pointer: RefCell<FxHashMap<PointerKey, Obj>>,
     /// The objects whose pointer the host may have a clone of, by their slot.
     roots: RefCell<FxHashMap<u32, Root>>,
     /// How many roots the last [`unroot_unshared`] kept.
     roots_kept: Cell<usize>,
-    leftovers: Leftovers,
-}
-
-/// How many clones of each pointer all `Env`s hold. Without this, two would each take the other's
-/// for the host's, and keep the object for ever.
-static HELD_BY_ENVS: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
-
-fn held_by_envs<R>(body: impl FnOnce(&mut BTreeMap<usize, usize>) -> R) -> R {
-    body(&mut HELD_BY_ENVS.lock().unwrap_or_else(PoisonError::into_inner))
 }
 
 fn guards(lua: &Lua) -> &Guards {
@@ -58,7 +50,12 @@ fn pointer_key(source: &dyn Source) -> Option<PointerKey> {
 }
 
 pub(super) fn guard_of(lua: &Lua, object: Obj) -> Option<Rc<Guard>> {
-    guards(lua).by_slot.borrow().get(&object.id.slot).filter(|_| lua.is_alive(object)).cloned()
+    let all = guards(lua).by_slot.borrow();
+    all.get(&object.id.slot).filter(|_| lua.is_alive(object)).map(|it| it.guard().clone())
+}
+
+fn store_guard(lua: &Lua, object: Obj, guard: Rc<Guard>) {
+    guards(lua).by_slot.borrow_mut().insert(object.id.slot, EnvClone::new(guard));
 }
 
 /// Makes an object of what lives in `source`. A Lua-owned one needs its [`root`](Lua::root) next.
@@ -71,15 +68,20 @@ pub(crate) fn insert_guarded(
     let class = meta_of_rust(lua, id, name)?;
     // SAFETY: the class is that of the source's object, and its guard is stored next.
     let object = unsafe { insert(lua, &class, (Home::Guarded, 0), owner) }?;
-    if let Some(key) = pointer_key(&*source) {
-        guards(lua).by_pointer.borrow_mut().insert(key, object);
-        held_by_envs(|all| *all.entry(key.0).or_default() += 1);
-    }
-    guards(lua).by_slot.borrow_mut().insert(object.id.slot, Guard::new(source, &class.name));
+    let key = pointer_key(&*source);
+    store_guard(lua, object, Guard::new(source, &class.name));
+    let older = key.and_then(|key| guards(lua).by_pointer.borrow_mut().insert(key, object));
+    older.filter(|&it| !lua.is_alive(it)).inspect(|&older| hand_over(lua, older, object));
     Ok(object)
 }
 
-/// The object that a pointer has already. It may only be waiting for its finalizer.
+/// Passes a released object's charge, and its duty to leave a leftover, to another of its pointer.
+fn hand_over(lua: &Lua, from: Obj, to: Obj) {
+    move_account(lua, from, to);
+    guard_of(lua, to).inspect(|guard| guard.has_lua_state.set(true));
+}
+
+/// The object that a pointer has already. It may be waiting for its finalizer, or released.
 pub(crate) fn object_of_pointer(lua: &Lua, pointer: &dyn Source) -> Option<Obj> {
     guards(lua).by_pointer.borrow().get(&pointer_key(pointer)?).copied()
 }
@@ -111,7 +113,7 @@ pub(crate) fn root_while_shared(lua: &mut Lua, object: Obj) -> Result<()> {
     }
     match lua.root(object) {
         Ok(root) => _ = guards(lua).roots.borrow_mut().insert(object.id.slot, root),
-        // It is being finalized, and its pointer will get a new object.
+        // It is being finalized, and will leave a leftover.
         Err(error) if error.kind() == ErrorKind::Released => {}
         Err(error) => return Err(error),
     }
@@ -120,22 +122,19 @@ pub(crate) fn root_while_shared(lua: &mut Lua, object: Obj) -> Result<()> {
 
 /// Whether an object is in a counted pointer that the host has a clone of.
 pub(in crate::object) fn is_shared_with_host(lua: &Lua, object: Obj) -> bool {
-    guard_of(lua, object).is_some_and(|guard| held_by_envs(|all| is_shared(&guard, all)))
+    guard_of(lua, object).is_some_and(|guard| is_shared(&guard))
 }
 
-fn is_shared(guard: &Guard, held: &BTreeMap<usize, usize>) -> bool {
-    guard.source().count().is_some_and(|(address, count)| Some(&count) > held.get(&address))
+/// Has the `Env` drop its clone of an object's pointer with the object, whoever else has one.
+pub(crate) fn disown_pointer(lua: &Lua, object: Obj) {
+    guard_of(lua, object).inspect(|guard| guard.is_disowned.set(true));
 }
 
 /// Leaves to the collector each object whose pointer the host has dropped. Returns whether any
 /// object is in a pointer, and so may be rooted by the next cycle.
 pub(crate) fn unroot_unshared(lua: &Lua) -> bool {
     let (all, mut roots) = (guards(lua).by_slot.borrow(), guards(lua).roots.borrow_mut());
-    if !roots.is_empty() {
-        held_by_envs(|held| {
-            roots.retain(|slot, _| all.get(slot).is_some_and(|it| is_shared(it, held)))
-        });
-    }
+    roots.retain(|slot, _| all.get(slot).is_some_and(|it| is_shared(it.guard())));
     let kept = roots.len();
     guards(lua).roots_kept.set(kept);
     // A walk takes time for the map's empty places too.
@@ -200,7 +199,7 @@ pub(super) fn lasting_guard(lua: &mut Lua, object: Obj) -> Result<Rc<Guard>> {
     if slot.home == Home::Boxed {
         let address = std::ptr::with_exposed_provenance_mut(slot.target as usize);
         let guard = Guard::new(Box::new(EnvBox { address, free: Cell::new(None) }), &class.name);
-        guards(lua).by_slot.borrow_mut().insert(object.id.slot, guard);
+        store_guard(lua, object, guard);
         // SAFETY: the guard is stored, and `&mut Lua` rules out any borrow that it does not know of.
         unsafe { object_table(lua).borrow_mut().set_home(object.id, Home::Guarded) };
     }
@@ -210,27 +209,34 @@ pub(super) fn lasting_guard(lua: &mut Lua, object: Obj) -> Result<Rc<Guard>> {
     })
 }
 
-/// Drops the guard of an object whose slot is gone. `free` frees the `Env`'s box, if it has one.
+/// Lets go of the guard of an object whose slot is gone, and closes its account, unless the object
+/// leaves a leftover. `free` frees the `Env`'s box, if it has one.
 ///
 /// # Safety
 /// `free` is the `free_box` of the object's class.
 pub(crate) unsafe fn release_guarded(lua: &Lua, object: Obj, free: Option<unsafe fn(*mut u8)>) {
     let all = guards(lua);
     all.roots.borrow_mut().remove(&object.id.slot);
-    let Some(guard) = all.by_slot.borrow_mut().remove(&object.id.slot) else { return };
-    if let Some(key) = pointer_key(guard.source()) {
-        let mut by_pointer = all.by_pointer.borrow_mut();
-        if by_pointer.get(&key) == Some(&object) {
-            by_pointer.remove(&key);
-        }
-        held_by_envs(|all| match all.get_mut(&key.0) {
-            Some(count @ 2..) => *count -= 1,
-            _ => _ = all.remove(&key.0),
-        });
-    }
+    let Some(clone) = all.by_slot.borrow_mut().remove(&object.id.slot) else { return };
+    let guard = clone.guard();
     guard.source_as::<EnvBox>().inspect(|own| own.free.set(free));
-    match object_state(lua).closing.get() && has_clones(&guard) {
-        true => all.leftovers.add(guard),
-        false => drop_quietly(lua, guard),
+    let may_be_linked = guard.has_lua_state.get() || object_state(lua).closing.get();
+    if let Some(key) = pointer_key(guard.source()).filter(|_| may_be_linked) {
+        let newest = *all.by_pointer.borrow_mut().entry(key).or_insert(object);
+        if newest != object {
+            hand_over(lua, object, newest);
+        } else if is_shared(guard) && !guard.is_disowned.get() {
+            return keep_leftover(lua, object, clone);
+        }
     }
+    forget_object(lua, object, guard);
+    drop_quietly(lua, clone);
+}
+
+/// Removes the last traces of a released object: its account, and its being its pointer's newest.
+pub(super) fn forget_object(lua: &Lua, object: Obj, guard: &Guard) {
+    let mut by_pointer = guards(lua).by_pointer.borrow_mut();
+    let key = pointer_key(guard.source()).filter(|key| by_pointer.get(key) == Some(&object));
+    key.and_then(|key| by_pointer.remove(&key));
+    close_account(lua, object);
 }

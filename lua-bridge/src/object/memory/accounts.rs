@@ -114,6 +114,19 @@ pub(crate) fn close_account(lua: &Lua, object: Obj) {
     }
 }
 
+/// Counts bytes that are there already.
+pub(crate) fn add_to_account(lua: &Lua, object: Obj, bytes: usize) {
+    update_account(lua, object, |account| account.stored = account.stored.saturating_add(bytes));
+}
+
+/// Closes an account, and adds it to that of another object with the same value.
+pub(crate) fn move_account(lua: &Lua, from: Obj, to: Obj) {
+    let Account { stored, hidden } = account_of(lua, from);
+    close_account(lua, from);
+    add_to_account(lua, to, stored);
+    update_account(lua, to, |account| account.hidden = account.hidden.max(hidden));
+}
+
 /// Charges for a value that is about to be stored in a userdata, and for the `own` bytes by which
 /// a container grows to hold it. May run finalizers.
 pub(crate) fn charge_part(lua: &mut Lua, part: Block, own: usize, value: ValuePtr) -> Result<()> {

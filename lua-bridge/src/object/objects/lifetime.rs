@@ -7,7 +7,7 @@ use super::handle::Obj;
 use super::table::{Home, HostKey, ObjectRecord, Ownership};
 use crate::error::{Error, Result};
 use crate::object::guarded::table::release_guarded;
-use crate::object::memory::accounts::{close_account, object_size};
+use crate::object::memory::accounts::{add_to_account, close_account, object_size};
 use crate::object::types::catalog::{HostType, meta_of, meta_of_handle};
 use crate::object::types::meta::Meta;
 use crate::object::{OnDrop, object_state, object_table};
@@ -153,10 +153,15 @@ pub(crate) unsafe fn release_object(lua: &mut Lua, object: Obj) {
         table.known.remove(&key());
     }
     drop(table);
-    close_account(lua, object);
     let address = ptr::with_exposed_provenance_mut::<u8>(slot.target as usize);
     let is_lua_owned = slot.ownership == Ownership::Lua;
-    refund(lua, if is_lua_owned { object_size(&class) } else { 0 });
+    let size = if is_lua_owned { object_size(&class) } else { 0 };
+    refund(lua, size);
+    match slot.home {
+        // Its value may outlive it, so `release_guarded` decides when the account closes.
+        Home::Guarded => add_to_account(lua, object, size),
+        _ => close_account(lua, object),
+    }
     match (slot.home, class.free_box.get()) {
         // SAFETY: the slot owned this box, and `&mut Lua` rules out any borrow of it.
         (Home::Boxed, Some(free)) => drop_quietly(lua, OnDrop(|| unsafe { free(address) })),
