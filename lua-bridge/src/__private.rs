@@ -9,7 +9,7 @@ pub use inventory;
 use crate::object::Copier;
 use crate::value::IntoLua;
 
-pub use crate::object::{Chained, Waiting, enum_type};
+pub use crate::object::{Chained, Receiver, Waiting, enum_type};
 pub use crate::reflect::{Export, Family, ForeignField, Lent, Target, Unsized};
 pub use crate::script::{ForeignObject, dispatch_with_outs};
 pub use crate::value::derived::*;

@@ -105,11 +105,11 @@ fn the_hidden_result_type_shows_no_other_value_in_the_frame() {
     let mut env = env();
     env.register("peek", |lua: &mut Lua, _: Table| {
         let byte = 0u8;
-        lua.convert::<Value>(lua_bridge::__private::Chained::new(&byte, &byte, None))
+        lua.convert::<Value>(lua_bridge::__private::Chained::new(&byte, false, &byte, None))
     })
     .unwrap();
     let error = env.global::<Function>("peek").unwrap().run(&mut env, [1]).unwrap_err();
-    assert!(error.to_string().contains("is not `self`"), "{error}");
+    assert!(error.to_string().contains("cannot be returned"), "{error}");
 }
 
 #[test]
@@ -155,7 +155,7 @@ fn a_chain_copies_no_struct() {
 }
 
 #[test]
-fn a_table_can_begin_a_chain_of_a_foreign_struct() {
+fn a_foreign_struct_chains_unless_it_comes_as_a_table() {
     #[derive(Clone, Default)]
     struct Score {
         count: i32,
@@ -169,13 +169,23 @@ fn a_table_can_begin_a_chain_of_a_foreign_struct() {
 
     #[export]
     impl ScoreFields {
+        #[lua(constructor)]
+        fn zero() -> Score {
+            Score::default()
+        }
+
         fn bump(this: &mut Score) -> &mut Score {
             this.count += 1;
             this
         }
     }
 
-    env().exec("assert(Host.Score.bump({ count = 1 }):bump().count == 3)").unwrap();
+    env()
+        .exec(
+            "assert(Host.Score():bump():bump().count == 2)
+             fails('construct it first', Host.Score.bump, { count = 1 })",
+        )
+        .unwrap();
 }
 
 #[test]
@@ -203,7 +213,7 @@ fn a_finalizer_can_take_the_first_view_while_another_is_being_made() {
          for round = 0, 39 do
            mixer, old, countdown = Mixer(), nil, nil
            countdown = round % 4 + 1
-           local _ = mixer.right
+           local _ = mixer[round < 20 and 'right' or 'left']
            countdown = nil
            mixer.left = { level = 5 }
            assert(not old or old.level == 0, round)

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::{Arc, Barrier, Mutex};
 
 use lua_bridge::{Class, Env, ErrorKind, Lua, Obj, export};
 
@@ -133,20 +134,57 @@ fn a_pointer_that_returns_from_a_pool_keeps_one_charge() {
 }
 
 #[test]
-fn closing_frees_a_shuffled_chain_whose_head_is_in_the_hosts_data() {
-    let mut env = Env::new().unwrap();
-    let token = add_links(&mut env);
-    env.register("save", |lua: &mut Lua, head: Rc<RefCell<Link>>| _ = lua.set_data(head)).unwrap();
-    env.exec(
-        "math.randomseed(1)
-         local all = {}
-         for i = 1, 3e4 do local j = math.random(i) all[i] = all[j] all[j] = Link() end
-         for i = 2, #all do all[i - 1].next = all[i] end
-         save(all[1])",
-    )
-    .unwrap();
-    drop(env);
-    assert_eq!(Rc::strong_count(&token), 1);
+fn closing_frees_a_chain_whose_head_is_in_the_hosts_data() {
+    for (length, place) in [(30_000, "i"), (1_000, "math.random(i)")] {
+        let mut env = Env::new().unwrap();
+        let token = add_links(&mut env);
+        env.register("save", |lua: &mut Lua, head: Rc<RefCell<Link>>| _ = lua.set_data(head))
+            .unwrap();
+        env.exec(format!(
+            "math.randomseed(1)
+             local all = {{}}
+             for i = 1, {length} do local j = {place} all[i] = all[j] all[j] = Link() end
+             for i = 2, #all do all[i - 1].next = all[i] end
+             save(all[1])"
+        ))
+        .unwrap();
+        drop(env);
+        assert_eq!(Rc::strong_count(&token), 1);
+    }
+}
+
+#[export]
+trait Linkable {}
+
+impl Linkable for Link {}
+
+#[test]
+fn a_value_stays_counted_while_an_object_of_another_pointer_type_has_it() {
+    let mut env = limited();
+    add_links(&mut env);
+    env.register("erase", |it: Rc<RefCell<Link>>| it as Rc<RefCell<dyn Linkable>>).unwrap();
+    let code = "all = {}
+                for i = 1, 100 do
+                  do local link = Link() link.text = big all[i] = erase(link) end
+                  collectgarbage() collectgarbage()
+                end";
+    assert_eq!(env.exec(code).unwrap_err().kind(), ErrorKind::Memory);
+    env.exec("all = nil for _ = 1, 4 do collectgarbage() end").unwrap();
+    assert!(env.used_memory() < 300_000);
+}
+
+#[test]
+fn a_value_stays_counted_while_another_env_has_it() {
+    let (mut writer, mut keeper, link) = (limited(), limited(), Rc::<RefCell<Link>>::default());
+    let collect = |env: &mut Env| env.exec("for _ = 1, 4 do collectgarbage() end").unwrap();
+    keeper.set_global("kept", link.clone()).unwrap();
+    writer.load("(...).text = big:rep(5)").unwrap().run(&mut writer, link).unwrap();
+    collect(&mut writer);
+    assert!(writer.used_memory() > 600_000);
+    keeper.exec("kept = nil").unwrap();
+    collect(&mut keeper);
+    collect(&mut writer);
+    assert!(writer.used_memory() < 300_000);
 }
 
 #[test]
@@ -176,4 +214,28 @@ fn a_value_counts_once_however_many_fields_point_to_it() {
     env.set_global("texture", Rc::new(Texture { _pixels: [0; 1 << 16] })).unwrap();
     env.exec("all = {} for i = 1, 1000 do all[i] = Sprite() all[i].texture = texture end").unwrap();
     assert!(env.used_memory() < 1 << 20);
+}
+
+#[test]
+fn two_envs_that_share_a_chain_can_close_at_once() {
+    #[derive(Class, Default)]
+    struct Bead {
+        next: Option<Arc<Mutex<Bead>>>,
+    }
+
+    for _ in 0..4 {
+        let beads: Vec<Arc<Mutex<Bead>>> = (0..15_000).map(|_| Arc::default()).collect();
+        let (last, ready) = (Arc::downgrade(&beads[beads.len() - 1]), &Barrier::new(2));
+        std::thread::scope(|threads| {
+            for beads in [beads.clone(), beads] {
+                threads.spawn(move || {
+                    let mut env = Env::new().unwrap();
+                    env.set_global("all", beads).unwrap();
+                    env.exec("for i = 2, #all do all[i - 1].next = all[i] end").unwrap();
+                    ready.wait();
+                });
+            }
+        });
+        assert_eq!(last.strong_count(), 0);
+    }
 }

@@ -37,6 +37,9 @@ fn adapted(function: &Function, path: TokenStream) -> TokenStream {
                 (quote!(mut #name: ::lua_bridge::InOut<'_, #target>), quote!(&mut *#name))
             }
             Passing::Text | Passing::Borrowed if is_async => kept(&name, &ty),
+            Passing::Borrowed if index == 0 && copying.has_receiver() => {
+                (quote!(#name: ::lua_bridge::__private::Receiver<'_, #target>), quote!(#name.this))
+            }
             Passing::Lent => {
                 lent.push((name.clone(), ty.clone()));
                 match reference(&ty) {
@@ -74,7 +77,7 @@ fn adapted(function: &Function, path: TokenStream) -> TokenStream {
     } else {
         let mut body = copy(&copying, call);
         if copying.has_receiver() {
-            body = quote!({ let __receiver = ::core::ptr::from_ref(&*__arg0); #body });
+            body = quote!({ let __receiver = ::core::ptr::from_ref(&*__arg0.this); #body });
         }
         lent.iter().fold(body, |body, (name, ty)| opened(name, ty, body))
     };
@@ -135,7 +138,7 @@ pub fn copy(copying: &Copying, value: TokenStream) -> TokenStream {
         Copying::ToOwned => owned,
         Copying::Receiver(ty) => {
             let private = quote!(::lua_bridge::__private);
-            quote!(#private::Chained::new(__receiver, #value, #private::probe!(#ty, COPIER)))
+            quote!(#private::Chained::new(__receiver, __arg0.is_copy, #value, #private::probe!(#ty, COPIER)))
         }
         Copying::Bytes => quote!(::lua_bridge::Bytes(#owned)),
         Copying::Map(inner) => {

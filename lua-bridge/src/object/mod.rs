@@ -94,7 +94,7 @@ use crate::vm::{Lua, Ref, StackIndex};
 
 pub(crate) use self::calls::buffer::{fill_buffer, push_inputs, read_outputs, return_buffer};
 pub(crate) use self::calls::by_name::call_by_name;
-pub use self::calls::chained::{Chained, Copier};
+pub use self::calls::chained::{Chained, Copier, Receiver};
 pub(crate) use self::calls::dynamic::Invoker;
 pub use self::calls::outs::{InOut, Out};
 pub(crate) use self::guarded::leftovers::{Leftovers, sweep_leftovers};

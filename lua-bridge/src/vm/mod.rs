@@ -141,9 +141,7 @@ pub(crate) use self::memory::limit::{
 };
 pub(crate) use self::memory::reclaim::keep_reclaiming;
 pub(crate) use self::memory::recording::record_allocations;
-pub(crate) use self::native_stack::{
-    enter, may_switch_stacks, on_stack_of_size, recurse, stay_on_stack,
-};
+pub(crate) use self::native_stack::{enter, recurse, stay_on_stack};
 pub use self::stack::guard::StackGuard;
 pub(crate) use self::stack::peek::{prefetch, read_unguarded};
 pub(crate) use self::stack::refs::{Handle, Ref, push_lazy};

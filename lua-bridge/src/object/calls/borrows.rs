@@ -5,7 +5,6 @@ use std::mem::{ManuallyDrop, needs_drop};
 
 use super::outs::{check_out_argument, overwrite_argument};
 use crate::error::{Error, ErrorKind, Result};
-use crate::object::SELF;
 use crate::object::guarded::locks::{Address, Want};
 use crate::object::objects::access::{class_meta, find_address, handle_of, peek_object};
 use crate::object::objects::convert::{Referent, object_and_class_at, peek_referent};
@@ -13,7 +12,6 @@ use crate::object::objects::table::ObjectId;
 use crate::object::types::catalog::meta_of_rust;
 use crate::object::types::meta::{MetaRef, find_offset, known_meta, meta_of_kind, value_block};
 use crate::object::values::place::{address_of_block, peek_view_address, view_of};
-use crate::object::values::push::push_value;
 use crate::object::values::read::read_owned;
 use crate::reflect::{Category, Owned, TypeKey, exports};
 use crate::value::{Claim, Scratch};
@@ -97,6 +95,11 @@ impl Borrow {
     #[cfg_attr(optimized, inline(always))]
     pub(super) fn address(&self) -> *mut u8 {
         self.address
+    }
+
+    /// Whether the parameter points to a copy that was made of a table or a view.
+    pub(super) fn is_copy(&self) -> bool {
+        matches!(self.lender, Lender::Copy(_))
     }
 
     #[cfg_attr(optimized, inline(always))]
@@ -183,21 +186,10 @@ impl Borrow {
     #[cfg_attr(optimized, inline(always))]
     pub(super) fn write_back(&self, lua: &mut Lua, at: StackIndex) -> Result<()> {
         match &self.lender {
-            Lender::Copy(copy) => write_back_copy(lua, at, copy),
+            Lender::Copy(copy) => overwrite_argument(lua, at, copy.value()).map(drop),
             _ => Ok(()),
         }
     }
-}
-
-/// Writes a copy back to its view. A receiver that came as a table is replaced by the struct, which
-/// a method that returns its `&mut self` then gives.
-#[inline(never)]
-fn write_back_copy(lua: &mut Lua, at: StackIndex, copy: &Owned) -> Result<()> {
-    if !overwrite_argument(lua, at, copy.value())? && at == SELF {
-        push_value(lua, copy.value(), false)?;
-        lua.replace(at);
-    }
-    Ok(())
 }
 
 /// What a claim knows an object by. It is odd, unlike the address that it knows a struct by.

@@ -27,6 +27,13 @@ impl<T: Clone + IntoLua + 'static> Copier<T> {
     });
 }
 
+/// Such a method's `&mut self`.
+pub struct Receiver<'a, T> {
+    pub this: &'a mut T,
+    /// Whether it may have come as a table, and so have no userdata to give back.
+    pub is_copy: bool,
+}
+
 pub struct Chained<T> {
     is_receiver: bool,
     copy: Option<Pusher>,
@@ -34,11 +41,16 @@ pub struct Chained<T> {
 }
 
 impl<T: 'static> Chained<T> {
-    /// The `copier` is for a result that is not the receiver.
-    pub fn new<R: 'static>(receiver: *const R, result: &T, copier: Option<Copier<T>>) -> Self {
+    /// The `copier` is for a result that is not the receiver, and for a receiver that `is_copy`.
+    pub fn new<R: 'static>(
+        receiver: *const R,
+        is_copy: bool,
+        result: &T,
+        copier: Option<Copier<T>>,
+    ) -> Self {
         let is_receiver =
             TypeId::of::<R>() == TypeId::of::<T>() && std::ptr::addr_eq(receiver, result);
-        let copy = copier.filter(|_| !is_receiver).map(|copier| copier.0(result));
+        let copy = copier.filter(|_| !is_receiver || is_copy).map(|copier| copier.0(result));
         Self { is_receiver, copy, result: PhantomData }
     }
 }
@@ -52,7 +64,10 @@ impl<T: 'static> IntoLua for Chained<T> {
         {
             return lua.push_copy(SELF);
         }
-        let refusal = || Error::usage("its result is not `self`, and cannot be copied");
-        self.copy.ok_or_else(refusal)?(lua)
+        let cause = match self.is_receiver {
+            true => "`self` came as a table, and its type cannot be returned: construct it first",
+            false => "its result is not `self`, and cannot be copied",
+        };
+        self.copy.ok_or_else(|| Error::usage(cause))?(lua)
     }
 }

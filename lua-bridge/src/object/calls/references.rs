@@ -3,6 +3,7 @@
 use std::any::TypeId;
 
 use super::borrows::Borrow;
+use super::chained::Receiver;
 use crate::error::Result;
 use crate::reflect::{Unsized, is_wide, typed_address};
 use crate::value::{Claim, Param, Scratch, Shape, is_nothing_at};
@@ -12,7 +13,7 @@ pub enum ByReference {}
 
 /// Implements `Param` for references, and for optional ones, whose address is null for nil.
 macro_rules! references {
-    ($($ty:ty => $item:ty, exclusive: $exclusive:literal, optional: $optional:literal, |$address:ident| $deref:expr;)*) => {$(
+    ($($ty:ty => $item:ty, exclusive: $exclusive:literal, optional: $optional:literal, |$address:ident $(, $held:ident)?| $deref:expr;)*) => {$(
         // SAFETY: `claim` reports the borrow, and finds its address after the last script has run.
         #[diagnostic::do_not_recommend]
         unsafe impl<T: 'static> Param<ByReference> for $ty {
@@ -56,6 +57,7 @@ macro_rules! references {
             #[cfg_attr(optimized, inline(always))]
             unsafe fn item<'s, 'o>(held: &'o mut Borrow) -> Self::Item<'s, 'o> {
                 let $address = held.address().cast::<T>();
+                $(let $held = &*held;)?
                 // SAFETY: `claim` or `peek` has found a `T` there, and no other claim conflicts.
                 // Only an optional parameter is ever `Borrow::NIL`.
                 unsafe { $deref }
@@ -79,6 +81,7 @@ references! {
     &mut T => &'o mut T, exclusive: true, optional: false, |address| &mut *address;
     Option<&T> => Option<&'o T>, exclusive: false, optional: true, |address| address.as_ref();
     Option<&mut T> => Option<&'o mut T>, exclusive: true, optional: true, |address| address.as_mut();
+    Receiver<'_, T> => Receiver<'o, T>, exclusive: true, optional: false, |address, held| Receiver { this: &mut *address, is_copy: held.is_copy() };
 }
 
 pub enum ByWideReference {}

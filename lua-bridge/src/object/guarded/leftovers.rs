@@ -5,18 +5,18 @@
 //! also link an object that is dying. So the `Env` keeps its clone, and the charge for its memory,
 //! until nothing else points to it.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 
-use super::clones::{EnvClone, is_shared};
+use super::clones::{EnvClone, drop_duplicates, is_in_use};
 use super::table::{forget_object, object_of_pointer};
 use crate::object::objects::handle::Obj;
-use crate::vm::{Contained, Lua, drop_quietly, may_switch_stacks, on_stack_of_size};
+use crate::vm::{Contained, Lua, drop_quietly};
 
-/// How often the list is walked at a time. A chain that was linked in order, either way, takes two.
+/// How often a sweep walks the list. A chain that was linked in order, either way, takes two.
 const PASSES: usize = 3;
 
-/// The native stack that is allowed for dropping one link inside another.
-const STACK_PER_LINK: usize = 4096;
+/// A shuffled chain takes time that is quadratic in its length, so closing gives up after this.
+const MOST_STEPS: usize = 100_000_000;
 
 struct Leftover {
     /// The released object, whose account stays open.
@@ -25,24 +25,19 @@ struct Leftover {
 }
 
 #[derive(Default)]
-pub(crate) struct Leftovers {
-    all: RefCell<Vec<Contained<Leftover>>>,
-    may_switch_stacks: Cell<bool>,
-}
+pub(crate) struct Leftovers(RefCell<Vec<Contained<Leftover>>>);
 
 pub(super) fn keep_leftover(lua: &Lua, object: Obj, clone: EnvClone) {
-    let leftovers = &lua.shared().leftovers;
-    leftovers.may_switch_stacks.set(may_switch_stacks(lua));
-    leftovers.all.borrow_mut().push(Contained::new(Leftover { object, clone }));
+    lua.shared().leftovers.0.borrow_mut().push(Contained::new(Leftover { object, clone }));
 }
 
 /// Drops each leftover that nothing points to, or whose pointer has had a newer object. Runs no script.
 pub(crate) fn sweep_leftovers(lua: &mut Lua) {
-    let all = &lua.shared().leftovers.all;
+    let all = &lua.shared().leftovers.0;
     for _ in 0..PASSES {
         for leftover in all.take().into_iter().rev() {
             let (object, guard) = (leftover.object, leftover.clone.guard());
-            if object_of_pointer(lua, guard.source()) == Some(object) && is_shared(guard) {
+            if object_of_pointer(lua, guard.source()) == Some(object) && is_in_use(guard) {
                 all.borrow_mut().push(leftover);
             } else {
                 forget_object(lua, object, guard);
@@ -54,19 +49,22 @@ pub(crate) fn sweep_leftovers(lua: &mut Lua) {
 
 impl Drop for Leftovers {
     fn drop(&mut self) {
-        let mut all = self.all.take();
-        for pass in 1.. {
+        let count = |it: &Leftover| it.clone.guard().source().count().map_or(0, |it| it.1);
+        let (mut all, mut steps) = (self.0.take(), 0);
+        // With one clone of each, a count above 1 means that something else points to it.
+        drop_duplicates(&mut all, |it| &mut it.clone);
+        while steps < MOST_STEPS {
             let before = all.len();
-            all.retain(|leftover| is_shared(leftover.clone.guard()));
+            all.retain(|it| count(it) > 1);
             if all.len() == before {
-                // The host or a cycle holds each of the rest, so dropping these frees none.
+                // Something else holds each of the rest, so dropping these frees none.
                 return;
             }
             all.reverse();
-            // A shuffled chain loses only a link or two in a pass, so let that one recurse.
-            if pass == PASSES && self.may_switch_stacks.get() {
-                on_stack_of_size(all.len().saturating_mul(STACK_PER_LINK), &mut || all.clear());
-            }
+            steps += before;
         }
+        // What a script may have linked is leaked, as it would be if the script had made a cycle.
+        all.retain(|it| it.clone.guard().has_lua_state.get());
+        std::mem::forget(all);
     }
 }

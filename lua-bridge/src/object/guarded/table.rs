@@ -10,7 +10,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::clones::{EnvClone, is_shared};
+use super::clones::{EnvClone, is_in_use, is_shared};
 use super::leftovers::keep_leftover;
 use super::locks::{Address, Guard, Want};
 use super::sources::{EnvBox, Source, SourceKind};
@@ -217,7 +217,8 @@ pub(super) fn lasting_guard(lua: &mut Lua, object: Obj) -> Result<Rc<Guard>> {
 pub(crate) unsafe fn release_guarded(lua: &Lua, object: Obj, free: Option<unsafe fn(*mut u8)>) {
     let all = guards(lua);
     all.roots.borrow_mut().remove(&object.id.slot);
-    let Some(clone) = all.by_slot.borrow_mut().remove(&object.id.slot) else { return };
+    let Some(mut clone) = all.by_slot.borrow_mut().remove(&object.id.slot) else { return };
+    clone.retire();
     let guard = clone.guard();
     guard.source_as::<EnvBox>().inspect(|own| own.free.set(free));
     let may_be_linked = guard.has_lua_state.get() || object_state(lua).closing.get();
@@ -225,7 +226,7 @@ pub(crate) unsafe fn release_guarded(lua: &Lua, object: Obj, free: Option<unsafe
         let newest = *all.by_pointer.borrow_mut().entry(key).or_insert(object);
         if newest != object {
             hand_over(lua, object, newest);
-        } else if is_shared(guard) && !guard.is_disowned.get() {
+        } else if is_in_use(guard) && !guard.is_disowned.get() {
             return keep_leftover(lua, object, clone);
         }
     }

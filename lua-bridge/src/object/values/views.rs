@@ -275,6 +275,12 @@ impl<'a> Place<'a> {
             }
         }
         let children = lua.top();
+        // It may also have taken this very view, which must stay the only one of its place.
+        if self.push_existing_view(lua)? {
+            lua.replace(slot);
+            lua.truncate(slot.get());
+            return Ok(());
+        }
         match self.name {
             Name::Hashed(key) if !lua.raw_get(children, key)?.is_nil() => {
                 lua.push_copy(key.plus(1))?;

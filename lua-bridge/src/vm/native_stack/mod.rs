@@ -100,18 +100,6 @@ pub fn stay_on_stack(lua: &Lua) -> Result<()> {
     Ok(())
 }
 
-/// Whether the host lets an `Env` move to a stack of its own.
-pub fn may_switch_stacks(lua: &Lua) -> bool {
-    lua.vm().native_stack.when_short.get() == WhenShort::Switch
-}
-
-/// Runs `body` with `size` bytes of stack to spare, or not at all if there is no such stack to be had.
-pub fn on_stack_of_size(size: usize, body: &mut dyn FnMut()) {
-    let size =
-        size.checked_add(segment::SIZE).and_then(|it| it.checked_next_multiple_of(segment::SIZE));
-    _ = size.map(|size| segment::run(size, &mut |_| body()));
-}
-
 /// Runs `body`, which enters Lua, with enough native stack and under the clock.
 #[cfg_attr(optimized, inline(always))]
 pub fn enter<R>(lua: &mut Lua, body: impl FnOnce(&mut Lua) -> R) -> R {
@@ -203,7 +191,7 @@ fn on_segment(stack: &NativeStack, body: &mut dyn FnMut()) -> bool {
         // The host may have named another stack meanwhile.
         stack.set_roomy(Bounds::default());
     });
-    segment::run(segment::SIZE, &mut |bounds| {
+    segment::run(&mut |bounds| {
         stack.segment.set(Some(bounds));
         stack.set_roomy(bounds.above(RESERVE));
         body();

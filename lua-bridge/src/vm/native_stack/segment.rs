@@ -4,8 +4,7 @@ use super::bounds::Bounds;
 
 pub(super) use system::run;
 
-/// The usual size of a segment. Any other is a multiple of it.
-pub(super) const SIZE: usize = 2 * 1024 * 1024;
+const SIZE: usize = 2 * 1024 * 1024;
 
 #[cfg(all(unix, not(target_family = "wasm")))]
 mod system {
@@ -19,8 +18,8 @@ mod system {
     /// Fibers that yield inside host functions can have many in use at once.
     const MOST_KEPT: usize = 8;
 
-    /// A mapping of `GUARD` bytes, and then as many as its second field says.
-    struct Segment(*mut libc::c_void, usize);
+    /// A mapping of `GUARD + SIZE` bytes.
+    struct Segment(*mut libc::c_void);
 
     thread_local! {
         static KEPT: RefCell<Vec<Segment>> = const { RefCell::new(Vec::new()) };
@@ -29,31 +28,29 @@ mod system {
     // Neither is inlined, since a fiber may come back on another thread in between.
     impl Segment {
         #[inline(never)]
-        fn take(size: usize) -> Option<Self> {
-            let kept = KEPT.try_with(|kept| kept.borrow_mut().pop_if(|it| it.1 == size));
-            kept.ok().flatten().or_else(|| Self::map(size))
+        fn take() -> Option<Self> {
+            KEPT.try_with(|kept| kept.borrow_mut().pop()).ok().flatten().or_else(Self::map)
         }
 
         #[inline(never)]
         fn keep(self) {
             _ = KEPT.try_with(|kept| {
                 let mut kept = kept.borrow_mut();
-                if kept.len() < MOST_KEPT && self.1 == SIZE {
+                if kept.len() < MOST_KEPT {
                     kept.push(self);
                 }
             });
         }
 
-        fn map(size: usize) -> Option<Self> {
-            let length = size.checked_add(GUARD)?;
+        fn map() -> Option<Self> {
             let flags = libc::MAP_PRIVATE | libc::MAP_ANON;
             #[cfg(target_os = "openbsd")]
             let flags = flags | libc::MAP_STACK;
             let access = libc::PROT_READ | libc::PROT_WRITE;
             // SAFETY: the system chooses the address, and only the new mapping is protected.
             unsafe {
-                let start = libc::mmap(std::ptr::null_mut(), length, access, flags, -1, 0);
-                let segment = (start != libc::MAP_FAILED).then(|| Self(start, size))?;
+                let start = libc::mmap(std::ptr::null_mut(), GUARD + SIZE, access, flags, -1, 0);
+                let segment = (start != libc::MAP_FAILED).then(|| Self(start))?;
                 (libc::mprotect(start, GUARD, libc::PROT_NONE) == 0).then_some(segment)
             }
         }
@@ -62,20 +59,20 @@ mod system {
     impl Drop for Segment {
         fn drop(&mut self) {
             // SAFETY: `map` made this mapping, and nothing runs on it.
-            unsafe { libc::munmap(self.0, GUARD + self.1) };
+            unsafe { libc::munmap(self.0, GUARD + SIZE) };
         }
     }
 
     /// Runs `body` on a segment. Returns false, without running it, if there is none to be had.
-    pub fn run(size: usize, body: &mut dyn FnMut(Bounds)) -> bool {
+    pub fn run(body: &mut dyn FnMut(Bounds)) -> bool {
         psm::psm_stack_manipulation! {
             yes {
-                let Some(segment) = Segment::take(size) else { return false };
+                let Some(segment) = Segment::take() else { return false };
                 let low = segment.0.cast::<u8>().wrapping_add(GUARD);
-                let body = AssertUnwindSafe(|| body(Bounds { low: low.addr(), size }));
+                let body = AssertUnwindSafe(|| body(Bounds { low: low.addr(), size: SIZE }));
                 // SAFETY: the segment is aligned to a page and ours alone, and no panic leaves it.
                 // Nor does a `longjmp`, since no entry into Lua raises.
-                let outcome = unsafe { psm::on_stack(low, size, || catch_unwind(body)) };
+                let outcome = unsafe { psm::on_stack(low, SIZE, || catch_unwind(body)) };
                 segment.keep();
                 outcome.unwrap_or_else(|panic| resume_unwind(panic));
                 true
@@ -90,12 +87,12 @@ mod system {
 /// Windows switches stacks through its fibers, which `stacker` makes anew each time.
 #[cfg(not(all(unix, not(target_family = "wasm"))))]
 mod system {
-    use super::Bounds;
+    use super::{Bounds, SIZE};
 
-    pub fn run(size: usize, body: &mut dyn FnMut(Bounds)) -> bool {
+    pub fn run(body: &mut dyn FnMut(Bounds)) -> bool {
         let is_possible = stacker::remaining_stack().is_some();
         if is_possible {
-            stacker::grow(size, || body(super::super::bounds::of_thread().unwrap_or_default()));
+            stacker::grow(SIZE, || body(super::super::bounds::of_thread().unwrap_or_default()));
         }
         is_possible
     }
