@@ -155,7 +155,8 @@ pub(crate) use self::state::{OwnedState, VmState};
 pub use self::token::Lua;
 pub(crate) use self::userdata::block::{
     Block, MAX_ALIGN, Tag, UserValue, block_at, block_with_metatable, push_block, push_closable,
-    push_plain_user_values, push_user_value, return_value, set_plain_user_values, set_user_value,
+    push_lazy_user_value, push_plain_user_values, push_user_value, return_value,
+    set_plain_user_values, set_user_value,
 };
 pub(crate) use self::userdata::boxes::{
     box_owner, change_box_charge, hold_box, push_anchor, push_box, push_owner, recount_boxes,

@@ -64,8 +64,13 @@ pub(super) fn drop_duplicates<T>(all: &mut Vec<T>, clone_of: fn(&mut T) -> &mut 
     let mut by_address = held_by_envs();
     all.retain_mut(|item| {
         let clone = clone_of(item);
-        let held = clone.guard.source().count().and_then(|it| by_address.get_mut(&it.0));
-        held.filter(|held| held.all > 1).map(|held| clone.withdraw_from(held)).is_none()
+        match clone.guard.source().count().and_then(|(address, _)| by_address.get_mut(&address)) {
+            Some(held) if held.all > 1 => {
+                clone.withdraw_from(held);
+                false
+            }
+            _ => true,
+        }
     });
 }
 

@@ -12,7 +12,7 @@ use super::table::{forget_object, object_of_pointer};
 use crate::object::objects::handle::Obj;
 use crate::vm::{Contained, Lua, drop_quietly};
 
-/// How often a sweep walks the list. A chain that was linked in order, either way, takes two.
+/// How often a sweep walks the list at most. A chain that was linked in order, either way, takes two.
 const PASSES: usize = 3;
 
 /// A shuffled chain takes time that is quadratic in its length, so closing gives up after this.
@@ -35,6 +35,7 @@ pub(super) fn keep_leftover(lua: &Lua, object: Obj, clone: EnvClone) {
 pub(crate) fn sweep_leftovers(lua: &mut Lua) {
     let all = &lua.shared().leftovers.0;
     for _ in 0..PASSES {
+        let before = all.borrow().len();
         for leftover in all.take().into_iter().rev() {
             let (object, guard) = (leftover.object, leftover.clone.guard());
             if object_of_pointer(lua, guard.source()) == Some(object) && is_in_use(guard) {
@@ -43,6 +44,9 @@ pub(crate) fn sweep_leftovers(lua: &mut Lua) {
                 forget_object(lua, object, guard);
                 drop_quietly(lua, leftover);
             }
+        }
+        if all.borrow().len() == before {
+            break;
         }
     }
 }

@@ -15,7 +15,7 @@ use super::leftovers::keep_leftover;
 use super::locks::{Address, Guard, Want};
 use super::sources::{EnvBox, Source, SourceKind};
 use crate::error::{Error, ErrorKind, Result};
-use crate::object::memory::accounts::{close_account, move_account};
+use crate::object::memory::accounts::{add_to_account, close_account, move_account};
 use crate::object::objects::access::{class_meta, not_alive, slot_of};
 use crate::object::objects::convert::live_object_at;
 use crate::object::objects::handle::{Obj, Root};
@@ -33,7 +33,7 @@ type PointerKey = (usize, TypeId);
 pub(crate) struct Guards {
     /// One for each object whose home is `Guarded`, by its slot.
     by_slot: RefCell<FxHashMap<u32, EnvClone>>,
-    /// The newest object of each pointer. It is released if it has left a leftover.
+    /// The newest object of each pointer. A released one stays here while its leftover is kept.
     by_pointer: RefCell<FxHashMap<PointerKey, Obj>>,
     /// The objects whose pointer the host may have a clone of, by their slot.
     roots: RefCell<FxHashMap<u32, Root>>,
@@ -210,11 +210,17 @@ pub(super) fn lasting_guard(lua: &mut Lua, object: Obj) -> Result<Rc<Guard>> {
 }
 
 /// Lets go of the guard of an object whose slot is gone, and closes its account, unless the object
-/// leaves a leftover. `free` frees the `Env`'s box, if it has one.
+/// leaves a leftover, which stays charged for the object's `size` too. `free` frees the `Env`'s
+/// box, if it has one.
 ///
 /// # Safety
 /// `free` is the `free_box` of the object's class.
-pub(crate) unsafe fn release_guarded(lua: &Lua, object: Obj, free: Option<unsafe fn(*mut u8)>) {
+pub(crate) unsafe fn release_guarded(
+    lua: &Lua,
+    object: Obj,
+    size: usize,
+    free: Option<unsafe fn(*mut u8)>,
+) {
     let all = guards(lua);
     all.roots.borrow_mut().remove(&object.id.slot);
     let Some(mut clone) = all.by_slot.borrow_mut().remove(&object.id.slot) else { return };
@@ -225,8 +231,10 @@ pub(crate) unsafe fn release_guarded(lua: &Lua, object: Obj, free: Option<unsafe
     if let Some(key) = pointer_key(guard.source()).filter(|_| may_be_linked) {
         let newest = *all.by_pointer.borrow_mut().entry(key).or_insert(object);
         if newest != object {
+            add_to_account(lua, object, size);
             hand_over(lua, object, newest);
         } else if is_in_use(guard) && !guard.is_disowned.get() {
+            add_to_account(lua, object, size);
             return keep_leftover(lua, object, clone);
         }
     }
@@ -237,7 +245,10 @@ pub(crate) unsafe fn release_guarded(lua: &Lua, object: Obj, free: Option<unsafe
 /// Removes the last traces of a released object: its account, and its being its pointer's newest.
 pub(super) fn forget_object(lua: &Lua, object: Obj, guard: &Guard) {
     let mut by_pointer = guards(lua).by_pointer.borrow_mut();
-    let key = pointer_key(guard.source()).filter(|key| by_pointer.get(key) == Some(&object));
-    key.and_then(|key| by_pointer.remove(&key));
+    if let Some(key) = pointer_key(guard.source())
+        && by_pointer.get(&key) == Some(&object)
+    {
+        by_pointer.remove(&key);
+    }
     close_account(lua, object);
 }

@@ -7,7 +7,7 @@ use super::handle::Obj;
 use super::table::{Home, HostKey, ObjectRecord, Ownership};
 use crate::error::{Error, Result};
 use crate::object::guarded::table::release_guarded;
-use crate::object::memory::accounts::{add_to_account, close_account, object_size};
+use crate::object::memory::accounts::{close_account, object_size};
 use crate::object::types::catalog::{HostType, meta_of, meta_of_handle};
 use crate::object::types::meta::Meta;
 use crate::object::{OnDrop, object_state, object_table};
@@ -157,10 +157,9 @@ pub(crate) unsafe fn release_object(lua: &mut Lua, object: Obj) {
     let is_lua_owned = slot.ownership == Ownership::Lua;
     let size = if is_lua_owned { object_size(&class) } else { 0 };
     refund(lua, size);
-    match slot.home {
-        // Its value may outlive it, so `release_guarded` decides when the account closes.
-        Home::Guarded => add_to_account(lua, object, size),
-        _ => close_account(lua, object),
+    // A guarded value may outlive its object, so `release_guarded` decides when that account closes.
+    if slot.home != Home::Guarded {
+        close_account(lua, object);
     }
     match (slot.home, class.free_box.get()) {
         // SAFETY: the slot owned this box, and `&mut Lua` rules out any borrow of it.
@@ -168,7 +167,7 @@ pub(crate) unsafe fn release_object(lua: &mut Lua, object: Obj) {
         // SAFETY: Lua owned this object, and its slot is gone.
         (Home::Adopted, _) if is_lua_owned => unsafe { delete_adopted(lua, &class, address) },
         // SAFETY: the function is that of the object's class.
-        (Home::Guarded, free) => unsafe { release_guarded(lua, object, free) },
+        (Home::Guarded, free) => unsafe { release_guarded(lua, object, size, free) },
         _ => {}
     }
 }

@@ -17,8 +17,8 @@ use crate::object::{SELF, object_state, object_table};
 use crate::state::finalize_object;
 use crate::value::{FromLua, IntoLua, Key, Push};
 use crate::vm::{
-    Lua, LuaType, StackIndex, Tag, UserValue, block_at, push_block, push_lazy, push_user_value,
-    report_failure, set_user_value,
+    Lua, LuaType, StackIndex, Tag, UserValue, block_at, push_block, push_lazy,
+    push_lazy_user_value, push_user_value, report_failure, set_user_value,
 };
 
 // A Lua-owned object keeps these in user values, so that the collector sees cycles through them.
@@ -219,14 +219,10 @@ fn push_attachments(lua: &mut Lua, object: Obj, create: bool) -> Result<bool> {
     if !push_userdata(lua, object)? {
         return if create { Err(not_alive(lua, object)) } else { Ok(false) };
     }
-    if create && push_user_value(lua, slot, ATTACHMENTS)?.is_nil() {
-        note_lua_state(lua, object)?;
-        lua.push_table(0, 0)?;
-        // A finalizer may have given it a table meanwhile, which listeners then point into.
-        if push_user_value(lua, slot, ATTACHMENTS)?.is_nil() {
-            lua.pop(1);
-            set_user_value(lua, slot, ATTACHMENTS);
-        }
+    if create {
+        let push_new =
+            |lua: &mut Lua| note_lua_state(lua, object).and_then(|()| lua.push_table(0, 0));
+        push_lazy_user_value(lua, slot, ATTACHMENTS, push_new)?;
     }
     let found = !push_user_value(lua, slot, ATTACHMENTS)?.is_nil();
     Ok(lua.keep_if(found, slot))

@@ -20,7 +20,7 @@ use crate::reflect::{Kind, Owned, Type, ValuePtr};
 use crate::value::{MAX_DEPTH, nested_by};
 use crate::vm::{
     Block, Lua, LuaType, StackIndex, Tag, UserValue, block_at, push_anchor, push_block,
-    push_user_value, set_user_value,
+    push_lazy_user_value, push_user_value, set_user_value,
 };
 
 /// The user value with the views of a userdata's parts. The patched VM reads it too.
@@ -265,20 +265,11 @@ impl<'a> Place<'a> {
         let view = View::new(self.parent, step, self.depth() as u8 + 1, read_only);
         // SAFETY: the block was made for a `View`, and its user values hold the parent and key.
         unsafe { block.fill(Tag::View, view) }
-        if push_user_value(lua, self.parent_at, CHILDREN)?.is_nil() {
-            let children = lua.push_weak_table(false)?;
-            // A finalizer may have taken the first view meanwhile, and so have made the table.
-            if push_user_value(lua, self.parent_at, CHILDREN)?.is_nil() {
-                lua.push_copy(children)?;
-                set_user_value(lua, self.parent_at, CHILDREN);
-                lua.pop(1);
-            }
-        }
-        let children = lua.top();
-        // It may also have taken this very view, which must stay the only one of its place.
+        let children =
+            push_lazy_user_value(lua, self.parent_at, CHILDREN, |lua| lua.push_weak_table(false))?;
+        // A finalizer may have taken this very view meanwhile, which must stay the only one of its place.
         if self.push_existing_view(lua)? {
-            lua.replace(slot);
-            lua.truncate(slot.get());
+            lua.keep_top_at(slot);
             return Ok(());
         }
         match self.name {

@@ -277,6 +277,27 @@ pub fn push_user_value(lua: &mut Lua, at: StackIndex, UserValue(n): UserValue) -
     Ok(unsafe { LuaType::from_raw(backend::push_user_value(lua.state(), at.into(), n)) })
 }
 
+/// Pushes a user value that the userdata has. The first time, `push_new` makes it. That allocates, so
+/// a finalizer may make one too, and then the first to finish is kept.
+pub fn push_lazy_user_value(
+    lua: &mut Lua,
+    at: StackIndex,
+    which: UserValue,
+    push_new: impl FnOnce(&mut Lua) -> Result<StackIndex>,
+) -> Result<StackIndex> {
+    let slot = lua.next_slot();
+    if push_user_value(lua, at, which)?.is_nil() {
+        push_new(lua)?;
+        if push_user_value(lua, at, which)?.is_nil() {
+            lua.pop(1);
+            set_user_value(lua, at, which);
+            push_user_value(lua, at, which)?;
+        }
+        lua.keep_top_at(slot);
+    }
+    Ok(slot)
+}
+
 /// Pops a value into a user value that the userdata has.
 pub fn set_user_value(lua: &mut Lua, userdata: StackIndex, UserValue(n): UserValue) {
     assert!(lua.type_at(userdata) == LuaType::Userdata && userdata < lua.top());
