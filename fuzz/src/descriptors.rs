@@ -93,7 +93,7 @@ impl Host<'_> {
             let address = alloc_zeroed(layout);
             self.kept.push(Box::new(Block(address, layout)));
             let spawn =
-                Spawn { size: size_of::<Spawn>(), class: class.name, address, unused: [0; 7] };
+                Spawn { size: size_of::<Spawn>(), class: class.name, address, unused: [0; 12] };
             assert_eq!(header::lb_object_new(env, &spawn, &mut object.payload), LB_OK);
             assert_eq!(header::lb_set_global(env, global.as_ptr(), object), LB_OK);
         }
@@ -222,7 +222,7 @@ impl Host<'_> {
 
     fn describe(&mut self) -> Type {
         let category = self.input.pick(&[LB_STRUCT, LB_STRUCT, LB_LIBRARY, LB_ENUM, LB_CLASS]);
-        let category = self.input.mostly(category, &[0, 5, 6, 7, 8, 10]);
+        let category = self.input.mostly(category, &[0, 5, 6, 7, 8, 10, 11]);
         self.is_class = category == LB_CLASS;
         let base = self.input.pick(&TYPES);
         let base = self.name(base);
@@ -238,7 +238,7 @@ impl Host<'_> {
             resolve: 0,
             base: self.input.pick(&[null(), null(), base]),
             base_offset: self.offset(3),
-            unused: [0; 12],
+            unused: [0; 16],
         }
     }
 }

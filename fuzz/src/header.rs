@@ -59,7 +59,7 @@ pub struct Type {
     pub resolve: usize,
     pub base: Name,
     pub base_offset: usize,
-    pub unused: [usize; 12],
+    pub unused: [usize; 16],
 }
 
 #[repr(C)]
@@ -67,7 +67,7 @@ pub struct Spawn {
     pub size: usize,
     pub class: Name,
     pub address: *mut u8,
-    pub unused: [usize; 7],
+    pub unused: [usize; 12],
 }
 
 #[repr(C)]

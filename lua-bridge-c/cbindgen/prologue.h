@@ -33,7 +33,8 @@
 // header passes if the fields that this library does not know are zero. A new built-in type is
 // spelled with `<` or other punctuation that no name may have, so it never takes a host's name.
 //
-// THREADS. An env and its handles stay on the thread that opened it. Any number run side by side.
+// THREADS. An env and its handles stay on one thread, until lb_detach and lb_attach hand them to
+// another. Any number run side by side.
 //
 // CALLBACKS never longjmp or throw. One that fails returns lb_fail(...), or the status of a call
 // that has just failed, and the script gets that error. One that is given an env may call
@@ -52,7 +53,10 @@
 //     object<Actor>?                 lb_object         or nil, as which a dead one reads too
 //     any                            lb_value          owns its `ref`; a string without one must
 //                                                      outlive it
-//     any<Widget>                    lb_value          the same, but editors show that type
+//     any<Widget>, any<i32?>         lb_value          the same, but editors show that type, which
+//                                                      may also be `function` or `table`
+//     ref<T>, const_ref<T>, ref<T>?  lb_reference      only an input: an object or a struct. Lua
+//                                                      does not free it before the thunk returns
 //     array<T>                       lb_array
 //     map<K, V>, set<K>              lb_map            K is a bool, integer, enum, string or object
 //     T[4], T[2][3]                  the same

@@ -34,6 +34,21 @@ inline lb::Error script_fails(const lb::Lua &lua, const char *code, std::string_
     return fails(words, [&] { lua.exec(code, "test.lua"); });
 }
 
+// Runs a script, whose assertions must hold. It has `raises(words, function, ...)`, `released(object)`
+// and `collect()`.
+inline void script(const lb::Lua &lua, const std::string &code) {
+    lua.exec(R"(
+        function raises(words, ...)
+          local ok, why = pcall(...)
+          if ok or not tostring(why):find(words, 1, true) then
+            error(("wanted '%s', got %s"):format(words, ok and "success" or why), 2)
+          end
+        end
+        function released(object) return not object:IsValid() end
+        function collect() for _ = 1, 3 do collectgarbage() end end)");
+    lua.exec(code, "test.lua");
+}
+
 // Counts constructions against destructions.
 struct Tracked {
     static inline int alive = 0, made = 0;

@@ -33,7 +33,8 @@
 // header passes if the fields that this library does not know are zero. A new built-in type is
 // spelled with `<` or other punctuation that no name may have, so it never takes a host's name.
 //
-// THREADS. An env and its handles stay on the thread that opened it. Any number run side by side.
+// THREADS. An env and its handles stay on one thread, until lb_detach and lb_attach hand them to
+// another. Any number run side by side.
 //
 // CALLBACKS never longjmp or throw. One that fails returns lb_fail(...), or the status of a call
 // that has just failed, and the script gets that error. One that is given an env may call
@@ -52,7 +53,10 @@
 //     object<Actor>?                 lb_object         or nil, as which a dead one reads too
 //     any                            lb_value          owns its `ref`; a string without one must
 //                                                      outlive it
-//     any<Widget>                    lb_value          the same, but editors show that type
+//     any<Widget>, any<i32?>         lb_value          the same, but editors show that type, which
+//                                                      may also be `function` or `table`
+//     ref<T>, const_ref<T>, ref<T>?  lb_reference      only an input: an object or a struct. Lua
+//                                                      does not free it before the thunk returns
 //     array<T>                       lb_array
 //     map<K, V>, set<K>              lb_map            K is a bool, integer, enum, string or object
 //     T[4], T[2][3]                  the same
@@ -188,6 +192,10 @@ struct lua_State;
 // implies LB_METHOD.
 #define LB_SELF 4
 
+// lb_param.mode: a return value that the thunk writes without reading it, and that starts as no
+// value. It is a struct that has no `copy` and no fields that own memory.
+#define LB_BLANK 5
+
 // lb_function.flags: takes `self`, which needs no lb_param.
 #define LB_METHOD 1
 
@@ -211,6 +219,17 @@ struct lua_State;
 // lb_function.flags: takes and returns any number of values. It has no lb_param, and its thunk's
 // `params` is an lb_variadic. It may also be a constructor, or a class's method.
 #define LB_VARIADIC 64
+
+// lb_function.flags: shares its name with the other functions that say so, or is one of several
+// constructors. A call picks among them by the count and types of its arguments.
+#define LB_OVERLOAD 128
+
+// lb_function.flags: no function, but the getter of a property of this name. Without `self`, the
+// property is the type's own, as in `Host.Actor.Count`.
+#define LB_GETTER 256
+
+// lb_function.flags: the setter that goes with an LB_GETTER of the same lb_type.
+#define LB_SETTER 512
 
 // lb_property.flags: scripts cannot assign it, or anything inside it.
 #define LB_READ_ONLY 1
@@ -247,8 +266,20 @@ struct lua_State;
 // lb_type.category: the host's own string, which takes any bytes.
 #define LB_BYTES 9
 
-// lb_spawn.flags: the object lives while the host or Lua holds it. Without this flag it lives
-// until the host destroys it, and Lua's reference is weak.
+// lb_type.category: the host's own type that crosses as one Lua value, by its `conversion`.
+// `element` (optional) is what editors show, as in `any<>`.
+#define LB_CONVERTED 10
+
+// lb_type.flags: an enum that also takes 0, and entries joined by `|`.
+#define LB_BIT_FLAGS 1
+
+// lb_type.flags: a struct or converted type that has no default value, not even all zeros. No table
+// passes for the struct, and as an output it is LB_BLANK or LB_IN_OUT.
+#define LB_NO_DEFAULT 2
+
+// lb_spawn.flags: the object is in the referencer while Lua holds it, so that the host keeps it.
+// Without this flag Lua's reference is weak. So it is too while the object is bound to a module, since
+// its own instance would hold it for ever; a tracing host can have lb_trace tell who else does.
 #define LB_SHARED 1
 
 // lb_spawn.flags: the object is known by `id`, and its class's `locate` finds it at each access.
@@ -256,6 +287,19 @@ struct lua_State;
 
 // lb_spawn.flags: leaves binding to a later lb_bind_new.
 #define LB_UNBOUND 4
+
+// lb_spawn.flags, for lb_object_show: the object must be known already.
+#define LB_KNOWN 8
+
+// lb_spawn.flags, for lb_object_show: it is an argument of a call, until lb_object_return.
+// Meanwhile lb_object_retire refuses it.
+#define LB_LENT 16
+
+// lb_spawn.flags, for lb_object_show: the host has a guard for it, until lb_object_return.
+#define LB_GUARDED 32
+
+// lb_spawn.flags, for lb_object_show: scripts get a read-only view of it.
+#define LB_CONST 64
 
 // A Lua state and everything that the host has put in it. The pointer is a handle, which is
 // checked and never followed.
@@ -374,6 +418,17 @@ typedef struct lb_map {
     void *internal;
 } lb_map;
 
+// The types `ref<T>` and `const_ref<T>`: a parameter that points to an object or a struct.
+typedef struct lb_reference {
+    // The object as the class T, or the struct. NULL for nil.
+    void *address;
+    // All zeros for nil and for a struct.
+    struct lb_object object;
+    // The script has passed a read-only view, which only `const_ref` takes.
+    bool is_read_only;
+    void *internal;
+} lb_reference;
+
 // Runs a host function. In `params` the inputs are set and the outputs hold their defaults; the
 // bridge owns them all, so assign outputs as their types say. `this_` is NULL, or the address of
 // the object as the declaring class (valid until a script next runs), or of a copy of the struct,
@@ -403,7 +458,8 @@ typedef struct lb_param {
     lb_name type;
     size_t offset;
     uint32_t mode;
-    // What nil or a missing argument selects: a boolean, number or string. NULL is no default.
+    // What nil or a missing argument selects: a boolean, number or string, or any value that has a
+    // `ref`. NULL is no default.
     const struct lb_value *default_value;
 } lb_param;
 
@@ -488,6 +544,24 @@ typedef struct lb_container {
     lb_status (*set_bytes)(void *string, struct lb_str bytes, void *data);
 } lb_container;
 
+// Describes one of a class's bases.
+typedef struct lb_base {
+    size_t size;
+    lb_name name;
+    size_t offset;
+    // Finds a base that has no fixed offset, such as a virtual one, in a live object. Restricted.
+    void *(*find)(void *object, void *data);
+} lb_base;
+
+// How the values of an LB_CONVERTED type cross. Each callback gets the lb_type's `data`.
+typedef struct lb_conversion {
+    size_t size;
+    // Makes a value in uninitialised memory, or fails and makes none.
+    lb_status (*from_lua)(struct lb_env *env, struct lb_value value, void *target, void *data);
+    // Makes an output of `source`, which is a copy that it may empty.
+    lb_status (*to_lua)(struct lb_env *env, void *source, struct lb_value *result, void *data);
+} lb_conversion;
+
 // Describes a type. Derived classes inherit `module`, `free_object`, `retain` and `release`.
 typedef struct lb_type {
     size_t size;
@@ -527,7 +601,17 @@ typedef struct lb_type {
     lb_name doc;
     void *data;
     lb_finalizer finalize;
+    uint32_t flags;
+    // LB_CLASS: more classes that it derives from. Where two have a member of one name, the earlier
+    // one's counts.
+    const struct lb_base *bases;
+    size_t base_count;
+    // LB_CONVERTED.
+    const struct lb_conversion *conversion;
 } lb_type;
+
+// Says whether others own an object too, besides the `owner` of its lb_spawn. Restricted.
+typedef bool (*lb_sharing)(void *owner);
 
 // Describes a new object.
 typedef struct lb_spawn {
@@ -541,7 +625,24 @@ typedef struct lb_spawn {
     lb_name module;
     // What the module's `Initialize` gets.
     struct lb_value init;
+    // lb_object_show: the object that this one is a part of.
+    struct lb_object parent;
+    // lb_object_show: a smart pointer through which Lua owns the object, until it frees that.
+    void *owner;
+    lb_finalizer free_owner;
+    // For an `owner` that counts references. While others have one, the object keeps its instance
+    // and listeners, even if no script holds it.
+    lb_sharing is_shared;
 } lb_spawn;
+
+// Marks the `count` objects that Lua has reached and all that they lead to, and the first time the
+// host's own roots too. It answers with lb_provide_marked for each object that it newly marks, and
+// runs no script.
+typedef lb_status (*lb_marker)(struct lb_env *env,
+                               lb_handle request,
+                               const struct lb_object *reached,
+                               size_t count,
+                               void *data);
 
 // The native body of lb_dispatch_each. Its error goes to the error handler.
 typedef lb_status (*lb_native)(struct lb_env *env, struct lb_object object, void *params, void *data);
@@ -669,11 +770,21 @@ lb_status lb_gc_set_running(struct lb_env *env, bool running);
 // `lb_report(env, lb_dispatch(...))` works.
 lb_status lb_report(struct lb_env *env, lb_status status);
 
+// Gives a line to the env's `warn`.
+lb_status lb_warn(struct lb_env *env, struct lb_str line);
+
 // Assigns `text` a report of what is pinned, bound or referenced, by class.
 lb_status lb_leak_report(struct lb_env *env, struct lb_string *text);
 
 // Writes editor annotations (LuaLS) for the host's types into a folder.
 lb_status lb_write_stubs(struct lb_env *env, lb_name folder);
+
+// Takes an env and its handles off this thread, for lb_attach on any. Until then no function but
+// lb_cancel takes them. Refused inside one of the env's own callbacks.
+lb_status lb_detach(struct lb_env *env);
+
+// Puts a detached env and its handles on this thread. It forgets lb_set_native_stack.
+lb_status lb_attach(struct lb_env *env);
 
 // Runs code. `name` (optional) is the file that its errors show.
 lb_status lb_exec(struct lb_env *env,
@@ -687,6 +798,13 @@ lb_status lb_exec_file(struct lb_env *env, lb_name path);
 
 // Compiles code into a function, without running it. `name` is optional.
 lb_status lb_load(struct lb_env *env, struct lb_str code, lb_name name, struct lb_value *result);
+
+// Like lb_load, but the code's globals are the fields of the table `globals`.
+lb_status lb_load_in(struct lb_env *env,
+                     struct lb_str code,
+                     lb_name name,
+                     struct lb_value globals,
+                     struct lb_value *result);
 
 // Calls a global function.
 lb_status lb_call(struct lb_env *env,
@@ -799,6 +917,9 @@ lb_status lb_map_each(const struct lb_map *map, void (*visit)(const void *key,
 // Destroys the entries, frees their storage, and leaves all zeros.
 lb_status lb_map_free(struct lb_map *map);
 
+// Frees the copy of a struct that lb_convert may have put in a reference, and leaves all zeros.
+lb_status lb_reference_free(struct lb_reference *reference);
+
 // Gives an LB_VARIADIC function its results, in place of any earlier ones.
 lb_status lb_provide_results(struct lb_env *env,
                              lb_handle request,
@@ -843,7 +964,8 @@ lb_status lb_provide_function(lb_handle request, const struct lb_function *funct
 lb_status lb_provide_constant(lb_handle request, const struct lb_constant *constant);
 
 // Makes an object of the host's memory, and binds it to its module, if it has one. For an address
-// or id that is known, gives that object. If binding fails, the env forgets it again.
+// or id that is known, gives that object; one that was known as a base of this class becomes
+// one of this class. If binding fails, the env forgets it again.
 lb_status lb_object_new(struct lb_env *env, const struct lb_spawn *spawn, struct lb_object *object);
 
 // Makes an object that Lua owns, and frees through its class's `free_object`; `result` holds it
@@ -920,6 +1042,74 @@ lb_status lb_unbind(struct lb_env *env, struct lb_object object);
 
 // Assigns `name` the name of the module that an object is bound to; empty if there is none.
 lb_status lb_object_module(struct lb_env *env, struct lb_object object, struct lb_string *name);
+
+// Gives the value that scripts know the object at an address by, and with `object` (optional) the
+// object. One that is known keeps its lifetime, unless it gains an `owner`. A new one is bound as
+// by lb_object_new, and lives as its lb_spawn says:
+//
+//     with `parent`        as long as that, which it keeps alive if Lua owns that
+//     with `owner`         while Lua holds it. The owner is freed after a failure too
+//     LB_LENT, LB_GUARDED  until each showing has had its lb_object_return
+//     otherwise            until the host destroys it
+lb_status lb_object_show(struct lb_env *env,
+                         const struct lb_spawn *spawn,
+                         struct lb_value *result,
+                         struct lb_object *object);
+
+// Undoes one lb_object_show with `flag`, which is LB_LENT or LB_GUARDED. The last one ends an object
+// that only those have shown. Allowed in every callback but `allocate`.
+lb_status lb_object_return(struct lb_env *env,
+                           struct lb_object object,
+                           uint32_t flag);
+
+// lb_object_destroy for the object at an address, if there is one. Allowed in every callback but
+// `allocate`, so a destructor can call it. In a restricted one, `Deinitialize` runs later, and finds
+// the object released.
+lb_status lb_object_forget(struct lb_env *env,
+                           lb_name class_name,
+                           void *address);
+
+// Says that `keeper` is about to store a pointer to `kept` (or to none), which it then keeps alive.
+// A `name` (optional) replaces what was kept under that name. If the host destroys `kept`, the
+// keeper ends too; unless the pointer has a `field` (optional) in the keeper, which is then set to
+// NULL if it still holds `pointer`. An object that is only lent is refused.
+lb_status lb_object_keep(struct lb_env *env,
+                         struct lb_object keeper,
+                         struct lb_object kept,
+                         lb_name name,
+                         void **field,
+                         const void *pointer);
+
+// In a thunk that is about to free a `ref<>` argument, or with `only_parts` what has that as its
+// `parent`: ends those objects. Release `retirement` once they are freed; until then their
+// addresses show as released. Refused if Lua owns the object, or one of them is lent, is kept by
+// other than an argument, or is in use by another running function, as a parent may be too.
+lb_status lb_object_retire(struct lb_env *env,
+                           struct lb_object object,
+                           bool only_parts,
+                           lb_handle *retirement);
+
+// In a thunk: makes the host the owner of a `ref<>` argument that Lua owns alone. Neither
+// `free_object` nor `free_owner` will run. The object gets `parent`, or with all zeros is released.
+// Refused if it is in use, as for lb_object_retire.
+lb_status lb_object_take(struct lb_env *env, struct lb_object object, struct lb_object parent);
+
+// Gives the `owner` of an object that was shown with `is_shared`, for the host to copy.
+lb_status lb_object_owner(struct lb_env *env, struct lb_object object, void **owner);
+
+// Gives a read-only view of a struct or an object. Any other value stays as it is.
+lb_status lb_read_only(struct lb_env *env, struct lb_value value, struct lb_value *result);
+
+// For a tracing host: finds the objects to keep, even where cycles pass through Lua. Unlike
+// lb_each_referenced, it counts a shared object's instance, slots, listeners and tasks only once the host
+// has marked that object. It calls `mark` until Lua reaches no more pinned or shared objects; if it
+// succeeds, destroy those that are not marked. It walks all of Lua's heap.
+lb_status lb_trace(struct lb_env *env,
+                   lb_marker mark,
+                   void *data);
+
+// Tells lb_trace of an object that the host has marked.
+lb_status lb_provide_marked(lb_handle request, struct lb_object object);
 
 // Prepares an overridable function, a multicast or a delegate for lb_dispatch, from the
 // descriptor that its class has. Only the name, flags and parameters are used.

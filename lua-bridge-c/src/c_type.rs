@@ -18,6 +18,8 @@ pub(crate) enum Repr {
     Array(Rc<CType>),
     /// An `lb_map`.
     Map(MapTypes),
+    /// An `lb_reference`.
+    Reference,
     Other,
 }
 
@@ -33,13 +35,31 @@ pub(crate) struct CType {
     pub ty: Type,
     /// Whether making or copying a value takes more than zeros or `memcpy`.
     pub is_managed: bool,
+    /// Whether `memcpy` copies a value, and there is nothing to destroy.
+    pub is_plain: bool,
+    pub has_default: bool,
     pub repr: Repr,
     signature: OnceCell<Signature>,
 }
 
 impl CType {
     pub fn new(ty: Type, is_managed: bool, repr: Repr) -> Self {
-        Self { ty, is_managed, repr, signature: OnceCell::new() }
+        Self {
+            ty,
+            is_managed,
+            is_plain: !is_managed,
+            has_default: true,
+            repr,
+            signature: OnceCell::new(),
+        }
+    }
+
+    pub fn with_default(self, has_default: bool) -> Self {
+        Self { has_default, ..self }
+    }
+
+    pub fn with_plain_bytes(self, is_plain: bool) -> Self {
+        Self { is_plain, ..self }
     }
 
     /// The signature whose one parameter is of this type.

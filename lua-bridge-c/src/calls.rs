@@ -55,6 +55,21 @@ pub unsafe extern "C" fn lb_load(
     with_result(env, result, |_, lua| lua.load(chunk(&code, name)?).map(Value::Function))
 }
 
+/// Like lb_load, but the code's globals are the fields of the table `globals`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_load_in(
+    env: *mut lb_env,
+    code: lb_str,
+    name: lb_name,
+    globals: lb_value,
+    result: Option<&mut MaybeUninit<lb_value>>,
+) -> lb_status {
+    with_result(env, result, |context, lua| {
+        let globals = Table::from_lua(c_to_lua(context, lua, &globals)?, lua)?;
+        lua.load(chunk(&code, name)?.environment(&globals)).map(Value::Function)
+    })
+}
+
 /// Calls a global function.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_call(

@@ -9,7 +9,7 @@ use std::time::Duration;
 use lua_bridge::{Clock, Env, EnvBuilder, GcMode, Libraries, Result};
 
 use crate::callback::{UserData, lb_finalizer};
-use crate::input::{check_flags, elements, lb_name, lb_str, usage};
+use crate::input::{Descriptor, check_flags, elements, lb_name, lb_str, usage};
 use crate::status::{ErrorBuffer, lb_error};
 
 /// lb_config.flags: for untrusted scripts. No `io`, `debug`, bytecode or script finalizers; of
@@ -99,6 +99,8 @@ pub struct lb_config {
     data: *mut c_void,
     finalize: lb_finalizer,
 }
+
+impl Descriptor for lb_config {}
 
 struct Allocator<F>(F);
 

@@ -4,20 +4,21 @@
 //! bridge has control, and a callback that has a token sets it for as long as it runs.
 
 use std::any::Any;
-use std::cell::{Cell, RefCell};
-use std::mem::ManuallyDrop;
+use std::cell::{Cell, OnceCell, RefCell};
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ptr;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use lua_bridge::sys::lua_State;
+use lua_bridge::native::Notifier;
+use lua_bridge::sys::{lua_State, lua_getstack};
 use lua_bridge::{Env, Error, ErrorKind, Lua, Pending, Result, Value, Variadic};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::c_type::{CType, TypeTable};
+use crate::c_type::{CType, Repr, TypeTable};
 use crate::callback::{UserData, check_unrestricted, with_cell};
-use crate::handles::{add_handle, lb_handle, lookup, release, release_all};
-use crate::input::usage;
+use crate::handles::{add_handle, lb_handle, lookup, release, take_all};
+use crate::input::{malformed, usage};
 use crate::status::{lb_status, script_boundary, status_to_result};
 
 /// A Lua state and everything that the host has put in it. The pointer is a handle, which is
@@ -33,6 +34,7 @@ pub(crate) struct Context {
     is_closing: Cell<bool>,
     pub main: Cell<*mut lua_State>,
     pub env: Cell<Option<Env>>,
+    pub notifier: OnceCell<Notifier>,
     pub types: TypeTable,
     pub type_loader: RefCell<Option<TypeLoader>>,
     /// The `data` of the `lb_config`, which is finalized last.
@@ -69,18 +71,32 @@ impl Context {
             is_closing: Cell::new(false),
             main: Cell::default(),
             env: Cell::default(),
+            notifier: OnceCell::new(),
             types: TypeTable::default(),
             type_loader: RefCell::default(),
             config_data: Cell::new(Some(config_data)),
             latent_calls: RefCell::default(),
         });
-        OPEN.with(|open| open.borrow_mut().insert(context.id, context.clone()));
+        context.join_thread();
         context
+    }
+
+    pub fn join_thread(self: &Rc<Self>) {
+        OPEN.with(|open| open.borrow_mut().insert(self.id, self.clone()));
+    }
+
+    pub fn leave_thread(&self) {
+        OPEN.with(|open| {
+            let mut open = open.borrow_mut();
+            open.remove(&self.id);
+            open.shrink_to_fit();
+        });
     }
 
     /// Hands an open `Env` over to the host.
     pub fn start(&self, env: Env) {
         self.state.set(env.as_raw());
+        self.notifier.get_or_init(|| Notifier::new(&env));
         self.env.set(Some(env));
     }
 
@@ -89,12 +105,8 @@ impl Context {
         self.is_entered.set(true);
         self.is_closing.set(true);
         drop(self.env.take());
-        OPEN.with(|open| {
-            let mut open = open.borrow_mut();
-            open.remove(&self.id);
-            open.shrink_to_fit();
-        });
-        release_all(self.id);
+        self.leave_thread();
+        drop(take_all(self.id));
         self.types.clear();
         drop(self.type_loader.take());
         drop(self.config_data.take());
@@ -119,7 +131,22 @@ impl Context {
     /// Runs a callback that may use the env, on the token's thread.
     #[inline(always)]
     pub fn call_host<R>(&self, lua: &mut Lua, callback: impl FnOnce(*mut lb_env) -> R) -> R {
-        with_cell(&self.state, lua.as_raw(), || callback(self.handle()))
+        self.call_host_on(lua.as_raw(), callback)
+    }
+
+    /// Like `call_host`, for the thread of a token that is suspended meanwhile.
+    #[inline(always)]
+    pub fn call_host_on<R>(
+        &self,
+        thread: *mut lua_State,
+        callback: impl FnOnce(*mut lb_env) -> R,
+    ) -> R {
+        with_cell(&self.state, thread, || callback(self.handle()))
+    }
+
+    /// Where `call_host` puts the thread.
+    pub fn thread_cell(&self) -> *const Cell<*mut lua_State> {
+        &self.state
     }
 
     pub fn hold(&self, held: Rc<dyn Any>) -> lb_handle {
@@ -154,9 +181,25 @@ impl Context {
         load.ok_or_else(|| usage("the env is not open"))?(self, spelling)
     }
 
-    /// Whether an API call of this env is under way.
-    pub fn is_entered(&self) -> bool {
-        self.is_entered.get()
+    /// Like `c_type`, for a field or an element, which can be no reference.
+    pub fn stored_type(self: &Rc<Self>, spelling: &str) -> Result<Rc<CType>> {
+        let ty = self.c_type(spelling)?;
+        match ty.repr {
+            Repr::Reference => Err(malformed("only a parameter can be a reference")),
+            _ => Ok(ty),
+        }
+    }
+
+    /// Refuses to have the env `done` to, such as "closed", while a call of it is under way.
+    pub fn check_idle(&self, done: &str) -> Result<()> {
+        let state = self.running()?;
+        // SAFETY: `running` gave a live thread of an open env. `lua_getstack` only writes the
+        // record, and cannot raise.
+        let is_in_call = unsafe { lua_getstack(state, 0, MaybeUninit::uninit().as_mut_ptr()) } != 0;
+        if is_in_call || state != self.main.get() || self.is_entered.get() {
+            return Err(usage(format_args!("an env cannot be {done} from its own callback")));
+        }
+        Ok(())
     }
 
     /// The thread that the host may use now.

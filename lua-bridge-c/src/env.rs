@@ -6,14 +6,13 @@ use std::mem::{MaybeUninit, zeroed};
 use std::rc::Rc;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use lua_bridge::sys::lua_getstack;
 use lua_bridge::{CancelHandle, EnvBuilder, Result};
 
 use crate::builtin::lb_string;
 use crate::callback::check_unrestricted;
 use crate::config::{lb_config, time_limit};
 use crate::context::{Context, lb_env, with_env};
-use crate::input::{descriptor, lb_name, required, usage, write_optional};
+use crate::input::{descriptor, lb_name, lb_str, required, usage, write_optional};
 use crate::reflect::install_loader;
 use crate::status::{LB_OK, boundary, lb_status, script_boundary, status_to_error};
 
@@ -72,13 +71,7 @@ pub unsafe extern "C" fn lb_open(
 pub unsafe extern "C" fn lb_close(env: *mut lb_env) -> lb_status {
     script_boundary(|| {
         let context = Context::by_id(env.addr())?;
-        let state = context.running()?;
-        // SAFETY: `running` gave a live thread of an open env. `lua_getstack` only writes the
-        // record, and cannot raise.
-        let is_in_call = unsafe { lua_getstack(state, 0, MaybeUninit::uninit().as_mut_ptr()) } != 0;
-        if is_in_call || state != context.main.get() || context.is_entered() {
-            return Err(usage("an env cannot be closed from its own callback"));
-        }
+        context.check_idle("closed")?;
         cancel_handles().remove(&context.id);
         context.close();
         Ok(())
@@ -182,6 +175,12 @@ pub unsafe extern "C" fn lb_report(env: *mut lb_env, status: lb_status) -> lb_st
         }
         Ok(())
     })
+}
+
+/// Gives a line to the env's `warn`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_warn(env: *mut lb_env, line: lb_str) -> lb_status {
+    with_env(env, |_, lua| line.get("line").map(|line| lua.warn(line)))
 }
 
 /// Assigns `text` a report of what is pinned, bound or referenced, by class.

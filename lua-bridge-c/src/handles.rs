@@ -63,14 +63,21 @@ pub(crate) fn release(handle: lb_handle) -> bool {
     handle == 0 || TABLE.with(|table| table.borrow_mut().remove(&handle)).is_some()
 }
 
-/// Releases every handle of an env.
-pub(crate) fn release_all(env: usize) {
-    drop(TABLE.with(|table| {
+/// Some handles, each with its env and what it holds.
+pub(crate) type Entries = Vec<(lb_handle, (usize, Rc<dyn Any>))>;
+
+pub(crate) fn add_all(entries: Entries) {
+    TABLE.with(|table| table.borrow_mut().extend(entries));
+}
+
+/// Takes every handle of an env out of this thread's table.
+pub(crate) fn take_all(env: usize) -> Entries {
+    TABLE.with(|table| {
         let mut table = table.borrow_mut();
         let ours: Vec<_> = table.extract_if(|_, entry| entry.0 == env).collect();
         table.shrink_to_fit();
         ours
-    }));
+    })
 }
 
 /// Lets go of a handle, and runs no Lua. Allowed in every callback. 0 is ignored.

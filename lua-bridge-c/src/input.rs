@@ -117,13 +117,23 @@ pub(crate) fn check_count(count: usize, stride: usize, what: &str) -> Result<()>
     }
 }
 
+/// A struct of the header's that starts with its size.
+pub(crate) trait Descriptor: Sized {
+    /// Its size in the first header that had it.
+    const OLDEST_SIZE: usize = size_of::<Self>();
+}
+
 /// Copies structs that start with their size. A newer header's are longer, and pass if what this
-/// library does not know of them is zero.
+/// library does not know of them is zero. What an older header's lack is zero.
 ///
 /// # Safety
 /// `T` starts with a `usize`, and any bytes are a `T`. Unless it is null, `first` starts `count`
 /// structs, of the size that the first one states.
-pub(crate) unsafe fn descriptors<T>(first: *const T, count: usize, what: &str) -> Result<Vec<T>> {
+pub(crate) unsafe fn descriptors<T: Descriptor>(
+    first: *const T,
+    count: usize,
+    what: &str,
+) -> Result<Vec<T>> {
     const LONGEST: usize = 4096;
     let mut copies = Vec::new();
     if count == 0 {
@@ -131,8 +141,8 @@ pub(crate) unsafe fn descriptors<T>(first: *const T, count: usize, what: &str) -
     }
     let first = aligned(first, align_of::<T>(), what)?;
     // SAFETY: `aligned` refused a null or misaligned pointer, so the contract gives `count` structs
-    // of `stride` bytes, each starting with a `usize`. A `T` is read only once `size` is checked to
-    // cover it, and the contract makes any bytes a `T`.
+    // of `stride` bytes, each starting with a `usize`. No more than `size` bytes are copied,
+    // and the contract makes any bytes a `T`.
     unsafe {
         let (stride, known) = (first.cast::<usize>().read(), size_of::<T>());
         check_count(count, stride.min(LONGEST), what)?;
@@ -140,12 +150,14 @@ pub(crate) unsafe fn descriptors<T>(first: *const T, count: usize, what: &str) -
             let at = first.add(index * stride);
             let size = at.cast::<usize>().read_unaligned();
             if size != stride
-                || !(known..=LONGEST).contains(&size)
+                || !(size == T::OLDEST_SIZE || (known..=LONGEST).contains(&size))
                 || (known..size).any(|offset| at.add(offset).read() != 0)
             {
                 return Err(malformed(format_args!("{what}[{index}].size is {size}, not {known}")));
             }
-            copies.push(at.cast::<T>().read_unaligned());
+            let mut copy = MaybeUninit::<T>::zeroed();
+            copy.as_mut_ptr().cast::<u8>().copy_from(at, size.min(known));
+            copies.push(copy.assume_init());
         }
     }
     Ok(copies)
@@ -153,7 +165,7 @@ pub(crate) unsafe fn descriptors<T>(first: *const T, count: usize, what: &str) -
 
 /// # Safety
 /// As for [`descriptors`], with a count of 1.
-pub(crate) unsafe fn descriptor<T>(pointer: *const T, what: &str) -> Result<T> {
+pub(crate) unsafe fn descriptor<T: Descriptor>(pointer: *const T, what: &str) -> Result<T> {
     // SAFETY: this function requires what `descriptors` does, for a count of 1.
     Ok(unsafe { descriptors(pointer, 1, what) }?.remove(0))
 }

@@ -10,8 +10,8 @@
 //! | The boundary | `input`, `status`, `callback`, `handles` |
 //! | An env's state | `c_type`, `context` |
 //! | Values | `owning`, `value`, `results`, `latent`; in `builtin/`: `string`, `array`, `map` |
-//! | Descriptors | In `reflect/`: `builder`, `storage`, `containers`, `params`, `thunk`, `variadic`, `function`, `members`, `resolver`, `spelling`, `types`, `loader`, `define` |
-//! | The other API functions | `calls`, `objects`, `events`, `tasks`, `modules`, `raw`, `config`, `env` |
+//! | Descriptors | In `reflect/`: `builder`, `storage`, `containers`, `converted`, `params`, `thunk`, `variadic`, `function`, `members`, `resolver`, `spelling`, `types`, `loader`, `define` |
+//! | The other API functions | `calls`, `objects`, `pointers`, `trace`, `events`, `tasks`, `modules`, `raw`, `config`, `env`, `threads` |
 //!
 //! One call goes up, through a callback: `Context::c_type` asks `loader` for a type that it has not
 //! seen. A value names its type, and a type's descriptor holds values.
@@ -29,7 +29,8 @@
 //! | Values | An `lb_value`'s `kind` names the field that is set. A `void *` points to a value of the type that the call, event or container names. Only this library changes the fields of an `lb_string`, `lb_array` or `lb_map` |
 //! | Layouts | The sizes, offsets and types in a descriptor are those of the host's C type |
 //! | Callbacks | A callback does what its documentation says, and never calls `longjmp` or throws |
-//! | Objects | An object's memory stays put until it is destroyed, and overlaps no other object's |
+//! | Objects | An object's memory stays put until it is destroyed, or for the lifetime that it was shown with. Only a part's overlaps another object's |
+//! | Threads | Once an env is detached, the host uses what points into it, such as an `lb_array`, only on the thread that attaches it |
 //! | States | A `lua_State` is the running thread, or the main thread while none runs |
 //! | Unsafe features | It meets the contract of the Rust method behind each `LB_UNSAFE_` flag, `lb_preload` and `lb_set_native_stack` |
 //!
@@ -58,6 +59,8 @@ mod config;
 
 mod env;
 
+mod threads;
+
 mod owning;
 
 mod value;
@@ -71,6 +74,10 @@ mod builtin;
 mod reflect;
 
 mod objects;
+
+mod pointers;
+
+mod trace;
 
 mod events;
 
@@ -93,8 +100,11 @@ pub use input::*;
 pub use latent::*;
 pub use modules::*;
 pub use objects::*;
+pub use pointers::*;
 pub use raw::*;
 pub use reflect::*;
 pub use status::*;
 pub use tasks::*;
+pub use threads::*;
+pub use trace::*;
 pub use value::*;

@@ -2,42 +2,81 @@
 
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
+use std::rc::Rc;
 
-use lua_bridge::{HostType, IntoLua, Obj, Spawn};
+use lua_bridge::native::{self, Lifetime};
+use lua_bridge::{HostType, IntoLua, Lua, Obj, Result, Spawn};
 
 use crate::builtin::lb_string;
-use crate::context::{lb_env, with_env};
+use crate::callback::lb_finalizer;
+use crate::context::{Context, lb_env, with_env};
 use crate::input::write_optional;
-use crate::input::{check_flags, class_named, descriptor, lb_name, required, usage};
+use crate::input::{Descriptor, check_flags, class_named, descriptor, lb_name, required, usage};
 use crate::results::with_result;
 use crate::status::{lb_status, status_to_result};
 use crate::value::{c_to_lua, lb_object, lb_value};
 
-/// lb_spawn.flags: the object lives while the host or Lua holds it. Without this flag it lives
-/// until the host destroys it, and Lua's reference is weak.
+/// lb_spawn.flags: the object is in the referencer while Lua holds it, so that the host keeps it.
+/// Without this flag Lua's reference is weak. So it is too while the object is bound to a module, since
+/// its own instance would hold it for ever; a tracing host can have lb_trace tell who else does.
 pub const LB_SHARED: u32 = 1;
 /// lb_spawn.flags: the object is known by `id`, and its class's `locate` finds it at each access.
 pub const LB_BY_ID: u32 = 2;
 /// lb_spawn.flags: leaves binding to a later lb_bind_new.
 pub const LB_UNBOUND: u32 = 4;
 
+/// Says whether others own an object too, besides the `owner` of its lb_spawn. Restricted.
+pub type lb_sharing = Option<extern "C" fn(owner: *mut c_void) -> bool>;
+
 /// Describes a new object.
 #[repr(C)]
 pub struct lb_spawn {
     size: usize,
-    class_name: lb_name,
+    pub(crate) class_name: lb_name,
     /// The object's memory, which stays put until lb_object_destroy or lb_close.
-    address: *mut c_void,
+    pub(crate) address: *mut c_void,
     id: u64,
-    flags: u32,
+    pub(crate) flags: u32,
     /// The module to bind, unless the class declares one.
     module: lb_name,
     /// What the module's `Initialize` gets.
     init: lb_value,
+    /// lb_object_show: the object that this one is a part of.
+    pub(crate) parent: lb_object,
+    /// lb_object_show: a smart pointer through which Lua owns the object, until it frees that.
+    pub(crate) owner: *mut c_void,
+    pub(crate) free_owner: lb_finalizer,
+    /// For an `owner` that counts references. While others have one, the object keeps its instance
+    /// and listeners, even if no script holds it.
+    pub(crate) is_shared: lb_sharing,
+}
+
+impl Descriptor for lb_spawn {
+    const OLDEST_SIZE: usize = std::mem::offset_of!(Self, parent);
+}
+
+impl lb_spawn {
+    pub(crate) fn options(&self, context: &Rc<Context>, lua: &mut Lua) -> Result<Spawn> {
+        let mut options = Spawn::new().init(c_to_lua(context, lua, &self.init)?);
+        if let Some(module) = self.module.optional("module")? {
+            options = options.module(module);
+        }
+        if self.flags & LB_SHARED != 0 {
+            options = options.shared();
+        }
+        Ok(if self.flags & LB_UNBOUND != 0 { options.unbound() } else { options })
+    }
+}
+
+/// Whether a class derives from the one that an object has.
+fn is_subclass(lua: &Lua, class: HostType, object: Obj) -> bool {
+    let ancestors = std::iter::successors(Some(class), |&it| lua.base_type(it).ok()?);
+    lua.class_of(object).is_ok_and(|own| ancestors.skip(1).any(|it| it == own))
 }
 
 /// Makes an object of the host's memory, and binds it to its module, if it has one. For an address
-/// or id that is known, gives that object. If binding fails, the env forgets it again.
+/// or id that is known, gives that object; one that was known as a base of this class becomes
+/// one of this class. If binding fails, the env forgets it again.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_object_new(
     env: *mut lb_env,
@@ -49,20 +88,23 @@ pub unsafe extern "C" fn lb_object_new(
         let (spawn, object) = (unsafe { descriptor(spawn, "spawn") }?, required(object, "object")?);
         check_flags(spawn.flags, LB_SHARED | LB_BY_ID | LB_UNBOUND, "flags")?;
         let class = class_named(lua, spawn.class_name.get("class_name")?)?;
-        let mut options = Spawn::new().init(c_to_lua(context, lua, &spawn.init)?);
-        if let Some(module) = spawn.module.optional("module")? {
-            options = options.module(module);
+        if spawn.parent.optional().is_some() || !spawn.owner.is_null() || spawn.free_owner.is_some()
+        {
+            return Err(usage("only lb_object_show takes a `parent` or an `owner`"));
         }
-        if spawn.flags & LB_SHARED != 0 {
-            options = options.shared();
-        }
-        if spawn.flags & LB_UNBOUND != 0 {
-            options = options.unbound();
-        }
+        let (options, address) = (spawn.options(context, lua)?, spawn.address.cast());
         object.write(lb_object::new(match spawn.flags & LB_BY_ID {
             // SAFETY: by the Objects rule, `address` is an object of this class until it is
             // destroyed.
-            0 => unsafe { lua.adopt(class, spawn.address.cast(), options) },
+            0 => unsafe {
+                match lua.adopt(class, address, options)? {
+                    known if is_subclass(lua, class, known) => {
+                        native::show(lua, (class, address), Lifetime::Unknown, Spawn::new())
+                            .map(|it| it.0)
+                    }
+                    object => Ok(object),
+                }
+            },
             _ => lua.expose_as(class, spawn.id, options),
         }?));
         Ok(())
@@ -178,8 +220,10 @@ pub unsafe extern "C" fn lb_object_find(
         let class = class_named(lua, class_name.get("class_name")?)?;
         let found = match address.is_null() {
             true => lua.find_by_id(class, id),
-            false => lua.find_by_address(class, address.cast()),
+            // SAFETY: by the Objects rule, `address` is an object of this class.
+            false => unsafe { native::find(lua, class, address.cast_mut().cast()) },
         };
+        let found = found.map(|it| it.filter(|&it| lua.is_alive(it)));
         required(object, "object")?.write(lb_object::new(found?.unwrap_or(Obj::NULL)));
         Ok(())
     })

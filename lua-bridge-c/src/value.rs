@@ -98,6 +98,11 @@ impl lb_value {
         Self { r#ref: duplicate(self.r#ref).unwrap_or(self.r#ref), ..self }
     }
 
+    /// The Lua value in `ref`, if there is one.
+    pub(crate) fn held(&self, context: &Context) -> Option<Result<Value>> {
+        (self.r#ref != 0).then(|| held_value(context, self.r#ref))
+    }
+
     /// The value of a default or a constant.
     ///
     /// # Safety

@@ -2,9 +2,13 @@
 
 use crate::error::Result;
 use crate::object::{
-    Leftovers, Obj, ObjectState, push_as_table, recount, sweep_leftovers, unroot_unshared,
+    Leftovers, Obj, ObjectState, Reach, free_waiting, push_as_table, recount, sweep_leftovers,
+    unroot_unshared, update_held_roots,
 };
-use crate::script::{ScriptState, end_object, prune_all_listeners, settle_copies, settle_tasks};
+use crate::script::{
+    ScriptState, end_lost_objects, end_with_dependents, prune_all_listeners, settle_copies,
+    settle_tasks,
+};
 use crate::value::ValueState;
 use crate::vm::{Lua, StackIndex, VmState};
 
@@ -34,6 +38,8 @@ impl Shared {
 
 /// Does the deferred work of the later layers, just before the host gets control back.
 pub(crate) fn deliver_deferred(lua: &mut Lua) {
+    end_lost_objects(lua);
+    free_waiting(lua);
     settle_tasks(lua);
     settle_copies(lua);
 }
@@ -41,7 +47,7 @@ pub(crate) fn deliver_deferred(lua: &mut Lua) {
 /// Gives back memory that has become free unseen, and returns whether more could. Runs no script.
 pub(crate) fn reclaim(lua: &mut Lua) -> bool {
     sweep_leftovers(lua);
-    prune_all_listeners(lua) | recount(lua) | unroot_unshared(lua)
+    prune_all_listeners(lua) | recount(lua) | unroot_unshared(lua) | update_held_roots(lua)
 }
 
 /// Pushes a table with the contents of the host container in a slot, if that is one.
@@ -51,5 +57,5 @@ pub(crate) fn push_container_as_table(lua: &mut Lua, at: StackIndex) -> Result<b
 
 /// Lua has collected an object that it owns.
 pub(crate) fn finalize_object(lua: &mut Lua, object: Obj) {
-    end_object(lua, object);
+    end_with_dependents(lua, object, Reach::Garbage);
 }

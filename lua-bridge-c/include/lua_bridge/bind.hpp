@@ -1,392 +1,205 @@
-// Part of lua_bridge.hpp: functions and classes.
+// Part of lua_bridge.hpp: the builders of classes, structs, libraries and enums.
 //
-// The library converts the arguments before a thunk starts, and raises after it has returned, so
-// no longjmp crosses a C++ frame. Every thunk runs under lb::guard, so no exception leaves one.
+// Members can use a type once its builder is made, so make both builders first if two types use
+// each other. A name with dots nests: "Physics.Body" is `Host.Physics.Body`.
 
 #ifndef LUA_BRIDGE_BIND_HPP
 #define LUA_BRIDGE_BIND_HPP
 
-#include <functional>
-#include <list>
+#include "members.hpp"
 
-#include "convert.hpp"
+LB_BEGIN_
 
-namespace lb {
-namespace detail {
+// Builds `Host.Name` for a class whose values are objects, with identity and a lifetime, up to
+// define().
+template <class T> class Class : public detail::Members<Class<T>, T> {
+    using Members = detail::Members<Class, T>;
+    using Members::builder_;
 
-// One place in a parameter buffer, with room for any Raw.
-union Slot {
-    lb_value value;
-    lb_string string;
-    lb_array array;
-};
-
-template <class T> constexpr bool is_env = std::is_same_v<std::decay_t<T>, Lua>;
-
-template <class T> decltype(auto) argument(Lua &lua, Slot &slot) {
-    using C = ConvertOf<std::conditional_t<is_env<T>, Ref, T>>;
-    if constexpr (is_env<T>) return (lua);
-    else return C::load(lua, *reinterpret_cast<typename C::Raw *>(&slot));
-}
-
-template <class T> constexpr bool is_vector = false;
-template <class T> constexpr bool is_vector<std::vector<T>> = true;
-template <class T> constexpr bool is_optional = false;
-template <class T> constexpr bool is_optional<std::optional<T>> = true;
-
-// A copy that converts as `value` does. Objects stand for their addresses.
-template <class T> auto snapshot(const T &value) {
-    if constexpr (is_vector<T>) {
-        using Element = typename T::value_type;
-        std::vector<decltype(snapshot(std::declval<Element>()))> copy;
-        for (const Element &element : value) copy.push_back(snapshot(element));
-        return copy;
-    } else if constexpr (is_optional<T>) {
-        return value ? std::optional(snapshot(*value)) : std::nullopt;
-    } else if constexpr (std::is_same_v<typename Convert<T>::Raw, lb_object>) {
-        if constexpr (std::is_pointer_v<T>) return value;
-        else return std::addressof(value);
-    } else if constexpr (std::is_convertible_v<T, const char *> && std::is_pointer_v<T>) {
-        return value ? std::optional<std::string>(value) : std::nullopt;
-    } else if constexpr (std::is_same_v<T, std::string_view>) {
-        return std::string(value);
-    } else {
-        return value;
-    }
-}
-
-// Converting a result can run a finalizer, and so a script that frees what the result borrows.
-template <class Declared, class Value> decltype(auto) detached(Value &&value) {
-    if constexpr (std::is_lvalue_reference_v<Declared> || ConvertOf<Declared>::borrows) {
-        return snapshot(value);
-    } else {
-        return std::forward<Value>(value);
-    }
-}
-
-// How a value goes back to Lua. Most go as `any`, whose handle keeps new objects alive.
-template <class T, class Plain = std::decay_t<T>> struct Output {
-    static constexpr bool is_direct =
-        std::is_arithmetic_v<Plain> || std::is_same_v<Plain, std::string>;
-
-    static std::string spelling(const Access &lua) {
-        if constexpr (is_direct) {
-            return Convert<Plain>::spelling(lua);
-        } else if constexpr (std::is_same_v<typename Convert<Plain>::Raw, lb_object>) {
-            return "any<" + lua.class_entry<std::remove_pointer_t<Plain>>().name + ">";
-        } else {
-            return "any";
-        }
-    }
-
-    template <class Value> static void store(const Access &lua, void *slot, Value &&value) {
-        if constexpr (std::is_arithmetic_v<Plain>) {
-            *static_cast<Plain *>(slot) = value;
-        } else if constexpr (is_direct) {
-            check(lb_string_set(static_cast<lb_string *>(slot), str(value)));
-        } else {
-            const Ref borrowed = input(lua, std::forward<Value>(value));
-            check(lb_value_copy(lua.raw(), borrowed.raw(), static_cast<lb_value *>(slot)));
-        }
-    }
-
-    // Reads what a script assigns to a property of this spelling.
-    static Plain load(const Access &lua, void *slot) {
-        using C = Convert<Plain>;
-        if constexpr (is_direct) return C::load(lua, *static_cast<typename C::Raw *>(slot));
-        else return convert<Plain>(lua, *static_cast<lb_value *>(slot));
-    }
-};
-
-// A descriptor's `data`, with the strings that the descriptor points to.
-struct Callback {
-    explicit Callback(const Lua &env) : lua(env) {}
-    virtual ~Callback() = default;
-
-    const char *keep(std::string text) { return strings.emplace_back(std::move(text)).c_str(); }
-    static void finalize(void *data) noexcept { delete static_cast<Callback *>(data); }
-
-    Lua lua;
-    std::list<std::string> strings;
-};
-
-// The parameters of a function, a member function or a lambda.
-template <class R, class... Args> struct Signature {};
-template <class R, class... Args> Signature<R, Args...> signature(R (*)(Args...));
-template <class R, class C, class... Args> Signature<R, Args...> signature(R (C::*)(Args...));
-template <class R, class C, class... Args> Signature<R, Args...> signature(R (C::*)(Args...) const);
-template <class F> auto signature(const F &) -> decltype(signature(&F::operator()));
-
-template <class R, class Self, class... Args>
-Signature<R, Args...> without_self(Signature<R, Self, Args...>);
-
-// A function, or with a `Self` a method. Its buffer has the arguments and then the results.
-template <class Self, class F, class Shape> struct Function;
-template <class Self, class F, class R, class... Args>
-struct Function<Self, F, Signature<R, Args...>> final : Callback {
-    using Tuple = typename Results<R>::Tuple;
-    static constexpr size_t arity = sizeof...(Args), result_count = std::tuple_size_v<Tuple>;
-    static constexpr std::make_index_sequence<arity> each_argument{};
-    static constexpr std::make_index_sequence<result_count> each_result{};
-
-    Function(const Lua &env, F f) : Callback(env), function(std::move(f)) {}
-
-    lb_function describe(const char *name, uint32_t flags) {
-        add_params(each_argument, each_result);
-        constexpr size_t size = (arity + result_count) * sizeof(Slot);
-        return {sizeof(lb_function), name ? keep(name) : nullptr, flags, thunk, params.data(),
-                params.size(), size, nullptr, static_cast<Callback *>(this), finalize};
-    }
-
-    std::vector<lb_param> params;
-
-private:
-    template <size_t I> using Result = std::tuple_element_t<I, Tuple>;
-
-    void add(std::string name, std::string type, size_t slot, uint32_t mode) {
-        params.push_back({sizeof(lb_param), keep(std::move(name)), keep(std::move(type)),
-                          slot * sizeof(Slot), mode, nullptr});
-    }
-
-    template <class T> void add_argument([[maybe_unused]] size_t slot) {
-        if constexpr (!is_env<T>) {
-            const std::string name = "arg" + std::to_string(params.size() + 1);
-            add(name, ConvertOf<T>::spelling(lua), slot, LB_IN);
-        }
-    }
-
-    template <size_t... A, size_t... I>
-    void add_params(std::index_sequence<A...>, std::index_sequence<I...>) {
-        (add_argument<Args>(A), ...);
-        (add("result" + std::to_string(I + 1),
-             Output<Result<I>>::spelling(lua), arity + I, I ? LB_OUT : LB_RETURN),
-         ...);
-    }
-
-    template <class Value, size_t... I>
-    void store([[maybe_unused]] Slot *slots, Value &&value, std::index_sequence<I...>) {
-        if constexpr (std::is_same_v<R, Tuple>) {
-            std::tuple<decltype(detached<Result<I>>(std::get<I>(std::forward<Value>(value))))...>
-                all{detached<Result<I>>(std::get<I>(std::forward<Value>(value)))...};
-            (Output<Result<I>>::store(lua, slots + I, std::get<I>(std::move(all))), ...);
-        } else {
-            Output<R>::store(lua, slots, detached<R>(std::forward<Value>(value)));
-        }
-    }
-
-    // The results are stored while the arguments live, since they may borrow from those.
-    template <class... Values> void invoke([[maybe_unused]] Slot *slots, Values &&...values) {
-        if constexpr (std::is_void_v<R>) {
-            std::invoke(function, std::forward<Values>(values)...);
-        } else {
-            store(slots + arity, std::invoke(function, std::forward<Values>(values)...),
-                  each_result);
-        }
-    }
-
-    template <size_t... A>
-    void run([[maybe_unused]] void *self, Slot *slots, std::index_sequence<A...>) {
-        if constexpr (std::is_void_v<Self>) invoke(slots, argument<Args>(lua, slots[A])...);
-        else invoke(slots, *static_cast<Self *>(self), argument<Args>(lua, slots[A])...);
-    }
-
-    static lb_status thunk(lb_env *, void *self, void *buffer, void *data) noexcept {
-        auto *callback = static_cast<Function *>(static_cast<Callback *>(data));
-        return guard([&] { callback->run(self, static_cast<Slot *>(buffer), each_argument); });
-    }
-
-    F function;
-};
-
-template <class F> auto bind(const Lua &lua, F body) {
-    using Bound = Function<void, F, decltype(signature(body))>;
-    return std::make_unique<Bound>(lua, std::move(body));
-}
-
-// A property; `Set` is std::nullptr_t if it is read-only.
-template <class Self, class Get, class Set> struct Property final : Callback {
-    using Value = std::decay_t<std::invoke_result_t<Get &, Self &>>;
-
-    Property(const Lua &env, Get getter, Set setter)
-        : Callback(env), get(std::move(getter)), set(std::move(setter)) {}
-
-    lb_property describe(const char *name) {
-        lb_thunk setter = nullptr;
-        if constexpr (!std::is_null_pointer_v<Set>) setter = write;
-        const char *type = keep(Output<Value>::spelling(lua));
-        return {sizeof(lb_property), name ? keep(name) : nullptr, type, 0, 0, read, setter,
-                nullptr, static_cast<Callback *>(this), finalize};
-    }
-
-private:
-    static Property &of(void *data) {
-        return *static_cast<Property *>(static_cast<Callback *>(data));
-    }
-
-    static lb_status read(lb_env *, void *self, void *slot, void *data) noexcept {
-        return guard([&] {
-            Value copy = std::invoke(of(data).get, *static_cast<Self *>(self));
-            Output<Value>::store(of(data).lua, slot, detached<Value>(std::move(copy)));
-        });
-    }
-
-    static lb_status write(lb_env *, void *self, void *slot, void *data) noexcept {
-        return guard([&] {
-            std::invoke(of(data).set, *static_cast<Self *>(self),
-                        Output<Value>::load(of(data).lua, slot));
-        });
-    }
-
-    Get get;
-    Set set;
-};
-
-// Lua owns only what was made as exactly a T, so that needs no virtual destructor.
-#ifdef __GNUC__
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wdelete-non-virtual-dtor"
-#endif
-template <class T> void free_object(void *object, void *) noexcept {
-    guard([&] { delete static_cast<T *>(object); });
-}
-#ifdef __GNUC__
-#pragma GCC diagnostic pop
-#endif
-
-} // namespace detail
-
-template <class F> Ref Lua::function(F body, const char *name) const {
-    auto bound = detail::bind(*this, std::move(body));
-    const lb_function descriptor = bound->describe(name, 0);
-    lb_value result;
-    check(lb_function_new(env_, &descriptor, &result));
-    static_cast<void>(bound.release());
-    return {*this, result};
-}
-
-template <class F> void Lua::define(const char *name, F body) const {
-    auto bound = detail::bind(*this, std::move(body));
-    const lb_function descriptor = bound->describe(name, 0);
-    check(lb_define_function(env_, &descriptor));
-    static_cast<void>(bound.release());
-}
-
-// Builds `Host.Name` for the class T, up to define(). Members can use a class once its builder
-// is made, so make both builders first if two classes use each other.
-template <class T> class Class {
 public:
-    Class(const Lua &lua, std::string name) : lua_(lua) {
-        detail::ClassName &entry = (*lua_.classes_)[typeid(T)];
-        if (entry.is_defined) {
-            throw Error(LB_ERROR_DEFINITION,
-                        name + ": its C++ class is '" + entry.name + "' already");
+    Class(const Lua &lua, std::string name) : Members(lua, std::move(name), LB_CLASS) {
+        builder_.type.value_size = sizeof(T), builder_.type.value_align = alignof(T);
+        if constexpr (detail::can_delete<T> && !std::is_abstract_v<T>) {
+            builder_.type.free_object = [](void *object, void *) noexcept {
+                detail::destroy<T>(object);
+            };
         }
-        entry.name = std::move(name);
     }
 
-    // Derives it from a class that is defined.
-    template <class Base> Class &base() {
-        static_assert(std::is_base_of_v<Base, T>, "it is no base of this class");
-        using NotVirtual [[maybe_unused]] = decltype(static_cast<T *>(std::declval<Base *>()));
-        type_.base = lua_.class_name<Base>();
-        T *room = std::allocator<T>().allocate(1);
-        Base *part = room;
-        type_.base_offset = reinterpret_cast<uintptr_t>(part) - reinterpret_cast<uintptr_t>(room);
-        std::allocator<T>().deallocate(room, 1);
+    // Derives it from a class that is defined. A Base * then reaches scripts as a T if it is one,
+    // which takes RTTI and a virtual function. Otherwise `is_one` (optional) must tell.
+    template <class Base> Class &base(bool (*is_one)(const Base &) = nullptr) {
+        static_assert(std::is_base_of_v<Base, T> && std::is_convertible_v<T *, Base *>,
+                      "it is no public base of this class, or is one twice");
+        constexpr bool is_virtual = detail::is_virtual_base<Base, T>;
+        detail::Relative down{};
+        if constexpr (!is_virtual) {
+            if (is_one)
+                down.cast = [](void *object) -> void * {
+                    return static_cast<T *>(static_cast<Base *>(object));
+                };
+        }
+#if LB_RTTI_
+        if constexpr (std::is_polymorphic_v<Base>) {
+            if (!down.cast)
+                down.cast = [](void *object) -> void * {
+                    return dynamic_cast<T *>(static_cast<Base *>(object));
+                };
+        }
+#endif
+        if (is_one) {
+            builder_.check(down.cast || detail::fail(LB_ERROR_DEFINITION,
+                                                     {"only RTTI leads from a virtual base to ",
+                                                      detail::cpp_name(detail::type_id<T>)}));
+            down.test = reinterpret_cast<void (*)()>(is_one);
+            down.is_derived = [](void *object, void (*test)()) {
+                return reinterpret_cast<bool (*)(const Base &)>(test)(*static_cast<Base *>(object));
+            };
+        }
+        lb_base place{};
+        if constexpr (is_virtual)
+            place.find = [](void *object, void *) -> void * {
+                return static_cast<Base *>(static_cast<T *>(object));
+            };
+        else place.offset = detail::offset_in<T>([](T *object) -> Base * { return object; });
+        builder_.add_base(
+            detail::type_id<Base>, place,
+            [](void *object) -> void * { return static_cast<Base *>(static_cast<T *>(object)); },
+            down);
         return *this;
     }
 
-    // Lets scripts call `Host.Name(args)`, for an object that Lua owns.
-    template <class... Args> Class &constructor() {
-        auto bound = detail::bind(lua_, [](Lua &lua, Args... args) {
-            return detail::Convert<T>::make(lua, std::forward<Args>(args)...);
-        });
-        const lb_function descriptor = bound->describe("new", LB_CONSTRUCTOR);
-        bound->params.back().type = bound->keep(detail::Output<T>::spelling(lua_));
-        return add(functions_, descriptor, std::move(bound));
+    // Lets scripts call `Host.Name(args)`, for an object that Lua owns. Several are overloads.
+    template <class... Args, class... More> Class &constructor(More &&...options) {
+        static_assert(detail::can_delete<T>,
+                      "Lua could not delete the object: use factory() with a smart pointer");
+        return this->factory(
+            [](Args... args) {
+                if constexpr (std::is_constructible_v<T, Args...>)
+                    return detail::Made<T>{new T(std::forward<Args>(args)...)};
+                else return detail::Made<T>{new T{std::forward<Args>(args)...}};
+            },
+            options...);
     }
 
-    // A data member, or a read-only property from a getter. Scripts read and assign copies. A
-    // member is read-only if it is const, or could dangle, as a pointer or a view could.
-    template <class Get> Class &property(const char *name, Get get) {
-        using Place = std::invoke_result_t<Get &, T &>;
-        using Value = std::decay_t<Place>;
-        if constexpr (std::is_member_object_pointer_v<Get> && std::is_assignable_v<Place, Value> &&
-                      !detail::borrows<Value>) {
-            const auto set = [get](T &self, Value value) { self.*get = std::move(value); };
-            return property(name, get, set);
-        } else {
-            return property(name, std::move(get), nullptr);
-        }
+    // A method that modules can override. The host's own calls reach them through Lua::dispatch.
+    template <class F, class... More>
+    Class &overridable(const char *name, F body, More &&...options) {
+        return this->add(
+            name, LB_METHOD | LB_OVERRIDABLE,
+            detail::bind(builder_.lua, std::move(body), detail::types_of_method<T, F>()),
+            options...);
     }
 
-    // A property from a getter and a setter: member functions, or functions that take a T & first.
-    template <class Get, class Set> Class &property(const char *name, Get get, Set set) {
-        using Bound = detail::Property<T, Get, Set>;
-        auto bound = std::make_unique<Bound>(lua_, std::move(get), std::move(set));
-        const lb_property descriptor = bound->describe(name);
-        return add(properties_, descriptor, std::move(bound));
+    // An event with any number of listeners, which Lua::dispatch broadcasts.
+    template <class... Args, class... More> Class &multicast(const char *name, More &&...options) {
+        return event(name, LB_MULTICAST, detail::Types<void, Args...>(), options...);
     }
 
-    // A method: a member function, or a function that takes a T & first.
-    template <class F> Class &method(const char *name, F body) {
-        using Shape = decltype(detail::signature(body));
-        if constexpr (std::is_member_function_pointer_v<F>) {
-            return add_method<Shape>(name, body);
-        } else {
-            return add_method<decltype(detail::without_self(Shape()))>(name, std::move(body));
-        }
+    // A callback with at most one listener, such as `bool(int)`, which Lua::dispatch executes.
+    template <class F, class... More> Class &delegate(const char *name, More &&...options) {
+        return event(name, LB_DELEGATE, detail::checked_types<F *>(), options...);
     }
 
-    // A function without `self`, or an operator such as `__add`.
-    template <class F> Class &function(const char *name, F body) {
-        auto bound = detail::bind(lua_, std::move(body));
-        const lb_function descriptor = bound->describe(name, 0);
-        return add(functions_, descriptor, std::move(bound));
+    // A property that holds any Lua value. Unlike an lb::Ref it is no root, so cycles are
+    // collected.
+    Class &slot(const char *name) {
+        return builder_.add_property(name, "any", 0, LB_SLOT, nullptr), *this;
     }
 
-    // Registers the class.
-    void define() {
-        detail::ClassName &entry = lua_.classes_->at(typeid(T));
-        type_.size = sizeof type_;
-        type_.name = entry.name.c_str();
-        type_.category = LB_CLASS;
-        type_.value_size = sizeof(T);
-        type_.value_align = alignof(T);
-        type_.properties = properties_.data();
-        type_.property_count = properties_.size();
-        type_.functions = functions_.data();
-        type_.function_count = functions_.size();
-        if constexpr (std::is_destructible_v<T> && !std::is_abstract_v<T>) {
-            type_.free_object = detail::free_object<T>;
-        }
-        check(lb_define(lua_.raw(), &type_));
-        entry.is_defined = true;
-        for (auto &callback : callbacks_) static_cast<void>(callback.release());
-    }
+    // The module that new objects of this class, and of those derived from it, bind to.
+    Class &module(const char *name) { return builder_.type.module = builder_.keep(name), *this; }
 
 private:
-    template <class Shape, class F> Class &add_method(const char *name, F body) {
-        auto bound = std::make_unique<detail::Function<T, F, Shape>>(lua_, std::move(body));
-        const lb_function descriptor = bound->describe(name, LB_METHOD);
-        return add(functions_, descriptor, std::move(bound));
+    template <class R, class... Args, class... More>
+    Class &event(const char *name, uint32_t flags, detail::Types<R, Args...>, More &...options) {
+        static constexpr detail::Parameter parameters[] = {detail::Param<Args>::described()..., {}};
+        static constexpr detail::Signature signature{
+            parameters, sizeof...(Args), detail::Returns<R>::all, detail::Returns<R>::count};
+        return this->add(name, flags, {new detail::Callback(builder_.lua), nullptr, &signature},
+                         options...);
     }
-
-    template <class Descriptor>
-    Class &add(std::vector<Descriptor> &list, const Descriptor &descriptor,
-               std::unique_ptr<detail::Callback> callback) {
-        callbacks_.push_back(std::move(callback));
-        list.push_back(descriptor);
-        return *this;
-    }
-
-    Lua lua_;
-    lb_type type_{};
-    std::vector<lb_property> properties_;
-    std::vector<lb_function> functions_;
-    std::vector<std::unique_ptr<detail::Callback>> callbacks_;
 };
 
-} // namespace lb
+// Builds `Host.Name` for a type whose values are copied, and live in their userdata, up to
+// define().
+template <class T> class Struct : public detail::Members<Struct<T>, T> {
+    static_assert(std::is_copy_constructible_v<T> && detail::form_of<T> == detail::Form::object,
+                  "an lb::Struct can be copied, and has no other conversion");
+    using Members = detail::Members<Struct, T>;
+    using Members::builder_;
+
+public:
+    Struct(const Lua &lua, std::string name) : Members(lua, std::move(name), LB_STRUCT) {
+        detail::describe_values<T>(builder_.type, builder_.storage);
+        if constexpr (detail::has_equality<T>) {
+            builder_.storage.equal = [](const void *a, const void *b, void *) noexcept {
+                LB_TRY_ {
+                    return static_cast<bool>(detail::at<const T>(a) == detail::at<const T>(b));
+                } LB_CATCH_(return false)
+            };
+        }
+        if (detail::Type *record = builder_.record) {
+            record->copy = [](const void *value) -> void * {
+                return new T(detail::at<const T>(value));
+            };
+            record->free = detail::destroy<T>, record->size = sizeof(T), record->align = alignof(T);
+        }
+    }
+
+    // Lets scripts call `Host.Name(args)`. Several are overloads.
+    template <class... Args, class... More> Struct &constructor(More &&...options) {
+        if constexpr (sizeof...(Args) == 0) {
+            static_assert(std::is_default_constructible_v<T>, "it has no default constructor");
+            // The library makes the value, in zeroed memory: T() may leave its members unset.
+            static constexpr detail::Parameter result =
+                detail::parameter<T>(detail::Role::value, detail::shown<T>);
+            static constexpr detail::Signature signature{nullptr, 0, &result, 1};
+            const lb_thunk nothing = [](lb_env *, void *, void *, void *) { return LB_OK; };
+            return this->add("new", LB_CONSTRUCTOR,
+                             {new detail::Callback(builder_.lua), nothing, &signature}, options...);
+        } else {
+            return this->factory(
+                [](Args... args) { return detail::construct<T>(std::forward<Args>(args)...); },
+                options...);
+        }
+    }
+};
+
+// Builds `Host.Name` for functions, constants and variables, up to define().
+class Library : public detail::Statics<Library> {
+public:
+    Library(const Lua &lua, std::string name)
+        : Statics(lua, nullptr, std::move(name), LB_LIBRARY) {}
+};
+
+// Builds `Host.Name` for an enum, up to define(). Scripts pass an entry's value or its name.
+template <class T> class Enum {
+    static_assert(std::is_enum_v<T>, "this is no enum");
+
+public:
+    Enum(const Lua &lua, std::string name)
+        : builder_(lua, &detail::type_id<T>, std::move(name), LB_ENUM) {
+        builder_.type.value_size = sizeof(T);
+    }
+
+    Enum &entry(const char *name, T value) {
+        return builder_.add_constant(name, lb_integer(static_cast<int64_t>(value))), *this;
+    }
+
+    // Also takes 0, and entries that are joined by `|`.
+    Enum &flags() { return builder_.type.flags = LB_BIT_FLAGS, *this; }
+
+    // The text that editors show.
+    Enum &doc(const char *text) { return builder_.type.doc = builder_.keep(text), *this; }
+
+    // Registers the enum.
+    Outcome<> define() { return builder_.define(); }
+
+private:
+    detail::Builder builder_;
+};
+
+LB_END_
 
 #endif // LUA_BRIDGE_BIND_HPP

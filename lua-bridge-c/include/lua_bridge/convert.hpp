@@ -1,254 +1,404 @@
-// Part of lua_bridge.hpp: conversions. The library does every check; a Convert only names a C
-// type for it, and has:
+// Part of lua_bridge.hpp: conversions of single values. The library does every check. A Convert
+// has:
 //
-//     Raw, spelling(lua)   the C type that it is read as, and its name
-//     load(lua, raw)       the C++ value, which may borrow from `raw`
-//     input(lua, value)    a Ref for one C call, which may borrow from `value`
-//     borrows              whether what `load` gives can dangle
+//     shown(lua)                 what editors and messages call it, spelled as in `any<>`
+//     read(reader, value, out)   makes the C++ value in the std::optional `out`
+//     write(writer, value)       notes the Lua value
+//     form, borrows              how it crosses; whether what `read` gives can dangle
 
 #ifndef LUA_BRIDGE_CONVERT_HPP
 #define LUA_BRIDGE_CONVERT_HPP
 
 #include <climits>
-#include <optional>
-#include <vector>
 
 #include "env.hpp"
 
-namespace lb {
+LB_BEGIN_
+
+// Specialize this for a type that crosses as another, which is `As`:
+//
+//     template <> struct lb::Conversion<Color> {
+//         using As = std::string;
+//         static lb::Result<Color> from_lua(As name);   // or a Color, or throws
+//         static As to_lua(const Color &color);
+//     };
+template <class T, class = void> struct Conversion {};
+
 namespace detail {
 
-template <class T> constexpr bool borrows = std::is_reference_v<T> || ConvertOf<T>::borrows;
-
-template <class T> Ref input(const Access &lua, T &&value) {
-    return ConvertOf<T>::input(lua, std::forward<T>(value));
-}
-
-// Makes a value that borrows nothing.
-inline Ref own(const Access &lua, lb_value value) {
-    check(lb_value_copy(lua.raw(), value, &value));
-    return {lua, value};
-}
-
-// A C value that frees what it owns.
-template <class Raw> struct Owned {
-    Raw raw{};
-    ~Owned() {
-        if constexpr (std::is_same_v<Raw, lb_string>) lb_string_free(&raw);
-        if constexpr (std::is_same_v<Raw, lb_array>) lb_array_free(&raw);
-        if constexpr (std::is_same_v<Raw, lb_value>) lb_release(raw.ref);
-    }
+enum class Form {
+    // It does not convert.
+    none,
+    // A number, a bool or an enum, which the library reads and writes in place.
+    scalar,
+    string,
+    // A Ref or a Weak.
+    handle,
+    // An lb::Class or an lb::Struct, and a pointer to one.
+    object,
+    pointer,
+    // It crosses as another value.
+    converted,
+    // The same, unless it has a builder: a std::map can be an lb::Class.
+    converted_or_object,
 };
 
-template <class T> T convert(const Access &lua, const lb_value &value) {
-    using C = ConvertOf<T>;
-    static_assert(!borrows<T> || std::is_same_v<typename C::Raw, lb_object>,
-                  "this would dangle: ask for a type that owns its contents");
-    Owned<typename C::Raw> target;
-    check(lb_convert(lua.raw(), value, C::spelling(lua).c_str(), &target.raw));
-    return C::load(lua, target.raw);
+template <Form F, bool Borrows = false> struct Crossing {
+    static constexpr Form form = F;
+    static constexpr bool borrows = Borrows;
+};
+
+template <class T, class = void> constexpr bool has_conversion = false;
+template <class T> constexpr bool has_conversion<T, std::void_t<typename Conversion<T>::As>> = true;
+
+// The conversions that this header brings, and the choice between those and the user's.
+template <class T, class = void> struct BuiltIn;
+template <class T> struct ByUser;
+template <class T> using Convert = std::conditional_t<has_conversion<T>, ByUser<T>, BuiltIn<T>>;
+
+template <class T> constexpr Form form_of = Convert<std::decay_t<T>>::form;
+template <class T>
+constexpr bool borrows = std::is_reference_v<T> || Convert<std::decay_t<T>>::borrows;
+
+template <class T> constexpr void require_conversion() {
+    static_assert(form_of<T> != Form::none,
+                  "lua_bridge.hpp cannot convert this type: specialize lb::Conversion for it");
 }
 
-// A class.
-template <class T, class> struct Convert {
-    static_assert(std::is_class_v<T>, "lua_bridge.hpp cannot convert this type");
-    using Raw = lb_object;
-    static constexpr bool borrows = false;
-    static std::string spelling(const Access &lua) {
-        return "object<" + lua.class_entry<T>().name + ">";
-    }
-    static T &load(const Access &lua, lb_object object) {
-        void *address;
-        check(lb_object_address(lua.raw(), object, lua.class_name<T>(), &address));
-        return *static_cast<T *>(address);
-    }
-    static Ref input(const Access &lua, const T &value) {
-        const char *name = lua.class_name<T>();
-        lb_object object;
-        check(lb_object_find(lua.raw(), name, std::addressof(value), 0, &object));
-        if (!lb_object_is_none(object)) return own(lua, lb_object_value(object));
-        throw Error(LB_ERROR_UNKNOWN,
-                    std::string("this ") + name + " is not exposed; use lb::Exposed, or move it");
-    }
-    static Ref input(const Access &lua, T &&value) { return make(lua, std::move(value)); }
+struct Reader {
+    const Access &lua;
+    // Keeps the strings that views point into, if views are allowed.
+    std::vector<Handle> *anchors = nullptr;
+};
 
-    template <class... Args> static Ref make(const Access &lua, Args &&...args) {
-        const char *name = lua.class_name<T>();
-        // A call that is refused would not take the object over, so ask first.
-        lua_State *state;
-        check(lb_state(lua.raw(), &state));
-        T *object;
-        if constexpr (std::is_constructible_v<T, Args...>) {
-            object = new T(std::forward<Args>(args)...);
+// What a message calls a value.
+LB_COLD_ inline const char *kind_name(const lb_value &value) {
+    const char *const names[] = {"nil",    "boolean", "number",   "number",
+                                 "string", "table",   "function", "thread"};
+    return value.kind < LB_USERDATA ? names[value.kind] : "userdata";
+}
+
+LB_COLD_ inline bool mismatch(std::string_view wanted, const lb_value &value) {
+    return fail(LB_ERROR_CONVERSION, {"expected ", wanted, ", got ", kind_name(value)});
+}
+
+// A spelling. It is empty, with an error, if a part is.
+LB_COLD_ inline std::string spell(Words parts) {
+    for (std::string_view part : parts) {
+        if (part.empty()) return {};
+    }
+    return join(parts);
+}
+
+LB_COLD_ inline std::string name_of(const Access &lua, const TypeId &id) {
+    const Type *type = named_type(lua, id);
+    return type ? type->name : std::string();
+}
+
+LB_COLD_ inline std::string or_nil(const std::string &shown) {
+    return !shown.empty() && shown.back() == '?' ? shown : spell({shown, "?"});
+}
+
+// The spelling of a parameter that points to a class or struct.
+LB_COLD_ inline std::string reference_to(const std::string &name, bool is_const, bool is_optional) {
+    return spell({is_const ? "const_ref<" : "ref<", name, is_optional ? ">?" : ">"});
+}
+
+// Finds the object that a value stands for.
+inline bool read_reference(const Access &lua, const TypeId &id, const lb_value &value,
+                           bool is_const, bool is_optional, lb_reference &found) {
+    const Type *type = defined_type(lua, id);
+    if (type && type->category == LB_STRUCT) {
+        return fail(LB_ERROR_USAGE, {type->name, " is an lb::Struct, so ask for a copy of it"});
+    }
+    found = {};
+    return type && ok(lb_convert(lua.raw(), value,
+                                 reference_to(type->name, is_const, is_optional).c_str(), &found));
+}
+
+// Puts a table's key before the message of the last failure.
+LB_COLD_ inline bool blame_key(const lb_value &key) {
+    if (key.kind == LB_STRING) return blame({"[\"", view(key.as.string).substr(0, 40), "\"]"});
+    if (key.kind != LB_INTEGER || key.as.integer < 0) return blame({"[a ", kind_name(key), "]"});
+    return blame({"[", decimal(static_cast<size_t>(key.as.integer)), "]"});
+}
+
+// An object, or a copy of a struct, to read.
+class Source {
+public:
+    Source(const Access &lua, const TypeId &id, const lb_value &value) {
+        const Type *type = defined_type(lua, id);
+        if (type)
+            lb_convert(lua.raw(), value, reference_to(type->name, true, false).c_str(), &found_);
+    }
+    Source(const Source &) = delete;
+    ~Source() { lb_reference_free(&found_); }
+
+    // Null, with an error, if the value is neither.
+    const void *get() const { return found_.address; }
+
+private:
+    lb_reference found_{};
+};
+
+template <class T> struct AsObject : Crossing<Form::object> {
+    static std::string shown(const Access &lua) { return name_of(lua, type_id<T>); }
+
+    static bool read(Reader &reader, const lb_value &value, std::optional<T> &out) {
+        static_assert(std::is_copy_constructible_v<T>,
+                      "this class cannot be copied out of Lua: ask for a reference or a pointer");
+        const Source source(reader.lua, type_id<T>, value);
+        return source.get() && (out.emplace(*static_cast<const T *>(source.get())), true);
+    }
+
+    template <class Value> static void write(Writer &writer, Value &&value) {
+        if constexpr (std::is_lvalue_reference_v<Value>) {
+            constexpr bool is_const = std::is_const_v<std::remove_reference_t<Value>>;
+            writer.reference(type_id<T>, std::addressof(value), is_const, false);
         } else {
-            object = new T{std::forward<Args>(args)...};
-        }
-        lb_value result;
-        check(lb_object_give(lua.raw(), name, object, &result));
-        return {lua, result};
-    }
-};
-
-template <class T> struct Convert<T *, std::enable_if_t<std::is_class_v<T>>> {
-    using Pointee = Convert<std::remove_const_t<T>>;
-    using Raw = lb_object;
-    static constexpr bool borrows = true;
-    static std::string spelling(const Access &lua) { return Pointee::spelling(lua) + "?"; }
-    static T *load(const Access &lua, lb_object object) {
-        return lb_object_is_none(object) ? nullptr : std::addressof(Pointee::load(lua, object));
-    }
-    static Ref input(const Access &lua, const T *value) {
-        return value ? Pointee::input(lua, *value) : Ref();
-    }
-};
-
-template <class T> struct Convert<T, std::enable_if_t<std::is_arithmetic_v<T>>> {
-    static_assert(sizeof(T) <= sizeof(int64_t), "Lua's numbers have 64 bits");
-    using Raw = T;
-    static constexpr bool borrows = false;
-    static std::string spelling(const Access &) {
-        if (std::is_same_v<T, bool>) return "bool";
-        const char letter = std::is_floating_point_v<T> ? 'f' : std::is_signed_v<T> ? 'i' : 'u';
-        return letter + std::to_string(sizeof(T) * CHAR_BIT);
-    }
-    static T load(const Access &, T value) { return value; }
-    static Ref input(const Access &lua, T value) {
-        if constexpr (std::is_same_v<T, bool>) {
-            return {{}, lb_boolean(value)};
-        } else if constexpr (std::is_floating_point_v<T>) {
-            return {{}, lb_number(value)};
-        } else if constexpr (std::is_unsigned_v<T> && sizeof(T) == sizeof(int64_t)) {
-            return own(lua, lb_typed("u64", &value));
-        } else {
-            return {{}, lb_integer(value)};
+            writer.value(type_id<T>, new T(std::forward<Value>(value)), destroy<T>);
         }
     }
 };
 
-template <class T> struct ConvertString {
-    using Raw = lb_string;
-    static constexpr bool borrows = !std::is_same_v<T, std::string>;
-    static std::string spelling(const Access &) { return "bytes"; }
-    static T load(const Access &, const lb_string &string) { return T(view(lb_view(string))); }
-    static Ref input(const Access &, std::string_view text) {
-        return {{}, lb_str_value(str(text))};
-    }
-};
-template <> struct Convert<std::string> : ConvertString<std::string> {};
-template <> struct Convert<std::string_view> : ConvertString<std::string_view> {};
-template <> struct Convert<const char *> : ConvertString<const char *> {
-    static const char *load(const Access &, const lb_string &string) {
-        return lb_view(string).data;
-    }
-    static Ref input(const Access &, const char *text) {
-        return {{}, text ? lb_text(text) : lb_nil()};
-    }
-};
-template <> struct Convert<char *> : Convert<const char *> {};
+// Any class that has no other conversion.
+template <class T, class>
+struct BuiltIn : std::conditional_t<std::is_class_v<T>, AsObject<T>, Crossing<Form::none>> {};
 
-struct ConvertAny {
-    using Raw = lb_value;
-    static constexpr bool borrows = false;
-    static std::string spelling(const Access &) { return "any"; }
+template <class T> std::string shown(const Access &lua) {
+    using Plain = std::decay_t<T>;
+    require_conversion<T>();
+    if constexpr (form_of<T> == Form::converted_or_object) {
+        if (has_builder(lua, type_id<Plain>)) return name_of(lua, type_id<Plain>);
+    }
+    if constexpr (form_of<T> != Form::none) return Convert<Plain>::shown(lua);
+    else return {};
+}
+
+template <class T> bool read(Reader &reader, const lb_value &value, std::optional<T> &out) {
+    require_conversion<T>();
+    if constexpr (form_of<T> == Form::converted_or_object) {
+        if (has_builder(reader.lua, type_id<T>)) return AsObject<T>::read(reader, value, out);
+    }
+    if constexpr (form_of<T> != Form::none) return Convert<T>::read(reader, value, out);
+    else return false;
+}
+
+template <class T> void write(Writer &writer, T &&value) {
+    using Plain = std::decay_t<T>;
+    require_conversion<T>();
+    if constexpr (form_of<T> == Form::converted_or_object) {
+        if (has_builder(writer.lua, type_id<Plain>))
+            return AsObject<Plain>::write(writer, std::forward<T>(value));
+    }
+    if constexpr (form_of<T> != Form::none) Convert<Plain>::write(writer, std::forward<T>(value));
+}
+
+template <class T>
+constexpr bool is_object = form_of<T> == Form::object || form_of<T> == Form::converted_or_object;
+
+template <class T>
+struct BuiltIn<T *, std::enable_if_t<std::is_class_v<T> && is_object<T>>>
+    : Crossing<Form::pointer, true> {
+    using Class = std::remove_const_t<T>;
+
+    static std::string shown(const Access &lua) { return or_nil(name_of(lua, type_id<Class>)); }
+
+    static bool read(Reader &reader, const lb_value &value, std::optional<T *> &out) {
+        lb_reference found;
+        return read_reference(reader.lua, type_id<Class>, value, std::is_const_v<T>, true, found) &&
+               (out = static_cast<T *>(found.address), true);
+    }
+
+    static void write(Writer &writer, T *value) {
+        writer.reference(type_id<Class>, value, std::is_const_v<T>, true);
+    }
 };
 
-template <> struct Convert<Ref> : ConvertAny {
-    static Ref load(const Access &lua, lb_value value) {
-        check(lb_retain(value.ref, &value.ref));
+template <class T> constexpr const char *number_name() {
+    constexpr const char *names[2][4] = {{"u8", "u16", "u32", "u64"}, {"i8", "i16", "i32", "i64"}};
+    if (std::is_same_v<T, bool>) return "bool";
+    if (std::is_floating_point_v<T>) return sizeof(T) == 4 ? "f32" : "f64";
+    return names[std::is_signed_v<T>][sizeof(T) == 8 ? 3 : sizeof(T) / 2];
+}
+
+// An unsigned number may be too large for Lua, which the library checks.
+inline void write_large(Writer &writer, uint64_t value) {
+    if (value <= INT64_MAX) return writer.integer(static_cast<int64_t>(value));
+    writer.custom(new uint64_t(value), destroy<uint64_t>,
+                  [](const Access &lua, void *number, lb_value &result) {
+                      return ok(lb_value_copy(lua.raw(), lb_typed("u64", number), &result));
+                  });
+}
+
+template <class T>
+struct BuiltIn<T, std::enable_if_t<std::is_arithmetic_v<T> && sizeof(T) <= 8>>
+    : Crossing<Form::scalar> {
+    static std::string shown(const Access &) { return number_name<T>(); }
+
+    static bool read(Reader &reader, const lb_value &value, std::optional<T> &out) {
+        return ok(lb_convert(reader.lua.raw(), value, number_name<T>(), &out.emplace()));
+    }
+
+    static void write(Writer &writer, T value) {
+        if constexpr (std::is_same_v<T, bool>) writer.plain(lb_boolean(value));
+        else if constexpr (std::is_floating_point_v<T>) writer.plain(lb_number(value));
+        else if constexpr (std::is_unsigned_v<T> && sizeof(T) == 8) write_large(writer, value);
+        else writer.integer(value);
+    }
+};
+
+template <class T> struct BuiltIn<T, std::enable_if_t<std::is_enum_v<T>>> : Crossing<Form::scalar> {
+    static std::string shown(const Access &lua) { return name_of(lua, type_id<T>); }
+
+    static bool read(Reader &reader, const lb_value &value, std::optional<T> &out) {
+        const Type *type = defined_type(reader.lua, type_id<T>);
+        return type && ok(lb_convert(reader.lua.raw(), value, type->name.c_str(), &out.emplace()));
+    }
+
+    static void write(Writer &writer, T value) { writer.integer(static_cast<int64_t>(value)); }
+};
+
+// Refuses what is no string, or with `text` no UTF-8, and keeps one that a view will point into.
+inline bool check_string(Reader &reader, const lb_value &value, const char *spelling,
+                         bool is_view) {
+    if (value.kind != LB_STRING || spelling[0] == 't') {
+        lb_string checked{};
+        if (lb_convert(reader.lua.raw(), value, spelling, &checked)) return false;
+        lb_string_free(&checked);
+    }
+    return !is_view || ok(lb_retain(value.ref, &reader.anchors->emplace_back().raw));
+}
+
+template <class T> struct AsString : Crossing<Form::string, !std::is_base_of_v<std::string, T>> {
+    static constexpr const char *spelling = std::is_same_v<T, Text> ? "text" : "bytes";
+
+    static std::string shown(const Access &) { return spelling; }
+
+    // A string of the library's ends with a NUL.
+    static T from(lb_str bytes) {
+        if constexpr (std::is_pointer_v<T>) return bytes.data;
+        else return T(bytes.data, bytes.len);
+    }
+
+    static bool read(Reader &reader, const lb_value &value, std::optional<T> &out) {
+        return check_string(reader, value, spelling, AsString::borrows) &&
+               (out = from(value.as.string), true);
+    }
+
+    static void write(Writer &writer, const T &text) {
+        if constexpr (std::is_pointer_v<T>) {
+            if (!text) return writer.plain(lb_nil());
+        }
+        writer.text(text);
+    }
+};
+template <> struct BuiltIn<std::string> : AsString<std::string> {};
+template <> struct BuiltIn<Text> : AsString<Text> {};
+template <> struct BuiltIn<std::string_view> : AsString<std::string_view> {};
+template <> struct BuiltIn<const char *> : AsString<const char *> {};
+template <> struct BuiltIn<char *> : AsString<const char *> {};
+
+template <> struct BuiltIn<Ref> : Crossing<Form::handle> {
+    static std::string shown(const Access &) { return "any"; }
+
+    static Ref from(const Access &lua, lb_value value) {
+        lb_retain(value.ref, &value.ref);
         return {lua, value};
     }
-    static Ref input(const Access &, Ref value) { return value; }
-};
 
-template <> struct Convert<std::nullptr_t> : ConvertAny {
-    static Ref input(const Access &, std::nullptr_t) { return {}; }
-};
-template <> struct Convert<std::nullopt_t> : ConvertAny {
-    static Ref input(const Access &, std::nullopt_t) { return {}; }
-};
-
-template <class T> struct Convert<std::optional<T>> : ConvertAny {
-    static constexpr bool borrows = detail::borrows<T>;
-    static std::optional<T> load(const Access &lua, const lb_value &value) {
-        if (value.kind == LB_NIL) return std::nullopt;
-        return convert<T>(lua, value);
+    static bool read(Reader &reader, const lb_value &value, std::optional<Ref> &out) {
+        return out.emplace(from(reader.lua, value)), true;
     }
-    template <class Optional> static Ref input(const Access &lua, Optional &&value) {
-        return value ? detail::input(lua, *std::forward<Optional>(value)) : Ref();
-    }
+
+    static void write(Writer &writer, const Ref &value) { writer.plain(value.raw()); }
 };
 
-template <class T> struct Convert<std::vector<T>> {
-    using Element = Convert<T>;
-    using Raw = lb_array;
-    static constexpr bool borrows = detail::borrows<T>;
+template <class T> struct BuiltIn<Weak<T>> : Crossing<Form::handle> {
+    static constexpr const TypeId *id = &type_id<T>;
+
+    static std::string shown(const Access &lua) { return or_nil(name_of(lua, type_id<T>)); }
     static std::string spelling(const Access &lua) {
-        return "array<" + Element::spelling(lua) + ">";
+        return spell({"object<", name_of(lua, type_id<T>), ">?"});
     }
-    static std::vector<T> load(const Access &lua, const lb_array &array) {
-        const auto *elements = static_cast<const typename Element::Raw *>(array.data);
-        std::vector<T> result;
-        result.reserve(array.len);
-        for (size_t i = 0; i < array.len; i++) result.push_back(Element::load(lua, elements[i]));
-        return result;
+
+    static bool read(Reader &reader, const lb_value &value, std::optional<Weak<T>> &out) {
+        const std::string type = spelling(reader.lua);
+        return !type.empty() &&
+               ok(lb_convert(reader.lua.raw(), value, type.c_str(), &out.emplace().raw));
     }
-    template <class Vector> static Ref input(const Access &lua, Vector &&values) {
-        constexpr bool moves = std::is_same_v<Vector, std::vector<T>>;
-        lb_value raw;
-        check(lb_table_new(lua.raw(), &raw));
-        Ref table(lua, raw);
-        int64_t index = 0;
-        for (auto &&value : values) {
-            table.set(++index, static_cast<std::conditional_t<moves, T &&, const T &>>(value));
-        }
-        return table;
+
+    static void write(Writer &writer, Weak<T> handle) {
+        bool is_alive = false;
+        lb_object_state(writer.lua.raw(), handle.raw, &is_alive, nullptr);
+        writer.plain(is_alive ? lb_object_value(handle.raw) : lb_nil());
     }
 };
 
-// A result type as a list of values: none, one, or a tuple's.
-template <class R> struct Results {
-    using Tuple = std::tuple<R>;
-};
-template <> struct Results<void> {
-    using Tuple = std::tuple<>;
-};
-template <class... T> struct Results<std::tuple<T...>> {
-    using Tuple = std::tuple<T...>;
-};
+template <class T> struct AsNil : Crossing<Form::converted> {
+    static std::string shown(const Access &) { return "any"; }
 
-template <class T> T take(const Access &lua, Ref &value) {
-    static_assert(!borrows<T>, "this could dangle: ask for a copy, or for an lb::Ref");
-    if constexpr (std::is_same_v<T, Ref>) return std::move(value);
-    else return convert<T>(lua, value.raw());
-}
-
-template <class R, size_t... I>
-R take_all(const Access &lua, const lb_value *results, std::index_sequence<I...>) {
-    using Tuple = typename Results<R>::Tuple;
-    // Every handle has an owner before a conversion can throw.
-    Ref values[] = {Ref(lua, results[I])...};
-    if constexpr (std::is_same_v<R, Tuple>) {
-        return R{take<std::tuple_element_t<I, Tuple>>(lua, values[I])...};
-    } else {
-        return take<R>(lua, values[0]);
+    static bool read(Reader &, const lb_value &value, std::optional<T> &out) {
+        return value.kind == LB_NIL ? (out.emplace(), true) : mismatch("nil", value);
     }
-}
 
-template <class R, class Run, class... Args> R call(const Access &lua, Run run, Args &&...args) {
-    constexpr size_t count = std::tuple_size_v<typename Results<R>::Tuple>;
-    const std::array<Ref, sizeof...(Args)> held{input(lua, std::forward<Args>(args))...};
-    // One spare each, since no array is empty.
-    lb_value inputs[sizeof...(Args) + 1]{}, results[count + 1]{};
-    lb_value *next = inputs;
-    for (const Ref &value : held) *next++ = value.raw();
-    check(run(inputs, held.size(), results, count));
-    if constexpr (count > 0) return take_all<R>(lua, results, std::make_index_sequence<count>());
-}
+    static void write(Writer &writer, T) { writer.plain(lb_nil()); }
+};
+template <> struct BuiltIn<std::nullptr_t> : AsNil<std::nullptr_t> {};
+template <> struct BuiltIn<std::nullopt_t> : AsNil<std::nullopt_t> {};
+template <> struct BuiltIn<std::monostate> : AsNil<std::monostate> {};
+
+// Counts one level of the user's conversions, which may contain themselves.
+class Nesting {
+public:
+    explicit Nesting(const Access &lua) : registry_(registry_of(lua)) {
+        if (registry_) registry_->depth++;
+    }
+    Nesting(const Nesting &) = delete;
+    ~Nesting() {
+        if (registry_) registry_->depth--;
+    }
+
+    bool is_within(int limit) const { return !registry_ || registry_->depth <= limit; }
+    bool check() const {
+        return is_within(64) || fail(LB_ERROR_LIMIT, {"a value is nested deeper than 64 levels"});
+    }
+
+private:
+    Registry *registry_;
+};
+
+template <class T> struct ByUser : Crossing<Form::converted> {
+    using As = typename Conversion<T>::As;
+
+    static std::string shown(const Access &lua) {
+        const Nesting nesting(lua);
+        return nesting.is_within(3) ? detail::shown<As>(lua) : "any";
+    }
+
+    static bool read(Reader &reader, const lb_value &value, std::optional<T> &out) {
+        const Nesting nesting(reader.lua);
+        std::vector<Handle> anchors;
+        Reader inner{reader.lua, &anchors};
+        std::optional<As> via;
+        if (!nesting.check() || !detail::read(inner, value, via)) return false;
+        LB_TRY_ {
+            auto made = Conversion<T>::from_lua(std::move(*via));
+            if constexpr (std::is_same_v<decltype(made), T>) out.emplace(std::move(made));
+            else if (made) out.emplace(std::move(made.value()));
+            else return ok(made.error().fail());
+            return true;
+        } LB_CATCH_(return ok(caught()))
+    }
+
+    static void write(Writer &writer, const T &value) {
+        const Nesting nesting(writer.lua);
+        if (nesting.check()) detail::write(writer, Conversion<T>::to_lua(value));
+        else writer.give_up();
+    }
+};
 
 } // namespace detail
-
-template <class T> T Ref::as() const { return detail::convert<T>(lua_, value_); }
-
-} // namespace lb
+LB_END_
 
 #endif // LUA_BRIDGE_CONVERT_HPP

@@ -1,15 +1,9 @@
-// Part of lua_bridge.hpp: envs, references, exposed objects and the stack.
+// Part of lua_bridge.hpp: envs, their options, and the guards that use one.
 
 #ifndef LUA_BRIDGE_ENV_HPP
 #define LUA_BRIDGE_ENV_HPP
 
-#include <array>
-#include <cstdio>
 #include <exception>
-#include <memory>
-#include <tuple>
-#include <typeindex>
-#include <unordered_map>
 
 extern "C" {
 #include <lauxlib.h>
@@ -17,150 +11,57 @@ extern "C" {
 #include <lualib.h>
 }
 
-#include "error.hpp"
+#include "ref.hpp"
 
-namespace lb {
+LB_BEGIN_
 
-class Ref;
-template <class T> class Class;
-
-namespace detail {
-
-// How a C++ type crosses; see convert.hpp.
-template <class T, class = void> struct Convert;
-template <class T> using ConvertOf = Convert<std::decay_t<T>>;
-
-class Access;
-template <class T> Ref input(const Access &lua, T &&value);
-
-struct ClassName {
-    std::string name;
-    bool is_defined = false;
+// How Lua::expose makes an object.
+struct Spawn {
+    // The module to bind it to, unless its class declares one, and what `Initialize` gets.
+    const char *module = nullptr;
+    Ref init;
+    // LB_SHARED, LB_UNBOUND, or both.
+    uint32_t flags = 0;
 };
 
-// An env, and the names that it has for C++ classes.
-class Access {
-public:
-    // The env, for the functions of lua_bridge.h.
-    lb_env *raw() const noexcept { return env_; }
-
-    // The name of a class whose builder has begun.
-    template <class T> const ClassName &class_entry() const {
-        if (!classes_) throw Error(LB_ERROR_USAGE, "this lb::Ref is of no env");
-        const auto found = classes_->find(typeid(T));
-        if (found != classes_->end()) return found->second;
-        throw Error(LB_ERROR_UNKNOWN, std::string("no lb::Class is for ") + typeid(T).name());
-    }
-
-    // The name of a defined class. Only then is it sure not to be another type's.
-    template <class T> const char *class_name() const {
-        const ClassName &entry = class_entry<T>();
-        if (entry.is_defined) return entry.name.c_str();
-        throw Error(LB_ERROR_UNKNOWN, "the class '" + entry.name + "' is not defined");
-    }
-
-protected:
-    template <class T> friend class lb::Class;
-    using Classes = std::unordered_map<std::type_index, ClassName>;
-
-    lb_env *env_ = nullptr;
-    std::shared_ptr<Classes> classes_;
-};
-
-// Calls `run(args, arg_count, results, result_count)`, with conversions on both sides.
-template <class R, class Run, class... Args> R call(const Access &lua, Run run, Args &&...args);
-
-} // namespace detail
-
-// Any Lua value, which it keeps alive. Copies name the same value. It may outlive its env.
-class Ref {
-public:
-    // Nil.
-    Ref() = default;
-    // Takes over an output of the C API.
-    Ref(detail::Access lua, lb_value value) noexcept : lua_(std::move(lua)), value_(value) {}
-    Ref(Ref &&other) noexcept : lua_(std::move(other.lua_)), value_(other.release()) {
-        other.lua_ = {};
-    }
-    Ref(const Ref &other) : lua_(other.lua_), value_(other.value_) {
-        if (value_.ref) check(lb_retain(other.value_.ref, &value_.ref));
-    }
-    Ref &operator=(Ref other) noexcept {
-        std::swap(lua_, other.lua_);
-        std::swap(value_, other.value_);
-        return *this;
-    }
-    ~Ref() {
-        if (value_.ref) lb_release(value_.ref);
-    }
-
-    // LB_NIL, LB_TABLE and so on.
-    uint32_t kind() const noexcept { return value_.kind; }
-    // Lends the value to the C API.
-    const lb_value &raw() const noexcept { return value_; }
-    // Gives the value and its handle up, and leaves nil.
-    lb_value release() noexcept { return std::exchange(value_, lb_nil()); }
-
-    // Converts it. A reference or pointer to an object is good while that lives.
-    template <class T> T as() const;
-
-    // Reads `value[key]`.
-    template <class T = Ref, class Key> T get(Key &&key) const {
-        const auto run = [&](const lb_value *args, size_t, lb_value *result, size_t) {
-            return lb_get(lua_.raw(), value_, args[0], result);
-        };
-        static_assert(!std::is_void_v<T>);
-        return detail::call<T>(lua_, run, std::forward<Key>(key));
-    }
-
-    // Assigns `value[key]`.
-    template <class Key, class T> void set(Key &&key, T &&value) const {
-        const Ref name = detail::input(lua_, std::forward<Key>(key));
-        check(lb_set(lua_.raw(), value_, name.raw(),
-                     detail::input(lua_, std::forward<T>(value)).raw()));
-    }
-
-    // Calls it.
-    template <class R = void, class... Args> R call(Args &&...args) const {
-        const auto run = [&](auto... rest) { return lb_call_value(lua_.raw(), value_, rest...); };
-        return detail::call<R>(lua_, run, std::forward<Args>(args)...);
-    }
-
-    // Like call, but returns a failure.
-    template <class R = void, class... Args> Result<R> try_call(Args &&...args) const {
-        return attempt([&] { return call<R>(std::forward<Args>(args)...); });
-    }
-
-    // Calls `value:name(args)`.
-    template <class R = void, class... Args> R call_method(const char *name, Args &&...args) const {
-        const auto run = [&](auto... rest) {
-            return lb_call_method(lua_.raw(), value_, name, rest...);
-        };
-        return detail::call<R>(lua_, run, std::forward<Args>(args)...);
-    }
-
-private:
-    detail::Access lua_;
-    lb_value value_ = lb_nil();
-};
+// What Lua::dispatch gives: the script's result, or whether there was a script.
+template <class R> using Handled = std::conditional_t<std::is_void_v<R>, bool, std::optional<R>>;
 
 // The use of an env, without owning it. Once that closes, every call fails.
 class Lua : public detail::Access {
 public:
+    // ---- Code and values ----
+
     // Runs code. `file` is the name that its errors show.
-    void exec(std::string_view code, const char *file = nullptr) const { eval<void>(code, file); }
+    Outcome<> exec(std::string_view code, const char *file = nullptr) const {
+        return eval<void>(code, file);
+    }
+
+    Outcome<> exec_file(const char *path) const { return check(lb_exec_file(env_, path)); }
 
     // Runs code, and converts what it returns.
-    template <class R = Ref> R eval(std::string_view code, const char *file = nullptr) const {
-        return detail::call<R>(*this, [&](const lb_value *, size_t, lb_value *results, size_t n) {
-            return lb_exec(env_, detail::str(code), file, results, n);
+    template <class R = Ref>
+    Outcome<R> eval(std::string_view code, const char *file = nullptr) const {
+        return read<R>([&](lb_value *results, size_t count) {
+            return lb_exec(env_, detail::str(code), file, results, count);
         });
     }
 
-    // Calls a global function.
-    template <class R = void, class... Args> R call(const char *name, Args &&...args) const {
+    // Compiles code into a function. With `globals`, that table is its environment.
+    Outcome<Ref> load(std::string_view code, const char *file = nullptr,
+                      const Ref &globals = {}) const {
+        lb_value result;
+        return own(globals.kind() == LB_NIL
+                       ? lb_load(env_, detail::str(code), file, &result)
+                       : lb_load_in(env_, detail::str(code), file, globals.raw(), &result),
+                   result);
+    }
+
+    // Calls a global function. A pointer or an lvalue among `args` is lent until it returns.
+    template <class R = void, class... Args>
+    Outcome<R> call(const char *name, Args &&...args) const {
         const auto run = [&](auto... rest) { return lb_call(env_, name, rest...); };
-        return detail::call<R>(*this, run, std::forward<Args>(args)...);
+        return detail::call<R>(*this, detail::Lifetime::lent, run, std::forward<Args>(args)...);
     }
 
     // Like call, but returns a failure.
@@ -170,41 +71,213 @@ public:
     }
 
     // Reads a global.
-    template <class T = Ref> T global(const char *name) const {
+    template <class T = Ref> Outcome<T> global(const char *name) const {
         static_assert(!std::is_void_v<T>);
-        return detail::call<T>(*this, [&](const lb_value *, size_t, lb_value *result, size_t) {
-            return lb_get_global(env_, name, result);
-        });
+        return read<T>([&](lb_value *result, size_t) { return lb_get_global(env_, name, result); });
     }
 
     // Assigns a global.
-    template <class T> void set_global(const char *name, T &&value) const {
-        check(lb_set_global(env_, name, detail::input(*this, std::forward<T>(value)).raw()));
+    template <class T> Outcome<> set_global(const char *name, T &&value) const {
+        const auto run = [&](const lb_value *args, size_t, lb_value *, size_t) {
+            return lb_set_global(env_, name, args[0]);
+        };
+        return detail::call<void>(*this, detail::Lifetime::unknown, run, std::forward<T>(value));
     }
 
     // Makes an empty table.
-    Ref table() const {
+    Outcome<Ref> table() const {
         lb_value result;
-        check(lb_table_new(env_, &result));
-        return {*this, result};
+        return own(lb_table_new(env_, &result), result);
+    }
+
+    // Converts a value to Lua. An rvalue of a class becomes an object that Lua owns.
+    template <class T> Outcome<Ref> value(T &&from) const {
+        const auto run = [&](const lb_value *args, size_t, lb_value *result, size_t) {
+            return lb_value_copy(env_, args[0], result);
+        };
+        return detail::call<Ref>(*this, detail::Lifetime::unknown, run, std::forward<T>(from));
     }
 
     // Makes a Lua function of a function or a lambda. `name` is what its errors show.
-    template <class F> Ref function(F body, const char *name = "function") const;
+    template <class F, class... Options>
+    Outcome<Ref> function(F body, const char *name = "function", Options &&...options) const;
 
     // Registers a function or a lambda as `Host.name`.
-    template <class F> void define(const char *name, F body) const;
+    template <class F, class... Options>
+    Outcome<> define(const char *name, F body, Options &&...options) const;
+
+    // The name of the type whose table a script has passed, as in `Spawn(Host.Actor)`.
+    Outcome<std::string> type_name(const Ref &type) const {
+        lb_string name{};
+        if (lb_type_name(env_, type.raw(), &name)) return detail::failure<std::string>();
+        const std::unique_ptr<lb_string, lb_status (*)(lb_string *)> owner(&name, lb_string_free);
+        return std::string(name.data, name.len);
+    }
+
+    // ---- Objects ----
+
+    // Shows scripts an object that the host owns, until release.
+    template <class T> Outcome<Ref> expose(T &object, const Spawn &spawn = {}) const;
+
+    // Ends an object before the host frees it, if scripts know it. A destructor may call this.
+    template <class T> void release(const T &object) const noexcept;
+
+    // Binds an object that was exposed as LB_UNBOUND, but keeps it if that fails.
+    template <class T>
+    Outcome<> bind(const T &object, const char *module = nullptr, const Ref &init = {}) const {
+        return check(lb_bind_new(env_, weak(object).raw, module, init.raw()));
+    }
+
+    // A handle to an object. It is empty if scripts do not know that.
+    template <class T> Weak<T> weak(const T &object) const noexcept;
+
+    // The object of a handle, or null. Any script may destroy it, so ask again after one has run.
+    template <class T> T *get(Weak<T> handle) const noexcept;
+
+    // Whether a collector must keep an object: it is pinned, or shared and held by Lua.
+    template <class T> bool is_referenced(const T &object) const noexcept {
+        bool referenced = false;
+        lb_object_state(env_, weak(object).raw, nullptr, &referenced);
+        return referenced;
+    }
+
+    // For a tracing host, whose objects are Ts: as lb_trace. `mark` gets a std::vector<T *> of
+    // those that Lua reaches, and returns one of those that it has newly marked.
+    template <class T, class Mark> Outcome<> trace(Mark mark) const;
+
+    // ---- Overrides, delegates and tasks ----
+
+    // Runs the object's override of `name`, or broadcasts its multicast, or executes its delegate.
+    // Pass each out parameter as std::ref. It is empty or false if no script has handled it.
+    template <class R = void, class T, class... Args>
+    Outcome<Handled<R>> dispatch(T &object, const char *name, Args &&...args) const;
+
+    // Adds a Lua function, or a lambda, to an object's multicast, or makes it its delegate's.
+    template <class T, class F>
+    Outcome<> listen(const T &object, const char *name, F listener) const;
+
+    // Calls a function as a task, which may wait for latent functions.
+    template <class... Args> Outcome<Task> start_task(const Ref &body, Args &&...args) const;
+
+    // Gives an error that has no caller to the error handler.
+    void report(const Error &error) const noexcept { lb_report(env_, error.fail()); }
+
+    // ---- Modules ----
+
+    // Lets `require` find modules in a folder.
+    Outcome<> add_script_folder(const char *path) const {
+        return check(lb_add_script_folder(env_, path));
+    }
+
+    // Gives or replaces the source of a module.
+    Outcome<> set_source(const char *module, std::string_view code) const {
+        return check(lb_set_source(env_, module, detail::str(code)));
+    }
+
+    // Binds new objects whose class name matches `pattern`, with `*` and `?`, to a module.
+    Outcome<> add_binding_rule(const char *pattern, const char *module) const {
+        return check(lb_add_binding_rule(env_, pattern, module));
+    }
+
+    // Loads a module again, and merges it into the running one. Needs Config::hot_reload.
+    Outcome<> reload(const char *module) const { return check(lb_reload(env_, module, nullptr)); }
+
+    // Writes editor annotations for all that is defined.
+    Outcome<> write_stubs(const char *folder) const { return check(lb_write_stubs(env_, folder)); }
+
+    // ---- The env itself ----
+
+    Outcome<> collect_garbage() const { return check(lb_gc_collect(env_)); }
+
+    // Takes the idle env off this thread, with all its Refs. Any thread can then attach it.
+    Outcome<> detach() const { return check(lb_detach(env_)); }
+    Outcome<> attach() const { return check(lb_attach(env_)); }
+
+    // In a lua_CFunction, such as one of sol2's, the env may be used only inside `body`. It never
+    // throws, since Lua's own frames lie beneath.
+    template <class Body> auto with_state(lua_State *state, Body body) const noexcept;
 
 protected:
     Lua() = default;
+
+private:
+    template <class R, class Run> Outcome<R> read(Run run) const {
+        const auto without_args = [&](const lb_value *, size_t, lb_value *results, size_t count) {
+            return run(results, count);
+        };
+        return detail::call<R>(*this, detail::Lifetime::unknown, without_args);
+    }
+
+    Outcome<Ref> own(lb_status status, const lb_value &result) const {
+        if (status != LB_OK) return detail::failure<Ref>();
+        return Ref(*this, result);
+    }
 };
 
-// Opens an env, and closes it when it goes.
+// The options of an env: `lb::Env env(lb::Config().sandbox().time_limit(0.2))`.
+class Config {
+public:
+    // For untrusted scripts: see LB_SANDBOX.
+    Config &sandbox() { return flags(LB_SANDBOX); }
+    Config &hot_reload() { return flags(LB_HOT_RELOAD); }
+    // Adds any of lb_config's flags.
+    Config &flags(uint32_t more) { return raw_.flags |= more, *this; }
+    Config &memory_limit(size_t bytes) { return raw_.memory_limit = bytes, *this; }
+    // For each outermost call.
+    Config &time_limit(double seconds) { return raw_.time_limit = seconds, *this; }
+
+    // These take each line of `print`, each warning, and each error that has no caller. They cannot
+    // use the env.
+    Config &on_print(std::function<void(std::string_view)> take) {
+        return print_ = std::move(take), *this;
+    }
+    Config &on_warn(std::function<void(std::string_view)> take) {
+        return warn_ = std::move(take), *this;
+    }
+    Config &on_error(std::function<void(const Error &)> take) {
+        return error_ = std::move(take), *this;
+    }
+
+private:
+    friend class Env;
+
+    static const Config &of(void *data) { return *static_cast<Config *>(data); }
+
+    LB_COLD_ bool open(lb_env *&env) const {
+        auto kept = std::make_unique<Config>(*this);
+        lb_config config = raw_;
+        config.size = sizeof config, config.data = kept.get(),
+        config.finalize = detail::destroy<Config>;
+        if (print_)
+            config.print = [](lb_str line, void *data) {
+                guard([&] { of(data).print_(detail::view(line)); });
+            };
+        if (warn_)
+            config.warn = [](lb_str line, void *data) {
+                guard([&] { of(data).warn_(detail::view(line)); });
+            };
+        if (error_)
+            config.error = [](const lb_error *error, void *data) {
+                guard([&] { of(data).error_(Error(*error)); });
+            };
+        return detail::ok(lb_open(&config, &env)) && kept.release();
+    }
+
+    lb_config raw_{};
+    std::function<void(std::string_view)> print_, warn_;
+    std::function<void(const Error &)> error_;
+};
+
+// Opens an env, and closes it when it goes. Without exceptions, raw() is null if it did not open.
 class Env : public Lua {
 public:
     explicit Env(const lb_config *config = nullptr) {
-        classes_ = std::make_shared<Classes>();
-        check(lb_open(config, &env_));
+        registry_ = std::make_shared<detail::Registry>();
+        if (lb_open(config, &env_)) detail::raise_or_report(nullptr);
+    }
+    explicit Env(const Config &config) {
+        registry_ = std::make_shared<detail::Registry>();
+        if (!config.open(env_)) detail::raise_or_report(nullptr);
     }
     Env(Env &&other) noexcept : Lua(other) { other.env_ = nullptr; }
     Env &operator=(Env other) noexcept {
@@ -212,24 +285,44 @@ public:
         return *this;
     }
     ~Env() {
-        if (env_) lb_close(env_);
+        // One that is detached comes to this thread first.
+        if (env_ && lb_close(env_) == LB_ERROR_RELEASED && !lb_attach(env_)) lb_close(env_);
     }
 };
 
-// Shows scripts an object that the host owns. Once this goes, they find the object "released".
-// It must not go in a restricted callback, as the captures of a collected function do: the object
-// would dangle, so that terminates the program.
+namespace detail {
+
+// Shows an object as the most derived class that is known, with the flags and module of `spawn`.
+inline bool show(const Access &lua, const TypeId &id, const void *object, lb_spawn spawn,
+                 lb_value &value, lb_object *shown) {
+    Type *type = defined_type(lua, id);
+    if (!type) return false;
+    spawn.address = const_cast<void *>(object);
+    find_dynamic_type(type, spawn.address);
+    spawn.size = sizeof spawn;
+    spawn.class_name = type->name.c_str();
+    return ok(lb_object_show(lua.raw(), &spawn, &value, shown));
+}
+
+} // namespace detail
+
+// Shows scripts an object that the host owns. Once the last Exposed of it goes, they find it
+// "released", unless they knew it before the first.
 class Exposed {
 public:
     // `module` (optional) is the module to bind it to.
-    template <class T>
-    Exposed(const Lua &lua, T &object, const char *module = nullptr) : env_(lua.raw()) {
+    template <class T> Exposed(const Lua &lua, T &object, const char *module = nullptr) {
+        static_assert(!std::is_const_v<T>,
+                      "expose it as it is, and give scripts a const reference");
         lb_spawn spawn{};
-        spawn.size = sizeof spawn;
-        spawn.class_name = lua.class_name<T>();
-        spawn.address = std::addressof(object);
-        spawn.module = module;
-        check(lb_object_new(env_, &spawn, &object_));
+        spawn.flags = LB_GUARDED, spawn.module = module;
+        lb_value value;
+        if (detail::show(lua, detail::type_id<T>, std::addressof(object), spawn, value, &object_)) {
+            env_ = lua.raw();
+            lb_release(value.ref);
+        } else {
+            detail::raise_or_report(lua.raw());
+        }
     }
     Exposed(Exposed &&other) noexcept
         : env_(std::exchange(other.env_, nullptr)), object_(other.object_) {}
@@ -239,42 +332,35 @@ public:
         return *this;
     }
     ~Exposed() {
-        if (!env_ || lb_object_destroy(env_, object_) != LB_ERROR_USAGE) return;
-        std::fprintf(stderr, "lb::Exposed cannot end here: %s\n", lb_last_error().message.data);
-        std::terminate();
+        if (env_) lb_object_return(env_, object_, LB_GUARDED);
     }
 
     // The object, for the functions of lua_bridge.h.
     lb_object raw() const noexcept { return object_; }
 
 private:
-    lb_env *env_;
+    lb_env *env_ = nullptr;
     lb_object object_{};
 };
 
-// Watches an env's script folders until it goes. The env needs LB_HOT_RELOAD.
+// Watches an env's script folders until it goes. The env needs Config::hot_reload.
 class Watcher {
 public:
-    explicit Watcher(const Lua &lua) : env_(lua.raw()) { check(lb_watch_scripts(env_, &handle_)); }
-    Watcher(Watcher &&other) noexcept : env_(other.env_), handle_(std::exchange(other.handle_, 0)) {}
-    Watcher &operator=(Watcher other) noexcept {
-        std::swap(env_, other.env_);
-        std::swap(handle_, other.handle_);
-        return *this;
+    explicit Watcher(const Lua &lua) : env_(lua.raw()) {
+        if (lb_watch_scripts(env_, &handle_.raw)) detail::raise_or_report(env_);
     }
-    ~Watcher() { (void)lb_release(handle_); }
 
     // Reloads the modules that have been saved, and counts them. Call it once a frame. A module's
     // failure goes to the error handler.
-    size_t poll() const {
+    Outcome<size_t> poll() const {
         size_t count = 0;
-        check(lb_watcher_poll(env_, handle_, &count));
+        if (lb_watcher_poll(env_, handle_.raw, &count)) return detail::failure<size_t>();
         return count;
     }
 
 private:
     lb_env *env_;
-    lb_handle handle_ = 0;
+    detail::Handle handle_;
 };
 
 // Lends the running thread's stack to code that uses lua.h, and puts its height back when it
@@ -282,26 +368,32 @@ private:
 class StackGuard {
 public:
     explicit StackGuard(const Lua &lua) : lua_(lua) {
-        check(lb_state(lua.raw(), &state_));
-        top_ = lua_gettop(state_);
+        if (lb_state(lua.raw(), &state_)) detail::raise_or_report(lua.raw());
+        else top_ = lua_gettop(state_);
     }
     StackGuard(const StackGuard &) = delete;
     StackGuard &operator=(const StackGuard &) = delete;
-    ~StackGuard() { lua_settop(state_, top_); }
+    ~StackGuard() {
+        if (state_) lua_settop(state_, top_);
+    }
 
     lua_State *state() const noexcept { return state_; }
 
     // Pushes a value.
-    template <class T> void push(T &&value) const {
-        check(lb_push(state_, detail::input(lua_, std::forward<T>(value)).raw()));
+    template <class T> Outcome<> push(T &&value) const {
+        const auto run = [&](const lb_value *args, size_t, lb_value *, size_t) {
+            return lb_push(state_, args[0]);
+        };
+        return detail::call<void>(lua_, detail::Lifetime::unknown, run, std::forward<T>(value));
     }
 
     // Reads a value, and leaves it there.
-    template <class T = Ref> T read(int index) const {
+    template <class T = Ref> Outcome<T> read(int index) const {
         static_assert(!std::is_void_v<T>);
-        return detail::call<T>(lua_, [&](const lb_value *, size_t, lb_value *result, size_t) {
+        const auto run = [&](const lb_value *, size_t, lb_value *result, size_t) {
             return lb_read(state_, index, result);
-        });
+        };
+        return detail::call<T>(lua_, detail::Lifetime::unknown, run);
     }
 
 private:
@@ -310,6 +402,22 @@ private:
     int top_ = 0;
 };
 
-} // namespace lb
+template <class Body> auto Lua::with_state(lua_State *state, Body body) const noexcept {
+    using R = detail::Unwrapped<std::decay_t<decltype(body())>>;
+    struct Frame {
+        Body &body;
+        std::optional<Result<R>> result;
+    } frame{body, {}};
+    const auto run = [](lb_env *, void *data) {
+        return guard([&it = *static_cast<Frame *>(data)] {
+            if constexpr (std::is_void_v<decltype(it.body())>) it.body(), it.result.emplace();
+            else it.result.emplace(it.body());
+        });
+    };
+    if (lb_with_state(state, run, &frame)) return Result<R>(Error::last());
+    return std::move(*frame.result);
+}
+
+LB_END_
 
 #endif // LUA_BRIDGE_ENV_HPP

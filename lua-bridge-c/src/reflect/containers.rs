@@ -9,7 +9,7 @@ use lua_bridge::{ArrayAccess, MapAccess, Result, Storage, Type};
 use super::storage::HostStorage;
 use crate::builtin::{copy_of, string_type};
 use crate::callback::UserData;
-use crate::input::{lb_str, malformed};
+use crate::input::{Descriptor, lb_str, malformed};
 use crate::status::{lb_status, status_to_result};
 
 /// Takes one key of a map.
@@ -62,6 +62,8 @@ pub struct lb_container {
     set_bytes:
         Option<extern "C" fn(string: *mut c_void, bytes: lb_str, data: *mut c_void) -> lb_status>,
 }
+
+impl Descriptor for lb_container {}
 
 struct Access(lb_container, Rc<UserData>);
 

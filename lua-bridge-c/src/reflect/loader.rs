@@ -14,15 +14,12 @@ use rustc_hash::FxHashMap;
 
 use super::builder::Builder;
 use super::resolver::{Resolve, call_resolver};
-use super::spelling::{duplicate_name, is_composite, parse_composite, parse_simple};
+use super::spelling::{MAX_NESTING, duplicate_name, is_composite, parse_composite, parse_simple};
 use super::types::{LB_EXTENSION, LB_LIBRARY, lb_type};
 use crate::c_type::CType;
 use crate::callback::{UserData, with_cell};
 use crate::context::Context;
 use crate::input::{descriptor, malformed};
-
-/// How deep types may lie within each other.
-const MAX_NESTING: usize = 32;
 
 /// The addresses of the static exports.
 static EXPORTS: Mutex<Vec<usize>> = Mutex::new(Vec::new());

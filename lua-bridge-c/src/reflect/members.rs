@@ -13,7 +13,7 @@ use super::thunk::{Thunk, lb_thunk};
 use crate::c_type::Repr;
 use crate::callback::lb_finalizer;
 use crate::context::Context;
-use crate::input::{check_flags, lb_name, malformed};
+use crate::input::{Descriptor, check_flags, lb_name, malformed};
 use crate::value::{Constant, lb_value};
 
 /// lb_property.flags: scripts cannot assign it, or anything inside it.
@@ -40,6 +40,8 @@ pub struct lb_property {
     finalize: lb_finalizer,
 }
 
+impl Descriptor for lb_property {}
+
 /// Describes a constant (a boolean, number or string), or an enum's entry (an integer).
 #[repr(C)]
 pub struct lb_constant {
@@ -48,6 +50,8 @@ pub struct lb_constant {
     value: lb_value,
     doc: lb_name,
 }
+
+impl Descriptor for lb_constant {}
 
 impl lb_property {
     /// Tells a struct's storage of this field, if it needs to know.
@@ -59,14 +63,18 @@ impl lb_property {
         if self.get.is_some() || self.flags & LB_SLOT != 0 {
             return Ok(());
         }
-        let ty = context.c_type(self.r#type.get("type")?)?;
+        let ty = context.stored_type(self.r#type.get("type")?)?;
+        if !ty.has_default && storage.has_default && !storage.makes_fields(ty.is_managed) {
+            return Err(malformed("its type has no default, so the struct needs LB_NO_DEFAULT"));
+        }
+        storage.is_plain &= ty.is_plain;
         if ty.is_managed { storage.manage(self.offset, &ty.ty) } else { Ok(()) }
     }
 
     /// Refuses a field that owns memory but was not in its struct's `lb_type`, as one from a
     /// resolver or an extension. The struct's storage would copy it byte by byte.
     fn check_managed(&self, context: &Rc<Context>, declaring: &DeclaringType) -> Result<()> {
-        let field = context.c_type(self.r#type.get("type")?)?;
+        let field = context.stored_type(self.r#type.get("type")?)?;
         if field.is_managed
             && declaring.structure.is_some()
             && let Repr::Struct(Some(managed)) = &context.c_type(&declaring.name)?.repr
@@ -98,7 +106,12 @@ impl lb_property {
             check_flags(self.flags, LB_READ_ONLY | LB_SLOT, "flags")?;
             let declaring =
                 declaring.ok_or_else(|| malformed("only a class or struct has properties"))?;
-            let ty = builder.context.c_type(self.r#type.get("type")?)?.ty.clone();
+            let ty = builder.context.stored_type(self.r#type.get("type")?)?.ty.clone();
+            if self.get.is_some()
+                && !builder.context.stored_type(self.r#type.get("type")?)?.has_default
+            {
+                return Err(malformed("the type has no default for `get` to assign to"));
+            }
             let data = builder.user_data(self.data, self.finalize);
             let accessor = |thunk, mode| {
                 let value = ParamDef::new("value", ty.clone(), mode);

@@ -6,6 +6,8 @@ mod storage;
 
 mod containers;
 
+mod converted;
+
 mod params;
 
 mod thunk;
@@ -27,6 +29,7 @@ mod loader;
 mod define;
 
 pub use containers::*;
+pub use converted::*;
 pub use define::*;
 pub use function::*;
 pub(crate) use loader::install_loader;

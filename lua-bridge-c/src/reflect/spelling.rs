@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use lua_bridge::native::reference_type;
 use lua_bridge::{Error, LightUserdata, Obj, Result, Shape, Type};
 
 use crate::builtin::{builtin_array, builtin_map, builtin_string};
@@ -10,6 +11,9 @@ use crate::context::Context;
 use crate::input::malformed;
 use crate::owning::{Owned, OwningStorage};
 use crate::value::{OwnedValue, lb_value};
+
+/// How deep types may lie within each other.
+pub(super) const MAX_NESTING: usize = 32;
 
 fn any(name: &str, shape: Shape) -> CType {
     // SAFETY: the storage is that of an `lb_value`. The first closure reads one and duplicates its
@@ -74,6 +78,30 @@ pub(super) fn check_name(name: &str) -> Result<()> {
     is_name(name).then_some(()).ok_or_else(invalid)
 }
 
+/// What editors show for a spelling with no spaces, in which a name may be a class's, and anything
+/// may be optional.
+pub(super) fn shape_of(shown: &str, depth: usize) -> Option<Shape> {
+    let inner = |part| shape_of(part, depth + 1).map(Box::new);
+    if depth > MAX_NESTING {
+        return None;
+    } else if let Some(plain) = shown.strip_suffix('?') {
+        return inner(plain).map(Shape::Optional);
+    }
+    match shown.strip_suffix('>').and_then(|it| it.split_once('<')) {
+        Some(("array", element)) => inner(element).map(Shape::Array),
+        Some(("set", key)) => inner(key).map(Shape::Set),
+        Some(("map", pair)) => {
+            split_pair(pair).and_then(|(key, value)| Some(Shape::Map(inner(key)?, inner(value)?)))
+        }
+        None if shown == "function" => Some(Shape::Function),
+        None if shown == "table" => Some(Shape::Table),
+        None if is_name(shown) => {
+            Some(parse_simple(shown).map_or(Shape::Named(shown.into()), |it| it.ty.shape().clone()))
+        }
+        _ => None,
+    }
+}
+
 /// Builds a type from a composite spelling that has no spaces.
 pub(super) fn parse_composite(context: &Rc<Context>, spelling: &str) -> Result<CType> {
     let invalid = || malformed(format_args!("'{spelling}' does not spell a type"));
@@ -87,9 +115,11 @@ pub(super) fn parse_composite(context: &Rc<Context>, spelling: &str) -> Result<C
         if !inner.is_empty() && !inner.starts_with('[') {
             return Err(invalid());
         }
-        let element = context.c_type(&[base, inner].concat())?;
+        let element = context.stored_type(&[base, inner].concat())?;
         let ty = Type::fixed_array(element.ty.clone(), count)?;
-        return Ok(CType::new(ty, element.is_managed, Repr::Other));
+        return Ok(CType::new(ty, element.is_managed, Repr::Other)
+            .with_default(element.has_default)
+            .with_plain_bytes(element.is_plain));
     }
     let (plain, is_optional) =
         spelling.strip_suffix('?').map_or((spelling, false), |it| (it, true));
@@ -97,13 +127,17 @@ pub(super) fn parse_composite(context: &Rc<Context>, spelling: &str) -> Result<C
         ("object", class) if is_name(class) => {
             Ok(CType::new(Type::object(class, is_optional), false, Repr::BitwiseEq))
         }
+        (kind @ ("ref" | "const_ref"), name) if is_name(name) => {
+            let ty = reference_type(name, kind == "ref", is_optional);
+            Ok(CType::new(ty, true, Repr::Reference))
+        }
         _ if is_optional => Err(invalid()),
-        ("any", shown) if is_name(shown) => Ok(any(shown, Shape::Named(shown.into()))),
-        ("array", element) => context.c_type(element).map(builtin_array),
-        ("set", key) => builtin_map(context.c_type(key)?, None),
+        ("any", shown) => Ok(any(shown, shape_of(shown, 0).ok_or_else(invalid)?)),
+        ("array", element) => context.stored_type(element).map(builtin_array),
+        ("set", key) => builtin_map(context.stored_type(key)?, None),
         ("map", pair) => {
             let (key, value) = split_pair(pair).ok_or_else(invalid)?;
-            builtin_map(context.c_type(key)?, Some(context.c_type(value)?))
+            builtin_map(context.stored_type(key)?, Some(context.stored_type(value)?))
         }
         _ => Err(invalid()),
     }

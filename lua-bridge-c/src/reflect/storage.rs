@@ -7,7 +7,7 @@ use std::rc::Rc;
 use lua_bridge::{Result, Storage, Type};
 
 use crate::callback::UserData;
-use crate::input::{descriptor, lb_str, malformed};
+use crate::input::{Descriptor, descriptor, lb_str, malformed};
 
 /// The life cycle of a type's values. Each callback is optional and restricted, and gets the
 /// lb_type's `data`. Without `copy`, a value starts as zeros and is copied byte by byte, and the
@@ -30,6 +30,8 @@ pub struct lb_storage {
     equal: Option<extern "C" fn(a: *const c_void, b: *const c_void, data: *mut c_void) -> bool>,
 }
 
+impl Descriptor for lb_storage {}
+
 /// The storage of a type that the host describes.
 #[derive(Clone)]
 pub(super) struct HostStorage {
@@ -38,6 +40,9 @@ pub(super) struct HostStorage {
     data: Rc<UserData>,
     /// The offsets and types of the fields that the bridge manages, in order.
     fields: Vec<(usize, Type)>,
+    pub has_default: bool,
+    /// Neither it nor a field has a `copy`, or owns memory.
+    pub is_plain: bool,
     /// Lends the bytes of a value that is a string.
     pub get_bytes: Option<extern "C" fn(*const c_void, *mut c_void) -> lb_str>,
 }
@@ -60,7 +65,15 @@ impl HostStorage {
         if hooks.copy.is_none() && (hooks.assign.is_some() || hooks.destroy.is_some()) {
             return Err(malformed("a storage with `assign` or `destroy` needs `copy`"));
         }
-        Ok(Self { layout, hooks, data, fields: Vec::new(), get_bytes: None })
+        Ok(Self {
+            layout,
+            hooks,
+            data,
+            fields: Vec::new(),
+            has_default: true,
+            is_plain: hooks.copy.is_none(),
+            get_bytes: None,
+        })
     }
 
     /// Takes charge of a field whose bytes cannot simply be copied, unless the host does.
@@ -90,20 +103,25 @@ impl HostStorage {
         self.hooks.copy.is_none().then(|| self.fields.clone())
     }
 
+    /// Whether the host's `construct` makes a field, so that the field's type needs no default.
+    pub fn makes_fields(&self, is_managed: bool) -> bool {
+        self.hooks.construct.is_some() && (self.hooks.copy.is_some() || !is_managed)
+    }
+
     /// Whether making or copying a value takes more than zeros or `memcpy`.
     pub fn is_managed(&self) -> bool {
         self.hooks.construct.is_some() || self.hooks.copy.is_some() || !self.fields.is_empty()
     }
 }
 
-/// The fields that a copy has made so far, to destroy if the next one finds no memory.
-struct PartialCopy<'a>(&'a [(usize, Type)], *mut u8);
+/// The fields of a struct that are made so far, to destroy if the next one cannot be.
+struct MadeFields<'a>(&'a [(usize, Type)], *mut u8);
 
-impl Drop for PartialCopy<'_> {
+impl Drop for MadeFields<'_> {
     fn drop(&mut self) {
         for (offset, ty) in self.0 {
-            // SAFETY: `copy` lists a field here only after it has copied it. It is unwinding, so
-            // its caller takes the struct to be uninitialised, and never uses the field.
+            // SAFETY: a field is listed here only once it is made. The struct is given up, so its
+            // memory counts as uninitialised, and the field is never used.
             unsafe { ty.storage().destroy(self.1.add(*offset)) };
         }
     }
@@ -123,6 +141,9 @@ unsafe impl Storage for HostStorage {
     }
 
     unsafe fn construct(&self, target: *mut u8) -> bool {
+        if !self.has_default {
+            return false;
+        }
         target.write_bytes(0, self.layout.size());
         for (offset, ty) in &self.fields {
             ty.storage().construct(target.add(*offset));
@@ -138,7 +159,7 @@ unsafe impl Storage for HostStorage {
             return self.data.restricted(|data| copy(target.cast(), source.cast(), data));
         }
         target.copy_from(source, self.layout.size());
-        let mut copied = PartialCopy(&[], target);
+        let mut copied = MadeFields(&[], target);
         for (index, (offset, ty)) in self.fields.iter().enumerate() {
             ty.storage().copy(target.add(*offset), source.add(*offset));
             copied.0 = &self.fields[..=index];

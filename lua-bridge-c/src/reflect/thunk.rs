@@ -5,13 +5,14 @@ use std::ffi::c_void;
 use std::ptr;
 use std::rc::Rc;
 
+use lua_bridge::native::{CBody, Reference};
 use lua_bridge::{FunctionDef, HostType, Lua, Mode, Obj, ParamBuffer, Result, Shape, Signature};
 
 use crate::callback::UserData;
 use crate::context::{Context, lb_env};
 use crate::input::{class_named, malformed};
 use crate::latent::run_latent;
-use crate::status::{lb_status, status_to_result};
+use crate::status::{lb_status, status_to_error, status_to_result};
 
 /// lb_function.flags: takes `self`, which needs no lb_param.
 pub const LB_METHOD: u32 = 1;
@@ -30,6 +31,14 @@ pub const LB_DELEGATE: u32 = 32;
 /// lb_function.flags: takes and returns any number of values. It has no lb_param, and its thunk's
 /// `params` is an lb_variadic. It may also be a constructor, or a class's method.
 pub const LB_VARIADIC: u32 = 64;
+/// lb_function.flags: shares its name with the other functions that say so, or is one of several
+/// constructors. A call picks among them by the count and types of its arguments.
+pub const LB_OVERLOAD: u32 = 128;
+/// lb_function.flags: no function, but the getter of a property of this name. Without `self`, the
+/// property is the type's own, as in `Host.Actor.Count`.
+pub const LB_GETTER: u32 = 256;
+/// lb_function.flags: the setter that goes with an LB_GETTER of the same lb_type.
+pub const LB_SETTER: u32 = 512;
 
 /// Runs a host function. In `params` the inputs are set and the outputs hold their defaults; the
 /// bridge owns them all, so assign outputs as their types say. `this_` is NULL, or the address of
@@ -44,9 +53,12 @@ pub type lb_thunk = Option<
     ) -> lb_status,
 >;
 
+type Run<Env> = extern "C" fn(*mut Env, *mut c_void, *mut c_void, *mut c_void) -> lb_status;
+
 /// Finds a thunk's `self` in its buffer.
 enum Receiver {
     Struct(usize),
+    Reference(usize),
     Object(usize, String, Cell<Option<HostType>>),
 }
 
@@ -55,7 +67,9 @@ impl Receiver {
         let Some(this) = signature.params().iter().find(|it| it.mode() == Mode::This) else {
             return Ok(None);
         };
-        match (this.ty().is::<Obj>(), this.ty().shape()) {
+        let is_reference = this.ty().is::<Reference>();
+        match (this.ty().is::<Obj>() || is_reference, this.ty().shape()) {
+            (true, Shape::Named(_)) if is_reference => Ok(Some(Self::Reference(this.offset()))),
             (true, Shape::Named(class)) => {
                 Ok(Some(Self::Object(this.offset(), class.clone(), Cell::new(None))))
             }
@@ -72,6 +86,10 @@ impl Receiver {
     unsafe fn address(&self, lua: &mut Lua, params: *mut u8) -> Result<*mut u8> {
         match self {
             Self::Struct(offset) => Ok(params.wrapping_add(*offset)),
+            Self::Reference(offset) => {
+                // SAFETY: `of` took the offset from a `self` whose type is `Reference`, and that is set.
+                Ok(unsafe { (*params.add(*offset).cast::<Reference>()).address })
+            }
             Self::Object(offset, name, known) => {
                 let class = known.get().map_or_else(|| class_named(lua, name), Ok)?;
                 known.set(Some(class));
@@ -91,10 +109,7 @@ pub(super) struct Thunk {
 }
 
 impl Thunk {
-    pub fn function(
-        &self,
-    ) -> Result<extern "C" fn(*mut lb_env, *mut c_void, *mut c_void, *mut c_void) -> lb_status>
-    {
+    pub fn function(&self) -> Result<Run<lb_env>> {
         self.thunk.ok_or_else(|| malformed("thunk is NULL"))
     }
 
@@ -113,11 +128,20 @@ impl Thunk {
             )
         };
         let (receiver, is_latent) = (Receiver::of(signature)?, self.flags & LB_LATENT != 0);
+        let direct = CBody {
+            // SAFETY: the two types differ only in what their first pointer points to.
+            function: unsafe { std::mem::transmute::<Run<lb_env>, Run<c_void>>(thunk) },
+            context: context.handle().cast(),
+            data: pointer,
+            thread: context.thread_cell(),
+            error: status_to_error,
+        };
         if receiver.is_none() && self.flags & (LB_LATENT | LB_OVERRIDABLE) == 0 {
             let plain = move |lua: &mut Lua, params: &mut ParamBuffer| {
                 run(lua, ptr::null_mut(), params.as_mut_ptr())
             };
-            return Ok(FunctionDef::dynamic(name, signature, plain));
+            // SAFETY: `run` does what `direct` describes, and keeps the context and the data.
+            return Ok(unsafe { FunctionDef::dynamic_c(name, signature, direct, plain) });
         }
         let body = move |lua: &mut Lua, params: &mut ParamBuffer| {
             let params = params.as_mut_ptr();
@@ -137,7 +161,8 @@ impl Thunk {
             };
             Ok(FunctionDef::dynamic(name, signature, latent).latent())
         } else {
-            Ok(FunctionDef::dynamic(name, signature, body))
+            // SAFETY: `run` does what `direct` describes, and keeps the context and the data.
+            Ok(unsafe { FunctionDef::dynamic_c(name, signature, direct, body) })
         }
     }
 }

@@ -4,20 +4,21 @@ use std::alloc::Layout;
 use std::ffi::c_void;
 use std::rc::Rc;
 
-use lua_bridge::{EnumEntry, IntoLua, Lua, Member, Obj, Operator, Result, Type, TypeDef};
+use lua_bridge::{EnumEntry, IntoLua, Lua, Member, Obj, Operator, Result, Shape, Type, TypeDef};
 
 use super::builder::{Builder, DeclaringType, with_error_context};
 use super::containers::lb_container;
+use super::converted::lb_conversion;
 use super::function::lb_function;
 use super::members::{lb_constant, lb_property};
 use super::resolver::{call_resolver, lb_resolver};
-use super::spelling::{check_name, name_type};
+use super::spelling::{check_name, name_type, shape_of};
 use super::storage::{HostStorage, lb_storage};
-use super::thunk::LB_CONSTRUCTOR;
+use super::thunk::{LB_CONSTRUCTOR, LB_GETTER, LB_SETTER};
 use crate::c_type::{CType, Repr};
 use crate::callback::{UserData, lb_finalizer};
 use crate::context::lb_env;
-use crate::input::{descriptor, descriptors, lb_name, malformed};
+use crate::input::{Descriptor, check_flags, descriptor, descriptors, lb_name, malformed};
 use crate::value::lb_object;
 
 /// lb_type.category: its values are objects, with identity and a lifetime.
@@ -38,6 +39,27 @@ pub const LB_MAP: u32 = 7;
 pub const LB_TEXT: u32 = 8;
 /// lb_type.category: the host's own string, which takes any bytes.
 pub const LB_BYTES: u32 = 9;
+/// lb_type.category: the host's own type that crosses as one Lua value, by its `conversion`.
+/// `element` (optional) is what editors show, as in `any<>`.
+pub const LB_CONVERTED: u32 = 10;
+
+/// lb_type.flags: an enum that also takes 0, and entries joined by `|`.
+pub const LB_BIT_FLAGS: u32 = 1;
+/// lb_type.flags: a struct or converted type that has no default value, not even all zeros. No table
+/// passes for the struct, and as an output it is LB_BLANK or LB_IN_OUT.
+pub const LB_NO_DEFAULT: u32 = 2;
+
+/// Describes one of a class's bases.
+#[repr(C)]
+pub struct lb_base {
+    size: usize,
+    name: lb_name,
+    offset: usize,
+    /// Finds a base that has no fixed offset, such as a virtual one, in a live object. Restricted.
+    find: Option<extern "C" fn(object: *mut c_void, data: *mut c_void) -> *mut c_void>,
+}
+
+impl Descriptor for lb_base {}
 
 /// Tells a host that counts references of a change in the referencer.
 pub type lb_hold_hook =
@@ -83,14 +105,26 @@ pub struct lb_type {
     doc: lb_name,
     data: *mut c_void,
     finalize: lb_finalizer,
+    flags: u32,
+    /// LB_CLASS: more classes that it derives from. Where two have a member of one name, the earlier
+    /// one's counts.
+    bases: *const lb_base,
+    base_count: usize,
+    /// LB_CONVERTED.
+    conversion: *const lb_conversion,
 }
 
-fn enum_of<T>(name: &str, entries: &[EnumEntry]) -> Result<Type>
+impl Descriptor for lb_type {
+    const OLDEST_SIZE: usize = std::mem::offset_of!(Self, flags);
+}
+
+fn enum_of<T>(name: &str, entries: &[EnumEntry], are_flags: bool) -> Result<Type>
 where
     T: IntoLua + TryFrom<i64> + Clone + Default + 'static,
 {
     match entries.iter().find(|entry| T::try_from(entry.value()).is_err()) {
         Some(entry) => Err(malformed("the value does not fit value_size").context(entry.name())),
+        None if are_flags => Ok(Type::flags::<T>(name, entries)),
         None => Ok(Type::enumeration::<T>(name, entries)),
     }
 }
@@ -109,9 +143,17 @@ impl lb_type {
                 LB_LIBRARY => TypeDef::library(name),
                 LB_EXTENSION => TypeDef::extension(name),
                 _ => {
-                    let ty = self.container(builder, name, data)?;
-                    return name_type(context, name, CType::new(ty, true, Repr::Other))
-                        .map(|()| None);
+                    let ty = match self.category {
+                        LB_CONVERTED => self.converted(builder, name, data),
+                        _ => self.container(builder, name, data),
+                    }?;
+                    return name_type(
+                        context,
+                        name,
+                        CType::new(ty, true, Repr::Other)
+                            .with_default(self.flags & LB_NO_DEFAULT == 0),
+                    )
+                    .map(|()| None);
                 }
             };
             let def = self.add_members(def.with_doc(self.doc.doc()?), builder)?;
@@ -131,6 +173,7 @@ impl lb_type {
     fn check_category(&self) -> Result<()> {
         let is_set = |name: &lb_name| name.bytes().is_some();
         let has_class_parts = is_set(&self.base)
+            || self.base_count != 0
             || is_set(&self.module)
             || self.locate.is_some()
             || self.free_object.is_some()
@@ -138,8 +181,20 @@ impl lb_type {
         let has_members = self.property_count | self.function_count | self.constant_count != 0;
         let has_container_parts =
             !self.container.is_null() || is_set(&self.key) || is_set(&self.element);
+        let known_flags = match self.category {
+            LB_ENUM => LB_BIT_FLAGS,
+            LB_STRUCT | LB_CONVERTED => LB_NO_DEFAULT,
+            _ => 0,
+        };
+        check_flags(self.flags, known_flags, "flags")?;
         Err(match self.category {
-            0 | 10.. => malformed(format_args!("{} is no category", self.category)),
+            0 | 11.. => malformed(format_args!("{} is no category", self.category)),
+            ..LB_CONVERTED if !self.conversion.is_null() => {
+                malformed("only a converted type has a conversion")
+            }
+            LB_CONVERTED if !self.container.is_null() || is_set(&self.key) => {
+                malformed("a converted type has no `container` or `key`")
+            }
             LB_STRUCT.. if has_class_parts => {
                 malformed("only a class has a base, a module or object callbacks")
             }
@@ -173,7 +228,9 @@ impl lb_type {
 
     fn storage(&self, data: &Rc<UserData>) -> Result<HostStorage> {
         // SAFETY: by the Descriptors rule, `storage` is null or a descriptor.
-        unsafe { HostStorage::new(self.layout()?, self.storage, data.clone()) }
+        let mut storage = unsafe { HostStorage::new(self.layout()?, self.storage, data.clone()) }?;
+        storage.has_default = self.flags & LB_NO_DEFAULT == 0;
+        Ok(storage)
     }
 
     fn properties(&self) -> Result<Vec<lb_property>> {
@@ -193,6 +250,20 @@ impl lb_type {
         if let Some(base) = self.base.optional("base")? {
             // SAFETY: by the Layouts rule, each object has its base at `base_offset`.
             def = unsafe { def.base_at(base, self.base_offset) };
+        }
+        // SAFETY: `lb_base` starts with `size`. The Descriptors and Arrays rules cover `bases` and
+        // `base_count`.
+        for base in unsafe { descriptors(self.bases, self.base_count, "bases") }? {
+            let (name, data) = (base.name.get("a base's name")?, data.clone());
+            // SAFETY: by the Layouts and Callbacks rules, each object has the base there.
+            def = unsafe {
+                match base.find {
+                    None => def.another_base_at(name, base.offset),
+                    Some(find) => def.another_base_by(name, move |object| {
+                        data.restricted(|data| find(object.cast(), data)).cast()
+                    }),
+                }
+            };
         }
         if let Some(module) = self.module.optional("module")? {
             def = def.module(module);
@@ -228,8 +299,15 @@ impl lb_type {
             with_error_context(&field.name, |_| field.register_in(&mut storage, builder.context))?;
         }
         let repr = Repr::Struct(storage.managed_fields());
+        let (has_default, is_plain) = (storage.has_default, storage.is_plain);
         let (is_managed, ty) = (storage.is_managed(), Type::raw_structure(name, storage));
-        name_type(builder.context, name, CType::new(ty.clone(), is_managed, repr))?;
+        name_type(
+            builder.context,
+            name,
+            CType::new(ty.clone(), is_managed, repr)
+                .with_default(has_default)
+                .with_plain_bytes(is_plain),
+        )?;
         Ok(TypeDef::structure(ty))
     }
 
@@ -249,9 +327,23 @@ impl lb_type {
         name_type(
             builder.context,
             name,
-            CType::new(describe(name, &entries)?, false, Repr::BitwiseEq),
+            CType::new(
+                describe(name, &entries, self.flags & LB_BIT_FLAGS != 0)?,
+                false,
+                Repr::BitwiseEq,
+            ),
         )?;
         Ok(TypeDef::enumeration(name, entries))
+    }
+
+    fn converted(&self, builder: &Builder, name: &str, data: Rc<UserData>) -> Result<Type> {
+        // SAFETY: `lb_conversion` starts with `size`, and the Descriptors rule covers `conversion`.
+        let conversion = unsafe { descriptor(self.conversion, "conversion") }?;
+        let shown = self.element.optional("element")?.map(|it| it.replace(' ', ""));
+        let shape = shown.as_ref().map_or(Some(Shape::Any), |it| shape_of(it, 0));
+        let shape = shape.ok_or_else(|| malformed("`element` does not spell a type"))?;
+        let shown = (shown.as_deref().unwrap_or(name), shape);
+        conversion.describe(builder.context, shown, self.storage(&data)?, data)
     }
 
     fn container(&self, builder: &Builder, name: &str, data: Rc<UserData>) -> Result<Type> {
@@ -259,7 +351,7 @@ impl lb_type {
         let (access, storage) =
             (unsafe { descriptor(self.container, "container") }?, self.storage(&data)?);
         let part = |name: &lb_name, what| -> Result<Type> {
-            Ok(builder.context.c_type(name.get(what)?)?.ty.clone())
+            Ok(builder.context.stored_type(name.get(what)?)?.ty.clone())
         };
         match self.category {
             LB_ARRAY => access.array(part(&self.element, "element")?, storage, data),
@@ -293,8 +385,25 @@ impl lb_type {
         }
         // SAFETY: `lb_function` starts with `size`. The Descriptors and Arrays rules cover
         // `functions` and `function_count`.
-        for function in unsafe { descriptors(self.functions, self.function_count, "functions") }? {
-            let member = function.member(builder, declaring.as_ref())?;
+        let functions = unsafe { descriptors(self.functions, self.function_count, "functions") }?;
+        let accessor = |like: &lb_function, role: u32| {
+            functions.iter().find(|it| it.flags & role != 0 && it.name.bytes() == like.name.bytes())
+        };
+        for function in &functions {
+            let member = match function.flags & (LB_GETTER | LB_SETTER) {
+                LB_GETTER => with_error_context(&function.name, |_| {
+                    let setter = accessor(function, LB_SETTER);
+                    function.property(setter, builder, declaring.as_ref()).map(Member::Property)
+                })?,
+                LB_SETTER
+                    if accessor(function, LB_GETTER).is_some()
+                        && accessor(function, LB_SETTER)
+                            .is_some_and(|it| std::ptr::eq(it, function)) =>
+                {
+                    continue;
+                }
+                _ => function.member(builder, declaring.as_ref())?,
+            };
             def = match (Operator::from_metamethod(member.name()), member) {
                 (_, Member::Function(it)) if function.flags & LB_CONSTRUCTOR != 0 => {
                     def.constructor(it)

@@ -169,3 +169,11 @@ TEST(bytecode_is_refused) {
     OK(lb_set_source(env, "Compiled", code.as.string));
     RUN("raises('binary', require, 'Compiled')");
 }
+
+TEST(a_chunk_can_have_globals_of_its_own) {
+    lb_value chunk, globals = eval("own = { a = 1 }; return own");
+    OK(lb_load_in(env, lb_cstr("b = a + 1; c = print"), "mod.lua", globals, &chunk));
+    OK(lb_call_value(env, chunk, NULL, 0, NULL, 0));
+    RUN("assert(own.b == 2 and own.c == nil and b == nil)");
+    FAILS(LB_ERROR_CONVERSION, "table", lb_load_in(env, lb_cstr(""), NULL, lb_integer(1), &chunk));
+}

@@ -258,3 +258,36 @@ TEST(a_watcher_reloads_what_is_saved) {
     remove(path);
     remove(folder);
 }
+
+static lb_value travelling;
+
+static void use_on_this_thread(void) {
+    lb_value result = lb_nil();
+    OK(lb_attach(env));
+    FAILS(LB_ERROR_USAGE, "not detached", lb_attach(env));
+    CHECK(OK(lb_call_value(env, travelling, NULL, 0, &result, 1)) && result.as.integer == 10);
+    OK(lb_detach(env));
+}
+
+THUNK(detach) { return BALANCED(lb_detach(env)); }
+
+TEST(an_idle_env_moves_to_another_thread_with_its_handles) {
+    define_thunk("Detach", detach);
+    RUN("raises('cannot be detached', Host.Detach)");
+    travelling = eval("return function() return u.hp end");
+    OK(lb_detach(env));
+    FAILS(LB_ERROR_RELEASED, "thread", lb_gc_collect(env));
+    on_small_thread(use_on_this_thread);
+    OK(lb_attach(env));
+    OK(lb_call_value(env, travelling, NULL, 0, NULL, 0));
+}
+
+static void count_warning(lb_str line, void *counter) { *(int *)counter += equals(line, "careful"); }
+
+TEST(the_host_can_warn) {
+    int warnings = 0;
+    reopen_env((lb_config){.warn = count_warning, .data = &warnings});
+    CHECK(OK(lb_warn(env, lb_cstr("careful"))) && warnings == 1);
+    FAILS(LB_ERROR_USAGE, "NULL", lb_warn(NULL, lb_cstr("careful")));
+    close_env();
+}

@@ -27,12 +27,17 @@ mod objects {
     pub mod access;
     pub mod convert;
     pub mod handle;
+    pub mod holders;
     pub mod holds;
     pub mod leaks;
     pub mod lifetime;
     pub mod named;
     pub mod pins;
+    pub mod read_only;
+    pub mod refine;
+    pub mod shown;
     pub mod table;
+    pub mod ties;
     pub mod userdata;
     pub mod weak_fields;
     pub mod world;
@@ -70,10 +75,13 @@ mod calls {
     pub mod borrows;
     pub mod buffer;
     pub mod by_name;
+    pub mod c_body;
     pub mod chained;
     pub mod dynamic;
+    pub mod in_use;
     pub mod outs;
     pub mod overloads;
+    pub mod reference;
     pub mod references;
     pub mod thunks;
 }
@@ -89,10 +97,15 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use rustc_hash::FxHashSet;
 
+use self::calls::in_use::InUse;
 use self::guarded::table::Guards;
 use self::memory::accounts::Accounts;
+use self::objects::holders::Holders;
 use self::objects::pins::Pins;
+use self::objects::refine::MergedClasses;
+use self::objects::shown::Retired;
 use self::objects::table::{ObjectSlot, ObjectTable};
+use self::objects::ties::Ties;
 use self::objects::weak_fields::WeakFields;
 use self::objects::world::Worlds;
 use self::types::catalog::Namespace;
@@ -103,9 +116,12 @@ use crate::vm::{Lua, Ref};
 
 pub(crate) use self::calls::buffer::{fill_buffer, push_inputs, read_outputs, return_buffer};
 pub(crate) use self::calls::by_name::call_by_name;
+pub use self::calls::c_body::CBody;
 pub use self::calls::chained::{Chained, Copier, Receiver};
 pub(crate) use self::calls::dynamic::Invoker;
+pub(crate) use self::calls::in_use::free_waiting;
 pub use self::calls::outs::{InOut, Out};
+pub use self::calls::reference::{Reference, reference_type};
 pub(crate) use self::guarded::leftovers::{Leftovers, sweep_leftovers};
 pub(crate) use self::guarded::loans::{Lending, lend};
 pub use self::guarded::refs::{ObjMut, ObjRef, Waiting};
@@ -121,22 +137,38 @@ pub(crate) use self::objects::access::{
 pub(crate) use self::objects::convert::{OBJECT, is_valid_at, object_at};
 pub(crate) use self::objects::handle::Packed;
 pub use self::objects::handle::{AnyClass, Obj, Root};
-pub(crate) use self::objects::holds::end_hold;
+pub use self::objects::holders::SmartPointer;
+pub(crate) use self::objects::holders::{
+    holder_of, note_shared_pointer, root_held, update_held_roots,
+};
+pub(crate) use self::objects::holds::{end_hold, pinned_objects};
 pub use self::objects::leaks::{ClassUsage, LeakReport, PinSite};
 pub(crate) use self::objects::lifetime::{
     begin_closing, insert_boxed, insert_known, live_objects, release_object,
 };
 pub(crate) use self::objects::pins::{pin_at, pin_count, unpin_at};
+pub use self::objects::read_only::read_only;
+pub(crate) use self::objects::refine::{Fit, refine};
+pub use self::objects::shown::{Retirement, find};
+pub(crate) use self::objects::shown::{
+    check_unused, forget_if_collected, insert_shown, is_freed_by_lua, set_memory,
+};
 pub use self::objects::table::Ownership;
 pub(crate) use self::objects::table::{Binding, Home};
+pub use self::objects::ties::PointerField;
+pub(crate) use self::objects::ties::{
+    Memory, Reach, add_part, bequeath, clear_fields, dependents_first, has_ties, keep_object,
+    lose_object, remove_part, tie_of, with_parents,
+};
 pub(crate) use self::objects::userdata::{
-    binding_of, instance_count, push_listener_cells, push_object, push_userdata, read_attachment,
-    set_binding, update_binding, write_attachment,
+    binding_of, has_attachments, hosted_state, instance_count, object_of_userdata,
+    push_listener_cells, push_object, push_userdata, read_attachment, set_binding, update_binding,
+    write_attachment,
 };
 pub use self::types::catalog::HostType;
 pub(crate) use self::types::catalog::{
-    Filter, find_function, has_type_resolver, is_visible, namespace_of, set_visibility,
-    type_of_shape, visible_names,
+    Filter, find_function, has_type_resolver, is_visible, namespace_of, registered_type,
+    set_visibility, type_of_shape, visible_names,
 };
 pub(crate) use self::types::extensions::extend_type;
 pub(crate) use self::types::instance::{
@@ -164,6 +196,11 @@ pub(crate) struct ObjectState {
     /// The userdata of each object, by slot, held weakly.
     userdata: OnceCell<Ref>,
     guards: Guards,
+    ties: Ties,
+    holders: Holders,
+    merged: MergedClasses,
+    retired: Retired,
+    in_use: InUse,
     pins: Pins,
     weak_fields: WeakFields,
     accounts: Accounts,

@@ -59,6 +59,11 @@ pub(crate) trait Codec {
         false
     }
 
+    /// The codec itself, if other code needs to know which it is.
+    fn as_any(&self) -> Option<&dyn std::any::Any> {
+        None
+    }
+
     /// Like `read`, for the argument of a leaf call. It may decline, and never panics.
     #[cfg_attr(not(direct), allow(dead_code))]
     unsafe fn peek(&self, _: Register, _target: *mut u8) -> Option<()> {

@@ -15,6 +15,7 @@ pub use self::kinds::{Class, Enum, Extends, Reflect, Struct};
 pub use self::lent::{Family, Lent, Unsized};
 pub use self::operator::Operator;
 
+pub(crate) use self::bases::Route;
 pub(crate) use self::lent::{is_wide, typed_address};
 pub use self::maps::MapAccess;
 pub(crate) use self::maps::{KeyIdentity, Map};
@@ -52,6 +53,7 @@ macro_rules! named_and_documented {
     };
 }
 
+mod bases;
 mod codec;
 mod containers;
 mod export;

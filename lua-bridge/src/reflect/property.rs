@@ -4,6 +4,7 @@ use std::alloc::Layout;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
+use super::bases::Route;
 use super::foreign::Stored;
 use super::function::FunctionDef;
 use super::kinds::Reflect;
@@ -75,6 +76,17 @@ pub(crate) enum Location {
 pub(crate) struct Projection(pub(super) Rc<dyn Fn(*mut u8, bool) -> *mut u8>);
 
 impl Location {
+    /// The field as a class has it that reaches the owner by `route`. A fixed offset is left to
+    /// the caller.
+    pub fn behind(&self, route: &Route) -> Self {
+        let Route::Computed(find) = route.clone() else { return self.clone() };
+        let within = self.clone();
+        Self::Projected(Projection(Rc::new(move |object, is_shared| match &within {
+            Self::Offset(offset) => find(object).wrapping_add(*offset),
+            Self::Projected(project) => project.0(find(object), is_shared),
+        })))
+    }
+
     /// The field, unless the owner has none just now.
     ///
     /// # Safety
@@ -113,6 +125,7 @@ pub struct PropertyDef {
     doc: String,
     pub(crate) shape: Shape,
     read_only: bool,
+    pub(crate) is_static: bool,
     /// The Rust type whose field this is, where the compiler has said so.
     owner: Option<TypeKey>,
     access: Access,
@@ -121,7 +134,15 @@ pub struct PropertyDef {
 impl PropertyDef {
     fn stored(name: String, ty: Type, location: Location) -> Self {
         let (shape, access) = (ty.shape().clone(), Access::Stored(ty, location));
-        Self { name, doc: String::new(), shape, read_only: false, owner: None, access }
+        Self {
+            name,
+            doc: String::new(),
+            shape,
+            read_only: false,
+            is_static: false,
+            owner: None,
+            access,
+        }
     }
 
     /// Describes a field of a Rust type.
@@ -192,9 +213,16 @@ impl PropertyDef {
             doc: get.doc().into(),
             shape: get.results().first().cloned().unwrap_or(Shape::Any),
             read_only: set.is_none(),
+            is_static: false,
             owner: None,
             access: Access::Computed(Box::new((get, set))),
         }
+    }
+
+    /// Like [`computed`](Self::computed), for a property of the type itself, as in
+    /// `Host.Actor.Count`. Its functions take no `self`. A library can have one too.
+    pub fn computed_static(get: FunctionDef, set: Option<FunctionDef>) -> Self {
+        Self { is_static: true, ..Self::computed(get, set) }
     }
 
     /// Stops scripts from assigning the property, or anything inside it.

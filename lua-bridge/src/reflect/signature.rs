@@ -24,6 +24,7 @@ pub struct ParamDef {
     ty: Type,
     pub(crate) mode: Mode,
     pub(crate) default: Option<PushDefault>,
+    pub(crate) is_blank: bool,
     offset: usize,
     /// The Rust type of `ty`, kept here so that a typed access need not follow a pointer.
     rust_type: TypeId,
@@ -35,12 +36,21 @@ impl ParamDef {
         enum NoRustType {}
 
         let rust_type = ty.key().rust_type().unwrap_or(TypeId::of::<NoRustType>());
-        Self { name: name.into(), ty, mode, default: None, offset: 0, rust_type }
+        Self { name: name.into(), ty, mode, default: None, is_blank: false, offset: 0, rust_type }
     }
 
     /// Describes the return value.
     pub fn result(ty: Type) -> Self {
         Self::new("result", ty, Mode::Return)
+    }
+
+    /// Describes a return value that does not start as its type's default, which it need not have.
+    ///
+    /// # Safety
+    /// The type is a struct whose values are plain bytes: copying those copies a value, and there is
+    /// nothing to destroy. The function writes a value whenever it succeeds, and reads none before.
+    pub unsafe fn blank_result(ty: Type) -> Self {
+        Self { is_blank: true, ..Self::result(ty) }
     }
 
     /// Gives the value that nil or a missing argument selects.

@@ -111,10 +111,30 @@ impl Type {
     where
         T: IntoLua + TryFrom<i64> + Clone + Default + 'static,
     {
+        Self::of_entries::<T>(name, entries, None)
+    }
+
+    /// Like [`enumeration`](Self::enumeration), but it also accepts 0, and entries joined by `|`.
+    pub fn flags<T>(name: &str, entries: &[EnumEntry]) -> Self
+    where
+        T: IntoLua + TryFrom<i64> + Clone + Default + 'static,
+    {
+        let bits = entries.iter().fold(0, |bits, entry| bits | entry.value());
+        Self::of_entries::<T>(name, entries, Some(bits))
+    }
+
+    /// With `bits`, it accepts any integer that has no others.
+    fn of_entries<T>(name: &str, entries: &[EnumEntry], bits: Option<i64>) -> Self
+    where
+        T: IntoLua + TryFrom<i64> + Clone + Default + 'static,
+    {
         let (owner, entries) = (name.to_owned(), entries.to_vec());
         let read = move |lua: &mut Lua, at| {
             let entries = entries.iter().map(|it| (it.name(), it.value()));
-            let value = entry_at(lua, at, &owner, entries)?;
+            let value = match (lua.integer_at(at), bits) {
+                (Some(value), Some(bits)) if value & !bits == 0 => value,
+                _ => entry_at(lua, at, &owner, entries)?,
+            };
             let too_large = |_| Error::conversion(format!("{value} is out of range for {owner}"));
             T::try_from(value).map_err(too_large)
         };

@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashSet;
 
+use super::bases::Route;
 use super::function::FunctionDef;
 use super::lent::{is_wide, typed_address};
 use super::member::{ConstantDef, EnumEntry, Member};
@@ -67,6 +68,7 @@ pub(crate) struct TypeMemory {
     pub value_type: Option<Type>,
     /// The base class, and where it starts.
     pub base: Option<(BaseName, usize)>,
+    pub other_bases: Vec<(String, Route)>,
 }
 
 /// The host's functions that take an address. They look safe, so reaching them is `unsafe`.
@@ -103,7 +105,7 @@ pub struct TypeDef {
     name: String,
     doc: String,
     category: Category,
-    memory: TypeMemory,
+    pub(super) memory: TypeMemory,
     members: Vec<Member>,
     entries: Vec<EnumEntry>,
     constructor: Option<FunctionDef>,
@@ -121,7 +123,7 @@ impl TypeDef {
             name,
             doc: String::new(),
             category,
-            memory: TypeMemory { key, layout, value_type: None, base: None },
+            memory: TypeMemory { key, layout, value_type: None, base: None, other_bases: vec![] },
             members: Vec::new(),
             entries: Vec::new(),
             constructor: None,
@@ -138,7 +140,7 @@ impl TypeDef {
         Self::new(name, category, TypeKey::unique(), Layout::new::<()>())
     }
 
-    fn require(mut self, holds: bool, mistake: &'static str) -> Self {
+    pub(super) fn require(mut self, holds: bool, mistake: &'static str) -> Self {
         self.mistake = self.mistake.or((!holds).then_some(mistake));
         self
     }
@@ -456,6 +458,7 @@ impl TypeDef {
         let is_delegate = matches!(property.shape, Shape::Multicast(_) | Shape::Delegate(..));
         let mistake = match self.category {
             category if is_delegate && category != Category::Class => "only a class has delegates",
+            _ if property.is_static => return property.check(self.memory.key, self.memory.layout),
             Category::Class | Category::Struct => {
                 return property.check(self.memory.key, self.memory.layout);
             }

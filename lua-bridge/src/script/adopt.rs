@@ -20,7 +20,7 @@ impl Lua {
         address: *mut u8,
         options: Spawn,
     ) -> Result<Obj> {
-        let (address, ownership) = (address.expose_provenance() as u64, host_ownership(&options));
+        let (address, ownership) = (address.expose_provenance() as u64, options.host_ownership());
         // SAFETY: `address` is a live object of `class` until it is destroyed, by the contract
         // above. `ownership` is not Lua's, so the `Env` never frees it.
         let inserted = unsafe { insert_known(self, class, Home::Adopted, address, ownership) }?;
@@ -60,11 +60,6 @@ impl Lua {
         let inserted = unsafe { insert_known(self, class, Home::Located, id, options.ownership) }?;
         bind_if_new(self, inserted, options)
     }
-}
-
-/// Never [`Ownership::Lua`], whatever the options hold.
-fn host_ownership(options: &Spawn) -> Ownership {
-    if options.ownership == Ownership::Shared { Ownership::Shared } else { Ownership::Host }
 }
 
 fn bind_if_new(lua: &mut Lua, (object, is_new): (Obj, bool), options: Spawn) -> Result<Obj> {

@@ -1,21 +1,23 @@
 //! Gameplay in Lua: modules, overrides, delegates, tasks, loaders and hot reload.
 //!
 //! Each part uses only those before it: `owner`, `loading`, `events`, `tasks`, `modules`, `reload`,
-//! `spawn`, `adopt`, `pointers`, `scope`. Each folder gives the order of its own files.
+//! `spawn`, `adopt`, `native`, `trace`, `pointers`, `scope`. Each folder gives the order of its own files.
 //!
 //! `unsafe` is allowed only in `events/store/`, `tasks/latent.rs`, `tasks/asynchronous/host.rs`,
-//! `adopt.rs` and `scope.rs`.
+//! `adopt.rs`, `native.rs` and `scope.rs`.
 
 mod adopt;
 mod events;
 mod loading;
 mod modules;
+pub mod native;
 mod owner;
 mod pointers;
 mod reload;
 mod scope;
 mod spawn;
 mod tasks;
+mod trace;
 
 use std::cell::{OnceCell, RefCell};
 
@@ -41,6 +43,7 @@ pub(crate) use self::loading::running::note_extensions;
 pub(crate) use self::loading::sources::disable_package_path;
 pub use self::modules::dispatch::dispatch_with_outs;
 pub(crate) use self::modules::module::create_module;
+pub(crate) use self::native::end_lost_objects;
 pub use self::pointers::ForeignObject;
 pub(crate) use self::reload::copies::settle_copies;
 pub use self::reload::report::ReloadReport;
@@ -49,7 +52,7 @@ pub(crate) use self::reload::searchers::enable_hot_reload;
 pub use self::reload::watch::ScriptWatcher;
 pub use self::scope::{Lend, Scope};
 pub use self::spawn::Spawn;
-pub(crate) use self::spawn::{close_objects, end_object};
+pub(crate) use self::spawn::{close_objects, end_with_dependents};
 #[cfg(feature = "async")]
 pub use self::tasks::asynchronous::call::Call;
 #[cfg(feature = "async")]
@@ -76,6 +79,7 @@ pub(crate) struct ScriptState {
     listeners: Store,
     proxies: Proxies,
     tasks: TaskState,
+    lost: native::LostObjects,
     modules: RefCell<Modules>,
     /// The table of each of those, by its number.
     module_tables: RefCell<Vec<Option<Ref>>>,

@@ -2,6 +2,8 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use smallvec::SmallVec;
+
 use super::events::store::listeners::release_with_listeners;
 use super::modules::binding::deinitialize;
 use super::modules::state::modules;
@@ -9,8 +11,8 @@ use super::tasks::delivery::cancel_all_tasks;
 use super::tasks::task::cancel_tasks_since;
 use crate::error::{Error, Result};
 use crate::object::{
-    Obj, Ownership, Root, begin_closing, disown_pointer, end_hold, insert_boxed, live_objects,
-    open_account,
+    Obj, Ownership, Reach, Root, begin_closing, clear_fields, dependents_first, disown_pointer,
+    end_hold, free_waiting, has_ties, insert_boxed, live_objects, open_account,
 };
 use crate::value::{Push, Value, Writer};
 use crate::vm::{Lua, drop_quietly, enter, report_failure, report_quietly};
@@ -50,6 +52,11 @@ impl Spawn {
     /// and keep it if its script fails.
     pub fn unbound(self) -> Self {
         Self { stays_unbound: true, ..self }
+    }
+
+    /// Never [`Ownership::Lua`], whatever the options hold.
+    pub(super) fn host_ownership(&self) -> Ownership {
+        if self.ownership == Ownership::Shared { Ownership::Shared } else { Ownership::Host }
     }
 }
 
@@ -110,19 +117,34 @@ pub(super) fn root_and_bind(lua: &mut Lua, object: Obj) -> Result<Root> {
     bind_or_end(lua, object, Spawn::new()).map(|_| root)
 }
 
-/// Runs an object's `Deinitialize`, cancels its tasks, and releases it even if those panic.
+/// Runs an object's `Deinitialize`, cancels its tasks, and releases it even if those panic. The same
+/// happens to the objects that depend on it.
 pub(crate) fn end_object(lua: &mut Lua, object: Obj) {
-    let shut_down = |lua: &mut Lua| {
-        deinitialize_quietly(lua, object);
-        cancel_tasks_since(lua, object, 0);
+    end_with_dependents(lua, object, Reach::Keepers);
+}
+
+pub(crate) fn end_with_dependents(lua: &mut Lua, object: Obj, reach: Reach) {
+    let ending = |lua: &Lua| match has_ties(lua) {
+        true => dependents_first(lua, &[object], reach).into(),
+        false => SmallVec::from_buf([object]),
     };
+    // Each script finds all of them valid.
+    let shut_down = |lua: &mut Lua| {
+        for it in ending(lua).into_iter().rev() {
+            deinitialize_quietly(lua, it);
+            cancel_tasks_since(lua, it, 0);
+        }
+    };
+    let mut released = SmallVec::new();
     modules(lua).borrow_mut().dying.push(object);
     lua.finally(shut_down, |lua| {
         modules(lua).borrow_mut().dying.pop();
-        release_with_listeners(lua, object);
+        // Those scripts may have added dependents.
+        released = ending(lua);
+        released.iter().for_each(|&it| release_with_listeners(lua, it));
     });
     // The cancelled tasks may have started others while they closed.
-    cancel_tasks_since(lua, object, 0);
+    released.into_iter().for_each(|it| cancel_tasks_since(lua, it, 0));
 }
 
 fn deinitialize_quietly(lua: &mut Lua, object: Obj) {
@@ -143,7 +165,16 @@ pub(crate) fn close_objects(lua: &mut Lua) {
     each(lua, deinitialize_quietly);
     catching_panics(lua, cancel_all_tasks);
     each(lua, end_hold);
-    each(lua, release_with_listeners);
+    let mut order: Vec<_> = objects.iter().rev().copied().collect();
+    if has_ties(lua) {
+        // The host's own objects outlast those that Lua frees.
+        for &it in order.iter().filter(|&&it| matches!(lua.ownership_of(it), Ok(Ownership::Lua))) {
+            clear_fields(lua, it, |keeper| keeper != Ownership::Lua);
+        }
+        order = dependents_first(lua, &order, Reach::Garbage);
+    }
+    order.into_iter().for_each(|it| catching_panics(lua, |lua| release_with_listeners(lua, it)));
+    free_waiting(lua);
 }
 
 fn catching_panics(lua: &mut Lua, step: impl FnOnce(&mut Lua)) {

@@ -75,6 +75,7 @@ mod memory {
 mod debug {
     pub mod frames;
     pub mod getinfo;
+    pub mod heap;
     pub mod hooks;
     pub mod inspect;
     pub mod records;
@@ -94,9 +95,9 @@ mod libraries {
     pub mod standard;
 }
 
-#[cfg(direct)]
-pub(crate) use self::backend::LeafCall;
 pub(crate) use self::backend::{At, Peeked};
+#[cfg(direct)]
+pub(crate) use self::backend::{LeafCall, LeafFrame};
 pub(crate) use self::calls::closure::{
     Callable, Label, Leaf, Opaque, PushDefault, closure_data, push_callable, push_closure,
     push_revocable,
@@ -122,6 +123,7 @@ pub(crate) use self::coroutines::thread::{
 pub use self::debug::frames::Frame;
 pub(crate) use self::debug::frames::{Variables, frames_at, push_variables};
 pub(crate) use self::debug::getinfo::set_getinfo;
+pub(crate) use self::debug::heap::{HeapWalk, RefSlot};
 pub use self::debug::hooks::{HookEvent, HookOn};
 pub(crate) use self::debug::inspect::show_value;
 pub(crate) use self::debug::upvalues::{
@@ -165,8 +167,8 @@ pub use self::stack::slots::StackIndex;
 pub(crate) use self::state::{OwnedState, VmState};
 pub use self::token::Lua;
 pub(crate) use self::userdata::block::{
-    Block, MAX_ALIGN, Tag, UserValue, block_at, block_with_metatable, push_block, push_closable,
-    push_lazy_user_value, push_plain_user_values, push_user_value, return_value,
+    Block, MAX_ALIGN, Tag, UserValue, block_at, block_with_metatable, change_kind, push_block,
+    push_closable, push_lazy_user_value, push_plain_user_values, push_user_value, return_value,
     set_plain_user_values, set_user_value,
 };
 pub(crate) use self::userdata::boxes::{

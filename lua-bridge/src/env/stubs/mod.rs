@@ -7,7 +7,7 @@ mod tables;
 mod text;
 mod types;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::path::Path;
 use std::rc::Rc;
 
@@ -106,7 +106,23 @@ impl<'a> Generator<'a> {
             let Some((table, name)) = self.tables.get(next_table).cloned() else { break };
             self.describe_table(table, &name)?;
         }
+        self.declare_namespaces();
         Ok(self.out.0)
+    }
+
+    /// Declares `host.A.B` for each name such as "A.B", with the tables on the way.
+    fn declare_namespaces(&mut self) {
+        let names: BTreeSet<_> = visible_names(self.lua).into_iter().collect();
+        let nested = names.iter().filter(|it| it.split('.').all(text::is_identifier));
+        let paths =
+            nested.flat_map(|it| it.match_indices('.').map(|(end, _)| &it[..end]).chain([&**it]));
+        for path in paths.collect::<BTreeSet<_>>() {
+            if !names.contains(path) {
+                self.out.line(format_args!("host.{path} = {{}}"));
+            } else if path.contains('.') {
+                self.out.line(format_args!("host.{path} = {}", text::indexed("host", path)));
+            }
+        }
     }
 
     /// The name of a type in annotations. The type will be described, once.
@@ -114,6 +130,6 @@ impl<'a> Generator<'a> {
         if self.mentioned.insert(meta.name.clone()) {
             self.waiting.push_back(meta.share());
         }
-        format!("{}.{}", self.prefix, text::type_word(&meta.name))
+        format!("{}.{}", self.prefix, text::type_path(&meta.name))
     }
 }

@@ -87,6 +87,13 @@ pub(super) fn type_word(name: &str) -> String {
     word
 }
 
+/// A type's name, whose dots stay unless it could then be one of the names that the stubs add.
+pub(super) fn type_path(name: &str) -> String {
+    const ADDED: [&str; 7] = ["Delegate", "Input", "Instance", "Members", "Name", "Table", "Type"];
+    let is_plain = name.split('.').all(|part| is_identifier(part) && !ADDED.contains(&part));
+    if is_plain { name.into() } else { type_word(name) }
+}
+
 /// An identifier like `name` for the parameter at a position, other than those that are `taken`.
 pub(super) fn parameter(name: &str, position: usize, taken: impl Fn(&str) -> bool) -> String {
     let mut word: String =

@@ -87,6 +87,11 @@ impl Generator<'_> {
                     self.out.doc(constant.doc());
                     self.out.typed_field(table, member.name(), &ty);
                 }
+                Member::Property(property) if property.is_static => {
+                    let ty = self.annotation(property.shape(), Flow::ToScript)?;
+                    self.document_property(property);
+                    self.out.typed_field(table, member.name(), &ty);
+                }
                 Member::Property(_) => {}
             }
         }
@@ -94,8 +99,9 @@ impl Generator<'_> {
     }
 
     fn describe_members(&mut self, meta: &Meta, name: &str, def: &TypeDef) -> Result<()> {
-        let base = meta.base.as_ref().map(|(base, _)| format!(" : {}.Members", self.mention(base)));
-        self.out.line(format_args!("---@class {name}.Members{}", base.unwrap_or_default()));
+        let bases: Vec<_> = meta.bases.iter().map(|it| self.mention(it) + ".Members").collect();
+        let colon = if bases.is_empty() { "" } else { " : " };
+        self.out.line(format_args!("---@class {name}.Members{colon}{}", bases.join(", ")));
         self.finish_table("members", def)?;
         if !meta.is_class() && def.members().iter().all(|member| member.name() != "Copy") {
             let copy = FunctionStub::documented("Takes a snapshot.").param("self", name);
@@ -107,14 +113,16 @@ impl Generator<'_> {
     fn describe_values(&mut self, meta: &Meta, name: &str, def: &TypeDef) -> Result<()> {
         let mut properties = Vec::new();
         for member in def.members() {
-            if let Member::Property(property) = member {
+            if let Member::Property(property) = member
+                && !property.is_static
+            {
                 properties.push((property, self.property_annotation(name, property)?));
             }
         }
-        let base = match &meta.base {
-            Some((base, _)) => self.mention(base),
-            None if meta.is_class() => "Bridge.Object".into(),
-            None => "Bridge.Struct".into(),
+        let base = match &meta.bases[..] {
+            [] if meta.is_class() => "Bridge.Object".into(),
+            [] => "Bridge.Struct".into(),
+            bases => bases.iter().map(|it| self.mention(it)).collect::<Vec<_>>().join(", "),
         };
         self.out.doc(def.doc());
         self.out.line(format_args!("---@class {name} : {name}.Members, {base}"));

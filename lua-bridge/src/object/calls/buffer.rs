@@ -55,7 +55,7 @@ pub(crate) fn fill_buffer(lua: &mut Lua, buffer: &mut ParamBuffer, skipped: usiz
             if param.is_input() {
                 read_value(lua, ty, StackIndex::new(position), target).map_err(blame)?;
             }
-            if param.is_input() || ty.storage().construct(target) {
+            if param.is_input() || param.is_blank || ty.storage().construct(target) {
                 buffer.mark_set(index);
             }
         }

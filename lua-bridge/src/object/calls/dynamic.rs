@@ -4,6 +4,9 @@ use std::ffi::c_int;
 use std::rc::Rc;
 
 use super::buffer::{fill_buffer, return_buffer};
+use super::c_body::CBody;
+use super::in_use::{end_conversions, using_arguments};
+use super::reference::write_back;
 use super::thunks::Offsets;
 use crate::error::Result;
 use crate::object::values::read::read_owned;
@@ -43,6 +46,22 @@ impl FunctionDef {
         Self::from_invokers(name.into(), signature, invoke, None)
     }
 
+    /// Like [`dynamic`](Self::dynamic), where `invoke` only calls a C function. Most calls then go
+    /// straight there.
+    ///
+    /// # Safety
+    /// `invoke` does just what `body` describes, and keeps alive what that points to.
+    pub unsafe fn dynamic_c(
+        name: impl Into<String>,
+        signature: &Signature,
+        body: CBody,
+        invoke: impl Fn(&mut Lua, &mut ParamBuffer) -> Result<()> + 'static,
+    ) -> Self {
+        let invoke = Contained::new(invoke);
+        let invoke: Invoker = Rc::new(move |lua, buffer| invoke(lua, buffer));
+        Self::described(name.into(), signature, Dynamic::callable(signature, invoke, Some(body)))
+    }
+
     /// With `native`, the function is overridable and `invoke` dispatches.
     pub(crate) fn from_invokers(
         name: String,
@@ -50,10 +69,16 @@ impl FunctionDef {
         invoke: Invoker,
         native: Option<Invoker>,
     ) -> Self {
+        let mut def = Self::described(name, signature, Dynamic::callable(signature, invoke, None));
+        def.native = native.map(|native| Dynamic::callable(signature, native, None));
+        def
+    }
+
+    fn described(name: String, signature: &Signature, callable: Callable) -> Self {
         let positional = || signature.positional().map(|(index, _)| &signature.params()[index]);
         let result = signature.params().iter().filter(|param| param.mode() == Mode::Return);
         let erased = ErasedFn {
-            callable: Dynamic::callable(signature, invoke),
+            callable,
             params: positional().map(|param| (param.ty().shape().clone(), param.mode())).collect(),
             trials: positional().map(|param| trial(param.ty().clone())).collect(),
             results: result.map(|param| param.ty().shape().clone()).collect(),
@@ -64,7 +89,6 @@ impl FunctionDef {
             (info.name, info.default) = (param.name.clone(), param.default.clone());
         }
         def.is_method = signature.index_of(Mode::This).is_some();
-        def.native = native.map(|native| Dynamic::callable(signature, native));
         def
     }
 }
@@ -85,16 +109,32 @@ pub(super) struct Dynamic {
     pub invoke_at: *const Invoke,
     /// Empty unless the function has a thunk.
     pub offsets: Offsets,
+    #[cfg(direct)]
+    pub plan: Option<super::c_body::Plan>,
 }
 
 impl Dynamic {
-    fn callable(signature: &Signature, invoke: Invoker) -> Callable {
+    #[cfg_attr(not(direct), allow(unused_variables))]
+    fn callable(signature: &Signature, invoke: Invoker, body: Option<CBody>) -> Callable {
         let offsets = Offsets::of(signature);
         let (entry, leaf) =
             offsets.as_ref().map_or((general as RawFunction, None), Offsets::entries);
+        // A thunk's leaf is quicker for what it serves.
+        #[cfg(direct)]
+        let plan =
+            body.filter(|_| leaf.is_none()).and_then(|it| super::c_body::Plan::of(signature, it));
+        #[cfg(direct)]
+        let leaf = leaf.or(plan.as_ref().map(|_| super::c_body::leaf as crate::vm::Leaf));
         let (signature, invoke_at) = (signature.clone(), Rc::as_ptr(&invoke));
-        let function = Self { signature, invoke, invoke_at, offsets: offsets.unwrap_or_default() };
-        // SAFETY: each of these reads a `Dynamic`, and a thunk the offsets that chose it.
+        let function = Self {
+            signature,
+            invoke,
+            invoke_at,
+            offsets: offsets.unwrap_or_default(),
+            #[cfg(direct)]
+            plan,
+        };
+        // SAFETY: each of these reads a `Dynamic`, and each leaf the offsets or plan that chose it.
         unsafe { Callable::new(entry, function).with_leaf(leaf) }
     }
 }
@@ -110,8 +150,12 @@ unsafe extern "C-unwind" fn general(state: State) -> c_int {
             let function = closure_data::<Dynamic>(lua)?;
             function.signature.with_buffer(|buffer| {
                 let arguments = lua.stack_height();
-                fill_buffer(lua, buffer, 0)?;
-                (function.invoke)(lua, buffer)?;
+                using_arguments(lua, |lua| {
+                    fill_buffer(lua, buffer, 0)?;
+                    end_conversions(lua)?;
+                    (function.invoke)(lua, buffer)
+                })?;
+                write_back(lua, buffer)?;
                 match buffer.suspension() {
                     Some(suspend) => Ok(Err(suspend)),
                     None => return_buffer(lua, buffer, 0, arguments).map(Ok),

@@ -224,11 +224,11 @@ fn host_type_distance(lua: &mut Lua, shape: &Shape, at: StackIndex) -> Result<Op
         Some((_, meta)) => Some(meta),
         None => object_and_class_at(lua, at)?.map(|(_, class)| class),
     };
-    let is_wanted = |(meta, _): (&Meta, _)| match shape {
+    let is_wanted = |meta: &Meta| match shape {
         Shape::Rust(id) => meta.key == TypeKey::Rust(*id),
         _ => matches!(shape, Shape::Named(name) if *name == meta.name),
     };
-    if let Some(steps) = own.and_then(|own| own.ancestors().position(is_wanted)) {
+    if let Some(steps) = own.and_then(|own| own.ancestors().position(|it| is_wanted(it.0))) {
         return Ok(Some(steps * NEAR));
     }
     Ok(match (meta_of_shape(lua, shape)?.and_then(|meta| meta.category), lua.type_at(at)) {

@@ -19,6 +19,7 @@ use crate::object::memory::accounts::{add_to_account, close_account, move_accoun
 use crate::object::objects::access::{class_meta, not_alive, slot_of};
 use crate::object::objects::convert::live_object_at;
 use crate::object::objects::handle::{Obj, Root};
+use crate::object::objects::holders::note_held_state;
 use crate::object::objects::lifetime::insert;
 use crate::object::objects::table::{Home, Ownership};
 use crate::object::types::catalog::meta_of_rust;
@@ -91,7 +92,7 @@ pub(crate) fn object_of_pointer(lua: &Lua, pointer: &dyn Source) -> Option<Obj> 
 #[inline]
 pub(crate) fn note_lua_state(lua: &mut Lua, object: Obj) -> Result<()> {
     if !slot_of(lua, object).is_ok_and(|slot| slot.home == Home::Guarded) {
-        return Ok(());
+        return note_held_state(lua, object);
     }
     guard_of(lua, object).inspect(|guard| guard.has_lua_state.set(true));
     root_while_shared(lua, object)

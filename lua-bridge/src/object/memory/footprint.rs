@@ -63,10 +63,11 @@ pub(super) unsafe fn fields_footprint(
     value: *mut u8,
     is_shared: bool,
 ) -> usize {
-    total(meta.ancestors().map(|(declarer, offset)| {
+    total(meta.ancestors().map(|(declarer, route)| {
         let fields = declarer.heap_fields.borrow();
-        // SAFETY: the type that declares these fields starts at this offset of the value.
-        let find = |(ty, at): (_, &Location)| unsafe { at.field(ty, value.add(offset), is_shared) };
+        // SAFETY: the route leads from the value to the type that declares these fields.
+        let find =
+            |(ty, at): (_, &Location)| unsafe { at.field(ty, route.follow(value), is_shared) };
         let parts = fields.iter().filter_map(|field| field.stored().and_then(find));
         total(parts.map(|part| footprint(lua, part)))
     }))
@@ -78,8 +79,8 @@ pub(super) unsafe fn fields_footprint(
 /// `value` is a struct or object of the type of `meta`, and nothing borrows it mutably.
 pub(super) unsafe fn hidden_size(meta: &Meta, value: *mut u8) -> usize {
     // SAFETY: each ancestor's function gets the part of the value that is of its type.
-    total(meta.ancestors().filter_map(|(it, offset)| unsafe {
-        Some(it.def.borrow().callbacks().heap_size.as_ref()?(value.add(offset)))
+    total(meta.ancestors().filter_map(|(it, route)| unsafe {
+        Some(it.def.borrow().callbacks().heap_size.as_ref()?(route.follow(value)))
     }))
 }
 

@@ -26,7 +26,9 @@ impl Lua {
 
     /// The object's own class.
     pub fn class_of<T>(&self, object: Obj<T>) -> Result<HostType> {
-        class_meta(self, object).map(|meta| host_type(self, &meta))
+        let class = class_meta(self, object)?;
+        let own = class.ancestors().map(|(it, _)| it).find(|it| !it.is_merged.get());
+        Ok(host_type(self, own.unwrap_or(&class)))
     }
 
     /// The same object as a `U`, if it is one.
@@ -114,7 +116,7 @@ pub(crate) fn is_known_dead(lua: &mut Lua, object: Obj) -> bool {
 }
 
 /// Fails unless an object lives, and its locator finds it. A lock makes no difference.
-pub(super) fn check_present(lua: &mut Lua, object: Obj) -> Result<()> {
+pub(crate) fn check_present(lua: &mut Lua, object: Obj) -> Result<()> {
     match slot_of(lua, object)?.home {
         Home::Guarded => Ok(()),
         _ => object_address(lua, object, Want::Read).map(drop),
@@ -178,6 +180,7 @@ pub(crate) unsafe fn find_address(
             unsafe { locate_object(lua, object, target, takes_world) }.map(Address::plain)
         }
         Home::Guarded => guarded_address(lua, object, want),
+        Home::Lost => Err(not_alive(lua, object)),
         _ => Ok(Address::plain(ptr::with_exposed_provenance_mut(target as usize))),
     }
 }
@@ -212,14 +215,17 @@ unsafe fn address_as(
     exclusive: bool,
 ) -> Result<*mut u8> {
     let class = class_meta(lua, object)?;
-    let offset = find_offset(lua, &class, key).ok_or_else(|| Error::expected(name, &class.name))?;
+    let route = class.route_to(key).ok_or_else(|| Error::expected(name, &class.name))?;
+    // Lets `peek_offset` serve the next call.
+    find_offset(lua, &class, key);
     // The caller keeps no lock, only its borrow of the token. That keeps out any new `ObjRef`.
     check_unlocked(lua, object)?;
     let want = if exclusive { Want::Write } else { Want::Read };
     // SAFETY: with `exclusive`, nothing borrows the world.
     let address = unsafe { find_address(lua, object, want, exclusive) }?;
 
-    Ok(address.get().wrapping_add(offset))
+    // SAFETY: the object is alive, and of the class that the route starts from.
+    Ok(unsafe { route.follow(address.get()) })
 }
 
 /// A shortcut to the class and address of a live object that needs no locator.

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::object::object_state;
 use crate::object::types::catalog::meta_of_rust;
 use crate::object::types::meta::{MetaRef, find_offset, peek_cast, peek_offset, typed_block};
-use crate::object::values::place::object_of;
+use crate::object::values::place::{is_read_only, object_of, read_only_error, view_of};
 use crate::reflect::{Reflect, Type, TypeKey};
 use crate::value::{
     FromLua, IntoLua, Key, Private, Push, Shape, from_lua_by_slot, into_lua_by_push, to_register_by,
@@ -78,12 +78,14 @@ fn is_stand_in(lua: &mut Lua, metatable: StackIndex) -> Result<bool> {
     Ok(object_state(lua).stand_in_indexes.borrow().contains(&lua.address_at(lua.top())))
 }
 
-/// The object, live or not, whose userdata is in a slot. A released userdata gives a dead handle.
+/// The object, live or not, whose userdata or read-only view is in a slot. A released userdata
+/// gives a dead handle.
 #[cfg_attr(optimized, inline(always))]
 pub(super) fn object_in_userdata(lua: &Lua, at: StackIndex) -> Option<(Obj, MetaRef)> {
     const NOBODY: ObjectId = ObjectId { slot: u32::MAX, generation: u32::MAX };
     let (block, meta) = typed_block(lua, at)?;
-    let id = object_of(block).or(meta.is_class().then_some(NOBODY))?;
+    let whole = view_of(block).filter(|_| meta.is_class()).map_or(block, |view| view.parent);
+    let id = object_of(whole).or(meta.is_class().then_some(NOBODY))?;
     Some((handle_of(lua, id, meta.kind), meta))
 }
 
@@ -95,8 +97,24 @@ pub(in crate::object) fn live_object_at(
     key: Option<TypeKey>,
     expected: impl FnOnce(&mut Lua) -> String,
 ) -> Result<Obj> {
+    let object = readable_object_at(lua, at, key, expected)?;
+    match block_at(lua, at).filter(|&block| is_read_only(block)) {
+        Some(view) => Err(read_only_error(lua, view)),
+        None => Ok(object),
+    }
+}
+
+/// Like [`live_object_at`], but the slot may hold a read-only view.
+pub(in crate::object) fn readable_object_at(
+    lua: &mut Lua,
+    at: StackIndex,
+    key: Option<TypeKey>,
+    expected: impl FnOnce(&mut Lua) -> String,
+) -> Result<Obj> {
     match object_and_class_at(lua, at)? {
-        Some((object, class)) if key.is_none_or(|key| find_offset(lua, &class, key).is_some()) => {
+        Some((object, class)) if key.is_none_or(|key| class.route_to(key).is_some()) => {
+            // Lets the shortcuts take the next one.
+            key.map(|key| find_offset(lua, &class, key));
             slot_of(lua, object).map(|_| object)
         }
         _ => {

@@ -43,6 +43,10 @@ impl Lua {
     }
 }
 
+pub(crate) fn pinned_objects(lua: &Lua) -> Vec<Obj> {
+    objects_where(lua, |record| record.pins > 0)
+}
+
 /// Changes a live object's record, and tells a counting host if that starts or ends Lua's hold.
 #[inline]
 pub(super) fn update_record(lua: &mut Lua, object: Obj, change: impl FnOnce(&mut ObjectRecord)) {

@@ -2,11 +2,15 @@
 
 use std::ptr;
 
+use smallvec::SmallVec;
+
 use super::access::{class_meta, handle_of, slot_of};
 use super::handle::Obj;
 use super::table::{Home, HostKey, ObjectRecord, Ownership};
+use super::ties::{Memory, untie};
 use super::weak_fields::forget_stored;
 use crate::error::{Error, Result};
+use crate::object::calls::in_use::free_when_unused;
 use crate::object::guarded::table::release_guarded;
 use crate::object::memory::accounts::{close_account, object_size};
 use crate::object::types::catalog::{HostType, meta_of, meta_of_handle};
@@ -16,14 +20,22 @@ use crate::vm::{Lua, count_host_memory, drop_quietly, refund};
 
 impl Lua {
     /// Finds the object that was adopted at an address, as this class or a relative.
+    ///
+    /// # Errors
+    /// If the class has a base with no fixed place, for which there is [`crate::native::find`].
     pub fn find_by_address(&self, class: HostType, address: *const u8) -> Result<Option<Obj>> {
         let class = meta_of_handle(self, class)?;
-        Ok(find_known(self, &class, Home::Adopted, address.addr() as u64))
+        if !has_fixed_keys(&class) {
+            return Err(Error::usage(format!("{} has a base with no fixed place", class.name)));
+        }
+        // SAFETY: every base has a fixed place.
+        Ok(unsafe { find_known(self, &class, Home::Adopted, address.addr() as u64) })
     }
 
     /// Finds the object that was exposed under an id, as this class or a relative.
     pub fn find_by_id(&self, class: HostType, id: u64) -> Result<Option<Obj>> {
-        Ok(find_known(self, &*meta_of_handle(self, class)?, Home::Located, id))
+        // SAFETY: the target is an id.
+        Ok(unsafe { find_known(self, &*meta_of_handle(self, class)?, Home::Located, id) })
     }
 
     /// The id that an object was exposed under, if it was.
@@ -37,18 +49,76 @@ impl Lua {
     }
 }
 
-fn find_known(lua: &Lua, class: &Meta, home: Home, target: u64) -> Option<Obj> {
-    let table = object_table(lua).borrow();
-    let id = *table.known.get(&host_key(class, home, target))?;
-    Some(handle_of(lua, id, table.slot(id)?.kind))
+/// # Safety
+/// As for [`host_keys`].
+pub(super) unsafe fn find_known(lua: &Lua, class: &Meta, home: Home, target: u64) -> Option<Obj> {
+    // SAFETY: the caller vouches for the target.
+    unsafe { host_keys(class, home, target) }.find_map(|key| {
+        let table = object_table(lua).borrow();
+        let id = *table.known.get(&key)?;
+        Some(handle_of(lua, id, table.slot(id)?.kind))
+    })
 }
 
-fn host_key(class: &Meta, home: Home, target: u64) -> HostKey {
-    let (root, offset) = class.ancestors().last().unwrap_or((class, 0));
-    match home {
+/// The keys of an object, one for each topmost class.
+///
+/// # Safety
+/// If the class has a base with no fixed place, the target is an id or a live object of the class.
+pub(super) unsafe fn host_keys(
+    class: &Meta,
+    home: Home,
+    target: u64,
+) -> impl Iterator<Item = HostKey> {
+    class.ancestors().filter(|(it, _)| it.bases.is_empty()).map(move |(root, route)| match home {
         Home::Located => (root.kind, true, target),
-        _ => (root.kind, false, target.wrapping_add(offset as u64)),
+        _ => {
+            let object = ptr::with_exposed_provenance_mut(target as usize);
+            // SAFETY: a route that reads the object is given a live one.
+            (root.kind, false, unsafe { route.follow(object) }.addr() as u64)
+        }
+    })
+}
+
+/// Whether the keys of a class's objects follow from their addresses, with no look at them.
+fn has_fixed_keys(class: &Meta) -> bool {
+    class.ancestors().all(|(_, route)| route.offset().is_some())
+}
+
+/// Lets the host find an object as this class. Keys that another object has stay that one's.
+///
+/// # Safety
+/// As for [`host_keys`].
+pub(super) unsafe fn add_keys(lua: &Lua, object: Obj, class: &Meta, (home, target): (Home, u64)) {
+    // SAFETY: the caller vouches for the target.
+    for key in unsafe { host_keys(class, home, target) } {
+        let mut table = object_table(lua).borrow_mut();
+        table.known.entry(key).or_insert(object.id);
+        if !has_fixed_keys(class) {
+            table.keys.entry(object.id.slot).or_default().push(key);
+        }
     }
+}
+
+/// Keeps the host from finding a live object again, and returns the keys that it had.
+pub(super) fn remove_keys(lua: &Lua, object: Obj) -> SmallVec<[HostKey; 2]> {
+    let mut keys = SmallVec::new();
+    let (Ok(slot), Ok(class)) = (slot_of(lua, object), class_meta(lua, object)) else {
+        return keys;
+    };
+    if !matches!(slot.home, Home::Adopted | Home::Located) {
+        return keys;
+    }
+    let mut table = object_table(lua).borrow_mut();
+    match has_fixed_keys(&class) {
+        // SAFETY: every base has a fixed place.
+        true => keys.extend(unsafe { host_keys(&class, slot.home, slot.target) }),
+        false => keys.extend(table.keys.remove(&object.id.slot).into_iter().flatten()),
+    }
+    // A loan is adopted too, but is not known by its address.
+    keys.retain(|key| {
+        table.known.get(key) == Some(&object.id) && table.known.remove(key).is_some()
+    });
+    keys
 }
 
 /// Every live object, in the order of their slots.
@@ -93,7 +163,8 @@ pub(crate) unsafe fn insert_known(
     if is_adopted && (target == 0 || !target.is_multiple_of(class.layout.align() as u64)) {
         return Err(Error::usage(format!("{target:#x} is null, or misaligned for {name}")));
     }
-    if let Some(object) = find_known(lua, class, home, target) {
+    // SAFETY: the target is an id, or an object of this class.
+    if let Some(object) = unsafe { find_known(lua, class, home, target) } {
         return Ok((object, false));
     }
     // SAFETY: the target is an id, or an object of this class for as long as the `Env` knows it.
@@ -103,7 +174,8 @@ pub(crate) unsafe fn insert_known(
             unsafe { delete_adopted(lua, class, ptr::with_exposed_provenance_mut(target as usize)) }
         }
     })?;
-    object_table(lua).borrow_mut().known.insert(host_key(class, home, target), object.id);
+    // SAFETY: the target is an id, or an object of this class.
+    unsafe { add_keys(lua, object, class, (home, target)) };
     Ok((object, true))
 }
 
@@ -143,33 +215,36 @@ pub(crate) fn begin_closing(lua: &mut Lua) {
 /// This frees its listeners' cells, so their lists are emptied before any script runs.
 pub(crate) unsafe fn release_object(lua: &mut Lua, object: Obj) {
     let Ok(class) = class_meta(lua, object) else { return };
+    remove_keys(lua, object);
+    let tie = untie(lua, object);
     let mut table = object_table(lua).borrow_mut();
     let Some((slot, _record)) = table.remove(object.id) else { return };
     table.attachments.remove(&object.id.slot);
-    // A loan is adopted too, but is not known by its address.
-    let key = || host_key(&class, slot.home, slot.target);
-    if matches!(slot.home, Home::Adopted | Home::Located)
-        && table.known.get(&key()) == Some(&object.id)
-    {
-        table.known.remove(&key());
-    }
     drop(table);
     let address = ptr::with_exposed_provenance_mut::<u8>(slot.target as usize);
     let is_lua_owned = slot.ownership == Ownership::Lua;
     if is_lua_owned {
         forget_stored(lua, object);
     }
-    let size = if is_lua_owned { object_size(&class) } else { 0 };
+    let counted = tie.as_ref().map(|tie| tie.counted);
+    let size = if is_lua_owned { counted.unwrap_or_else(|| object_size(&class)) } else { 0 };
     refund(lua, size);
     // A guarded value may outlive its object, so `release_guarded` decides when that account closes.
     if slot.home != Home::Guarded {
         close_account(lua, object);
     }
+    match tie.map(|tie| tie.memory) {
+        None | Some(Memory::Own) => {}
+        Some(Memory::Borrowed) => return,
+        Some(Memory::Held(holder)) => return free_when_unused(lua, holder),
+    }
     match (slot.home, class.free_box.get()) {
         // SAFETY: the slot owned this box, and `&mut Lua` rules out any borrow of it.
         (Home::Boxed, Some(free)) => drop_quietly(lua, OnDrop(|| unsafe { free(address) })),
         // SAFETY: Lua owned this object, and its slot is gone.
-        (Home::Adopted, _) if is_lua_owned => unsafe { delete_adopted(lua, &class, address) },
+        (Home::Adopted | Home::Lost, _) if is_lua_owned => unsafe {
+            delete_adopted(lua, &class, address)
+        },
         // SAFETY: the function is that of the object's class.
         (Home::Guarded, free) => unsafe { release_guarded(lua, object, size, free) },
         _ => {}
@@ -183,7 +258,9 @@ pub(crate) unsafe fn release_object(lua: &mut Lua, object: Obj) {
 unsafe fn delete_adopted(lua: &mut Lua, class: &Meta, address: *mut u8) {
     // SAFETY: the deleter gets the part of the object that is of its own class.
     let deleter = |class: &Meta| unsafe { class.def().callbacks().deleter.clone() };
-    if let Some((delete, at)) = class.ancestors().find_map(|(it, at)| Some((deleter(it)?, at))) {
-        drop_quietly(lua, OnDrop(|| delete(address.wrapping_add(at))));
+    if let Some((delete, route)) = class.ancestors().find_map(|(it, to)| Some((deleter(it)?, to))) {
+        // SAFETY: the object is of this class, and is still whole.
+        let part = unsafe { route.follow(address) };
+        free_when_unused(lua, OnDrop(move || delete(part)));
     }
 }

@@ -38,6 +38,8 @@ pub(crate) enum Home {
     Located,
     /// Wherever its guard says, which each access must ask.
     Guarded,
+    /// Its memory is gone, and it is released once scripts can run: see `ties`.
+    Lost,
     /// Nowhere: the slot is free.
     Free,
 }
@@ -98,7 +100,7 @@ impl ObjectRecord {
     }
 }
 
-/// What tells the host's objects apart, whichever class they are named as: the topmost base class,
+/// What tells the host's objects apart, whichever class they are named as: a topmost base class,
 /// whether the object is located, and its id or the address of that base.
 pub(super) type HostKey = (KindId, bool, u64);
 
@@ -110,6 +112,8 @@ pub(crate) struct ObjectTable {
     free: Vec<u32>,
     /// The objects that the host knows by address or id.
     pub known: FxHashMap<HostKey, ObjectId>,
+    /// By slot, the keys in `known` of each object whose class and address do not tell them.
+    pub keys: FxHashMap<u32, Vec<HostKey>>,
     /// The attachments of the objects that Lua does not own, by slot.
     pub attachments: FxHashMap<u32, Ref>,
     /// How many records have a binding.
@@ -203,6 +207,31 @@ impl ObjectTable {
     /// The slot owns a box. It has a guard if it becomes `Guarded`, and no borrow if `Boxed`.
     pub unsafe fn set_home(&mut self, id: ObjectId, home: Home) {
         self.slots[id.slot as usize].home = home;
+    }
+
+    /// Cuts a live, adopted object off from its memory. Returns false for any other.
+    pub fn lose(&mut self, id: ObjectId) -> bool {
+        let is_adopted = self.slot(id).is_some_and(|slot| slot.home == Home::Adopted);
+        if is_adopted {
+            self.slots[id.slot as usize].home = Home::Lost;
+        }
+        is_adopted
+    }
+
+    /// Makes Lua the owner of a new host-owned object.
+    ///
+    /// # Safety
+    /// It has no userdata yet. Lua may free it, or its tie says otherwise before Lua runs.
+    pub unsafe fn give_to_lua(&mut self, id: ObjectId) {
+        self.slots[id.slot as usize].ownership = Ownership::Lua;
+    }
+
+    /// Gives a live object another class. Its target stays.
+    ///
+    /// # Safety
+    /// The target is an object of that class too.
+    pub unsafe fn set_kind(&mut self, id: ObjectId, kind: KindId) {
+        self.slots[id.slot as usize].kind = kind;
     }
 
     /// Frees a slot, and returns what it held.

@@ -5,7 +5,7 @@
 
 use std::alloc::Layout;
 
-use super::access::{not_alive, read_record, remembered_class, slot_of};
+use super::access::{handle_of, not_alive, read_record, remembered_class, slot_of};
 use super::convert::object_in_userdata;
 use super::handle::{Obj, Root};
 use super::holds::update_record;
@@ -18,7 +18,7 @@ use crate::object::{SELF, object_state, object_table};
 use crate::state::finalize_object;
 use crate::value::{FromLua, IntoLua, Key, Push};
 use crate::vm::{
-    Lua, LuaType, StackIndex, Tag, UserValue, block_at, push_block, push_lazy,
+    Lua, LuaType, Ref, StackIndex, Tag, UserValue, block_at, push_block, push_lazy,
     push_lazy_user_value, push_user_value, report_failure, set_user_value,
 };
 
@@ -71,7 +71,7 @@ fn push_by_userdata(lua: &mut Lua, object: Obj) -> Result<()> {
 }
 
 /// Pushes the userdata that an object has now, if it has one.
-fn push_current_userdata(lua: &mut Lua, object: Obj) -> Result<bool> {
+pub(super) fn push_current_userdata(lua: &mut Lua, object: Obj) -> Result<bool> {
     let slot = lua.next_slot();
     if lua.push_held(|lua| object_state(lua).userdata.get())? {
         lua.raw_get_index(slot, weak_index(object.id))?;
@@ -136,6 +136,7 @@ fn weak_index(id: ObjectId) -> i64 {
 /// `__gc` of an object's userdata.
 pub(crate) fn finalize_userdata(lua: &mut Lua) -> Result<usize> {
     let found = object_in_userdata(lua, SELF).zip(block_at(lua, SELF));
+    let found = found.filter(|(_, block)| block.tag() != Tag::View);
     let Some(((object, _), block)) = found else { return Ok(0) };
     match lua.ownership_of(object) {
         Ok(Ownership::Shared) => {
@@ -201,7 +202,7 @@ pub(crate) fn instance_count(lua: &Lua) -> usize {
 
 /// Pushes the attachments of a live object, making the table if `create` is set.
 /// Returns false, and pushes nothing, if there is none.
-fn push_attachments(lua: &mut Lua, object: Obj, create: bool) -> Result<bool> {
+pub(super) fn push_attachments(lua: &mut Lua, object: Obj, create: bool) -> Result<bool> {
     let slot = lua.next_slot();
     if lua.ownership_of(object)? != Ownership::Lua {
         let push = |lua: &mut Lua| {
@@ -228,6 +229,26 @@ fn push_attachments(lua: &mut Lua, object: Obj, create: bool) -> Result<bool> {
     }
     let found = !push_user_value(lua, slot, ATTACHMENTS)?.is_nil();
     Ok(lua.keep_if(found, slot))
+}
+
+/// Whether Lua keeps anything for a live object.
+pub(crate) fn has_attachments(lua: &mut Lua, object: Obj) -> Result<bool> {
+    Ok(binding_of(lua, object)?.is_some() || push_attachments(&mut lua.guard(), object, false)?)
+}
+
+/// The instances and attachments of the objects that Lua does not own.
+pub(crate) fn hosted_state(lua: &Lua) -> Vec<(Obj, Ref)> {
+    let table = object_table(lua).borrow();
+    let each = table.iter().flat_map(|(id, kind, record)| {
+        let state = record.instance.iter().chain(table.attachments.get(&id.slot));
+        state.map(move |held| (handle_of(lua, id, kind), held.clone()))
+    });
+    each.collect()
+}
+
+/// The object, live or not, whose own userdata is in a slot.
+pub(crate) fn object_of_userdata(lua: &Lua, at: StackIndex) -> Option<Obj> {
+    object_in_userdata(lua, at).map(|(object, _)| object)
 }
 
 pub(crate) fn read_attachment<T: FromLua>(

@@ -16,7 +16,8 @@ use super::operators::warn_of_metamethods;
 use crate::error::{Error, ErrorKind, Result};
 use crate::object::{env_id, object_state};
 use crate::reflect::{
-    BaseName, Category, Export, FunctionDef, Kind, Type, TypeDef, TypeKey, check_fit, exports,
+    BaseName, Category, Export, FunctionDef, Kind, Route, Type, TypeDef, TypeKey, check_fit,
+    exports,
 };
 use crate::value::Shape;
 use crate::vm::{Contained, KindId, Lua, recurse};
@@ -36,10 +37,29 @@ pub(crate) struct Namespace {
     resolvers: Vec<Resolver>,
     /// The names that the host defined itself, which scripts always see.
     listed: FxHashSet<String>,
+    /// What comes before a dot in a name that scripts see, as `Physics` does in `Physics.Body`.
+    prefixes: FxHashSet<String>,
     filter: Option<Filter>,
     hides_unlisted: bool,
     /// How many classes are waiting for their base to be registered.
     waiting: usize,
+}
+
+impl Namespace {
+    fn list(&mut self, name: &str) {
+        self.listed.insert(name.into());
+        self.add_prefixes(name);
+    }
+
+    fn add_prefixes(&mut self, name: &str) {
+        let ends = name.match_indices('.').map(|(end, _)| end).filter(|&end| end > 0);
+        self.prefixes.extend(ends.map(|end| name[..end].into()));
+    }
+}
+
+/// Whether scripts see a name that starts with this one and a dot.
+pub(super) fn is_prefix(lua: &Lua, name: &str) -> bool {
+    namespace(lua).borrow().prefixes.contains(name)
 }
 
 pub(super) fn namespace(lua: &Lua) -> &RefCell<Namespace> {
@@ -72,6 +92,8 @@ impl Lua {
     /// Defining a Rust type that is exported already, under the same name, changes nothing. That
     /// is how a program whose linker drops the static exports registers them.
     ///
+    /// A name with dots nests: scripts find `Physics.Body` as `Host.Physics.Body`.
+    ///
     /// Add operators before the class's objects are bound: instances keep those they started with.
     ///
     /// # Errors
@@ -89,7 +111,7 @@ impl Lua {
             Some(id) if exported_name(id) == Some(name) => meta_of_rust(self, id, name)?,
             _ => check_free(self, name).and_then(|()| register_type(self, def))?,
         };
-        namespace(self).borrow_mut().listed.insert(meta.name.clone());
+        namespace(self).borrow_mut().list(&meta.name);
         Ok(host_type(self, &meta))
     }
 
@@ -108,7 +130,7 @@ impl Lua {
             None => check_free(self, def.name()).map(|()| def)?,
         };
         let mut namespace = namespace(self).borrow_mut();
-        namespace.listed.insert(def.name().into());
+        namespace.list(def.name());
         namespace.functions.insert(def.name().into(), def);
         Ok(())
     }
@@ -138,9 +160,9 @@ impl Lua {
         meta_of_handle(self, ty).map(|meta| meta.def())
     }
 
-    /// The class that a class derives from.
+    /// The class that a class derives from, or the first of several.
     pub fn base_type(&self, ty: HostType) -> Result<Option<HostType>> {
-        Ok(meta_of_handle(self, ty)?.base.as_ref().map(|(base, _)| host_type(self, base)))
+        Ok(meta_of_handle(self, ty)?.bases.first().map(|base| host_type(self, base)))
     }
 }
 
@@ -217,6 +239,11 @@ pub(crate) fn find_function(lua: &Lua, name: &str) -> Option<FunctionDef> {
         }
         _ => None,
     }
+}
+
+/// A type that is registered already. Unlike [`find_meta`], it runs nothing.
+pub(crate) fn registered_type(lua: &Lua, name: &str) -> Option<HostType> {
+    metas(lua).by_name.borrow().get(name).map(|meta| host_type(lua, meta))
 }
 
 pub(super) fn find_meta(lua: &mut Lua, name: &str) -> Result<Option<MetaRef>> {
@@ -306,7 +333,7 @@ fn register_value_type(lua: &mut Lua, ty: &Type) -> Result<MetaRef> {
         (Kind::Array(_) | Kind::Map(_), _) => {
             ty.contents().chain([ty]).try_for_each(Type::check_layout)?;
             // SAFETY: a container has no base and no members, and its layouts were just checked.
-            unsafe { create_meta(lua, TypeDef::structure(ty.clone()), None) }?
+            unsafe { create_meta(lua, TypeDef::structure(ty.clone()), Vec::new()) }?
         }
         _ => return Err(Error::definition(format!("{ty:?} is not a container"))),
     };
@@ -328,9 +355,13 @@ fn register_type(lua: &mut Lua, mut def: TypeDef) -> Result<MetaRef> {
         return Err(Error::definition(format!("{name}: its type is defined already, as {other}")));
     }
     warn_of_metamethods(lua, &name, &def);
-    let base = find_base(lua, &def).map_err(|it| it.context(format_args!("the base of {name}")))?;
-    // SAFETY: `def` is checked, and `TypeDef::base` and `base_at` require that base there.
-    let meta = unsafe { create_meta(lua, def, base) }?;
+    let bases =
+        find_bases(lua, &def).map_err(|it| it.context(format_args!("the base of {name}")))?;
+    // SAFETY: `def` is checked, and each method that gives it a base requires that base there.
+    let meta = unsafe { create_meta(lua, def, bases) }?;
+    if is_visible(lua, &name) {
+        namespace(lua).borrow_mut().add_prefixes(&name);
+    }
     metas(lua).by_name.borrow_mut().entry(meta.name.clone()).or_insert(meta);
     Ok(meta)
 }
@@ -340,8 +371,24 @@ fn exported_name(id: TypeId) -> Option<&'static str> {
     exports().by_type.get(&id).map(|&(name, _)| name)
 }
 
-fn find_base(lua: &mut Lua, def: &TypeDef) -> Result<Option<(MetaRef, usize)>> {
-    let Some((name, offset)) = &def.memory().base else { return Ok(None) };
+fn find_bases(lua: &mut Lua, def: &TypeDef) -> Result<Vec<(MetaRef, Route)>> {
+    let mut bases = Vec::new();
+    if let Some((name, offset)) = &def.memory().base {
+        let base = find_base(lua, name)?;
+        check_fit(*offset, base.layout, def.memory().layout)?;
+        bases.push((base, Route::Offset(*offset)));
+    }
+    for (name, route) in &def.memory().other_bases {
+        let base = find_base(lua, &BaseName::Named(name.clone()))?;
+        if base.ancestors().any(|(it, _)| it.key.rust_type().is_some()) {
+            return Err(Error::definition(format!("{name} is not a raw class")));
+        }
+        bases.push((base, route.clone()));
+    }
+    Ok(bases)
+}
+
+fn find_base(lua: &mut Lua, name: &BaseName) -> Result<MetaRef> {
     let too_deep =
         || Error::definition(format!("classes derive in a circle, or over {MAX_ANCESTORS} deep"));
     let waiting = namespace(lua).borrow().waiting;
@@ -361,6 +408,5 @@ fn find_base(lua: &mut Lua, def: &TypeDef) -> Result<Option<(MetaRef, usize)>> {
     if base.ancestors().count() > MAX_ANCESTORS {
         return Err(too_deep());
     }
-    check_fit(*offset, base.layout, def.memory().layout)?;
-    Ok(Some((base, *offset)))
+    Ok(base)
 }

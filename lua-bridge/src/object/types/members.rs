@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::object::objects::convert::{is_valid_at, object_and_class_at};
 use crate::object::values::push::push_value_copy;
 use crate::object::{KEY, SELF};
-use crate::reflect::{Category, Member};
+use crate::reflect::{Category, Member, Route};
 use crate::value::{FromLua, Push};
 use crate::vm::{At, Callable, Lua, LuaType, count_host_memory, push_callable};
 
@@ -26,8 +26,8 @@ pub(crate) enum Lookup {
     Missing(MetaRef),
 }
 
-/// A member, the type that declares it, and where that type starts in the one that was asked.
-type Declaration<'a> = (Rc<Member>, &'a Meta, usize);
+/// A member, the type that declares it, and the way there from the one that was asked.
+type Declaration<'a> = (Rc<Member>, &'a Meta, &'a Route);
 
 /// About how many bytes a member from a resolver takes, with its descriptors and their names.
 const RESOLVED_MEMBER_SIZE: usize = 1024;
@@ -35,16 +35,16 @@ const RESOLVED_MEMBER_SIZE: usize = 1024;
 impl Meta {
     /// The nearest declaration of a member, in this type or an ancestor. It asks their resolvers.
     pub(crate) fn find_member(&self, lua: &Lua, name: &str) -> Result<Option<Declaration<'_>>> {
-        for (meta, offset) in self.ancestors() {
+        for (meta, route) in self.ancestors() {
             if let Some(member) = meta.own_members.borrow().get(name) {
-                return Ok(Some((member.clone(), meta, offset)));
+                return Ok(Some((member.clone(), meta, route)));
             }
             let (def, blame) = (meta.def(), |error: Error| error.context(&meta.name));
             let Some(resolve) = &def.resolver else { continue };
             if let Some(member) = resolve(name).map_err(blame)? {
                 def.check_member(&member).map_err(blame)?;
                 count_host_memory(lua, RESOLVED_MEMBER_SIZE + 4 * name.len());
-                return Ok(Some((meta.add_member(name, member), meta, offset)));
+                return Ok(Some((meta.add_member(name, member), meta, route)));
             }
         }
         Ok(None)
@@ -113,7 +113,7 @@ fn cache_member(lua: &mut Lua, meta: MetaRef) -> Result<Lookup> {
             None if push_extension(lua, &meta)? => Lookup::Function,
             None => Lookup::Missing(meta),
         },
-        Some((member, owner, offset)) => match &*member {
+        Some((member, owner, route)) => match &*member {
             Member::Constant(constant) => (constant.push)(lua).map(|()| Lookup::Constant)?,
             // A subclass shares the very function of its base.
             Member::Function(_) if owner.kind != meta.kind => look_up(lua, owner)?,
@@ -121,9 +121,9 @@ fn cache_member(lua: &mut Lua, meta: MetaRef) -> Result<Lookup> {
                 push_callable(lua, def.callable(format!("{}.{}", meta.name, def.name()), false))?;
                 Lookup::Function
             }
-            // SAFETY: `def` is in `member`, and `find_member` gave the offset of its owner.
+            // SAFETY: `def` is in `member`, and `find_member` gave the route to its owner.
             Member::Property(def) => unsafe {
-                Lookup::Property(prop_of(lua, &meta, (&member, def), offset)?)
+                Lookup::Property(prop_of(lua, &meta, (&member, def), route)?)
             },
         },
     };
@@ -157,12 +157,13 @@ fn builtin(meta: &Meta, name: &str) -> Option<Callable> {
         (Category::Class, "IsA") => Callable::on_stack(|lua| {
             let class = class_of_self(lua)?;
             let other = HostType::from_slot(lua, KEY).map_err(|error| error.in_argument(2))?;
-            class.offset_of(meta_of_handle(lua, other)?.key).is_some().push_onto(lua).map(|()| 1)
+            class.route_to(meta_of_handle(lua, other)?.key).is_some().push_onto(lua).map(|()| 1)
         }),
         (Category::Class, "GetClass") => Callable::on_stack(|lua| {
             // A hidden class's table would give away its constructor.
             let class = class_of_self(lua)?;
-            let visible = class.ancestors().find(|(class, _)| is_visible(lua, &class.name));
+            let visible =
+                class.ancestors().find(|(it, _)| !it.is_merged.get() && is_visible(lua, &it.name));
             visible.map(|(class, _)| host_type(lua, class)).push_onto(lua).map(|()| 1)
         }),
         (Category::Struct, "Copy") => Callable::on_stack(|lua| match push_value_copy(lua, SELF)? {

@@ -16,7 +16,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::properties::Prop;
 use crate::error::{Error, Result};
 use crate::object::object_state;
-use crate::reflect::{Category, Kind, Member, Type, TypeDef, TypeKey, TypeMemory};
+use crate::reflect::{Category, Kind, Member, Route, Type, TypeDef, TypeKey, TypeMemory};
 use crate::vm::{
     At, Block, KindId, Lua, MetatableId, Ref, StackIndex, block_at, block_with_metatable,
     metatable_id, read_unguarded,
@@ -30,8 +30,12 @@ pub(crate) struct Meta {
     pub name: String,
     /// `None` for a container.
     pub category: Option<Category>,
-    /// The base class, and where it starts.
-    pub base: Option<(Rc<Meta>, usize)>,
+    /// The classes that it derives from directly.
+    pub bases: Vec<Rc<Meta>>,
+    /// All its ancestors. Each stands once, after those that derive from it.
+    lineage: Vec<(Rc<Meta>, Route)>,
+    /// It is no class of the host's, but stands for its bases: see `objects::refine`.
+    pub is_merged: Cell<bool>,
     pub(in crate::object) metatable: MetatableId,
     pub(in crate::object) layout: Layout,
     /// The type of a struct or container.
@@ -70,23 +74,23 @@ impl Meta {
         self.this.upgrade().expect("every `Meta` is in an `Rc`")
     }
 
-    /// This type and its ancestors, each with its offset in this one.
+    /// This type and its ancestors, each with the way to it from this one.
     #[inline]
-    pub fn ancestors(&self) -> impl Iterator<Item = (&Meta, usize)> {
-        std::iter::successors(Some((self, 0)), |(meta, offset)| {
-            meta.base.as_ref().map(|(base, at)| (&**base, offset + at))
-        })
+    pub fn ancestors(&self) -> impl Iterator<Item = (&Meta, &Route)> {
+        const HERE: &Route = &Route::Offset(0);
+        [(self, HERE)].into_iter().chain(self.lineage.iter().map(|(meta, route)| (&**meta, route)))
     }
 
-    /// Where the type of `key` starts in this one, if it is this or an ancestor.
-    #[cfg_attr(optimized, inline(always))]
+    /// The way to the type of `key`, if it is this or an ancestor.
+    #[inline]
+    pub fn route_to(&self, key: TypeKey) -> Option<&Route> {
+        self.ancestors().find(|(meta, _)| meta.key == key).map(|(_, route)| route)
+    }
+
+    /// Where the type of `key` starts in this one, if it has a fixed place there.
+    #[inline]
     pub fn offset_of(&self, key: TypeKey) -> Option<usize> {
-        let (mut meta, mut offset) = (self, 0);
-        while meta.key != key {
-            let (base, at) = meta.base.as_ref()?;
-            (meta, offset) = (base, offset + at);
-        }
-        Some(offset)
+        self.route_to(key)?.offset()
     }
 
     #[cfg_attr(optimized, inline(always))]
@@ -230,14 +234,26 @@ pub(super) fn category_of(def: &TypeDef) -> Option<Category> {
     (!is_container).then_some(def.category())
 }
 
+/// The ancestors of a class that has these bases.
+pub(super) fn lineage_of(bases: &[(MetaRef, Route)]) -> Vec<(Rc<Meta>, Route)> {
+    let mut all: Vec<(Rc<Meta>, Route)> = Vec::new();
+    for (base, to_base) in bases {
+        // One that two bases share comes after both, so that either can hide its members.
+        all.retain(|(earlier, _)| base.route_to(earlier.key).is_none());
+        all.extend(base.ancestors().map(|(it, route)| (it.share(), to_base.then(route))));
+    }
+    all
+}
+
 /// Keeps a type for good. If a finalizer has registered it meanwhile, that one is returned.
 ///
 /// # Safety
-/// `kind` is new, and `member_table` is empty. Each value of `def` has a `base` at its offset.
+/// `kind` is new, and `member_table` is empty. The route of each base leads there from each value of
+/// `def`.
 pub(super) unsafe fn keep_meta(
     lua: &Lua,
     def: TypeDef,
-    base: Option<(MetaRef, usize)>,
+    bases: Vec<(MetaRef, Route)>,
     (kind, member_table): (KindId, Ref),
 ) -> MetaRef {
     let TypeMemory { key, layout, value_type, .. } = def.memory().clone();
@@ -248,7 +264,9 @@ pub(super) unsafe fn keep_meta(
         kind,
         name: def.name().into(),
         category: category_of(&def),
-        base: base.map(|(base, offset)| (base.share(), offset)),
+        bases: bases.iter().map(|(base, _)| base.share()).collect(),
+        lineage: lineage_of(&bases),
+        is_merged: Cell::new(false),
         metatable: metatable_id(lua, kind).unwrap_or(MetatableId::NONE),
         layout,
         needs_destroy: value_type.iter().any(|ty| ty.storage().needs_destroy()),
@@ -294,7 +312,7 @@ pub(crate) fn known_meta(lua: &Lua, key: TypeKey) -> Option<MetaRef> {
 /// A type, and those in use that derive from it.
 pub(super) fn subclasses_of(lua: &Lua, ancestor: &Meta) -> Vec<MetaRef> {
     let all = metas(lua).by_kind.borrow();
-    let derived = all.iter().flatten().filter(|meta| meta.offset_of(ancestor.key).is_some());
+    let derived = all.iter().flatten().filter(|meta| meta.route_to(ancestor.key).is_some());
     derived.map(|meta| MetaRef::of(meta)).collect()
 }
 

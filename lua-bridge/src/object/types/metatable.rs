@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::index::{enable_shortcuts, set_index};
-use super::meta::{Meta, MetaRef, category_of, keep_meta, subclasses_of};
+use super::meta::{Meta, MetaRef, category_of, keep_meta, lineage_of, subclasses_of};
 use super::operators::{inherit_operators, set_operators, struct_equal, warn_of_metamethods};
 use super::tables::set_constructor;
 use crate::error::{Error, Result};
@@ -11,7 +11,7 @@ use crate::object::objects::userdata::finalize_userdata;
 use crate::object::values::containers::fill_container_metatable;
 use crate::object::values::fields::struct_pairs;
 use crate::object::values::text::{object_to_string, value_to_string};
-use crate::reflect::{Category, Member, TypeDef};
+use crate::reflect::{Category, Member, Route, TypeDef};
 use crate::vm::{
     Copies, Lua, c_function, keeping_mark, push_hidden_metatable, push_kind_metatable,
     register_kind, set_box_finalizer, update_stand_in,
@@ -20,11 +20,11 @@ use crate::vm::{
 /// Makes the metatable and the `Meta` of a type, or of a container.
 ///
 /// # Safety
-/// `def` has passed its checks, and each of its values has a `base` at that offset.
-pub(super) unsafe fn create_meta(
+/// `def` has passed its checks, and the route of each base leads there from each of its values.
+pub(in crate::object) unsafe fn create_meta(
     lua: &mut Lua,
     def: TypeDef,
-    base: Option<(MetaRef, usize)>,
+    bases: Vec<(MetaRef, Route)>,
 ) -> Result<MetaRef> {
     let lua = &mut *lua.guard();
     let metatable = push_hidden_metatable(lua, def.name())?;
@@ -51,16 +51,15 @@ pub(super) unsafe fn create_meta(
         Some(_) => {}
         None => fill_container_metatable(lua, metatable)?,
     }
-    let ancestors = base.iter().flat_map(|(base, _)| base.ancestors());
-    inherit_operators(lua, metatable, ancestors.map(|(it, _)| it).collect())?;
+    inherit_operators(lua, metatable, lineage_of(&bases).iter().map(|(it, _)| &**it).collect())?;
     set_operators(lua, metatable, &def)?;
     if has_members || category.is_none() {
         update_stand_in(lua, metatable, Copies::Plain)?;
     }
     // SAFETY: this function has made the metatable, and has filled it.
     let (members, kind) = (lua.make_ref(members)?, unsafe { register_kind(lua, metatable) }?);
-    // SAFETY: the kind and the member table were made here, and the base is the caller's.
-    let meta = unsafe { keep_meta(lua, def, base, (kind, members)) };
+    // SAFETY: the kind and the member table were made here, and the bases are the caller's.
+    let meta = unsafe { keep_meta(lua, def, bases, (kind, members)) };
     // Another kind means that a finalizer has registered the type meanwhile, so this one is unused.
     if has_members && meta.kind == kind {
         // SAFETY: this is the metatable of that kind, and `set_index` gave it the member table.

@@ -8,13 +8,13 @@ use crate::error::{Error, Result};
 use crate::object::VALUE;
 use crate::object::objects::weak_fields::{SEARCHES, holder_of, holds_handles, note_stored};
 use crate::object::values::place::{
-    Step, address_of_block, peek_writable_address, writable_address,
+    Step, address_of_block, is_read_only, peek_writable_address, read_only_error, writable_address,
 };
 use crate::object::values::push::push_scalar;
 use crate::object::values::read::read_scalar;
 use crate::object::values::views::Place;
 use crate::reflect::{
-    Access, FunctionDef, Location, Member, PropertyDef, Scalar, Type, with_scalar,
+    Access, FunctionDef, Location, Member, PropertyDef, Route, Scalar, Type, with_scalar,
 };
 use crate::value::FromLua;
 use crate::vm::{At, Block, KindId, Lua, Ref, StackIndex, block_at, push_callable};
@@ -33,6 +33,7 @@ pub(crate) struct Prop {
     /// Set if the property is a scalar at a fixed offset.
     pub scalar: Option<Scalar>,
     pub read_only: bool,
+    pub is_static: bool,
     /// Where the property is, if it is a struct or container at a fixed offset.
     pub part_offset: Option<usize>,
     /// Such as `Actor.Hp`.
@@ -58,17 +59,18 @@ pub(crate) enum PropAccess {
 /// The `Prop` of a member, which is made on first use.
 ///
 /// # Safety
-/// `member` holds `def`, and the type that declares it starts at `start` in `meta`.
+/// `member` holds `def`, and `route` leads from `meta` to the type that declares it.
 pub(super) unsafe fn prop_of(
     lua: &mut Lua,
     meta: &Meta,
     (member, def): (&Rc<Member>, &PropertyDef),
-    start: usize,
+    route: &Route,
 ) -> Result<PropRef> {
     let key = Rc::as_ptr(member);
     if !meta.props.borrow().contains_key(&key) {
         let label = format!("{}.{}", meta.name, def.name());
-        let access = prop_access(lua, def.access(), &label)?;
+        let access = prop_access(lua, def.access(), route, &label)?;
+        let start = route.offset().unwrap_or(0);
         let (scalar, offset, part_offset) = match &access {
             PropAccess::Stored(ty, Location::Offset(at)) => match ty.scalar() {
                 Some(scalar) => (Some(scalar), start + at, None),
@@ -85,6 +87,7 @@ pub(super) unsafe fn prop_of(
             owner: meta.kind,
             scalar,
             read_only: def.is_read_only(),
+            is_static: def.is_static,
             part_offset,
             label,
             access,
@@ -98,12 +101,12 @@ pub(super) unsafe fn prop_of(
     Ok(unsafe { PropRef::new(Rc::as_ptr(&meta.props.borrow()[&key])) })
 }
 
-fn prop_access(lua: &mut Lua, access: &Access, label: &str) -> Result<PropAccess> {
+fn prop_access(lua: &mut Lua, access: &Access, route: &Route, label: &str) -> Result<PropAccess> {
     let mut function = |def: &FunctionDef| {
         push_callable(lua, def.callable(label.into(), false)).and_then(|()| lua.pop_ref())
     };
     Ok(match access {
-        Access::Stored(ty, location) => PropAccess::Stored(ty.clone(), location.clone()),
+        Access::Stored(ty, location) => PropAccess::Stored(ty.clone(), location.behind(route)),
         Access::Computed(accessors) => PropAccess::Computed {
             get: function(&accessors.0)?,
             set: accessors.1.as_ref().map(function).transpose()?,
@@ -131,7 +134,26 @@ fn read_other_property(lua: &mut Lua, prop: PropRef, owner: StackIndex) -> Resul
         PropAccess::Stored(ty, _) => unsafe { place_of(lua, prop, owner, ty) }
             .and_then(|place| place.push(lua))
             .map_err(|error| blame(error, prop)),
+        PropAccess::Computed { .. } if prop.is_static => read_static_property(lua, prop),
         PropAccess::Computed { get, .. } => call_accessor(lua, &[get.at(), owner.into()]),
+    }
+}
+
+/// Pushes a property of a type itself.
+pub(super) fn read_static_property(lua: &mut Lua, prop: PropRef) -> Result<()> {
+    match &prop.access {
+        PropAccess::Computed { get, .. } => call_accessor(lua, &[get.at()]),
+        PropAccess::Stored(..) => lua.push_nil(),
+    }
+}
+
+/// Assigns [`VALUE`] to a property of a type itself.
+pub(super) fn write_static_property(lua: &mut Lua, prop: PropRef) -> Result<()> {
+    match &prop.access {
+        PropAccess::Computed { set: Some(set), .. } if !prop.read_only => {
+            call_accessor(lua, &[set.at(), VALUE.into()])
+        }
+        _ => Err(blame(Error::usage("this property is read-only"), prop)),
     }
 }
 
@@ -186,7 +208,12 @@ fn write_other_property(lua: &mut Lua, prop: PropRef, owner: StackIndex) -> Resu
                 }
             })
             .map_err(|error| blame(error, prop)),
+        PropAccess::Computed { .. } if prop.is_static => write_static_property(lua, prop),
         PropAccess::Computed { set: Some(set), .. } if !prop.read_only => {
+            // A setter may get a copy of a struct, whose changes would be lost.
+            if let Some(view) = block_at(lua, owner).filter(|&it| is_read_only(it)) {
+                return Err(blame(read_only_error(lua, view), prop));
+            }
             call_accessor(lua, &[set.at(), owner.into(), VALUE.into()])
         }
         _ => Err(blame(Error::usage("this property is read-only"), prop)),

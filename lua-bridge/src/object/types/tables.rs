@@ -1,15 +1,16 @@
 //! The `Host` table, and the tables of the types in it. All are filled on first use.
 
 use super::catalog::{
-    HostType, find_function, find_meta, host_type, is_visible, meta_of_handle, namespace,
+    HostType, find_function, find_meta, host_type, is_prefix, is_visible, meta_of_handle, namespace,
 };
 use super::members::{Lookup, look_up};
 use super::meta::{MetaRef, metas};
+use super::properties::{read_static_property, write_static_property};
 use crate::error::{Error, Result};
 use crate::object::{KEY, SELF};
 use crate::reflect::{Category, Reflect, TypeDef};
 use crate::value::{
-    FromLua, IntoLua, Private, Shape, Table, blame_key, from_lua_by_slot, into_lua_by_push,
+    FromLua, IntoLua, Private, Push, Shape, Table, blame_key, from_lua_by_slot, into_lua_by_push,
     show_key,
 };
 use crate::vm::{
@@ -41,7 +42,7 @@ fn push_type_table(lua: &mut Lua, meta: MetaRef) -> Result<()> {
             lua.set_function(metatable, "__index", c_function(type_index), &[])?;
             set_constructor(&mut lua, metatable, &meta.def())?;
         }
-        lua.set_function(metatable, "__newindex", c_function(refuse_write), &[])?;
+        lua.set_function(metatable, "__newindex", c_function(type_new_index), &[])?;
         update_stand_in(&mut lua, metatable, Copies::Of(table))?;
         set_metatable_at(&mut lua, table);
         let held = lua.make_ref(table)?;
@@ -79,12 +80,19 @@ fn fill_enum_metatable(lua: &mut Lua, metatable: StackIndex, def: &TypeDef) -> R
 }
 
 fn host_index(lua: &mut Lua) -> Result<usize> {
-    let Some(name) = key_text(lua).filter(|name| is_visible(lua, name)) else { return Ok(0) };
-    if let Some(def) = find_function(lua, &name) {
+    key_text(lua).map_or(Ok(0), |name| return_named(lua, name))
+}
+
+/// Caches and returns the function, type or namespace that has this full name, if there is one.
+fn return_named(lua: &mut Lua, name: String) -> Result<usize> {
+    let is_visible = is_visible(lua, &name);
+    if let Some(def) = is_visible.then(|| find_function(lua, &name)).flatten() {
         def.check()?;
         push_callable(lua, def.callable(name, false))?;
-    } else if let Some(meta) = find_meta(lua, &name)? {
+    } else if is_visible && let Some(meta) = find_meta(lua, &name)? {
         push_type_table(lua, meta)?;
+    } else if is_prefix(lua, &name) && lua.find_type(&name)?.is_none() {
+        lua.define(TypeDef::library(name))?.push_onto(lua)?;
     } else {
         return Ok(0);
     }
@@ -96,6 +104,10 @@ fn type_index(lua: &mut Lua) -> Result<usize> {
     match look_up(lua, &meta)? {
         Lookup::Function => cache_and_return(lua),
         Lookup::Constant => Ok(1),
+        Lookup::Property(prop) if prop.is_static => read_static_property(lua, prop).map(|()| 1),
+        Lookup::Missing(_) if is_prefix(lua, &meta.name) => {
+            key_text(lua).map_or(Ok(0), |key| return_named(lua, format!("{}.{key}", meta.name)))
+        }
         Lookup::Property(_) | Lookup::Missing(_) => Ok(0),
     }
 }
@@ -103,8 +115,10 @@ fn type_index(lua: &mut Lua) -> Result<usize> {
 fn enum_index(lua: &mut Lua) -> Result<usize> {
     if lua.raw_get(At::Upvalue(1), KEY)?.is_nil() {
         let meta = type_table_at(lua, SELF)?;
-        if matches!(look_up(lua, &meta)?, Lookup::Missing(_)) {
-            return Err(unknown_key(lua, &format!("{} entry", meta.name)));
+        match look_up(lua, &meta)? {
+            Lookup::Missing(_) => return Err(unknown_key(lua, &format!("{} entry", meta.name))),
+            Lookup::Property(prop) => read_static_property(lua, prop)?,
+            Lookup::Function | Lookup::Constant => {}
         }
     }
     Ok(1)
@@ -115,8 +129,13 @@ fn enum_next(lua: &mut Lua) -> Result<usize> {
     Ok(if lua.next_pair(At::Upvalue(1))? { 2 } else { 0 })
 }
 
-fn refuse_write(lua: &mut Lua) -> Result<usize> {
+fn type_new_index(lua: &mut Lua) -> Result<usize> {
     let meta = type_table_at(lua, SELF)?;
+    if let Lookup::Property(prop) = look_up(lua, &meta)?
+        && prop.is_static
+    {
+        return write_static_property(lua, prop).map(|()| 0);
+    }
     Err(blame_key(lua, Error::usage("a host type is read-only"), KEY).context(&meta.name))
 }
 

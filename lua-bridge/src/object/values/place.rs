@@ -90,16 +90,31 @@ fn peek_address(lua: &Lua, block: Block) -> Option<*mut u8> {
 /// Like `peek_address`, for a change.
 #[cfg_attr(optimized, inline(always))]
 pub(crate) fn peek_writable_address(lua: &Lua, block: Block) -> Option<*mut u8> {
-    peek_address(lua, block).filter(|_| !view_of(block).is_some_and(|view| view.read_only))
+    peek_address(lua, block).filter(|_| !is_read_only(block))
 }
 
 /// Like `address_of_block`, for a change.
 #[cfg_attr(optimized, inline(always))]
 pub(crate) fn writable_address(lua: &mut Lua, block: Block) -> Result<Address> {
-    if view_of(block).is_some_and(|view| view.read_only) {
-        return Err(Error::usage("this is part of a read-only property"));
+    if is_read_only(block) {
+        return Err(read_only_error(lua, block));
     }
     address_for(lua, block, Want::Write)
+}
+
+#[cfg_attr(optimized, inline(always))]
+pub(crate) fn is_read_only(block: Block) -> bool {
+    view_of(block).is_some_and(|view| view.read_only)
+}
+
+/// The error for a change through a read-only view.
+#[cold]
+pub(crate) fn read_only_error(lua: &Lua, block: Block) -> Error {
+    let is_whole = view_of(block).is_some_and(|view| matches!(view.step, Step::Whole));
+    match meta_of_kind(lua, block.kind()).filter(|_| is_whole) {
+        Some(meta) => Error::usage(format!("this {} is read-only", meta.name)),
+        None => Error::usage("this is part of a read-only property"),
+    }
 }
 
 /// A shortcut to the address of a value or a view, if only fixed offsets lead to it.

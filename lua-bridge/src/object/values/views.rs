@@ -299,13 +299,12 @@ fn anchor_key(lua: &mut Lua, key: Owned, view: StackIndex) -> Result<Step> {
     Ok(Step::Key(anchor))
 }
 
-/// Pushes a read-only view of all of the struct or container in a slot.
+/// Pushes a read-only view of all of the struct, container or object whose userdata is in a slot.
 pub(crate) fn push_read_only_view(lua: &mut Lua, whole: StackIndex) -> Result<()> {
     let slot = lua.next_slot();
     // SAFETY: the slots hold both userdata until the view, which is of its parent's type, holds that.
     unsafe {
-        let (parent, meta) =
-            anchored_block(lua, whole).filter(|it| it.1.value_type.is_some()).ok_or_else(gone)?;
+        let (parent, meta) = anchored_block(lua, whole).ok_or_else(gone)?;
         let view =
             push_block(lua, meta.kind, Layout::new::<View>(), MAP_KEY.get(), false)?.anchored();
         lua.push_copy(whole)?;

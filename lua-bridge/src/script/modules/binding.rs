@@ -126,6 +126,19 @@ fn push_bound(lua: &mut Lua, object: Obj, name: &str, init: impl IntoLua) -> Res
     }
 }
 
+/// Gives an object's instance, if it has one, the metatable for the class that the object has now.
+pub(crate) fn renew_instance(lua: &mut Lua, object: Obj) -> Result<()> {
+    let Some(Binding { module, .. }) = binding_of(lua, object)? else { return Ok(()) };
+    let mut lua = lua.guard();
+    let (instance, class) = (lua.slot(1), class_record(&lua, object)?.share());
+    push_object(&mut lua, object)?;
+    if lua.type_at(instance) == LuaType::Table {
+        push_instance_metatable(&mut lua, module, &class)?;
+        set_metatable_at(&mut lua, instance);
+    }
+    Ok(())
+}
+
 /// Runs the `Deinitialize` of a live object, if it is bound and that is still to run.
 pub(crate) fn deinitialize(lua: &mut Lua, object: Obj) -> Result<()> {
     let Some(binding) = binding_of(lua, object)?.filter(|it| it.is_initialized) else {

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use super::state::{blame_function, peek_and_push_function, push_module_function};
 use crate::error::{Error, Result};
 use crate::object::{
-    Binding, Invoker, Obj, Packed, binding_of, is_destroyed, peek_instance, prefetch_objects,
-    push_inputs, push_object, read_outputs,
+    Binding, Invoker, Obj, Packed, Reference, binding_of, is_destroyed, peek_instance,
+    prefetch_objects, push_inputs, push_object, read_outputs,
 };
 use crate::reflect::{FunctionDef, ParamBuffer, ParamDef, Signature};
 use crate::script::owner::Owner;
@@ -170,6 +170,8 @@ impl FunctionDef {
         let dispatch = move |lua: &mut Lua, params: &mut ParamBuffer| {
             let object: Obj = if params.param(this)?.ty().is::<Obj>() {
                 *params.get(this)?
+            } else if params.param(this)?.ty().is::<Reference>() {
+                params.get::<Reference>(this)?.object
             } else {
                 lua.param(params, this)?
             };

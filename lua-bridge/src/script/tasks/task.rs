@@ -9,13 +9,16 @@ use super::state::{
     Caller, Coroutine, Notice, Stage, Task, TaskData, open_inbox, task_of, task_state,
 };
 use crate::error::{Error, ErrorKind, Result};
+use crate::object::live_objects;
 use crate::object::{Obj, SELF};
 use crate::script::loading::running::note_task;
 use crate::script::owner::Owner;
 use crate::value::{Function, IntoLuaMulti};
+use crate::vm::Ref;
 use crate::vm::{
     Lua, Protected, StackIndex, close_thread_at, has_panic, running_thread, wrap_in_thread,
 };
+use rustc_hash::FxHashMap;
 
 impl Task {
     /// Closes the task's coroutine, so that its `<close>` variables run, and cancels its wait.
@@ -157,6 +160,16 @@ pub(crate) fn cancel_tasks_since(lua: &mut Lua, object: Obj, first: u64) {
     if !tasks.is_empty() {
         close_tasks(lua, &tasks);
     }
+}
+
+/// The coroutines of the tasks whose owner is an object that Lua does not own.
+pub(crate) fn hosted_coroutines(lua: &Lua) -> Vec<(Obj, Ref)> {
+    let owners: FxHashMap<_, _> =
+        live_objects(lua).into_iter().map(|it| (key_of(it), it)).collect();
+    let records = task_state(lua).records.borrow();
+    let owned =
+        |it: &Coroutine| Some((*owners.get(&it.task.as_ref()?.0.key.0)?, it.thread.clone()?));
+    records.values().filter_map(owned).collect()
 }
 
 pub(super) fn close_tasks(lua: &mut Lua, tasks: &[Task]) {

@@ -18,9 +18,9 @@ use std::marker::PhantomData;
 use super::{Ref, StackIndex};
 
 #[cfg(direct)]
-pub(crate) use direct::LeafCall;
-#[cfg(direct)]
 pub(super) use direct::*;
+#[cfg(direct)]
+pub(crate) use direct::{LeafCall, LeafFrame};
 #[cfg(not(direct))]
 pub(super) use portable::*;
 

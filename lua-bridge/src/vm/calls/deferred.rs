@@ -68,10 +68,17 @@ impl DeferredFlag {
     }
 
     pub(crate) fn set(&self) {
-        if let Some(thread) = self.0.spare_thread() {
-            // SAFETY: the state is open, and this token only leads to a `Cell` of its `Env`.
-            unsafe { Lua::new(thread) }.vm().deferred.request();
-        }
+        // SAFETY: this only sets a `Cell`.
+        unsafe { self.with_token(|lua| lua.vm().deferred.request()) };
+    }
+
+    /// Runs `body` with a token that leads to the `Env`'s state, unless that is closing.
+    ///
+    /// # Safety
+    /// Another token may be in use. So `body` leaves Lua alone, and frees nothing.
+    pub(crate) unsafe fn with_token<R>(&self, body: impl FnOnce(&Lua) -> R) -> Option<R> {
+        // SAFETY: the state is open, and a token is no memory that could be aliased.
+        self.0.spare_thread().map(|thread| body(unsafe { Lua::new(thread) }))
     }
 }
 

@@ -4,6 +4,7 @@
 //! Invariant: while a [`Registers`] lives, no script runs and nothing is collected. These types are
 //! opaque and tied to that one call, so a user's conversion can do no harm with them.
 
+use std::alloc::Layout;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
@@ -69,14 +70,29 @@ impl<'a> Registers<'a> {
         has_user_value: bool,
         value: &T,
     ) -> Option<Register<'a>> {
-        let layout = std::alloc::Layout::new::<T>();
-        // SAFETY: a kind that needs no drop has no `__gc`, and the block is sized for a `T`.
+        let source = (std::ptr::from_ref(value).cast(), Layout::new::<T>());
+        // SAFETY: the bytes are those of a `T`.
+        unsafe { self.raw_value((kind, metatable), has_user_value, source) }
+    }
+
+    /// Like [`value`](Self::value), for a type that is known at run time.
+    ///
+    /// # Safety
+    /// The same, for the value that has this address and layout.
+    #[cfg_attr(optimized, inline(always))]
+    pub(crate) unsafe fn raw_value(
+        self,
+        (kind, metatable): (KindId, MetatableId),
+        has_user_value: bool,
+        (value, layout): (*const u8, Layout),
+    ) -> Option<Register<'a>> {
+        // SAFETY: a kind that needs no drop has no `__gc`, and the block is sized for the value.
         unsafe {
             let (size, state) = (Block::size(layout), self.lua.state());
             let (made, start) =
                 backend::new_userdata(state, size, has_user_value, metatable.address())?;
             let block = Block::describe(start, kind, layout.align(), Tag::Value);
-            block.payload::<T>().copy_from_nonoverlapping(value, 1);
+            block.payload::<u8>().copy_from_nonoverlapping(value, layout.size());
             Some(self.hold(Peeked::new(made)))
         }
     }

@@ -11,7 +11,7 @@ use std::ptr::NonNull;
 
 use lua_sys::*;
 
-use super::kinds::{KindId, MetatableId, metatable_id};
+use super::kinds::{KindId, MetatableId, metatable_id, push_kind_metatable};
 use crate::error::Result;
 use crate::vm::{At, CFunction, Lua, LuaType, StackIndex, State, backend, push_hidden_metatable};
 
@@ -180,6 +180,22 @@ pub fn push_block(
         })?;
         Ok(Block::init(lua, start.get().cast(), kind, payload.align(), finalize))
     }
+}
+
+/// Gives our userdata on top another kind, and that kind's metatable.
+///
+/// # Safety
+/// Its payload and its user values mean the same for that kind.
+pub unsafe fn change_kind(lua: &mut Lua, kind: KindId) -> Result<()> {
+    let userdata = lua.top();
+    push_kind_metatable(lua, kind)?;
+    let block = block_at(lua, userdata).expect("the userdata is ours");
+    // SAFETY: the block starts with its descriptor, and the metatable is on top.
+    unsafe {
+        (*block.0.as_ptr()).kind = kind;
+        lua_setmetatable(lua.state(), userdata.get() as c_int);
+    }
+    Ok(())
 }
 
 /// Returns a value in a new userdata from a callback, with no second protected call.

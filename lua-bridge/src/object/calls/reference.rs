@@ -1,0 +1,242 @@
+//! Parameters that reach a dynamic function as a pointer to an object or a struct.
+
+use std::cell::Cell;
+use std::ptr;
+use std::rc::Rc;
+
+use super::in_use::note_use;
+use super::outs::{check_out_argument, overwrite_argument};
+use crate::error::Result;
+use crate::error::{Error, ErrorKind};
+use crate::object::env_id;
+use crate::object::guarded::locks::Want;
+use crate::object::objects::access::{class_meta, handle_of, object_address, peek_object};
+use crate::object::objects::convert::{live_object_at, readable_object_at};
+use crate::object::objects::handle::Obj;
+use crate::object::objects::read_only::push_read_only_object;
+use crate::object::objects::table::ObjectId;
+use crate::object::objects::userdata::push_object;
+use crate::object::types::catalog::{HostType, host_type, meta_named, meta_of_handle};
+use crate::object::types::meta::{MetaRef, meta_of_kind};
+use crate::object::values::place::{is_read_only, object_of};
+use crate::object::values::push::push_value;
+use crate::object::values::read::read_owned;
+use crate::object::values::views::push_read_only_view;
+use crate::reflect::{Codec, Kind, Owned, ParamBuffer, Type, ValuePtr};
+use crate::value::{Shape, is_nothing_at};
+use crate::vm::{
+    At, KindId, Lua, LuaType, MetatableId, StackIndex, Tag, block_at, block_with_metatable,
+    peek_instance_id,
+};
+
+/// The value of a parameter whose type is a [`reference_type`].
+#[derive(Clone)]
+#[repr(C)]
+pub struct Reference {
+    /// The object as the class of the parameter, or the struct. It is null for nil.
+    pub address: *mut u8,
+    /// [`Obj::NULL`] for nil and for a struct.
+    pub object: Obj,
+    /// Whether the script has passed a read-only view.
+    pub is_read_only: bool,
+    /// The struct, unless the address leads into its userdata.
+    copy: Option<Rc<Owned>>,
+}
+
+impl std::fmt::Debug for Reference {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Reference({:p})", self.address)
+    }
+}
+
+impl Reference {
+    const NULL: Self =
+        Self { address: ptr::null_mut(), object: Obj::NULL, is_read_only: false, copy: None };
+}
+
+/// Describes an input that is a [`Reference`] to an object of a raw class, or to a struct.
+///
+/// Lua does not free that before the function returns. A `mutable` one refuses read-only views and
+/// tables, and the script sees what the function changes.
+pub fn reference_type(name: &str, mutable: bool, optional: bool) -> Type {
+    let named = Shape::Named(name.into());
+    let shape = if optional { Shape::Optional(named.into()) } else { named };
+    let target = Cell::new(HostType::from_bits([0, 0]));
+    let codec =
+        Referee { name: name.into(), mutable, optional, target, last: Cell::new(Seen::NONE) };
+    // SAFETY: `Referee` reads and writes `Reference`s.
+    unsafe { Type::with_kind(name, shape, Kind::Plain(Box::new(codec)), Some(|| Reference::NULL)) }
+}
+
+/// The codec of a reference.
+pub(crate) struct Referee {
+    name: String,
+    mutable: bool,
+    optional: bool,
+    /// The class or struct, in the `Env` that last used this type.
+    target: Cell<HostType>,
+    last: Cell<Seen>,
+}
+
+/// A kind of userdata that passes, and where the target starts in it.
+#[derive(Clone, Copy)]
+#[cfg_attr(not(direct), allow(dead_code))]
+struct Seen {
+    env: u32,
+    kind: KindId,
+    metatable: MetatableId,
+    offset: usize,
+}
+
+impl Seen {
+    const NONE: Self = Self { env: 0, kind: KindId(0), metatable: MetatableId::NONE, offset: 0 };
+}
+
+impl Referee {
+    fn target(&self, lua: &mut Lua) -> Result<MetaRef> {
+        if self.target.get().to_bits()[0] != env_id(lua) {
+            let meta = meta_named(lua, &self.name)?;
+            if meta.ancestors().any(|(it, _)| it.key.rust_type().is_some()) {
+                return Err(Error::definition(format!("{} is not a raw type", self.name)));
+            }
+            self.target.set(host_type(lua, &meta));
+        }
+        meta_of_handle(lua, self.target.get())
+    }
+
+    fn read_object(&self, lua: &mut Lua, at: StackIndex, target: MetaRef) -> Result<Reference> {
+        let find = if self.mutable { live_object_at } else { readable_object_at };
+        // An overload for constants may take what this one does not.
+        let as_refusal = |error: Error| match error.kind() {
+            ErrorKind::Usage => Error::conversion(error.message()),
+            _ => error,
+        };
+        let object =
+            find(lua, at, Some(target.key), |_: &mut Lua| self.name.clone()).map_err(as_refusal)?;
+        let (class, whole) = (class_meta(lua, object)?, object_address(lua, object, Want::Read)?);
+        let route =
+            class.route_to(target.key).ok_or_else(|| Error::expected(&self.name, &class.name))?;
+        note_use(lua, object);
+        let is_read_only = block_at(lua, at).is_some_and(is_read_only);
+        // SAFETY: the object is alive, and of the class that the route starts from.
+        let address = unsafe { route.follow(whole.get()) };
+        Ok(Reference { address, object, is_read_only, copy: None })
+    }
+
+    fn read_struct(&self, lua: &mut Lua, at: StackIndex, ty: &Type) -> Result<Reference> {
+        let is_read_only = block_at(lua, at).is_some_and(is_read_only);
+        if self.mutable && is_read_only {
+            return Err(Error::conversion(format!("this {} is read-only", self.name)));
+        } else if self.mutable && lua.type_at(at) == LuaType::Table {
+            return Err(Error::expected(format_args!("a {} to change", self.name), "table"));
+        } else if self.mutable {
+            check_out_argument(lua, at, ty)?;
+        }
+        let copy = Rc::new(read_owned(lua, ty, at)?);
+        Ok(Reference { address: copy.as_ptr(), object: Obj::NULL, is_read_only, copy: Some(copy) })
+    }
+
+    /// A shortcut for an object, or for a struct that lies in its userdata.
+    #[cfg_attr(not(direct), allow(dead_code))]
+    #[cfg_attr(optimized, inline(always))]
+    pub(super) fn peek_at(&self, lua: &Lua, at: At) -> Option<Reference> {
+        // SAFETY: nothing sets the cell while this reads it. A copy would cost more.
+        let last = unsafe { &*self.last.as_ptr() };
+        match block_with_metatable(lua, at, |_| Some(last.metatable)) {
+            Some(block) if last.env == env_id(lua) => match object_of(block) {
+                Some(id) => last.peek_object(lua, id),
+                None if block.tag() == Tag::Value => {
+                    Some(Reference { address: block.payload(), ..Reference::NULL })
+                }
+                None => None,
+            },
+            _ => self.peek_other(lua, at),
+        }
+    }
+
+    /// The rest of `peek_at`: nil, an instance, or another kind than the last.
+    #[inline(never)]
+    fn peek_other(&self, lua: &Lua, at: At) -> Option<Reference> {
+        if self.optional && lua.is_nil_at(at) {
+            return Some(Reference::NULL);
+        }
+        let instance = peek_instance_id(lua, at);
+        let kind = instance.map(|it| it.0).or_else(|| Some(block_at(lua, at)?.kind()))?;
+        if (self.last.get().env, self.last.get().kind) != (env_id(lua), kind) {
+            let (own, target) =
+                (meta_of_kind(lua, kind)?, meta_of_handle(lua, self.target.get()).ok()?);
+            let offset = own.offset_of(target.key)?;
+            self.last.set(Seen { env: env_id(lua), kind, metatable: own.metatable, offset });
+        }
+        match instance {
+            Some((_, [slot, generation])) => {
+                self.last.get().peek_object(lua, ObjectId { slot, generation })
+            }
+            None => self.peek_at(lua, at),
+        }
+    }
+}
+
+impl Seen {
+    #[cfg_attr(optimized, inline(always))]
+    fn peek_object(&self, lua: &Lua, id: ObjectId) -> Option<Reference> {
+        let address = peek_object(lua, id)?.1.wrapping_add(self.offset);
+        Some(Reference { address, object: handle_of(lua, id, self.kind), ..Reference::NULL })
+    }
+}
+
+impl Codec for Referee {
+    unsafe fn read(&self, lua: &mut Lua, at: StackIndex, target: *mut u8) -> Result<()> {
+        let reference = match self.target(lua)? {
+            _ if self.optional && is_nothing_at(lua, at) => Reference::NULL,
+            class if class.is_class() => self.read_object(lua, at, class)?,
+            other => self.read_struct(lua, at, other.ty()?)?,
+        };
+        // SAFETY: a codec's target is memory for its type, which is `Reference`.
+        unsafe { target.cast::<Reference>().write(reference) };
+        Ok(())
+    }
+
+    unsafe fn push(&self, lua: &mut Lua, source: *const u8) -> Result<()> {
+        // SAFETY: a codec's source is a value of its type, which is `Reference`.
+        let Reference { address, object, is_read_only, copy: _kept } =
+            unsafe { &*source.cast::<Reference>() }.clone();
+        if address.is_null() {
+            return lua.push_nil();
+        } else if object != Obj::NULL {
+            let push = if is_read_only { push_read_only_object } else { push_object };
+            return push(lua, object);
+        }
+        let (target, slot) = (self.target(lua)?, lua.next_slot());
+        // SAFETY: the reference is to a struct of this type, which it keeps.
+        push_value(lua, unsafe { ValuePtr::new(target.ty()?, address) }, false)?;
+        // A change to the copy would be lost.
+        if self.mutable {
+            push_read_only_view(lua, slot)?;
+            lua.keep_top_at(slot);
+        }
+        Ok(())
+    }
+
+    fn as_any(&self) -> Option<&dyn std::any::Any> {
+        Some(self)
+    }
+}
+
+/// The codec of a type, if that is a reference.
+pub(super) fn referee_of(ty: &Type) -> Option<&Referee> {
+    if let Kind::Plain(codec) = ty.kind() { codec.as_any()?.downcast_ref() } else { None }
+}
+
+/// Writes each copy of a struct that a function may have changed back into its argument.
+pub(super) fn write_back(lua: &mut Lua, buffer: &mut ParamBuffer) -> Result<()> {
+    for (index, position) in buffer.signature().positional() {
+        if referee_of(buffer.signature().params()[index].ty()).is_some_and(|it| it.mutable)
+            && let Some(copy) = buffer.get::<Reference>(index)?.copy.clone()
+        {
+            let written = overwrite_argument(lua, StackIndex::new(position), copy.value());
+            written.map_err(|error| error.in_argument(position))?;
+        }
+    }
+    Ok(())
+}
