@@ -11,16 +11,13 @@ if(NOT CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF" OR CMAKE_CROSSCOMPILING)
                       "static library of `cargo build --release -p lua-bridge-c`.")
 endif()
 
-include(CMakePackageConfigHelpers)
-include(GNUInstallDirs)
-if(IS_ABSOLUTE "${CMAKE_INSTALL_LIBDIR}" OR IS_ABSOLUTE "${CMAKE_INSTALL_INCLUDEDIR}")
-  message(FATAL_ERROR "CMAKE_INSTALL_LIBDIR and CMAKE_INSTALL_INCLUDEDIR must be relative to the "
-                      "prefix, so that the install can be moved.")
-endif()
-
 find_program(LUA_BRIDGE_CARGO cargo HINTS "$ENV{HOME}/.cargo/bin" REQUIRED DOC "Rust's cargo")
 set(LUA_BRIDGE_TARGET_DIR "${PROJECT_BINARY_DIR}/cargo" CACHE PATH "Cargo's target directory")
 option(LUA_BRIDGE_PORTABLE "Reach Lua through its public C API only" OFF)
+# Inside another project, it adds nothing to that one's install, and builds only what that links.
+string(REGEX MATCH "^lua-bridge(-root)?$" is_top_level "${CMAKE_PROJECT_NAME}")
+string(COMPARE NOTEQUAL "${is_top_level}" "" is_top_level)
+option(LUA_BRIDGE_INSTALL "Install the libraries and headers" ${is_top_level})
 
 set(archive "${PROJECT_BINARY_DIR}/liblua_bridge.a")
 set(lua_headers "${PROJECT_BINARY_DIR}/lua")
@@ -42,6 +39,7 @@ add_custom_target(lua_bridge_cargo ALL
   BYPRODUCTS "${archive}"
   USES_TERMINAL VERBATIM)
 
+include(GNUInstallDirs)
 add_library(lua_bridge_static INTERFACE)
 target_link_libraries(lua_bridge_static INTERFACE
   "$<BUILD_INTERFACE:${archive}>"
@@ -63,14 +61,31 @@ set_target_properties(lua_bridge_shared PROPERTIES
   SOVERSION ${PROJECT_VERSION_MAJOR}
   LINK_DEPENDS "${exports}")
 
-# Lua's headers get a folder of their own, so that they replace no other Lua's.
-set(lua_includedir "${CMAKE_INSTALL_INCLUDEDIR}/lua-bridge")
 foreach(kind static shared)
   add_dependencies(lua_bridge_${kind} lua_bridge_cargo)
   add_library(lua-bridge::${kind} ALIAS lua_bridge_${kind})
+  target_include_directories(lua_bridge_${kind} INTERFACE
+    "$<BUILD_INTERFACE:${lua_headers}>" "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
+  # A project with no C++ knows no such feature.
+  target_compile_features(lua_bridge_${kind} INTERFACE "$<$<BOOL:$<CXX_COMPILER_ID>>:cxx_std_17>")
+endforeach()
+
+if(NOT LUA_BRIDGE_INSTALL)
+  set_target_properties(lua_bridge_cargo lua_bridge_shared PROPERTIES EXCLUDE_FROM_ALL ON)
+  return()
+endif()
+
+include(CMakePackageConfigHelpers)
+if(IS_ABSOLUTE "${CMAKE_INSTALL_LIBDIR}" OR IS_ABSOLUTE "${CMAKE_INSTALL_INCLUDEDIR}")
+  message(FATAL_ERROR "CMAKE_INSTALL_LIBDIR and CMAKE_INSTALL_INCLUDEDIR must be relative to the "
+                      "prefix, so that the install can be moved.")
+endif()
+
+# Lua's headers get a folder of their own, so that they replace no other Lua's.
+set(lua_includedir "${CMAKE_INSTALL_INCLUDEDIR}/lua-bridge")
+foreach(kind static shared)
   set_target_properties(lua_bridge_${kind} PROPERTIES EXPORT_NAME ${kind})
   target_include_directories(lua_bridge_${kind} INTERFACE
-    "$<BUILD_INTERFACE:${lua_headers}>" "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
     "$<INSTALL_INTERFACE:${lua_includedir}>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
 endforeach()
 
@@ -86,7 +101,10 @@ install(EXPORT lua-bridge NAMESPACE lua-bridge:: FILE lua-bridgeConfig.cmake
 write_basic_package_version_file(lua-bridgeConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES "${PROJECT_BINARY_DIR}/lua-bridgeConfigVersion.cmake" DESTINATION "${package_dir}")
 
-# A linker prefers the shared library whatever `pkg-config --static` says, hence a second file.
+# A linker prefers the shared library whatever `pkg-config --static` says, hence a second file, and
+# a second name for the archive.
+file(CREATE_LINK liblua_bridge.a "${PROJECT_BINARY_DIR}/liblua_bridge_static.a" SYMBOLIC)
+install(FILES "${PROJECT_BINARY_DIR}/liblua_bridge_static.a" TYPE LIB)
 set(pc_dir "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
 string(REGEX REPLACE "[^/]+" ".." pc_prefix "${pc_dir}")
 list(TRANSFORM system_libraries PREPEND -l OUTPUT_VARIABLE pc_system)
@@ -96,4 +114,4 @@ function(install_pc name libs private_libs)
   install(FILES "${PROJECT_BINARY_DIR}/${name}.pc" DESTINATION "${pc_dir}")
 endfunction()
 install_pc(lua-bridge -llua_bridge "${pc_system}")
-install_pc(lua-bridge-static "-l:liblua_bridge.a ${pc_system}" "")
+install_pc(lua-bridge-static "-llua_bridge_static ${pc_system}" "")
