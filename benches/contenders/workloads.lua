@@ -61,6 +61,12 @@ function scenarios.new_struct(n)
   assert(last)
 end
 
+function scenarios.struct_add(n)
+  local a, sum = vec(1.0, 2.0, 3.0), nil
+  for _ = 1, n do sum = a + a end
+  assert(sum.z == 6)
+end
+
 function scenarios.struct_math(n)
   local p, v, dt = vec(0.0, 0.0, 0.0), vec(4.0, 8.0, 12.0), 0.25
   for _ = 1, n do p = p + v * dt end

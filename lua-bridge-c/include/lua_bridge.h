@@ -231,6 +231,10 @@ struct lua_State;
 // lb_function.flags: the setter that goes with an LB_GETTER of the same lb_type.
 #define LB_SETTER 512
 
+// lb_function.flags: the thunk uses neither its env nor a lua_State, as an operator of a vector need
+// not. One that makes a struct is then quicker.
+#define LB_PURE 1024
+
 // lb_property.flags: scripts cannot assign it, or anything inside it.
 #define LB_READ_ONLY 1
 
@@ -458,8 +462,8 @@ typedef struct lb_param {
     lb_name type;
     size_t offset;
     uint32_t mode;
-    // What nil or a missing argument selects: a boolean, number or string, or any value that has a
-    // `ref`. NULL is no default.
+    // What nil or a missing argument selects: a boolean, number or string. A parameter that is no
+    // number or bool also takes any value that has a `ref`. NULL is no default.
     const struct lb_value *default_value;
 } lb_param;
 

@@ -1,7 +1,8 @@
 //! What the C API keeps for each env, and which Lua thread a call may use.
 //!
 //! Invariant: `Context::state` is the thread that the host may use just now. It is null while the
-//! bridge has control, and a callback that has a token sets it for as long as it runs.
+//! bridge has control, and a callback that has a token sets it for as long as it runs. While a pure
+//! thunk runs, it is dangling.
 
 use std::any::Any;
 use std::cell::{Cell, OnceCell, RefCell};
@@ -208,8 +209,15 @@ impl Context {
             true => Error::new(ErrorKind::Released, "the env is closing"),
             false => refusal,
         })?;
-        let state = Some(self.state.get()).filter(|state| !state.is_null());
-        state.ok_or_else(|| usage("the env is busy; a lua_CFunction must use lb_with_state"))
+        match self.state.get() {
+            state if state == ptr::dangling_mut() => {
+                Err(usage("a pure function, such as a struct's operator, may not use its env"))
+            }
+            state if state.is_null() => {
+                Err(usage("the env is busy; a lua_CFunction must use lb_with_state"))
+            }
+            state => Ok(state),
+        }
     }
 
     /// Takes control from the host.

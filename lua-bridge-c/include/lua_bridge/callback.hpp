@@ -45,6 +45,7 @@ public:
         lifetime_ = flags & LB_METHOD ? Lifetime::part : Lifetime::unknown;
         if (!add_parameters(options) || !add_results(own) || !apply(options))
             return name.empty() ? false : blame({name});
+        if (is_struct_operator(own)) flags_ |= LB_PURE;
         scratch_ = place(sizeof(Scratch), alignof(Scratch));
         is_prepared_ |= (flags_ & (LB_OVERRIDABLE | LB_LATENT)) != 0;
         if (!is_prepared_) size_ = scratch_;
@@ -133,7 +134,9 @@ private:
 
     const char *keep(std::string text) { return strings_.emplace_back(std::move(text)).c_str(); }
 
+    // The library is quickest where each value starts a word.
     uint32_t place(uint32_t size, uint32_t align) {
+        if (align < 8) align = 8;
         const uint32_t offset = (size_ + align - 1) / align * align;
         size_ = offset + size;
         return offset;
@@ -259,6 +262,19 @@ private:
             }
         }
         return true;
+    }
+
+    // Whether it is arithmetic that makes a struct of numbers and structs, which needs no env.
+    LB_COLD_ bool is_struct_operator(const Type *own) const {
+        for (size_t index = 0; index < types_.arity; index++) {
+            const Parameter &it = types_.parameters[index];
+            const bool is_number = it.role == Role::value && it.size <= sizeof(double);
+            if (it.role == Role::reference ? type_of(lua, *it.id)->category != LB_STRUCT
+                                           : !is_number)
+                return false;
+        }
+        const std::string_view operators = " __add __sub __mul __div __unm ";
+        return is_blank && own && operators.find(join({" ", name, " "})) != operators.npos;
     }
 
     // Refuses an argument that is no object of an lb::Class.

@@ -42,7 +42,7 @@ template <class T> struct BuiltIn<Made<T>> : Crossing<Form::converted> {
     }
 };
 
-// How one result goes back to Lua. `InPlace` is false for the values of a tuple.
+// How one result goes back to Lua. `InPlace` is false in a tuple that has more than scalars.
 template <class R, bool InPlace> struct Returned {
     using Plain = std::decay_t<R>;
     static constexpr bool is_scalar = InPlace && form_of<R> == Form::scalar;
@@ -94,10 +94,8 @@ template <class R> struct Returns {
             if constexpr (One::may_be_blank()) {
                 if (callback.is_blank)
                     return ::new (buffer + slot.offset) Plain(std::forward<Value>(value)), LB_OK;
-                return store_other(callback, buffer, Plain(std::forward<Value>(value)));
-            } else {
-                return store_other(callback, buffer, std::forward<Value>(value));
             }
+            return store_other(callback, buffer, std::forward<Value>(value));
         }
     }
 
@@ -116,17 +114,22 @@ template <> struct Returns<void> {
 };
 
 template <class... R> struct Returns<std::tuple<R...>> {
-    static constexpr Parameter all[] = {Returned<R, false>::described()..., {}};
+    static constexpr bool are_scalars = ((form_of<R> == Form::scalar) && ...);
+    static constexpr Parameter all[] = {Returned<R, are_scalars>::described()..., {}};
     static constexpr size_t count = sizeof...(R);
 
     static lb_status store(const Callback &callback, char *buffer, Slot, std::tuple<R...> values) {
-        Callback::Output output(callback, buffer);
-        std::apply(
-            [&](auto &&...each) {
+        const auto store_all = [&](auto &&...each) {
+            if constexpr (are_scalars) {
+                [[maybe_unused]] const Slot *slot = &callback.slots.back() - count;
+                return ((at<std::decay_t<R>>(buffer + slot++->offset) = each), ..., LB_OK);
+            } else {
+                Callback::Output output(callback, buffer);
                 (Returned<R, false>::write(output, std::forward<decltype(each)>(each)), ...);
-            },
-            std::move(values));
-        return callback.finish(buffer, output);
+                return callback.finish(buffer, output);
+            }
+        };
+        return std::apply(store_all, std::move(values));
     }
 };
 
@@ -139,9 +142,38 @@ template <class R> struct Returns<Result<R>> : Returns<R> {
     }
 };
 
-template <class F, class Self, class... Args>
-decltype(auto) call_member(F method, Self &self, Args &&...args) {
+template <class F, class Class, class Self, class... Args>
+decltype(auto) call_body(F Class::*method, Self &self, Args &&...args) {
     return (self.*method)(std::forward<Args>(args)...);
+}
+
+template <class F, class... Args, std::enable_if_t<!std::is_member_pointer_v<F>, int> = 0>
+decltype(auto) call_body(F &function, Args &&...args) {
+    return function(std::forward<Args>(args)...);
+}
+
+template <class R, class = void> constexpr bool may_be_blank = false;
+template <class R>
+constexpr bool may_be_blank<R, std::void_t<typename Returns<R>::One>> =
+    std::is_same_v<R, Unwrapped<R>> && Returns<R>::One::may_be_blank();
+
+template <class T> constexpr bool is_self = false;
+template <class T> constexpr bool is_self<Self<T>> = true;
+
+// Where Callback::place puts a parameter, or the result after the last, if no option can move it.
+// Otherwise -1.
+constexpr int fixed_offset(const Parameter *all, size_t index, const Parameter &own,
+                           bool has_self) {
+    uint32_t offset = 0;
+    for (size_t next = 0; next <= index; next++) {
+        const Parameter &it = next < index ? all[next] : own;
+        const bool is_pointer = (it.role == Role::reference || it.role == Role::pointer) &&
+                                (it.is_const || (has_self && next == 0));
+        if (it.align > 8 || !(is_pointer || it.role == Role::value || it.role == Role::env))
+            return -1;
+        if (next < index && it.role != Role::env) offset += (it.size + 7) / 8 * 8;
+    }
+    return static_cast<int>(offset);
 }
 
 template <class F, class Shape, class Indices> struct Bound;
@@ -153,18 +185,32 @@ struct Bound<F, Types<R, Args...>, std::index_sequence<I...>> final : Callback {
 
     Bound(const Access &env, F &&body) : Callback(env), function(std::move(body)) {}
 
+    // The compiler makes the most of an offset that it knows.
+    template <size_t Index> Slot slot_of() const {
+        constexpr size_t arity = sizeof...(Args);
+        constexpr int offset =
+            fixed_offset(parameters, Index, Index < arity ? parameters[Index] : *Returns<R>::all,
+                         (is_self<Args> || ...));
+        return offset < 0 ? slots[Index]
+                          : Slot{offset < 0 ? 0 : static_cast<uint32_t>(offset), false};
+    }
+
     // The results are stored while the arguments live, since they may borrow from those.
     template <class... Values> lb_status run([[maybe_unused]] char *buffer, Values &&...values) {
-        if constexpr (std::is_void_v<R> && std::is_member_pointer_v<F>) {
-            return call_member(function, std::forward<Values>(values)...), LB_OK;
-        } else if constexpr (std::is_void_v<R>) {
-            return function(std::forward<Values>(values)...), LB_OK;
-        } else if constexpr (std::is_member_pointer_v<F>) {
-            return Returns<R>::store(*this, buffer, slots[sizeof...(Args)],
-                                     call_member(function, std::forward<Values>(values)...));
+        if constexpr (std::is_void_v<R>) {
+            return call_body(function, std::forward<Values>(values)...), LB_OK;
         } else {
-            return Returns<R>::store(*this, buffer, slots[sizeof...(Args)],
-                                     function(std::forward<Values>(values)...));
+            const Slot slot = slot_of<sizeof...(Args)>();
+            if constexpr (may_be_blank<R>) {
+                // Made in place, it is not read back before the processor has stored it.
+                if (is_blank) {
+                    ::new (buffer + slot.offset)
+                        R(call_body(function, std::forward<Values>(values)...));
+                    return LB_OK;
+                }
+            }
+            return Returns<R>::store(*this, buffer, slot,
+                                     call_body(function, std::forward<Values>(values)...));
         }
     }
 
@@ -172,7 +218,7 @@ struct Bound<F, Types<R, Args...>, std::index_sequence<I...>> final : Callback {
         Bound &it = *static_cast<Bound *>(static_cast<Data *>(data));
         char *buffer = static_cast<char *>(params);
         LB_TRY_ {
-            return it.run(buffer, Param<Args>::load(it.lua, buffer, it.slots[I])...);
+            return it.run(buffer, Param<Args>::load(it.lua, buffer, it.template slot_of<I>())...);
         } LB_CATCH_(return caught())
     }
 

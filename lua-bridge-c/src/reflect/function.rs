@@ -9,8 +9,8 @@ use super::builder::{Builder, DeclaringType, with_error_context};
 use super::params::{check_self, lay_out, lb_param};
 use super::thunk::lb_thunk;
 use super::thunk::{
-    LB_DELEGATE, LB_GETTER, LB_METHOD, LB_MULTICAST, LB_OVERLOAD, LB_OVERRIDABLE, LB_SETTER,
-    LB_VARIADIC, Thunk,
+    LB_DELEGATE, LB_GETTER, LB_METHOD, LB_MULTICAST, LB_OVERLOAD, LB_OVERRIDABLE, LB_PURE,
+    LB_SETTER, LB_VARIADIC, Thunk,
 };
 use crate::callback::lb_finalizer;
 use crate::context::Context;
@@ -43,7 +43,7 @@ impl lb_function {
         context: &Rc<Context>,
         declaring: Option<&DeclaringType>,
     ) -> Result<Signature> {
-        check_flags(self.flags, LB_SETTER * 2 - 1, "flags")?;
+        check_flags(self.flags, LB_PURE * 2 - 1, "flags")?;
         if self.flags & LB_VARIADIC != 0 {
             return Err(malformed("a variadic function is no event"));
         }

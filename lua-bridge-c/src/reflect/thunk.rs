@@ -39,6 +39,9 @@ pub const LB_OVERLOAD: u32 = 128;
 pub const LB_GETTER: u32 = 256;
 /// lb_function.flags: the setter that goes with an LB_GETTER of the same lb_type.
 pub const LB_SETTER: u32 = 512;
+/// lb_function.flags: the thunk uses neither its env nor a lua_State, as an operator of a vector need
+/// not. One that makes a struct is then quicker.
+pub const LB_PURE: u32 = 1024;
 
 /// Runs a host function. In `params` the inputs are set and the outputs hold their defaults; the
 /// bridge owns them all, so assign outputs as their types say. `this_` is NULL, or the address of
@@ -121,10 +124,12 @@ impl Thunk {
     ) -> Result<FunctionDef> {
         let thunk = self.function()?;
         let (host, pointer, kept) = (context.clone(), self.data.pointer, self.data);
+        let is_pure = self.flags & LB_PURE != 0;
         let run = move |lua: &mut Lua, this: *mut u8, params: *mut u8| {
             let _finalized_with_the_function = &kept;
+            let thread = if is_pure { ptr::dangling_mut() } else { lua.as_raw() };
             status_to_result(
-                host.call_host(lua, |env| thunk(env, this.cast(), params.cast(), pointer)),
+                host.call_host_on(thread, |env| thunk(env, this.cast(), params.cast(), pointer)),
             )
         };
         let (receiver, is_latent) = (Receiver::of(signature)?, self.flags & LB_LATENT != 0);
@@ -134,6 +139,7 @@ impl Thunk {
             context: context.handle().cast(),
             data: pointer,
             thread: context.thread_cell(),
+            is_pure,
             error: status_to_error,
         };
         if receiver.is_none() && self.flags & (LB_LATENT | LB_OVERRIDABLE) == 0 {

@@ -76,6 +76,8 @@ mod calls {
     pub mod buffer;
     pub mod by_name;
     pub mod c_body;
+    #[cfg(direct)]
+    pub mod c_leaf;
     pub mod chained;
     pub mod dynamic;
     pub mod in_use;

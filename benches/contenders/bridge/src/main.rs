@@ -16,7 +16,7 @@ use std::time::Duration;
 use harness::{Contender, Result, Scenario};
 use lua_bridge::{Chunk, Env, FromLua, Function, Table};
 
-const SCRIPT_SCENARIOS: [&str; 15] = [
+const SCRIPT_SCENARIOS: [&str; 16] = [
     "empty_call",
     "static_call",
     "dynamic_call",
@@ -24,6 +24,7 @@ const SCRIPT_SCENARIOS: [&str; 15] = [
     "property_get",
     "property_set",
     "new_struct",
+    "struct_add",
     "struct_math",
     "string_call",
     "multi_return",

@@ -254,6 +254,7 @@ static const Scenario scenarios[] = {
   {.name = "property_get", .run = script},
   {.name = "property_set", .run = script},
   {.name = "new_struct", .run = script},
+  {.name = "struct_add", .run = script},
   {.name = "struct_math", .run = script},
   {.name = "string_call", .run = script},
   {.name = "multi_return", .run = script},

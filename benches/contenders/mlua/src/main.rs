@@ -11,13 +11,14 @@ use std::process::ExitCode;
 use harness::{Contender, Result, Scenario};
 use mlua::{FromLua, Function, Lua, Table};
 
-const SCRIPT_SCENARIOS: [&str; 14] = [
+const SCRIPT_SCENARIOS: [&str; 15] = [
     "empty_call",
     "static_call",
     "method_call",
     "property_get",
     "property_set",
     "new_struct",
+    "struct_add",
     "struct_math",
     "string_call",
     "multi_return",

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::buffer::{fill_buffer, return_buffer};
 use super::c_body::CBody;
 use super::in_use::{end_conversions, using_arguments};
-use super::reference::write_back;
+use super::reference::{is_mutable, write_back};
 use super::thunks::Offsets;
 use crate::error::Result;
 use crate::object::values::read::read_owned;
@@ -107,10 +107,11 @@ pub(super) struct Dynamic {
     invoke: Invoker,
     /// The closure in `invoke`. Finding that from an `Rc<dyn _>` takes several instructions.
     pub invoke_at: *const Invoke,
+    has_mutable_reference: bool,
     /// Empty unless the function has a thunk.
     pub offsets: Offsets,
     #[cfg(direct)]
-    pub plan: Option<super::c_body::Plan>,
+    pub plan: Option<super::c_leaf::Plan>,
 }
 
 impl Dynamic {
@@ -122,11 +123,12 @@ impl Dynamic {
         // A thunk's leaf is quicker for what it serves.
         #[cfg(direct)]
         let plan =
-            body.filter(|_| leaf.is_none()).and_then(|it| super::c_body::Plan::of(signature, it));
+            body.filter(|_| leaf.is_none()).and_then(|it| super::c_leaf::Plan::of(signature, it));
         #[cfg(direct)]
-        let leaf = leaf.or(plan.as_ref().map(|_| super::c_body::leaf as crate::vm::Leaf));
+        let leaf = leaf.or(plan.as_ref().map(|plan| plan.leaf()));
         let (signature, invoke_at) = (signature.clone(), Rc::as_ptr(&invoke));
         let function = Self {
+            has_mutable_reference: signature.params().iter().any(|it| is_mutable(it.ty())),
             signature,
             invoke,
             invoke_at,
@@ -155,7 +157,9 @@ unsafe extern "C-unwind" fn general(state: State) -> c_int {
                     end_conversions(lua)?;
                     (function.invoke)(lua, buffer)
                 })?;
-                write_back(lua, buffer)?;
+                if function.has_mutable_reference {
+                    write_back(lua, buffer)?;
+                }
                 match buffer.suspension() {
                     Some(suspend) => Ok(Err(suspend)),
                     None => return_buffer(lua, buffer, 0, arguments).map(Ok),

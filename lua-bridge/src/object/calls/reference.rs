@@ -1,6 +1,7 @@
 //! Parameters that reach a dynamic function as a pointer to an object or a struct.
 
 use std::cell::Cell;
+use std::mem::MaybeUninit;
 use std::ptr;
 use std::rc::Rc;
 
@@ -25,7 +26,7 @@ use crate::object::values::views::push_read_only_view;
 use crate::reflect::{Codec, Kind, Owned, ParamBuffer, Type, ValuePtr};
 use crate::value::{Shape, is_nothing_at};
 use crate::vm::{
-    At, KindId, Lua, LuaType, MetatableId, StackIndex, Tag, block_at, block_with_metatable,
+    At, KindId, Lua, LuaType, MetatableId, Peeked, StackIndex, Tag, block_at, block_with_metatable,
     peek_instance_id,
 };
 
@@ -139,49 +140,71 @@ impl Referee {
     /// A shortcut for an object, or for a struct that lies in its userdata.
     #[cfg_attr(not(direct), allow(dead_code))]
     #[cfg_attr(optimized, inline(always))]
-    pub(super) fn peek_at(&self, lua: &Lua, at: At) -> Option<Reference> {
+    pub(super) fn peek_into(
+        &self,
+        lua: &Lua,
+        value: Peeked,
+        target: &mut MaybeUninit<Reference>,
+    ) -> Option<()> {
         // SAFETY: nothing sets the cell while this reads it. A copy would cost more.
         let last = unsafe { &*self.last.as_ptr() };
-        match block_with_metatable(lua, at, |_| Some(last.metatable)) {
-            Some(block) if last.env == env_id(lua) => match object_of(block) {
-                Some(id) => last.peek_object(lua, id),
-                None if block.tag() == Tag::Value => {
-                    Some(Reference { address: block.payload(), ..Reference::NULL })
-                }
-                None => None,
-            },
-            _ => self.peek_other(lua, at),
+        let block = block_with_metatable(lua, At::Peeked(value), |_| Some(last.metatable));
+        let Some(block) = block.filter(|_| last.env == env_id(lua)) else {
+            return self.peek_other(lua, value, target);
+        };
+        if let Some(id) = object_of(block) {
+            return last.peek_object(lua, id, target);
         }
+        let in_place = || Reference { address: block.payload(), ..Reference::NULL };
+        (block.tag() == Tag::Value).then(|| _ = target.write(in_place()))
     }
 
-    /// The rest of `peek_at`: nil, an instance, or another kind than the last.
+    /// The rest of `peek_into`: nil, an instance, or another kind than the last.
     #[inline(never)]
-    fn peek_other(&self, lua: &Lua, at: At) -> Option<Reference> {
+    #[cold]
+    fn peek_other(
+        &self,
+        lua: &Lua,
+        value: Peeked,
+        target: &mut MaybeUninit<Reference>,
+    ) -> Option<()> {
+        let at = At::Peeked(value);
         if self.optional && lua.is_nil_at(at) {
-            return Some(Reference::NULL);
+            target.write(Reference::NULL);
+            return Some(());
         }
         let instance = peek_instance_id(lua, at);
         let kind = instance.map(|it| it.0).or_else(|| Some(block_at(lua, at)?.kind()))?;
         if (self.last.get().env, self.last.get().kind) != (env_id(lua), kind) {
-            let (own, target) =
+            let (own, wanted) =
                 (meta_of_kind(lua, kind)?, meta_of_handle(lua, self.target.get()).ok()?);
-            let offset = own.offset_of(target.key)?;
+            let offset = own.offset_of(wanted.key)?;
             self.last.set(Seen { env: env_id(lua), kind, metatable: own.metatable, offset });
         }
         match instance {
             Some((_, [slot, generation])) => {
-                self.last.get().peek_object(lua, ObjectId { slot, generation })
+                self.last.get().peek_object(lua, ObjectId { slot, generation }, target)
             }
-            None => self.peek_at(lua, at),
+            None => self.peek_into(lua, value, target),
         }
     }
 }
 
 impl Seen {
     #[cfg_attr(optimized, inline(always))]
-    fn peek_object(&self, lua: &Lua, id: ObjectId) -> Option<Reference> {
+    fn peek_object(
+        &self,
+        lua: &Lua,
+        id: ObjectId,
+        target: &mut MaybeUninit<Reference>,
+    ) -> Option<()> {
         let address = peek_object(lua, id)?.1.wrapping_add(self.offset);
-        Some(Reference { address, object: handle_of(lua, id, self.kind), ..Reference::NULL })
+        target.write(Reference {
+            address,
+            object: handle_of(lua, id, self.kind),
+            ..Reference::NULL
+        });
+        Some(())
     }
 }
 
@@ -228,10 +251,14 @@ pub(super) fn referee_of(ty: &Type) -> Option<&Referee> {
     if let Kind::Plain(codec) = ty.kind() { codec.as_any()?.downcast_ref() } else { None }
 }
 
+pub(super) fn is_mutable(ty: &Type) -> bool {
+    referee_of(ty).is_some_and(|it| it.mutable)
+}
+
 /// Writes each copy of a struct that a function may have changed back into its argument.
 pub(super) fn write_back(lua: &mut Lua, buffer: &mut ParamBuffer) -> Result<()> {
     for (index, position) in buffer.signature().positional() {
-        if referee_of(buffer.signature().params()[index].ty()).is_some_and(|it| it.mutable)
+        if is_mutable(buffer.signature().params()[index].ty())
             && let Some(copy) = buffer.get::<Reference>(index)?.copy.clone()
         {
             let written = overwrite_argument(lua, StackIndex::new(position), copy.value());

@@ -1,6 +1,6 @@
 //! Every scenario, with the size of its rounds and its targets.
 
-use crate::target::Target::{self, Beats, Bytes, Times};
+use crate::target::Target::{self, Beats, Bytes, CppTimesC, Times};
 
 /// A contender's place in the table.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -8,22 +8,24 @@ pub enum Column {
     Bridge,
     Portable,
     Sandbox,
+    Cpp,
     C,
     Mlua,
     LuaJit,
     Luau,
 }
 
-use Column::{Bridge, C, LuaJit, Luau, Mlua, Portable, Sandbox};
+use Column::{Bridge, C, Cpp, LuaJit, Luau, Mlua, Portable, Sandbox};
 
 impl Column {
-    pub const ALL: [Self; 7] = [Bridge, Portable, Sandbox, C, Mlua, LuaJit, Luau];
+    pub const ALL: [Self; 8] = [Bridge, Portable, Sandbox, Cpp, C, Mlua, LuaJit, Luau];
 
     pub fn name(self) -> &'static str {
         match self {
             Bridge => "bridge",
             Portable => "portable",
             Sandbox => "sandbox",
+            Cpp => "cpp",
             C => "c",
             Mlua => "mlua",
             LuaJit => "luajit",
@@ -71,10 +73,11 @@ pub const SCENARIOS: &[Scenario] = &[
     scenario("empty_call", CALLS, &[Times(0.8, C, None)]),
     scenario("static_call", CALLS, &[Times(0.6, C, None)]),
     scenario("dynamic_call", CALLS, &[Times(1.3, Bridge, Some("static_call"))]),
-    scenario("method_call", CALLS, &[Times(0.45, C, None)]),
-    scenario("property_get", CALLS, &[Times(0.4, C, None)]),
-    scenario("property_set", CALLS, &[Times(0.4, C, None)]),
+    scenario("method_call", CALLS, &[Times(0.45, C, None), CppTimesC(0.6)]),
+    scenario("property_get", CALLS, &[Times(0.4, C, None), CppTimesC(0.6)]),
+    scenario("property_set", CALLS, &[Times(0.4, C, None), CppTimesC(0.6)]),
     scenario("new_struct", CALLS, &[Times(0.65, C, None)]),
+    scenario("struct_add", CALLS, &[CppTimesC(0.6)]),
     scenario("struct_math", CALLS, &[Times(0.5, C, None)]),
     scenario("host_calls_lua", CALLS, &[Times(0.75, C, None)]),
     scenario("table_get", CALLS, &[Times(0.4, C, None)]),

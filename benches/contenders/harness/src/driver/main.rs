@@ -23,7 +23,7 @@ usage: benches/compare [--only COLUMNS] [--jit] [--json] [--count] [--chart FILE
   --json                      print only {\"SCENARIO\": {\"bridge\": N, \"c\": N, \"mlua\": N}}
   --count                     count instructions with callgrind instead of timing
   --chart FILE                also draw the ratios to C, as SVG
-  --contender COLUMN=PROGRAM  run this program as bridge, portable, sandbox, c, mlua, luajit or luau";
+  --contender COLUMN=PROGRAM  run this program as bridge, portable, sandbox, cpp, c, mlua, luajit or luau";
 
 #[derive(Default)]
 struct Options {

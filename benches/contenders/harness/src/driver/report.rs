@@ -1,14 +1,14 @@
 //! Figures as text.
 
-use crate::catalogue::Column::{self, Bridge, C, LuaJit, Luau, Mlua};
+use crate::catalogue::Column::{self, Bridge, C, Cpp, LuaJit, Luau, Mlua};
 use crate::catalogue::Scenario;
 use crate::target::Figures;
 
 /// The contenders that JSON output has.
 pub const JSON_COLUMNS: [Column; 3] = [Bridge, C, Mlua];
 
-const RATIOS: [(Column, Column); 5] =
-    [(Bridge, C), (Bridge, Mlua), (Mlua, C), (Bridge, LuaJit), (Bridge, Luau)];
+const RATIOS: [(Column, Column); 6] =
+    [(Bridge, C), (Cpp, C), (Bridge, Mlua), (Mlua, C), (Bridge, LuaJit), (Bridge, Luau)];
 
 pub fn json(scenarios: &[&Scenario], figures: &Figures) -> String {
     let entry = |scenario: &&Scenario| {
@@ -48,7 +48,7 @@ pub fn costs(unit: &str, columns: &[Column], scenarios: &[&Scenario], figures: &
 
 /// Every target with its verdict, and a tally.
 pub fn targets(scenarios: &[&Scenario], figures: &Figures) -> String {
-    let mut rows = vec![row("scenario", ["target", "bridge", "verdict"].map(String::from))];
+    let mut rows = vec![row("scenario", ["target", "figure", "verdict"].map(String::from))];
     for scenario in scenarios {
         for target in scenario.targets {
             let (figure, verdict) = match target.judge(scenario.name, figures) {

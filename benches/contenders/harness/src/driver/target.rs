@@ -22,6 +22,8 @@ impl Figures {
 pub enum Target {
     /// At most this multiple of a contender's time, in the same scenario or the one named.
     Times(f64, Column, Option<&'static str>),
+    /// The C++ header takes at most this multiple of C's time.
+    CppTimesC(f64),
     /// Faster than this contender.
     Beats(Column),
     /// At most this many bytes an operation.
@@ -45,6 +47,10 @@ impl Target {
             Self::Times(limit, column, other) => {
                 at_most(bridge(scenario)? / figures.cost(other.unwrap_or(scenario), column)?, limit)
             }
+            Self::CppTimesC(limit) => at_most(
+                figures.cost(scenario, Column::Cpp)? / figures.cost(scenario, Column::C)?,
+                limit,
+            ),
             Self::Beats(column) => {
                 let ratio = bridge(scenario)? / figures.cost(scenario, column)?;
                 Some((ratio, ratio < 1.0))
@@ -62,6 +68,7 @@ impl fmt::Display for Target {
             Self::Times(limit, column, Some(other)) => {
                 write!(f, "<= {limit} x {}'s {other}", column.name())
             }
+            Self::CppTimesC(limit) => write!(f, "cpp <= {limit} x c"),
             Self::Beats(column) => write!(f, "< {}", column.name()),
             Self::Bytes(limit) => write!(f, "<= {limit} bytes"),
         }
@@ -82,6 +89,7 @@ mod tests {
                 (("a", Bridge), 10.0),
                 (("a", C), 20.0),
                 (("a", Mlua), 10.0),
+                (("a", Column::Cpp), 15.0),
                 (("b", Bridge), 30.0),
             ]
             .into(),
@@ -90,6 +98,7 @@ mod tests {
         assert_eq!(Times(0.5, C, None).judge("a", &figures), Some((0.5, true)));
         assert_eq!(Times(1.3, C, Some("a")).judge("b", &figures), Some((1.5, false)));
         assert_eq!(Times(1.0, C, None).judge("b", &figures), None);
+        assert_eq!(CppTimesC(0.6).judge("a", &figures), Some((0.75, false)));
         assert_eq!(Beats(Mlua).judge("a", &figures), Some((1.0, false)));
         assert_eq!(Bytes(0.0).judge("a", &figures), Some((0.5, false)));
     }
