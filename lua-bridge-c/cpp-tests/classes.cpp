@@ -187,6 +187,19 @@ TEST(every_operator_can_be_bound) {
         assert(a.value == 20))");
 }
 
+TEST(a_structs_arithmetic_uses_the_env_only_if_it_asks_for_it) {
+    lb::Struct<Point>(env, "Point").constructor<>().field("x", &Point::x)
+        .method("__add", [&](const Point &a, const Point &) { return env.exec(""), a; })
+        .method("__sub", [](const Point &, lb::Lua &lua, const Point &) { return Point{lua.eval<float>("return 2"), 0}; })
+        .define();
+    script(env, R"(
+        local a = Host.Point()
+        for _ = 1, 3 do
+          raises("may not use its env", function() return a + a end)
+          assert((a - a).x == 2)
+        end)");
+}
+
 TEST(a_subscript_is_checked_and_counts_from_one) {
     using Row = std::vector<int>;
     struct Grid {

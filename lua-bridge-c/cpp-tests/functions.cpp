@@ -69,6 +69,28 @@ TEST(defaults_and_out_parameters) {
     fails("lb::out", [&] { env.define("Bad", [](int) {}, lb::out<1>); });
 }
 
+// A call's first run and its later ones take different ways.
+TEST(every_number_crosses_in_a_method_at_its_own_width) {
+    struct Meter {};
+    const auto each = [](lb::Class<Meter> &meter, auto... samples) {
+        int number = 0;
+        (meter.method(("Next" + std::to_string(++number)).c_str(), [](Meter &, decltype(samples) x) { return decltype(x)(x + 1); }), ...);
+    };
+    lb::Class<Meter> meter(env, "Meter");
+    each(meter, int8_t{}, uint8_t{}, int16_t{}, uint16_t{}, int32_t{}, uint32_t{}, int64_t{}, uint64_t{}, float{}, double{});
+    meter.constructor<>().method("Split", [](Meter &, int8_t a, bool b, float c) { return std::tuple(c, !b, a); }).define();
+    script(env, R"(
+        local meter = Host.Meter()
+        for _ = 1, 3 do
+          for number = 1, 10 do assert(meter["Next" .. number](meter, 125) == 126) end
+          assert(meter:Next1(-128) == -127 and meter:Next9(0.5) == 1.5)
+          raises("Meter.Next1: argument #1", meter.Next1, meter, 128)
+          raises("Meter.Next8", meter.Next8, meter, math.maxinteger)
+          local c, b, a, none = meter:Split(-3, true, 0.25)
+          assert(c == 0.25 and b == false and a == -3 and none == nil)
+        end)");
+}
+
 TEST(enums_take_their_entries_and_flags_any_union) {
     lb::Enum<Mode>(env, "Mode").entry("slow", Mode::slow).entry("fast", Mode::fast).define();
     lb::Enum<Layer>(env, "Layer").flags().entry("ground", ground).entry("air", air).define();

@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use lua_bridge::native::Notifier;
 use lua_bridge::sys::{lua_State, lua_getstack};
-use lua_bridge::{Env, Error, ErrorKind, Lua, Pending, Result, Value, Variadic};
+use lua_bridge::{Env, Error, ErrorKind, FunctionDef, Lua, Pending, Result, Value, Variadic};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::c_type::{CType, Repr, TypeTable};
@@ -38,6 +38,8 @@ pub(crate) struct Context {
     pub notifier: OnceCell<Notifier>,
     pub types: TypeTable,
     pub type_loader: RefCell<Option<TypeLoader>>,
+    /// The methods whose calls count on their being kept: see `FunctionDef::dynamic_c`.
+    pub methods: RefCell<Vec<FunctionDef>>,
     /// The `data` of the `lb_config`, which is finalized last.
     config_data: Cell<Option<Rc<UserData>>>,
     pub latent_calls: RefCell<Vec<LatentCall>>,
@@ -75,6 +77,7 @@ impl Context {
             notifier: OnceCell::new(),
             types: TypeTable::default(),
             type_loader: RefCell::default(),
+            methods: RefCell::default(),
             config_data: Cell::new(Some(config_data)),
             latent_calls: RefCell::default(),
         });
@@ -106,6 +109,7 @@ impl Context {
         self.is_entered.set(true);
         self.is_closing.set(true);
         drop(self.env.take());
+        drop(self.methods.take());
         self.leave_thread();
         drop(take_all(self.id));
         self.types.clear();

@@ -187,12 +187,11 @@ struct Bound<F, Types<R, Args...>, std::index_sequence<I...>> final : Callback {
 
     // The compiler makes the most of an offset that it knows.
     template <size_t Index> Slot slot_of() const {
-        constexpr size_t arity = sizeof...(Args);
-        constexpr int offset =
-            fixed_offset(parameters, Index, Index < arity ? parameters[Index] : *Returns<R>::all,
-                         (is_self<Args> || ...));
-        return offset < 0 ? slots[Index]
-                          : Slot{offset < 0 ? 0 : static_cast<uint32_t>(offset), false};
+        constexpr const Parameter *own =
+            Index < sizeof...(Args) ? parameters + Index : Returns<R>::all;
+        constexpr int offset = fixed_offset(parameters, Index, *own, (is_self<Args> || ...));
+        if constexpr (offset < 0) return slots[Index];
+        else return {offset, false};
     }
 
     // The results are stored while the arguments live, since they may borrow from those.

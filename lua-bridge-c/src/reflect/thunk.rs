@@ -149,6 +149,7 @@ impl Thunk {
             // SAFETY: `run` does what `direct` describes, and keeps the context and the data.
             return Ok(unsafe { FunctionDef::dynamic_c(name, signature, direct, plain) });
         }
+        let is_kept = matches!(receiver, Some(Receiver::Reference(_)));
         let body = move |lua: &mut Lua, params: &mut ParamBuffer| {
             let params = params.as_mut_ptr();
             // SAFETY: `receiver` is from `signature`, which each definition below is given with
@@ -167,8 +168,11 @@ impl Thunk {
             };
             Ok(FunctionDef::dynamic(name, signature, latent).latent())
         } else {
-            // SAFETY: `run` does what `direct` describes, and keeps the context and the data.
-            Ok(unsafe { FunctionDef::dynamic_c(name, signature, direct, body) })
+            // SAFETY: `run` does what `direct` describes, and keeps the context and the data. The
+            // context keeps a method that has a reference as `self` until the env has closed.
+            let def = unsafe { FunctionDef::dynamic_c(name, signature, direct, body) };
+            context.methods.borrow_mut().extend(is_kept.then(|| def.clone()));
+            Ok(def)
         }
     }
 }

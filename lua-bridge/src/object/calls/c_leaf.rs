@@ -6,7 +6,7 @@
 use std::alloc::Layout;
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
-use std::mem::{ManuallyDrop, MaybeUninit};
+use std::mem::MaybeUninit;
 use std::ptr;
 use std::rc::Rc;
 
@@ -221,16 +221,47 @@ impl Place {
         base.wrapping_add(if TAKES == ANY { self.offset.into() } else { result_after(TAKES) })
     }
 
+    /// Reads the argument at a position.
+    ///
     /// # Safety
-    /// `target` is this input's place in a buffer, and `is_reference` is right.
+    /// `call` has a leaf's thread and slot. `target` is this input's place in a buffer, and
+    /// `is_reference` is right.
     #[cfg_attr(optimized, inline(always))]
-    unsafe fn peek(&self, value: Register, is_reference: bool, target: *mut u8) -> Option<()> {
+    unsafe fn peek(
+        &self,
+        call: (State, *mut c_void),
+        (value, position): (Register, usize),
+        is_reference: bool,
+        target: *mut u8,
+    ) -> Option<()> {
         // SAFETY: the place is for this type, and the signature keeps the codec.
         unsafe {
-            if is_reference {
-                return (*self.referee).peek_into(value.lua(), value.peeked(), &mut *target.cast());
+            if !is_reference {
+                return with_type_of!(self, T => {
+                    T::__from_register(value).map(|it| target.cast::<T>().write(it))
+                });
             }
-            with_type_of!(self, T => T::__from_register(value).map(|it| target.cast::<T>().write(it)))
+            let same = (*self.referee).peek_same(value, &mut *target.cast());
+            same.or_else(|| self.peek_other(call, position, target))
+        }
+    }
+
+    /// It reads the argument anew, so that `peek` can keep that in registers.
+    ///
+    /// # Safety
+    /// As for `peek`, of a reference.
+    #[cold]
+    #[inline(never)]
+    unsafe fn peek_other(
+        &self,
+        (state, slot): (State, *mut c_void),
+        position: usize,
+        target: *mut u8,
+    ) -> Option<()> {
+        // SAFETY: the place is for a reference, and the signature keeps the codec.
+        unsafe {
+            let (call, referee) = (LeafCall::new(state, slot, 0), &*self.referee);
+            call.read(position, |all| referee.peek_any(all.get(position), &mut *target.cast()))
         }
     }
 }
@@ -266,18 +297,20 @@ unsafe extern "C-unwind" fn leaf<const TAKES: u8, const GIVES: u8, const IS_PURE
             count,
             #[cfg_attr(optimized, inline(always))]
             |arguments| {
+                let (raw, at) = ((state, slot), |position| (arguments.get(position), position));
                 if TAKES == ANY {
                     for (input, position) in plan.inputs[..count].iter().zip(1..) {
                         let target = base.add(input.offset.into());
-                        input.peek(arguments.get(position), !input.referee.is_null(), target)?;
+                        input.peek(raw, at(position), !input.referee.is_null(), target)?;
                     }
                     return Some(());
                 }
-                plan.inputs[0].peek(arguments.get(1), true, base)?;
+                plan.inputs[0].peek(raw, at(1), true, base)?;
                 match TAKES {
                     SELF => Some(()),
                     _ => plan.inputs[1].peek(
-                        arguments.get(2),
+                        raw,
+                        at(2),
                         TAKES == SELF_AND_REFERENCE,
                         base.add(SECOND),
                     ),
@@ -309,45 +342,53 @@ unsafe extern "C-unwind" fn leaf<const TAKES: u8, const GIVES: u8, const IS_PURE
             {
                 return count;
             }
-            Rc::increment_strong_count(function);
-            return end_in_frame(state, call.open_frame(), function, status, base);
+            return end_in_frame(state, call.open_frame(), share(function), status, base);
         }
         let frame = call.open_frame();
-        Rc::increment_strong_count(function);
+        // The host keeps a method's definition, and so its data.
+        let shared = (TAKES == ANY).then(|| share(function));
         let status =
             using_buffer(Lua::from_raw(state), (&(*function).signature, base), || run(state));
         if status == 0
-            && Rc::strong_count(&ManuallyDrop::new(Rc::from_raw(function))) > 1
             && let Some(count) = frame.try_finish(
                 #[cfg_attr(optimized, inline(always))]
                 |results| plan.add_results::<TAKES, GIVES>(base, results),
             )
         {
-            Rc::decrement_strong_count(function);
             return count;
         }
-        end_in_frame(state, frame, function, status, base)
+        end_in_frame(state, frame, shared.unwrap_or_else(|| share(function)), status, base)
+    }
+}
+
+/// # Safety
+/// The function is in an `Rc`.
+#[cfg_attr(optimized, inline(always))]
+unsafe fn share(function: *const Dynamic) -> Rc<Dynamic> {
+    // SAFETY: the new `Rc` owns the count that is added for it.
+    unsafe {
+        Rc::increment_strong_count(function);
+        Rc::from_raw(function)
     }
 }
 
 /// Raises the body's error, or returns its results the ordinary way.
 ///
 /// # Safety
-/// The frame is that of the function's leaf, and is current. This takes over a count of the
-/// function's `Rc`. With a `status` of 0, the buffer at `base` holds the results.
+/// The frame is that of the function's leaf, and is current. With a `status` of 0,
+/// the buffer at `base` holds the results.
 #[cold]
 #[inline(never)]
 unsafe fn end_in_frame(
     state: State,
     frame: LeafFrame,
-    function: *const Dynamic,
+    function: Rc<Dynamic>,
     status: i32,
     base: *mut u8,
 ) -> c_int {
-    // SAFETY: the `Rc` lives in the closure, so nothing is left to drop if Lua raises.
+    // SAFETY: the `Rc` moves into the closure, so nothing is left to drop if Lua raises.
     unsafe {
         frame.close(guarded(state, move |lua| {
-            let function = Rc::from_raw(function);
             let plan = function.plan.as_ref().unwrap_unchecked();
             if status != 0 {
                 return Err((plan.body.error)(status));

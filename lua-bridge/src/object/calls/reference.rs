@@ -26,7 +26,7 @@ use crate::object::values::views::push_read_only_view;
 use crate::reflect::{Codec, Kind, Owned, ParamBuffer, Type, ValuePtr};
 use crate::value::{Shape, is_nothing_at};
 use crate::vm::{
-    At, KindId, Lua, LuaType, MetatableId, Peeked, StackIndex, Tag, block_at, block_with_metatable,
+    KindId, Lua, LuaType, MetatableId, Register, StackIndex, Tag, block_at, block_with_metatable,
     peek_instance_id,
 };
 
@@ -137,38 +137,34 @@ impl Referee {
         Ok(Reference { address: copy.as_ptr(), object: Obj::NULL, is_read_only, copy: Some(copy) })
     }
 
-    /// A shortcut for an object, or for a struct that lies in its userdata.
+    /// A shortcut for an object, or a struct that lies in its userdata, of the kind that last passed.
     #[cfg_attr(not(direct), allow(dead_code))]
     #[cfg_attr(optimized, inline(always))]
-    pub(super) fn peek_into(
+    pub(super) fn peek_same(
         &self,
-        lua: &Lua,
-        value: Peeked,
+        value: Register,
         target: &mut MaybeUninit<Reference>,
     ) -> Option<()> {
         // SAFETY: nothing sets the cell while this reads it. A copy would cost more.
-        let last = unsafe { &*self.last.as_ptr() };
-        let block = block_with_metatable(lua, At::Peeked(value), |_| Some(last.metatable));
-        let Some(block) = block.filter(|_| last.env == env_id(lua)) else {
-            return self.peek_other(lua, value, target);
-        };
-        if let Some(id) = object_of(block) {
+        let (lua, last) = (value.lua(), unsafe { &*self.last.as_ptr() });
+        let block = block_with_metatable(lua, value.at(), |_| Some(last.metatable))?;
+        if last.env != env_id(lua) {
+            return None;
+        } else if let Some(id) = object_of(block) {
             return last.peek_object(lua, id, target);
         }
         let in_place = || Reference { address: block.payload(), ..Reference::NULL };
         (block.tag() == Tag::Value).then(|| _ = target.write(in_place()))
     }
 
-    /// The rest of `peek_into`: nil, an instance, or another kind than the last.
-    #[inline(never)]
-    #[cold]
-    fn peek_other(
+    /// The same for any kind, and for nil and instances.
+    #[cfg_attr(not(direct), allow(dead_code))]
+    pub(super) fn peek_any(
         &self,
-        lua: &Lua,
-        value: Peeked,
+        value: Register,
         target: &mut MaybeUninit<Reference>,
     ) -> Option<()> {
-        let at = At::Peeked(value);
+        let (lua, at) = (value.lua(), value.at());
         if self.optional && lua.is_nil_at(at) {
             target.write(Reference::NULL);
             return Some(());
@@ -185,7 +181,7 @@ impl Referee {
             Some((_, [slot, generation])) => {
                 self.last.get().peek_object(lua, ObjectId { slot, generation }, target)
             }
-            None => self.peek_into(lua, value, target),
+            None => self.peek_same(value, target),
         }
     }
 }

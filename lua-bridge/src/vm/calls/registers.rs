@@ -122,12 +122,6 @@ impl<'a> Register<'a> {
     pub(crate) fn at(self) -> At<'a> {
         At::Peeked(self.value)
     }
-
-    #[cfg(direct)]
-    #[cfg_attr(optimized, inline(always))]
-    pub(crate) fn peeked(self) -> Peeked<'a> {
-        self.value
-    }
 }
 
 /// The arguments of a leaf call.
