@@ -187,8 +187,8 @@ struct Bound<F, Types<R, Args...>, std::index_sequence<I...>> final : Callback {
 
     // The compiler makes the most of an offset that it knows.
     template <size_t Index> Slot slot_of() const {
-        constexpr const Parameter *own =
-            Index < sizeof...(Args) ? parameters + Index : Returns<R>::all;
+        constexpr bool is_result = Index == sizeof...(Args) && Returns<R>::count;
+        constexpr const Parameter *own = is_result ? Returns<R>::all : parameters + Index;
         constexpr int offset = fixed_offset(parameters, Index, *own, (is_self<Args> || ...));
         if constexpr (offset < 0) return slots[Index];
         else return {offset, false};
