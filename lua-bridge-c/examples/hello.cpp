@@ -17,8 +17,8 @@ int main() {
     env.define("Log", [](std::string_view line) { std::cout << line << '\n'; });
     lb::Class<Account>(env, "Account")
         .constructor<std::string, int>()
-        .property("Owner", &Account::owner)
-        .property("Balance", &Account::balance)
+        .field("Owner", &Account::owner)
+        .field("Balance", &Account::balance)
         .method("Withdraw", &Account::withdraw)
         .define();
 
