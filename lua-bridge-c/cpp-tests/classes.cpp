@@ -200,6 +200,43 @@ TEST(a_structs_arithmetic_uses_the_env_only_if_it_asks_for_it) {
         end)");
 }
 
+TEST(a_struct_changes_in_place_from_the_first_call_on) {
+    lb::Struct<Point>(env, "Point").constructor<>().field("x", &Point::x).field("y", &Point::y)
+        .method("Both", [](Point &a, Point &b) { a.x++, b.y++; }).define();
+    script(env, "for _ = 1, 2 do local p = Host.Point(); p:Both(p); assert(p.x == 1 and p.y == 1) end");
+}
+
+TEST(a_structs_constructors_may_throw) {
+    static bool is_failing;
+    struct Frail : Tracked {
+        Frail() { if (is_failing) throw std::runtime_error("no more"); }
+        Frail(const Frail &) : Frail() {}
+        Frail &operator=(const Frail &) = default;
+    };
+    lb::Struct<Frail>(env, "Frail").constructor<>().define();
+    script(env, "frail = Host.Frail()");
+    is_failing = true;
+    script_fails(env, "Host.Frail()", "no more");
+    script_fails(env, "frail:Copy()", "no more");
+    is_failing = false;
+    script(env, "frail:Copy()");
+}
+
+TEST(each_copy_that_a_script_could_change_is_warned_of) {
+    static std::vector<int> list;
+    struct Odd {
+        std::vector<bool> bits;
+        std::vector<std::pair<int, int>> pairs;
+        std::vector<Odd *> others;
+        std::map<int, std::vector<int>> viewed;
+    };
+    std::string warned;
+    const lb::Env other(lb::Config().on_warn([&](std::string_view line) { warned += line.substr(0, line.find(' ') + 1); }));
+    lb::Class<Odd>(other, "Odd").field("bits", &Odd::bits).field("pairs", &Odd::pairs).field("others", &Odd::others)
+        .field("viewed", &Odd::viewed).variable("List", &list).property("made", [](const Odd &) { return list; }).define();
+    CHECK(warned == "Odd.bits Odd.pairs Odd.others Odd.List Odd.made ");
+}
+
 TEST(a_subscript_is_checked_and_counts_from_one) {
     using Row = std::vector<int>;
     struct Grid {

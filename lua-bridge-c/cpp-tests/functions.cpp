@@ -12,6 +12,10 @@ struct Color {
 
 struct Unbound {};
 
+// The header's own calls must not find these.
+template <class Stream, class T> void write(Stream &, T &&);
+template <class Stream, class Value, class T> bool read(Stream &, const Value &, T &);
+
 } // namespace
 
 template <> struct lb::Conversion<Color> {
@@ -67,6 +71,30 @@ TEST(defaults_and_out_parameters) {
         assert(ok and whole == 2 and rest == 0.5 and log == "log!"))");
     fails("more names or defaults", [&] { env.define("Bad", [] {}, lb::defaults(1)); });
     fails("lb::out", [&] { env.define("Bad", [](int) {}, lb::out<1>); });
+}
+
+TEST(a_default_is_checked_at_once_and_may_be_null) {
+    lb::Class<Tracked>(env, "Tracked").define();
+    env.define("Name", [](const char *name, int more) { return std::string(name ? name : "none") + std::to_string(more); }, lb::defaults(nullptr, 1));
+    env.define("Has", [](const std::function<void()> &body) { return bool(body); }, lb::defaults(nullptr));
+    script(env, "assert(Host.Name() .. Host.Name('a', 2) == 'none1a2' and Host.Has(print) and not Host.Has())"
+                "raises('expected string', Host.Name, {})");
+    fails("the default of arg1", [&] { env.define("Bad", [](int) {}, lb::defaults("s")); });
+    fails("the default of arg1", [&] { env.define("Bad", [](std::vector<int>) {}, lb::defaults(1)); });
+    fails("could change it", [&] { env.define("Bad", [](Tracked &) {}, lb::defaults(Tracked())); });
+}
+
+TEST(a_standard_type_can_be_a_class_instead) {
+    struct Hidden;
+    using Pointers = std::map<int, Tracked *>;
+    using Owners = std::map<int, std::vector<std::unique_ptr<Tracked>>>;
+    lb::Class<Pointers>(env, "Pointers").constructor<>().define();
+    lb::Class<Owners>(env, "Owners").constructor<>().define();
+    lb::Class<std::shared_ptr<Hidden>>(env, "Handle").constructor<>().define();
+    env.define("Use", [](Pointers &a, const Owners &b, std::shared_ptr<Hidden> c) { return a.empty() && b.empty() && !c; });
+    script(env, "assert(Host.Use(Host.Pointers(), Host.Owners(), Host.Handle()))");
+    CHECK(env.eval<Pointers>("return Host.Pointers()").empty() && env.class_name<Owners>() == std::string("Owners"));
+    fails("could dangle", [&] { env.eval<std::pair<int, const char *>>("return { 1, 'a' }"); });
 }
 
 // A call's first run and its later ones take different ways.

@@ -34,8 +34,8 @@ inline lb::Error script_fails(const lb::Lua &lua, const char *code, std::string_
     return fails(words, [&] { lua.exec(code, "test.lua"); });
 }
 
-// Runs a script, whose assertions must hold. It has `raises(words, function, ...)`, `released(object)`
-// and `collect()`.
+// Runs a script, whose assertions must hold. It has `raises(words, function, ...)`,
+// `released(object)` and `collect()`.
 inline void script(const lb::Lua &lua, const std::string &code) {
     lua.exec(R"(
         function raises(words, ...)

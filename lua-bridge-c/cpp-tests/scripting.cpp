@@ -49,6 +49,19 @@ TEST(delegates_have_listeners_of_both_languages) {
     env.release(door);
 }
 
+TEST(an_override_changes_a_struct_that_it_is_given) {
+    struct Spot {
+        int x;
+    } spot{1};
+    lb::Struct<Spot>(env, "Spot").field("x", &Spot::x).define();
+    lb::Class<Door>(env, "Door").overridable("Move", [](Door &, Spot &) {}).define();
+    env.set_source("Mover", "return { Move = function(_, spot) spot.x = spot.x + 4 end }");
+    Door door(env);
+    const lb::Exposed shown(env, door, "Mover");
+    CHECK(env.dispatch(door, "Move", std::ref(spot)) && spot.x == 5);
+    fails("std::ref", [&] { env.dispatch(door, "Move", spot); });
+}
+
 TEST(a_task_waits_for_a_latent_function) {
     std::vector<lb::Wait<int>> waits;
     env.define("Next", [&](lb::Wait<int> wait) { waits.push_back(std::move(wait)); });
@@ -79,6 +92,12 @@ TEST(stubs_show_names_types_and_namespaces) {
         if (text.find(line) == std::string::npos) throw Failure{line + (" is not in: " + text)};
     }
     CHECK(text.find("C++#") == std::string::npos);
+}
+
+TEST(a_trace_refuses_a_coroutine_that_is_too_deep) {
+    define_doors(env);
+    script(env, "local function f(n) return n > 0 and f(n - 1) + 1 or coroutine.yield() end; deep = coroutine.wrap(f); deep(10001)");
+    fails("too deep", [&] { env.trace<Door>([](std::vector<Door *> all) { return all; }); });
 }
 
 TEST(a_chunk_can_have_its_own_globals) {

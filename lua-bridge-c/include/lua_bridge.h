@@ -231,8 +231,8 @@ struct lua_State;
 // lb_function.flags: the setter that goes with an LB_GETTER of the same lb_type.
 #define LB_SETTER 512
 
-// lb_function.flags: the thunk uses neither its env nor a lua_State, as an operator of a vector need
-// not. One that makes a struct is then quicker.
+// lb_function.flags: the thunk uses neither its env nor a lua_State, as an operator of a vector
+// need not. One that makes a struct is then quicker.
 #define LB_PURE 1024
 
 // lb_property.flags: scripts cannot assign it, or anything inside it.
@@ -277,13 +277,14 @@ struct lua_State;
 // lb_type.flags: an enum that also takes 0, and entries joined by `|`.
 #define LB_BIT_FLAGS 1
 
-// lb_type.flags: a struct or converted type that has no default value, not even all zeros. No table
-// passes for the struct, and as an output it is LB_BLANK or LB_IN_OUT.
+// lb_type.flags: a struct or converted type that has no default value, not even all zeros. No
+// table passes for the struct, and as an output it is LB_BLANK or LB_IN_OUT.
 #define LB_NO_DEFAULT 2
 
 // lb_spawn.flags: the object is in the referencer while Lua holds it, so that the host keeps it.
-// Without this flag Lua's reference is weak. So it is too while the object is bound to a module, since
-// its own instance would hold it for ever; a tracing host can have lb_trace tell who else does.
+// Without this flag Lua's reference is weak. So it is too while the object is bound to a module,
+// since its own instance would hold it for ever; a tracing host can have lb_trace tell who else
+// does.
 #define LB_SHARED 1
 
 // lb_spawn.flags: the object is known by `id`, and its class's `locate` finds it at each access.
@@ -304,6 +305,13 @@ struct lua_State;
 
 // lb_spawn.flags, for lb_object_show: scripts get a read-only view of it.
 #define LB_CONST 64
+
+// lb_spawn.flags, for lb_object_show: it is a field of its `parent`, so lb_object_retire ends it
+// only with that.
+#define LB_MEMBER 128
+
+// lb_spawn.flags, for lb_object_show: it is a part of what `parent` is a part of, if anything.
+#define LB_SIBLING 256
 
 // A Lua state and everything that the host has put in it. The pointer is a handle, which is
 // checked and never followed.
@@ -606,8 +614,8 @@ typedef struct lb_type {
     void *data;
     lb_finalizer finalize;
     uint32_t flags;
-    // LB_CLASS: more classes that it derives from. Where two have a member of one name, the earlier
-    // one's counts.
+    // LB_CLASS: more classes that it derives from. Where two have a member of one name, the
+    // earlier one's counts.
     const struct lb_base *bases;
     size_t base_count;
     // LB_CONVERTED.
@@ -921,6 +929,11 @@ lb_status lb_map_each(const struct lb_map *map, void (*visit)(const void *key,
 // Destroys the entries, frees their storage, and leaves all zeros.
 lb_status lb_map_free(struct lb_map *map);
 
+// In the `construct` or `copy` of an lb_storage that has `assign`: says that it has made no value.
+// In `assign`: that both values are still whole. The outermost call into the env then fails with
+// `status`, as from lb_fail.
+lb_status lb_storage_fail(lb_status status);
+
 // Frees the copy of a struct that lb_convert may have put in a reference, and leaves all zeros.
 lb_status lb_reference_free(struct lb_reference *reference);
 
@@ -1060,23 +1073,20 @@ lb_status lb_object_show(struct lb_env *env,
                          struct lb_value *result,
                          struct lb_object *object);
 
-// Undoes one lb_object_show with `flag`, which is LB_LENT or LB_GUARDED. The last one ends an object
-// that only those have shown. Allowed in every callback but `allocate`.
-lb_status lb_object_return(struct lb_env *env,
-                           struct lb_object object,
-                           uint32_t flag);
+// Undoes one lb_object_show with `flag`, which is LB_LENT or LB_GUARDED. The last one ends an
+// object that only those have shown. Allowed in every callback but `allocate`.
+lb_status lb_object_return(struct lb_env *env, struct lb_object object, uint32_t flag);
 
 // lb_object_destroy for the object at an address, if there is one. Allowed in every callback but
-// `allocate`, so a destructor can call it. In a restricted one, `Deinitialize` runs later, and finds
-// the object released.
-lb_status lb_object_forget(struct lb_env *env,
-                           lb_name class_name,
-                           void *address);
+// `allocate`, so a destructor can call it. In a restricted one, `Deinitialize` runs later, and
+// finds the object released.
+lb_status lb_object_forget(struct lb_env *env, lb_name class_name, void *address);
 
-// Says that `keeper` is about to store a pointer to `kept` (or to none), which it then keeps alive.
-// A `name` (optional) replaces what was kept under that name. If the host destroys `kept`, the
-// keeper ends too; unless the pointer has a `field` (optional) in the keeper, which is then set to
-// NULL if it still holds `pointer`. An object that is only lent is refused.
+// Says that `keeper` is about to store a pointer to `kept` (or to none), which it then keeps
+// alive. A `name` (optional) replaces what was kept under that name. If the host destroys `kept`,
+// the keeper ends too; unless the pointer has a `field` (optional) in the keeper, which is then
+// set to NULL if it still holds `pointer`. An object that is only lent is refused; with no
+// `keeper` yet, that is all that is checked.
 lb_status lb_object_keep(struct lb_env *env,
                          struct lb_object keeper,
                          struct lb_object kept,
@@ -1093,10 +1103,18 @@ lb_status lb_object_retire(struct lb_env *env,
                            bool only_parts,
                            lb_handle *retirement);
 
+// Says that the thunk has failed, and so may not have freed what it has retired. What that kept
+// then stays until the env closes.
+lb_status lb_retirement_fail(struct lb_env *env, lb_handle retirement);
+
 // In a thunk: makes the host the owner of a `ref<>` argument that Lua owns alone. Neither
-// `free_object` nor `free_owner` will run. The object gets `parent`, or with all zeros is released.
-// Refused if it is in use, as for lb_object_retire.
+// `free_object` nor `free_owner` will run. The object gets `parent`, or with all zeros is
+// released. Refused if it is in use, as for lb_object_retire.
 lb_status lb_object_take(struct lb_env *env, struct lb_object object, struct lb_object parent);
+
+// Gives a part another `parent`, before a thunk moves it there. Refused if Lua owns the object, or
+// it is lent or LB_MEMBER.
+lb_status lb_object_move(struct lb_env *env, struct lb_object object, struct lb_object parent);
 
 // Gives the `owner` of an object that was shown with `is_shared`, for the host to copy.
 lb_status lb_object_owner(struct lb_env *env, struct lb_object object, void **owner);
@@ -1105,12 +1123,10 @@ lb_status lb_object_owner(struct lb_env *env, struct lb_object object, void **ow
 lb_status lb_read_only(struct lb_env *env, struct lb_value value, struct lb_value *result);
 
 // For a tracing host: finds the objects to keep, even where cycles pass through Lua. Unlike
-// lb_each_referenced, it counts a shared object's instance, slots, listeners and tasks only once the host
-// has marked that object. It calls `mark` until Lua reaches no more pinned or shared objects; if it
-// succeeds, destroy those that are not marked. It walks all of Lua's heap.
-lb_status lb_trace(struct lb_env *env,
-                   lb_marker mark,
-                   void *data);
+// lb_each_referenced, it counts a shared object's instance, slots, listeners and tasks only once
+// the host has marked that object. It calls `mark` until Lua reaches no more pinned or shared
+// objects; if it succeeds, destroy those that are not marked. It walks all of Lua's heap.
+lb_status lb_trace(struct lb_env *env, lb_marker mark, void *data);
 
 // Tells lb_trace of an object that the host has marked.
 lb_status lb_provide_marked(lb_handle request, struct lb_object object);

@@ -17,8 +17,9 @@ use crate::status::{lb_status, status_to_result};
 use crate::value::{c_to_lua, lb_object, lb_value};
 
 /// lb_spawn.flags: the object is in the referencer while Lua holds it, so that the host keeps it.
-/// Without this flag Lua's reference is weak. So it is too while the object is bound to a module, since
-/// its own instance would hold it for ever; a tracing host can have lb_trace tell who else does.
+/// Without this flag Lua's reference is weak. So it is too while the object is bound to a module,
+/// since its own instance would hold it for ever; a tracing host can have lb_trace tell who else
+/// does.
 pub const LB_SHARED: u32 = 1;
 /// lb_spawn.flags: the object is known by `id`, and its class's `locate` finds it at each access.
 pub const LB_BY_ID: u32 = 2;

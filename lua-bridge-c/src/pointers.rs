@@ -7,7 +7,7 @@ use std::mem::MaybeUninit;
 use std::rc::Rc;
 
 use lua_bridge::Result;
-use lua_bridge::native::{self, Lifetime, Loan, PointerField, SmartPointer};
+use lua_bridge::native::{self, Lifetime, Loan, PointerField, Retirement, SmartPointer};
 
 use crate::callback::{lb_finalizer, restricted};
 use crate::context::{Context, lb_env, with_env};
@@ -29,6 +29,11 @@ pub const LB_LENT: u32 = 16;
 pub const LB_GUARDED: u32 = 32;
 /// lb_spawn.flags, for lb_object_show: scripts get a read-only view of it.
 pub const LB_CONST: u32 = 64;
+/// lb_spawn.flags, for lb_object_show: it is a field of its `parent`, so lb_object_retire ends it
+/// only with that.
+pub const LB_MEMBER: u32 = 128;
+/// lb_spawn.flags, for lb_object_show: it is a part of what `parent` is a part of, if anything.
+pub const LB_SIBLING: u32 = 256;
 
 /// The `owner` of an `lb_spawn`.
 struct Owner {
@@ -61,7 +66,14 @@ impl lb_spawn {
             free: Cell::new(Some(free)),
             is_shared: self.is_shared,
         });
-        let known = LB_SHARED | LB_UNBOUND | LB_KNOWN | LB_LENT | LB_GUARDED | LB_CONST;
+        let known = LB_SHARED
+            | LB_UNBOUND
+            | LB_KNOWN
+            | LB_LENT
+            | LB_GUARDED
+            | LB_CONST
+            | LB_MEMBER
+            | LB_SIBLING;
         check_flags(self.flags, known, "flags")?;
         Ok(match (self.flags & !(LB_UNBOUND | LB_CONST), self.parent.optional(), owner) {
             (0, None, Some(owner)) => Lifetime::Owned(Rc::new(owner)),
@@ -69,7 +81,8 @@ impl lb_spawn {
                 return Err(usage("an `owner` needs `free_owner`, and is the only lifetime"));
             }
             (0 | LB_SHARED, None, None) => Lifetime::Hosted,
-            (0, Some(parent), None) => Lifetime::PartOf(parent),
+            (0 | LB_SIBLING, Some(parent), None) => Lifetime::PartOf(parent),
+            (LB_MEMBER, Some(parent), None) => Lifetime::MemberOf(parent),
             (LB_KNOWN, None, None) => Lifetime::Unknown,
             (flag @ (LB_LENT | LB_GUARDED), None, None) => Lifetime::Loan(loan_of(flag)?),
             _ => return Err(usage("an object has only one lifetime")),
@@ -112,6 +125,12 @@ pub unsafe extern "C" fn lb_object_show(
         let class = class_named(lua, spawn.class_name.get("class_name")?)?;
         let (address, options) =
             (aligned(spawn.address, 1, "address")?, spawn.options(context, lua)?);
+        let lifetime = match lifetime {
+            Lifetime::PartOf(it) if spawn.flags & LB_SIBLING != 0 => {
+                Lifetime::PartOf(native::parent_of(lua, it).unwrap_or(it))
+            }
+            other => other,
+        };
         // SAFETY: by the Objects rule, `address` is an object of this class for that lifetime.
         let (shown, value) = unsafe { native::show(lua, (class, address), lifetime, options) }?;
         let value =
@@ -135,8 +154,8 @@ fn in_any_callback(
     }
 }
 
-/// Undoes one lb_object_show with `flag`, which is LB_LENT or LB_GUARDED. The last one ends an object
-/// that only those have shown. Allowed in every callback but `allocate`.
+/// Undoes one lb_object_show with `flag`, which is LB_LENT or LB_GUARDED. The last one ends an
+/// object that only those have shown. Allowed in every callback but `allocate`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_object_return(
     env: *mut lb_env,
@@ -152,8 +171,8 @@ pub unsafe extern "C" fn lb_object_return(
 }
 
 /// lb_object_destroy for the object at an address, if there is one. Allowed in every callback but
-/// `allocate`, so a destructor can call it. In a restricted one, `Deinitialize` runs later, and finds
-/// the object released.
+/// `allocate`, so a destructor can call it. In a restricted one, `Deinitialize` runs later, and
+/// finds the object released.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_object_forget(
     env: *mut lb_env,
@@ -178,10 +197,11 @@ pub unsafe extern "C" fn lb_object_forget(
     )
 }
 
-/// Says that `keeper` is about to store a pointer to `kept` (or to none), which it then keeps alive.
-/// A `name` (optional) replaces what was kept under that name. If the host destroys `kept`, the
-/// keeper ends too; unless the pointer has a `field` (optional) in the keeper, which is then set to
-/// NULL if it still holds `pointer`. An object that is only lent is refused.
+/// Says that `keeper` is about to store a pointer to `kept` (or to none), which it then keeps
+/// alive. A `name` (optional) replaces what was kept under that name. If the host destroys `kept`,
+/// the keeper ends too; unless the pointer has a `field` (optional) in the keeper, which is then
+/// set to NULL if it still holds `pointer`. An object that is only lent is refused; with no
+/// `keeper` yet, that is all that is checked.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_object_keep(
     env: *mut lb_env,
@@ -192,6 +212,9 @@ pub unsafe extern "C" fn lb_object_keep(
     pointer: *const c_void,
 ) -> lb_status {
     with_env(env, |_, lua| {
+        if keeper.optional().is_none() {
+            return kept.optional().map_or(Ok(()), |kept| native::check_keepable(lua, kept));
+        }
         let value = pointer.cast_mut().cast();
         let field = (!field.is_null()).then(|| PointerField { place: field.cast(), value });
         // SAFETY: by the Layouts rule, the field lies in the keeper.
@@ -217,9 +240,18 @@ pub unsafe extern "C" fn lb_object_retire(
     })
 }
 
+/// Says that the thunk has failed, and so may not have freed what it has retired. What that kept
+/// then stays until the env closes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_retirement_fail(env: *mut lb_env, retirement: lb_handle) -> lb_status {
+    with_env(env, |context, lua| {
+        context.held::<Retirement>(retirement, "a retirement").map(|it| it.fail(lua))
+    })
+}
+
 /// In a thunk: makes the host the owner of a `ref<>` argument that Lua owns alone. Neither
-/// `free_object` nor `free_owner` will run. The object gets `parent`, or with all zeros is released.
-/// Refused if it is in use, as for lb_object_retire.
+/// `free_object` nor `free_owner` will run. The object gets `parent`, or with all zeros is
+/// released. Refused if it is in use, as for lb_object_retire.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_object_take(
     env: *mut lb_env,
@@ -227,6 +259,17 @@ pub unsafe extern "C" fn lb_object_take(
     parent: lb_object,
 ) -> lb_status {
     with_env(env, |_, lua| native::take(lua, object.get(), parent.optional()))
+}
+
+/// Gives a part another `parent`, before a thunk moves it there. Refused if Lua owns the object, or
+/// it is lent or LB_MEMBER.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lb_object_move(
+    env: *mut lb_env,
+    object: lb_object,
+    parent: lb_object,
+) -> lb_status {
+    with_env(env, |_, lua| native::move_part(lua, object.get(), parent.get()))
 }
 
 /// Gives the `owner` of an object that was shown with `is_shared`, for the host to copy.

@@ -28,9 +28,9 @@ pub type lb_marker = Option<
 type MarkRequest = RefCell<Vec<Obj>>;
 
 /// For a tracing host: finds the objects to keep, even where cycles pass through Lua. Unlike
-/// lb_each_referenced, it counts a shared object's instance, slots, listeners and tasks only once the host
-/// has marked that object. It calls `mark` until Lua reaches no more pinned or shared objects; if it
-/// succeeds, destroy those that are not marked. It walks all of Lua's heap.
+/// lb_each_referenced, it counts a shared object's instance, slots, listeners and tasks only once
+/// the host has marked that object. It calls `mark` until Lua reaches no more pinned or shared
+/// objects; if it succeeds, destroy those that are not marked. It walks all of Lua's heap.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_trace(
     env: *mut lb_env,

@@ -2,8 +2,8 @@
 
 use crate::error::Result;
 use crate::object::{
-    Leftovers, Obj, ObjectState, Reach, free_waiting, push_as_table, recount, sweep_leftovers,
-    unroot_unshared, update_held_roots,
+    Leftovers, Obj, ObjectState, Reach, end_lingering, free_waiting, push_as_table, recount,
+    sweep_leftovers, unroot_unshared, update_held_roots,
 };
 use crate::script::{
     ScriptState, end_lost_objects, end_with_dependents, prune_all_listeners, settle_copies,
@@ -47,7 +47,11 @@ pub(crate) fn deliver_deferred(lua: &mut Lua) {
 /// Gives back memory that has become free unseen, and returns whether more could. Runs no script.
 pub(crate) fn reclaim(lua: &mut Lua) -> bool {
     sweep_leftovers(lua);
-    prune_all_listeners(lua) | recount(lua) | unroot_unshared(lua) | update_held_roots(lua)
+    prune_all_listeners(lua)
+        | recount(lua)
+        | unroot_unshared(lua)
+        | update_held_roots(lua)
+        | end_lingering(lua, false)
 }
 
 /// Pushes a table with the contents of the host container in a slot, if that is one.

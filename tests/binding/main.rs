@@ -12,6 +12,7 @@ mod inference;
 mod iterators;
 mod links;
 mod memory;
+mod namespaces;
 mod operators;
 mod overloads;
 mod pointers;

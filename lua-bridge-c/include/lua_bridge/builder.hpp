@@ -5,8 +5,6 @@
 #ifndef LUA_BRIDGE_BUILDER_HPP
 #define LUA_BRIDGE_BUILDER_HPP
 
-#include <cstring>
-
 #include "function.hpp"
 
 LB_BEGIN_
@@ -20,6 +18,7 @@ struct ObjectField final : Callback {
         : Callback(env), offset(at), is_pointer(pointer), is_const(constant) {
         parameters[0] = parameter<lb_reference>(Role::reference, nullptr, &of);
         parameters[1] = parameter<lb_reference>(Role::pointer, nullptr, &field, constant);
+        part_flags = pointer ? 0 : LB_MEMBER;
     }
 
     static lb_status get(lb_env *, void *self, void *params, void *data) noexcept {
@@ -42,13 +41,9 @@ struct ObjectField final : Callback {
                            &value =
                                at<lb_reference>(static_cast<char *>(params) + it.slots[1].offset);
         void *field = static_cast<char *>(self) + it.offset;
-        // Two bases may each have a field of one name, but not at one address.
-        char key[32];
-        std::snprintf(key, sizeof key, "%p", field);
-        const lb_status status = lb_object_keep(env, owner.object, value.object, key,
-                                                static_cast<void **>(field), value.address);
-        if (ok(status)) std::memcpy(field, &value.address, sizeof value.address);
-        return status;
+        if (!keep_field(env, owner.object, value.object, field, value.address))
+            return status_of(false);
+        return std::memcpy(field, &value.address, sizeof value.address), LB_OK;
     }
 
     Parameter parameters[2];
@@ -65,7 +60,7 @@ struct Field {
     bool is_pointer, is_pointer_to_const;
     // The spelling of any other, and whether that has objects inside.
     Spell stored;
-    bool (*holds_objects)(const Access &lua);
+    bool (*holds_objects)(const Access &lua), (*gives_tables)(const Access &lua);
     Spell shown;
 };
 
@@ -138,13 +133,14 @@ public:
         if (!is_open() || !check_field_options(name, options)) return;
         bool is_read_only = field.is_const || options.has(Option::read_only);
         const bool is_named = field.id && (!field.stored || has_builder(lua, *field.id));
-        const Type *named = is_named ? named_type(lua, *field.id) : nullptr;
+        Type *named = is_named ? named_type(lua, *field.id) : nullptr;
         if (named && (field.is_pointer || named->category == LB_CLASS))
             return add_object_field(name, field, *named, is_read_only, options.doc);
         const std::string spelling = named ? named->name : is_named ? "" : field.stored(lua);
         if (spelling.empty()) return check(blame({name_, ": ", name ? name : ""}));
         // A method may have given scripts a pointer to an element.
         is_read_only |= !named && field.holds_objects && field.holds_objects(lua);
+        if (!named && field.gives_tables(lua)) warn_of_copy(name);
         add_property(name, spelling, field.offset, is_read_only ? LB_READ_ONLY : 0, options.doc);
     }
 
@@ -184,8 +180,8 @@ public:
     LB_COLD_ void warn_of_copy(const char *name) const {
         lb_warn(lua.raw(),
                 str(join({name_, ".", name ? name : "",
-                          " gives scripts a copy, so their changes to its parts are lost; "
-                          "bind it with field(), or its type with lb::Struct"})));
+                          " gives scripts a copy, so their changes to its parts are lost; bind it "
+                          "with field() if that has a view of it, or else through functions"})));
     }
 
     const char *keep(const char *text) {
@@ -232,13 +228,22 @@ public:
     Type *record = nullptr;
 
 private:
-    LB_COLD_ void add_object_field(const char *name, const Field &field, const Type &named,
+    // Notes the pointer fields of an object that lies in this class, but for those of its bases.
+    LB_COLD_ void add_pointers(const Type &inner, size_t offset) {
+        for (const PointerField &it : inner.pointers)
+            record->pointers.push_back({offset + it.offset, it.target});
+    }
+
+    LB_COLD_ void add_object_field(const char *name, const Field &field, Type &named,
                                    bool is_read_only, const char *doc) {
         if (type.category == LB_STRUCT) {
             return check(fail(LB_ERROR_DEFINITION, {name_, ": ", name ? name : "",
                                                     ": an lb::Struct is copied, so it holds no "
                                                     "objects or pointers; make it an lb::Class"}));
         }
+        if (field.is_pointer && named.category == LB_CLASS)
+            record->pointers.push_back({field.offset, &named});
+        if (!field.is_pointer) add_pointers(named, field.offset);
         const bool is_const = field.is_pointer ? field.is_pointer_to_const : is_read_only;
         Options options(lua);
         options.doc = doc;

@@ -26,11 +26,22 @@ template <class... T> struct Results<std::tuple<T...>> {
 template <class T>
 bool read_result(const Access &lua, const lb_value &value, std::optional<T> &out) {
     Reader reader{lua};
-    return read(reader, value, out);
+    if constexpr (form_of<T> == Form::converted_or_object && borrows<T>) {
+        if (has_builder(lua, type_id<T>)) return AsObject<T>::read(reader, value, out);
+        return fail(LB_ERROR_USAGE,
+                    {cpp_name(type_id<T>), " could dangle: ask for copies, lb::Weak or lb::Ref"});
+    } else {
+        return detail::read(reader, value, out);
+    }
 }
 
+// A standard type that borrows may be an lb::Class, which only read_result can tell.
+template <class T>
+constexpr bool can_dangle =
+    std::is_reference_v<T> || (borrows<T> && form_of<T> != Form::converted_or_object);
+
 template <class T> constexpr void require_owned() {
-    static_assert(!borrows<T>, "this could dangle: ask for a copy, an lb::Weak or an lb::Ref");
+    static_assert(!can_dangle<T>, "this could dangle: ask for a copy, an lb::Weak or an lb::Ref");
 }
 
 template <class... T, size_t... I>
@@ -39,7 +50,7 @@ Outcome<std::tuple<T...>> read_tuple([[maybe_unused]] const Access &lua,
                                      std::index_sequence<I...>) {
     (require_owned<T>(), ...);
     [[maybe_unused]] std::tuple<std::optional<std::decay_t<T>>...> parts;
-    if (!(read_result(lua, values[I], std::get<I>(parts)) && ...))
+    if (!(detail::read_result(lua, values[I], std::get<I>(parts)) && ...))
         return failure<std::tuple<T...>>();
     return std::tuple<T...>(std::move(*std::get<I>(parts))...);
 }
@@ -66,7 +77,7 @@ template <class R, class Run, class... Args>
 Outcome<R> call(const Access &lua, Lifetime lifetime, Run run, Args &&...args) {
     constexpr size_t count = Results<R>::count;
     Writer writer(lua, lifetime);
-    (write(writer, std::forward<Args>(args)), ...);
+    (detail::write(writer, std::forward<Args>(args)), ...);
     lb_value inputs[sizeof...(Args) + 1]{};
     Outputs<count> results;
     const bool is_ok = make_arguments(writer, inputs, sizeof...(Args)) &&
@@ -75,12 +86,13 @@ Outcome<R> call(const Access &lua, Lifetime lifetime, Run run, Args &&...args) {
         return outcome(is_ok);
     } else if constexpr (std::is_same_v<R, typename Results<R>::Tuple>) {
         if (!is_ok) return failure<R>();
-        return read_tuple(writer.lua, results.values, static_cast<R *>(nullptr),
-                          std::make_index_sequence<count>());
+        return detail::read_tuple(writer.lua, results.values, static_cast<R *>(nullptr),
+                                  std::make_index_sequence<count>());
     } else {
         require_owned<R>();
         std::optional<std::decay_t<R>> result;
-        if (!is_ok || !read_result(writer.lua, results.values[0], result)) return failure<R>();
+        if (!is_ok || !detail::read_result(writer.lua, results.values[0], result))
+            return failure<R>();
         return std::move(*result);
     }
 }
@@ -98,7 +110,7 @@ template <class T> Outcome<T> Ref::as() const {
         }
         return Outcome<T>(*static_cast<Class *>(found.address));
     } else {
-        static_assert(!detail::borrows<T> || detail::form_of<T> == detail::Form::pointer,
+        static_assert(!detail::can_dangle<T> || detail::form_of<T> == detail::Form::pointer,
                       "this would dangle: ask for a type that owns its contents");
         std::optional<Plain> result;
         if (!detail::read_result(lua_, value_, result)) return detail::failure<T>();

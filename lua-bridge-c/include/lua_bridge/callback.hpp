@@ -1,34 +1,19 @@
-// Part of lua_bridge.hpp: describes one function to the library, and puts its options in force.
+// Part of lua_bridge.hpp: describes one function to the library, and checks its options.
 //
 // Nothing here depends on the function's types, so a program compiles it once.
 
 #ifndef LUA_BRIDGE_CALLBACK_HPP
 #define LUA_BRIDGE_CALLBACK_HPP
 
-#include "options.hpp"
-#include "parameters.hpp"
+#include "steps.hpp"
 
 LB_BEGIN_
 namespace detail {
 
-// A function's types.
-struct Signature {
-    const Parameter *parameters;
-    size_t arity;
-    // A result is a Role::value if the thunk writes it in place. A Role::reference may be written
-    // in place if it is a struct. Any other goes through a Writer.
-    const Parameter *results;
-    size_t result_count;
-};
-
-struct Borrowed : Lua {
-    explicit Borrowed(const Access &lua) { static_cast<Access &>(*this) = lua; }
-};
-
 // The `data` of a function. Its buffer has the parameters, the results and then `Scratch`.
-class Callback : public Data {
+class Callback : public Steps {
 public:
-    explicit Callback(const Access &env) : lua(Borrowed(env)) {}
+    using Steps::Steps;
 
     // Makes the descriptor, which points into this and into `options`. With no thunk it is a
     // delegate. `own` is the type that is being defined, if any.
@@ -65,7 +50,7 @@ public:
     // Says how Lua::dispatch is to call this.
     LB_COLD_ bool prepare_event(Event &made) const {
         std::vector<lb_param> params;
-        made.name = name, made.flags = flags_ & ~uint32_t{LB_METHOD};
+        made.name = name, made.outs = changed_, made.flags = flags_ & ~uint32_t{LB_METHOD};
         for (lb_param param : params_) {
             if (param.mode == LB_SELF) continue;
             if (param.mode == LB_RETURN || param.mode == LB_BLANK)
@@ -91,47 +76,7 @@ public:
         return ok(lb_event_new(lua.raw(), &function, &made.handle));
     }
 
-    // The writer of the results of the call that has this buffer.
-    struct Output : Writer {
-        Output(const Callback &of, char *buffer) : Writer(of.lua, of.lifetime_) {
-            if (lifetime == Lifetime::part) parent = of.reference(buffer, of.parent_).object;
-            are_structs_read_only = (of.flags_ & LB_GETTER) != 0;
-            free_given = of.free_given_;
-        }
-    };
-
-    // Makes the results that `output` has noted.
-    lb_status finish(char *buffer, Writer &output) const {
-        // A result may be at the address of what the call has freed.
-        if (is_prepared_) at<Scratch>(buffer + scratch_).end_retirements();
-        for (size_t index = types_.arity; index < types_.arity + types_.result_count; index++) {
-            if (!output.next_output(at<lb_value>(buffer + slots[index].offset)))
-                return status_of(false);
-        }
-        return status_of(
-            !is_new_object_ ||
-            keep_all(buffer, at<lb_value>(buffer + slots[types_.arity].offset).as.object));
-    }
-
-    Lua lua;
-    std::string name;
-    std::vector<Slot> slots;
-    // For an overridable function, once its class is defined.
-    const Event *event = nullptr;
-    // Whether the result is a struct that the thunk writes in place.
-    bool is_blank = false;
-
 private:
-    static constexpr size_t most_retirements = 4;
-
-    struct Scratch {
-        void end_retirements() {
-            for (lb_handle &handle : retirements) lb_release(std::exchange(handle, 0));
-        }
-
-        lb_handle retirements[most_retirements];
-    };
-
     const char *keep(std::string text) { return strings_.emplace_back(std::move(text)).c_str(); }
 
     // The library is quickest where each value starts a word.
@@ -170,16 +115,30 @@ private:
         for (size_t number = flags_ & LB_METHOD ? 0 : 1; number <= count; number++) {
             const char *label =
                 !number ? "self"
-                        : keep(number <= options.name_count ? options.names[number - 1]
-                                                            : join({"arg", decimal(number)}));
+                : flags_ & LB_SETTER && !options.name_count
+                    ? "value"
+                    : keep(number <= options.name_count ? options.names[number - 1]
+                                                        : join({"arg", decimal(number)}));
             const bool takes_nil =
                 !options.has(Option::not_null) && !says(options, Option::destroys, number);
+            const lb_value *preset = nullptr;
+            if (number + options.default_count > count) {
+                lb_value value;
+                if (!options.defaults.next_output(value)) return false;
+                preset = &defaults_.emplace_back(lua, value).raw();
+            }
+            const Parameter &it = types_.parameters[arguments_[number]];
+            if (preset && preset->kind == LB_NIL && it.can_be_null && !has_builder(lua, *it.id)) {
+                slots[arguments_[number]].is_in_place = true;
+                if (!add<Converted>(arguments_[number], label,
+                                    converted_type(lua, it, Nil::is_empty), LB_IN))
+                    return false;
+                continue;
+            }
             if (!add_parameter(number, label, takes_nil, says(options, Option::out, number)))
                 return false;
-            if (number + options.default_count <= count) continue;
-            lb_value value;
-            if (!options.defaults.next_output(value)) return false;
-            params_.back().default_value = &defaults_.emplace_back(lua, value).raw();
+            if (preset && !check_default(it, *preset)) return blame({"the default of ", label});
+            params_.back().default_value = preset;
         }
         for (size_t index = 0; index < types_.arity; index++) {
             if (types_.parameters[index].role != Role::wait) continue;
@@ -198,6 +157,29 @@ private:
             }
         }
         return true;
+    }
+
+    // Refuses a default that the last parameter would, or that its calls would share and change.
+    LB_COLD_ bool check_default(const Parameter &it, const lb_value &value) const {
+        const char *type = params_.back().type;
+        if (params_.back().mode == LB_OUT)
+            return fail(LB_ERROR_DEFINITION, {"an out parameter has none"});
+        if (value.kind != LB_NIL && std::string_view(type).substr(0, 4) == "ref<")
+            return fail(
+                LB_ERROR_DEFINITION,
+                {"one call could change it for the next; take a copy or a const reference"});
+        std::vector<Handle> anchors;
+        Reader reader{lua, &anchors};
+        if (uint64_t number; it.role == Role::value && it.size <= sizeof number)
+            return ok(lb_convert(lua.raw(), value, type, &number));
+        if (it.role == Role::value)
+            return type[0] == 'a' || check_string(reader, value, type, false);
+        if (value.kind == LB_NIL || params_.back().mode != LB_IN) return true;
+        if (it.role == Role::converted && !has_builder(lua, *it.id)) {
+            const std::unique_ptr<void, Free> made(it.read(reader, value, false), it.free);
+            return made != nullptr;
+        }
+        return Source(lua, *it.id, value).get();
     }
 
     LB_COLD_ bool add_parameter(size_t number, const char *label, bool takes_nil, bool is_out) {
@@ -223,23 +205,26 @@ private:
         if (!type && !thunk_)
             return add<lb_value>(index, label, spell({"any<", it.spelling(lua), ">"}), LB_IN);
         if (!type)
-            return add<Converted>(index, label,
-                                  converted_type(lua, it, takes_nil || !it.is_pointer), LB_IN);
+            return add<Converted>(
+                index, label,
+                converted_type(lua, it, takes_nil || !it.is_pointer ? Nil::converts : Nil::fails),
+                LB_IN);
         if (is_struct && (it.role == Role::weak || it.role == Role::owner)) {
             return fail(
                 LB_ERROR_DEFINITION,
                 {type->name, " is copied, as an lb::Struct, so nothing can own or name one"});
         }
-        const bool is_optional =
+        if (is_struct && !it.is_const && number) changed_ |= uint64_t{1} << (number - 1);
+        const bool may_be_nil =
             takes_nil && it.role != Role::reference && it.role < Role::converted;
         if (is_struct && !thunk_)
             return add(index, label, type->name, type->size, type->align, LB_IN);
         if (it.role == Role::weak || !thunk_) {
             return add<lb_object>(index, label,
-                                  spell({"object<", type->name, is_optional ? ">?" : ">"}), LB_IN);
+                                  spell({"object<", type->name, may_be_nil ? ">?" : ">"}), LB_IN);
         }
         is_prepared_ |= it.role == Role::owner;
-        return add<lb_reference>(index, label, reference_to(type->name, it.is_const, is_optional),
+        return add<lb_reference>(index, label, reference_to(type->name, it.is_const, may_be_nil),
                                  number ? LB_IN : LB_SELF);
     }
 
@@ -289,8 +274,29 @@ private:
                                           ", which is no pointer or reference to an lb::Class"});
     }
 
+    // Returns what is wrong with it, or null.
+    LB_COLD_ const char *state_lifetime(Option::Kind kind) {
+        const Parameter *result = types_.result_count ? types_.results : nullptr;
+        // Only a result that is returned by value has an id.
+        const Type *value = result && result->id ? type_of(lua, *result->id) : nullptr;
+        if (!result || (types_.result_count == 1 &&
+                        (result->role == Role::value || result->spelling(lua) == "function" ||
+                         (value && value->category == LB_STRUCT)))) {
+            return "an option says how long the result lives, but that holds no object";
+        }
+        if (value && kind != Option::tied_to) return "Lua owns a result that is returned by value";
+        if (kind == Option::given && !(free_given_ = result->free))
+            return "lb::given needs a pointer that can be deleted";
+        lifetime_ = kind == Option::given     ? Lifetime::given
+                    : kind == Option::lasting ? Lifetime::lasting
+                                              : Lifetime::part;
+        part_flags = kind == Option::sibling_of ? LB_SIBLING : 0,
+        is_pointed_into_ = kind == Option::tied_to;
+        return nullptr;
+    }
+
     LB_COLD_ bool apply(const Options &options) {
-        size_t retirements = 0;
+        size_t retirements = 0, lifetimes = 0;
         for (const Option &option : options.all) {
             const char *mistake = nullptr;
             if (!thunk_ && option.kind != Option::out && option.kind != Option::not_null) {
@@ -312,17 +318,17 @@ private:
                 flags_ |= LB_LATENT;
                 break;
             case Option::tied_to:
+            case Option::sibling_of:
             case Option::lasting:
             case Option::given:
-                if (option.kind == Option::tied_to && !check_object(parent_ = option.argument))
+                if (option.kind < Option::lasting && !check_object(parent_ = option.argument))
                     return false;
-                if (!types_.result_count || types_.results[0].role == Role::value)
-                    mistake = "an option says how long the result lives, but that holds no object";
-                else if (option.kind == Option::given && !(free_given_ = types_.results[0].free))
-                    mistake = "lb::given needs a pointer that can be deleted";
-                lifetime_ = option.kind == Option::tied_to ? Lifetime::part
-                            : option.kind == Option::given ? Lifetime::given
-                                                           : Lifetime::lasting;
+                mistake = lifetimes++ ? "two options say how long the result lives"
+                                      : state_lifetime(option.kind);
+                break;
+            case Option::adopts:
+                if (!check_object(option.argument) || !check_object(option.keeper)) return false;
+                steps_.push_back(option);
                 break;
             case Option::keeps:
             case Option::keeps_last: {
@@ -331,125 +337,30 @@ private:
                     return false;
                 is_new_object_ |= is_new;
                 steps_.push_back(option);
+                if (is_owner(option.argument) && is_new)
+                    mistake = "a constructor's std::unique_ptr is released, and cannot be kept";
+                // The setter frees the object that it had.
+                if (is_owner(option.argument) && option.kind == Option::keeps_last)
+                    steps_.push_back({Option::destroys_parts, option.keeper}), retirements++;
                 break;
             }
             case Option::destroys:
             case Option::destroys_parts:
                 if (!check_object(option.argument)) return false;
-                if (++retirements > most_retirements)
-                    mistake = "a function destroys at most 4 arguments";
-                steps_.push_back(option);
+                steps_.push_back(option), retirements++;
             }
+            if (retirements > most_retirements) mistake = "a function destroys at most 4 arguments";
             if (mistake) return fail(LB_ERROR_DEFINITION, {mistake});
         }
         is_prepared_ |= !steps_.empty();
         return true;
     }
 
-    lb_reference &reference(char *buffer, size_t number) const {
-        return at<lb_reference>(buffer + slots[arguments_[number]].offset);
-    }
-    bool is_owner(size_t number) const {
-        return number && types_.parameters[arguments_[number]].role == Role::owner;
-    }
-
-    // Keeps the arguments of the new object, or with all zeros those of the other arguments.
-    bool keep_all(char *buffer, lb_object made) const {
-        for (const Option &step : steps_) {
-            const bool is_for_new = is_new_object_ && step.keeper == 0;
-            if (step.kind > Option::keeps_last || is_owner(step.argument) ||
-                is_for_new == lb_object_is_none(made))
-                continue;
-            const lb_object keeper = is_for_new ? made : reference(buffer, step.keeper).object;
-            const std::string key = join({name, "#", decimal(step.argument)});
-            if (!lb_object_is_none(keeper) &&
-                lb_object_keep(lua.raw(), keeper, reference(buffer, step.argument).object,
-                               step.kind == Option::keeps_last ? key.c_str() : nullptr, nullptr,
-                               nullptr)) {
-                return false;
-            }
-        }
-        return true;
-    }
-
-    bool retire_all(char *buffer, lb_handle *retirements) const {
-        for (const Option &step : steps_) {
-            const lb_object object = reference(buffer, step.argument).object;
-            if (step.kind < Option::destroys || lb_object_is_none(object)) continue;
-            if (lb_object_retire(lua.raw(), object, step.kind == Option::destroys_parts,
-                                 retirements++))
-                return false;
-        }
-        return true;
-    }
-
-    // Makes C++ the owner of an argument.
-    bool take(char *buffer, size_t number) const {
-        const Parameter &it = types_.parameters[arguments_[number]];
-        const lb_object object = reference(buffer, number).object;
-        if (lb_object_is_none(object)) return true;
-        lb_string own{};
-        if (lb_object_class(lua.raw(), object, &own)) return false;
-        const std::string &wanted = type_of(lua, *it.id)->name;
-        const bool can_delete = it.can_delete_derived || view(lb_view(own)) == wanted;
-        lb_string_free(&own);
-        if (!can_delete)
-            return fail(LB_ERROR_USAGE,
-                        {wanted, " has no virtual destructor, so it cannot own a derived object"});
-        lb_object parent{};
-        for (const Option &step : steps_) {
-            const bool has_keeper =
-                step.kind <= Option::keeps_last && !(is_new_object_ && step.keeper == 0);
-            if (has_keeper && step.argument == number)
-                parent = reference(buffer, step.keeper).object;
-        }
-        return ok(lb_object_take(lua.raw(), object, parent));
-    }
-
-    // The thunk of a function that has more to do than to call.
-    static lb_status prepare_and_run(lb_env *env, void *self, void *params, void *data) noexcept {
-        const Callback &it = *static_cast<Callback *>(static_cast<Data *>(data));
-        char *buffer = static_cast<char *>(params);
-        Scratch &scratch = at<Scratch>(buffer + it.scratch_) = {};
-        lb_handle *wait = it.wait_ ? &(at<lb_handle>(buffer + it.wait_->offset) = 0) : nullptr;
-        size_t taken = 1;
-        bool is_ok = false;
-        const lb_status thrown = guard([&] {
-            is_ok = (!wait || ok(lb_suspend(env, params, wait))) &&
-                    it.retire_all(buffer, scratch.retirements) && it.keep_all(buffer, {});
-            for (; is_ok && taken < it.arguments_.size(); taken += is_ok)
-                is_ok = !it.is_owner(taken) || it.take(buffer, taken);
-        });
-        Registry &registry = *registry_of(it.lua);
-        registry.bypassed = it.event, registry.bypassed_object = self;
-        const lb_status status =
-            is_ok && !thrown ? it.thunk_(env, self, params, data) : status_of(false);
-        registry.bypassed = nullptr;
-        // The thunk takes each of these out of the buffer, if it gets that far.
-        for (size_t number = 1; number < taken; number++) {
-            if (it.is_owner(number))
-                it.types_.parameters[it.arguments_[number]].free(
-                    it.reference(buffer, number).address);
-        }
-        if (wait) lb_release(*wait);
-        scratch.end_retirements();
-        return status;
-    }
-
-    lb_thunk thunk_ = nullptr;
-    Signature types_{};
-    uint32_t flags_ = 0, size_ = 0, scratch_ = 0;
-    // The index among the parameters of each argument, by its number.
-    std::vector<size_t> arguments_;
     std::vector<lb_param> params_;
-    std::vector<Option> steps_;
     std::list<std::string> strings_;
     std::list<Ref> defaults_;
-    Slot *wait_ = nullptr;
-    Lifetime lifetime_ = Lifetime::unknown;
-    size_t parent_ = 0;
-    Free free_given_ = nullptr;
-    bool is_prepared_ = false, is_new_object_ = false;
+    // A bit for each argument that is a struct to change.
+    uint64_t changed_ = 0;
 };
 
 } // namespace detail

@@ -61,6 +61,8 @@ template <class R, bool InPlace> struct Returned {
         if constexpr (may_be_blank())
             return parameter<Plain>(Role::reference, shown<Plain>, &type_id<Plain>);
         Parameter it = parameter<lb_value>(Role::converted, shown<Plain>);
+        if constexpr (form_of<R> == Form::object && !std::is_lvalue_reference_v<R>)
+            it.id = &type_id<Plain>;
         if constexpr (InPlace && form_of<R> == Form::pointer) {
             using Class = std::remove_cv_t<std::remove_pointer_t<Plain>>;
             if constexpr (can_delete<Class>) it.free = destroy<Class>;
@@ -169,7 +171,8 @@ constexpr int fixed_offset(const Parameter *all, size_t index, const Parameter &
         const Parameter &it = next < index ? all[next] : own;
         const bool is_pointer = (it.role == Role::reference || it.role == Role::pointer) &&
                                 (it.is_const || (has_self && next == 0));
-        if (it.align > 8 || !(is_pointer || it.role == Role::value || it.role == Role::env))
+        if (it.align > 8 || it.can_be_null ||
+            !(is_pointer || it.role == Role::value || it.role == Role::env))
             return -1;
         if (next < index && it.role != Role::env) offset += (it.size + 7) / 8 * 8;
     }
@@ -197,19 +200,19 @@ struct Bound<F, Types<R, Args...>, std::index_sequence<I...>> final : Callback {
     // The results are stored while the arguments live, since they may borrow from those.
     template <class... Values> lb_status run([[maybe_unused]] char *buffer, Values &&...values) {
         if constexpr (std::is_void_v<R>) {
-            return call_body(function, std::forward<Values>(values)...), LB_OK;
+            return detail::call_body(function, std::forward<Values>(values)...), LB_OK;
         } else {
             const Slot slot = slot_of<sizeof...(Args)>();
             if constexpr (may_be_blank<R>) {
                 // Made in place, it is not read back before the processor has stored it.
                 if (is_blank) {
                     ::new (buffer + slot.offset)
-                        R(call_body(function, std::forward<Values>(values)...));
+                        R(detail::call_body(function, std::forward<Values>(values)...));
                     return LB_OK;
                 }
             }
             return Returns<R>::store(*this, buffer, slot,
-                                     call_body(function, std::forward<Values>(values)...));
+                                     detail::call_body(function, std::forward<Values>(values)...));
         }
     }
 

@@ -71,11 +71,25 @@ template <class All>
 constexpr bool has_const_subscript<All, std::void_t<decltype(std::declval<const All &>()[0])>> =
     true;
 
+template <class T, class = void> constexpr bool has_size = false;
+template <class T>
+constexpr bool has_size<T, std::void_t<decltype(std::declval<const T &>().size())>> = true;
+
 template <class Base, class T, class = void> constexpr bool is_virtual_base = true;
 template <class Base, class T>
 constexpr bool
     is_virtual_base<Base, T, std::void_t<decltype(static_cast<T *>(std::declval<Base *>()))>> =
         false;
+
+// A method may have given scripts a raw pointer to the old object, which Lua then comes to share.
+template <class T>
+Result<> assign_shared(const Lua &lua, std::shared_ptr<T> &field, std::shared_ptr<T> value) {
+    if (field && !has_builder(lua, type_id<std::shared_ptr<T>>) &&
+        !lb_object_is_none(lua.weak<std::remove_const_t<T>>(*field).raw)) {
+        if (auto shared = attempt([&] { return lua.value(field); }); !shared) return shared.error();
+    }
+    return field = std::move(value), Result<>();
+}
 
 // What every builder has. `Derived` is the builder itself.
 template <class Derived> class Statics {
@@ -109,6 +123,7 @@ public:
         const bool is_read_only = options.has(Option::read_only);
         options.all.clear();
         if constexpr (form_of<T> == Form::object) options.add(lasting);
+        warn_of_table<T>(name);
         if (is_read_only) builder_.add_function(name, LB_GETTER, getter<const T>(address), options);
         else builder_.add_function(name, LB_GETTER, getter<T>(address), options);
         if constexpr (!std::is_const_v<T> && !borrows<T> && !is_unique<T> &&
@@ -146,6 +161,12 @@ protected:
                                   options);
         }
         return self();
+    }
+
+    template <class T> void warn_of_table(const char *name) {
+        if constexpr (form_of<T> == Form::converted || form_of<T> == Form::converted_or_object) {
+            if (is_table(shown<T>(builder_.lua))) builder_.warn_of_copy(name);
+        }
     }
 
     Builder builder_;
@@ -187,6 +208,7 @@ public:
         (options.add(more), ...);
         if constexpr (is_unique<Plain> || (borrows<Element> && form_of<Element> != Form::pointer)) {
             // A script could not say how long what it assigns is to live.
+            this->template warn_of_table<Plain>(name);
             if (!builder_.check_field_options(name, options)) return this->self();
             options.all.clear();
             const auto get = [member](const T &object) -> const M & { return object.*member; };
@@ -194,6 +216,24 @@ public:
                 name, LB_METHOD | LB_GETTER,
                 detail::bind(builder_.lua, decltype(get)(get), Types<const M &, Self<const T>>()),
                 options);
+        } else if constexpr (is_shared<Plain>) {
+            if (!builder_.check_field_options(name, options)) return this->self();
+            const bool is_read_only = options.has(Option::read_only);
+            options.all.clear();
+            const auto get = [member](const T &object) { return object.*member; };
+            builder_.add_function(
+                name, LB_METHOD | LB_GETTER,
+                detail::bind(builder_.lua, decltype(get)(get), Types<Plain, Self<const T>>()),
+                options);
+            if constexpr (!std::is_const_v<M>) {
+                const auto set = [member](T &object, Lua &lua, Plain value) {
+                    return detail::assign_shared(lua, object.*member, std::move(value));
+                };
+                if (!is_read_only)
+                    this->add(name, LB_METHOD | LB_SETTER,
+                              detail::bind(builder_.lua, decltype(set)(set),
+                                           Types<Result<>, Self<T>, Lua &, Plain>()));
+            }
         } else {
             static_assert(!std::is_array_v<M> || !borrows<Element>,
                           "bind an array of pointers through a method");
@@ -204,7 +244,8 @@ public:
                 it.is_pointer = true,
                 it.is_pointer_to_const = std::is_const_v<std::remove_pointer_t<Plain>>;
             } else if constexpr (std::is_array_v<M> || form_of<M> != Form::object) {
-                it.stored = stored<Plain>, it.holds_objects = holds_objects<Plain>;
+                it.stored = stored<Plain>, it.holds_objects = holds_objects<Plain>,
+                it.gives_tables = gives_tables<Plain>;
             }
             builder_.add_field(name, it, options);
         }
@@ -226,12 +267,10 @@ public:
         using Value = std::decay_t<Place>;
         static_assert(std::is_constructible_v<Value, Place>,
                       "a property gives a copy: bind this with field() or method()");
-        if constexpr (std::is_reference_v<Place> &&
-                      (form_of<Value> == Form::object ||
-                       !std::is_void_v<typename Container<Value>::Element>)) {
-            const bool is_struct = form_of<Value> == Form::object &&
-                                   type_of(builder_.lua, type_id<Value>)->category == LB_STRUCT;
-            if (!is_struct) builder_.warn_of_copy(name);
+        this->template warn_of_table<Unwrapped<Value>>(name);
+        if constexpr (is_object<Unwrapped<Value>> && !is_shared<Value> && !is_unique<Value>) {
+            if (type_of(builder_.lua, type_id<Unwrapped<Value>>)->category == LB_CLASS)
+                builder_.warn_of_copy(name);
         }
         auto read = [from = std::move(get)](Reading &object) mutable -> Value {
             return std::invoke(from, object);
@@ -259,6 +298,9 @@ public:
     Derived &subscript() {
         using Place = decltype(std::declval<T &>()[0]);
         using Value = std::decay_t<Place>;
+        static_assert(has_size<T>,
+                      "this has no size(): bind `__index`, `__newindex` and `__len` as methods");
+        this->template warn_of_table<Value>("__index");
         const auto has = [](const T &all, int64_t number) {
             return number >= 1 &&
                    static_cast<uint64_t>(number) <= static_cast<uint64_t>(all.size());

@@ -95,7 +95,7 @@ public:
     template <class T>
     bool read(const lb_value *values, size_t position, std::optional<T> &out) const {
         if (position && values[position].kind == LB_NIL) return true;
-        return read_result(writer.lua, values[position], out) || blame_output(position);
+        return detail::read_result(writer.lua, values[position], out) || blame_output(position);
     }
 
     Writer writer;

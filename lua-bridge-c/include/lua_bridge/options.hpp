@@ -18,10 +18,12 @@ struct Option {
         out,
         not_null,
         tied_to,
+        sibling_of,
         lasting,
         given,
         keeps,
         keeps_last,
+        adopts,
         destroys,
         destroys_parts,
         overload,
@@ -55,7 +57,8 @@ struct Options {
         names = given.names, name_count = Count;
     }
     template <class... T> void add(const Defaults<T...> &given) {
-        std::apply([&](const T &...values) { (write(defaults, T(values)), ...); }, given.values);
+        std::apply([&](const T &...values) { (detail::write(defaults, T(values)), ...); },
+                   given.values);
         default_count += sizeof...(T);
     }
 
@@ -88,12 +91,18 @@ inline detail::Doc doc(const char *text) { return {text}; }
 // The argument only comes back, after the result. Without this, an `int &` goes both ways.
 template <size_t Argument> inline constexpr detail::Option out{detail::Option::out, Argument};
 
-// No pointer among the arguments takes nil.
+// No argument that is a pointer takes nil.
 inline constexpr detail::Option not_null{detail::Option::not_null};
 
 // A pointer or reference in the result lives as long as this argument. For a method it is `self`.
+// An object that Lua comes to own, such as an iterator, keeps the argument alive instead.
 template <size_t Argument>
 inline constexpr detail::Option tied_to{detail::Option::tied_to, Argument};
+
+// The same for a result that belongs to what this argument belongs to, as the next node of a list
+// does.
+template <size_t Argument = 0>
+inline constexpr detail::Option sibling_of{detail::Option::sibling_of, Argument};
 
 // A pointer or reference in the result lives until Lua::release, or until the env closes.
 inline constexpr detail::Option lasting{detail::Option::lasting};
@@ -109,6 +118,10 @@ inline constexpr detail::Option keeps{detail::Option::keeps, Argument, Keeper};
 // The same for a setter: it lets go of what the last call gave it.
 template <size_t Argument, size_t Keeper = 0>
 inline constexpr detail::Option keeps_last{detail::Option::keeps_last, Argument, Keeper};
+
+// The call moves this argument under `self` or another argument, to which it is then tied.
+template <size_t Argument, size_t Parent = 0>
+inline constexpr detail::Option adopts{detail::Option::adopts, Argument, Parent};
 
 // The call frees this argument. Scripts then find it, and what is tied to it, "released".
 template <size_t Argument>

@@ -43,17 +43,21 @@ struct Parameter {
     const TypeId *id;
     bool is_const;
     // A converted one: makes the value. That, or an owner's object, is freed by `free`.
-    void *(*read)(Reader &reader, const lb_value &value);
+    void *(*read)(Reader &reader, const lb_value &value, bool nil_is_empty);
     Free free;
     // A converted one: whether it is a smart pointer. An owner: whether its class's destructor is
     // virtual.
     bool is_pointer, can_delete_derived;
+    // A `const char *` or a std::function: with a default of nullptr, it is converted, and takes
+    // nil.
+    bool can_be_null;
 };
 
 template <class T>
 constexpr Parameter parameter(Role role, Spell spelling, const TypeId *id = nullptr,
                               bool is_const = true) {
-    return {role, sizeof(T), alignof(T), spelling, id, is_const, nullptr, nullptr, false, false};
+    return {role,    sizeof(T), alignof(T), spelling, id,   is_const,
+            nullptr, nullptr,   false,      false,    false};
 }
 
 // A converted argument. It starts with the address of the value, as an lb_reference does.
@@ -77,25 +81,35 @@ struct Converted {
     Box *box;
 };
 
-template <class T> void *read_new(Reader &reader, const lb_value &value) {
+template <class T> constexpr bool can_be_null = std::is_same_v<T, const char *> || is_function<T>;
+
+template <class T>
+void *read_new(Reader &reader, const lb_value &value, [[maybe_unused]] bool nil_is_empty) {
+    if constexpr (can_be_null<T>) {
+        if (nil_is_empty && value.kind == LB_NIL) return new T();
+    }
     std::optional<T> made;
-    return read(reader, value, made) ? new T(std::move(*made)) : nullptr;
+    return detail::read(reader, value, made) ? new T(std::move(*made)) : nullptr;
 }
 
+// What a converted parameter makes of nil: what its conversion does, an error, or an empty value.
+enum class Nil { converts, fails, is_empty };
+
 // Defines the type of a converted parameter, on first use.
-LB_COLD_ inline std::string converted_type(const Access &lua, const Parameter &of, bool takes_nil) {
+LB_COLD_ inline std::string converted_type(const Access &lua, const Parameter &of, Nil nil) {
     struct Origin : EnvData {
-        Origin(const Access &env, const Parameter &from, bool nil)
-            : EnvData(env), parameter(from), takes_nil(nil) {}
+        Origin(const Access &env, const Parameter &from, Nil rule)
+            : EnvData(env), parameter(from), nil(rule) {}
         Parameter parameter;
-        bool takes_nil;
+        Nil nil;
     };
     Type *record = type_of(lua, *of.id);
-    std::string &name = takes_nil ? record->parameter : record->required;
+    std::string &name = record->parameters[static_cast<size_t>(nil)];
     if (!name.empty()) return name;
     std::string element = of.spelling(lua);
     if (element.empty()) return {};
-    if (!takes_nil && element.back() == '?') element.pop_back();
+    if (nil == Nil::fails && element.back() == '?') element.pop_back();
+    if (nil == Nil::is_empty) element = or_nil(element);
     lb_storage storage{};
     storage.size = sizeof storage;
     storage.copy = [](void *target, const void *source, void *) {
@@ -109,12 +123,13 @@ LB_COLD_ inline std::string converted_type(const Access &lua, const Parameter &o
     conversion.from_lua = [](lb_env *, lb_value value, void *target, void *data) noexcept {
         const Origin &origin = *static_cast<Origin *>(static_cast<Data *>(data));
         LB_TRY_ {
-            if (value.kind == LB_NIL && !origin.takes_nil)
+            if (value.kind == LB_NIL && origin.nil == Nil::fails)
                 return status_of(mismatch("a value", value));
             auto box = std::make_unique<Converted::Box>();
             Reader reader{origin.lua, &box->anchors};
             box->free = origin.parameter.free;
-            if (!(box->value = origin.parameter.read(reader, value))) return status_of(false);
+            if (!(box->value = origin.parameter.read(reader, value, origin.nil == Nil::is_empty)))
+                return status_of(false);
             box->original = BuiltIn<Ref>::from(origin.lua, value);
             at<Converted>(target).address = box->value;
             return at<Converted>(target).box = box.release(), LB_OK;
@@ -127,23 +142,21 @@ LB_COLD_ inline std::string converted_type(const Access &lua, const Parameter &o
     type.size = sizeof type, type.category = LB_CONVERTED, type.flags = LB_NO_DEFAULT;
     type.value_size = sizeof(Converted), type.element = element.c_str();
     type.storage = &storage, type.conversion = &conversion;
-    define_unnamed(lua, type, new Origin(lua, of, takes_nil), name);
+    define_unnamed(lua, type, new Origin(lua, of, nil), name);
     return name;
 }
 
 // Where one parameter is in the buffer.
 struct Slot {
     uint32_t offset;
-    // For one that may be either: whether it is the value, or starts with its address.
+    // For one that may be either: whether it is the value, or starts with its address. For a
+    // `const char *`: whether it is a Converted.
     bool is_in_place;
 };
 
 template <class T> T &pointee(char *buffer, Slot slot) {
     return *static_cast<T *>(at<void *>(buffer + slot.offset));
 }
-
-template <class T> constexpr bool is_shared = false;
-template <class T> constexpr bool is_shared<std::shared_ptr<T>> = true;
 
 // Declared as T, which is `Plain` without const and references. It has `described` and `load`.
 template <class T, class Plain = std::decay_t<T>, class = void> struct Param {
@@ -161,11 +174,18 @@ template <class T, class Plain = std::decay_t<T>, class = void> struct Param {
                                            std::is_const_v<Class>);
         } else if constexpr (form == Form::object) {
             return parameter<lb_reference>(Role::reference, nullptr, &type_id<Plain>, !is_mutable);
+        } else if constexpr (is_mutable && borrows<Plain> && form == Form::converted_or_object) {
+            // It could be no out parameter, so it is an lb::Class.
+            return parameter<lb_reference>(Role::reference, nullptr, &type_id<Plain>, false);
         } else if constexpr (is_mutable) {
             static_assert(!borrows<Plain>, "an out parameter owns its contents");
             return parameter<Plain>(Role::in_out, stored<Plain>, &type_id<Plain>, false);
         } else if constexpr (form == Form::string) {
-            return parameter<lb_string>(Role::value, shown<Plain>);
+            Parameter it = parameter<lb_string>(Role::value, shown<Plain>);
+            if constexpr (can_be_null<Plain>)
+                it.id = &type_id<Plain>, it.read = read_new<Plain>, it.free = destroy<Plain>,
+                it.can_be_null = true;
+            return it;
         } else if constexpr (is_weak<Plain>) {
             return parameter<lb_object>(Role::weak, nullptr, Convert<Plain>::id);
         } else if constexpr (form == Form::handle) {
@@ -174,7 +194,8 @@ template <class T, class Plain = std::decay_t<T>, class = void> struct Param {
             return parameter<Plain>(Role::value, shown<Plain>);
         } else {
             Parameter it = parameter<Converted>(Role::converted, shown<Plain>, &type_id<Plain>);
-            it.read = read_new<Plain>, it.free = destroy<Plain>, it.is_pointer = is_shared<Plain>;
+            it.read = read_new<Plain>, it.free = destroy<Plain>, it.is_pointer = is_shared<Plain>,
+            it.can_be_null = can_be_null<Plain>;
             return it;
         }
     }
@@ -186,6 +207,9 @@ template <class T, class Plain = std::decay_t<T>, class = void> struct Param {
         } else if constexpr (is_mutable) {
             return slot.is_in_place ? at<Plain>(place) : pointee<Plain>(buffer, slot);
         } else if constexpr (form == Form::string) {
+            if constexpr (can_be_null<Plain>) {
+                if (slot.is_in_place) return Plain(pointee<Plain>(buffer, slot));
+            }
             return Convert<Plain>::from(lb_view(at<lb_string>(place)));
         } else if constexpr (std::is_same_v<Plain, Ref>) {
             return BuiltIn<Ref>::from(lua, at<lb_value>(place));

@@ -98,6 +98,12 @@ struct Relative {
     void (*test)();
 };
 
+// A pointer field, whose object a copy must keep too.
+struct PointerField {
+    size_t offset;
+    Type *target;
+};
+
 struct Type {
     const TypeId *id = nullptr;
     // The name and the LB_ category that its builder gave it, if it has had one.
@@ -106,13 +112,14 @@ struct Type {
     bool is_defined = false;
     std::vector<Relative> bases, derived;
     std::list<Event> events;
+    // Its own, and those of its fields.
+    std::vector<PointerField> pointers;
     // A struct's layout, and what makes and frees a copy of it.
     uint32_t size = 0, align = 0;
     void *(*copy)(const void *) = nullptr;
     Free free = nullptr;
-    // The library's names for a type that converts: as a field, a parameter, and one that takes no
-    // nil.
-    std::string stored, parameter, required;
+    // The library's names for a type that converts: as a field, and as a parameter for each Nil.
+    std::string stored, parameters[3];
 };
 
 struct Registry {
@@ -132,6 +139,9 @@ class Access {
 public:
     // The env, for the functions of lua_bridge.h.
     lb_env *raw() const noexcept { return env_; }
+
+    // The name of a class that is defined.
+    template <class T> Outcome<const char *> class_name() const;
 
 protected:
     friend Registry *registry_of(const Access &lua) { return lua.registry_.get(); }
@@ -172,6 +182,12 @@ inline Type *defined_type(const Access &lua, const TypeId &id) {
     if (!type || type->is_defined) return type;
     if (named_type(lua, id)) fail(LB_ERROR_UNKNOWN, {"the type '", type->name, "' is not defined"});
     return nullptr;
+}
+
+template <class T> Outcome<const char *> Access::class_name() const {
+    const Type *type = defined_type(*this, type_id<T>);
+    if (!type) return failure<const char *>();
+    return type->name.c_str();
 }
 
 // Whether a type has a builder. One that would convert, such as a std::map, is then a class

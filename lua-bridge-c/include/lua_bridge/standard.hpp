@@ -16,11 +16,19 @@ namespace detail {
 // The library's name for a type that it keeps in C++'s own memory: see stored.hpp.
 template <class T> std::string stored(const Access &lua);
 
+// A standard container claims that it can be copied, whatever its elements are.
+template <class T> constexpr bool can_copy = std::is_copy_constructible_v<T>;
+template <class T> constexpr bool can_copy<std::vector<T>> = can_copy<T>;
+template <class T> constexpr bool can_copy<std::optional<T>> = can_copy<T>;
+template <class K, class T, class... More>
+constexpr bool can_copy<std::map<K, T, More...>> = can_copy<T>;
+template <class K, class T, class... More>
+constexpr bool can_copy<std::unordered_map<K, T, More...>> = can_copy<T>;
+
 // Whether a type can be a part of a map, a pair and so on. If not, that is left to be an lb::Class.
 template <class... T>
 constexpr bool are_parts =
-    ((form_of<T> != Form::none && !std::is_reference_v<T> && std::is_copy_constructible_v<T>) &&
-     ...);
+    ((form_of<T> != Form::none && !std::is_reference_v<T> && can_copy<T>) && ...);
 
 // The same, for a container that the library fills, where nothing keeps a view's string.
 template <class... T>
@@ -41,7 +49,7 @@ template <class T> struct BuiltIn<std::optional<T>> : Crossing<Form::converted, 
     }
 
     template <class Value> static void write(Writer &writer, Value &&value) {
-        if (value) detail::write(writer, like<Value>(*value));
+        if (value) detail::write(writer, detail::like<Value>(*value));
         else writer.plain(lb_nil());
     }
 };
@@ -79,8 +87,9 @@ template <class Value> void write_elements(Writer &writer, Value &&values) {
     for (auto &&value : values) {
         writer.integer(++index);
         // A std::vector<bool> has no references.
-        if constexpr (std::is_same_v<Element, bool>) write(writer, static_cast<bool>(value));
-        else write(writer, like<Value>(value));
+        if constexpr (std::is_same_v<Element, bool>)
+            detail::write(writer, static_cast<bool>(value));
+        else detail::write(writer, detail::like<Value>(value));
     }
 }
 
@@ -106,7 +115,7 @@ template <class T> struct BuiltIn<std::vector<T>> : Crossing<Form::converted, bo
     }
 
     template <class Value> static void write(Writer &writer, Value &&values) {
-        write_elements(writer, std::forward<Value>(values));
+        detail::write_elements(writer, std::forward<Value>(values));
     }
 };
 
@@ -129,7 +138,7 @@ struct BuiltIn<std::array<T, N>,
     }
 
     template <class Value> static void write(Writer &writer, Value &&values) {
-        write_elements(writer, std::forward<Value>(values));
+        detail::write_elements(writer, std::forward<Value>(values));
     }
 };
 
@@ -142,8 +151,8 @@ template <class Map, class Key, class T> struct AsMap : Filled<Map, Key, T> {
     template <class Value> static void write(Writer &writer, Value &&entries) {
         writer.table(entries.size());
         for (auto &entry : entries) {
-            detail::write(writer, like<Value>(entry.first));
-            detail::write(writer, like<Value>(entry.second));
+            detail::write(writer, detail::like<Value>(entry.first));
+            detail::write(writer, detail::like<Value>(entry.second));
         }
     }
 };
@@ -156,7 +165,7 @@ template <class Set, class Key> struct AsSet : Filled<Set, Key> {
     template <class Value> static void write(Writer &writer, Value &&keys) {
         writer.table(keys.size());
         for (auto &key : keys)
-            detail::write(writer, like<Value>(key)), writer.plain(lb_boolean(true));
+            detail::write(writer, detail::like<Value>(key)), writer.plain(lb_boolean(true));
     }
 };
 
@@ -193,8 +202,8 @@ struct BuiltIn<std::pair<A, B>, std::enable_if_t<are_parts<A, B>>>
 
     template <class Value> static void write(Writer &writer, Value &&pair) {
         writer.table(2);
-        writer.integer(1), detail::write(writer, like<Value>(pair.first));
-        writer.integer(2), detail::write(writer, like<Value>(pair.second));
+        writer.integer(1), detail::write(writer, detail::like<Value>(pair.first));
+        writer.integer(2), detail::write(writer, detail::like<Value>(pair.second));
     }
 };
 
@@ -244,7 +253,7 @@ struct BuiltIn<std::variant<T...>, std::enable_if_t<are_parts<T...>>>
 
     template <class Value> static void write(Writer &writer, Value &&value) {
         if (value.valueless_by_exception()) return writer.plain(lb_nil());
-        std::visit([&](auto &part) { detail::write(writer, like<Value>(part)); }, value);
+        std::visit([&](auto &part) { detail::write(writer, detail::like<Value>(part)); }, value);
     }
 };
 
@@ -258,7 +267,8 @@ inline void write_shared(Writer &writer, const TypeId &id, bool is_const,
 }
 
 template <class T>
-struct BuiltIn<std::shared_ptr<T>, std::enable_if_t<form_of<T *> == Form::pointer>>
+struct BuiltIn<std::shared_ptr<T>,
+               std::enable_if_t<sizeof(T) != 0 && form_of<T *> == Form::pointer>>
     : Crossing<Form::converted_or_object> {
     using Class = std::remove_const_t<T>;
 
@@ -284,7 +294,8 @@ struct BuiltIn<std::shared_ptr<T>, std::enable_if_t<form_of<T *> == Form::pointe
 
 // Only a parameter can take one out of Lua: see parameters.hpp.
 template <class T, class Deleter>
-struct BuiltIn<std::unique_ptr<T, Deleter>, std::enable_if_t<std::is_class_v<T> && is_object<T>>>
+struct BuiltIn<std::unique_ptr<T, Deleter>,
+               std::enable_if_t<sizeof(T) != 0 && std::is_class_v<T> && is_object<T>>>
     : Crossing<Form::converted_or_object> {
     static std::string shown(const Access &lua) { return detail::shown<T *>(lua); }
 

@@ -13,23 +13,37 @@ template <class T> T &at(const void *address) {
     return *static_cast<T *>(const_cast<void *>(address));
 }
 
+// Runs a callback of an lb_storage, which can return no status.
+template <class Body> void in_storage(Body body) noexcept {
+    LB_TRY_ {
+        body();
+    } LB_CATCH_(lb_storage_fail(caught()))
+}
+
 // Describes the size and the life cycle of a type's values. `storage` must outlive `type`.
 template <class T> void describe_values(lb_type &type, lb_storage &storage) {
     type.size = sizeof type, storage.size = sizeof storage, type.storage = &storage;
     type.value_size = sizeof(T), type.value_align = alignof(T);
     if constexpr (std::is_default_constructible_v<T>) {
-        storage.construct = [](void *value, void *) noexcept { ::new (value) T(); };
+        storage.construct = [](void *value, void *) noexcept {
+            in_storage([&] { ::new (value) T(); });
+        };
     } else {
         type.flags = LB_NO_DEFAULT;
     }
     if constexpr (!std::is_trivially_copyable_v<T>) {
         storage.copy = [](void *target, const void *source, void *) noexcept {
-            ::new (target) T(at<const T>(source));
+            in_storage([&] { ::new (target) T(at<const T>(source)); });
         };
         storage.destroy = [](void *value, void *) noexcept { at<T>(value).T::~T(); };
         storage.assign = [](void *target, void *source, void *) noexcept {
-            at<T>(target).T::~T();
-            ::new (target) T(std::move(at<T>(source)));
+            if constexpr (!std::is_nothrow_move_constructible_v<T> &&
+                          std::is_move_assignable_v<T>) {
+                in_storage([&] { at<T>(target) = std::move(at<T>(source)); });
+            } else {
+                at<T>(target).T::~T();
+                ::new (target) T(std::move(at<T>(source)));
+            }
         };
     }
 }
@@ -121,7 +135,8 @@ template <class T> void describe_converted(lb_type &type, lb_conversion &convers
             if constexpr (is_function<T>) {
                 if (value.kind == LB_NIL) made.emplace();
             }
-            if (!made && !read_result(EnvData::of(data), value, made)) return status_of(false);
+            if (!made && !detail::read_result(EnvData::of(data), value, made))
+                return status_of(false);
             return ::new (target) T(std::move(*made)), LB_OK;
         } LB_CATCH_(return caught())
     };
@@ -129,7 +144,7 @@ template <class T> void describe_converted(lb_type &type, lb_conversion &convers
         LB_TRY_ {
             Writer writer(EnvData::of(data));
             writer.are_structs_read_only = writer.are_objects_read_only = true;
-            write(writer, std::move(at<T>(source)));
+            detail::write(writer, std::move(at<T>(source)));
             return status_of(writer.next_output(*result));
         } LB_CATCH_(return caught())
     };
@@ -158,6 +173,13 @@ struct Container<
 template <class T, class = void> constexpr bool has_keys = false;
 template <class T> constexpr bool has_keys<T, std::void_t<typename T::key_type>> = true;
 
+template <class T> constexpr bool is_shared = false;
+template <class T>
+constexpr bool is_shared<std::shared_ptr<T>> = form_of<std::shared_ptr<T>> != Form::object;
+
+template <class T> constexpr bool is_optional = false;
+template <class T> constexpr bool is_optional<std::optional<T>> = true;
+
 template <class T> constexpr bool is_weak = false;
 template <class T> constexpr bool is_weak<Weak<T>> = true;
 
@@ -166,7 +188,7 @@ template <class T> LB_COLD_ std::string define_stored(const Access &lua) {
     using Element = typename Container<T>::Element;
     Type *record = type_of(lua, type_id<T>);
     if (!record) return {};
-    if (record->category == LB_STRUCT) return record->name;
+    if (record->category == LB_STRUCT) return defined_type(lua, type_id<T>) ? record->name : "";
     if (!record->stored.empty()) return record->stored;
     lb_type type{};
     lb_storage storage{};
@@ -213,10 +235,16 @@ template <class T> std::string stored(const Access &lua) {
     }
 }
 
-// Whether a container's elements, at any depth, are objects. Scripts get copies of those.
+// Whether a value owns objects, at any depth. Assigning it would free those.
 template <class T> bool holds_objects(const Access &lua) {
     using Element = typename Container<T>::Element;
-    if constexpr (std::is_void_v<Element> || has_conversion<T>) {
+    if constexpr (has_conversion<T>) {
+        return false;
+    } else if constexpr (is_shared<T>) {
+        return true;
+    } else if constexpr (is_optional<T>) {
+        return holds_objects<typename T::value_type>(lua);
+    } else if constexpr (std::is_void_v<Element>) {
         if constexpr (is_object<T>) return type_of(lua, type_id<T>)->category == LB_CLASS;
         else return false;
     } else if constexpr (has_keys<T>) {
@@ -224,6 +252,27 @@ template <class T> bool holds_objects(const Access &lua) {
         else return holds_objects<typename T::mapped_type>(lua);
     } else {
         return holds_objects<Element>(lua);
+    }
+}
+
+// Whether a value of this spelling reaches scripts as a new table.
+LB_COLD_ inline bool is_table(std::string_view shown) {
+    for (std::string_view start : {"array<", "map<", "set<"}) {
+        if (shown.substr(0, start.size()) == start) return true;
+    }
+    return shown == "table" || shown == "table?";
+}
+
+// Whether a field, or its elements at any depth, would reach scripts as a new table, not as a view.
+template <class T> bool gives_tables(const Access &lua) {
+    using Element = typename Container<T>::Element;
+    if constexpr (std::is_void_v<Element> || has_conversion<T>) {
+        return is_table(shown<T>(lua));
+    } else if constexpr (has_keys<T>) {
+        if constexpr (is_set<T>) return false;
+        else return gives_tables<typename T::mapped_type>(lua);
+    } else {
+        return gives_tables<Element>(lua);
     }
 }
 

@@ -6,6 +6,8 @@
 #ifndef LUA_BRIDGE_WRITER_HPP
 #define LUA_BRIDGE_WRITER_HPP
 
+#include <cstring>
+
 #include "registry.hpp"
 
 LB_BEGIN_
@@ -13,6 +15,34 @@ namespace detail {
 
 // How long the object of a pointer or an lvalue is good, if scripts do not know it yet.
 enum class Lifetime { unknown, lent, part, lasting, given };
+
+// Has an object keep the object of one of its pointer fields, which is `pointer` or soon will be.
+inline bool keep_field(lb_env *env, lb_object keeper, lb_object kept, void *field,
+                       const void *pointer) {
+    // Two bases may each have a field of one name, but not at one address.
+    char key[32];
+    std::snprintf(key, sizeof key, "%p", field);
+    return ok(lb_object_keep(env, keeper, kept, key, static_cast<void **>(field), pointer));
+}
+
+// Has a new object, which may be a copy, keep the known objects that its fields point to.
+inline bool keep_fields(lb_env *env, lb_object keeper, const Type &type, void *address) {
+    for (const PointerField &it : type.pointers) {
+        void *field = static_cast<char *>(address) + it.offset, *pointer;
+        lb_object kept{};
+        std::memcpy(&pointer, field, sizeof pointer);
+        if (pointer && it.target->is_defined &&
+            lb_object_find(env, it.target->name.c_str(), pointer, 0, &kept))
+            return false;
+        bool is_alive = false;
+        lb_object_state(env, kept, &is_alive, nullptr);
+        if (is_alive && !keep_field(env, keeper, kept, field, pointer)) return false;
+    }
+    for (const Relative &base : type.bases) {
+        if (!keep_fields(env, keeper, *base.type, base.cast(address))) return false;
+    }
+    return true;
+}
 
 // Makes a Lua value of something that the writer owns.
 using Make = bool (*)(const Access &lua, void *owned, lb_value &result);
@@ -122,8 +152,11 @@ public:
     // A copy, since a script may destroy the object that has the original.
     const Access lua;
     const Lifetime lifetime;
-    // For Lifetime::part.
+    // For Lifetime::part: LB_MEMBER, LB_SIBLING or 0, and whether a result that Lua owns points
+    // into the parent.
     lb_object parent{};
+    uint32_t part_flags = 0;
+    bool is_pointed_into = false;
     // For Lifetime::given.
     Free free_given = nullptr;
     // For what a script reads out of a property, where a change to a copy would be lost.
@@ -193,14 +226,39 @@ private:
         // A call that is refused would not take the object over, so ask first.
         lua_State *state;
         return ok(lb_state(lua.raw(), &state)) &&
-               ok(lb_object_give(lua.raw(), name, std::exchange(item.owned, nullptr), &item.value));
+               ok(lb_object_give(lua.raw(), name, std::exchange(item.owned, nullptr),
+                                 &item.value)) &&
+               tie_new(item);
     }
 
-    bool make_object(Item &item) {
+    // Has an object that Lua has just come to own keep what it points to.
+    bool tie_new(const Item &item) {
+        if (item.value.kind != LB_OBJECT) return true;
+        const lb_object made = item.value.as.object;
+        bool is_ok = keep_fields(lua.raw(), made, *item.type, item.address);
+        if (is_ok && is_pointed_into && !lb_object_is_none(parent)) {
+            // Shown again with a parent, it ends when that moves its parts.
+            lb_spawn spawn = spawn_of(item);
+            lb_value same{};
+            spawn.parent = parent;
+            is_ok = ok(lb_object_keep(lua.raw(), made, parent, nullptr, nullptr, nullptr)) &&
+                    ok(lb_object_show(lua.raw(), &spawn, &same, nullptr));
+            lb_release(same.ref);
+        }
+        if (!is_ok && !item.is_shared) lb_object_destroy(lua.raw(), made);
+        return is_ok;
+    }
+
+    static lb_spawn spawn_of(const Item &item) {
         lb_spawn spawn{};
         spawn.size = sizeof spawn;
         spawn.class_name = item.type->name.c_str();
         spawn.address = item.address;
+        return spawn;
+    }
+
+    bool make_object(Item &item) {
+        lb_spawn spawn = spawn_of(item);
         if (item.owned) {
             spawn.owner = std::exchange(item.owned, nullptr);
             spawn.free_owner = item.free;
@@ -208,12 +266,13 @@ private:
         } else if (lifetime == Lifetime::lent) {
             spawn.flags = LB_LENT;
         } else if (lifetime == Lifetime::part && !lb_object_is_none(parent)) {
-            spawn.parent = parent;
+            spawn.parent = parent, spawn.flags = part_flags;
         } else if (lifetime != Lifetime::lasting) {
             spawn.flags = LB_KNOWN;
         }
         const lb_status status = lb_object_show(lua.raw(), &spawn, &item.value, &item.object);
         item.is_lent = ok(status) && spawn.flags == LB_LENT;
+        if (ok(status) && spawn.owner) return tie_new(item);
         if (status != LB_ERROR_UNKNOWN || spawn.flags != LB_KNOWN) return ok(status);
         return fail(status,
                     {"this ", item.type->name,

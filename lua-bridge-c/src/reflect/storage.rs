@@ -1,13 +1,15 @@
 //! How values of the host's own types are made, copied and destroyed.
 
 use std::alloc::Layout;
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::rc::Rc;
 
 use lua_bridge::{Result, Storage, Type};
 
 use crate::callback::UserData;
-use crate::input::{Descriptor, descriptor, lb_str, malformed};
+use crate::input::{Descriptor, descriptor, lb_str, malformed, usage};
+use crate::status::{LB_OK, boundary, lb_status, status_to_error, unwind_with};
 
 /// The life cycle of a type's values. Each callback is optional and restricted, and gets the
 /// lb_type's `data`. Without `copy`, a value starts as zeros and is copied byte by byte, and the
@@ -31,6 +33,23 @@ pub struct lb_storage {
 }
 
 impl Descriptor for lb_storage {}
+
+thread_local! {
+    /// What the running callback has given lb_storage_fail. It is `None` outside those callbacks.
+    static FAILURE: Cell<Option<lb_status>> = const { Cell::new(None) };
+}
+
+/// In the `construct` or `copy` of an lb_storage that has `assign`: says that it has made no value.
+/// In `assign`: that both values are still whole. The outermost call into the env then fails with
+/// `status`, as from lb_fail.
+#[unsafe(no_mangle)]
+pub extern "C" fn lb_storage_fail(status: lb_status) -> lb_status {
+    if FAILURE.get().is_none() {
+        return boundary(|| Err(usage("no `construct`, `copy` or `assign` is running")));
+    }
+    FAILURE.set(Some(status));
+    LB_OK
+}
 
 /// The storage of a type that the host describes.
 #[derive(Clone)]
@@ -74,6 +93,15 @@ impl HostStorage {
             is_plain: hooks.copy.is_none(),
             get_bytes: None,
         })
+    }
+
+    /// Runs a callback that may call lb_storage_fail, and then unwinds.
+    fn run_fallible(&self, callback: impl FnOnce(*mut c_void)) {
+        let outer = FAILURE.replace(Some(LB_OK));
+        self.data.restricted(callback);
+        if let Some(status) = FAILURE.replace(outer).filter(|&it| it != LB_OK) {
+            unwind_with(status_to_error(status));
+        }
     }
 
     /// Takes charge of a field whose bytes cannot simply be copied, unless the host does.
@@ -149,14 +177,14 @@ unsafe impl Storage for HostStorage {
             ty.storage().construct(target.add(*offset));
         }
         if let Some(construct) = self.hooks.construct {
-            self.data.restricted(|data| construct(target.cast(), data));
+            self.run_fallible(|data| construct(target.cast(), data));
         }
         true
     }
 
     unsafe fn copy(&self, target: *mut u8, source: *const u8) {
         if let Some(copy) = self.hooks.copy {
-            return self.data.restricted(|data| copy(target.cast(), source.cast(), data));
+            return self.run_fallible(|data| copy(target.cast(), source.cast(), data));
         }
         target.copy_from(source, self.layout.size());
         let mut copied = MadeFields(&[], target);
@@ -169,11 +197,12 @@ unsafe impl Storage for HostStorage {
 
     unsafe fn assign(&self, target: *mut u8, source: *mut u8) {
         if let Some(assign) = self.hooks.assign {
-            return self.data.restricted(|data| assign(target.cast(), source.cast(), data));
+            return self.run_fallible(|data| assign(target.cast(), source.cast(), data));
         }
-        if self.hooks.copy.is_some() {
+        if let Some(copy) = self.hooks.copy {
             self.destroy(target);
-            return self.copy(target, source);
+            // With the target gone, this cannot be given up.
+            return self.data.restricted(|data| copy(target.cast(), source.cast(), data));
         }
         // Field by field, which allocates nothing and so cannot fail half-way.
         let mut done = 0;

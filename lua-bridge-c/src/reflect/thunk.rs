@@ -39,8 +39,8 @@ pub const LB_OVERLOAD: u32 = 128;
 pub const LB_GETTER: u32 = 256;
 /// lb_function.flags: the setter that goes with an LB_GETTER of the same lb_type.
 pub const LB_SETTER: u32 = 512;
-/// lb_function.flags: the thunk uses neither its env nor a lua_State, as an operator of a vector need
-/// not. One that makes a struct is then quicker.
+/// lb_function.flags: the thunk uses neither its env nor a lua_State, as an operator of a vector
+/// need not. One that makes a struct is then quicker.
 pub const LB_PURE: u32 = 1024;
 
 /// Runs a host function. In `params` the inputs are set and the outputs hold their defaults; the
@@ -90,8 +90,9 @@ impl Receiver {
         match self {
             Self::Struct(offset) => Ok(params.wrapping_add(*offset)),
             Self::Reference(offset) => {
-                // SAFETY: `of` took the offset from a `self` whose type is `Reference`, and that is set.
-                Ok(unsafe { (*params.add(*offset).cast::<Reference>()).address })
+                // SAFETY: `of` took the offset from a `self` whose type is `Reference`, and that is
+                // set.
+                Ok(unsafe { (*params.add(*offset).cast::<Reference>()).address() })
             }
             Self::Object(offset, name, known) => {
                 let class = known.get().map_or_else(|| class_named(lua, name), Ok)?;

@@ -45,8 +45,8 @@ pub const LB_CONVERTED: u32 = 10;
 
 /// lb_type.flags: an enum that also takes 0, and entries joined by `|`.
 pub const LB_BIT_FLAGS: u32 = 1;
-/// lb_type.flags: a struct or converted type that has no default value, not even all zeros. No table
-/// passes for the struct, and as an output it is LB_BLANK or LB_IN_OUT.
+/// lb_type.flags: a struct or converted type that has no default value, not even all zeros. No
+/// table passes for the struct, and as an output it is LB_BLANK or LB_IN_OUT.
 pub const LB_NO_DEFAULT: u32 = 2;
 
 /// Describes one of a class's bases.
@@ -106,8 +106,8 @@ pub struct lb_type {
     data: *mut c_void,
     finalize: lb_finalizer,
     flags: u32,
-    /// LB_CLASS: more classes that it derives from. Where two have a member of one name, the earlier
-    /// one's counts.
+    /// LB_CLASS: more classes that it derives from. Where two have a member of one name, the
+    /// earlier one's counts.
     bases: *const lb_base,
     base_count: usize,
     /// LB_CONVERTED.

@@ -51,6 +51,34 @@ TEST(a_part_keeps_its_parent_alive_and_ends_with_it) {
     FAILS(LB_ERROR_UNKNOWN, "Nothing", lb_object_forget(env, "Nothing", &piece));
 }
 
+TEST(a_part_moves_to_another_parent_unless_it_is_a_member) {
+    Unit memory[4] = {{0}};
+    lb_object first = show("first", part_of(unit, &memory[0]));
+    lb_spawn sibling = part_of(first, &memory[1]), member = part_of(unit, &memory[2]);
+    sibling.flags = LB_SIBLING, member.flags = LB_MEMBER;
+    lb_object second = show("second", sibling), moved = show("moved", part_of(unit, &memory[3]));
+    OK(lb_object_move(env, moved, first));
+    FAILS(LB_ERROR_USAGE, "itself", lb_object_move(env, first, moved));
+    FAILS(LB_ERROR_USAGE, "field", lb_object_move(env, show("member", member), first));
+    OK(lb_object_destroy(env, first));
+    CHECK(!is_alive(moved) && is_alive(second));
+}
+
+static void refuse_copy(UNUSED void *target, UNUSED const void *source, UNUSED void *data) {
+    OK(lb_storage_fail(lb_fail("no copies")));
+}
+
+TEST(a_copy_can_fail) {
+    const lb_storage storage = {.size = sizeof storage, .copy = refuse_copy};
+    const lb_type type = {TYPE("Unique", LB_STRUCT), .value_size = sizeof(Point),
+                          .storage = &storage};
+    Point original = {0};
+    lb_value copy;
+    OK(lb_define(env, &type));
+    FAILS(LB_ERROR_HOST, "no copies", lb_value_copy(env, lb_typed("Unique", &original), &copy));
+    FAILS(LB_ERROR_USAGE, "is running", lb_storage_fail(LB_ERROR_HOST));
+}
+
 TEST(a_spawn_has_one_lifetime) {
     Unit memory = {0};
     lb_value value;
@@ -99,7 +127,8 @@ THUNK(retire) {
     lb_handle retirement = 0;
     lb_status status =
         BALANCED(lb_object_retire(env, ((lb_reference *)params)->object, false, &retirement));
-    if (status == LB_OK) lb_release(retirement);
+    FAILS(LB_ERROR_RELEASED, "released", lb_retirement_fail(env, UINT64_MAX));
+    if (status == LB_OK && OK(lb_retirement_fail(env, retirement))) lb_release(retirement);
     return status;
 }
 

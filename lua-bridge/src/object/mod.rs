@@ -25,6 +25,7 @@ mod types {
 /// Things with an identity and a lifetime.
 mod objects {
     pub mod access;
+    pub mod bequests;
     pub mod convert;
     pub mod handle;
     pub mod holders;
@@ -136,6 +137,9 @@ pub(crate) use self::memory::accounts::{open_account, recount};
 pub(crate) use self::objects::access::{
     class_name, class_record, is_destroyed, peek_instance, prefetch_objects,
 };
+pub(crate) use self::objects::bequests::{
+    bequeath, end_lingering, free_bequests, inherit, kept_by_all, outlives_env,
+};
 pub(crate) use self::objects::convert::{OBJECT, is_valid_at, object_at};
 pub(crate) use self::objects::handle::Packed;
 pub use self::objects::handle::{AnyClass, Obj, Root};
@@ -159,8 +163,8 @@ pub use self::objects::table::Ownership;
 pub(crate) use self::objects::table::{Binding, Home};
 pub use self::objects::ties::PointerField;
 pub(crate) use self::objects::ties::{
-    Memory, Reach, add_part, bequeath, clear_fields, dependents_first, has_ties, keep_object,
-    lose_object, remove_part, tie_of, with_parents,
+    Memory, Reach, add_part, check_keepable, clear_fields, dependents_first, has_ties, keep_object,
+    keeps_any, lose_object, note_result, remove_part, tie_of, with_parents,
 };
 pub(crate) use self::objects::userdata::{
     binding_of, has_attachments, hosted_state, instance_count, object_of_userdata,
@@ -199,6 +203,7 @@ pub(crate) struct ObjectState {
     userdata: OnceCell<Ref>,
     guards: Guards,
     ties: Ties,
+    bequests: objects::bequests::Bequests,
     holders: Holders,
     merged: MergedClasses,
     retired: Retired,

@@ -47,8 +47,9 @@ impl ParamDef {
     /// Describes a return value that does not start as its type's default, which it need not have.
     ///
     /// # Safety
-    /// The type is a struct whose values are plain bytes: copying those copies a value, and there is
-    /// nothing to destroy. The function writes a value whenever it succeeds, and reads none before.
+    /// The type is a struct whose values are plain bytes: copying those copies a value, and there
+    /// is nothing to destroy. The function writes a value whenever it succeeds, and reads none
+    /// before.
     pub unsafe fn blank_result(ty: Type) -> Self {
         Self { is_blank: true, ..Self::result(ty) }
     }

@@ -1,7 +1,8 @@
 //! Gameplay in Lua: modules, overrides, delegates, tasks, loaders and hot reload.
 //!
 //! Each part uses only those before it: `owner`, `loading`, `events`, `tasks`, `modules`, `reload`,
-//! `spawn`, `adopt`, `native`, `trace`, `pointers`, `scope`. Each folder gives the order of its own files.
+//! `spawn`, `adopt`, `native`, `trace`, `pointers`, `scope`. Each folder gives the order of its own
+//! files.
 //!
 //! `unsafe` is allowed only in `events/store/`, `tasks/latent.rs`, `tasks/asynchronous/host.rs`,
 //! `adopt.rs`, `native.rs` and `scope.rs`.

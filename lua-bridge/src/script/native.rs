@@ -8,7 +8,7 @@
 //! | Take a pointer as a parameter | [`reference_type`] |
 //! | Give scripts a pointer, and say how long it is good | [`show`] |
 //! | Store a pointer that a script gave | [`keep`] |
-//! | Free or take over an object at a script's request | [`retire`], [`take`] |
+//! | Free, take over or move an object at a script's request | [`retire`], [`take`], [`move_part`] |
 //! | End an object where no script can run | [`Notifier`] |
 #![allow(unsafe_code)]
 
@@ -22,13 +22,14 @@ pub use crate::object::{
     CBody, PointerField, Reference, Retirement, SmartPointer, find, read_only, reference_type,
 };
 use crate::object::{
-    Fit, HostType, Memory, Obj, Ownership, add_part, bequeath, check_unused, class_name,
-    forget_if_collected, has_attachments, holder_of, insert_shown, is_freed_by_lua, keep_object,
-    lose_object, note_lua_state, note_shared_pointer, open_account, refine, registered_type,
-    remove_part, root_held, set_memory, tie_of, with_parents,
+    Fit, HostType, Memory, Obj, Ownership, Reach, add_part, bequeath, check_unused, class_name,
+    dependents_first, forget_if_collected, has_attachments, holder_of, inherit, insert_shown,
+    is_freed_by_lua, keep_object, kept_by_all, lose_object, note_lua_state, note_result,
+    note_shared_pointer, open_account, refine, registered_type, remove_part, root_held, set_memory,
+    tie_of, with_parents,
 };
 use crate::value::{IntoLua, Value};
-use crate::vm::{DeferredFlag, Lua, enter, report_failure};
+use crate::vm::{DeferredFlag, Lua, enter};
 
 /// How long the memory of an object that the host [shows](show) is good. An object that is known
 /// already keeps the lifetime that it has, unless it gains an owner.
@@ -42,6 +43,8 @@ pub enum Lifetime {
     Loan(Loan),
     /// As long as that parent, which it keeps alive if Lua owns that.
     PartOf(Obj),
+    /// The same, for a field of that parent, which nothing can destroy or move by itself.
+    MemberOf(Obj),
     /// Lua owns it through this pointer.
     Owned(Rc<dyn SmartPointer>),
 }
@@ -125,7 +128,12 @@ fn show_again(lua: &mut Lua, object: Obj, lifetime: Lifetime) -> Result<Value> {
     let value = object.into_lua(lua)?;
     match lifetime {
         _ if !lua.is_alive(object) => {}
-        Lifetime::Unknown | Lifetime::PartOf(_) => {}
+        Lifetime::Unknown => {}
+        Lifetime::PartOf(parent) => note_result(lua, parent, object),
+        Lifetime::MemberOf(parent) if parent_of(lua, object) == Some(parent) => {
+            tie_of(lua, object)?.is_member = true
+        }
+        Lifetime::MemberOf(_) => {}
         Lifetime::Hosted => tie_of(lua, object)?.is_temporary = false,
         Lifetime::Loan(loan) => begin_loan(lua, object, loan)?,
         Lifetime::Owned(pointer) if !is_freed_by_lua(lua, object)? => {
@@ -167,19 +175,25 @@ unsafe fn show_new(
         Lifetime::Hosted | Lifetime::Loan(Loan::Guard) => {
             (options.host_ownership(), Memory::Borrowed)
         }
-        Lifetime::Loan(Loan::Call) | Lifetime::PartOf(_) => (Ownership::Lua, Memory::Borrowed),
+        Lifetime::Loan(Loan::Call) | Lifetime::PartOf(_) | Lifetime::MemberOf(_) => {
+            (Ownership::Lua, Memory::Borrowed)
+        }
         Lifetime::Owned(pointer) => (Ownership::Lua, Memory::Held(pointer.clone())),
     };
     // SAFETY: the address is an object of the class for the lifetime, which is put in force next.
     let object = unsafe { insert_shown(lua, at, ownership, memory) }?;
     let prepare = |lua: &mut Lua| {
         // First, since the allocations below can run a finalizer that ends the parent.
-        if let Lifetime::PartOf(parent) = lifetime {
+        if let Lifetime::PartOf(parent) | Lifetime::MemberOf(parent) = lifetime {
             tie_of(lua, parent)?.parts.insert(object);
         }
         let root = (ownership == Ownership::Lua).then(|| lua.root(object)).transpose()?;
         match lifetime {
             Lifetime::PartOf(parent) => add_part(lua, parent, object)?,
+            Lifetime::MemberOf(parent) => {
+                tie_of(lua, object)?.is_member = true;
+                add_part(lua, parent, object)?;
+            }
             Lifetime::Loan(loan) => {
                 begin_loan(lua, object, loan)?;
                 let mut tie = tie_of(lua, object)?;
@@ -221,8 +235,7 @@ pub fn end_loan(lua: &mut Lua, object: Obj, loan: Loan) {
 
 /// Ends an object whose memory goes on.
 fn end_alive(lua: &mut Lua, object: Obj) {
-    let outcome = bequeath(lua, object);
-    report_failure(lua, outcome);
+    bequeath(lua, kept_by_all(lua, &dependents_first(lua, &[object], Reach::Parts)));
     end_object(lua, object);
 }
 
@@ -250,8 +263,17 @@ pub unsafe fn keep(
     unsafe { keep_object(lua, keeper, kept, (name, field)) }
 }
 
+/// Checks that a new object could [`keep`] this one, before that is made.
+///
+/// # Errors
+/// If it is only lent.
+pub fn check_keepable(lua: &Lua, kept: Obj) -> Result<()> {
+    crate::object::check_keepable(lua, None, kept)
+}
+
 /// Ends an argument of the running function, or with `only_parts` its parts, before the function
-/// frees them. Keep the result until it has.
+/// frees them. Keep the result until it has. Parts may only move, so their parent keeps what they
+/// did.
 ///
 /// # Errors
 /// If Lua owns the object, or one of them is lent, kept, or in use by another running function.
@@ -260,10 +282,15 @@ pub fn retire(lua: &mut Lua, object: Obj, only_parts: bool) -> Result<Retirement
         let class = class_name(lua, object);
         return Err(Error::usage(format!("Lua owns this {class}, so the host cannot destroy it")));
     }
-    let mut all = Retirement::of(lua, &[]);
+    let mut all = Retirement::new(lua);
     // A `Deinitialize` may get hold of more parts.
     while let ending @ [_, ..] = &check_unused(lua, object, only_parts)?[..] {
-        all.extend(Retirement::of(lua, ending));
+        if only_parts {
+            inherit(lua, object, ending)?;
+        } else {
+            all.hold_kept(lua, ending);
+        }
+        all.add(lua, ending);
         enter(lua, |lua| ending.iter().rev().for_each(|&it| end_object(lua, it)));
     }
     Ok(all)
@@ -300,6 +327,32 @@ pub fn take(lua: &mut Lua, object: Obj, parent: Option<Obj>) -> Result<()> {
     Ok(())
 }
 
+/// The object that this one is a part of, if any.
+pub fn parent_of(lua: &Lua, object: Obj) -> Option<Obj> {
+    with_parents(lua, object).nth(1)
+}
+
+/// Makes a part of one object a part of another, before a function moves it there. An object that
+/// the host owns stays the host's.
+///
+/// # Errors
+/// If Lua owns the object, it is lent or a field, or it would become a part of itself.
+pub fn move_part(lua: &mut Lua, object: Obj, parent: Obj) -> Result<()> {
+    let (class, is_member) = (class_name(lua, object), tie_of(lua, object)?.is_member);
+    check_keepable(lua, object)?;
+    if is_member || is_freed_by_lua(lua, object)? {
+        return Err(Error::usage(format!("this {class} is Lua's or a field, so it cannot move")));
+    } else if with_parents(lua, parent).any(|it| it == object) {
+        return Err(Error::usage(format!("this {class} cannot own itself")));
+    } else if parent_of(lua, object).is_none_or(|it| it == parent) {
+        return Ok(());
+    }
+    tie_of(lua, parent).map(drop)?;
+    let _root = lua.root(object)?;
+    remove_part(lua, object);
+    add_part(lua, parent, object).inspect_err(|_| enter(lua, |lua| end_alive(lua, object)))
+}
+
 /// The shared pointer that an object is in, for the host to copy.
 pub fn shared_pointer(lua: &mut Lua, object: Obj) -> Result<Rc<dyn SmartPointer>> {
     lua.ownership_of(object)?;
@@ -320,7 +373,7 @@ pub(crate) struct LostObjects(RefCell<Vec<(Obj, bool)>>);
 
 /// Has scripts find an object released from now on. It ends once they can run.
 fn notify(lua: &Lua, object: Obj, is_gone: bool) {
-    lose_object(lua, object);
+    lose_object(lua, object, is_gone);
     lua.shared().script.lost.0.borrow_mut().push((object, is_gone));
     DeferredFlag::new(lua).set();
 }
@@ -353,7 +406,8 @@ impl Notifier {
     /// # Safety
     /// As for [`find`]. This is not called from the `Env`'s allocator.
     pub unsafe fn destroy(&self, class: &str, address: *mut u8) {
-        // SAFETY: the caller vouches for the address. `notify` leaves Lua alone, and frees nothing.
+        // SAFETY: the caller vouches for the address. `notify` leaves Lua alone, and frees only
+        // adopted objects that no running function uses.
         unsafe {
             self.0.with_token(|lua| {
                 find(lua, registered_type(lua, class)?, address)

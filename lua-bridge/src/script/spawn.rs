@@ -2,6 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::events::store::listeners::release_with_listeners;
@@ -11,8 +12,9 @@ use super::tasks::delivery::cancel_all_tasks;
 use super::tasks::task::cancel_tasks_since;
 use crate::error::{Error, Result};
 use crate::object::{
-    Obj, Ownership, Reach, Root, begin_closing, clear_fields, dependents_first, disown_pointer,
-    end_hold, free_waiting, has_ties, insert_boxed, live_objects, open_account,
+    Obj, Ownership, Reach, Root, begin_closing, bequeath, clear_fields, dependents_first,
+    disown_pointer, end_hold, free_bequests, free_waiting, has_ties, insert_boxed, keeps_any,
+    kept_by_all, live_objects, open_account, outlives_env, with_parents,
 };
 use crate::value::{Push, Value, Writer};
 use crate::vm::{Lua, drop_quietly, enter, report_failure, report_quietly};
@@ -117,8 +119,8 @@ pub(super) fn root_and_bind(lua: &mut Lua, object: Obj) -> Result<Root> {
     bind_or_end(lua, object, Spawn::new()).map(|_| root)
 }
 
-/// Runs an object's `Deinitialize`, cancels its tasks, and releases it even if those panic. The same
-/// happens to the objects that depend on it.
+/// Runs an object's `Deinitialize`, cancels its tasks, and releases it even if those panic. The
+/// same happens to the objects that depend on it.
 pub(crate) fn end_object(lua: &mut Lua, object: Obj) {
     end_with_dependents(lua, object, Reach::Keepers);
 }
@@ -134,6 +136,9 @@ pub(crate) fn end_with_dependents(lua: &mut Lua, object: Obj, reach: Reach) {
             deinitialize_quietly(lua, it);
             cancel_tasks_since(lua, it, 0);
         }
+        if has_ties(lua) {
+            bequeath_for_survivors(lua, object, reach);
+        }
     };
     let mut released = SmallVec::new();
     modules(lua).borrow_mut().dying.push(object);
@@ -145,6 +150,16 @@ pub(crate) fn end_with_dependents(lua: &mut Lua, object: Obj, reach: Reach) {
     });
     // The cancelled tasks may have started others while they closed.
     released.into_iter().for_each(|it| cancel_tasks_since(lua, it, 0));
+}
+
+/// Some of the objects that end with `object` may only leave the `Env`, with their pointers.
+fn bequeath_for_survivors(lua: &mut Lua, object: Obj, reach: Reach) {
+    let is_destroyed = |it| reach == Reach::Keepers && with_parents(lua, it).any(|it| it == object);
+    let mut survivors = dependents_first(lua, &[object], reach);
+    survivors.retain(|&it| keeps_any(lua, it) && !is_destroyed(it) && outlives_env(lua, it));
+    let mut kept = kept_by_all(lua, &survivors);
+    kept.retain(|&it| !is_destroyed(it));
+    bequeath(lua, kept);
 }
 
 fn deinitialize_quietly(lua: &mut Lua, object: Obj) {
@@ -168,13 +183,17 @@ pub(crate) fn close_objects(lua: &mut Lua) {
     let mut order: Vec<_> = objects.iter().rev().copied().collect();
     if has_ties(lua) {
         // The host's own objects outlast those that Lua frees.
-        for &it in order.iter().filter(|&&it| matches!(lua.ownership_of(it), Ok(Ownership::Lua))) {
-            clear_fields(lua, it, |keeper| keeper != Ownership::Lua);
+        let keepers = order.iter().copied().filter(|&it| keeps_any(lua, it));
+        let lasting: FxHashSet<_> = keepers.filter(|&it| outlives_env(lua, it)).collect();
+        let kept: FxHashSet<_> = lasting.iter().flat_map(|&it| kept_by_all(lua, &[it])).collect();
+        for it in kept.into_iter().filter(|&it| !outlives_env(lua, it)) {
+            clear_fields(lua, it, |keeper| lasting.contains(&keeper));
         }
         order = dependents_first(lua, &order, Reach::Garbage);
     }
     order.into_iter().for_each(|it| catching_panics(lua, |lua| release_with_listeners(lua, it)));
     free_waiting(lua);
+    free_bequests(lua);
 }
 
 fn catching_panics(lua: &mut Lua, step: impl FnOnce(&mut Lua)) {

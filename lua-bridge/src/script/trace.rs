@@ -10,14 +10,15 @@ use crate::vm::{HeapWalk, Lua, Ref, RefSlot};
 impl Lua {
     /// Finds the objects that a tracing host must keep, even where cycles pass through Lua.
     ///
-    /// [`referenced`](Self::referenced) lists a shared object for as long as any Lua value refers to
-    /// it, even its own listener. This counts such an object's instance, slots, listeners and tasks only
-    /// once the host has marked that object. It walks all of Lua's heap, so call it now and then.
+    /// [`referenced`](Self::referenced) lists a shared object for as long as any Lua value refers
+    /// to it, even its own listener. This counts such an object's instance, slots, listeners and
+    /// tasks only once the host has marked that object. It walks all of Lua's heap, so call it now
+    /// and then.
     ///
-    /// `mark` gets the pinned and shared objects that Lua reaches. It marks those and what they lead
-    /// to, and the first time the host's own roots too. It returns each object that it has newly
-    /// marked, and is called again with what those lead to in Lua. It must run no script. Afterwards
-    /// the host [destroys](Self::destroy) the objects that it has not marked.
+    /// `mark` gets the pinned and shared objects that Lua reaches. It marks those and what they
+    /// lead to, and the first time the host's own roots too. It returns each object that it has
+    /// newly marked, and is called again with what those lead to in Lua. It must run no script.
+    /// Afterwards the host [destroys](Self::destroy) the objects that it has not marked.
     ///
     /// ```
     /// use lua_bridge::{Class, Env, Slot, Spawn, Value};
@@ -38,7 +39,8 @@ impl Lua {
     /// ```
     ///
     /// # Errors
-    /// If `mark` fails, or there is no memory for the walk. Destroy nothing then.
+    /// If `mark` fails, memory runs out, or a coroutine is over 10,000 calls deep. Destroy nothing
+    /// then.
     pub fn trace(
         &mut self,
         mut mark: impl FnMut(&mut Lua, &[Obj]) -> Result<Vec<Obj>>,

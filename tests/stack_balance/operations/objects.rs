@@ -130,6 +130,16 @@ pub fn objects() -> Vec<Operation> {
             let _held = lua.root(actor)?;
             Ok((lua.ownership_of(actor)?, lua.is_referenced(actor), lua.referenced().contains(&actor.erase())))
         } => Gives("(Shared, true, true)");
+        "trace": {
+            let actor = lua.spawn_with(Actor::new(), Spawn::new().shared()).map(|it| tidy(lua, it))?;
+            let (_held, mut is_reached) = (lua.root(actor)?, false);
+            lua.trace(|_, reached| {
+                is_reached |= reached.contains(&actor.erase());
+                Ok(reached.to_vec())
+            })?;
+            Ok(is_reached)
+        } => Gives("true");
+        "trace: the marker fails": lua.trace(|_, _| Err(Error::host("no marks"))) => Fails(Host, "no marks");
         "create_object": {
             let root = lua.create_object(Actor::new())?;
             lua.ownership_of(root.obj())

@@ -85,7 +85,8 @@ pub(super) struct Plan {
     /// The first result, and all that are scalars.
     result: Place,
     scalars: Box<[Place]>,
-    /// For a struct: its layout, the `Env` that last returned one, and what its userdata are like there.
+    /// For a struct: its layout, the `Env` that last returned one, and what its userdata are like
+    /// there.
     layout: Option<Layout>,
     made: Cell<(u32, KindId, MetatableId, bool)>,
 }
@@ -191,7 +192,8 @@ impl Plan {
         base: *mut u8,
         results: &mut Results,
     ) -> Option<()> {
-        // SAFETY: each result is at its place. `made` is of this `Env`, for a kind that needs no drop.
+        // SAFETY: each result is at its place. `made` is of this `Env`, for a kind that needs no
+        // drop.
         unsafe {
             for result in self.scalars::<GIVES>() {
                 let source = result.of_result::<TAKES>(base);

@@ -50,8 +50,10 @@ impl FunctionDef {
     /// straight there.
     ///
     /// # Safety
-    /// `invoke` does just what `body` describes, and keeps alive what that points to. If `self` is a
-    /// [reference](crate::native::reference_type), a clone of the result outlives the `Env`'s calls of it.
+    /// `invoke` does just what `body` describes, and keeps alive what that points to. If `self` is
+    /// a [reference](crate::native::reference_type), a clone of the result outlives the `Env`'s
+    /// calls of it.
+    #[doc(hidden)]
     pub unsafe fn dynamic_c(
         name: impl Into<String>,
         signature: &Signature,

@@ -9,8 +9,9 @@ use std::ptr;
 
 use super::reference::Reference;
 use crate::error::Result;
-use crate::object::objects::access::check_present;
+use crate::object::objects::access::{check_present, slot_of};
 use crate::object::objects::handle::Obj;
+use crate::object::objects::table::Home;
 use crate::object::{OnDrop, object_state};
 use crate::reflect::Signature;
 use crate::vm::{Contained, DeferredFlag, Lua, Opaque, drop_quietly};
@@ -61,7 +62,8 @@ pub(super) unsafe fn using_buffer<R>(
     result
 }
 
-/// Runs `body` with each object listed as in use that is [noted](note_use) until [`end_conversions`].
+/// Runs `body` with each object listed as in use that is [noted](note_use) until
+/// [`end_conversions`].
 pub(super) fn using_arguments<R>(lua: &mut Lua, body: impl FnOnce(&mut Lua) -> R) -> R {
     let (noted, innermost) = (Noted::default(), ptr::from_ref(&in_use(lua).innermost));
     let objects = ptr::from_ref(&noted).cast();
@@ -124,7 +126,8 @@ pub(crate) fn objects_in_use(lua: &Lua) -> (Vec<Obj>, Vec<Obj>) {
 /// Whether a running function has a pointer to an object that has ended. Its memory may lie in
 /// whatever ends next.
 fn uses_ended_object(lua: &Lua) -> bool {
-    calls(lua).flat_map(Call::objects).any(|object| !lua.is_alive(object))
+    let is_whole = |object| slot_of(lua, object).is_ok_and(|slot| slot.home != Home::Lost);
+    !calls(lua).flat_map(Call::objects).all(is_whole)
 }
 
 /// Drops what frees an ended object's memory, as soon as no function can be using that.

@@ -18,13 +18,13 @@ use crate::object::objects::read_only::push_read_only_object;
 use crate::object::objects::table::ObjectId;
 use crate::object::objects::userdata::push_object;
 use crate::object::types::catalog::{HostType, host_type, meta_named, meta_of_handle};
-use crate::object::types::meta::{MetaRef, meta_of_kind};
+use crate::object::types::meta::{MetaRef, known_meta, meta_of_kind};
 use crate::object::values::place::{is_read_only, object_of};
 use crate::object::values::push::push_value;
 use crate::object::values::read::read_owned;
 use crate::object::values::views::push_read_only_view;
-use crate::reflect::{Codec, Kind, Owned, ParamBuffer, Type, ValuePtr};
-use crate::value::{Shape, is_nothing_at};
+use crate::reflect::{Codec, Kind, Owned, ParamBuffer, Type};
+use crate::value::{FromLua, Push, Shape, Value, is_nothing_at};
 use crate::vm::{
     KindId, Lua, LuaType, MetatableId, Register, StackIndex, Tag, block_at, block_with_metatable,
     peek_instance_id,
@@ -34,14 +34,17 @@ use crate::vm::{
 #[derive(Clone)]
 #[repr(C)]
 pub struct Reference {
-    /// The object as the class of the parameter, or the struct. It is null for nil.
-    pub address: *mut u8,
-    /// [`Obj::NULL`] for nil and for a struct.
-    pub object: Obj,
-    /// Whether the script has passed a read-only view.
-    pub is_read_only: bool,
-    /// The struct, unless the address leads into its userdata.
-    copy: Option<Rc<Owned>>,
+    address: *mut u8,
+    pub(super) object: Obj,
+    is_read_only: bool,
+    /// What keeps a struct. A shortcut leaves that to the caller's stack.
+    backing: Option<Rc<Backing>>,
+}
+
+enum Backing {
+    Copy(Owned),
+    /// The userdata that the address leads into.
+    InPlace(Value),
 }
 
 impl std::fmt::Debug for Reference {
@@ -52,7 +55,22 @@ impl std::fmt::Debug for Reference {
 
 impl Reference {
     const NULL: Self =
-        Self { address: ptr::null_mut(), object: Obj::NULL, is_read_only: false, copy: None };
+        Self { address: ptr::null_mut(), object: Obj::NULL, is_read_only: false, backing: None };
+
+    /// The object as the class of the parameter, or the struct. It is null for nil.
+    pub fn address(&self) -> *mut u8 {
+        self.address
+    }
+
+    /// The object, unless this is nil or a struct.
+    pub fn object(&self) -> Option<Obj> {
+        Some(self.object).filter(|&it| it != Obj::NULL)
+    }
+
+    /// Whether the script has passed a read-only view.
+    pub fn is_read_only(&self) -> bool {
+        self.is_read_only
+    }
 }
 
 /// Describes an input that is a [`Reference`] to an object of a raw class, or to a struct.
@@ -121,7 +139,7 @@ impl Referee {
         let is_read_only = block_at(lua, at).is_some_and(is_read_only);
         // SAFETY: the object is alive, and of the class that the route starts from.
         let address = unsafe { route.follow(whole.get()) };
-        Ok(Reference { address, object, is_read_only, copy: None })
+        Ok(Reference { address, object, is_read_only, backing: None })
     }
 
     fn read_struct(&self, lua: &mut Lua, at: StackIndex, ty: &Type) -> Result<Reference> {
@@ -133,11 +151,18 @@ impl Referee {
         } else if self.mutable {
             check_out_argument(lua, at, ty)?;
         }
-        let copy = Rc::new(read_owned(lua, ty, at)?);
-        Ok(Reference { address: copy.as_ptr(), object: Obj::NULL, is_read_only, copy: Some(copy) })
+        // As in a shortcut, a function changes a struct where it is, if that cannot move.
+        let own = known_meta(lua, ty.key()).map(|it| it.metatable).filter(|_| self.mutable);
+        let block = block_with_metatable(lua, at, |_| own).filter(|it| it.tag() == Tag::Value);
+        let (address, backing) = match block.map(|it| it.payload()) {
+            Some(address) => (address, Backing::InPlace(Value::from_slot(lua, at)?)),
+            None => read_owned(lua, ty, at).map(|copy| (copy.as_ptr(), Backing::Copy(copy)))?,
+        };
+        Ok(Reference { address, object: Obj::NULL, is_read_only, backing: Some(Rc::new(backing)) })
     }
 
-    /// A shortcut for an object, or a struct that lies in its userdata, of the kind that last passed.
+    /// A shortcut for an object, or a struct that lies in its userdata, of the kind that last
+    /// passed.
     #[cfg_attr(not(direct), allow(dead_code))]
     #[cfg_attr(optimized, inline(always))]
     pub(super) fn peek_same(
@@ -218,17 +243,17 @@ impl Codec for Referee {
 
     unsafe fn push(&self, lua: &mut Lua, source: *const u8) -> Result<()> {
         // SAFETY: a codec's source is a value of its type, which is `Reference`.
-        let Reference { address, object, is_read_only, copy: _kept } =
-            unsafe { &*source.cast::<Reference>() }.clone();
-        if address.is_null() {
-            return lua.push_nil();
-        } else if object != Obj::NULL {
-            let push = if is_read_only { push_read_only_object } else { push_object };
-            return push(lua, object);
+        let reference = unsafe { &*source.cast::<Reference>() }.clone();
+        let slot = lua.next_slot();
+        match (reference.object(), reference.backing.as_deref()) {
+            (Some(object), _) if reference.is_read_only => {
+                return push_read_only_object(lua, object);
+            }
+            (Some(object), _) => return push_object(lua, object),
+            (_, None) => return lua.push_nil(),
+            (_, Some(Backing::InPlace(value))) => return value.clone().push_onto(lua),
+            (_, Some(Backing::Copy(copy))) => push_value(lua, copy.value(), false)?,
         }
-        let (target, slot) = (self.target(lua)?, lua.next_slot());
-        // SAFETY: the reference is to a struct of this type, which it keeps.
-        push_value(lua, unsafe { ValuePtr::new(target.ty()?, address) }, false)?;
         // A change to the copy would be lost.
         if self.mutable {
             push_read_only_view(lua, slot)?;
@@ -255,7 +280,8 @@ pub(super) fn is_mutable(ty: &Type) -> bool {
 pub(super) fn write_back(lua: &mut Lua, buffer: &mut ParamBuffer) -> Result<()> {
     for (index, position) in buffer.signature().positional() {
         if is_mutable(buffer.signature().params()[index].ty())
-            && let Some(copy) = buffer.get::<Reference>(index)?.copy.clone()
+            && let Some(Backing::Copy(copy)) =
+                buffer.get::<Reference>(index)?.backing.clone().as_deref()
         {
             let written = overwrite_argument(lua, StackIndex::new(position), copy.value());
             written.map_err(|error| error.in_argument(position))?;

@@ -64,7 +64,8 @@ pub(crate) fn note_held_state(lua: &mut Lua, object: Obj) -> Result<()> {
     if is_shared { root_held(lua, object) } else { Ok(()) }
 }
 
-/// Roots an object that has Lua state, since the host has its pointer or is about to. Runs no script.
+/// Roots an object that has Lua state, since the host has its pointer or is about to. Runs no
+/// script.
 pub(crate) fn root_held(lua: &mut Lua, object: Obj) -> Result<()> {
     let lacks_root = matches!(holders(lua).borrow().get(&object), Some(None));
     if lacks_root && lua.ownership_of(object)? == Ownership::Lua {

@@ -5,8 +5,9 @@ use std::ptr;
 use smallvec::SmallVec;
 
 use super::access::{class_meta, handle_of, slot_of};
+use super::bequests::{end_bequest, spare_memory};
 use super::handle::Obj;
-use super::table::{Home, HostKey, ObjectRecord, Ownership};
+use super::table::{Home, HostKey, ObjectRecord, ObjectSlot, Ownership};
 use super::ties::{Memory, untie};
 use super::weak_fields::forget_stored;
 use crate::error::{Error, Result};
@@ -171,7 +172,7 @@ pub(crate) unsafe fn insert_known(
     let object = unsafe { insert(lua, class, (home, target), ownership) }.inspect_err(|_| {
         if class.is_class() && is_adopted && ownership == Ownership::Lua {
             // SAFETY: the host has given the object to Lua, which cannot keep it.
-            unsafe { delete_adopted(lua, class, ptr::with_exposed_provenance_mut(target as usize)) }
+            free_when_unused(lua, unsafe { deleter_of(class, target) });
         }
     })?;
     // SAFETY: the target is an id, or an object of this class.
@@ -233,17 +234,18 @@ pub(crate) unsafe fn release_object(lua: &mut Lua, object: Obj) {
     if slot.home != Home::Guarded {
         close_account(lua, object);
     }
-    match tie.map(|tie| tie.memory) {
-        None | Some(Memory::Own) => {}
-        Some(Memory::Borrowed) => return,
-        Some(Memory::Held(holder)) => return free_when_unused(lua, holder),
-    }
+    let is_spared = tie.is_some() && end_bequest(lua, object);
     match (slot.home, class.free_box.get()) {
         // SAFETY: the slot owned this box, and `&mut Lua` rules out any borrow of it.
         (Home::Boxed, Some(free)) => drop_quietly(lua, OnDrop(|| unsafe { free(address) })),
-        // SAFETY: Lua owned this object, and its slot is gone.
-        (Home::Adopted | Home::Lost, _) if is_lua_owned => unsafe {
-            delete_adopted(lua, &class, address)
+        // SAFETY: the slot and the tie are gone.
+        (Home::Adopted | Home::Lost, _) => unsafe {
+            free_adopted(
+                lua,
+                (&class, slot),
+                tie.map(|it| it.memory).unwrap_or_default(),
+                is_spared,
+            )
         },
         // SAFETY: the function is that of the object's class.
         (Home::Guarded, free) => unsafe { release_guarded(lua, object, size, free) },
@@ -251,16 +253,39 @@ pub(crate) unsafe fn release_object(lua: &mut Lua, object: Obj) {
     }
 }
 
-/// Runs the deleter of a class, or of its nearest ancestor that has one.
+/// Frees an adopted object as `memory` says. One that `is_spared` waits until the `Env` closes.
 ///
 /// # Safety
-/// `address` is a Lua-owned object of this class, and is not used again.
-unsafe fn delete_adopted(lua: &mut Lua, class: &Meta, address: *mut u8) {
+/// That was said of the object in this slot, which is not used or freed again.
+pub(super) unsafe fn free_adopted(
+    lua: &Lua,
+    (class, slot): (&Meta, ObjectSlot),
+    memory: Memory,
+    is_spared: bool,
+) {
+    fn free(lua: &Lua, memory: impl Sized + 'static, is_spared: bool) {
+        if is_spared { spare_memory(lua, memory) } else { free_when_unused(lua, memory) }
+    }
+    match memory {
+        Memory::Held(holder) => free(lua, holder, is_spared),
+        Memory::Own if slot.ownership == Ownership::Lua => {
+            // SAFETY: Lua owns the object.
+            let deleter = unsafe { deleter_of(class, slot.target) };
+            deleter.into_iter().for_each(|it| free(lua, it, is_spared));
+        }
+        Memory::Own | Memory::Borrowed => {}
+    }
+}
+
+/// What runs the deleter of a class, or of its nearest ancestor that has one, when it is dropped.
+///
+/// # Safety
+/// `target` is a Lua-owned object of this class, and is not used again.
+unsafe fn deleter_of(class: &Meta, target: u64) -> Option<impl Sized + use<>> {
     // SAFETY: the deleter gets the part of the object that is of its own class.
     let deleter = |class: &Meta| unsafe { class.def().callbacks().deleter.clone() };
-    if let Some((delete, route)) = class.ancestors().find_map(|(it, to)| Some((deleter(it)?, to))) {
-        // SAFETY: the object is of this class, and is still whole.
-        let part = unsafe { route.follow(address) };
-        free_when_unused(lua, OnDrop(move || delete(part)));
-    }
+    let (delete, route) = class.ancestors().find_map(|(it, to)| Some((deleter(it)?, to)))?;
+    // SAFETY: the object is of this class, and is still whole.
+    let part = unsafe { route.follow(ptr::with_exposed_provenance_mut(target as usize)) };
+    Some(OnDrop(move || delete(part)))
 }

@@ -1,6 +1,7 @@
 //! Read-only views of whole objects and values, for what a host hands out as constant.
 //!
-//! An object's view is among its userdata's `CHILDREN`, under the key `true`, so it has at most one.
+//! An object's view is among its userdata's `CHILDREN`, under the key `true`, so it has at most
+//! one.
 
 use super::access::remembered_class;
 use super::convert::{object_at, object_in_userdata};

@@ -1,8 +1,8 @@
 //! Gives an object a more derived class, once the host shows that it has one.
 //!
 //! The slot keeps its address, because views and old instances go on using the offsets of the
-//! class that they were made for. If the new class starts elsewhere, or does not derive from the old
-//! one, the object gets a *merged* class, which has no members and derives from both.
+//! class that they were made for. If the new class starts elsewhere, or does not derive from the
+//! old one, the object gets a *merged* class, which has no members and derives from both.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -11,8 +11,10 @@ use rustc_hash::FxHashMap;
 
 use super::access::{class_meta, handle_of, slot_of};
 use super::handle::Obj;
+use super::holders::holder_of;
 use super::lifetime::{add_keys, host_keys, remove_keys};
 use super::read_only::forget_read_only_view;
+use super::shown::is_freed_by_lua;
 use super::table::Home;
 use super::ties::tie_of;
 use super::userdata::push_current_userdata;
@@ -31,7 +33,7 @@ pub(crate) struct MergedClasses(RefCell<FxHashMap<(KindId, KindId, usize), MetaR
 /// How a class that the host shows an object as fits the one that the object has.
 #[derive(PartialEq, Eq)]
 pub(crate) enum Fit {
-    /// The object is of that class already.
+    /// The object is of that class already, or must keep its own.
     Same,
     /// It now is.
     Refined,
@@ -54,8 +56,15 @@ pub(crate) unsafe fn refine(
         return Ok(Fit::Same);
     }
     let is_subclass = class.route_to(own.key).is_some();
-    if !is_subclass && !share_a_base(&own, &class) {
-        return Ok(Fit::Stale);
+    if !is_subclass {
+        // What Lua frees is surely still there. One that its class deletes must keep that class.
+        match (is_freed_by_lua(lua, object)?, share_a_base(&own, &class)) {
+            (false, false) => return Ok(Fit::Stale),
+            (true, can_merge) if !can_merge || holder_of(lua, object).is_none() => {
+                return Ok(Fit::Same);
+            }
+            _ => {}
+        }
     }
     let target = slot_of(lua, object)?.target;
     let class = match address.addr().wrapping_sub(target as usize) {

@@ -6,7 +6,8 @@ use std::rc::Rc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::access::{class_meta, class_name, read_record, slot_of};
-use super::handle::Obj;
+use super::bequests::{bequeath, end_lingering, is_bequeathed, kept_by_all};
+use super::handle::{Obj, Root};
 use super::holders::holder_of;
 use super::lifetime::{find_known, host_keys, insert_known, remove_keys};
 use super::table::{Home, HostKey, Ownership};
@@ -30,9 +31,14 @@ type Keys = Rc<RefCell<FxHashMap<HostKey, Obj>>>;
 #[derive(Default)]
 pub(crate) struct Retired(Keys);
 
-/// While this lives, the addresses of some released objects still stand for those.
+/// While this lives, the addresses of some released objects still stand for those, and what they
+/// kept lives.
 #[must_use]
-pub struct Retirement(Keys, Vec<HostKey>);
+pub struct Retirement {
+    all_keys: Keys,
+    keys: Vec<HostKey>,
+    kept: Vec<(Obj, Option<Root>)>,
+}
 
 impl std::fmt::Debug for Retirement {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -42,18 +48,28 @@ impl std::fmt::Debug for Retirement {
 
 impl Drop for Retirement {
     fn drop(&mut self) {
-        self.1.iter().for_each(|key| _ = self.0.borrow_mut().remove(key));
+        self.keys.iter().for_each(|key| _ = self.all_keys.borrow_mut().remove(key));
     }
 }
 
 impl Retirement {
-    pub(crate) fn extend(&mut self, mut other: Self) {
-        self.1.append(&mut other.1);
+    pub(crate) fn new(lua: &Lua) -> Self {
+        Self { all_keys: object_state(lua).retired.0.clone(), keys: Vec::new(), kept: Vec::new() }
+    }
+
+    /// Says that the function has failed, and so may not have freed the objects. What they kept
+    /// then stays until the `Env` closes.
+    pub fn fail(&self, lua: &mut Lua) {
+        bequeath(lua, self.kept.iter().map(|it| it.0).collect());
+    }
+
+    /// Holds what some objects keep, for their destructors. May run finalizers.
+    pub(crate) fn hold_kept(&mut self, lua: &mut Lua, objects: &[Obj]) {
+        self.kept.extend(kept_by_all(lua, objects).into_iter().map(|it| (it, lua.root(it).ok())));
     }
 
     /// Notes the keys of live objects that are about to end.
-    pub(crate) fn of(lua: &Lua, objects: &[Obj]) -> Self {
-        let mut retirement = Self(object_state(lua).retired.0.clone(), Vec::new());
+    pub(crate) fn add(&mut self, lua: &Lua, objects: &[Obj]) {
         for &object in objects {
             let (Ok(slot), Ok(class)) = (slot_of(lua, object), class_meta(lua, object)) else {
                 continue;
@@ -62,11 +78,10 @@ impl Retirement {
             let keys = (slot.home == Home::Adopted)
                 .then(|| unsafe { host_keys(&class, slot.home, slot.target) });
             for key in keys.into_iter().flatten() {
-                retirement.0.borrow_mut().insert(key, object);
-                retirement.1.push(key);
+                self.all_keys.borrow_mut().insert(key, object);
+                self.keys.push(key);
             }
         }
-        retirement
     }
 }
 
@@ -158,8 +173,33 @@ pub(crate) fn is_freed_by_lua(lua: &Lua, object: Obj) -> Result<bool> {
 /// returns them, parts first. The running function has the object as an argument, and so knows: its
 /// other arguments stop keeping them.
 pub(crate) fn check_unused(lua: &mut Lua, object: Obj, only_parts: bool) -> Result<Vec<Obj>> {
-    let mut ending = dependents_first(lua, &[object], Reach::Parts);
-    ending.truncate(ending.len().saturating_sub(only_parts.into()));
+    end_lingering(lua, true);
+    let above: FxHashSet<_> = with_parents(lua, object).collect();
+    let results = read_tie(lua, object, |tie| tie.results.clone()).filter(|_| only_parts);
+    let mut roots: Vec<_> =
+        results.into_iter().flatten().filter(|it| !above.contains(it)).collect();
+    // One that Lua owns counts if it points into the object, as an iterator does.
+    let points_here = |it| read_tie(lua, it, |tie| tie.keeps(object)) == Some(true);
+    roots.retain(|&it| is_freed_by_lua(lua, it).is_ok_and(|is_luas| !is_luas || points_here(it)));
+    roots.sort_unstable_by_key(|it| it.id);
+    roots.push(object);
+    let mut ending = dependents_first(lua, &roots, Reach::Parts);
+    let is_member = |it| read_tie(lua, it, |tie| tie.is_member) == Some(true);
+    if only_parts {
+        // A member stays with what holds it.
+        let mut staying = FxHashSet::from_iter([object]);
+        for &it in ending.iter().rev().filter(|&&it| is_member(it)) {
+            if with_parents(lua, it).nth(1).is_some_and(|parent| staying.contains(&parent)) {
+                staying.insert(it);
+            }
+        }
+        ending.retain(|it| !staying.contains(it));
+    } else if is_member(object) {
+        let class = class_name(lua, object);
+        return Err(Error::usage(format!(
+            "this {class} is a field, so it goes only with its object"
+        )));
+    }
     let is_ending: FxHashSet<_> = ending.iter().copied().collect();
     let refuse = |lua: &Lua, culprit, cause: &str| {
         let (class, other) = (class_name(lua, object), class_name(lua, culprit));
@@ -170,18 +210,22 @@ pub(crate) fn check_unused(lua: &mut Lua, object: Obj, only_parts: bool) -> Resu
     if let Some(at) = own.iter().position(|&it| it == object) {
         own.swap_remove(at);
     }
-    // A parent's method may be walking its parts.
-    let is_above = |it: &Obj| {
-        *it == object || !only_parts && with_parents(lua, object).any(|parent| parent == *it)
-    };
     let busy = own.iter().chain(&outer).find(|it| is_ending.contains(it));
-    if let Some(&busy) = busy.or_else(|| outer.iter().find(|it| is_above(it))) {
+    // A parent's method may be walking its parts.
+    if let Some(&busy) = busy.or_else(|| outer.iter().find(|it| above.contains(it))) {
         return refuse(lua, busy, "is in use by a call that is running");
     }
     let mut dropped = Vec::new();
     for &it in &ending {
         if read_tie(lua, it, |tie| tie.loans > 0) == Some(true) {
             return refuse(lua, it, "is lent to a call that is running");
+        } else if is_bequeathed(lua, it) {
+            return refuse(lua, it, "is kept by an object that has left Lua");
+        }
+        let lingers =
+            |keeper: &Obj| read_tie(lua, *keeper, |tie| tie.lingering.contains(&it)) == Some(true);
+        if read_tie(lua, it, |tie| tie.keepers.iter().any(lingers)) == Some(true) {
+            return refuse(lua, it, "is in use by a call that is running");
         }
         for keeper in keepers_of(lua, it).into_iter().filter(|it| !is_ending.contains(it)) {
             if !own.contains(&keeper) {

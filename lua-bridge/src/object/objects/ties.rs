@@ -18,15 +18,16 @@ use std::ptr;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::access::{class_meta, class_name, not_alive, slot_of};
+use super::bequests::let_go;
 use super::handle::{Obj, Root};
 use super::holders::Holder;
-use super::lifetime::remove_keys;
+use super::lifetime::{free_adopted, remove_keys};
 use super::table::{Home, ObjectId, Ownership};
 use super::userdata::{push_attachments, push_userdata};
 use crate::error::{Error, Result};
 use crate::object::memory::accounts::object_size;
 use crate::object::{object_state, object_table};
-use crate::vm::Lua;
+use crate::vm::{Lua, keep_reclaiming};
 
 /// What becomes of the memory of a Lua-owned object when that ends.
 #[derive(Default)]
@@ -62,10 +63,16 @@ pub(crate) struct Tie {
     /// The bytes that the collector counts for it, if Lua owns it.
     pub counted: usize,
     pub parent: Option<Obj>,
+    /// It is a field of its parent, so it neither moves nor goes by itself.
+    pub is_member: bool,
     pub parts: FxHashSet<Obj>,
     kept: FxHashSet<Obj>,
     named: Vec<Named>,
-    keepers: FxHashSet<Obj>,
+    /// What it no longer points to, but still keeps: see `bequests.rs`.
+    pub(super) lingering: FxHashSet<Obj>,
+    pub(super) keepers: FxHashSet<Obj>,
+    /// The parts of others that its functions have returned, and so may move.
+    pub(super) results: FxHashSet<Obj>,
     /// How many calls it is lent to, and how many guards show it.
     pub loans: u32,
     pub guards: u32,
@@ -75,8 +82,10 @@ pub(crate) struct Tie {
 }
 
 impl Tie {
-    fn keeps(&self, other: Obj) -> bool {
-        self.kept.contains(&other) || self.named.iter().any(|it| it.object == other)
+    pub(super) fn keeps(&self, other: Obj) -> bool {
+        self.kept.contains(&other)
+            || self.lingering.contains(&other)
+            || self.named.iter().any(|it| it.object == other)
     }
 
     /// Whether it points to an object by other means than a field that can be cleared.
@@ -86,7 +95,11 @@ impl Tie {
     }
 
     fn all_kept(&self) -> impl Iterator<Item = Obj> {
-        self.kept.iter().copied().chain(self.named.iter().map(|it| it.object))
+        self.kept
+            .iter()
+            .chain(&self.lingering)
+            .copied()
+            .chain(self.named.iter().map(|it| it.object))
     }
 }
 
@@ -95,8 +108,6 @@ pub(crate) struct Ties {
     all: RefCell<FxHashMap<Obj, Tie>>,
     /// The host-owned objects among them, by address. One may lie inside an object of Lua's.
     hosted: RefCell<BTreeMap<(u64, ObjectId), Obj>>,
-    /// What objects pointed to that have left the `Env` alive. It stays until that closes.
-    bequests: RefCell<FxHashMap<Obj, Root>>,
 }
 
 fn ties(lua: &Lua) -> &Ties {
@@ -136,6 +147,14 @@ pub(crate) fn tie_of(lua: &Lua, object: Obj) -> Result<RefMut<'_, Tie>> {
 /// An object, its parent, and so on.
 pub(crate) fn with_parents(lua: &Lua, object: Obj) -> impl Iterator<Item = Obj> {
     successors(Some(object), |&it| read_tie(lua, it, |tie| tie.parent)?)
+}
+
+pub(crate) fn keeps_any(lua: &Lua, keeper: Obj) -> bool {
+    read_tie(lua, keeper, |tie| tie.all_kept().next().is_some()) == Some(true)
+}
+
+pub(super) fn kept_by(lua: &Lua, keeper: Obj) -> Vec<Obj> {
+    read_tie(lua, keeper, |tie| tie.all_kept().collect()).unwrap_or_default()
 }
 
 /// Why one object holds another's userdata. With that one's slot, it is a key of the attachments.
@@ -178,6 +197,7 @@ fn remove_link(lua: &mut Lua, from: Obj, link: Link, to: Obj) {
 
 /// Makes an object that has no parent a part of another. May run finalizers.
 pub(crate) fn add_part(lua: &mut Lua, parent: Obj, part: Obj) -> Result<()> {
+    tie_of(lua, part).map(drop)?;
     tie_of(lua, parent)?.parts.insert(part);
     tie_of(lua, part)?.parent = Some(parent);
     add_link(lua, parent, Link::Part, part)?;
@@ -198,10 +218,32 @@ pub(crate) fn remove_part(lua: &mut Lua, part: Obj) {
     remove_link(lua, part, Link::Parent, parent);
 }
 
-/// Whether an object ends when a call that it is lent to returns.
-fn is_lent(lua: &Lua, object: Obj) -> bool {
+/// Notes that a function of `object` has returned a known object, as if that were its part.
+pub(crate) fn note_result(lua: &Lua, object: Obj, result: Obj) {
+    let is_others = |tie: &Tie| {
+        tie.parent.map_or(tie.kept.contains(&object), |it| it != object && !tie.is_member)
+    };
+    if read_tie(lua, result, is_others) == Some(true)
+        && let Ok(mut tie) = tie_of(lua, object)
+    {
+        if tie.results.len() == tie.results.capacity() {
+            tie.results.retain(|&it| lua.is_alive(it));
+            let room = tie.results.len();
+            tie.results.reserve(room);
+        }
+        tie.results.insert(result);
+    }
+}
+
+/// Refuses to have an object kept that ends when a call returns, unless by a part of the same loan.
+pub(crate) fn check_keepable(lua: &Lua, keeper: Option<Obj>, kept: Obj) -> Result<()> {
     let is_loan = |tie: &Tie| tie.is_temporary && tie.guards == 0;
-    with_parents(lua, object).any(|it| read_tie(lua, it, is_loan) == Some(true))
+    let loan_of = |of| with_parents(lua, of).find(|&it| read_tie(lua, it, is_loan) == Some(true));
+    if loan_of(kept).is_some_and(|loan| keeper.and_then(loan_of) != Some(loan)) {
+        let class = class_name(lua, kept);
+        return Err(Error::usage(format!("this {class} is only lent, so nothing can keep it")));
+    }
+    Ok(())
 }
 
 /// Has `keeper` keep an object, in place of what it has kept under `name`. May run finalizers.
@@ -218,10 +260,7 @@ pub(crate) unsafe fn keep_object(
     // A parent knows when its own parts go.
     let kept = kept.filter(|&it| field.is_some() || with_parents(lua, it).all(|it| it != keeper));
     if let Some(kept) = kept {
-        if is_lent(lua, kept) && !is_lent(lua, keeper) {
-            let class = class_name(lua, kept);
-            return Err(Error::usage(format!("this {class} is only lent, so nothing can keep it")));
-        }
+        check_keepable(lua, Some(keeper), kept)?;
         add_link(lua, keeper, Link::Kept, kept)?;
         tie_of(lua, keeper).map(drop)?;
         tie_of(lua, kept)?.keepers.insert(keeper);
@@ -233,9 +272,10 @@ pub(crate) unsafe fn keep_object(
     };
     let old = tie.named.iter().position(|it| *it.name == *name).map(|at| tie.named.swap_remove(at));
     tie.named.extend(kept.map(|object| Named { name: name.into(), object, field }));
-    let old = old.filter(|old| !tie.keeps(old.object));
     drop(tie);
-    old.inspect(|old| stop_keeping(lua, keeper, old.object));
+    if old.is_some_and(|old| let_go(lua, keeper, old.object)) {
+        keep_reclaiming(lua);
+    }
     Ok(())
 }
 
@@ -245,6 +285,7 @@ pub(crate) fn stop_keeping(lua: &mut Lua, keeper: Obj, kept: Obj) {
     all.get_mut(&kept).map(|tie| tie.keepers.remove(&keeper));
     if let Some(tie) = all.get_mut(&keeper) {
         tie.kept.remove(&kept);
+        tie.lingering.remove(&kept);
         tie.named.retain(|it| it.object != kept);
     }
     drop(all);
@@ -310,11 +351,10 @@ fn dependents_of(lua: &Lua, object: Obj, reach: Reach) -> Vec<Obj> {
 }
 
 /// Sets the fields to null that still point to an object, in the keepers that `is_wanted` takes.
-pub(crate) fn clear_fields(lua: &Lua, object: Obj, is_wanted: impl Fn(Ownership) -> bool) {
+pub(crate) fn clear_fields(lua: &Lua, object: Obj, is_wanted: impl Fn(Obj) -> bool) {
     let all = ties(lua).all.borrow();
     for &keeper in all.get(&object).into_iter().flat_map(|tie| &tie.keepers) {
-        if !slot_of(lua, keeper).is_ok_and(|it| it.home == Home::Adopted && is_wanted(it.ownership))
-        {
+        if !slot_of(lua, keeper).is_ok_and(|it| it.home == Home::Adopted) || !is_wanted(keeper) {
             continue;
         }
         let named = all.get(&keeper).into_iter().flat_map(|tie| &tie.named);
@@ -330,29 +370,23 @@ pub(crate) fn clear_fields(lua: &Lua, object: Obj, is_wanted: impl Fn(Ownership)
 }
 
 /// Cuts an object and its dependents off from their memory at once, and leaves Lua alone. They
-/// must be ended later.
-pub(crate) fn lose_object(lua: &Lua, object: Obj) {
-    for it in dependents_first(lua, &[object], Reach::Keepers) {
+/// must be ended later. If the memory `is_going`, Lua's keepers are freed while it is still there.
+pub(crate) fn lose_object(lua: &Lua, object: Obj, is_going: bool) {
+    let all = dependents_first(lua, &[object], Reach::Keepers);
+    for &it in &all {
         clear_fields(lua, it, |_| true);
         remove_keys(lua, it);
         object_table(lua).borrow_mut().lose(it.id);
     }
-}
-
-/// For an object that leaves the `Env` alive: roots what it and its parts point to.
-pub(crate) fn bequeath(lua: &mut Lua, object: Obj) -> Result<()> {
-    let leaving: FxHashSet<_> =
-        dependents_first(lua, &[object], Reach::Parts).into_iter().collect();
-    for &it in &leaving {
-        let kept = read_tie(lua, it, |tie| tie.all_kept().collect::<Vec<_>>());
-        for kept in kept.into_iter().flatten().filter(|it| !leaving.contains(it)) {
-            if lua.ownership_of(kept).is_ok_and(|it| it != Ownership::Host) {
-                let root = lua.root(kept)?;
-                ties(lua).bequests.borrow_mut().insert(kept, root);
-            }
+    for it in all.into_iter().filter(|&it| is_going && it != object) {
+        let take = |tie: &mut Tie| std::mem::replace(&mut tie.memory, Memory::Borrowed);
+        let memory = ties(lua).all.borrow_mut().get_mut(&it).map(take);
+        if let (Some(memory), Ok(slot), Ok(class)) = (memory, slot_of(lua, it), class_meta(lua, it))
+        {
+            // SAFETY: nothing reaches a lost object's memory, and its tie no longer frees that.
+            unsafe { free_adopted(lua, (&class, slot), memory, false) };
         }
     }
-    Ok(())
 }
 
 /// Takes the tie of an object that is being released out of all others. Runs no script.
@@ -371,6 +405,5 @@ fn untie_slowly(lua: &mut Lua, object: Obj) -> Option<Tie> {
     keepers.into_iter().for_each(|keeper| stop_keeping(lua, keeper, object));
     let address = slot_of(lua, object).ok()?.target;
     ties(lua).hosted.borrow_mut().remove(&(address, object.id));
-    ties(lua).bequests.borrow_mut().remove(&object);
     ties(lua).all.borrow_mut().remove(&object)
 }

@@ -248,8 +248,8 @@ pub(super) fn lineage_of(bases: &[(MetaRef, Route)]) -> Vec<(Rc<Meta>, Route)> {
 /// Keeps a type for good. If a finalizer has registered it meanwhile, that one is returned.
 ///
 /// # Safety
-/// `kind` is new, and `member_table` is empty. The route of each base leads there from each value of
-/// `def`.
+/// `kind` is new, and `member_table` is empty. The route of each base leads there from each value
+/// of `def`.
 pub(super) unsafe fn keep_meta(
     lua: &Lua,
     def: TypeDef,

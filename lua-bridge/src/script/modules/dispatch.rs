@@ -171,7 +171,7 @@ impl FunctionDef {
             let object: Obj = if params.param(this)?.ty().is::<Obj>() {
                 *params.get(this)?
             } else if params.param(this)?.ty().is::<Reference>() {
-                params.get::<Reference>(this)?.object
+                params.get::<Reference>(this)?.object().unwrap_or(Obj::NULL)
             } else {
                 lua.param(params, this)?
             };

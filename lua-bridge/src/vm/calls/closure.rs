@@ -125,7 +125,8 @@ impl Label {
         match error.0.argument.take() {
             Some(1) if self.is_method => {
                 let is_operator = self.name.contains(".__");
-                if error.kind() == ErrorKind::Conversion && !is_operator {
+                let is_read_only = error.0.message.ends_with(b"read-only");
+                if error.kind() == ErrorKind::Conversion && !is_operator && !is_read_only {
                     error.0.message.extend(b" (call methods with ':')");
                 }
                 error = error.context("self");

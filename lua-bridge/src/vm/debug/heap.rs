@@ -1,4 +1,5 @@
-//! Walks what Lua values refer to, as the collector's marking would, but frees and finalizes nothing.
+//! Walks what Lua values refer to, as the collector's marking would, but frees and finalizes
+//! nothing.
 
 use std::ffi::c_int;
 
@@ -6,9 +7,12 @@ use lua_sys::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::records::push_called_function;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::vm::coroutines::thread::{push_running_thread, thread_at};
 use crate::vm::{Lua, LuaType, Ref, StackIndex};
+
+/// Lua finds each level from the top, so the time grows with the square of the depth.
+const MAX_LEVELS: c_int = 10_000;
 
 /// A walk, which visits each value once. No script may run until it is over.
 pub(crate) struct HeapWalk {
@@ -139,8 +143,8 @@ impl HeapWalk {
 
     fn visit_thread(&mut self, lua: &mut Lua, at: StackIndex) -> Result<()> {
         let thread = thread_at(lua, at);
-        // SAFETY: its slot anchors the thread. Each step makes room on both threads for the one value
-        // that it moves, and none raises or runs Lua, so the record stays valid.
+        // SAFETY: its slot anchors the thread. Each step makes room on both threads for the one
+        // value that it moves, and none raises or runs Lua, so the record stays valid.
         unsafe {
             // What it has yielded, or the function that it has not begun.
             let height = lua_gettop(thread);
@@ -156,6 +160,11 @@ impl HeapWalk {
             for level in 0.. {
                 let lua = &mut *lua.guard();
                 let Some(record) = push_called_function(lua, thread, level)? else { break };
+                if level == MAX_LEVELS {
+                    let message =
+                        format!("a coroutine is too deep to trace: it has over {level} calls");
+                    return Err(Error::new(ErrorKind::Limit, message));
+                }
                 self.add_top(lua)?;
                 // Negative numbers are the arguments of `...`.
                 for sign in [1, -1] {
