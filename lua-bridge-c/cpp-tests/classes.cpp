@@ -217,7 +217,7 @@ TEST(a_structs_constructors_may_throw) {
     script(env, "frail = Host.Frail()");
     is_failing = true;
     script_fails(env, "Host.Frail()", "no more");
-    script_fails(env, "frail:Copy()", "no more");
+    script_fails(env, "frail:Copy()", "Frail: no more");
     is_failing = false;
     script(env, "frail:Copy()");
 }

@@ -1,4 +1,5 @@
-// A pointer that C++ still has stays good, however its keeper fares. The sanitizers do much of the checking.
+// A pointer that C++ still has stays good, however its keeper fares. The sanitizers do much of the
+// checking.
 #include <algorithm>
 
 #include "harness.hpp"

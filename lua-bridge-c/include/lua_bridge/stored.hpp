@@ -14,10 +14,12 @@ template <class T> T &at(const void *address) {
 }
 
 // Runs a callback of an lb_storage, which can return no status.
-template <class Body> void in_storage(Body body) noexcept {
+template <class T, class Body> void in_storage(Body body) noexcept {
     LB_TRY_ {
         body();
-    } LB_CATCH_(lb_storage_fail(caught()))
+    } LB_CATCH_(
+        caught();
+        lb_storage_fail(status_of(blame({cpp_name(type_id<T>)}))))
 }
 
 // Describes the size and the life cycle of a type's values. `storage` must outlive `type`.
@@ -26,20 +28,20 @@ template <class T> void describe_values(lb_type &type, lb_storage &storage) {
     type.value_size = sizeof(T), type.value_align = alignof(T);
     if constexpr (std::is_default_constructible_v<T>) {
         storage.construct = [](void *value, void *) noexcept {
-            in_storage([&] { ::new (value) T(); });
+            in_storage<T>([&] { ::new (value) T(); });
         };
     } else {
         type.flags = LB_NO_DEFAULT;
     }
     if constexpr (!std::is_trivially_copyable_v<T>) {
         storage.copy = [](void *target, const void *source, void *) noexcept {
-            in_storage([&] { ::new (target) T(at<const T>(source)); });
+            in_storage<T>([&] { ::new (target) T(at<const T>(source)); });
         };
         storage.destroy = [](void *value, void *) noexcept { at<T>(value).T::~T(); };
         storage.assign = [](void *target, void *source, void *) noexcept {
             if constexpr (!std::is_nothrow_move_constructible_v<T> &&
                           std::is_move_assignable_v<T>) {
-                in_storage([&] { at<T>(target) = std::move(at<T>(source)); });
+                in_storage<T>([&] { at<T>(target) = std::move(at<T>(source)); });
             } else {
                 at<T>(target).T::~T();
                 ::new (target) T(std::move(at<T>(source)));

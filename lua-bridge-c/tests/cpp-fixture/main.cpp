@@ -1,49 +1,39 @@
 // The fixture's bindings and command line, which `tests/run-script cpp` starts.
 #include <filesystem>
 #include <iostream>
+#include <numeric>
 
 #include "world.hpp"
 
 using lb::args;
 
+static int64_t add(int64_t a, int64_t b) {
+    return static_cast<int64_t>(static_cast<uint64_t>(a) + static_cast<uint64_t>(b));
+}
+
+static double clamp(double x, double lo, double hi) { return x < lo ? lo : x > hi ? hi : x; }
+
+static int32_t div_mod(int32_t a, int32_t b, int32_t &rem) {
+    if (b == 0) throw std::domain_error("division by zero");
+    if (a == INT32_MIN && b == -1) throw std::overflow_error("overflow");
+    return rem = a % b, a / b;
+}
+
+static int64_t sum(const std::vector<int32_t> &values) {
+    return std::accumulate(values.begin(), values.end(), int64_t{0});
+}
+
 static void define_math(const lb::Lua &lua, const char *name) {
     lb::Library(lua, name)
         .doc("Functions over numbers, strings and arrays.")
-        .function(
-            "Add",
-            [](int64_t a, int64_t b) {
-                return static_cast<int64_t>(static_cast<uint64_t>(a) + static_cast<uint64_t>(b));
-            },
-            args("a", "b"))
-        .function(
-            "Clamp", [](double x, double lo, double hi) { return x < lo   ? lo
-                                                                 : x > hi ? hi
-                                                                          : x; },
-            args("x", "lo", "hi"), lb::defaults(0.0, 1.0))
-        .function(
-            "DivMod",
-            [](int32_t a, int32_t b, int32_t &rem) {
-                if (b == 0) throw std::domain_error("division by zero");
-                if (a == INT32_MIN && b == -1) throw std::overflow_error("overflow");
-                return rem = a % b, a / b;
-            },
-            args("a", "b", "rem"), lb::out<3>)
-        .function(
-            "Byte", [](uint8_t x) { return x; }, args("x"))
-        .function(
-            "Not", [](bool x) { return !x; }, args("x"))
-        .function(
-            "Echo", [](std::string data) { return data; }, args("data"))
-        .function(
-            "Greet", [](const lb::Text &who) { return "Hello, " + who; }, args("name"))
-        .function(
-            "Sum",
-            [](const std::vector<int32_t> &values) {
-                int64_t sum = 0;
-                for (int32_t value : values) sum += value;
-                return sum;
-            },
-            args("values"))
+        .function("Add", add, args("a", "b"))
+        .function("Clamp", clamp, args("x", "lo", "hi"), lb::defaults(0.0, 1.0))
+        .function("DivMod", div_mod, args("a", "b", "rem"), lb::out<3>)
+        .function("Byte", [](uint8_t x) { return x; }, args("x"))
+        .function("Not", [](bool x) { return !x; }, args("x"))
+        .function("Echo", [](std::string data) { return data; }, args("data"))
+        .function("Greet", [](const lb::Text &who) { return "Hello, " + who; }, args("name"))
+        .function("Sum", sum, args("values"))
         .define();
 }
 
@@ -101,10 +91,8 @@ static void define_actors(const lb::Lua &lua) {
         .overridable("Tick", &Actor::tick, args("dt"))
         .overridable("TakeDamage", &Actor::take_damage, args("amount", "by"))
         .overridable("Describe", &Actor::describe, args("level"), lb::out<1>)
-        .method(
-            "Add", [](Actor &, int32_t a, int32_t b) { return wrapping_add(a, b); }, args("a", "b"))
-        .method(
-            "SetLocation", [](Actor &self, const Vec3 &to) { self.location = to; }, args("to"))
+        .method("Add", [](Actor &, int32_t a, int32_t b) { return wrapping_add(a, b); }, args("a", "b"))
+        .method("SetLocation", [](Actor &self, const Vec3 &to) { self.location = to; }, args("to"))
         .method("GetLocation", [](const Actor &self) { return self.location; })
         .method("ClearPath", [](Actor &self) { std::vector<Vec3>().swap(self.path); })
         .method("Trace", &Actor::trace, args("distance", "hit"), lb::out<2>)
@@ -129,17 +117,13 @@ static void define_world(const lb::Lua &lua, World &world) {
         .function("Forget", of(world, &World::forget), args("actor"))
         .function("NewItem", of(world, &World::new_item))
         .function("CollectGarbage", of(world, &World::collect_garbage))
-        .function(
-            "Find", [&world](int64_t id) { return world.find(id); }, args("id"))
+        .function("Find", [&world](int64_t id) { return world.find(id); }, args("id"))
         .function("Count", [&world] { return world.count(); })
         .function("Tick", of(world, &World::tick), args("dt"))
         .function("Delay", of(world, &World::delay), args("seconds"))
-        .function(
-            "SetSource",
-            [](lb::Lua &env, const lb::Text &module, std::string_view code) {
-                env.set_source(module.c_str(), code);
-            },
-            args("module", "code"))
+        .function("SetSource", [](lb::Lua &env, const lb::Text &module, std::string_view code) {
+            env.set_source(module.c_str(), code);
+        }, args("module", "code"))
         .function("TakeErrors", [&world] { return std::exchange(world.errors, {}); })
         .define();
 }

@@ -359,10 +359,7 @@ pub fn shared_pointer(lua: &mut Lua, object: Obj) -> Result<Rc<dyn SmartPointer>
     let pointer =
         holder_of(lua, object).filter(|it| it.is_shared().is_some()).ok_or_else(|| {
             let class = class_name(lua, object);
-            Error::expected(
-                format_args!("a {class} that is in a shared pointer"),
-                "one that is not",
-            )
+            Error::expected(format_args!("{class} in a shared pointer"), "one that is not")
         })?;
     root_held(lua, object).map(|()| pointer)
 }

@@ -57,7 +57,8 @@ pub(crate) fn bequeath(lua: &mut Lua, mut objects: Vec<Obj>) {
             continue;
         }
         let root = (ownership != Ownership::Host).then(|| lua.root(object).ok()).flatten();
-        // Its finalizer may be due all the same. Its memory then stays, with all that this leads to.
+        // Its finalizer may be due all the same. Its memory then stays, with all that this leads
+        // to.
         if ownership == Ownership::Lua {
             objects.extend(with_parents(lua, object).nth(1));
             objects.extend(kept_by_all(lua, &dependents_first(lua, &[object], Reach::Parts)));
