@@ -48,6 +48,7 @@ void define_all(const lb::Lua &lua) {
             ring.gem = gem;
         }, lb::keeps_last<1>)
         .method("Set", [](Ring &ring, Gem &gem, bool) { ring.other = &gem; }, lb::keeps_last<1>)
+        .method("Swap", [](Ring &ring, Gem *gem, const Body &changed) { ring.gem = gem, changed(); }, lb::keeps_last<1>)
         .method("Wear", [](Ring &ring, const Body &body) {
             Gem *gem = ring.gem;
             return body(), gem->size;
@@ -55,7 +56,8 @@ void define_all(const lb::Lua &lua) {
         .define();
     lb::Class<Box>(lua, "Box").constructor<>().field("lid", &Box::lid).field("shared", &Box::shared).field("maybe", &Box::maybe)
         .method("First", [](Box &box) -> Ring & { return box.rings[0]; })
-        .method("Grow", [](Box &box) { box.rings.resize(box.rings.size() * 8); }, lb::destroys_parts<>)
+        .method("Grow", [](Box &box) { box.rings.resize(box.rings.size() * 8); }, lb::moves_parts<>)
+        .method("Clear", [](Box &box) { box.rings = std::vector<Ring>(1); }, lb::destroys_parts<>)
         .method("Refuse", [](Box &, Ring &) { throw std::runtime_error("locked"); }, lb::destroys<1>)
         .method("Own", [](Box &box, std::unique_ptr<Gem> gem) { box.own = std::move(gem); }, lb::keeps_last<1>)
         .method("Raw", [](Box &box) { return box.shared.get(); })
@@ -77,6 +79,41 @@ TEST(a_setter_that_fails_and_its_overload_let_go_of_nothing) {
         collect()
         assert(ring:Size() == 1))");
     CHECK(Tracked::alive == 4);
+    script(env, "ring:Set(nil); collect()");
+    CHECK(Tracked::alive == 2);
+}
+
+TEST(a_setter_that_calls_itself_keeps_both_objects) {
+    define_all(env);
+    script(env, R"(
+        local ring = Host.Ring()
+        ring:Swap(Host.Gem(), function() ring:Swap(Host.Gem(), os.time) end)
+        collect()
+        assert(ring:Size() == 1))");
+}
+
+TEST(parts_that_are_freed_let_go_and_those_that_may_move_lose_pointers_to_each_other) {
+    define_all(env);
+    script(env, "box = Host.Box(); for _ = 1, 9 do box:First().gem = Host.Gem(); box:Clear() end collect()");
+    CHECK(Tracked::alive == 3);
+    script(env, R"(
+        local gem = Host.Gem()
+        box:Own(gem)
+        box:First().gem = gem
+        box:Own(nil)
+        assert(box:First():Size() == 0)
+        gem = Host.Gem()
+        box:Own(gem)
+        box:First():Set(gem)
+        raises("kept by a Ring", box.Own, box, nil))");
+}
+
+TEST(a_new_object_has_its_keeps_before_its_module_runs) {
+    define_all(env);
+    script(env, "ring = Host.Ring(); ring.gem = Host.Gem()");
+    env.set_source("Rude", "return { Initialize = function(self) ring.gem, self.runs = nil, (self.runs or 0) + 1; collect() end }");
+    env.add_binding_rule("Ring", "Rude");
+    script(env, "local copy = Host.Ring(ring); assert(copy:Size() == 1 and copy.runs == 1)");
 }
 
 TEST(what_a_running_method_may_point_to_lingers) {
@@ -143,14 +180,15 @@ TEST(a_result_that_points_into_its_argument_keeps_it_and_ends_with_its_parts) {
         Ring *at;
     };
     define_all(env);
-    lb::Class<Cursor>(env, "Cursor").method("Get", [](Cursor &it) { return it.at; }).define();
+    lb::Class<Cursor>(env, "Cursor").method("Get", [](Cursor &it) { return it.at; })
+        .method("Same", [](Cursor &it) { return it; }, lb::tied_to<0>).define();
     env.define("Begin", [](Box &box) { return Cursor{box.rings.data()}; }, lb::tied_to<1>);
     script(env, R"(
         local cursor = Host.Begin(Host.Box())
         collect()
         assert(cursor:Get():Size() == 0)
         local box = Host.Box()
-        cursor = Host.Begin(box)
+        cursor = Host.Begin(box):Same()
         local ring = cursor:Get()
         assert(box:First() == ring)
         box:Grow()
@@ -188,11 +226,15 @@ TEST(a_destructor_that_releases_an_object_frees_its_keepers_first) {
         explicit Mine(lb::Lua &owner) : lua(owner) {}
         ~Mine() { lua.release(*gem); }
         lb::Lua lua;
-        std::unique_ptr<Gem> gem = std::make_unique<Gem>();
+        std::unique_ptr<Gem> gem = std::make_unique<Gem>(), spare = std::make_unique<Gem>();
+        lb::Exposed shown{lua, *spare};
     };
     define_all(env);
-    lb::Class<Mine>(env, "Mine").constructor<lb::Lua &>().method("Gem", [](Mine &mine) { return mine.gem.get(); }, lb::lasting).define();
+    lb::Class<Mine>(env, "Mine").constructor<lb::Lua &>().method("Gem", [](Mine &mine) { return mine.gem.get(); }, lb::lasting)
+        .method("Spare", [](Mine &mine) { return mine.spare.get(); }).define();
     script(env, "clasp = Host.Clasp(Host.Mine():Gem()); collect()");
+    script(env, "assert(released(clasp))");
+    script(env, "mine = Host.Mine(); clasp = Host.Clasp(mine:Spare()); mine = nil; collect()");
     script(env, "assert(released(clasp))");
 }
 
@@ -225,6 +267,7 @@ TEST(the_nodes_of_a_tree_have_siblings_and_move) {
             node.children.splice(node.children.end(), child.parent->children, child.place());
             child.parent = &node;
         }, lb::adopts<1>)
+        .method("Refuse", [](Node &, Node &) { throw std::runtime_error("full"); }, lb::adopts<1>)
         .method("Delete", [](Node &node, Node &child) { node.children.erase(child.place()); }, lb::destroys<1>)
         .define();
     script(env, R"(
@@ -234,6 +277,7 @@ TEST(the_nodes_of_a_tree_have_siblings_and_move) {
         local second = first:Next()
         local third = second:Next()
         first:Take(third)
+        raises("full", second.Refuse, second, third)
         raises("cannot own itself", third.Take, third, first)
         root:Delete(first)
         assert(released(third) and not released(second)))");

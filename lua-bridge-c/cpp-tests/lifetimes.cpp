@@ -80,7 +80,7 @@ TEST(a_call_that_moves_its_parts_releases_them) {
     cars(env).define();
     lb::Class<Rack>(env, "Rack").constructor<>()
         .method("First", [](Rack &rack) -> Wheel & { return rack.wheels[0]; })
-        .method("Grow", [](Rack &rack) { rack.wheels.resize(100); }, lb::destroys_parts<>)
+        .method("Grow", [](Rack &rack) { rack.wheels.resize(100); }, lb::moves_parts<>)
         .define();
     script(env, "local rack = Host.Rack(); local first = rack:First(); first.size = 7; rack:Grow()"
                 "assert(released(first) and rack:First().size == 7)");

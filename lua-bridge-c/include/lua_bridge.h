@@ -313,6 +313,15 @@ struct lua_State;
 // lb_spawn.flags, for lb_object_show: it is a part of what `parent` is a part of, if anything.
 #define LB_SIBLING 256
 
+// For lb_object_retire: the thunk frees the object.
+#define LB_FREES_OBJECT 0
+
+// For lb_object_retire: it frees all that has the object as its `parent`, other than an LB_MEMBER.
+#define LB_FREES_PARTS 1
+
+// For lb_object_retire: it may move or free any of those. The object then keeps what they did.
+#define LB_MOVES_PARTS 2
+
 // A Lua state and everything that the host has put in it. The pointer is a handle, which is
 // checked and never followed.
 typedef struct lb_env lb_env;
@@ -1083,24 +1092,25 @@ lb_status lb_object_return(struct lb_env *env, struct lb_object object, uint32_t
 lb_status lb_object_forget(struct lb_env *env, lb_name class_name, void *address);
 
 // Says that `keeper` is about to store a pointer to `kept` (or to none), which it then keeps
-// alive. A `name` (optional) replaces what was kept under that name. If the host destroys `kept`,
-// the keeper ends too; unless the pointer has a `field` (optional) in the keeper, which is then
-// set to NULL if it still holds `pointer`. An object that is only lent is refused; with no
-// `keeper` yet, that is all that is checked.
+// alive. What it keeps under a `name` (optional) lasts until a call that `replaces` all of that
+// name. If the host destroys `kept`, the keeper ends too; unless the pointer has a `field`
+// (optional) in the keeper, which is then set to NULL if it still holds `pointer`. An object that
+// is only lent is refused; with no `keeper` yet, that is all that is checked.
 lb_status lb_object_keep(struct lb_env *env,
                          struct lb_object keeper,
                          struct lb_object kept,
                          lb_name name,
+                         bool replaces,
                          void **field,
                          const void *pointer);
 
-// In a thunk that is about to free a `ref<>` argument, or with `only_parts` what has that as its
-// `parent`: ends those objects. Release `retirement` once they are freed; until then their
-// addresses show as released. Refused if Lua owns the object, or one of them is lent, is kept by
-// other than an argument, or is in use by another running function, as a parent may be too.
+// In a thunk that is about to do `what` to a `ref<>` argument: ends the objects concerned. Release
+// `retirement` once they are freed; until then their addresses show as released. Refused if it
+// would free an object of Lua's, or one of them is lent, is kept by other than an argument, or is
+// in use by another running function, as a parent may be too.
 lb_status lb_object_retire(struct lb_env *env,
                            struct lb_object object,
-                           bool only_parts,
+                           uint32_t what,
                            lb_handle *retirement);
 
 // Says that the thunk has failed, and so may not have freed what it has retired. What that kept
@@ -1112,9 +1122,12 @@ lb_status lb_retirement_fail(struct lb_env *env, lb_handle retirement);
 // released. Refused if it is in use, as for lb_object_retire.
 lb_status lb_object_take(struct lb_env *env, struct lb_object object, struct lb_object parent);
 
-// Gives a part another `parent`, before a thunk moves it there. Refused if Lua owns the object, or
-// it is lent or LB_MEMBER.
-lb_status lb_object_move(struct lb_env *env, struct lb_object object, struct lb_object parent);
+// Gives a part another `parent`, once a thunk has moved it there. Refused if Lua owns the object,
+// or it is lent or LB_MEMBER, which a call that `only_checks` tells beforehand.
+lb_status lb_object_move(struct lb_env *env,
+                         struct lb_object object,
+                         struct lb_object parent,
+                         bool only_checks);
 
 // Gives the `owner` of an object that was shown with `is_shared`, for the host to copy.
 lb_status lb_object_owner(struct lb_env *env, struct lb_object object, void **owner);

@@ -7,7 +7,9 @@ use std::mem::MaybeUninit;
 use std::rc::Rc;
 
 use lua_bridge::Result;
-use lua_bridge::native::{self, Lifetime, Loan, PointerField, Retirement, SmartPointer};
+use lua_bridge::native::{
+    self, Disposal, Keep, Lifetime, Loan, PointerField, Retirement, SmartPointer,
+};
 
 use crate::callback::{lb_finalizer, restricted};
 use crate::context::{Context, lb_env, with_env};
@@ -198,44 +200,68 @@ pub unsafe extern "C" fn lb_object_forget(
 }
 
 /// Says that `keeper` is about to store a pointer to `kept` (or to none), which it then keeps
-/// alive. A `name` (optional) replaces what was kept under that name. If the host destroys `kept`,
-/// the keeper ends too; unless the pointer has a `field` (optional) in the keeper, which is then
-/// set to NULL if it still holds `pointer`. An object that is only lent is refused; with no
-/// `keeper` yet, that is all that is checked.
+/// alive. What it keeps under a `name` (optional) lasts until a call that `replaces` all of that
+/// name. If the host destroys `kept`, the keeper ends too; unless the pointer has a `field`
+/// (optional) in the keeper, which is then set to NULL if it still holds `pointer`. An object that
+/// is only lent is refused; with no `keeper` yet, that is all that is checked.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_object_keep(
     env: *mut lb_env,
     keeper: lb_object,
     kept: lb_object,
     name: lb_name,
+    replaces: bool,
     field: *mut *mut c_void,
     pointer: *const c_void,
 ) -> lb_status {
     with_env(env, |_, lua| {
-        if keeper.optional().is_none() {
-            return kept.optional().map_or(Ok(()), |kept| native::check_keepable(lua, kept));
+        let (place, value) = (field.cast(), pointer.cast_mut().cast());
+        let how = match (name.optional("name")?, replaces, field.is_null()) {
+            (None, false, true) => Keep::Always,
+            (Some(name), false, true) => Keep::Also(name),
+            (Some(name), true, true) => Keep::Only(name),
+            (Some(name), true, false) => Keep::Field(name, PointerField { place, value }),
+            _ => return Err(usage("`replaces` needs a name, and a field needs both")),
+        };
+        match keeper.optional() {
+            // SAFETY: by the Layouts rule, the field lies in the keeper.
+            Some(keeper) => unsafe { native::keep(lua, keeper, kept.optional(), how) },
+            None => kept.optional().map_or(Ok(()), |kept| native::check_keepable(lua, kept)),
         }
-        let value = pointer.cast_mut().cast();
-        let field = (!field.is_null()).then(|| PointerField { place: field.cast(), value });
-        // SAFETY: by the Layouts rule, the field lies in the keeper.
-        unsafe { native::keep(lua, keeper.get(), kept.optional(), name.optional("name")?, field) }
     })
 }
 
-/// In a thunk that is about to free a `ref<>` argument, or with `only_parts` what has that as its
-/// `parent`: ends those objects. Release `retirement` once they are freed; until then their
-/// addresses show as released. Refused if Lua owns the object, or one of them is lent, is kept by
-/// other than an argument, or is in use by another running function, as a parent may be too.
+/// For lb_object_retire: the thunk frees the object.
+pub const LB_FREES_OBJECT: u32 = 0;
+/// For lb_object_retire: it frees all that has the object as its `parent`, other than an LB_MEMBER.
+pub const LB_FREES_PARTS: u32 = 1;
+/// For lb_object_retire: it may move or free any of those. The object then keeps what they did.
+pub const LB_MOVES_PARTS: u32 = 2;
+
+/// In a thunk that is about to do `what` to a `ref<>` argument: ends the objects concerned. Release
+/// `retirement` once they are freed; until then their addresses show as released. Refused if it
+/// would free an object of Lua's, or one of them is lent, is kept by other than an argument, or is
+/// in use by another running function, as a parent may be too.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_object_retire(
     env: *mut lb_env,
     object: lb_object,
-    only_parts: bool,
+    what: u32,
     retirement: Option<&mut MaybeUninit<lb_handle>>,
 ) -> lb_status {
     with_env(env, |context, lua| {
         let retirement = required(retirement, "retirement")?;
-        retirement.write(context.hold(Rc::new(native::retire(lua, object.get(), only_parts)?)));
+        let how = match what {
+            LB_FREES_OBJECT => Disposal::Whole,
+            LB_FREES_PARTS => Disposal::Parts,
+            LB_MOVES_PARTS => Disposal::MovedParts,
+            _ => {
+                return Err(usage(format_args!(
+                    "{what} is nothing that a thunk does to an object"
+                )));
+            }
+        };
+        retirement.write(context.hold(Rc::new(native::retire(lua, object.get(), how)?)));
         Ok(())
     })
 }
@@ -261,15 +287,19 @@ pub unsafe extern "C" fn lb_object_take(
     with_env(env, |_, lua| native::take(lua, object.get(), parent.optional()))
 }
 
-/// Gives a part another `parent`, before a thunk moves it there. Refused if Lua owns the object, or
-/// it is lent or LB_MEMBER.
+/// Gives a part another `parent`, once a thunk has moved it there. Refused if Lua owns the object,
+/// or it is lent or LB_MEMBER, which a call that `only_checks` tells beforehand.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_object_move(
     env: *mut lb_env,
     object: lb_object,
     parent: lb_object,
+    only_checks: bool,
 ) -> lb_status {
-    with_env(env, |_, lua| native::move_part(lua, object.get(), parent.get()))
+    with_env(env, |_, lua| match only_checks {
+        true => native::check_movable(lua, object.get(), parent.get()),
+        false => native::move_part(lua, object.get(), parent.get()),
+    })
 }
 
 /// Gives the `owner` of an object that was shown with `is_shared`, for the host to copy.

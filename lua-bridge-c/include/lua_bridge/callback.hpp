@@ -41,7 +41,7 @@ public:
                     params_.data(),
                     params_.size(),
                     size_,
-                    options.doc ? keep(options.doc) : nullptr,
+                    options.doc ? store(options.doc) : nullptr,
                     static_cast<Data *>(this),
                     finalize};
         return true;
@@ -77,7 +77,7 @@ public:
     }
 
 private:
-    const char *keep(std::string text) { return strings_.emplace_back(std::move(text)).c_str(); }
+    const char *store(std::string text) { return strings_.emplace_back(std::move(text)).c_str(); }
 
     // The library is quickest where each value starts a word.
     uint32_t place(uint32_t size, uint32_t align) {
@@ -92,7 +92,7 @@ private:
         if (type.empty()) return false;
         slots[index].offset = place(size, align);
         params_.push_back(
-            {sizeof(lb_param), label, keep(std::move(type)), slots[index].offset, mode, nullptr});
+            {sizeof(lb_param), label, store(std::move(type)), slots[index].offset, mode, nullptr});
         return true;
     }
 
@@ -117,8 +117,8 @@ private:
                 !number ? "self"
                 : flags_ & LB_SETTER && !options.name_count
                     ? "value"
-                    : keep(number <= options.name_count ? options.names[number - 1]
-                                                        : join({"arg", decimal(number)}));
+                    : store(number <= options.name_count ? options.names[number - 1]
+                                                         : join({"arg", decimal(number)}));
             const bool takes_nil =
                 !options.has(Option::not_null) && !says(options, Option::destroys, number);
             const lb_value *preset = nullptr;
@@ -152,7 +152,7 @@ private:
             if (const Spell shown = types_.parameters[index].spelling) {
                 const std::string type = spell({"any<", shown(lua), ">"});
                 if (type.empty()) return false;
-                params_.push_back({sizeof(lb_param), "result", keep(type),
+                params_.push_back({sizeof(lb_param), "result", store(type),
                                    place(sizeof(lb_value), alignof(lb_value)), LB_RETURN, nullptr});
             }
         }
@@ -232,7 +232,7 @@ private:
         for (size_t number = 0; number < types_.result_count; number++) {
             const Parameter &it = types_.results[number];
             const size_t index = types_.arity + number;
-            const char *label = keep(join({"result", decimal(number + 1)}));
+            const char *label = store(join({"result", decimal(number + 1)}));
             const uint32_t mode = number ? LB_OUT : LB_RETURN;
             std::string type = it.spelling(lua);
             if (it.role == Role::reference && !(flags_ & LB_GETTER)) {
@@ -341,11 +341,12 @@ private:
                     mistake = "a constructor's std::unique_ptr is released, and cannot be kept";
                 // The setter frees the object that it had.
                 if (is_owner(option.argument) && option.kind == Option::keeps_last)
-                    steps_.push_back({Option::destroys_parts, option.keeper}), retirements++;
+                    steps_.push_back({Option::moves_parts, option.keeper}), retirements++;
                 break;
             }
             case Option::destroys:
             case Option::destroys_parts:
+            case Option::moves_parts:
                 if (!check_object(option.argument)) return false;
                 steps_.push_back(option), retirements++;
             }

@@ -26,6 +26,7 @@ struct Option {
         adopts,
         destroys,
         destroys_parts,
+        moves_parts,
         overload,
         latent,
         read_only,
@@ -127,7 +128,11 @@ inline constexpr detail::Option adopts{detail::Option::adopts, Argument, Parent}
 template <size_t Argument>
 inline constexpr detail::Option destroys{detail::Option::destroys, Argument};
 
-// The call may free or move what is tied to this argument, as std::vector::push_back does.
+// The call may move or free some of what is tied to this argument, as std::vector::push_back does.
+template <size_t Argument = 0>
+inline constexpr detail::Option moves_parts{detail::Option::moves_parts, Argument};
+
+// The call frees all that is tied to this argument, other than its fields.
 template <size_t Argument = 0>
 inline constexpr detail::Option destroys_parts{detail::Option::destroys_parts, Argument};
 

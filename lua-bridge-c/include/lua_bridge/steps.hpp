@@ -32,12 +32,21 @@ public:
 
     // The writer of the results of the call that has this buffer.
     struct Output : Writer {
-        Output(const Steps &of, char *buffer) : Writer(of.lua, of.lifetime_) {
+        Output(const Steps &of, char *buffer)
+            : Writer(of.lua, of.lifetime_), steps(of), arguments(buffer) {
             if (lifetime == Lifetime::part) parent = of.reference(buffer, of.parent_).object;
             are_structs_read_only = (of.flags_ & LB_GETTER) != 0;
             free_given = of.free_given_, part_flags = of.part_flags,
             is_pointed_into = of.is_pointed_into_;
+            if (of.is_new_object_)
+                keep_arguments = [](Writer &writer, lb_object made) {
+                    const Output &it = static_cast<Output &>(writer);
+                    return it.steps.keep_for_new(it.arguments, made);
+                };
         }
+
+        const Steps &steps;
+        char *arguments;
     };
 
     // Makes the results that `output` has noted.
@@ -48,11 +57,7 @@ public:
             if (!output.next_output(at<lb_value>(buffer + slots[index].offset)))
                 return status_of(false);
         }
-        if (!is_new_object_) return LB_OK;
-        const lb_object made = at<lb_value>(buffer + slots[types_.arity].offset).as.object;
-        if (lb_object_is_none(made) || keep_all(buffer, made)) return LB_OK;
-        // Its destructor must run while the arguments live.
-        return lb_object_destroy(lua.raw(), made), status_of(false);
+        return LB_OK;
     }
 
     Lua lua;
@@ -83,68 +88,54 @@ protected:
         return number && types_.parameters[arguments_[number]].role == Role::owner;
     }
 
-    // The name under which a setter keeps its last argument, or one that it is `trying` to store.
-    std::string key_of(const Option &step, const void *trying = nullptr) const {
-        char key[64];
-        std::snprintf(key, sizeof key, "%p %p", static_cast<const void *>(&step), trying);
-        return key;
+    bool is_for_new(const Option &step) const { return is_new_object_ && step.keeper == 0; }
+
+    bool keep(char *buffer, const Option &step, lb_object keeper, bool replaces) const {
+        // Each option has a name of its own, since overloads share theirs.
+        char name_of_step[32];
+        std::snprintf(name_of_step, sizeof name_of_step, "%p", static_cast<const void *>(&step));
+        const char *key = step.kind == Option::keeps_last ? name_of_step : nullptr;
+        return is_owner(step.argument) ||
+               ok(lb_object_keep(lua.raw(), keeper, reference(buffer, step.argument).object, key,
+                                 key && replaces, nullptr, nullptr));
     }
 
-    // Keeps the arguments of the new object. With all zeros, it keeps those of the other arguments,
-    // and checks that the new object could keep its own.
-    bool keep_all(char *buffer, lb_object made) const {
+    bool keep_for_new(char *buffer, lb_object made) const {
         for (const Option &step : steps_) {
-            const bool is_for_new = is_new_object_ && step.keeper == 0;
-            if (step.kind > Option::keeps_last || is_owner(step.argument)) continue;
-            const lb_object keeper = is_for_new ? made : reference(buffer, step.keeper).object;
-            if (!is_for_new && (!lb_object_is_none(made) || lb_object_is_none(keeper))) continue;
-            const lb_reference &kept = reference(buffer, step.argument);
-            const bool is_trying = step.kind == Option::keeps_last && !is_for_new;
-            if (is_trying && !kept.address) continue;
-            if (lb_object_keep(lua.raw(), keeper, kept.object,
-                               is_trying ? key_of(step, kept.address).c_str() : nullptr, nullptr,
-                               nullptr))
+            if (step.kind <= Option::keeps_last && is_for_new(step) &&
+                !keep(buffer, step, made, false))
                 return false;
         }
         return true;
     }
 
-    // Once a setter has succeeded, it lets go of what it had. One that fails may have either.
-    void keep_only_last(char *buffer) const {
-        for (const Option &step : steps_) {
-            if (step.kind != Option::keeps_last || is_owner(step.argument) ||
-                (is_new_object_ && step.keeper == 0))
-                continue;
-            const lb_object keeper = reference(buffer, step.keeper).object;
-            const lb_reference &kept = reference(buffer, step.argument);
-            if (ok(lb_object_keep(lua.raw(), keeper, kept.object, key_of(step).c_str(), nullptr,
-                                  nullptr)) &&
-                kept.address) {
-                lb_object_keep(lua.raw(), keeper, {}, key_of(step, kept.address).c_str(), nullptr,
-                               nullptr);
-            }
+    // Until it has succeeded, a setter may have its old object or its new one.
+    bool before(char *buffer, const Option &step, lb_handle *&retirements) const {
+        const lb_object object = reference(buffer, step.argument).object;
+        if (lb_object_is_none(object)) return true;
+        if (step.kind <= Option::keeps_last) {
+            return keep(buffer, step,
+                        is_for_new(step) ? lb_object() : reference(buffer, step.keeper).object,
+                        false);
         }
+        if (step.kind == Option::adopts)
+            return ok(
+                lb_object_move(lua.raw(), object, reference(buffer, step.keeper).object, true));
+        const uint32_t what = step.kind == Option::destroys         ? LB_FREES_OBJECT
+                              : step.kind == Option::destroys_parts ? LB_FREES_PARTS
+                                                                    : LB_MOVES_PARTS;
+        return ok(lb_object_retire(lua.raw(), object, what, retirements++));
     }
 
-    bool adopt_all(char *buffer) const {
-        for (const Option &step : steps_) {
-            const lb_object object = reference(buffer, step.argument).object;
-            if (step.kind != Option::adopts || lb_object_is_none(object)) continue;
-            if (lb_object_move(lua.raw(), object, reference(buffer, step.keeper).object))
-                return false;
+    // Each can fail only if a script has had one of the objects destroyed meanwhile. If the
+    // function `was_reentered`, nothing says which call has stored its argument last.
+    void after(char *buffer, const Option &step, bool was_reentered) const {
+        const lb_object object = reference(buffer, step.argument).object;
+        if (step.kind == Option::keeps_last && !is_for_new(step)) {
+            keep(buffer, step, reference(buffer, step.keeper).object, !was_reentered);
+        } else if (step.kind == Option::adopts && !lb_object_is_none(object)) {
+            lb_object_move(lua.raw(), object, reference(buffer, step.keeper).object, false);
         }
-        return true;
-    }
-
-    bool retire_all(char *buffer, lb_handle *retirements) const {
-        for (const Option &step : steps_) {
-            const lb_object object = reference(buffer, step.argument).object;
-            if (step.kind < Option::destroys || lb_object_is_none(object)) continue;
-            if (lb_object_retire(lua.raw(), object, step.kind == Option::destroys_parts,
-                                 retirements++))
-                return false;
-        }
-        return true;
     }
 
     // Makes C++ the owner of an argument.
@@ -162,8 +153,7 @@ protected:
                         {wanted, " has no virtual destructor, so it cannot own a derived object"});
         lb_object parent{};
         for (const Option &step : steps_) {
-            const bool has_keeper =
-                step.kind <= Option::keeps_last && !(is_new_object_ && step.keeper == 0);
+            const bool has_keeper = step.kind <= Option::keeps_last && !is_for_new(step);
             if (has_keeper && step.argument == number)
                 parent = reference(buffer, step.keeper).object;
         }
@@ -176,12 +166,19 @@ protected:
         char *buffer = static_cast<char *>(params);
         Scratch &scratch = at<Scratch>(buffer + it.scratch_) = {};
         lb_handle *wait = it.wait_ ? &(at<lb_handle>(buffer + it.wait_->offset) = 0) : nullptr;
+        const size_t serial = ++it.calls_;
         size_t taken = 1;
         bool is_ok = false;
         const lb_status thrown = guard([&] {
-            is_ok = (!wait || ok(lb_suspend(env, params, wait))) &&
-                    it.retire_all(buffer, scratch.retirements) && it.keep_all(buffer, {}) &&
-                    it.adopt_all(buffer);
+            is_ok = !wait || ok(lb_suspend(env, params, wait));
+            lb_handle *retirements = scratch.retirements;
+            // What ends goes first, so that no new tie stands in its way.
+            for (bool ends : {true, false}) {
+                for (const Option &step : it.steps_) {
+                    if (is_ok && (step.kind >= Option::destroys) == ends)
+                        is_ok = it.before(buffer, step, retirements);
+                }
+            }
             for (; is_ok && taken < it.arguments_.size(); taken += is_ok)
                 is_ok = !it.is_owner(taken) || it.take(buffer, taken);
         });
@@ -197,7 +194,9 @@ protected:
                     it.reference(buffer, number).address);
         }
         if (wait) lb_release(*wait);
-        if (ok(status)) guard([&] { it.keep_only_last(buffer); });
+        for (const Option &step : it.steps_) {
+            if (ok(status)) it.after(buffer, step, it.calls_ != serial);
+        }
         for (lb_handle retirement : scratch.retirements) {
             if (retirement && !ok(status)) lb_retirement_fail(env, retirement);
         }
@@ -214,6 +213,7 @@ protected:
     Slot *wait_ = nullptr;
     Lifetime lifetime_ = Lifetime::unknown;
     size_t parent_ = 0;
+    mutable size_t calls_ = 0;
     Free free_given_ = nullptr;
     bool is_prepared_ = false, is_new_object_ = false, is_pointed_into_ = false;
 };

@@ -22,7 +22,7 @@ inline bool keep_field(lb_env *env, lb_object keeper, lb_object kept, void *fiel
     // Two bases may each have a field of one name, but not at one address.
     char key[32];
     std::snprintf(key, sizeof key, "%p", field);
-    return ok(lb_object_keep(env, keeper, kept, key, static_cast<void **>(field), pointer));
+    return ok(lb_object_keep(env, keeper, kept, key, true, static_cast<void **>(field), pointer));
 }
 
 // Has a new object, which may be a copy, keep the known objects that its fields point to.
@@ -157,6 +157,8 @@ public:
     lb_object parent{};
     uint32_t part_flags = 0;
     bool is_pointed_into = false;
+    // Has the result of a constructor keep its arguments.
+    bool (*keep_arguments)(Writer &writer, lb_object made) = nullptr;
     // For Lifetime::given.
     Free free_given = nullptr;
     // For what a script reads out of a property, where a change to a copy would be lost.
@@ -223,30 +225,46 @@ private:
         if (item.type->category == LB_STRUCT) {
             return ok(lb_value_copy(lua.raw(), lb_typed(name, item.address), &item.value));
         }
+        if (needs_ties(*item.type)) return make_object(item);
         // A call that is refused would not take the object over, so ask first.
         lua_State *state;
         return ok(lb_state(lua.raw(), &state)) &&
-               ok(lb_object_give(lua.raw(), name, std::exchange(item.owned, nullptr),
-                                 &item.value)) &&
-               tie_new(item);
+               ok(lb_object_give(lua.raw(), name, std::exchange(item.owned, nullptr), &item.value));
     }
 
-    // Has an object that Lua has just come to own keep what it points to.
-    bool tie_new(const Item &item) {
-        if (item.value.kind != LB_OBJECT) return true;
-        const lb_object made = item.value.as.object;
-        bool is_ok = keep_fields(lua.raw(), made, *item.type, item.address);
+    static bool has_pointers(const Type &type) {
+        for (const Relative &base : type.bases) {
+            if (has_pointers(*base.type)) return true;
+        }
+        return !type.pointers.empty();
+    }
+
+    bool needs_ties(const Type &type) const {
+        return keep_arguments || is_pointed_into || has_pointers(type);
+    }
+
+    // Has an object keep what it points to, and only then binds it if it `is_unbound`.
+    bool tie(Item &item, bool is_unbound) {
+        const lb_object made = item.object;
+        bool is_ok = keep_fields(lua.raw(), made, *item.type, item.address) &&
+                     (!keep_arguments || keep_arguments(*this, made));
         if (is_ok && is_pointed_into && !lb_object_is_none(parent)) {
             // Shown again with a parent, it ends when that moves its parts.
             lb_spawn spawn = spawn_of(item);
             lb_value same{};
             spawn.parent = parent;
-            is_ok = ok(lb_object_keep(lua.raw(), made, parent, nullptr, nullptr, nullptr)) &&
+            is_ok = ok(lb_object_keep(lua.raw(), made, parent, nullptr, false, nullptr, nullptr)) &&
                     ok(lb_object_show(lua.raw(), &spawn, &same, nullptr));
             lb_release(same.ref);
         }
-        if (!is_ok && !item.is_shared) lb_object_destroy(lua.raw(), made);
-        return is_ok;
+        if (!is_unbound) return is_ok;
+        // After a failure its destructor must run while what it points to lives.
+        if (!is_ok || lb_bind_new(lua.raw(), made, nullptr, lb_nil()))
+            return lb_object_destroy(lua.raw(), made), false;
+        // Scripts know a bound object by its instance.
+        const lb_handle unbound = item.value.ref;
+        return ok(lb_value_copy(lua.raw(), lb_object_value(made), &item.value)) &&
+               ok(lb_release(unbound));
     }
 
     static lb_spawn spawn_of(const Item &item) {
@@ -259,7 +277,13 @@ private:
 
     bool make_object(Item &item) {
         lb_spawn spawn = spawn_of(item);
+        const bool is_tied = keep_arguments || (item.owned && needs_ties(*item.type));
         if (item.owned) {
+            lb_object known{};
+            if (is_tied) lb_object_find(lua.raw(), spawn.class_name, item.address, 0, &known);
+            bool is_known = false;
+            lb_object_state(lua.raw(), known, &is_known, nullptr);
+            spawn.flags = is_tied && !is_known ? LB_UNBOUND : 0;
             spawn.owner = std::exchange(item.owned, nullptr);
             spawn.free_owner = item.free;
             spawn.is_shared = item.is_shared;
@@ -272,7 +296,7 @@ private:
         }
         const lb_status status = lb_object_show(lua.raw(), &spawn, &item.value, &item.object);
         item.is_lent = ok(status) && spawn.flags == LB_LENT;
-        if (ok(status) && spawn.owner) return tie_new(item);
+        if (ok(status) && is_tied) return tie(item, spawn.flags == LB_UNBOUND);
         if (status != LB_ERROR_UNKNOWN || spawn.flags != LB_KNOWN) return ok(status);
         return fail(status,
                     {"this ", item.type->name,

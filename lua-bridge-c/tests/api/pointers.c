@@ -57,9 +57,9 @@ TEST(a_part_moves_to_another_parent_unless_it_is_a_member) {
     lb_spawn sibling = part_of(first, &memory[1]), member = part_of(unit, &memory[2]);
     sibling.flags = LB_SIBLING, member.flags = LB_MEMBER;
     lb_object second = show("second", sibling), moved = show("moved", part_of(unit, &memory[3]));
-    OK(lb_object_move(env, moved, first));
-    FAILS(LB_ERROR_USAGE, "itself", lb_object_move(env, first, moved));
-    FAILS(LB_ERROR_USAGE, "field", lb_object_move(env, show("member", member), first));
+    OK(lb_object_move(env, moved, first, false));
+    FAILS(LB_ERROR_USAGE, "itself", lb_object_move(env, first, moved, true));
+    FAILS(LB_ERROR_USAGE, "field", lb_object_move(env, show("member", member), first, false));
     OK(lb_object_destroy(env, first));
     CHECK(!is_alive(moved) && is_alive(second));
 }
@@ -96,7 +96,7 @@ TEST(a_spawn_has_one_lifetime) {
 TEST(the_last_return_ends_only_what_loans_have_shown) {
     Unit memory = {0};
     lb_object lent = show("lent", spawn_of("Unit", &memory, LB_LENT));
-    FAILS(LB_ERROR_USAGE, "only lent", lb_object_keep(env, unit, lent, NULL, NULL, NULL));
+    FAILS(LB_ERROR_USAGE, "only lent", lb_object_keep(env, unit, lent, NULL, false, NULL, NULL));
     show("lent", spawn_of("Unit", &memory, LB_GUARDED));
     FAILS(LB_ERROR_USAGE, "neither", lb_object_return(env, lent, LB_SHARED));
     CHECK(OK(lb_object_return(env, lent, LB_LENT)) && is_alive(lent));
@@ -109,14 +109,14 @@ TEST(a_keeper_holds_an_object_and_loses_a_pointer_to_a_dead_one) {
     Unit first = {0}, second = {0};
     int frees = 0;
     lb_object owned = show("kept", owned_by(&frees, &first));
-    OK(lb_object_keep(env, unit, owned, "friend", NULL, NULL));
+    OK(lb_object_keep(env, unit, owned, "friend", true, NULL, NULL));
     RUN("kept = nil; collectgarbage(); collectgarbage()");
     CHECK(frees == 0);
 
     // The field lies in the keeper.
     void **field = (void **)&unit_memory.spot;
     lb_object hosted = show("kept", spawn_of("Unit", &second, 0));
-    OK(lb_object_keep(env, unit, hosted, "friend", field, &second));
+    OK(lb_object_keep(env, unit, hosted, "friend", true, field, &second));
     *field = &second;
     RUN("collectgarbage(); collectgarbage()");
     OK(lb_object_destroy(env, hosted));
@@ -125,8 +125,8 @@ TEST(a_keeper_holds_an_object_and_loses_a_pointer_to_a_dead_one) {
 
 THUNK(retire) {
     lb_handle retirement = 0;
-    lb_status status =
-        BALANCED(lb_object_retire(env, ((lb_reference *)params)->object, false, &retirement));
+    lb_status status = BALANCED(
+        lb_object_retire(env, ((lb_reference *)params)->object, LB_FREES_OBJECT, &retirement));
     FAILS(LB_ERROR_RELEASED, "released", lb_retirement_fail(env, UINT64_MAX));
     if (status == LB_OK && OK(lb_retirement_fail(env, retirement))) lb_release(retirement);
     return status;

@@ -138,7 +138,7 @@ pub(crate) use self::objects::access::{
     class_name, class_record, is_destroyed, peek_instance, prefetch_objects,
 };
 pub(crate) use self::objects::bequests::{
-    bequeath, end_lingering, free_bequests, inherit, kept_by_all, outlives_env,
+    bequeath, end_bequest, end_lingering, free_bequests, inherit, kept_by_all, outliving_env,
 };
 pub(crate) use self::objects::convert::{OBJECT, is_valid_at, object_at};
 pub(crate) use self::objects::handle::Packed;
@@ -155,16 +155,16 @@ pub(crate) use self::objects::lifetime::{
 pub(crate) use self::objects::pins::{pin_at, pin_count, unpin_at};
 pub use self::objects::read_only::read_only;
 pub(crate) use self::objects::refine::{Fit, refine};
-pub use self::objects::shown::{Retirement, find};
+pub use self::objects::shown::{Disposal, Retirement, find};
 pub(crate) use self::objects::shown::{
     check_unused, forget_if_collected, insert_shown, is_freed_by_lua, set_memory,
 };
 pub use self::objects::table::Ownership;
 pub(crate) use self::objects::table::{Binding, Home};
-pub use self::objects::ties::PointerField;
+pub use self::objects::ties::{Keep, PointerField};
 pub(crate) use self::objects::ties::{
     Memory, Reach, add_part, check_keepable, clear_fields, dependents_first, has_ties, keep_object,
-    keeps_any, lose_object, note_result, remove_part, tie_of, with_parents,
+    lose_object, note_result, remove_part, tie_of, with_parents,
 };
 pub(crate) use self::objects::userdata::{
     binding_of, has_attachments, hosted_state, instance_count, object_of_userdata,

@@ -19,14 +19,15 @@ use super::modules::binding::renew_instance;
 use super::spawn::{Spawn, bind_or_end, end_object};
 use crate::error::{Error, ErrorKind, Result};
 pub use crate::object::{
-    CBody, PointerField, Reference, Retirement, SmartPointer, find, read_only, reference_type,
+    CBody, Disposal, Keep, PointerField, Reference, Retirement, SmartPointer, find, read_only,
+    reference_type,
 };
 use crate::object::{
     Fit, HostType, Memory, Obj, Ownership, Reach, add_part, bequeath, check_unused, class_name,
-    dependents_first, forget_if_collected, has_attachments, holder_of, inherit, insert_shown,
-    is_freed_by_lua, keep_object, kept_by_all, lose_object, note_lua_state, note_result,
-    note_shared_pointer, open_account, refine, registered_type, remove_part, root_held, set_memory,
-    tie_of, with_parents,
+    clear_fields, dependents_first, forget_if_collected, has_attachments, holder_of, inherit,
+    insert_shown, is_freed_by_lua, keep_object, kept_by_all, lose_object, note_lua_state,
+    note_result, note_shared_pointer, open_account, refine, registered_type, remove_part,
+    root_held, set_memory, tie_of, with_parents,
 };
 use crate::value::{IntoLua, Value};
 use crate::vm::{DeferredFlag, Lua, enter};
@@ -241,26 +242,16 @@ fn end_alive(lua: &mut Lua, object: Obj) {
 
 /// Says that `keeper` is about to store a pointer to `kept`, which it then keeps alive.
 ///
-/// A `name` replaces what was kept under that name. If the host ends `kept`, the `field` is set to
-/// null. With no field, the keeper ends too.
+/// If the host ends `kept`, the keeper ends too, unless the pointer is in a field.
 ///
 /// # Errors
 /// If either is released or has no fixed address, or `kept` is only lent.
 ///
 /// # Safety
-/// A `field` lies in the keeper.
-pub unsafe fn keep(
-    lua: &mut Lua,
-    keeper: Obj,
-    kept: Option<Obj>,
-    name: Option<&str>,
-    field: Option<PointerField>,
-) -> Result<()> {
-    if field.is_some() && name.is_none() {
-        return Err(Error::usage("a field needs a name"));
-    }
+/// A field lies in the keeper.
+pub unsafe fn keep(lua: &mut Lua, keeper: Obj, kept: Option<Obj>, how: Keep) -> Result<()> {
     // SAFETY: the field lies in the keeper.
-    unsafe { keep_object(lua, keeper, kept, (name, field)) }
+    unsafe { keep_object(lua, keeper, kept, how) }
 }
 
 /// Checks that a new object could [`keep`] this one, before that is made.
@@ -271,22 +262,27 @@ pub fn check_keepable(lua: &Lua, kept: Obj) -> Result<()> {
     crate::object::check_keepable(lua, None, kept)
 }
 
-/// Ends an argument of the running function, or with `only_parts` its parts, before the function
-/// frees them. Keep the result until it has. Parts may only move, so their parent keeps what they
-/// did.
+/// Ends an argument of the running function, or its parts, before the function
+/// frees them. Keep the result until it has. The parent of moved parts keeps what they did.
 ///
 /// # Errors
 /// If Lua owns the object, or one of them is lent, kept, or in use by another running function.
-pub fn retire(lua: &mut Lua, object: Obj, only_parts: bool) -> Result<Retirement> {
-    if !only_parts && is_freed_by_lua(lua, object)? {
+pub fn retire(lua: &mut Lua, object: Obj, how: Disposal) -> Result<Retirement> {
+    if how == Disposal::Whole && is_freed_by_lua(lua, object)? {
         let class = class_name(lua, object);
         return Err(Error::usage(format!("Lua owns this {class}, so the host cannot destroy it")));
     }
     let mut all = Retirement::new(lua);
     // A `Deinitialize` may get hold of more parts.
-    while let ending @ [_, ..] = &check_unused(lua, object, only_parts)?[..] {
-        if only_parts {
-            inherit(lua, object, ending)?;
+    while let ending @ [_, ..] = &check_unused(lua, object, how)?[..] {
+        if how == Disposal::MovedParts {
+            let moved: Vec<_> = ending
+                .iter()
+                .copied()
+                .filter(|&it| matches!(is_freed_by_lua(lua, it), Ok(false)))
+                .collect();
+            inherit(lua, object, kept_by_all(lua, &moved))?;
+            ending.iter().for_each(|&it| clear_fields(lua, it, |_| true));
         } else {
             all.hold_kept(lua, ending);
         }
@@ -313,7 +309,7 @@ pub fn take(lua: &mut Lua, object: Obj, parent: Option<Obj>) -> Result<()> {
     if parent.is_some_and(|parent| with_parents(lua, parent).any(|it| it == object)) {
         return Err(Error::usage(format!("this {} cannot own itself", class_name(lua, object))));
     }
-    check_unused(lua, object, false)?;
+    check_unused(lua, object, Disposal::Whole)?;
     if let Some(parent) = parent {
         add_part(lua, parent, object).inspect_err(|_| remove_part(lua, object))?;
     }
@@ -332,25 +328,40 @@ pub fn parent_of(lua: &Lua, object: Obj) -> Option<Obj> {
     with_parents(lua, object).nth(1)
 }
 
-/// Makes a part of one object a part of another, before a function moves it there. An object that
-/// the host owns stays the host's.
+/// Checks that an object could [move](move_part) under a parent, before a function moves it.
 ///
 /// # Errors
 /// If Lua owns the object, it is lent or a field, or it would become a part of itself.
-pub fn move_part(lua: &mut Lua, object: Obj, parent: Obj) -> Result<()> {
+pub fn check_movable(lua: &Lua, object: Obj, parent: Obj) -> Result<()> {
     let (class, is_member) = (class_name(lua, object), tie_of(lua, object)?.is_member);
     check_keepable(lua, object)?;
     if is_member || is_freed_by_lua(lua, object)? {
         return Err(Error::usage(format!("this {class} is Lua's or a field, so it cannot move")));
     } else if with_parents(lua, parent).any(|it| it == object) {
         return Err(Error::usage(format!("this {class} cannot own itself")));
-    } else if parent_of(lua, object).is_none_or(|it| it == parent) {
+    }
+    tie_of(lua, parent).map(drop)
+}
+
+/// Makes a part of one object a part of another, once a function has moved it there. An object that
+/// the host owns stays the host's.
+///
+/// # Errors
+/// As for [`check_movable`]. If memory runs out, the object is released.
+pub fn move_part(lua: &mut Lua, object: Obj, parent: Obj) -> Result<()> {
+    check_movable(lua, object, parent)?;
+    if parent_of(lua, object).is_none_or(|it| it == parent) {
         return Ok(());
     }
-    tie_of(lua, parent).map(drop)?;
-    let _root = lua.root(object)?;
-    remove_part(lua, object);
-    add_part(lua, parent, object).inspect_err(|_| enter(lua, |lua| end_alive(lua, object)))
+    // Some of what the old parents have inherited may be for this part.
+    let inherited = |it| tie_of(lua, it).map(|tie| tie.inherited.clone()).unwrap_or_default();
+    let inherited = with_parents(lua, object).skip(1).flat_map(inherited).collect();
+    let moved = lua.root(object).and_then(|_root| {
+        inherit(lua, parent, inherited)?;
+        remove_part(lua, object);
+        add_part(lua, parent, object)
+    });
+    moved.inspect_err(|_| enter(lua, |lua| end_alive(lua, object)))
 }
 
 /// The shared pointer that an object is in, for the host to copy.
@@ -370,7 +381,7 @@ pub(crate) struct LostObjects(RefCell<Vec<(Obj, bool)>>);
 
 /// Has scripts find an object released from now on. It ends once they can run.
 fn notify(lua: &Lua, object: Obj, is_gone: bool) {
-    lose_object(lua, object, is_gone);
+    lose_object(lua, object);
     lua.shared().script.lost.0.borrow_mut().push((object, is_gone));
     DeferredFlag::new(lua).set();
 }

@@ -13,8 +13,8 @@ use super::tasks::task::cancel_tasks_since;
 use crate::error::{Error, Result};
 use crate::object::{
     Obj, Ownership, Reach, Root, begin_closing, bequeath, clear_fields, dependents_first,
-    disown_pointer, end_hold, free_bequests, free_waiting, has_ties, insert_boxed, keeps_any,
-    kept_by_all, live_objects, open_account, outlives_env, with_parents,
+    disown_pointer, end_bequest, end_hold, free_bequests, free_waiting, has_ties, insert_boxed,
+    kept_by_all, live_objects, open_account, outliving_env,
 };
 use crate::value::{Push, Value, Writer};
 use crate::vm::{Lua, drop_quietly, enter, report_failure, report_quietly};
@@ -154,12 +154,20 @@ pub(crate) fn end_with_dependents(lua: &mut Lua, object: Obj, reach: Reach) {
 
 /// Some of the objects that end with `object` may only leave the `Env`, with their pointers.
 fn bequeath_for_survivors(lua: &mut Lua, object: Obj, reach: Reach) {
-    let is_destroyed = |it| reach == Reach::Keepers && with_parents(lua, it).any(|it| it == object);
-    let mut survivors = dependents_first(lua, &[object], reach);
-    survivors.retain(|&it| keeps_any(lua, it) && !is_destroyed(it) && outlives_env(lua, it));
-    let mut kept = kept_by_all(lua, &survivors);
-    kept.retain(|&it| !is_destroyed(it));
+    let ending = dependents_first(lua, &[object], reach);
+    let mut survivors = outliving_env(lua, &ending);
+    let mut destroyed = FxHashSet::default();
+    if reach == Reach::Keepers {
+        destroyed.extend(dependents_first(lua, &[object], Reach::Parts));
+        survivors.retain(|it| !destroyed.contains(it));
+    }
+    let mut kept = kept_by_all(lua, &Vec::from_iter(survivors));
+    kept.retain(|it| !destroyed.contains(it));
     bequeath(lua, kept);
+    if reach == Reach::Keepers {
+        // A keeper's destructor must run before the host frees what it keeps.
+        ending.into_iter().for_each(|it| _ = end_bequest(lua, it));
+    }
 }
 
 fn deinitialize_quietly(lua: &mut Lua, object: Obj) {
@@ -183,17 +191,15 @@ pub(crate) fn close_objects(lua: &mut Lua) {
     let mut order: Vec<_> = objects.iter().rev().copied().collect();
     if has_ties(lua) {
         // The host's own objects outlast those that Lua frees.
-        let keepers = order.iter().copied().filter(|&it| keeps_any(lua, it));
-        let lasting: FxHashSet<_> = keepers.filter(|&it| outlives_env(lua, it)).collect();
-        let kept: FxHashSet<_> = lasting.iter().flat_map(|&it| kept_by_all(lua, &[it])).collect();
-        for it in kept.into_iter().filter(|&it| !outlives_env(lua, it)) {
+        let lasting = outliving_env(lua, &order);
+        for &it in order.iter().filter(|it| !lasting.contains(it)) {
             clear_fields(lua, it, |keeper| lasting.contains(&keeper));
         }
         order = dependents_first(lua, &order, Reach::Garbage);
     }
+    free_bequests(lua);
     order.into_iter().for_each(|it| catching_panics(lua, |lua| release_with_listeners(lua, it)));
     free_waiting(lua);
-    free_bequests(lua);
 }
 
 fn catching_panics(lua: &mut Lua, step: impl FnOnce(&mut Lua)) {

@@ -15,7 +15,7 @@ use super::holders::holder_of;
 use super::shown::is_freed_by_lua;
 use super::table::Ownership;
 use super::ties::{
-    Reach, dependents_first, keep_object, kept_by, read_tie, stop_keeping, tie_of, with_parents,
+    Reach, dependents_first, hold_kept, kept_by, read_tie, stop_keeping, tie_of, with_parents,
 };
 use crate::error::Result;
 use crate::object::calls::in_use::objects_in_use;
@@ -36,11 +36,22 @@ fn bequests(lua: &Lua) -> &Bequests {
     &object_state(lua).bequests
 }
 
-/// Whether an object's memory would go on without the `Env`.
-pub(crate) fn outlives_env(lua: &Lua, object: Obj) -> bool {
-    let is_shared = |it| holder_of(lua, it).is_some_and(|it| it.is_shared() == Some(true));
-    with_parents(lua, object).any(is_shared)
-        || with_parents(lua, object).all(|it| matches!(is_freed_by_lua(lua, it), Ok(false)))
+/// Those of some objects whose memory would go on without the `Env`.
+pub(crate) fn outliving_env(lua: &Lua, objects: &[Obj]) -> FxHashSet<Obj> {
+    let mut known = FxHashMap::default();
+    for &object in objects {
+        let chain: Vec<_> =
+            with_parents(lua, object).take_while(|it| !known.contains_key(it)).collect();
+        for it in chain.into_iter().rev() {
+            let is_shared = holder_of(lua, it).is_some_and(|it| it.is_shared() == Some(true));
+            let parent_does = with_parents(lua, it).nth(1).is_none_or(|it| known[&it]);
+            known.insert(
+                it,
+                is_shared || parent_does && matches!(is_freed_by_lua(lua, it), Ok(false)),
+            );
+        }
+    }
+    objects.iter().copied().filter(|it| known[it]).collect()
 }
 
 /// What some objects keep, other than each other.
@@ -71,8 +82,8 @@ pub(super) fn is_bequeathed(lua: &Lua, object: Obj) -> bool {
     bequests(lua).objects.borrow().contains_key(&object)
 }
 
-/// For an object that is being released: returns whether its memory must stay.
-pub(super) fn end_bequest(lua: &Lua, object: Obj) -> bool {
+/// Ends an object's bequest, and returns whether it had one.
+pub(crate) fn end_bequest(lua: &Lua, object: Obj) -> bool {
     let ended = bequests(lua).objects.borrow_mut().remove(&object);
     ended.is_some()
 }
@@ -82,23 +93,34 @@ pub(super) fn spare_memory(lua: &Lua, memory: impl Sized + 'static) {
     bequests(lua).memory.borrow_mut().push(Contained::new(Box::new(memory)));
 }
 
+/// For an `Env` that closes: frees what was spared, and spares no more.
 pub(crate) fn free_bequests(lua: &Lua) {
+    drop(bequests(lua).objects.take());
     bequests(lua).memory.take().into_iter().for_each(|memory| drop_quietly(lua, memory));
 }
 
-/// Has a parent keep what its parts do, before those end. May run finalizers.
-pub(crate) fn inherit(lua: &mut Lua, parent: Obj, parts: &[Obj]) -> Result<()> {
-    for kept in kept_by_all(lua, parts) {
+/// Has a parent keep some objects, for parts that it no longer knows. May run finalizers.
+pub(crate) fn inherit(lua: &mut Lua, parent: Obj, objects: Vec<Obj>) -> Result<()> {
+    for kept in objects {
         if lua.is_alive(kept) && kept != parent {
-            // SAFETY: there is no field.
-            unsafe { keep_object(lua, parent, Some(kept), (None, None)) }?;
+            hold_kept(lua, parent, kept)?;
+            tie_of(lua, parent)?.inherited.insert(kept);
         }
     }
     Ok(())
 }
 
+/// The objects of running functions, with their parents, which those may point to.
+fn with_all_parents(lua: &Lua, in_use: Vec<Obj>) -> FxHashSet<Obj> {
+    let mut all = FxHashSet::default();
+    for object in in_use {
+        _ = with_parents(lua, object).all(|it| all.insert(it));
+    }
+    all
+}
+
 /// Whether one of `in_use` leads to a keeper, through parts and pointers.
-fn is_reached(lua: &Lua, keeper: Obj, in_use: &[Obj]) -> bool {
+fn is_reached(lua: &Lua, keeper: Obj, in_use: &FxHashSet<Obj>) -> bool {
     let (mut due, mut seen) = (vec![keeper], FxHashSet::default());
     while let Some(object) = due.pop().filter(|_| !in_use.is_empty()) {
         if in_use.contains(&object) {
@@ -110,14 +132,22 @@ fn is_reached(lua: &Lua, keeper: Obj, in_use: &[Obj]) -> bool {
     false
 }
 
+/// Whether a running function may have a pointer to an object.
+pub(super) fn is_used(lua: &Lua, object: Obj, (own, outer): &(Vec<Obj>, Vec<Obj>)) -> bool {
+    is_reached(lua, object, &with_all_parents(lua, [&own[..], outer].concat()))
+}
+
 /// Lets go of an object whose pointer the running function replaces, once no other function can
 /// have that. Returns whether it lingers. Runs no script.
 pub(super) fn let_go(lua: &mut Lua, keeper: Obj, old: Obj) -> bool {
-    let lingers = is_reached(lua, keeper, &objects_in_use(lua).1)
+    if read_tie(lua, keeper, |tie| tie.keeps(old)) != Some(false) {
+        return false;
+    }
+    let lingers = is_reached(lua, keeper, &with_all_parents(lua, objects_in_use(lua).1))
         && tie_of(lua, keeper).map(|mut tie| tie.lingering.insert(old)).is_ok();
     if lingers {
         bequests(lua).lingering.borrow_mut().insert(keeper);
-    } else if read_tie(lua, keeper, |tie| tie.keeps(old)) == Some(false) {
+    } else {
         stop_keeping(lua, keeper, old);
     }
     lingers
@@ -131,7 +161,7 @@ pub(crate) fn end_lingering(lua: &mut Lua, is_asking: bool) -> bool {
     }
     let (own, mut in_use) = objects_in_use(lua);
     in_use.extend(own.into_iter().filter(|_| !is_asking));
-    let mut keepers = bequests(lua).lingering.take();
+    let (in_use, mut keepers) = (with_all_parents(lua, in_use), bequests(lua).lingering.take());
     keepers.retain(|&keeper| {
         if is_reached(lua, keeper, &in_use) {
             return true;

@@ -234,18 +234,13 @@ pub(crate) unsafe fn release_object(lua: &mut Lua, object: Obj) {
     if slot.home != Home::Guarded {
         close_account(lua, object);
     }
-    let is_spared = tie.is_some() && end_bequest(lua, object);
+    let when = if tie.is_some() && end_bequest(lua, object) { When::AtClose } else { When::Unused };
     match (slot.home, class.free_box.get()) {
         // SAFETY: the slot owned this box, and `&mut Lua` rules out any borrow of it.
         (Home::Boxed, Some(free)) => drop_quietly(lua, OnDrop(|| unsafe { free(address) })),
         // SAFETY: the slot and the tie are gone.
         (Home::Adopted | Home::Lost, _) => unsafe {
-            free_adopted(
-                lua,
-                (&class, slot),
-                tie.map(|it| it.memory).unwrap_or_default(),
-                is_spared,
-            )
+            free_adopted(lua, (&class, slot), tie.map(|it| it.memory).unwrap_or_default(), when)
         },
         // SAFETY: the function is that of the object's class.
         (Home::Guarded, free) => unsafe { release_guarded(lua, object, size, free) },
@@ -253,7 +248,15 @@ pub(crate) unsafe fn release_object(lua: &mut Lua, object: Obj) {
     }
 }
 
-/// Frees an adopted object as `memory` says. One that `is_spared` waits until the `Env` closes.
+#[derive(Clone, Copy)]
+pub(super) enum When {
+    Now,
+    /// Once no running function can be using it.
+    Unused,
+    AtClose,
+}
+
+/// Frees an adopted object as `memory` says.
 ///
 /// # Safety
 /// That was said of the object in this slot, which is not used or freed again.
@@ -261,19 +264,23 @@ pub(super) unsafe fn free_adopted(
     lua: &Lua,
     (class, slot): (&Meta, ObjectSlot),
     memory: Memory,
-    is_spared: bool,
+    when: When,
 ) {
-    fn free(lua: &Lua, memory: impl Sized + 'static, is_spared: bool) {
-        if is_spared { spare_memory(lua, memory) } else { free_when_unused(lua, memory) }
+    fn free(lua: &Lua, memory: impl Sized + 'static, when: When) {
+        match when {
+            When::Now => drop_quietly(lua, memory),
+            When::Unused => free_when_unused(lua, memory),
+            When::AtClose => spare_memory(lua, memory),
+        }
     }
     match memory {
-        Memory::Held(holder) => free(lua, holder, is_spared),
+        Memory::Held(holder) => free(lua, holder, when),
         Memory::Own if slot.ownership == Ownership::Lua => {
             // SAFETY: Lua owns the object.
             let deleter = unsafe { deleter_of(class, slot.target) };
-            deleter.into_iter().for_each(|it| free(lua, it, is_spared));
+            deleter.into_iter().for_each(|it| free(lua, it, when));
         }
-        Memory::Own | Memory::Borrowed => {}
+        Memory::Own | Memory::Borrowed | Memory::Freed => {}
     }
 }
 

@@ -164,42 +164,67 @@ pub(crate) fn is_freed_by_lua(lua: &Lua, object: Obj) -> Result<bool> {
     Ok(read_tie(lua, object, |tie| match tie.memory {
         Memory::Own => is_luas,
         Memory::Borrowed => false,
-        Memory::Held(_) => true,
+        Memory::Held(_) | Memory::Freed => true,
     })
     .unwrap_or(is_luas))
 }
 
-/// Refuses to end an object, or only its parts, while the host may still use one of them. Otherwise
-/// returns them, parts first. The running function has the object as an argument, and so knows: its
-/// other arguments stop keeping them.
-pub(crate) fn check_unused(lua: &mut Lua, object: Obj, only_parts: bool) -> Result<Vec<Obj>> {
-    end_lingering(lua, true);
-    let above: FxHashSet<_> = with_parents(lua, object).collect();
-    let results = read_tie(lua, object, |tie| tie.results.clone()).filter(|_| only_parts);
-    let mut roots: Vec<_> =
-        results.into_iter().flatten().filter(|it| !above.contains(it)).collect();
-    // One that Lua owns counts if it points into the object, as an iterator does.
-    let points_here = |it| read_tie(lua, it, |tie| tie.keeps(object)) == Some(true);
-    roots.retain(|&it| is_freed_by_lua(lua, it).is_ok_and(|is_luas| !is_luas || points_here(it)));
-    roots.sort_unstable_by_key(|it| it.id);
-    roots.push(object);
-    let mut ending = dependents_first(lua, &roots, Reach::Parts);
-    let is_member = |it| read_tie(lua, it, |tie| tie.is_member) == Some(true);
-    if only_parts {
-        // A member stays with what holds it.
-        let mut staying = FxHashSet::from_iter([object]);
-        for &it in ending.iter().rev().filter(|&&it| is_member(it)) {
-            if with_parents(lua, it).nth(1).is_some_and(|parent| staying.contains(&parent)) {
-                staying.insert(it);
-            }
+/// What a function does to the memory of an argument.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Disposal {
+    /// It frees the object.
+    Whole,
+    /// It frees all of the object's parts, other than its members.
+    Parts,
+    /// It may move or free any of those.
+    MovedParts,
+}
+
+/// The objects that a disposal ends, parts first.
+fn ended_by(lua: &Lua, object: Obj, how: Disposal, above: &FxHashSet<Obj>) -> Vec<Obj> {
+    let (mut roots, mut due) = (vec![object], vec![(object, how != Disposal::Whole)]);
+    let (mut seen, mut staying) = (FxHashSet::default(), FxHashSet::default());
+    while let Some((holder, stays)) = due.pop() {
+        if !seen.insert(holder) {
+            continue;
         }
-        ending.retain(|it| !staying.contains(it));
-    } else if is_member(object) {
+        staying.extend(stays.then_some(holder));
+        read_tie(lua, holder, |tie| {
+            let is_member = |it| read_tie(lua, it, |tie| tie.is_member) == Some(true);
+            due.extend(tie.parts.iter().map(|&it| (it, stays && is_member(it))));
+            for &result in tie.results.iter().filter(|it| !above.contains(it)) {
+                // One that Lua owns counts if it points into the holder, as an iterator does.
+                let points_here = read_tie(lua, result, |tie| tie.keeps(holder)) == Some(true);
+                if is_freed_by_lua(lua, result)
+                    .is_ok_and(|is_luas| if is_luas { points_here } else { stays })
+                {
+                    roots.push(result);
+                    due.push((result, false));
+                }
+            }
+        });
+    }
+    // The iterators go first.
+    roots.reverse();
+    let mut ending = dependents_first(lua, &roots, Reach::Parts);
+    ending.retain(|it| !staying.contains(it));
+    ending
+}
+
+/// Refuses a disposal while the host may still use what it ends. Otherwise returns those objects,
+/// parts first. The running function has the object as an argument, and so knows: its other
+/// arguments stop keeping them.
+pub(crate) fn check_unused(lua: &mut Lua, object: Obj, how: Disposal) -> Result<Vec<Obj>> {
+    end_lingering(lua, true);
+    if how == Disposal::Whole && read_tie(lua, object, |tie| tie.is_member) == Some(true) {
         let class = class_name(lua, object);
         return Err(Error::usage(format!(
             "this {class} is a field, so it goes only with its object"
         )));
     }
+    let above: FxHashSet<_> = with_parents(lua, object).collect();
+    let ending = ended_by(lua, object, how, &above);
     let is_ending: FxHashSet<_> = ending.iter().copied().collect();
     let refuse = |lua: &Lua, culprit, cause: &str| {
         let (class, other) = (class_name(lua, object), class_name(lua, culprit));
@@ -227,8 +252,15 @@ pub(crate) fn check_unused(lua: &mut Lua, object: Obj, only_parts: bool) -> Resu
         if read_tie(lua, it, |tie| tie.keepers.iter().any(lingers)) == Some(true) {
             return refuse(lua, it, "is in use by a call that is running");
         }
-        for keeper in keepers_of(lua, it).into_iter().filter(|it| !is_ending.contains(it)) {
-            if !own.contains(&keeper) {
+        // A part that only moves would still have its pointer.
+        let goes_too = |keeper: &Obj| {
+            is_ending.contains(keeper)
+                && (how != Disposal::MovedParts || is_freed_by_lua(lua, *keeper).unwrap_or(true))
+        };
+        for keeper in keepers_of(lua, it).into_iter().filter(|it| !goes_too(it)) {
+            let is_inherited =
+                read_tie(lua, keeper, |tie| tie.inherited.contains(&it)) == Some(true);
+            if is_inherited || !own.contains(&keeper) {
                 return refuse(lua, it, &format!("is kept by a {}", class_name(lua, keeper)));
             }
             dropped.push((keeper, it));

@@ -18,13 +18,15 @@ use std::ptr;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::access::{class_meta, class_name, not_alive, slot_of};
-use super::bequests::let_go;
+use super::bequests::{is_used, let_go};
 use super::handle::{Obj, Root};
 use super::holders::Holder;
-use super::lifetime::{free_adopted, remove_keys};
+use super::lifetime::{When, free_adopted, remove_keys};
+use super::shown::is_freed_by_lua;
 use super::table::{Home, ObjectId, Ownership};
 use super::userdata::{push_attachments, push_userdata};
 use crate::error::{Error, Result};
+use crate::object::calls::in_use::objects_in_use;
 use crate::object::memory::accounts::object_size;
 use crate::object::{object_state, object_table};
 use crate::vm::{Lua, keep_reclaiming};
@@ -37,6 +39,8 @@ pub(crate) enum Memory {
     Own,
     /// Nothing: it is the host's.
     Borrowed,
+    /// Nothing: Lua has freed it already.
+    Freed,
     /// The holder is dropped. An object that Lua does not own may have one too.
     Held(Holder),
 }
@@ -70,6 +74,8 @@ pub(crate) struct Tie {
     named: Vec<Named>,
     /// What it no longer points to, but still keeps: see `bequests.rs`.
     pub(super) lingering: FxHashSet<Obj>,
+    /// What its parts kept before they moved.
+    pub inherited: FxHashSet<Obj>,
     pub(super) keepers: FxHashSet<Obj>,
     /// The parts of others that its functions have returned, and so may move.
     pub(super) results: FxHashSet<Obj>,
@@ -83,7 +89,7 @@ pub(crate) struct Tie {
 
 impl Tie {
     pub(super) fn keeps(&self, other: Obj) -> bool {
-        self.kept.contains(&other)
+        self.depends_on(other)
             || self.lingering.contains(&other)
             || self.named.iter().any(|it| it.object == other)
     }
@@ -91,13 +97,16 @@ impl Tie {
     /// Whether it points to an object by other means than a field that can be cleared.
     fn depends_on(&self, other: Obj) -> bool {
         let is_lasting = |it: &Named| it.object == other && it.field.is_none();
-        self.kept.contains(&other) || self.named.iter().any(is_lasting)
+        self.kept.contains(&other)
+            || self.inherited.contains(&other)
+            || self.named.iter().any(is_lasting)
     }
 
     fn all_kept(&self) -> impl Iterator<Item = Obj> {
         self.kept
             .iter()
             .chain(&self.lingering)
+            .chain(&self.inherited)
             .copied()
             .chain(self.named.iter().map(|it| it.object))
     }
@@ -147,10 +156,6 @@ pub(crate) fn tie_of(lua: &Lua, object: Obj) -> Result<RefMut<'_, Tie>> {
 /// An object, its parent, and so on.
 pub(crate) fn with_parents(lua: &Lua, object: Obj) -> impl Iterator<Item = Obj> {
     successors(Some(object), |&it| read_tie(lua, it, |tie| tie.parent)?)
-}
-
-pub(crate) fn keeps_any(lua: &Lua, keeper: Obj) -> bool {
-    read_tie(lua, keeper, |tie| tie.all_kept().next().is_some()) == Some(true)
 }
 
 pub(super) fn kept_by(lua: &Lua, keeper: Obj) -> Vec<Obj> {
@@ -246,34 +251,55 @@ pub(crate) fn check_keepable(lua: &Lua, keeper: Option<Obj>, kept: Obj) -> Resul
     Ok(())
 }
 
-/// Has `keeper` keep an object, in place of what it has kept under `name`. May run finalizers.
+/// How a keeper points to an object.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Keep<'a> {
+    /// For as long as it lives.
+    Always,
+    /// In place of all that it has kept under this name.
+    Only(&'a str),
+    /// Besides those, until the next `Only`.
+    Also(&'a str),
+    /// Like `Only`, in a field that is set to null if the host ends the object.
+    Field(&'a str, PointerField),
+}
+
+/// The part of keeping that may run finalizers. The keeper's tie must say why next.
+pub(super) fn hold_kept(lua: &mut Lua, keeper: Obj, kept: Obj) -> Result<()> {
+    check_keepable(lua, Some(keeper), kept)?;
+    add_link(lua, keeper, Link::Kept, kept)?;
+    tie_of(lua, keeper).map(drop)?;
+    tie_of(lua, kept).map(|mut tie| _ = tie.keepers.insert(keeper))
+}
+
+/// Has `keeper` keep an object, or none. May run finalizers.
 ///
 /// # Safety
-/// A `field` lies in the keeper.
+/// A field lies in the keeper.
 pub(crate) unsafe fn keep_object(
     lua: &mut Lua,
     keeper: Obj,
     kept: Option<Obj>,
-    (name, field): (Option<&str>, Option<PointerField>),
+    how: Keep,
 ) -> Result<()> {
     tie_of(lua, keeper).map(drop)?;
+    let field = if let Keep::Field(_, field) = how { Some(field) } else { None };
     // A parent knows when its own parts go.
     let kept = kept.filter(|&it| field.is_some() || with_parents(lua, it).all(|it| it != keeper));
-    if let Some(kept) = kept {
-        check_keepable(lua, Some(keeper), kept)?;
-        add_link(lua, keeper, Link::Kept, kept)?;
-        tie_of(lua, keeper).map(drop)?;
-        tie_of(lua, kept)?.keepers.insert(keeper);
-    }
+    kept.map_or(Ok(()), |kept| hold_kept(lua, keeper, kept))?;
     let mut tie = tie_of(lua, keeper)?;
-    let Some(name) = name else {
+    let (Keep::Only(name) | Keep::Also(name) | Keep::Field(name, _)) = how else {
         tie.kept.extend(kept);
         return Ok(());
     };
-    let old = tie.named.iter().position(|it| *it.name == *name).map(|at| tie.named.swap_remove(at));
+    let is_old = |it: &mut Named| {
+        *it.name == *name && (!matches!(how, Keep::Also(_)) || Some(it.object) == kept)
+    };
+    let old: Vec<_> = tie.named.extract_if(.., is_old).collect();
     tie.named.extend(kept.map(|object| Named { name: name.into(), object, field }));
     drop(tie);
-    if old.is_some_and(|old| let_go(lua, keeper, old.object)) {
+    if old.into_iter().filter(|old| let_go(lua, keeper, old.object)).count() > 0 {
         keep_reclaiming(lua);
     }
     Ok(())
@@ -286,6 +312,7 @@ pub(crate) fn stop_keeping(lua: &mut Lua, keeper: Obj, kept: Obj) {
     if let Some(tie) = all.get_mut(&keeper) {
         tie.kept.remove(&kept);
         tie.lingering.remove(&kept);
+        tie.inherited.remove(&kept);
         tie.named.retain(|it| it.object != kept);
     }
     drop(all);
@@ -370,21 +397,28 @@ pub(crate) fn clear_fields(lua: &Lua, object: Obj, is_wanted: impl Fn(Obj) -> bo
 }
 
 /// Cuts an object and its dependents off from their memory at once, and leaves Lua alone. They
-/// must be ended later. If the memory `is_going`, Lua's keepers are freed while it is still there.
-pub(crate) fn lose_object(lua: &Lua, object: Obj, is_going: bool) {
+/// must be ended later. Lua's keepers are freed now, while that memory is still there.
+pub(crate) fn lose_object(lua: &Lua, object: Obj) {
     let all = dependents_first(lua, &[object], Reach::Keepers);
     for &it in &all {
         clear_fields(lua, it, |_| true);
         remove_keys(lua, it);
         object_table(lua).borrow_mut().lose(it.id);
     }
-    for it in all.into_iter().filter(|&it| is_going && it != object) {
-        let take = |tie: &mut Tie| std::mem::replace(&mut tie.memory, Memory::Borrowed);
+    let in_use = objects_in_use(lua);
+    for it in
+        all.into_iter().filter(|&it| it != object && is_freed_by_lua(lua, it).unwrap_or(false))
+    {
+        if is_used(lua, it, &in_use) {
+            continue;
+        }
+        let take = |tie: &mut Tie| std::mem::replace(&mut tie.memory, Memory::Freed);
         let memory = ties(lua).all.borrow_mut().get_mut(&it).map(take);
         if let (Some(memory), Ok(slot), Ok(class)) = (memory, slot_of(lua, it), class_meta(lua, it))
         {
-            // SAFETY: nothing reaches a lost object's memory, and its tie no longer frees that.
-            unsafe { free_adopted(lua, (&class, slot), memory, false) };
+            // SAFETY: nothing reaches a lost object's memory, no running function has it, and its
+            // tie no longer frees it.
+            unsafe { free_adopted(lua, (&class, slot), memory, When::Now) };
         }
     }
 }
