@@ -145,7 +145,7 @@ pub(crate) use self::objects::handle::Packed;
 pub use self::objects::handle::{AnyClass, Obj, Root};
 pub use self::objects::holders::SmartPointer;
 pub(crate) use self::objects::holders::{
-    holder_of, note_shared_pointer, root_held, update_held_roots,
+    has_shared_pointers, holder_of, note_shared_pointer, root_held, update_held_roots,
 };
 pub(crate) use self::objects::holds::{end_hold, pinned_objects};
 pub use self::objects::leaks::{ClassUsage, LeakReport, PinSite};
@@ -164,7 +164,7 @@ pub(crate) use self::objects::table::{Binding, Home};
 pub use self::objects::ties::{Keep, PointerField};
 pub(crate) use self::objects::ties::{
     Memory, Reach, add_part, check_keepable, clear_fields, dependents_first, has_ties, keep_object,
-    lose_object, note_result, remove_part, tie_of, with_parents,
+    lose_object, note_result, remove_part, set_leaving, tie_of, with_parents,
 };
 pub(crate) use self::objects::userdata::{
     binding_of, has_attachments, hosted_state, instance_count, object_of_userdata,

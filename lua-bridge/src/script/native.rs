@@ -27,7 +27,7 @@ use crate::object::{
     clear_fields, dependents_first, forget_if_collected, has_attachments, holder_of, inherit,
     insert_shown, is_freed_by_lua, keep_object, kept_by_all, lose_object, note_lua_state,
     note_result, note_shared_pointer, open_account, refine, registered_type, remove_part,
-    root_held, set_memory, tie_of, with_parents,
+    root_held, set_leaving, set_memory, tie_of, with_parents,
 };
 use crate::value::{IntoLua, Value};
 use crate::vm::{DeferredFlag, Lua, enter};
@@ -236,7 +236,9 @@ pub fn end_loan(lua: &mut Lua, object: Obj, loan: Loan) {
 
 /// Ends an object whose memory goes on.
 fn end_alive(lua: &mut Lua, object: Obj) {
-    bequeath(lua, kept_by_all(lua, &dependents_first(lua, &[object], Reach::Parts)));
+    let leaving = dependents_first(lua, &[object], Reach::Parts);
+    set_leaving(lua, &leaving, true);
+    bequeath(lua, kept_by_all(lua, &leaving));
     end_object(lua, object);
 }
 
@@ -281,7 +283,9 @@ pub fn retire(lua: &mut Lua, object: Obj, how: Disposal) -> Result<Retirement> {
                 .copied()
                 .filter(|&it| matches!(is_freed_by_lua(lua, it), Ok(false)))
                 .collect();
-            inherit(lua, object, kept_by_all(lua, &moved))?;
+            set_leaving(lua, &moved, true);
+            inherit(lua, object, kept_by_all(lua, &moved))
+                .inspect_err(|_| set_leaving(lua, &moved, false))?;
             ending.iter().for_each(|&it| clear_fields(lua, it, |_| true));
         } else {
             all.hold_kept(lua, ending);

@@ -13,8 +13,8 @@ use super::tasks::task::cancel_tasks_since;
 use crate::error::{Error, Result};
 use crate::object::{
     Obj, Ownership, Reach, Root, begin_closing, bequeath, clear_fields, dependents_first,
-    disown_pointer, end_bequest, end_hold, free_bequests, free_waiting, has_ties, insert_boxed,
-    kept_by_all, live_objects, open_account, outliving_env,
+    disown_pointer, end_bequest, end_hold, free_bequests, free_waiting, has_shared_pointers,
+    has_ties, insert_boxed, kept_by_all, live_objects, open_account, outliving_env, set_leaving,
 };
 use crate::value::{Push, Value, Writer};
 use crate::vm::{Lua, drop_quietly, enter, report_failure, report_quietly};
@@ -136,7 +136,8 @@ pub(crate) fn end_with_dependents(lua: &mut Lua, object: Obj, reach: Reach) {
             deinitialize_quietly(lua, it);
             cancel_tasks_since(lua, it, 0);
         }
-        if has_ties(lua) {
+        // Of Lua's garbage, only what is in a shared pointer can go on.
+        if has_ties(lua) && (reach == Reach::Keepers || has_shared_pointers(lua)) {
             bequeath_for_survivors(lua, object, reach);
         }
     };
@@ -161,7 +162,9 @@ fn bequeath_for_survivors(lua: &mut Lua, object: Obj, reach: Reach) {
         destroyed.extend(dependents_first(lua, &[object], Reach::Parts));
         survivors.retain(|it| !destroyed.contains(it));
     }
-    let mut kept = kept_by_all(lua, &Vec::from_iter(survivors));
+    let survivors = Vec::from_iter(survivors);
+    set_leaving(lua, &survivors, true);
+    let mut kept = kept_by_all(lua, &survivors);
     kept.retain(|it| !destroyed.contains(it));
     bequeath(lua, kept);
     if reach == Reach::Keepers {

@@ -48,6 +48,10 @@ fn is_shared(lua: &Lua, object: Obj) -> Option<bool> {
     holder_of(lua, object)?.is_shared()
 }
 
+pub(crate) fn has_shared_pointers(lua: &Lua) -> bool {
+    object_state(lua).holders.has_shared.get()
+}
+
 /// Has each of the collector's cycles bring the roots up to date. May run finalizers.
 pub(crate) fn note_shared_pointer(lua: &mut Lua) {
     object_state(lua).holders.has_shared.set(true);
@@ -90,5 +94,5 @@ pub(crate) fn update_held_roots(lua: &mut Lua) -> bool {
             None => _ = holders(lua).borrow_mut().remove(&object),
         }
     }
-    object_state(lua).holders.has_shared.get()
+    has_shared_pointers(lua)
 }

@@ -70,6 +70,8 @@ pub(crate) struct Tie {
     /// It is a field of its parent, so it neither moves nor goes by itself.
     pub is_member: bool,
     pub parts: FxHashSet<Obj>,
+    /// It is about to end, and what it keeps has been passed on.
+    pub is_leaving: bool,
     kept: FxHashSet<Obj>,
     named: Vec<Named>,
     /// What it no longer points to, but still keeps: see `bequests.rs`.
@@ -156,6 +158,13 @@ pub(crate) fn tie_of(lua: &Lua, object: Obj) -> Result<RefMut<'_, Tie>> {
 /// An object, its parent, and so on.
 pub(crate) fn with_parents(lua: &Lua, object: Obj) -> impl Iterator<Item = Obj> {
     successors(Some(object), |&it| read_tie(lua, it, |tie| tie.parent)?)
+}
+
+/// Keeps scripts from tying objects anew, between the passing on of their keeps and their end.
+pub(crate) fn set_leaving(lua: &Lua, objects: &[Obj], is_leaving: bool) {
+    for &it in objects {
+        _ = tie_of(lua, it).map(|mut tie| tie.is_leaving = is_leaving);
+    }
 }
 
 pub(super) fn kept_by(lua: &Lua, keeper: Obj) -> Vec<Obj> {
@@ -269,7 +278,14 @@ pub enum Keep<'a> {
 pub(super) fn hold_kept(lua: &mut Lua, keeper: Obj, kept: Obj) -> Result<()> {
     check_keepable(lua, Some(keeper), kept)?;
     add_link(lua, keeper, Link::Kept, kept)?;
-    tie_of(lua, keeper).map(drop)?;
+    for it in [keeper, kept] {
+        if tie_of(lua, it)?.is_leaving {
+            return Err(Error::usage(format!(
+                "this {} is about to be released",
+                class_name(lua, it)
+            )));
+        }
+    }
     tie_of(lua, kept).map(|mut tie| _ = tie.keepers.insert(keeper))
 }
 
