@@ -110,9 +110,9 @@ TEST(parts_that_are_freed_let_go_and_those_that_may_move_lose_pointers_to_each_o
 
 TEST(a_part_that_is_about_to_move_takes_no_new_pointer) {
     define_all(env);
-    env.set_source("Late", "return { Deinitialize = function(self) why = select(2, pcall(self.Set, self, Host.Gem())) end }");
+    env.set_source("Late", "return { Deinitialize = function(self) why = select(2, pcall(self.Set, self, gem)) end }");
     env.add_binding_rule("Ring", "Late");
-    script(env, "local box = Host.Box(); box:First(); box:Grow(); collect()"
+    script(env, "gem = Host.Gem(); local box = Host.Box(); box:First(); box:Grow(); gem = nil; collect()"
                 "assert(why:find('about to be released') and box:First():Size() == 0)");
 }
 

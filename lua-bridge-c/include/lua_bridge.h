@@ -1073,10 +1073,10 @@ lb_status lb_object_module(struct lb_env *env, struct lb_object object, struct l
 // object. One that is known keeps its lifetime, unless it gains an `owner`. A new one is bound as
 // by lb_object_new, and lives as its lb_spawn says:
 //
-//     with `parent`        as long as that, which it keeps alive if Lua owns that
-//     with `owner`         while Lua holds it. The owner is freed after a failure too
-//     LB_LENT, LB_GUARDED  until each showing has had its lb_object_return
-//     otherwise            until the host destroys it
+// - with `parent`: as long as that, which it keeps alive if Lua owns that;
+// - with `owner`: while Lua holds it. The owner is freed after a failure too;
+// - LB_LENT or LB_GUARDED: until each showing has had its lb_object_return;
+// - otherwise: until the host destroys it.
 lb_status lb_object_show(struct lb_env *env,
                          const struct lb_spawn *spawn,
                          struct lb_value *result,

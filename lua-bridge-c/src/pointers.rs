@@ -104,10 +104,10 @@ fn loan_of(flag: u32) -> Result<Loan> {
 /// object. One that is known keeps its lifetime, unless it gains an `owner`. A new one is bound as
 /// by lb_object_new, and lives as its lb_spawn says:
 ///
-///     with `parent`        as long as that, which it keeps alive if Lua owns that
-///     with `owner`         while Lua holds it. The owner is freed after a failure too
-///     LB_LENT, LB_GUARDED  until each showing has had its lb_object_return
-///     otherwise            until the host destroys it
+/// - with `parent`: as long as that, which it keeps alive if Lua owns that;
+/// - with `owner`: while Lua holds it. The owner is freed after a failure too;
+/// - LB_LENT or LB_GUARDED: until each showing has had its lb_object_return;
+/// - otherwise: until the host destroys it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_object_show(
     env: *mut lb_env,

@@ -10,8 +10,7 @@ struct Thing {
 void mistakes(const lb::Lua &lua) {
     // lua_bridge.hpp cannot convert this type: specialize lb::Conversion for it
     lua.define("F", [](long double) {});
-    // this is no function with one signature: give a lambda's parameters their types, or use
-    // lb::pick
+    // this has no one signature: give a lambda's parameters their types, or use lb::pick
     lua.define("F", [](auto) {});
     // this could dangle: ask for a copy, an lb::Weak or an lb::Ref
     lua.call<const char *>("f");

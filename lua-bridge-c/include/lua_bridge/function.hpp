@@ -25,8 +25,9 @@ template <class F>
 constexpr bool has_types<F, std::void_t<decltype(types_of(std::declval<F &>()))>> = true;
 
 template <class F> auto checked_types() {
-    static_assert(has_types<F>, "this is no function with one signature: give a lambda's "
-                                "parameters their types, or use lb::pick");
+    static_assert(
+        has_types<F>,
+        "this has no one signature: give a lambda's parameters their types, or use lb::pick");
     if constexpr (has_types<F>) return decltype(types_of(std::declval<F &>()))();
     else return Types<void, const Lua &>();
 }

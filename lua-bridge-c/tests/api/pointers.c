@@ -127,9 +127,11 @@ THUNK(retire) {
     lb_handle retirement = 0;
     lb_status status = BALANCED(
         lb_object_retire(env, ((lb_reference *)params)->object, LB_FREES_OBJECT, &retirement));
-    FAILS(LB_ERROR_RELEASED, "released", lb_retirement_fail(env, UINT64_MAX));
-    if (status == LB_OK && OK(lb_retirement_fail(env, retirement))) lb_release(retirement);
-    return status;
+    if (status != LB_OK) return status;
+    OK(lb_retirement_fail(env, retirement));
+    lb_release(retirement);
+    FAILS(LB_ERROR_RELEASED, "released", lb_retirement_fail(env, retirement));
+    return LB_OK;
 }
 
 THUNK(take) { return BALANCED(lb_object_take(env, ((lb_reference *)params)->object, nobody)); }
