@@ -16,7 +16,7 @@ fn a_name_with_dots_nests_and_stays_a_key_too() {
     env.exec(
         "assert(Host.Game.Rules.Limits.MOST == 3 and Host.Game.NAME == 'chess')
          assert(Host.Game.Rules.Limits == Host['Game.Rules.Limits'] and Host.Game.Rule == nil)
-         fails('read-only', function() Host.Game.Rules.Limits = 1 end)",
+         fails('read-only', function() Host.Game.Rules.More = 1 end)",
     )
     .unwrap();
 }
