@@ -23,7 +23,8 @@ const SCENARIOS: &[&str] = &[
 
 // A failure in these ends the process, with its cause.
 unsafe extern "C" {
-    fn host_open(name: *const u8, name_len: usize, code: *const u8, code_len: usize) -> *mut c_void;
+    fn host_open(name: *const u8, name_len: usize, code: *const u8, code_len: usize)
+    -> *mut c_void;
     fn host_run(host: *mut c_void, n: i64);
     fn host_close(host: *mut c_void);
 }
