@@ -182,7 +182,6 @@ private:
     };
 
     Item &add(Kind kind, Free free = nullptr) {
-        if (items_.empty()) items_.reserve(8);
         Item &item = items_.emplace_back();
         item.kind = kind, item.free = free;
         return item;
