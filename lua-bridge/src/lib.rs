@@ -59,8 +59,11 @@ pub use reflect::{
     MapAccess, Member, Operator, ParamBuffer, ParamDef, ParamInfo, PropertyDef, Reflect, Signature,
     Storage, Struct, Type, TypeDef,
 };
+pub use script::ReloadReport;
 #[cfg(feature = "watch")]
 pub use script::ScriptWatcher;
+#[doc(hidden)]
+pub use script::native;
 #[cfg(feature = "async")]
 pub use script::{Async, Call, async_fn};
 pub use script::{Completion, Pending, Task};
@@ -68,7 +71,6 @@ pub use script::{
     Delegate, DelegateArgs, DelegateRef, Multicast, MulticastRef, Slot, SlotRef, Subscription,
 };
 pub use script::{Lend, Scope, Spawn};
-pub use script::{ReloadReport, native};
 pub use value::{
     Bytes, CallStack, Chunk, FromLua, FromLuaMulti, Function, HostFn, IntoLua, IntoLuaMulti, Iter,
     Key, LightUserdata, LuaString, MAX_DEPTH, Mode, Pairs, Resumed, Returns, ScopedFn, Shape,

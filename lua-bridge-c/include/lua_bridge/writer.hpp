@@ -34,9 +34,8 @@ inline bool keep_fields(lb_env *env, lb_object keeper, const Type &type, void *a
         if (pointer && it.target->is_defined &&
             lb_object_find(env, it.target->name.c_str(), pointer, 0, &kept))
             return false;
-        bool is_alive = false;
-        lb_object_state(env, kept, &is_alive, nullptr);
-        if (is_alive && !keep_field(env, keeper, kept, field, pointer)) return false;
+        if (!lb_object_is_none(kept) && !keep_field(env, keeper, kept, field, pointer))
+            return false;
     }
     for (const Relative &base : type.bases) {
         if (!keep_fields(env, keeper, *base.type, base.cast(address))) return false;
@@ -281,9 +280,7 @@ private:
         if (item.owned) {
             lb_object known{};
             if (is_tied) lb_object_find(lua.raw(), spawn.class_name, item.address, 0, &known);
-            bool is_known = false;
-            lb_object_state(lua.raw(), known, &is_known, nullptr);
-            spawn.flags = is_tied && !is_known ? LB_UNBOUND : 0;
+            spawn.flags = is_tied && lb_object_is_none(known) ? LB_UNBOUND : 0;
             spawn.owner = std::exchange(item.owned, nullptr);
             spawn.free_owner = item.free;
             spawn.is_shared = item.is_shared;

@@ -106,10 +106,9 @@ impl lb_property {
             check_flags(self.flags, LB_READ_ONLY | LB_SLOT, "flags")?;
             let declaring =
                 declaring.ok_or_else(|| malformed("only a class or struct has properties"))?;
-            let ty = builder.context.stored_type(self.r#type.get("type")?)?.ty.clone();
-            if self.get.is_some()
-                && !builder.context.stored_type(self.r#type.get("type")?)?.has_default
-            {
+            let stored = builder.context.stored_type(self.r#type.get("type")?)?;
+            let ty = stored.ty.clone();
+            if self.get.is_some() && !stored.has_default {
                 return Err(malformed("the type has no default for `get` to assign to"));
             }
             let data = builder.user_data(self.data, self.finalize);

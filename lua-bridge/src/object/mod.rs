@@ -161,7 +161,7 @@ pub(crate) use self::objects::shown::{
 };
 pub use self::objects::table::Ownership;
 pub(crate) use self::objects::table::{Binding, Home};
-pub use self::objects::ties::{Keep, PointerField};
+pub use self::objects::ties::{Keep, PointerField, parent_of};
 pub(crate) use self::objects::ties::{
     Memory, Reach, add_part, check_keepable, clear_fields, dependents_first, has_ties, keep_object,
     lose_object, note_result, remove_part, set_leaving, tie_of, with_parents,

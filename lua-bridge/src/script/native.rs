@@ -1,7 +1,7 @@
 //! For bindings of languages whose objects point to each other with raw pointers, as C++'s do.
 //!
-//! The C API is built on this. A Rust host needs none of it: its classes have
-//! [handles](crate::Obj), and its smart pointers convert by themselves.
+//! Only our C API uses this, so it may change in any release. A Rust host needs none of it: its
+//! classes have [handles](crate::Obj), and its smart pointers convert by themselves.
 //!
 //! | To | Use |
 //! |---|---|
@@ -19,8 +19,8 @@ use super::modules::binding::renew_instance;
 use super::spawn::{Spawn, bind_or_end, end_object};
 use crate::error::{Error, ErrorKind, Result};
 pub use crate::object::{
-    CBody, Disposal, Keep, PointerField, Reference, Retirement, SmartPointer, find, read_only,
-    reference_type,
+    CBody, Disposal, Keep, PointerField, Reference, Retirement, SmartPointer, find, parent_of,
+    read_only, reference_type,
 };
 use crate::object::{
     Fit, HostType, Memory, Obj, Ownership, Reach, add_part, bequeath, check_unused, class_name,
@@ -327,11 +327,6 @@ pub fn take(lua: &mut Lua, object: Obj, parent: Option<Obj>) -> Result<()> {
     Ok(())
 }
 
-/// The object that this one is a part of, if any.
-pub fn parent_of(lua: &Lua, object: Obj) -> Option<Obj> {
-    with_parents(lua, object).nth(1)
-}
-
 /// Checks that an object could [move](move_part) under a parent, before a function moves it.
 ///
 /// # Errors
@@ -434,7 +429,8 @@ impl Notifier {
     /// # Safety
     /// This is not called from the `Env`'s allocator.
     pub unsafe fn end_loan(&self, object: Obj, loan: Loan) {
-        // SAFETY: neither function uses Lua, or frees anything.
+        // SAFETY: neither function uses Lua. `notify` frees only adopted objects that no running
+        // function uses.
         unsafe {
             self.0.with_token(|lua| {
                 count_return(lua, object, loan).then(|| notify(lua, object, false))

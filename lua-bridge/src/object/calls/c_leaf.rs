@@ -276,8 +276,9 @@ unsafe extern "C-unwind" fn leaf<const TAKES: u8, const GIVES: u8, const IS_PURE
     wanted: c_int,
 ) -> c_int {
     // SAFETY: the VM calls this, and each value has its own place in the buffer, where the body
-    // expects it. The frame anchors the arguments. The data is in an `Rc`, which is shared while
-    // scripts can run; none can in a pure body. A reference that was peeked owns nothing.
+    // expects it. The frame anchors the arguments. The data is in an `Rc`. While scripts can
+    // run it is shared, or for a method kept by the host; none can in a pure body. A reference that
+    // was peeked owns nothing.
     unsafe {
         let call = LeafCall::new(state, slot, wanted);
         let Some(function) = call.data().map(|data| data.cast::<Dynamic>().cast_const()) else {

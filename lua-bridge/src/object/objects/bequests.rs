@@ -15,7 +15,8 @@ use super::holders::holder_of;
 use super::shown::is_freed_by_lua;
 use super::table::Ownership;
 use super::ties::{
-    Reach, dependents_first, hold_kept, kept_by, read_tie, stop_keeping, tie_of, with_parents,
+    Reach, dependents_first, hold_kept, kept_by, parent_of, read_tie, stop_keeping, tie_of,
+    with_parents,
 };
 use crate::error::Result;
 use crate::object::calls::in_use::objects_in_use;
@@ -44,7 +45,7 @@ pub(crate) fn outliving_env(lua: &Lua, objects: &[Obj]) -> FxHashSet<Obj> {
             with_parents(lua, object).take_while(|it| !known.contains_key(it)).collect();
         for it in chain.into_iter().rev() {
             let is_shared = holder_of(lua, it).is_some_and(|it| it.is_shared() == Some(true));
-            let parent_does = with_parents(lua, it).nth(1).is_none_or(|it| known[&it]);
+            let parent_does = parent_of(lua, it).is_none_or(|it| known[&it]);
             known.insert(
                 it,
                 is_shared || parent_does && matches!(is_freed_by_lua(lua, it), Ok(false)),
@@ -71,7 +72,7 @@ pub(crate) fn bequeath(lua: &mut Lua, mut objects: Vec<Obj>) {
         // Its finalizer may be due all the same. Its memory then stays, with all that this leads
         // to.
         if ownership == Ownership::Lua {
-            objects.extend(with_parents(lua, object).nth(1));
+            objects.extend(parent_of(lua, object));
             objects.extend(kept_by_all(lua, &dependents_first(lua, &[object], Reach::Parts)));
         }
         bequests(lua).objects.borrow_mut().insert(object, root);

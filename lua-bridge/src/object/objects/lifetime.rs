@@ -23,7 +23,7 @@ impl Lua {
     /// Finds the object that was adopted at an address, as this class or a relative.
     ///
     /// # Errors
-    /// If the class has a base with no fixed place, for which there is [`crate::native::find`].
+    /// If the class has a base with no fixed place, since finding that would read the object.
     pub fn find_by_address(&self, class: HostType, address: *const u8) -> Result<Option<Obj>> {
         let class = meta_of_handle(self, class)?;
         if !has_fixed_keys(&class) {
@@ -100,15 +100,15 @@ pub(super) unsafe fn add_keys(lua: &Lua, object: Obj, class: &Meta, (home, targe
     }
 }
 
-/// Keeps the host from finding a live object again, and returns the keys that it had.
-pub(super) fn remove_keys(lua: &Lua, object: Obj) -> SmallVec<[HostKey; 2]> {
-    let mut keys = SmallVec::new();
+/// Keeps the host from finding a live object again.
+pub(super) fn remove_keys(lua: &Lua, object: Obj) {
     let (Ok(slot), Ok(class)) = (slot_of(lua, object), class_meta(lua, object)) else {
-        return keys;
+        return;
     };
     if !matches!(slot.home, Home::Adopted | Home::Located) {
-        return keys;
+        return;
     }
+    let mut keys = SmallVec::<[HostKey; 2]>::new();
     let mut table = object_table(lua).borrow_mut();
     match has_fixed_keys(&class) {
         // SAFETY: every base has a fixed place.
@@ -116,10 +116,11 @@ pub(super) fn remove_keys(lua: &Lua, object: Obj) -> SmallVec<[HostKey; 2]> {
         false => keys.extend(table.keys.remove(&object.id.slot).into_iter().flatten()),
     }
     // A loan is adopted too, but is not known by its address.
-    keys.retain(|key| {
-        table.known.get(key) == Some(&object.id) && table.known.remove(key).is_some()
-    });
-    keys
+    for key in keys {
+        if table.known.get(&key) == Some(&object.id) {
+            table.known.remove(&key);
+        }
+    }
 }
 
 /// Every live object, in the order of their slots.

@@ -209,13 +209,11 @@ impl ObjectTable {
         self.slots[id.slot as usize].home = home;
     }
 
-    /// Cuts a live, adopted object off from its memory. Returns false for any other.
-    pub fn lose(&mut self, id: ObjectId) -> bool {
-        let is_adopted = self.slot(id).is_some_and(|slot| slot.home == Home::Adopted);
-        if is_adopted {
+    /// Cuts an object off from its memory, if it is alive and adopted.
+    pub fn lose(&mut self, id: ObjectId) {
+        if self.slot(id).is_some_and(|slot| slot.home == Home::Adopted) {
             self.slots[id.slot as usize].home = Home::Lost;
         }
-        is_adopted
     }
 
     /// Makes Lua the owner of a new host-owned object.

@@ -155,9 +155,14 @@ pub(crate) fn tie_of(lua: &Lua, object: Obj) -> Result<RefMut<'_, Tie>> {
     Ok(RefMut::map(ties(lua).all.borrow_mut(), |all| all.entry(object).or_insert_with(new)))
 }
 
+/// The object that this one is a part of, if any.
+pub fn parent_of(lua: &Lua, object: Obj) -> Option<Obj> {
+    read_tie(lua, object, |tie| tie.parent)?
+}
+
 /// An object, its parent, and so on.
 pub(crate) fn with_parents(lua: &Lua, object: Obj) -> impl Iterator<Item = Obj> {
-    successors(Some(object), |&it| read_tie(lua, it, |tie| tie.parent)?)
+    successors(Some(object), |&it| parent_of(lua, it))
 }
 
 /// Keeps scripts from tying objects anew, between the passing on of their keeps and their end.

@@ -3,22 +3,21 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
+use rustc_hash::FxHashMap;
+
 use super::coroutines::{close_task, end_task, forget_coroutine, push_sentinel, run_coroutine};
 use super::keepers::keep_coroutine;
 use super::state::{
     Caller, Coroutine, Notice, Stage, Task, TaskData, open_inbox, task_of, task_state,
 };
 use crate::error::{Error, ErrorKind, Result};
-use crate::object::live_objects;
-use crate::object::{Obj, SELF};
+use crate::object::{Obj, SELF, live_objects};
 use crate::script::loading::running::note_task;
 use crate::script::owner::Owner;
 use crate::value::{Function, IntoLuaMulti};
-use crate::vm::Ref;
 use crate::vm::{
-    Lua, Protected, StackIndex, close_thread_at, has_panic, running_thread, wrap_in_thread,
+    Lua, Protected, Ref, StackIndex, close_thread_at, has_panic, running_thread, wrap_in_thread,
 };
-use rustc_hash::FxHashMap;
 
 impl Task {
     /// Closes the task's coroutine, so that its `<close>` variables run, and cancels its wait.

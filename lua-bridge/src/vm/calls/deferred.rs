@@ -75,7 +75,8 @@ impl DeferredFlag {
     /// Runs `body` with a token that leads to the `Env`'s state, unless that is closing.
     ///
     /// # Safety
-    /// Another token may be in use. So `body` leaves Lua alone, and frees nothing.
+    /// Another token may be in use. So `body` leaves Lua alone, and frees nothing that such a
+    /// token can have borrowed.
     pub(crate) unsafe fn with_token<R>(&self, body: impl FnOnce(&Lua) -> R) -> Option<R> {
         // SAFETY: the state is open, and a token is no memory that could be aliased.
         self.0.spare_thread().map(|thread| body(unsafe { Lua::new(thread) }))
