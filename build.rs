@@ -45,6 +45,13 @@ const SHORTCUTS: Part = Part {
     loss: "Lua has no shortcuts, so lua-bridge uses its slower portable back end",
 };
 
+const WINDOWS: Part = Part {
+    name: "windows",
+    edits: edits::WINDOWS,
+    sources: &["names.c"],
+    loss: "Lua's libraries take no UTF-8 names, and errors abort under MSVC with `panic = \"abort\"`",
+};
+
 impl Part {
     fn sources(&self) -> impl Iterator<Item = PathBuf> {
         self.sources.iter().map(|file| Path::new("vendor/patch").join(self.name).join(file))
@@ -66,7 +73,14 @@ fn build() -> Result<()> {
     println!("cargo:rerun-if-changed=vendor/abi_check.c");
     println!("cargo:rerun-if-changed=vendor/patch");
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
-    let Some(root) = env::var_os("LUA_SOURCE_DIR").filter(|root| !root.is_empty()) else {
+    let root = env::var_os("LUA_SOURCE_DIR").filter(|root| !root.is_empty());
+    if cfg!(feature = "module") {
+        if root.is_some() {
+            warn("LUA_SOURCE_DIR has no effect on a module, which holds no Lua");
+        }
+        return publish_headers(&Tree::new(pinned::find_sources(&out)?), &out);
+    }
+    let Some(root) = root else {
         return compile(&Tree::new(pinned::find_sources(&out)?), &out, false);
     };
     println!("cargo:custom=1");
@@ -77,10 +91,9 @@ fn build() -> Result<()> {
 }
 
 fn compile(tree: &Tree, out: &Path, is_users: bool) -> Result<()> {
-    let (copy, include) = (out.join("src"), out.join("include"));
+    let copy = out.join("src");
     let compiler = Compiler::new(&copy, tree.folder(), out)?;
     let mut files = tree.copy_to(&copy)?;
-    tree.copy_headers_to(&include)?;
     if is_users {
         compiler.check(Path::new("vendor/abi_check.c")).map_err(|report| {
             format!("this tree does not match the lua-sys bindings:\n{report}")
@@ -89,8 +102,10 @@ fn compile(tree: &Tree, out: &Path, is_users: bool) -> Result<()> {
     // The shortcuts and the direct back end know the 64-bit layout alone.
     let wants_shortcuts =
         env::var("CARGO_CFG_TARGET_POINTER_WIDTH")? == "64" && !cfg!(feature = "no-shortcuts");
+    let is_windows = env::var_os("CARGO_CFG_WINDOWS").is_some();
+    let parts = [(&LIMITS, true), (&SHORTCUTS, wants_shortcuts), (&WINDOWS, is_windows)];
     let mut applied = Vec::<&Part>::new();
-    for part in [&LIMITS].into_iter().chain(wants_shortcuts.then_some(&SHORTCUTS)) {
+    for part in parts.into_iter().filter_map(|(part, is_wanted)| is_wanted.then_some(part)) {
         match patch_copy(&compiler, &copy, part, is_users) {
             Ok(()) => applied.push(part),
             Err(reason) => {
@@ -105,6 +120,12 @@ fn compile(tree: &Tree, out: &Path, is_users: bool) -> Result<()> {
         println!("cargo:{}=1", part.name);
     }
     compiler.archive(&files)?;
+    publish_headers(tree, out)
+}
+
+fn publish_headers(tree: &Tree, out: &Path) -> Result<()> {
+    let include = out.join("include");
+    tree.copy_headers_to(&include)?;
     println!("cargo:include={}", include.display());
     Ok(())
 }

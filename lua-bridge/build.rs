@@ -1,13 +1,13 @@
-//! Passes on which parts of the patch Lua has: `direct` needs the shortcuts, and `interrupts` the
-//! limits. Also notices optimisation and AddressSanitizer, which stable Rust has no `cfg` for.
+//! Passes on which Lua was built: `vendored` is any, `direct` needs the shortcuts, and `interrupts`
+//! the limits. Also notices optimisation and AddressSanitizer, which stable Rust has no `cfg` for.
 
 use std::env;
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rustc-check-cfg=cfg(direct, interrupts, asan, optimized)");
-    for (part, cfg) in [("DEP_LUA_SHORTCUTS", "direct"), ("DEP_LUA_LIMITS", "interrupts")] {
-        if env::var_os(part).is_some() {
+    println!("cargo::rustc-check-cfg=cfg(direct, interrupts, vendored, asan, optimized)");
+    for (part, cfg) in [("LIB", "vendored"), ("SHORTCUTS", "direct"), ("LIMITS", "interrupts")] {
+        if env::var_os(format!("DEP_LUA_{part}")).is_some() {
             println!("cargo::rustc-cfg={cfg}");
         }
     }

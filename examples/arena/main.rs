@@ -9,21 +9,19 @@
 //! let an editor complete and check them.
 
 mod game;
+mod round;
 mod screen;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::mpsc;
-use std::time::Duration;
 
-use lua_bridge::{Env, Error, Result, Table, Task};
+use lua_bridge::{Env, Error, Result};
 
 use game::Arena;
+use round::{FRAME, Round};
 use screen::{News, Screen};
 
-const FRAME: Duration = Duration::from_millis(40);
-/// How long the field stays up after a round.
-const PAUSE: Duration = Duration::from_millis(500);
 const USAGE: &str = "usage: arena [--watch] [--scripts FOLDER] [--stubs FOLDER]";
 
 fn main() -> ExitCode {
@@ -70,23 +68,16 @@ fn play(scripts: PathBuf, watch: bool) -> Result<()> {
     };
     let mut screen = Screen::new(feed, hint)?;
 
-    let rules: Table = env.require("Match").and_then(|module| env.convert(module))?;
     loop {
-        // The round lasts as long as this task. Its error goes to the feed, and the game goes on.
-        let round = rules.get(&mut env, "Play").and_then(|play| env.start_task(None, &play, ()));
-        let round = round.inspect_err(|error| env.report_error(error)).ok();
-        let mut pause = PAUSE;
-        while !pause.is_zero() {
-            if round.as_ref().is_none_or(Task::is_done) {
-                pause = pause.saturating_sub(FRAME);
-            }
+        let mut round = Round::start(&mut env)?;
+        while !round.is_over() {
             for (module, outcome) in watcher.iter_mut().flat_map(|it| it.poll(&mut env)) {
                 _ = news.send(match outcome {
                     Ok(report) => News::Reload(report.to_string()),
                     Err(error) => News::Error(format!("{module} keeps its old code: {error}")),
                 });
             }
-            Arena::step(&mut env, FRAME.as_secs_f64())?;
+            round.step(&mut env)?;
             screen.draw(&env)?;
             std::thread::sleep(FRAME);
         }

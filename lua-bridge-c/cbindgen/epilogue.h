@@ -89,13 +89,27 @@ static inline bool lb_object_is_none(lb_object object) {
 
 // ---- Static export ----
 //
-// These go at file scope, with no semicolon, and run before `main` (GCC, Clang, or any C++). The
+// These go at file scope, with no semicolon, and run before `main`. The
 // linker drops them from a static library whose object file nothing else uses.
 
 #ifdef __cplusplus
 #define LB_BEFORE_MAIN_(name) \
     static void name(void); \
     static const bool name##_ran = (name(), (void)&name##_ran, true); \
+    static void name(void)
+#elif defined(_MSC_VER)
+// The C runtime calls each pointer in this section. The linker is told of ours, or it may drop it.
+#pragma section(".CRT$XCU", read)
+#ifdef _M_IX86
+#define LB_KEEP_(name) __pragma(comment(linker, "/include:_" #name))
+#else
+#define LB_KEEP_(name) __pragma(comment(linker, "/include:" #name))
+#endif
+#define LB_BEFORE_MAIN_(name) \
+    static void name(void); \
+    extern void (*const name##_starter)(void); \
+    __declspec(allocate(".CRT$XCU")) void (*const name##_starter)(void) = name; \
+    LB_KEEP_(name##_starter) \
     static void name(void)
 #else
 #define LB_BEFORE_MAIN_(name) __attribute__((constructor)) static void name(void)
@@ -108,10 +122,14 @@ static inline bool lb_object_is_none(lb_object object) {
 // arguments as Host.Library.Name. The types are bare words: bool, i8 ... u64, f32, f64, pointer,
 // object, text and bytes (both lb_str), cstring (const char *), and as a result, void. A string
 // that the function returns is copied.
+#if defined(_MSVC_TRADITIONAL) && _MSVC_TRADITIONAL
+#define LB_EXPORT(...) static_assert(0, "LB_EXPORT needs /Zc:preprocessor, or /std:c11");
+#else
 #define LB_EXPORT(Library, Name, function, ...) \
     LB_PICK_(__VA_ARGS__, LB_EXPORT6_, LB_EXPORT5_, LB_EXPORT4_, LB_EXPORT3_, LB_EXPORT2_, \
              LB_EXPORT1_, LB_EXPORT0_, ~) \
     (lb_export_##Library##_##Name, #Library, #Name, function, __VA_ARGS__)
+#endif
 
 // The rest serves LB_EXPORT. Each word has a spelling, a C type, and a way in and out.
 #define LB_WORD_bool(use) use("bool", bool, LB_SAME_, LB_STORE_)

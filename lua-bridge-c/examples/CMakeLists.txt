@@ -5,6 +5,11 @@ project(lua-bridge-examples C CXX)
 find_package(lua-bridge 0.1 REQUIRED)
 
 foreach(kind shared static)
+  # WebAssembly has no shared library.
+  if(NOT TARGET lua-bridge::${kind})
+    continue()
+  endif()
+
   add_executable(hello-c-${kind} hello.c)
   target_link_libraries(hello-c-${kind} PRIVATE lua-bridge::${kind})
 

@@ -800,6 +800,16 @@ lb_status lb_leak_report(struct lb_env *env, struct lb_string *text);
 // Writes editor annotations (LuaLS) for the host's types into a folder.
 lb_status lb_write_stubs(struct lb_env *env, lb_name folder);
 
+// Opens an env in a state of the host's own Lua 5.4, and pushes the table of its types. It sets no
+// global, and never raises. `lua_close` closes the env. `config` may be NULL, and its options that
+// need our own VM are refused.
+//
+// It needs a library built with LUA_BRIDGE_MODULE, which holds no Lua. That library has one env in
+// a state: a later call with the same `namespace_name` gives it again, and finalizes its own `data`.
+lb_status lb_open_in(struct lua_State *state,
+                     const struct lb_config *config,
+                     struct lb_env **env);
+
 // Takes an env and its handles off this thread, for lb_attach on any. Until then no function but
 // lb_cancel takes them. Refused inside one of the env's own callbacks.
 lb_status lb_detach(struct lb_env *env);
@@ -1381,13 +1391,27 @@ static inline bool lb_object_is_none(lb_object object) {
 
 // ---- Static export ----
 //
-// These go at file scope, with no semicolon, and run before `main` (GCC, Clang, or any C++). The
+// These go at file scope, with no semicolon, and run before `main`. The
 // linker drops them from a static library whose object file nothing else uses.
 
 #ifdef __cplusplus
 #define LB_BEFORE_MAIN_(name) \
     static void name(void); \
     static const bool name##_ran = (name(), (void)&name##_ran, true); \
+    static void name(void)
+#elif defined(_MSC_VER)
+// The C runtime calls each pointer in this section. The linker is told of ours, or it may drop it.
+#pragma section(".CRT$XCU", read)
+#ifdef _M_IX86
+#define LB_KEEP_(name) __pragma(comment(linker, "/include:_" #name))
+#else
+#define LB_KEEP_(name) __pragma(comment(linker, "/include:" #name))
+#endif
+#define LB_BEFORE_MAIN_(name) \
+    static void name(void); \
+    extern void (*const name##_starter)(void); \
+    __declspec(allocate(".CRT$XCU")) void (*const name##_starter)(void) = name; \
+    LB_KEEP_(name##_starter) \
     static void name(void)
 #else
 #define LB_BEFORE_MAIN_(name) __attribute__((constructor)) static void name(void)
@@ -1400,10 +1424,14 @@ static inline bool lb_object_is_none(lb_object object) {
 // arguments as Host.Library.Name. The types are bare words: bool, i8 ... u64, f32, f64, pointer,
 // object, text and bytes (both lb_str), cstring (const char *), and as a result, void. A string
 // that the function returns is copied.
+#if defined(_MSVC_TRADITIONAL) && _MSVC_TRADITIONAL
+#define LB_EXPORT(...) static_assert(0, "LB_EXPORT needs /Zc:preprocessor, or /std:c11");
+#else
 #define LB_EXPORT(Library, Name, function, ...) \
     LB_PICK_(__VA_ARGS__, LB_EXPORT6_, LB_EXPORT5_, LB_EXPORT4_, LB_EXPORT3_, LB_EXPORT2_, \
              LB_EXPORT1_, LB_EXPORT0_, ~) \
     (lb_export_##Library##_##Name, #Library, #Name, function, __VA_ARGS__)
+#endif
 
 // The rest serves LB_EXPORT. Each word has a spelling, a C type, and a way in and out.
 #define LB_WORD_bool(use) use("bool", bool, LB_SAME_, LB_STORE_)

@@ -9,7 +9,7 @@ use std::time::Duration;
 use lua_bridge::{Clock, Env, EnvBuilder, GcMode, Libraries, Result};
 
 use crate::callback::{UserData, lb_finalizer};
-use crate::input::{Descriptor, check_flags, elements, lb_name, lb_str, usage};
+use crate::input::{Descriptor, check_flags, descriptor, elements, lb_name, lb_str, usage};
 use crate::status::{ErrorBuffer, lb_error};
 
 /// lb_config.flags: for untrusted scripts. No `io`, `debug`, bytecode or script finalizers; of
@@ -127,6 +127,18 @@ pub(crate) fn time_limit(seconds: f64) -> Result<Option<Duration>> {
 }
 
 impl lb_config {
+    /// # Safety
+    /// `config` is null, or is covered by the Descriptors rule.
+    pub(crate) unsafe fn read(config: *const Self) -> Result<Self> {
+        // SAFETY: it starts with `size`. Its fields are numbers, pointers and optional functions, so
+        // all zeros is a value.
+        unsafe { if config.is_null() { Ok(std::mem::zeroed()) } else { descriptor(config, "config") } }
+    }
+
+    pub(crate) fn namespace(&self) -> Result<Option<&str>> {
+        self.namespace_name.optional("namespace_name")
+    }
+
     pub(crate) fn is_cancellable(&self) -> bool {
         self.flags & LB_CANCELLABLE != 0 || self.time_limit != 0.0
     }
@@ -142,7 +154,7 @@ impl lb_config {
         if let Some(limit) = time_limit(self.time_limit)? {
             builder = builder.time_limit(limit);
         }
-        if let Some(name) = self.namespace_name.optional("namespace_name")? {
+        if let Some(name) = self.namespace()? {
             builder = builder.namespace(name);
         }
         // SAFETY: by the Arrays rule, `exports` is null or starts `export_count` values.

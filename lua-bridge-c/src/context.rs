@@ -97,11 +97,10 @@ impl Context {
         });
     }
 
-    /// Hands an open `Env` over to the host.
-    pub fn start(&self, env: Env) {
-        self.state.set(env.as_raw());
-        self.notifier.get_or_init(|| Notifier::new(&env));
-        self.env.set(Some(env));
+    /// Hands an open env over to the host.
+    pub fn start(&self, lua: &Lua) {
+        self.state.set(self.main.get());
+        self.notifier.get_or_init(|| Notifier::new(lua));
     }
 
     pub fn close(&self) {

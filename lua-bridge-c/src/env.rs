@@ -2,17 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::ffi::c_void;
-use std::mem::{MaybeUninit, zeroed};
+use std::mem::MaybeUninit;
 use std::rc::Rc;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use lua_bridge::{CancelHandle, EnvBuilder, Result};
+use lua_bridge::__private::require_own_vm;
+use lua_bridge::sys::lua_State;
+use lua_bridge::{CancelHandle, EnvBuilder, Lua, Result};
 
 use crate::builtin::lb_string;
 use crate::callback::check_unrestricted;
 use crate::config::{lb_config, time_limit};
 use crate::context::{Context, lb_env, with_env};
-use crate::input::{descriptor, lb_name, lb_str, required, usage, write_optional};
+use crate::input::{lb_name, lb_str, required, usage, write_optional};
 use crate::reflect::install_loader;
 use crate::status::{LB_OK, boundary, lb_status, script_boundary, status_to_error};
 
@@ -32,15 +34,21 @@ fn cancel_handles() -> MutexGuard<'static, BTreeMap<usize, CancelHandle>> {
 
 fn open(context: &Rc<Context>, builder: EnvBuilder, is_cancellable: bool) -> Result<()> {
     let mut env = builder.build()?;
-    context.main.set(env.as_raw());
-    env.set_data(context.clone());
-    install_loader(context, &mut env)?;
+    furnish(context, env.as_raw(), &mut env)?;
     if is_cancellable {
         let handle = env.cancel_handle()?;
         cancel_handles().insert(context.id, handle);
     }
-    context.start(env);
+    context.start(&env);
+    context.env.set(Some(env));
     Ok(())
+}
+
+/// Connects a context to its new env, whose main thread is `main`.
+pub(crate) fn furnish(context: &Rc<Context>, main: *mut lua_State, lua: &mut Lua) -> Result<()> {
+    context.main.set(main);
+    lua.set_data(context.clone());
+    install_loader(context, lua)
 }
 
 /// Opens an env, with everything that lb_export has registered. `config` may be NULL.
@@ -52,10 +60,8 @@ pub unsafe extern "C" fn lb_open(
     boundary(|| {
         check_unrestricted()?;
         let env = required(env, "env")?;
-        // SAFETY: `lb_config` starts with `size`, and the Descriptors rule covers `config`. Its
-        // fields are numbers, pointers and optional functions, so all zeros is a value.
-        let config: lb_config =
-            unsafe { if config.is_null() { zeroed() } else { descriptor(config, "config")? } };
+        // SAFETY: the Descriptors rule covers `config`.
+        let config = unsafe { lb_config::read(config) }?;
         let (builder, data) = config.builder()?;
         let context = Context::open(data.clone());
         open(&context, builder, config.is_cancellable()).inspect_err(|_| context.close())?;
@@ -71,6 +77,9 @@ pub unsafe extern "C" fn lb_open(
 pub unsafe extern "C" fn lb_close(env: *mut lb_env) -> lb_status {
     script_boundary(|| {
         let context = Context::by_id(env.addr())?;
+        if cfg!(feature = "module") {
+            return Err(usage("an env of lb_open_in ends with its state, in lua_close"));
+        }
         context.check_idle("closed")?;
         cancel_handles().remove(&context.id);
         context.close();
@@ -126,6 +135,7 @@ pub unsafe extern "C" fn lb_set_native_stack(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_set_memory_limit(env: *mut lb_env, bytes: usize) -> lb_status {
     with_env(env, |_, lua| {
+        require_own_vm("a memory limit")?;
         lua.set_memory_limit((bytes != 0).then_some(bytes));
         Ok(())
     })

@@ -58,6 +58,7 @@ mod context;
 mod config;
 
 mod env;
+mod guest;
 
 mod threads;
 

@@ -21,22 +21,34 @@ unsafe fn with_state(
     body: impl FnOnce(&Rc<Context>, &mut Lua) -> Result<()>,
 ) -> lb_status {
     script_boundary(|| {
-        check_unrestricted()?;
-        aligned(state, 1, "state")?;
-        // SAFETY: `aligned` refused null, so the contract gives the running thread.
-        // `lua_checkstack` makes room for the one push, and none of these calls raises.
-        // `by_main_thread` finds the env that the thread belongs to, as `enter` requires.
+        // SAFETY: the contract gives the running thread, and `by_main_thread` finds the env that it
+        // belongs to, as `enter` requires.
         unsafe {
-            if lua_checkstack(state, 1) == 0 {
-                return Err(Error::new(ErrorKind::Limit, "the stack cannot grow"));
-            }
-            lua_rawgeti(state, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD.into());
-            let context = Context::by_main_thread(lua_tothread(state, -1));
-            lua_pop(state, 1);
+            let context = Context::by_main_thread(main_thread(state)?);
             let context = context.ok_or_else(|| usage("the state is of no env of this thread"))?;
             context.enter(state, |lua| body(&context, lua))
         }
     })
+}
+
+/// The main thread of a state that the host has passed.
+///
+/// # Safety
+/// As for `with_state`.
+pub(crate) unsafe fn main_thread(state: *mut lua_State) -> Result<*mut lua_State> {
+    check_unrestricted()?;
+    aligned(state, 1, "state")?;
+    // SAFETY: `aligned` refused null. `lua_checkstack` makes room for the one push, and none of
+    // these calls raises.
+    unsafe {
+        if lua_checkstack(state, 1) == 0 {
+            return Err(Error::new(ErrorKind::Limit, "the stack cannot grow"));
+        }
+        lua_rawgeti(state, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD.into());
+        let main = lua_tothread(state, -1);
+        lua_pop(state, 1);
+        Ok(main)
+    }
 }
 
 /// Gives the running Lua thread, for `lua.h`: in a callback, its caller's. Leave its stack as it

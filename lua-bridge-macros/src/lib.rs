@@ -18,9 +18,11 @@ mod check;
 
 mod expand;
 
+mod module;
+
 use proc_macro::TokenStream;
 use quote::quote;
-use syn::{DeriveInput, Item, parse_macro_input};
+use syn::{DeriveInput, Item, ItemFn, parse_macro_input};
 
 use errors::Errors;
 use model::Category;
@@ -251,6 +253,30 @@ pub fn export(arguments: TokenStream, item: TokenStream) -> TokenStream {
         },
     };
     quote!(#item #generated).into()
+}
+
+/// Makes a `cdylib` a module that any Lua 5.4 can `require`. It needs the `module` feature.
+///
+/// ```text
+/// #[lua_bridge::module]
+/// fn geometry(lua: &mut Lua, module: Table) -> Result<()> {
+///     module.set(lua, "version", "1.0")
+/// }
+/// ```
+///
+/// The function runs once in each state. Its table is what `require` returns, and has the library's
+/// exports and `Bridge` already. No global is set.
+///
+/// | Option | Meaning |
+/// |---|---|
+/// | `name = "a.b"` | The name that `require` is given. The default is the function's. |
+/// | `builder = expr` | An `EnvBuilder` with the module's options, such as `on_error`. |
+#[proc_macro_attribute]
+pub fn module(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    let function = parse_macro_input!(item as ItemFn);
+    let generated = module::open_function(arguments.into(), &function);
+    let generated = generated.unwrap_or_else(syn::Error::into_compile_error);
+    quote!(#function #generated).into()
 }
 
 fn derive<Model>(

@@ -9,6 +9,8 @@ pub use inventory;
 use crate::object::Copier;
 use crate::value::IntoLua;
 
+pub use crate::env::{open_module, push_module};
+pub use crate::vm::{drop_last, require_own_vm};
 pub use crate::object::{Chained, Receiver, Waiting, enum_type};
 pub use crate::reflect::{Export, Family, ForeignField, Lent, Target, Unsized};
 pub use crate::script::{ForeignObject, dispatch_with_outs};

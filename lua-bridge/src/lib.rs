@@ -47,7 +47,7 @@ pub use glam;
 pub use interop::Serde;
 #[cfg(feature = "bevy_reflect")]
 pub use interop::{Reflected, bevy_reflect};
-pub use lua_bridge_macros::{Class, Enum, FromLua, IntoLua, Struct, export};
+pub use lua_bridge_macros::{Class, Enum, FromLua, IntoLua, Struct, export, module};
 /// Lua's C API.
 pub use lua_sys as sys;
 pub use object::{

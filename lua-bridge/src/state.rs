@@ -5,6 +5,7 @@ use crate::object::{
     Leftovers, Obj, ObjectState, Reach, end_lingering, free_waiting, push_as_table, recount,
     sweep_leftovers, unroot_unshared, update_held_roots,
 };
+pub(crate) use crate::script::close_objects;
 use crate::script::{
     ScriptState, end_lost_objects, end_with_dependents, prune_all_listeners, settle_copies,
     settle_tasks,
@@ -18,7 +19,7 @@ pub(crate) struct Shared {
     pub value: ValueState,
     pub object: ObjectState,
     pub script: ScriptState,
-    /// It is dropped last, since any of the others may hold the head of a chain.
+    /// It is dropped after the layers, since any of them may hold the head of a chain.
     pub leftovers: Leftovers,
 }
 
@@ -34,7 +35,7 @@ impl Shared {
     }
 }
 
-// The four calls that go from an earlier layer to a later one.
+// With `close_objects`, these are the only calls that go from an earlier layer to a later one.
 
 /// Does the deferred work of the later layers, just before the host gets control back.
 pub(crate) fn deliver_deferred(lua: &mut Lua) {

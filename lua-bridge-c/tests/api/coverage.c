@@ -49,7 +49,8 @@ void check_coverage(const char *header) {
         // These have no status.
         const Seen *it = record_of(name);
         if (!strcmp(it->name, "lb_last_error") || !strcmp(it->name, "lb_version")) continue;
-        bool can_succeed = strncmp(it->name, "lb_fail", 7);
+        // The second needs another build, which tests/module/check has.
+        bool can_succeed = strncmp(it->name, "lb_fail", 7) && strcmp(it->name, "lb_open_in");
         if (!CHECK(it->failed && (it->succeeded || !can_succeed)))
             fprintf(stderr, "    no test sees %s %s\n", it->name, it->failed ? "succeed" : "fail");
     }

@@ -49,6 +49,14 @@ static int open_module(lua_State *state) {
     return 1;
 }
 
+TEST(only_a_module_joins_anothers_state) {
+    lua_State *state;
+    lb_env *guest;
+    OK(lb_state(env, &state));
+    FAILS(LB_ERROR_USAGE, "`module` feature", lb_open_in(state, NULL, &guest));
+    FAILS(LB_ERROR_USAGE, "state", lb_open_in(NULL, NULL, &guest));
+}
+
 TEST(a_callbacks_calls_run_on_its_callers_coroutine) {
     define_thunk("Thunk", thunk_on_coroutine);
     OK(lb_preload(env, "raw", open_module));

@@ -7,13 +7,13 @@ use crate::object::{
 };
 use crate::reflect::FunctionDef;
 use crate::script::{
-    create_module, install_require, listener_count, note_extensions, start_from_script,
+    create_module, listener_count, note_extensions, start_from_script,
 };
 use crate::value::{FromLua, Push, Table, Value};
 use crate::vm::{Callable, Lua, forget_error_values, push_callable};
 
-/// Sets the globals `Bridge` and `Class`, and the searcher of Lua files.
-pub(super) fn install(lua: &mut Lua) -> Result<()> {
+/// Makes that table.
+pub(super) fn create(lua: &mut Lua) -> Result<Table> {
     let on_stack = |body: fn(&mut Lua) -> Result<usize>| Callable::on_stack(body);
     let typed = |def: FunctionDef| def.callable(String::new(), false);
     let bind =
@@ -39,12 +39,7 @@ pub(super) fn install(lua: &mut Lua) -> Result<()> {
         push_callable(&mut lua, callable.named(format!("Bridge.{name}")))?;
         lua.raw_set_field(table, name)?;
     }
-    let globals = lua.push_globals()?;
-    lua.raw_get_field(table, "Class")?;
-    lua.raw_set_field(globals, "Class")?;
-    lua.push_copy(table)?;
-    lua.raw_set_field(globals, "Bridge")?;
-    install_require(&mut lua)
+    lua.pop_handle().map(Table)
 }
 
 fn stats(lua: &mut Lua) -> Result<Table> {

@@ -7,13 +7,13 @@ use std::path::PathBuf;
 use super::sandbox::SandboxOptions;
 use super::{Env, bridge};
 use crate::error::{Error, ErrorKind, Result};
-use crate::object::{Filter, create_host_table, set_visibility};
-use crate::script::enable_hot_reload;
+use crate::object::{Filter, create_host_table, set_visibility, visible_names};
+use crate::script::{enable_hot_reload, install_require, note_package};
 use crate::state::Shared;
-use crate::value::Chunk;
+use crate::value::{Chunk, Function, Table};
 use crate::vm::{
     Contained, GcMode, Libraries, Lua, Memory, OptIn, OptIns, Output, OwnedState, VmState,
-    open_libraries, stay_on_stack,
+    State, join_state, open_libraries, require_own_vm, stay_on_stack,
 };
 
 type Setup = Box<dyn FnOnce(&mut Lua) -> Result<()>>;
@@ -112,8 +112,10 @@ impl EnvBuilder {
     /// Opens the `Env`.
     ///
     /// # Errors
-    /// If memory runs out, an option is invalid, or two exports have the same name.
+    /// If memory runs out, an option is invalid, two exports have the same name, or the `module`
+    /// feature is on.
     pub fn build(self) -> Result<Env> {
+        require_own_vm("opening an Env")?;
         self.apply_sandbox_options()?.open()
     }
 
@@ -133,7 +135,11 @@ impl EnvBuilder {
         let namespace = self.namespace.as_deref().unwrap_or("Host");
         let host = create_host_table(&mut env, namespace)?;
         env.set_global(namespace, host)?;
-        bridge::install(&mut env)?;
+        let bridge = bridge::create(&mut env)?;
+        let class: Function = bridge.get(&mut env, "Class")?;
+        env.set_global("Class", class)?;
+        env.set_global("Bridge", bridge)?;
+        install_require(&mut env)?;
         self.setups.into_iter().try_for_each(|setup| setup(&mut env))?;
         if let Some(limit) = self.memory_limit {
             let used = env.used_memory();
@@ -148,6 +154,60 @@ impl EnvBuilder {
             stay_on_stack(&env)?;
         }
         Ok(env)
+    }
+
+    /// Finds this library's guest in another's state, or makes one that is still to be furnished.
+    ///
+    /// # Safety
+    /// As for [`join_state`].
+    #[allow(unsafe_code)]
+    pub(super) unsafe fn join<'a>(
+        self,
+        state: State,
+        name: &str,
+    ) -> Result<(&'a mut Lua, Option<Furnishing>)> {
+        let chosen = [
+            ("libraries", self.libraries != Libraries::ALL),
+            ("memory_limit", self.memory_limit.is_some()),
+            ("allocator", self.allocator.is_some()),
+            ("stay_on_stack", self.stays_on_stack),
+            ("on_print", self.output.print.is_some()),
+            ("allow_debug_library", self.opt_ins.has(OptIn::Debug)),
+            ("allow_c_modules", self.opt_ins.has(OptIn::CModules)),
+            ("allow_setlocale", self.opt_ins.has(OptIn::Locale)),
+        ];
+        if let Some((option, _)) = chosen.into_iter().chain(self.sandbox.chosen()).find(|it| it.1) {
+            require_own_vm(&format!("`{option}`"))?;
+        }
+        let make = || Shared::new(VmState::new(Memory::new(None), self.output, self.opt_ins));
+        // SAFETY: the contracts are the same.
+        let (lua, is_new) = unsafe { join_state(state, make) }?;
+        let namespace = self.namespace.unwrap_or_else(|| name.into());
+        let furnishing = Furnishing { namespace, exports: self.exports, setups: self.setups };
+        Ok((lua, is_new.then_some(furnishing)))
+    }
+}
+
+/// The options that apply to a new guest.
+pub(super) struct Furnishing {
+    namespace: String,
+    exports: Option<Filter>,
+    setups: Vec<Setup>,
+}
+
+impl Furnishing {
+    /// Gives the module's table: that of the host's types, with `Bridge` unless a type has that name.
+    pub fn apply(self, lua: &mut Lua) -> Result<Table> {
+        set_visibility(lua, self.exports, false)?;
+        let module = create_host_table(lua, &self.namespace)?;
+        if !visible_names(lua).iter().any(|name| name == "Bridge") {
+            let bridge = bridge::create(lua)?;
+            module.set(lua, "Bridge", bridge)?;
+        }
+        // The owner may have taken that library apart. What needs it then says so.
+        _ = note_package(&mut lua.guard());
+        self.setups.into_iter().try_for_each(|setup| setup(lua))?;
+        Ok(module)
     }
 }
 

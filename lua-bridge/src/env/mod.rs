@@ -2,6 +2,7 @@
 
 mod bridge;
 mod builder;
+mod module;
 mod sandbox;
 mod stubs;
 
@@ -13,6 +14,7 @@ use crate::vm::{Lua, OwnedState, enter};
 
 pub use crate::vm::CancelHandle;
 pub use builder::EnvBuilder;
+pub use module::{open_module, push_module};
 pub use sandbox::{SANDBOX_MEMORY_LIMIT, SANDBOX_TIME_LIMIT};
 
 /// A Lua state and everything that the host has put in it. It derefs to [`Lua`].

@@ -25,6 +25,18 @@ pub(super) struct SandboxOptions {
     clock: Option<Clock>,
 }
 
+impl SandboxOptions {
+    /// The builder's methods for these options, each with whether it was called.
+    pub fn chosen(&self) -> [(&'static str, bool); 4] {
+        [
+            ("sandbox", self.is_on),
+            ("time_limit", self.time_limit.is_some()),
+            ("cancellable", self.is_cancellable),
+            ("clock", self.clock.is_some()),
+        ]
+    }
+}
+
 impl EnvBuilder {
     /// Makes the `Env` fit for scripts from strangers.
     ///

@@ -39,7 +39,7 @@ pub use self::events::handles::{DelegateRef, MulticastRef, SlotRef};
 
 pub use self::events::store::listeners::Subscription;
 pub(crate) use self::events::store::listeners::{listener_count, prune_all_listeners};
-pub(crate) use self::loading::require::install_require;
+pub(crate) use self::loading::require::{install_require, note_package};
 pub(crate) use self::loading::running::note_extensions;
 pub(crate) use self::loading::sources::disable_package_path;
 pub use self::modules::dispatch::dispatch_with_outs;

@@ -17,6 +17,7 @@
 #![allow(unsafe_code)]
 
 mod backend;
+mod guest;
 mod interrupts;
 mod native_stack;
 mod state;
@@ -102,9 +103,7 @@ pub(crate) use self::calls::closure::{
     Callable, Label, Leaf, Opaque, PushDefault, closure_data, push_callable, push_closure,
     push_revocable,
 };
-#[cfg(feature = "async")]
-pub(crate) use self::calls::deferred::panic_text;
-pub(crate) use self::calls::deferred::{DeferredFlag, drop_panic, has_panic};
+pub(crate) use self::calls::deferred::{DeferredFlag, drop_panic, has_panic, panic_text};
 pub(crate) use self::calls::failure::{forget_error_values, push_error_value};
 pub(crate) use self::calls::forward::{Next, PEEKED_ARGUMENTS, call_top, forwarding_function};
 pub(crate) use self::calls::load::{dump_function, push_chunk};
@@ -112,7 +111,7 @@ pub(crate) use self::calls::metamethods::{Event, KEY, SELF, VALUE, next_checked}
 #[cfg(direct)]
 pub use self::calls::registers::Arguments;
 pub use self::calls::registers::{Register, Registers, Results};
-pub(crate) use self::calls::trampoline::{CFunction, RawFunction, State, c_function, guarded};
+pub(crate) use self::calls::trampoline::{CFunction, RawFunction, State, c_function, guarded, guarded_entry, return_or_raise};
 pub(crate) use self::coroutines::obstacles::{is_loop_generator, obstacle_to_yield};
 pub(crate) use self::coroutines::suspend::{Pause, Protected, Suspender};
 pub use self::coroutines::thread::ThreadStatus;
@@ -130,6 +129,8 @@ pub(crate) use self::debug::upvalues::{
     function_source, is_lua_function_at, join_upvalue, local_holding, push_callers, push_upvalue,
     set_upvalue, source_address,
 };
+pub use self::guest::{drop_last, require_own_vm};
+pub(crate) use self::guest::{IS_GUEST, join_state, notice_closing};
 pub(crate) use self::host::contained::{Contained, contain};
 pub(crate) use self::host::output::{Output, drop_quietly, report_failure, report_quietly};
 pub use self::interrupts::clock::Clock;

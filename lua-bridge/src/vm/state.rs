@@ -9,6 +9,7 @@ use lua_sys::*;
 use super::calls::deferred::Deferred;
 use super::calls::failure::Failures;
 use super::debug::hooks::Hooks;
+use super::guest::Guest;
 use super::host::output::{Output, on_warning};
 use super::interrupts::{Interrupts, begin_call};
 use super::libraries::standard::OptIns;
@@ -39,6 +40,7 @@ pub(crate) struct VmState {
     pub(super) opt_ins: OptIns,
     pub(super) interrupts: Interrupts,
     pub(super) hooks: Hooks,
+    pub(super) guest: Guest,
     pub(super) reclaimer: Reclaimer,
     /// The string `__gc`, if tables may have no finalizer.
     pub(super) banned_finalizer: OnceCell<Ref>,
@@ -101,8 +103,7 @@ impl OwnedState {
             Self { main, shared }
         };
 
-        let fixed = make_fixed(&mut state.lua_mut().guard())?;
-        _ = state.lua().vm().fixed.set(fixed);
+        finish_opening(state.lua_mut())?;
         Ok(state)
     }
 
@@ -128,15 +129,26 @@ impl Drop for OwnedState {
         // SAFETY: the main thread is idle, and `shared` is there for the finalizers.
         unsafe { find_room(&self.shared.as_ref().vm, main, true, &mut || lua_close(main)) };
         // SAFETY: nothing else points to `shared` now.
-        let mut shared = unsafe { Box::from_raw(self.shared.as_ptr()) };
-        let output = shared.vm.output.split_off_errors();
-        shared.vm.boxes.0.take().drain().for_each(|payload| output.drop_quietly(payload));
-        if let Some(panic) = shared.vm.deferred.take_panic() {
-            output.report_panic("the host panicked while closing", panic);
-        }
-        output.drop_quietly(shared);
-        Output::default().drop_quietly(output);
+        free_shared(unsafe { Box::from_raw(self.shared.as_ptr()) });
     }
+}
+
+/// Makes the values that every `Env` has.
+pub(super) fn finish_opening(lua: &mut Lua) -> Result<()> {
+    let fixed = make_fixed(&mut lua.guard())?;
+    _ = lua.vm().fixed.set(fixed);
+    Ok(())
+}
+
+/// Drops all that an `Env` owns, once Lua has no more way to it. No panic leaves this.
+pub(super) fn free_shared(mut shared: Box<Shared>) {
+    let output = shared.vm.output.split_off_errors();
+    shared.vm.boxes.0.take().drain().for_each(|payload| output.drop_quietly(payload));
+    if let Some(panic) = shared.vm.deferred.take_panic() {
+        output.report_panic("the host panicked while closing", panic);
+    }
+    output.drop_quietly(shared);
+    Output::default().drop_quietly(output);
 }
 
 fn make_fixed(lua: &mut Lua) -> Result<Fixed> {

@@ -1,11 +1,12 @@
 //! The `Lua` token.
 
 use std::marker::PhantomData;
-use std::ptr::{self, NonNull};
+use std::ptr;
 
 use lua_sys::{lua_State, lua_getextraspace};
 
 use super::VmState;
+use super::guest::{IS_GUEST, shared_of};
 use crate::state::Shared;
 
 /// Access to a running Lua state. An [`Env`](crate::Env) derefs to it, and callbacks receive it.
@@ -17,7 +18,8 @@ pub struct Lua {
     on_one_thread: PhantomData<*mut ()>,
     // The length of this slice is the address of the `lua_State`. So the token is unsized, which
     // stops safe code from owning or swapping one, and it covers no memory, so the tokens of
-    // nested callbacks cannot alias. It also travels in registers.
+    // nested callbacks cannot alias. It also travels in registers. A guest's token lies at the
+    // address of its `Shared`, which would be slow to look up each time.
     address: [()],
 }
 
@@ -27,11 +29,15 @@ impl Lua {
     /// # Safety
     /// `state` is a thread of a live `Env` for all of `'a`. Unless the token is only read, the thread is
     /// the running one or the idle main one, its current frame is a C function's, and no older token is
-    /// used meanwhile.
+    /// used meanwhile. The token of a guest that is freed serves only to ask `has_left`.
     #[cfg_attr(optimized, inline(always))]
     pub(super) unsafe fn new<'a>(state: *mut lua_State) -> &'a mut Lua {
-        let nowhere = NonNull::<()>::dangling().as_ptr();
-        let token = ptr::slice_from_raw_parts_mut(nowhere, state.expose_provenance());
+        // SAFETY: the thread is live.
+        let shared = if IS_GUEST { unsafe { shared_of(state) } } else { None };
+        let place = shared.map_or(ptr::dangling_mut::<()>(), |it| {
+            ptr::without_provenance_mut(it.as_ptr().expose_provenance())
+        });
+        let token = ptr::slice_from_raw_parts_mut(place, state.expose_provenance());
         // SAFETY: the value has size 0 and alignment 1, so any non-null pointer is valid for it.
         unsafe { &mut *(token as *mut Lua) }
     }
@@ -44,6 +50,10 @@ impl Lua {
     /// The `Env`'s state. The borrow keeps any `RefCell` guard from living across a call.
     #[cfg_attr(optimized, inline(always))]
     pub(crate) fn shared(&self) -> &Shared {
+        if IS_GUEST {
+            // SAFETY: `new` has put the token there, and a guest is freed only while it has none.
+            return unsafe { &*ptr::with_exposed_provenance(ptr::from_ref(self).addr()) };
+        }
         // SAFETY: `OwnedState::open` stores the pointer, every new thread copies it, and it is
         // freed only after `lua_close`.
         unsafe { &**lua_getextraspace(self.state()).cast::<*const Shared>() }

@@ -20,7 +20,7 @@ use crate::object::{
     Meta, find_function, has_type_resolver, namespace_of, type_of_shape, visible_names,
 };
 use crate::value::{Shape, TableShape};
-use crate::vm::Lua;
+use crate::vm::{IS_GUEST, Lua};
 
 /// The part that is the same for every host.
 const BRIDGE: &str = include_str!("bridge.meta.lua");
@@ -30,7 +30,8 @@ impl Lua {
     ///
     /// It makes `folder` if need be, and replaces the files `bridge.meta.lua` and `host.meta.lua`
     /// in it. They cover what scripts see in this `Env`; a resolver's type is included once it has
-    /// been used, or [found](Self::find_type).
+    /// been used, or [found](Self::find_type). A [`module`](crate::module)'s second file is
+    /// `module.NAME.meta.lua`, and describes what `require` returns.
     ///
     /// ```
     /// use lua_bridge::{Env, FunctionDef};
@@ -52,12 +53,20 @@ impl Lua {
             Error::from(error).context(format_args!("cannot write {}", path.display()))
         };
         std::fs::create_dir_all(folder).map_err(|error| failed(folder, error))?;
-        for (name, text) in [("bridge.meta.lua", BRIDGE), ("host.meta.lua", &host)] {
-            let path = folder.join(name);
+        let (bridge, name) = match IS_GUEST {
+            true => (without_globals(BRIDGE), format!("module.{}", text::type_path(&namespace_of(self)))),
+            false => (BRIDGE.into(), "host".into()),
+        };
+        for (name, text) in [("bridge", bridge), (&name, host)] {
+            let path = folder.join(format!("{name}.meta.lua"));
             std::fs::write(&path, text).map_err(|error| failed(&path, error))?;
         }
         Ok(())
     }
+}
+
+fn without_globals(bridge: &str) -> String {
+    bridge.replace("\nBridge = {}", "\nlocal Bridge = {}").replace("\nClass = Bridge.Class\n", "")
 }
 
 /// Describes the visible names, and then every type that those mention.
@@ -82,7 +91,8 @@ impl<'a> Generator<'a> {
     }
 
     fn host(mut self) -> Result<String> {
-        self.out.line("---@meta _");
+        let module = if IS_GUEST { text::type_path(&namespace_of(self.lua)) } else { "_".into() };
+        self.out.line(format_args!("---@meta {module}"));
         self.out.line("-- Generated from the host's descriptors. Changes will be overwritten.\n");
         self.out.line("--- The host's types and functions.");
         self.out.line(format_args!("---@class {}", self.prefix));
@@ -90,8 +100,13 @@ impl<'a> Generator<'a> {
             // A resolver may know any name.
             self.out.line("---@field [string] any");
         }
-        self.out.line("local host = {}");
-        self.out.line(format_args!("{} = host\n", text::global(&namespace_of(self.lua))));
+        if IS_GUEST {
+            self.out.line("---@field Bridge Bridge");
+            self.out.line("local host = {}\n");
+        } else {
+            self.out.line("local host = {}");
+            self.out.line(format_args!("{} = host\n", text::global(&namespace_of(self.lua))));
+        }
         for name in visible_names(self.lua) {
             if let Some(function) = find_function(self.lua, &name) {
                 FunctionStub::of(&function, &mut self)?.declare(&mut self.out, "host", &name);
@@ -107,6 +122,9 @@ impl<'a> Generator<'a> {
             self.describe_table(table, &name)?;
         }
         self.declare_namespaces();
+        if IS_GUEST {
+            self.out.line("return host");
+        }
         Ok(self.out.0)
     }
 

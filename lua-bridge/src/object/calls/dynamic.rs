@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::object::values::read::read_owned;
 use crate::reflect::{FunctionDef, Kind, ParamBuffer, Scalar, Signature, Type};
 use crate::value::{ErasedFn, Exit, Mode, Trial};
-use crate::vm::{Callable, Contained, Lua, RawFunction, State, closure_data, guarded};
+use crate::vm::{Callable, Contained, Lua, RawFunction, State, closure_data, guarded_entry};
 
 /// The host's side of a dynamic function.
 pub(crate) type Invoker = Rc<Invoke>;
@@ -151,7 +151,7 @@ impl Dynamic {
 unsafe extern "C-unwind" fn general(state: State) -> c_int {
     // SAFETY: the closure's data is a `Dynamic`, and the buffer is gone before `end`.
     unsafe {
-        let ending = guarded(state, |lua| {
+        let ending = guarded_entry(state, |lua| {
             let function = closure_data::<Dynamic>(lua)?;
             function.signature.with_buffer(|buffer| {
                 let arguments = lua.stack_height();

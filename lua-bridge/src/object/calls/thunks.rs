@@ -13,7 +13,9 @@ use crate::object::values::push::push_scalar;
 use crate::object::values::read::{read_scalar, read_value};
 use crate::reflect::{Kind, ParamBuffer, Scalar, Signature, SmallBuffer, Type, with_scalar};
 use crate::value::Mode;
-use crate::vm::{Leaf, Lua, RawFunction, StackIndex, State, closure_data, guarded};
+#[cfg(direct)]
+use crate::vm::guarded;
+use crate::vm::{Leaf, Lua, RawFunction, StackIndex, State, closure_data, guarded_entry};
 
 /// The most arguments that have a thunk of their own.
 const MAX_INPUTS: usize = 4;
@@ -142,7 +144,7 @@ impl<const N: usize, S: Scalars, const RETURNS: bool> Thunk<N, S, RETURNS> {
     unsafe extern "C-unwind" fn entry(state: State) -> c_int {
         // SAFETY: Lua calls this, and each input is read into its own place in the buffer.
         unsafe {
-            let ending: Ending = guarded(state, |lua| {
+            let ending: Ending = guarded_entry(state, |lua| {
                 let function = closure_data::<Dynamic>(lua)?;
                 let mut memory = MaybeUninit::<SmallBuffer>::uninit();
                 let base = memory.as_mut_ptr().cast::<u8>();

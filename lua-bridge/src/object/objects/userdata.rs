@@ -17,7 +17,7 @@ use crate::object::values::views::CHILDREN;
 use crate::object::{SELF, object_state, object_table};
 use crate::state::finalize_object;
 use crate::value::{FromLua, IntoLua, Key, Push};
-use crate::vm::{
+use crate::vm::{notice_closing, 
     Lua, LuaType, Ref, StackIndex, Tag, UserValue, block_at, push_block, push_lazy,
     push_lazy_user_value, push_user_value, report_failure, set_user_value,
 };
@@ -135,6 +135,7 @@ fn weak_index(id: ObjectId) -> i64 {
 
 /// `__gc` of an object's userdata.
 pub(crate) fn finalize_userdata(lua: &mut Lua) -> Result<usize> {
+    notice_closing(lua);
     let found = object_in_userdata(lua, SELF).zip(block_at(lua, SELF));
     let found = found.filter(|(_, block)| block.tag() != Tag::View);
     let Some(((object, _), block)) = found else { return Ok(0) };

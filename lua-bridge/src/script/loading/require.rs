@@ -9,7 +9,15 @@ use crate::vm::{Lua, OptIn, StackIndex, c_function, has_opted_in};
 /// Notes the package library, if there is one. Replaces its searcher of Lua files, which would
 /// load bytecode.
 pub(crate) fn install_require(lua: &mut Lua) -> Result<()> {
-    let Some(table) = lua.global::<Option<Table>>("package")? else { return Ok(()) };
+    if note_package(lua)? {
+        set_searcher(lua, 2, c_function(|lua| search_sources(lua, |_, _| Ok(()))))?;
+    }
+    Ok(())
+}
+
+/// Notes the package library, and returns whether there is one.
+pub(crate) fn note_package(lua: &mut Lua) -> Result<bool> {
+    let Some(table) = lua.global::<Option<Table>>("package")? else { return Ok(false) };
     let package = Package {
         loaded: lua.push_registry_table(c"_LOADED").and_then(|_| lua.pop_ref())?,
         preload: table.get(lua, "preload")?,
@@ -18,7 +26,7 @@ pub(crate) fn install_require(lua: &mut Lua) -> Result<()> {
         table,
     };
     _ = lua.shared().script.package.set(package);
-    set_searcher(lua, 2, c_function(|lua| search_sources(lua, |_, _| Ok(()))))
+    Ok(true)
 }
 
 /// A searcher: pushes a loader and its origin, or else what was tried. `wrap` may replace the

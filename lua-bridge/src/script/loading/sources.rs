@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::package::package_of;
 use crate::error::{Error, Result};
 use crate::value::{Bytes, Chunk};
-use crate::vm::{Contained, Lua};
+use crate::vm::{Contained, Lua, require_own_vm};
 
 /// What the search has tried so far, a line each.
 type Tried = Vec<Vec<u8>>;
@@ -88,6 +88,7 @@ pub(crate) fn disable_package_path(lua: &mut Lua) {
 }
 
 fn edit_sources(lua: &mut Lua, edit: impl FnOnce(&mut Sources)) -> Result<()> {
+    require_own_vm("a source of Lua files for `require`")?;
     package_of(lua)?;
     edit(&mut lua.shared().script.sources.borrow_mut());
     Ok(())

@@ -13,12 +13,13 @@ use crate::script::loading::package::{push_preloader, searched_name, set_searche
 use crate::script::loading::require::{origin, search_sources};
 use crate::script::loading::sources::{Search, find_source};
 use crate::value::{Chunk, FromLua};
-use crate::vm::{At, Lua, LuaType, StackIndex, c_function, is_lua_function_at, push_closure};
+use crate::vm::{require_own_vm, At, Lua, LuaType, StackIndex, c_function, is_lua_function_at, push_closure};
 
 /// The second argument of a loader from `package.preload`.
 const PRELOAD_ORIGIN: &[u8] = b":preload:";
 
 pub(crate) fn enable_hot_reload(lua: &mut Lua) -> Result<()> {
+    require_own_vm("hot reload")?;
     let search = |lua: &mut Lua| search_sources(lua, |lua, it| track_loader(lua, fingerprint(it)));
     set_searcher(lua, 1, c_function(search_preload))?;
     set_searcher(lua, 2, c_function(search))?;

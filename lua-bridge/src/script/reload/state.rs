@@ -11,7 +11,7 @@ use super::item::{Address, Items};
 use super::snapshot::Snapshot;
 use crate::error::{Error, Result};
 use crate::script::loading::package::{package_of, push_loaded};
-use crate::vm::{
+use crate::vm::{require_own_vm, 
     Lua, StackIndex, block_at, box_owner, charge, each_value_address, push_owner, refund,
 };
 
@@ -74,7 +74,8 @@ impl ReloadState {
 
 pub(super) fn reload_state(lua: &Lua) -> Result<&RefCell<ReloadState>> {
     lua.shared().script.reload.get().ok_or_else(|| {
-        Error::usage("hot reload is off: the host turns it on when it builds the Env")
+        let off = || Error::usage("hot reload is off: the host turns it on when it builds the Env");
+        require_own_vm("hot reload").err().unwrap_or_else(off)
     })
 }
 

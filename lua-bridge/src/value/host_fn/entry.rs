@@ -20,7 +20,7 @@ use crate::value::convert::Exit;
 use crate::value::multi::{IntoLuaMulti, for_each_arity};
 use crate::value::nesting::copied_ever;
 use crate::value::shape::Shape;
-use crate::vm::{Callable, Leaf, Lua, StackIndex, State, closure_data, guarded};
+use crate::vm::{Callable, Leaf, Lua, StackIndex, State, closure_data, guarded_entry};
 
 /// How to find out whether a parameter of an overload takes an argument.
 #[derive(Clone)]
@@ -116,12 +116,12 @@ where
         // Each value moves into the next call, so this frame has nothing to drop if Lua raises.
         let exit = unsafe {
             if P::HAS_OUTS {
-                let (result, held) = guarded(state, |lua| Self::run(lua));
+                let (result, held) = guarded_entry(state, |lua| Self::run(lua));
                 Exit::after(state, |lua| {
                     result.push_all(lua).and_then(|()| P::push_outs(held, lua))
                 })
             } else {
-                guarded(state, |lua| Self::run(lua).map(|(result, _)| result)).finish_all(state)
+                guarded_entry(state, |lua| Self::run(lua).map(|(result, _)| result)).finish_all(state)
             }
         };
         exit.count()

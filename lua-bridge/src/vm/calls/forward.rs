@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use lua_sys::{LUA_MULTRET, LUA_OK, lua_KContext, lua_callk, lua_gettop};
 
 use super::closure::{Callable, FIRST_COMPANION, Leaf, closure_data};
-use super::trampoline::{CFunction, State, guarded, result_count};
+use super::trampoline::{CFunction, State, guarded_entry, result_count};
 use crate::error::Result;
 use crate::vm::{At, Lua, StackIndex};
 
@@ -129,7 +129,7 @@ unsafe fn go_on(state: State, choose: impl FnOnce(&mut Lua) -> Result<Next>) -> 
     // SAFETY: `choose` is used up inside `guarded`, so the call may raise or yield. `result_count`
     // finds a function and its arguments in the frame.
     unsafe {
-        let arguments = guarded(state, |lua| match choose(lua)? {
+        let arguments = guarded_entry(state, |lua| match choose(lua)? {
             Next::Return(count) => Ok(Err(result_count(lua, count))),
             Next::CallFirst => Ok(Ok(result_count(lua, lua.stack_height().max(1)) - 1)),
             Next::Call(_) => unreachable!("only a callable has targets"),

@@ -10,6 +10,7 @@ use super::failure::pop_error;
 use crate::error::Result;
 use crate::vm::debug::records::Calls;
 use crate::vm::debug::traceback::message_handler;
+use crate::vm::guest::is_idle;
 use crate::vm::interrupts::stop_error;
 use crate::vm::native_stack::enter;
 use crate::vm::{CFunction, Lua, StackIndex, State, backend};
@@ -84,9 +85,9 @@ impl Lua {
         outcome
     }
 
-    /// Whether the host has control: no Lua function or callback is running.
+    /// Whether the host has control: no Lua function or callback is running, or this is an idle guest.
     pub(crate) fn is_outermost(&self) -> bool {
-        Calls::running(self).get(0).is_none()
+        Calls::running(self).get(0).is_none() || is_idle(self)
     }
 
     /// Runs `body`, then `cleanup`, also if `body` panics.

@@ -8,11 +8,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use lua_sys::*;
 
-use super::deferred::{Panic, panic_text};
+use super::deferred::{Panic, drop_panic, panic_text};
 use super::failure::push_error;
 use crate::error::{Error, ErrorKind, Result};
 #[cfg(direct)]
 use crate::vm::backend::LeafCall;
+use crate::vm::guest::{catch_up, counted, has_left, is_idle, raise_after_leaving};
 use crate::vm::interrupts::raise_if_stopping;
 use crate::vm::{At, Lua, backend};
 
@@ -34,14 +35,59 @@ pub(crate) type RawFunction = unsafe extern "C-unwind" fn(State) -> c_int;
 /// that needs a drop.
 #[cfg_attr(optimized, inline(always))]
 pub unsafe fn guarded<R>(state: State, body: impl FnOnce(&mut Lua) -> Result<R>) -> R {
+    // SAFETY: the contracts are the same.
+    unsafe { run_guarded(state, false, body) }
+}
+
+/// Like [`guarded`], for the first thing that a host function does. A guest's deferred work runs
+/// before it.
+///
+/// # Safety
+/// As for [`guarded`].
+#[cfg_attr(optimized, inline(always))]
+pub unsafe fn guarded_entry<R>(state: State, body: impl FnOnce(&mut Lua) -> Result<R>) -> R {
+    // SAFETY: the contracts are the same.
+    unsafe { run_guarded(state, true, body) }
+}
+
+#[cfg_attr(optimized, inline(always))]
+unsafe fn run_guarded<R>(state: State, is_entry: bool, body: impl FnOnce(&mut Lua) -> Result<R>) -> R {
     // SAFETY: every older token is suspended in the call that led here. The error or panic moves
     // into `raise`, which is done with it before it jumps.
     unsafe {
-        match catch_unwind(AssertUnwindSafe(|| body(Lua::new(state)))) {
+        let lua = Lua::new(state);
+        if has_left(lua) {
+            drop(body);
+            raise_after_leaving(state);
+        }
+        let run = AssertUnwindSafe(|| {
+            if is_entry {
+                catch_up(lua);
+            }
+            counted(lua, body)
+        });
+        match catch_unwind(run) {
             Ok(Ok(value)) => value,
             Ok(Err(error)) => raise(state, Ok(error)),
             Err(panic) => raise(state, Err(panic)),
         }
+    }
+}
+
+/// Ends a C function that may have no `Env`: returns the value on top, or raises the error's text.
+///
+/// # Safety
+/// `state` is the running thread, and no frame between here and Lua needs a drop.
+pub unsafe fn return_or_raise(state: State, outcome: Result<()>) -> c_int {
+    let Err(error) = outcome else { return 1 };
+    let text = error.message();
+    // SAFETY: an empty frame has room. Whether or not the text fits in memory, an error value is then
+    // on top, and the error is dropped before the jump.
+    unsafe {
+        lua_settop(state, 0);
+        backend::protect(state, 0, &|state| _ = lua_pushlstring(state, text.as_ptr().cast(), text.len()));
+        drop(error);
+        lua_error(state)
     }
 }
 
@@ -57,7 +103,7 @@ unsafe extern "C-unwind" fn run<F: Fn(&mut Lua) -> Result<usize> + Copy>(state: 
     // SAFETY: `c_function` was given an `F`, which has no bytes, so this is a copy of that one.
     let body = unsafe { std::ptr::dangling::<F>().read() };
     // SAFETY: Lua calls this on its running thread, and nothing here needs a drop.
-    unsafe { guarded(state, move |lua| body(lua).map(|count| result_count(lua, count))) }
+    unsafe { guarded_entry(state, move |lua| body(lua).map(|count| result_count(lua, count))) }
 }
 
 /// What a C function returns for the `count` values on top. Lua does not check that they exist.
@@ -107,7 +153,8 @@ fn push_failure(lua: &mut Lua, failure: Result<Error, Panic>) {
             return Error::memory();
         }
         let message = format!("the host panicked: {}", panic_text(&panic));
-        lua.vm().deferred.keep_panic(panic);
+        // No Rust frame below could take it.
+        if is_idle(lua) { drop_panic(panic) } else { lua.vm().deferred.keep_panic(panic) }
         Error::new(ErrorKind::Host, message)
     });
     // A call that is being stopped has its error already.

@@ -131,7 +131,7 @@ pub fn close_thread_at(lua: &mut Lua, at: StackIndex) -> Result<()> {
     unsafe {
         drive(lua, 0, |state, _| {
             pass_hook_to(thread, state);
-            let status = lua_closethread(thread, state);
+            let status = reset_thread(thread, state);
             lua_xmove(thread, state, (status != LUA_OK).into());
             status
         })
@@ -244,6 +244,16 @@ fn continue_directly(lua: &mut Lua, at: StackIndex) -> Option<Result<Option<usiz
     Some(outcome)
 }
 
+#[cfg(not(feature = "module"))]
+use lua_sys::lua_closethread as reset_thread;
+
+// Every 5.4 has this, unlike `lua_closethread`. Only 5.4.5 takes `from`, and the others ignore it.
+#[cfg(feature = "module")]
+unsafe extern "C-unwind" {
+    #[link_name = "lua_resetthread"]
+    fn reset_thread(thread: State, from: State) -> c_int;
+}
+
 /// `lua_resume`, for the host.
 ///
 /// # Safety
@@ -288,6 +298,6 @@ unsafe fn close_failed(thread: State, from: State) -> (c_int, Option<Trace>) {
         let lua = Lua::new(from);
         let trace = capture_trace(lua, Calls::of(lua, thread), 0, b"");
         pass_hook_to(thread, from);
-        (lua_closethread(thread, from).max(LUA_ERRRUN), Some(trace))
+        (reset_thread(thread, from).max(LUA_ERRRUN), Some(trace))
     }
 }

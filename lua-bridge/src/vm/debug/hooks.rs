@@ -16,6 +16,7 @@ use lua_sys::*;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::vm::calls::trampoline::c_function;
+use crate::vm::guest::has_left;
 use crate::vm::host::contained::Contained;
 use crate::vm::interrupts::{is_out_of_time, raise_if_stopping, stop_with};
 use crate::vm::{Lua, State, VmState};
@@ -157,6 +158,9 @@ unsafe extern "C-unwind" fn on_event(state: State, record: *mut lua_Debug) {
     // SAFETY: Lua calls this on a thread of the `Env`, and nothing here needs a drop. A hook has
     // room for 20 values, and Lua pops what it leaves.
     unsafe {
+        if has_left(Lua::new(state)) {
+            return;
+        }
         let vm = Lua::new(state).vm();
         let is_stopping = is_out_of_time(Lua::new(state));
         // This is how a coroutine loses a hook that was removed.

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::records::{Calls, Record, Text};
 use crate::error::{Error, Trace};
+use crate::vm::guest::has_left;
 use crate::vm::{Lua, StackIndex, State};
 
 /// A long traceback keeps this many frames at each end.
@@ -20,8 +21,10 @@ const SEARCHED: c_int = 1 << 14;
 pub unsafe extern "C-unwind" fn message_handler(state: State) -> c_int {
     // SAFETY: Lua calls this on its running thread, and nothing below raises or runs user code.
     let lua = unsafe { Lua::new(state) };
-    let message = lua.bytes_at(StackIndex::new(1)).unwrap_or_default();
-    lua.vm().failures.trace.replace(Some(capture_trace(lua, Calls::running(lua), 1, message)));
+    if !has_left(lua) {
+        let message = lua.bytes_at(StackIndex::new(1)).unwrap_or_default();
+        lua.vm().failures.trace.replace(Some(capture_trace(lua, Calls::running(lua), 1, message)));
+    }
     lua.stack_height().min(1) as c_int
 }
 

@@ -30,7 +30,7 @@ use super::debug::hooks::refresh_hook;
 use super::debug::records::Calls;
 use super::debug::traceback::capture_trace;
 use super::host::output::drop_quietly;
-use super::{Lua, State, backend};
+use super::{Lua, State, backend, require_own_vm};
 use crate::error::{Error, ErrorKind, Result, Trace};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -190,6 +190,7 @@ pub fn enable_interrupts(lua: &mut Lua, clock: Clock) -> Result<()> {
 }
 
 fn enabled_interrupts(lua: &Lua) -> Result<&Interrupts> {
+    require_own_vm("stopping a script")?;
     Some(&lua.vm().interrupts).filter(|it| it.is_on()).ok_or_else(|| {
         Error::usage("this Env was built without `time_limit`, `cancellable` or `sandbox`")
     })

@@ -1,23 +1,37 @@
 //! The memory limit, and the host's bytes that count against it.
 
-use lua_sys::{LUA_GCISRUNNING, LUA_GCRESTART, LUA_GCSTOP, lua_gc};
+use lua_sys::*;
 
 use crate::error::{Error, Result};
-use crate::vm::{Lua, backend};
+use crate::vm::{IS_GUEST, Lua, backend, require_own_vm};
 
 impl Lua {
     /// The bytes that Lua has allocated, and those that the bridge holds for values Lua owns.
     pub fn used_memory(&self) -> usize {
-        self.vm().memory.used.get()
+        let counted = self.vm().memory.used.get();
+        if !IS_GUEST {
+            return counted;
+        }
+        // SAFETY: this only asks. Inside a finalizer the answer is negative.
+        let ask = |option| usize::try_from(unsafe { lua_gc(self.state(), option) }).unwrap_or(0);
+        counted + ask(LUA_GCCOUNT) * 1024 + ask(LUA_GCCOUNTB)
     }
 
     /// Sets or lifts the limit on [`used_memory`](Self::used_memory). Past it, allocations fail
-    /// with [`ErrorKind::Memory`](crate::ErrorKind::Memory).
+    /// with [`ErrorKind::Memory`](crate::ErrorKind::Memory). A module gets a warning instead.
     pub fn set_memory_limit(&mut self, bytes: Option<usize>) {
+        if let Some(refusal) = bytes.and_then(|_| require_own_vm("a memory limit").err()) {
+            return self.warn(refusal.message());
+        }
         self.vm().memory.limit.set(bytes.unwrap_or(usize::MAX));
         // The collector paces itself by the limit.
         add_debt(self, 0);
     }
+}
+
+/// The part of [`used_memory`](Lua::used_memory) that lies on the host's heap.
+pub fn host_memory(lua: &Lua) -> usize {
+    lua.vm().memory.host.get()
 }
 
 /// A number that changes whenever a weak reference may have been cleared. `None` if the VM does not
@@ -46,7 +60,7 @@ pub fn despite_limit<R>(lua: &mut Lua, body: impl FnOnce(&mut Lua) -> R) -> R {
     set_running(lua, LUA_GCSTOP);
     lua.finally(body, |lua| {
         set_running(lua, LUA_GCRESTART);
-        lua.set_memory_limit(Some(limit));
+        lua.set_memory_limit(Some(limit).filter(|&it| it != usize::MAX));
     })
 }
 

@@ -6,7 +6,9 @@
 //! A script can leave pages nearly empty, which the memory limit does not see. So the pages stay
 //! within that limit, and further blocks are *loose*: they come from the system one by one.
 //!
-//! Invariant: a page is in the list of its size exactly if it has a free block.
+//! Pages come from the system in *runs*, and a run goes back once all its pages are idle.
+//!
+//! Invariant: a page is in the list of its size exactly if it has a free block, and is not idle.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
@@ -21,8 +23,14 @@ const LARGEST: usize = 256;
 /// A block finds its page by rounding its address down to this.
 const PAGE_ALIGN: usize = 4096;
 
-/// With `malloc`'s own header, such pages lie side by side.
-const PAGE: Layout = match Layout::from_size_align(PAGE_ALIGN - GRAIN, PAGE_ALIGN) {
+/// This leaves room for `malloc`'s own header, so that runs lie side by side.
+const PAGE_SIZE: usize = PAGE_ALIGN - GRAIN;
+
+/// glibc reuses what it skips to align a run. Other allocators, such as those of musl and Windows,
+/// waste a page on that.
+const RUN_PAGES: usize = if cfg!(all(unix, target_env = "gnu")) { 1 } else { 64 };
+
+const RUN: Layout = match Layout::from_size_align(RUN_PAGES * PAGE_ALIGN - GRAIN, PAGE_ALIGN) {
     Ok(layout) => layout,
     Err(_) => unreachable!(),
 };
@@ -44,12 +52,15 @@ struct Page {
     in_use: usize,
     previous: *mut Page,
     next: *mut Page,
+    /// The first page of its run.
+    first: *mut Page,
+    /// In a first page: how many of the run's pages are not idle.
+    busy: usize,
 }
 
 #[derive(Default)]
 pub(super) struct Pool {
     lists: [Cell<*mut Page>; LARGEST / GRAIN],
-    /// Linked through `next`.
     idle: Cell<*mut Page>,
     idle_count: Cell<usize>,
     /// Those in use, and those that are idle.
@@ -98,7 +109,7 @@ impl Pool {
     /// A block of a size that the pool serves, or null. No page is added beyond `limit` bytes.
     pub fn take(&self, size: usize, limit: usize) -> *mut c_void {
         if self.list(size).get().is_null() {
-            if self.idle.get().is_null() && self.page_count.get() >= limit / PAGE_ALIGN {
+            if self.idle.get().is_null() && self.page_count.get() + RUN_PAGES > limit / PAGE_ALIGN {
                 // SAFETY: the layout is not empty.
                 let start = ptr::NonNull::new(unsafe { System.alloc(loose_layout(size)) });
                 return start
@@ -111,35 +122,54 @@ impl Pool {
 
     fn add_page(&self, size: usize) {
         let step = size.clamp(1, LARGEST).next_multiple_of(GRAIN);
-        // SAFETY: the page is ours alone, and each block lies within it.
+        if self.idle.get().is_null() {
+            self.add_run();
+        }
+        let Some(page) = ptr::NonNull::new(self.idle.get()).map(ptr::NonNull::as_ptr) else { return };
+        // SAFETY: an idle page is ours alone, and each block lies within it.
         unsafe {
-            let page = self.take_idle().unwrap_or_else(|| {
-                let page = System.alloc(PAGE);
-                self.page_count.update(|count| count + usize::from(!page.is_null()));
-                page.cast()
-            });
-            if page.is_null() {
-                return;
-            }
-            let mut free = ptr::null_mut();
-            set_used(page.cast(), PAGE.size(), 0);
-            for index in (0..(PAGE.size() - size_of::<Page>()) / step).rev() {
+            unlink(&self.idle, page);
+            self.idle_count.update(|count| count - 1);
+            (*(*page).first).busy += 1;
+            (*page).free = ptr::null_mut();
+            set_used(page.cast(), PAGE_SIZE, 0);
+            for index in (0..(PAGE_SIZE - size_of::<Page>()) / step).rev() {
                 let block = page.add(1).byte_add(index * step).cast::<*mut c_void>();
-                block.write(free);
-                free = block.cast();
+                block.write(ptr::replace(&raw mut (*page).free, block.cast()));
             }
-            set_used(page.add(1).cast(), 0, PAGE.size() - size_of::<Page>());
-            page.write(Page { free, in_use: 0, previous: ptr::null_mut(), next: ptr::null_mut() });
+            set_used(page.add(1).cast(), 0, PAGE_SIZE - size_of::<Page>());
             link(self.list(size), page);
         }
     }
 
-    fn take_idle(&self) -> Option<*mut Page> {
-        let page = ptr::NonNull::new(self.idle.get())?.as_ptr();
-        // SAFETY: `retire` wrote the link.
-        self.idle.set(unsafe { (*page).next });
-        self.idle_count.set(self.idle_count.get() - 1);
-        Some(page)
+    /// Adds idle pages, unless the system has no memory.
+    fn add_run(&self) {
+        // SAFETY: the layout is not empty, and each page lies within it.
+        unsafe {
+            let first = System.alloc(RUN).cast::<Page>();
+            if first.is_null() {
+                return;
+            }
+            for page in pages_of(first).rev() {
+                let null = ptr::null_mut::<Page>();
+                page.write(Page { free: null.cast(), in_use: 0, previous: null, next: null, first, busy: 0 });
+                link(&self.idle, page);
+            }
+        }
+        self.page_count.update(|count| count + RUN_PAGES);
+        self.idle_count.update(|count| count + RUN_PAGES);
+    }
+
+    /// # Safety
+    /// `first` is the first page of a run of this pool, whose pages are all idle.
+    unsafe fn free_run(&self, first: *mut Page) {
+        // SAFETY: idle pages are in that list, and nothing else points to them.
+        unsafe {
+            pages_of(first).for_each(|page| unlink(&self.idle, page));
+            System.dealloc(first.cast(), RUN);
+        }
+        self.page_count.update(|count| count - RUN_PAGES);
+        self.idle_count.update(|count| count - RUN_PAGES);
     }
 
     /// # Safety
@@ -175,29 +205,37 @@ impl Pool {
                 return;
             }
             unlink(self.list(size), page);
-            if self.idle_count.get() == IDLE_PAGES {
-                self.page_count.update(|count| count - 1);
-                return System.dealloc(page.cast(), PAGE);
+            link(&self.idle, page);
+            self.idle_count.update(|count| count + 1);
+            let first = (*page).first;
+            (*first).busy -= 1;
+            if (*first).busy == 0 && self.idle_count.get() >= IDLE_PAGES + RUN_PAGES {
+                self.free_run(first);
             }
-            (*page).next = self.idle.replace(page);
-            self.idle_count.set(self.idle_count.get() + 1);
         }
     }
 }
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        for mut page in self.lists.iter().chain([&self.idle]).map(Cell::get) {
-            while !page.is_null() {
-                // SAFETY: Lua is closed, so no block is in use.
-                unsafe {
-                    let next = (*page).next;
-                    System.dealloc(page.cast(), PAGE);
-                    page = next;
+        // SAFETY: Lua is closed, so no block is in use, and every page is in a list.
+        unsafe {
+            for list in &self.lists {
+                while let Some(page) = ptr::NonNull::new(list.get()) {
+                    unlink(list, page.as_ptr());
+                    link(&self.idle, page.as_ptr());
+                    self.idle_count.update(|count| count + 1);
                 }
+            }
+            while let Some(page) = ptr::NonNull::new(self.idle.get()) {
+                self.free_run((*page.as_ptr()).first);
             }
         }
     }
+}
+
+fn pages_of(first: *mut Page) -> impl DoubleEndedIterator<Item = *mut Page> {
+    (0..RUN_PAGES).map(move |index| first.wrapping_byte_add(index * PAGE_ALIGN))
 }
 
 #[cfg_attr(optimized, inline(always))]
@@ -207,7 +245,7 @@ fn is_loose(block: *mut c_void) -> bool {
 
 fn loose_layout(size: usize) -> Layout {
     let size = size.min(LARGEST).next_multiple_of(GRAIN) + LOOSE_OFFSET;
-    Layout::from_size_align(size, GRAIN).unwrap_or(PAGE)
+    Layout::from_size_align(size, GRAIN).unwrap_or(RUN)
 }
 
 #[cold]
@@ -316,6 +354,10 @@ mod tests {
             }
         }
         assert!(held.is_empty() && loose > 0);
-        assert_eq!((listed_pages(&pool), pool.idle_count.get()), (pool.lists.len(), IDLE_PAGES));
+        assert_eq!(listed_pages(&pool), pool.lists.len());
+        assert_eq!(pool.page_count.get(), pool.lists.len() + pool.idle_count.get());
+        // Each list's last page keeps its run.
+        let kept = IDLE_PAGES + (RUN_PAGES - 1) * (pool.lists.len() + 1);
+        assert!((IDLE_PAGES..=kept).contains(&pool.idle_count.get()));
     }
 }

@@ -33,7 +33,11 @@ pub(super) fn of_thread() -> Option<Bounds> {
     thread_local! {
         static KNOWN: OnceCell<Option<Bounds>> = const { OnceCell::new() };
     }
-    let known = KNOWN.with(|known| *known.get_or_init(ask_system));
+    // These two answer quickly, and for the running fiber.
+    let known = match cfg!(any(windows, target_os = "emscripten")) {
+        true => ask_system(),
+        false => KNOWN.with(|known| *known.get_or_init(ask_system)),
+    };
     known.map(|it| it.above(it.size.saturating_sub(LARGEST))).or_else(guess)
 }
 
@@ -62,7 +66,35 @@ fn ask_system() -> Option<Bounds> {
     Some(Bounds { low: high.checked_sub(size)?, size })
 }
 
-#[cfg(not(any(target_os = "linux", target_os = "android", target_vendor = "apple")))]
+#[cfg(windows)]
+fn ask_system() -> Option<Bounds> {
+    /// Windows keeps the lowest pages for handling an overflow.
+    const GUARD: usize = 32 * 1024;
+    #[link(name = "kernel32")]
+    unsafe extern "system" {
+        safe fn GetCurrentThreadStackLimits(low: &mut usize, high: &mut usize);
+    }
+    let (mut low, mut high) = (0, 0);
+    GetCurrentThreadStackLimits(&mut low, &mut high);
+    Some(Bounds::between(low, high).above(GUARD))
+}
+
+#[cfg(target_os = "emscripten")]
+fn ask_system() -> Option<Bounds> {
+    unsafe extern "C" {
+        safe fn emscripten_stack_get_end() -> usize;
+        safe fn emscripten_stack_get_base() -> usize;
+    }
+    Some(Bounds::between(emscripten_stack_get_end(), emscripten_stack_get_base()))
+}
+
+#[cfg(not(any(
+    target_os = "linux",
+    target_os = "android",
+    target_os = "emscripten",
+    target_vendor = "apple",
+    windows
+)))]
 fn ask_system() -> Option<Bounds> {
     None
 }

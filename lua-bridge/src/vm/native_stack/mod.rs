@@ -12,6 +12,7 @@ use std::cell::Cell;
 use std::ops::Range;
 
 use self::bounds::Bounds;
+use super::guest::{IS_GUEST, counted};
 use super::interrupts::timed;
 use super::{Lua, State, VmState, backend};
 use crate::error::{Error, ErrorKind, Result};
@@ -103,6 +104,9 @@ pub fn stay_on_stack(lua: &Lua) -> Result<()> {
 /// Runs `body`, which enters Lua, with enough native stack and under the clock.
 #[cfg_attr(optimized, inline(always))]
 pub fn enter<R>(lua: &mut Lua, body: impl FnOnce(&mut Lua) -> R) -> R {
+    if IS_GUEST {
+        return counted(lua, |lua| enter_slowly(lua, body));
+    }
     let stack = &lua.vm().native_stack;
     if stack.is_within(stack.admitted.get()) { body(lua) } else { enter_slowly(lua, body) }
 }
@@ -156,7 +160,7 @@ pub unsafe fn find_room(vm: &VmState, thread: State, closes: bool, body: &mut dy
             body();
         }
         (_, WhenShort::Switch) if on_segment(stack, body) => {}
-        // Where no stack's end is known, as on WebAssembly, there is nothing to go by.
+        // Where no stack's end is known, as on WASI, there is nothing to go by.
         (None, _) if bounds::of_thread().is_none() && stack.named.get().is_none() => body(),
         (_, WhenShort::Proceed) => body(),
         _ => {

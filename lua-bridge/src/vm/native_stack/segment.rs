@@ -6,7 +6,7 @@ pub(super) use system::run;
 
 const SIZE: usize = 2 * 1024 * 1024;
 
-#[cfg(all(unix, not(target_family = "wasm")))]
+#[cfg(unix)]
 mod system {
     use std::cell::RefCell;
     use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -51,7 +51,9 @@ mod system {
             unsafe {
                 let start = libc::mmap(std::ptr::null_mut(), GUARD + SIZE, access, flags, -1, 0);
                 let segment = (start != libc::MAP_FAILED).then(|| Self(start))?;
-                (libc::mprotect(start, GUARD, libc::PROT_NONE) == 0).then_some(segment)
+                // WebAssembly cannot protect memory.
+                (cfg!(target_family = "wasm") || libc::mprotect(start, GUARD, libc::PROT_NONE) == 0)
+                    .then_some(segment)
             }
         }
     }
@@ -85,7 +87,7 @@ mod system {
 }
 
 /// Windows switches stacks through its fibers, which `stacker` makes anew each time.
-#[cfg(not(all(unix, not(target_family = "wasm"))))]
+#[cfg(not(unix))]
 mod system {
     use super::{Bounds, SIZE};
 

@@ -13,6 +13,7 @@ use lua_sys::*;
 
 use super::kinds::{KindId, MetatableId, metatable_id, push_kind_metatable};
 use crate::error::Result;
+use crate::vm::guest::{IS_GUEST, watch};
 use crate::vm::{At, CFunction, Lua, LuaType, StackIndex, State, backend, push_hidden_metatable};
 
 pub(super) const MAGIC: u16 = 0x1688;
@@ -178,6 +179,9 @@ pub fn push_block(
         lua.protect(0, |state| {
             start.set(lua_newuserdatauv(state, Block::size(payload), user_values.into()));
         })?;
+        if IS_GUEST && finalize {
+            watch(lua, lua.top())?;
+        }
         Ok(Block::init(lua, start.get().cast(), kind, payload.align(), finalize))
     }
 }

@@ -15,7 +15,7 @@ use super::kinds::KindId;
 use crate::error::Result;
 use crate::vm::calls::trampoline::c_function;
 use crate::vm::memory::limit::{charge, count_host_memory, refund};
-use crate::vm::{Lua, Ref, StackIndex};
+use crate::vm::{Lua, Ref, StackIndex, notice_closing};
 
 /// The owners of all boxed payloads, each with the bytes charged for it.
 #[derive(Default)]
@@ -143,6 +143,7 @@ pub fn revoke(lua: &Lua, userdata: &Ref) {
 /// Gives a metatable the `__gc` that boxes need, which empties the userdata and drops the value.
 pub fn set_box_finalizer(lua: &mut Lua, metatable: StackIndex) -> Result<()> {
     let finalize = c_function(|lua: &mut Lua| {
+        notice_closing(lua);
         block_at(lua, StackIndex::new(1)).inspect(|&block| empty_box(lua, block));
         Ok(0)
     });

@@ -19,6 +19,7 @@ union Appended {
     id: u64,
 }
 
+#[cfg_attr(vendored, link(name = "lua5.4", kind = "static", modifiers = "-bundle"))]
 unsafe extern "C-unwind" {
     fn luabridge_identify(class: *const BridgeClass, instance: *mut Table) -> u64;
     pub(super) fn luabridge_find_inherited(
