@@ -8,7 +8,7 @@ project(lua-bridge VERSION ${version} DESCRIPTION "Lua 5.4 for C and C++ hosts" 
 
 include(cmake/platform.cmake)
 
-find_program(LUA_BRIDGE_CARGO cargo HINTS "$ENV{HOME}/.cargo/bin" "$ENV{USERPROFILE}/.cargo/bin"
+find_program(LUA_BRIDGE_CARGO cargo PATHS "$ENV{HOME}/.cargo/bin" "$ENV{USERPROFILE}/.cargo/bin"
   NO_CMAKE_FIND_ROOT_PATH REQUIRED DOC "Rust's cargo")
 set(LUA_BRIDGE_TARGET_DIR "${PROJECT_BINARY_DIR}/cargo" CACHE PATH "Cargo's target directory")
 option(LUA_BRIDGE_PORTABLE "Reach Lua through its public C API only" OFF)

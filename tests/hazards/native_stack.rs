@@ -72,6 +72,8 @@ fn a_host_can_forbid_other_stacks_on_a_small_thread() -> Result<()> {
     })
 }
 
+// On Windows it is a fiber, which is made for each call.
+#[cfg(unix)]
 #[test]
 fn the_extra_stack_is_kept_between_calls_on_a_small_thread() -> Result<()> {
     on_thread(128, || {

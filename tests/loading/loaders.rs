@@ -38,7 +38,7 @@ fn sources_are_tried_in_order() {
 #[test]
 fn dots_are_folders_whatever_the_root_is_called() {
     let root = tempfile::tempdir().unwrap();
-    let folder = root.path().join("why?; Größe 脚本.d");
+    let folder = root.path().join(if cfg!(windows) { "why; Größe 脚本.d" } else { "why?; Größe 脚本.d" });
     write(folder.join("ai/guard.lua"), "return table.concat({...}, ' ')");
     write(folder.join("ai/boss/init.lua"), "return 'boss'");
     write(folder.join("ai/boss.lua/unrelated"), "");
@@ -53,6 +53,25 @@ fn dots_are_folders_whatever_the_root_is_called() {
 }
 
 #[test]
+fn luas_own_libraries_take_paths_that_are_not_ascii() {
+    let root = tempfile::tempdir().unwrap();
+    let folder = root.path().join("Größe 脚本");
+    write(folder.join("敵.lua"), "return 'enemy'");
+    let mut env = Env::new().unwrap();
+    env.set_global("folder", folder.to_str().unwrap()).unwrap();
+    let script = "
+        package.path = folder .. '/?.lua'
+        assert(require '敵' == 'enemy' and dofile(folder .. '/敵.lua') == 'enemy')
+        assert(io.open(folder .. '/é', 'w')):write('saved'):close()
+        assert(os.rename(folder .. '/é', folder .. '/セーブ'))
+        assert(os.remove(folder .. '/敵.lua'))
+        assert(select(3, io.open(folder .. '/é')) == 2, 'the error code is lost')";
+    env.exec(script).unwrap();
+    assert_eq!(std::fs::read(folder.join("セーブ")).unwrap(), b"saved");
+    assert_eq!(std::fs::read_dir(folder).unwrap().count(), 1);
+}
+
+#[test]
 fn no_name_leads_out_of_a_script_folder() {
     let root = tempfile::tempdir().unwrap();
     write(root.path().join("outside.lua"), "return 1");
@@ -61,9 +80,10 @@ fn no_name_leads_out_of_a_script_folder() {
     let mut env = Env::builder().script_folder(root.path().join("scripts")).build().unwrap();
     env.exec("package.path = ''").unwrap();
     let absolute = root.path().join("outside");
-    for name in
-        ["../outside", "a/../../outside", "..\\outside", "..", "", absolute.to_str().unwrap()]
-    {
+    let names = ["../outside", "a/../../outside", "..\\outside", "..", "", absolute.to_str().unwrap()];
+    // Only some versions of Windows take this for a device.
+    let is_device = std::path::absolute("NUL.lua").unwrap().starts_with(r"\\.\NUL");
+    for name in names.into_iter().chain(is_device.then_some("a.NUL")) {
         let message = env.require(name).unwrap_err().to_string();
         assert!(message.contains("is not a name within a script folder"), "{message}");
     }

@@ -72,7 +72,8 @@ fn a_folder_that_is_replaced_is_still_watched() {
         &|| std::fs::rename(&game, root.path().join("older")).unwrap(),
         &|| std::fs::remove_dir_all(&game).unwrap(),
     ];
-    for (round, remove) in (1..).zip(removals) {
+    // Windows keeps the parents of a watched folder in place.
+    for (round, remove) in (1..).zip(removals).take(if cfg!(windows) { 2 } else { 4 }) {
         remove();
         if round == 4 {
             // The watcher finds it missing.

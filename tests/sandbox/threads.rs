@@ -1,11 +1,11 @@
 //! The time limit among threads, processes and clocks. `tests/check-slow tsan` looks for races here.
 
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use lua_bridge::{Clock, Env, ErrorKind, Result};
 
-use crate::{SHORT, hurried, sandbox};
+use crate::{SHORT, sandbox};
 
 const SPINS: [&str; 3] = [
     "while true do end",
@@ -50,7 +50,7 @@ fn the_cpu_clock_stands_while_the_host_sleeps() -> Result<()> {
         let mut env = Env::builder().time_limit(LIMIT).clock(clock).build()?;
         env.register("Sleep", || thread::sleep(LIMIT))?;
         assert_eq!(env.exec("Sleep(); Sleep()").err().map(|error| error.kind()), expected);
-        let start = Instant::now();
+        let start = std::time::Instant::now();
         assert_eq!(env.exec(SPINS[0]).unwrap_err().kind(), ErrorKind::TimeLimit);
         assert!(start.elapsed() >= LIMIT);
     }
@@ -81,7 +81,7 @@ fn in_child(check: impl FnOnce() -> bool) {
 
 #[cfg(target_os = "linux")]
 fn all_spins_stop(env: &mut Env) -> bool {
-    SPINS.iter().all(|script| hurried(env, |env| env.exec(*script)).kind() == ErrorKind::TimeLimit)
+    SPINS.iter().all(|script| crate::hurried(env, |env| env.exec(*script)).kind() == ErrorKind::TimeLimit)
 }
 
 #[cfg(target_os = "linux")]
@@ -98,7 +98,7 @@ fn a_forked_child_keeps_its_limits() -> Result<()> {
     });
     let other = receiver.recv().unwrap();
     for _ in 0..4 {
-        hurried(&mut env, |env| env.exec(SPINS[0]));
+        crate::hurried(&mut env, |env| env.exec(SPINS[0]));
         in_child(|| all_spins_stop(&mut env) && all_spins_stop(&mut sandbox()));
     }
     other.cancel();

@@ -1,7 +1,7 @@
 //! Where a module's source comes from: memory, callbacks, script folders and `package.path`.
 
-use std::io::ErrorKind::{InvalidFilename, IsADirectory, NotADirectory, NotFound};
-use std::path::PathBuf;
+use std::io::ErrorKind::{InvalidFilename, NotADirectory, NotFound};
+use std::path::{self, Component, Path, PathBuf, Prefix};
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
@@ -141,8 +141,13 @@ impl Sources {
             };
             for file in [relative.with_extension("lua"), relative.join("init.lua")] {
                 let path = folder.join(&file);
+                if is_device(&path) {
+                    tried.push(format!("'{name}' is not a name within a script folder").into());
+                    return Ok(None);
+                }
                 match Chunk::from_file(&path) {
-                    Err(error) if is_absent(&error) => {}
+                    // Windows calls a folder "access denied".
+                    Err(error) if is_absent(&error) || path.is_dir() => {}
                     outcome => {
                         #[cfg(feature = "watch")]
                         if let Some(linked) = &mut self.linked_files
@@ -169,11 +174,19 @@ fn relative_path(name: &str) -> Option<PathBuf> {
         .collect()
 }
 
+/// On Windows, names such as `CON.lua` and `COM1.lua` lead to a device from any folder.
+fn is_device(path: &Path) -> bool {
+    cfg!(windows)
+        && path::absolute(path).is_ok_and(|full| {
+            matches!(full.components().next(), Some(Component::Prefix(it)) if matches!(it.kind(), Prefix::DeviceNS(_)))
+        })
+}
+
 /// Whether reading a file failed because there is no such file.
 fn is_absent(error: &Error) -> bool {
     let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref());
     let kind = cause.map(std::io::Error::kind);
-    matches!(kind, Some(NotFound | NotADirectory | IsADirectory | InvalidFilename))
+    matches!(kind, Some(NotFound | NotADirectory | InvalidFilename))
 }
 
 /// Searches `package.path`.

@@ -1,0 +1,17 @@
+# A toolchain file for macOS, iOS or Android with no SDK, as `tests/cross` has chosen.
+if("$ENV{CARGO_BUILD_TARGET}" MATCHES "android")
+  set(CMAKE_SYSTEM_NAME Android)
+  # CMake then looks for no NDK.
+  set(CMAKE_SYSTEM_VERSION 1)
+elseif("$ENV{CARGO_BUILD_TARGET}" MATCHES "ios")
+  set(CMAKE_SYSTEM_NAME iOS)
+  set(CMAKE_OSX_SYSROOT "${CMAKE_BINARY_DIR}/iPhoneOS17.0.sdk")
+  file(MAKE_DIRECTORY "${CMAKE_OSX_SYSROOT}")
+else()
+  set(CMAKE_SYSTEM_NAME Darwin)
+endif()
+set(CMAKE_SYSTEM_PROCESSOR arm64)
+set(CMAKE_C_COMPILER clang)
+set(CMAKE_C_COMPILER_TARGET "$ENV{CARGO_BUILD_TARGET}")
+set(CMAKE_INSTALL_NAME_TOOL llvm-install-name-tool)
+set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
