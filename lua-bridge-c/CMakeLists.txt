@@ -66,6 +66,10 @@ target_link_libraries(lua_bridge_static INTERFACE
   "$<INSTALL_INTERFACE:$<INSTALL_PREFIX>/${CMAKE_INSTALL_LIBDIR}/${archive_name}>"
   ${system_libraries})
 
+if(EMSCRIPTEN)
+  # Without this, C++ catches nothing. Rust and Lua use the same kind of exception.
+  target_compile_options(lua_bridge_static INTERFACE -fwasm-exceptions)
+endif()
 if("shared" IN_LIST kinds)
   include(cmake/shared.cmake)
 endif()
