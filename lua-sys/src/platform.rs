@@ -25,7 +25,7 @@ pub const LUA_MAXUNSIGNED: lua_Unsigned = lua_Unsigned::MAX;
 #[derive(Debug)]
 pub struct va_list(*mut c_void);
 
-#[cfg_attr(vendored, link(name = "lua5.4", kind = "static", modifiers = "-bundle"))]
+#[cfg_attr(vendored, link(name = "lua_marker", kind = "static"))]
 unsafe extern "C-unwind" {
     /// [`lua_pushfstring`](crate::lua_pushfstring) with its arguments in a [`va_list`].
     pub fn lua_pushvfstring(L: *mut lua_State, fmt: *const c_char, argp: va_list) -> *const c_char;

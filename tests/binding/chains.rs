@@ -199,7 +199,7 @@ fn a_finalizer_can_take_the_first_view_while_another_is_being_made() {
     let mut env = env();
     env.register("Mixer", Mixer::default).unwrap();
     env.exec(
-        "collectgarbage('incremental', 1, 1000, 30)
+        "collectgarbage('incremental', 1, 1000, 24)
          local mixer, countdown, old
          local function arm()
            setmetatable({}, { __gc = function()

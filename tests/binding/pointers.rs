@@ -229,7 +229,7 @@ fn a_finalizer_can_add_the_first_listener_while_another_is_being_added() {
     let mut env = env();
     env.register("Tank", Tank::default).unwrap();
     env.exec(
-        "collectgarbage('incremental', 1, 1000, 30)
+        "collectgarbage('incremental', 1, 1000, 24)
          local tank, countdown, heard
          local function listener() return function() heard = heard + 1 end end
          local function arm()

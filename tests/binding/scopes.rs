@@ -260,7 +260,7 @@ struct Measured {
 
 #[test]
 fn a_closure_is_dropped_if_a_panic_comes_before_the_scope_holds_it() {
-    let mut env = Env::builder().memory_limit(800_000).build().unwrap();
+    let mut env = Env::builder().memory_limit(700_000).build().unwrap();
     let _measured = env.create_object(Measured { value: Touchy("x".repeat(100)) }).unwrap();
     env.exec("collectgarbage('stop') T = {}").unwrap();
     // The registry cannot grow now, so the scope's ref makes the `Env` measure its objects.

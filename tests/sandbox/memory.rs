@@ -236,7 +236,8 @@ fn an_objects_hidden_size_counts_until_it_dies() -> Result<()> {
     };
     assert_eq!(settled(&mut env, "image = Sprite(1e6)")?, 2);
     assert_eq!(settled(&mut env, "Resize(image, 3e6)")?, 6);
-    for script in ["Resize(image, 5e6)", "Image(2e6)", "Sound(2e6)", "Image(math.maxinteger)"] {
+    env.set_global("most", isize::MAX)?;
+    for script in ["Resize(image, 5e6)", "Image(2e6)", "Sound(2e6)", "Image(most)"] {
         assert_eq!(env.exec(script).unwrap_err().kind(), ErrorKind::Memory, "{script}");
     }
     assert_eq!(settled(&mut env, "Resize(image, 5e5)")?, 1);

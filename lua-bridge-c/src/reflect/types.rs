@@ -73,7 +73,7 @@ pub struct lb_type {
     pub(crate) category: u32,
     /// `sizeof` a value or object. A class without offsets may leave it 0.
     value_size: usize,
-    /// 0 is the largest power of two that divides `value_size`, up to 8.
+    /// 0 is the largest power of two that divides `value_size`, up to the alignment of a `double`.
     value_align: usize,
     properties: *const lb_property,
     property_count: usize,
@@ -211,7 +211,7 @@ impl lb_type {
     }
 
     fn layout(&self) -> Result<Layout> {
-        const NATURAL: usize = 8;
+        const NATURAL: usize = align_of::<f64>();
         let (size, natural) = (self.value_size, 1 << (self.value_size | NATURAL).trailing_zeros());
         let align = match self.value_align {
             0 if size == 0 => 1,

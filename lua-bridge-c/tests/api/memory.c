@@ -64,8 +64,8 @@ TEST(what_scripts_store_in_the_host_counts_against_the_limit) {
 #define TOO_LONG ((size_t)PTRDIFF_MAX / 2)
 
 TEST(a_copy_that_finds_no_memory_fails_the_call_and_changes_nothing) {
-    // Such a copy unwinds inside the library.
-    if (getenv("PANIC_ABORT")) return;
+    // Such a copy unwinds inside the library. With 32 bits, it would find its memory.
+    if (getenv("PANIC_ABORT") || sizeof(size_t) < 8) return;
     Hoard hoard = {0};
     lb_string *last = NULL;
     int32_t key = 2;

@@ -266,7 +266,7 @@ impl EnvBuilder {
     }
 
     /// Lets `require` load shared libraries from `package.cpath`. They find Lua's functions only
-    /// if the executable exports them, as with the linker's `-rdynamic`.
+    /// if the executable exports them, as with the linker's `-rdynamic`. On Windows it always does.
     ///
     /// # Safety
     /// Every library that a script loads is sound, as for [`Lua::preload_c_module`].

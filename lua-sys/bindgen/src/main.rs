@@ -11,9 +11,9 @@ use bindgen::{Abi, Builder, Formatter, RustEdition, RustTarget};
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const COMMAND: &str = "cargo run --manifest-path lua-sys/bindgen/Cargo.toml";
-/// A Rust `dylib` exports a C function to its dependants only if its block names a static library.
+/// `vendor/build/compiler.rs` says why each block has this.
 const LINK: &str =
-    r#"#[cfg_attr(vendored, link(name = "lua5.4", kind = "static", modifiers = "-bundle"))]"#;
+    r#"#[cfg_attr(vendored, link(name = "lua_marker", kind = "static"))]"#;
 const USAGE: &str = "usage: lua-sys-bindgen [--check | --sources]
   (nothing)  rewrite the committed bindings
   --check    write nothing; fail if the committed bindings differ

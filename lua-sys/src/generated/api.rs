@@ -201,11 +201,11 @@ pub struct luaL_Stream {
 pub struct CallInfo {
     pub _address: u8,
 }
-#[cfg_attr(vendored, link(name = "lua5.4", kind = "static", modifiers = "-bundle"))]
+#[cfg_attr(vendored, link(name = "lua_marker", kind = "static"))]
 unsafe extern "C" {
     pub static lua_ident: [libc::c_char; 0usize];
 }
-#[cfg_attr(vendored, link(name = "lua5.4", kind = "static", modifiers = "-bundle"))]
+#[cfg_attr(vendored, link(name = "lua_marker", kind = "static"))]
 unsafe extern "C-unwind" {
     pub fn lua_newstate(f: lua_Alloc, ud: *mut libc::c_void) -> *mut lua_State;
     pub fn lua_close(L: *mut lua_State);

@@ -342,7 +342,7 @@ pub struct lua_State {
 pub type Pfunc = ::core::option::Option<
     unsafe extern "C-unwind" fn(L: *mut lua_State, ud: *mut libc::c_void),
 >;
-#[cfg_attr(vendored, link(name = "lua5.4", kind = "static", modifiers = "-bundle"))]
+#[cfg_attr(vendored, link(name = "lua_marker", kind = "static"))]
 unsafe extern "C-unwind" {
     pub fn luaD_pcall(
         L: *mut lua_State,

@@ -461,7 +461,7 @@ pub unsafe fn protect<F: FnOnce(State) + Copy>(state: State, inputs: usize, body
     unsafe {
         let base = (*thread(state)).top.p.sub(inputs).byte_offset_from((*thread(state)).stack.p);
         let data = ptr::from_ref(body).cast_mut().cast();
-        let status = vm::luaD_pcall(thread(state), Some(run::<F>), data, base, 0);
+        let status = patch::luabridge_protect(state, Some(run::<F>), data, base);
         debug_assert!(status != LUA_OK || (*thread(state)).top.p <= (*(*thread(state)).ci).top.p);
         status
     }

@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_void};
 use crate::vm::State;
 
 #[cfg(interrupts)]
-#[cfg_attr(vendored, link(name = "lua5.4", kind = "static", modifiers = "-bundle"))]
+#[cfg_attr(vendored, link(name = "lua_marker", kind = "static"))]
 unsafe extern "C-unwind" {
     /// Shows the VM an `Env`'s `Signals` and `Memory`. Raises: out of memory.
     pub fn luabridge_attach(main: State, signals: *const c_void, memory: *const c_void);
@@ -14,7 +14,7 @@ unsafe extern "C-unwind" {
 }
 
 #[cfg(interrupts)]
-#[cfg_attr(vendored, link(name = "lua5.4", kind = "static", modifiers = "-bundle"))]
+#[cfg_attr(vendored, link(name = "lua_marker", kind = "static"))]
 unsafe extern "C" {
     /// Runs an emergency collection, and returns whether it could.
     pub fn luabridge_collect(state: State) -> c_int;

@@ -64,6 +64,8 @@ pub(super) struct Interrupts {
     cancel_check: RefCell<Option<CancelCheck>>,
     /// Inside `despite_stop`.
     is_lenient: Cell<bool>,
+    /// See `skips_check`.
+    skipped: Cell<u8>,
 }
 
 impl Interrupts {
@@ -86,6 +88,17 @@ impl Interrupts {
     #[cfg_attr(optimized, inline(always))]
     pub fn is_stopping(&self) -> bool {
         self.in_call.get() && self.reason.get().is_some()
+    }
+
+    /// WebAssembly has no timer thread, so the tick is always set, and its clock is slow to read.
+    /// The VM's checks then read it only now and then.
+    fn skips_check(&self) -> bool {
+        const PERIOD: u8 = 32;
+        if !cfg!(target_family = "wasm") || self.signals.bits() != TICK {
+            return false;
+        }
+        self.skipped.update(|count| (count + 1) % PERIOD);
+        self.skipped.get() != 0
     }
 
     /// Acts on the bits of the word, and returns whether the call must stop.
@@ -277,7 +290,8 @@ fn must_stop(lua: &Lua) -> bool {
 /// What the patched VM calls when it finds a bit set.
 unsafe extern "C" fn must_stop_callback(state: State) -> c_int {
     // SAFETY: Lua passes a thread of the `Env` that owns these signals. The token is only read.
-    must_stop(unsafe { Lua::new(state) }).into()
+    let lua = unsafe { Lua::new(state) };
+    (!lua.vm().interrupts.skips_check() && must_stop(lua)).into()
 }
 
 /// Raises the stop, if the call is stopping.

@@ -22,7 +22,8 @@ pub enum GcMode {
         pause: u16,
         /// The collector's speed relative to allocation; at most 1000.
         step_multiplier: u16,
-        /// The base-2 logarithm of the bytes allocated between steps; at most 40.
+        /// The base-2 logarithm of the bytes allocated between steps; at most 40. On a 32-bit
+        /// target, more than 24 counts as 24.
         step_size: u8,
     },
     /// Collects young objects often, and all objects seldom.
@@ -79,7 +80,10 @@ impl Lua {
         if values.iter().zip(limits).any(|(&value, limit)| value > limit) {
             return Err(Error::usage(format!("{mode:?} is out of range")));
         }
-        control_gc(self, what, values.map(c_int::from)).map(drop)
+        // Lua multiplies a step's bytes, which would overflow 32 bits and make the steps tiny.
+        let [a, b, step_size] = values.map(c_int::from);
+        let step_size = if usize::BITS == 32 { step_size.min(24) } else { step_size };
+        control_gc(self, what, [a, b, step_size]).map(drop)
     }
 }
 

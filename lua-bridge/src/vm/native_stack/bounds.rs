@@ -52,8 +52,24 @@ fn ask_system() -> Option<Bounds> {
         }
         let status = libc::pthread_attr_getstack(attributes.as_ptr(), &mut low, &mut size);
         libc::pthread_attr_destroy(attributes.as_mut_ptr());
-        (status == 0).then(|| Bounds { low: low.addr(), size })
+        let growth = unreported_size().saturating_sub(size);
+        (status == 0).then(|| Bounds::between(low.addr().saturating_sub(growth), low.addr() + size))
     }
+}
+
+/// Of the main thread's stack, musl reports only what has been used. This is what it can grow to.
+#[cfg(any(target_os = "linux", target_os = "android"))]
+fn unreported_size() -> usize {
+    const USUAL: libc::rlim_t = 8 << 20;
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: these only ask. After a failure the limit stays 0.
+    unsafe {
+        if cfg!(target_env = "musl") && libc::syscall(libc::SYS_gettid) == libc::getpid() as libc::c_long {
+            libc::getrlimit(libc::RLIMIT_STACK, &mut limit);
+        }
+    }
+    // The program's arguments and environment may take a quarter.
+    (limit.rlim_cur.min(USUAL) / 4 * 3) as usize
 }
 
 #[cfg(target_vendor = "apple")]

@@ -19,7 +19,7 @@ union Appended {
     id: u64,
 }
 
-#[cfg_attr(vendored, link(name = "lua5.4", kind = "static", modifiers = "-bundle"))]
+#[cfg_attr(vendored, link(name = "lua_marker", kind = "static"))]
 unsafe extern "C-unwind" {
     fn luabridge_identify(class: *const BridgeClass, instance: *mut Table) -> u64;
     pub(super) fn luabridge_find_inherited(
@@ -33,6 +33,12 @@ unsafe extern "C-unwind" {
     fn luabridge_swap_entries(state: State, a: *mut Table, b: *mut Table);
     fn luabridge_prefetch(instance: *const Table, depth: c_int);
     fn luabridge_pcall(state: State, handler: *mut StackValue, keeps_results: c_int) -> c_int;
+    pub(super) fn luabridge_protect(
+        state: State,
+        body: lua_sys::internal::Pfunc,
+        data: *mut std::ffi::c_void,
+        base: isize,
+    ) -> c_int;
 }
 
 #[cfg_attr(optimized, inline(always))]
