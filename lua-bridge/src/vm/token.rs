@@ -16,10 +16,13 @@ use crate::state::Shared;
 #[repr(C)]
 pub struct Lua {
     on_one_thread: PhantomData<*mut ()>,
+    // A guest's token lies at the address of its `Shared`, which would be slow to look up each time.
+    // Without these markers, the optimiser takes that memory for the reference's own, or unchanging.
+    #[cfg(feature = "module")]
+    aliased: (std::cell::UnsafeCell<()>, std::marker::PhantomPinned),
     // The length of this slice is the address of the `lua_State`. So the token is unsized, which
     // stops safe code from owning or swapping one, and it covers no memory, so the tokens of
-    // nested callbacks cannot alias. It also travels in registers. A guest's token lies at the
-    // address of its `Shared`, which would be slow to look up each time.
+    // nested callbacks cannot alias. It also travels in registers.
     address: [()],
 }
 
@@ -80,6 +83,9 @@ impl Lua {
         self.state()
     }
 }
+
+#[cfg(feature = "module")]
+impl std::panic::RefUnwindSafe for Lua {}
 
 impl std::fmt::Debug for Lua {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
