@@ -8,7 +8,7 @@ project(lua-bridge VERSION ${version} DESCRIPTION "Lua 5.4 for C and C++ hosts" 
 
 include(cmake/platform.cmake)
 
-find_program(LUA_BRIDGE_CARGO cargo PATHS "$ENV{HOME}/.cargo/bin" "$ENV{USERPROFILE}/.cargo/bin"
+find_program(LUA_BRIDGE_CARGO cargo HINTS "$ENV{HOME}/.cargo/bin" "$ENV{USERPROFILE}/.cargo/bin"
   NO_CMAKE_FIND_ROOT_PATH REQUIRED DOC "Rust's cargo")
 set(LUA_BRIDGE_TARGET_DIR "${PROJECT_BINARY_DIR}/cargo" CACHE PATH "Cargo's target directory")
 option(LUA_BRIDGE_PORTABLE "Reach Lua through its public C API only" OFF)
@@ -58,6 +58,11 @@ add_custom_target(lua_bridge_cargo ALL
   WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
   BYPRODUCTS "${archive}" ${definitions}
   USES_TERMINAL VERBATIM)
+
+if(LUA_BRIDGE_MODULE AND CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")
+  # Each module keeps to its own copy, even if the program exports another.
+  list(APPEND system_libraries -Wl,--exclude-libs,liblua_bridge.a:liblua_bridge_static.a)
+endif()
 
 include(GNUInstallDirs)
 add_library(lua_bridge_static INTERFACE)

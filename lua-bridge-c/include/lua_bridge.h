@@ -590,7 +590,7 @@ typedef struct lb_type {
     uint32_t category;
     // `sizeof` a value or object. A class without offsets may leave it 0.
     size_t value_size;
-    // 0 is the largest power of two that divides `value_size`, up to 8.
+    // 0 is the largest power of two that divides `value_size`, up to the alignment of a `double`.
     size_t value_align;
     const struct lb_property *properties;
     size_t property_count;
@@ -805,10 +805,9 @@ lb_status lb_write_stubs(struct lb_env *env, lb_name folder);
 // need our own VM are refused.
 //
 // It needs a library built with LUA_BRIDGE_MODULE, which holds no Lua. That library has one env in
-// a state: a later call with the same `namespace_name` gives it again, and finalizes its own `data`.
-lb_status lb_open_in(struct lua_State *state,
-                     const struct lb_config *config,
-                     struct lb_env **env);
+// a state: a later call with the same `namespace_name` gives it again, and finalizes its own
+// `data`.
+lb_status lb_open_in(struct lua_State *state, const struct lb_config *config, struct lb_env **env);
 
 // Takes an env and its handles off this thread, for lb_attach on any. Until then no function but
 // lb_cancel takes them. Refused inside one of the env's own callbacks.

@@ -130,9 +130,16 @@ impl lb_config {
     /// # Safety
     /// `config` is null, or is covered by the Descriptors rule.
     pub(crate) unsafe fn read(config: *const Self) -> Result<Self> {
-        // SAFETY: it starts with `size`. Its fields are numbers, pointers and optional functions, so
-        // all zeros is a value.
-        unsafe { if config.is_null() { Ok(std::mem::zeroed()) } else { descriptor(config, "config") } }
+        // SAFETY: it starts with `size`. Its fields are numbers, pointers and optional functions,
+        // so all zeros is a value.
+        unsafe {
+            if config.is_null() { Ok(std::mem::zeroed()) } else { descriptor(config, "config") }
+        }
+    }
+
+    /// Whether it has an option that an env of `lb_open_in` takes, other than its name.
+    pub(crate) fn has_guest_options(&self) -> bool {
+        self.flags != 0 || !self.exports.is_null() || self.warn.is_some() || self.error.is_some()
     }
 
     pub(crate) fn namespace(&self) -> Result<Option<&str>> {

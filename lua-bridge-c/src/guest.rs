@@ -27,7 +27,8 @@ impl Drop for Closer {
 /// need our own VM are refused.
 ///
 /// It needs a library built with LUA_BRIDGE_MODULE, which holds no Lua. That library has one env in
-/// a state: a later call with the same `namespace_name` gives it again, and finalizes its own `data`.
+/// a state: a later call with the same `namespace_name` gives it again, and finalizes its own
+/// `data`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_open_in(
     state: *mut lua_State,
@@ -40,6 +41,13 @@ pub unsafe extern "C" fn lb_open_in(
         let (main, config) = unsafe { (main_thread(state)?, lb_config::read(config)?) };
         let (env, (builder, data)) = (required(env, "env")?, config.builder()?);
         let name = config.namespace()?.unwrap_or("Host");
+        if config.has_guest_options()
+            && let Some(open) = Context::by_main_thread(main)
+        {
+            let warning = "lb_open_in: the env is open already, and keeps its first options";
+            // SAFETY: `state` is the running thread of that env's state.
+            unsafe { open.enter(state, |lua| lua.warn(warning)) };
+        }
         // SAFETY: the host has control of the running thread, so no token is in use.
         unsafe {
             push_module(state, name, builder, |lua, _| {

@@ -28,6 +28,9 @@ fn detached() -> MutexGuard<'static, BTreeMap<usize, Detached>> {
 pub unsafe extern "C" fn lb_detach(env: *mut lb_env) -> lb_status {
     boundary(|| {
         let context = Context::by_id(env.addr())?;
+        if cfg!(feature = "module") {
+            return Err(usage("an env of lb_open_in stays on the thread of its state"));
+        }
         context.check_idle("detached")?;
         context.leave_thread();
         // The lock is taken once this thread has no other clone of the context.

@@ -23,13 +23,18 @@ pub fn open_function(arguments: TokenStream, function: &ItemFn) -> syn::Result<T
     option.parse2(arguments)?;
 
     let name = name.unwrap_or_else(|| LitStr::new(&ident.unraw().to_string(), ident.span()));
-    let is_word = |it: &str| !it.is_empty() && it.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
+    let is_word =
+        |it: &str| !it.is_empty() && it.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
     if !name.value().split('.').all(is_word) {
-        let message = "a module's name is made of ASCII letters, digits and `_`, with dots between its parts";
+        let message =
+            "a module's name is made of ASCII letters, digits and `_`, with dots between its parts";
         return Err(syn::Error::new(name.span(), message));
     }
     if !cfg!(feature = "module") {
-        return Err(syn::Error::new(ident.span(), "a Lua module needs the `module` feature of lua-bridge"));
+        return Err(syn::Error::new(
+            ident.span(),
+            "a Lua module needs the `module` feature of lua-bridge",
+        ));
     }
 
     let symbol = format_ident!("luaopen_{}", name.value().replace('.', "_"));

@@ -10,7 +10,6 @@ use crate::object::Copier;
 use crate::value::IntoLua;
 
 pub use crate::env::{open_module, push_module};
-pub use crate::vm::{drop_last, require_own_vm};
 pub use crate::object::{Chained, Receiver, Waiting, enum_type};
 pub use crate::reflect::{Export, Family, ForeignField, Lent, Target, Unsized};
 pub use crate::script::{ForeignObject, dispatch_with_outs};
@@ -18,6 +17,7 @@ pub use crate::value::derived::*;
 pub use crate::value::{
     Described, Liberal, Outcome, Own, Produced, Reader, Strict, Writer, collected, exported,
 };
+pub use crate::vm::{drop_last, require_own_vm};
 
 pub use crate::__probe as probe;
 

@@ -38,7 +38,11 @@ fn sources_are_tried_in_order() {
 #[test]
 fn dots_are_folders_whatever_the_root_is_called() {
     let root = tempfile::tempdir().unwrap();
-    let folder = root.path().join(if cfg!(windows) { "why; Größe 脚本.d" } else { "why?; Größe 脚本.d" });
+    let folder = root.path().join(if cfg!(windows) {
+        "why; Größe 脚本.d"
+    } else {
+        "why?; Größe 脚本.d"
+    });
     write(folder.join("ai/guard.lua"), "return table.concat({...}, ' ')");
     write(folder.join("ai/boss/init.lua"), "return 'boss'");
     write(folder.join("ai/boss.lua/unrelated"), "");
@@ -80,7 +84,8 @@ fn no_name_leads_out_of_a_script_folder() {
     let mut env = Env::builder().script_folder(root.path().join("scripts")).build().unwrap();
     env.exec("package.path = ''").unwrap();
     let absolute = root.path().join("outside");
-    let names = ["../outside", "a/../../outside", "..\\outside", "..", "", absolute.to_str().unwrap()];
+    let names =
+        ["../outside", "a/../../outside", "..\\outside", "..", "", absolute.to_str().unwrap()];
     // Only some versions of Windows take this for a device.
     let is_device = std::path::absolute("NUL.lua").unwrap().starts_with(r"\\.\NUL");
     for name in names.into_iter().chain(is_device.then_some("a.NUL")) {

@@ -81,7 +81,9 @@ fn in_child(check: impl FnOnce() -> bool) {
 
 #[cfg(target_os = "linux")]
 fn all_spins_stop(env: &mut Env) -> bool {
-    SPINS.iter().all(|script| crate::hurried(env, |env| env.exec(*script)).kind() == ErrorKind::TimeLimit)
+    SPINS
+        .iter()
+        .all(|script| crate::hurried(env, |env| env.exec(*script)).kind() == ErrorKind::TimeLimit)
 }
 
 #[cfg(target_os = "linux")]

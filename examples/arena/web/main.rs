@@ -41,7 +41,9 @@ impl Game {
             .exports(|_| true)
             .time_limit(TIME_LIMIT)
             .hot_reload()
-            .on_print(move |line| _ = prints.send(json!({ "story": String::from_utf8_lossy(line) })))
+            .on_print(move |line| {
+                _ = prints.send(json!({ "story": String::from_utf8_lossy(line) }))
+            })
             .on_error(move |error| _ = errors.send(json!({ "error": error.to_string() })))
             .build()?;
         env.set_data(Arena::default());
@@ -78,7 +80,9 @@ impl Game {
         let arena = env.data::<Arena>()?;
         let mut marks = Vec::new();
         for spark in &arena.sparks {
-            marks.push(json!({ "x": spark.at.x, "y": spark.at.y, "glyph": spark.glyph, "side": "spark" }));
+            marks.push(
+                json!({ "x": spark.at.x, "y": spark.at.y, "glyph": spark.glyph, "side": "spark" }),
+            );
         }
         for &fighter in &arena.fighters {
             let it = env.get(fighter)?;

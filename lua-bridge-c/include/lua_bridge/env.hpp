@@ -240,10 +240,11 @@ public:
 
 private:
     friend class Env;
+    friend class Guest;
 
     static const Config &of(void *data) { return *static_cast<Config *>(data); }
 
-    LB_COLD_ bool open(lb_env *&env) const {
+    template <class Open> LB_COLD_ bool open(Open open_with) const {
         auto kept = std::make_unique<Config>(*this);
         lb_config config = raw_;
         config.size = sizeof config, config.data = kept.get(),
@@ -260,7 +261,7 @@ private:
             config.error = [](const lb_error *error, void *data) {
                 guard([&] { of(data).error_(Error(*error)); });
             };
-        return detail::ok(lb_open(&config, &env)) && kept.release();
+        return detail::ok(open_with(&config)) && kept.release();
     }
 
     lb_config raw_{};
@@ -277,7 +278,8 @@ public:
     }
     explicit Env(const Config &config) {
         registry_ = std::make_shared<detail::Registry>();
-        if (!config.open(env_)) detail::raise_or_report(nullptr);
+        if (!config.open([&](const lb_config *raw) { return lb_open(raw, &env_); }))
+            detail::raise_or_report(nullptr);
     }
     Env(Env &&other) noexcept : Lua(other) { other.env_ = nullptr; }
     Env &operator=(Env other) noexcept {
@@ -287,6 +289,17 @@ public:
     ~Env() {
         // One that is detached comes to this thread first.
         if (env_ && lb_close(env_) == LB_ERROR_RELEASED && !lb_attach(env_)) lb_close(env_);
+    }
+};
+
+// Opens an env in a state of the host's own Lua, and pushes the table of its types: see lb_open_in.
+// The state owns the env. Make one for each state, and copy that, since it knows the C++ types.
+class Guest : public Lua {
+public:
+    explicit Guest(lua_State *state, const Config &config = {}) {
+        registry_ = std::make_shared<detail::Registry>();
+        if (!config.open([&](const lb_config *raw) { return lb_open_in(state, raw, &env_); }))
+            detail::raise_or_report(nullptr);
     }
 };
 

@@ -6,9 +6,7 @@ use crate::object::{
     push_plain_copy, unpin_at,
 };
 use crate::reflect::FunctionDef;
-use crate::script::{
-    create_module, listener_count, note_extensions, start_from_script,
-};
+use crate::script::{create_module, listener_count, note_extensions, start_from_script};
 use crate::value::{FromLua, Push, Table, Value};
 use crate::vm::{Callable, Lua, forget_error_values, push_callable};
 

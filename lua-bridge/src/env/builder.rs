@@ -12,8 +12,8 @@ use crate::script::{enable_hot_reload, install_require, note_package};
 use crate::state::Shared;
 use crate::value::{Chunk, Function, Table};
 use crate::vm::{
-    Contained, GcMode, Libraries, Lua, Memory, OptIn, OptIns, Output, OwnedState, VmState,
-    State, join_state, open_libraries, require_own_vm, stay_on_stack,
+    Contained, GcMode, Libraries, Lua, Memory, OptIn, OptIns, Output, OwnedState, State, VmState,
+    join_state, open_libraries, require_own_vm, stay_on_stack,
 };
 
 type Setup = Box<dyn FnOnce(&mut Lua) -> Result<()>>;
@@ -196,7 +196,8 @@ pub(super) struct Furnishing {
 }
 
 impl Furnishing {
-    /// Gives the module's table: that of the host's types, with `Bridge` unless a type has that name.
+    /// Gives the module's table: that of the host's types, with `Bridge` unless a type has that
+    /// name.
     pub fn apply(self, lua: &mut Lua) -> Result<Table> {
         set_visibility(lua, self.exports, false)?;
         let module = create_host_table(lua, &self.namespace)?;

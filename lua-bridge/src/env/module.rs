@@ -46,12 +46,11 @@ pub unsafe fn push_module(
     // SAFETY: the contracts are the same.
     let (lua, furnishing) = unsafe { builder.join(state, name) }?;
     if let Some(furnishing) = furnishing {
-        let unfinished = Err(Error::usage("the module has not finished opening"));
-        lua.set_data(Opened { name: name.into(), module: unfinished });
         let module = furnishing.apply(lua).and_then(|it| fill(lua, it.clone()).map(|()| it));
         lua.set_data(Opened { name: name.into(), module });
     }
-    let opened = lua.data::<Opened>().cloned().expect("it was set when the guest was made");
+    let opened = lua.data::<Opened>().cloned();
+    let opened = opened.map_err(|_| Error::usage("the module has not finished opening"))?;
     lua.push_to_stack(opened.module_named(name)?)
 }
 

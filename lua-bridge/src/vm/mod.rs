@@ -111,7 +111,9 @@ pub(crate) use self::calls::metamethods::{Event, KEY, SELF, VALUE, next_checked}
 #[cfg(direct)]
 pub use self::calls::registers::Arguments;
 pub use self::calls::registers::{Register, Registers, Results};
-pub(crate) use self::calls::trampoline::{CFunction, RawFunction, State, c_function, guarded, guarded_entry, return_or_raise};
+pub(crate) use self::calls::trampoline::{
+    CFunction, RawFunction, State, c_function, guarded, guarded_entry, return_or_raise,
+};
 pub(crate) use self::coroutines::obstacles::{is_loop_generator, obstacle_to_yield};
 pub(crate) use self::coroutines::suspend::{Pause, Protected, Suspender};
 pub use self::coroutines::thread::ThreadStatus;
@@ -129,8 +131,8 @@ pub(crate) use self::debug::upvalues::{
     function_source, is_lua_function_at, join_upvalue, local_holding, push_callers, push_upvalue,
     set_upvalue, source_address,
 };
+pub(crate) use self::guest::{IS_GUEST, join_state, notice_closing, require_sound_coroutines};
 pub use self::guest::{drop_last, require_own_vm};
-pub(crate) use self::guest::{IS_GUEST, join_state, notice_closing};
 pub(crate) use self::host::contained::{Contained, contain};
 pub(crate) use self::host::output::{Output, drop_quietly, report_failure, report_quietly};
 pub use self::interrupts::clock::Clock;

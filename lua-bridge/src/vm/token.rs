@@ -16,8 +16,9 @@ use crate::state::Shared;
 #[repr(C)]
 pub struct Lua {
     on_one_thread: PhantomData<*mut ()>,
-    // A guest's token lies at the address of its `Shared`, which would be slow to look up each time.
-    // Without these markers, the optimiser takes that memory for the reference's own, or unchanging.
+    // A guest's token lies at the address of its `Shared`, which would be slow to look up each
+    // time. Without these markers, the optimiser takes that memory for the reference's own, or
+    // unchanging.
     #[cfg(feature = "module")]
     aliased: (std::cell::UnsafeCell<()>, std::marker::PhantomPinned),
     // The length of this slice is the address of the `lua_State`. So the token is unsized, which
@@ -71,7 +72,8 @@ impl Lua {
     ///
     /// # Safety
     /// `state` is the running thread of a live `Env` (its main thread if none runs), and is not
-    /// inside a hook. While the token is in use no other token of that `Env` is, nor any
+    /// inside a hook. A module ends before its state's older finalizers run.
+    /// While the token is in use no other token of that `Env` is, nor any
     /// reference borrowed from one. Do not raise or yield while Rust values await their drop.
     pub unsafe fn from_raw<'a>(state: *mut lua_State) -> &'a mut Lua {
         // SAFETY: the caller passes the running thread, outside a hook, and uses no other token.

@@ -68,7 +68,11 @@ check.case("deferred work is done by the next call", function()
 end)
 
 check.case("the collector feels what objects hold", function()
-  local most = 0
+  local most, kept = 0, {}
+  for i = 1, 50 do kept[i] = edges.Noisy("", 1 << 20) end
+  kept = nil
+  collectgarbage()
+  collectgarbage()
   for _ = 1, 100 do
     edges.Noisy("", 1 << 20)
     most = math.max(most, edges.used_memory())

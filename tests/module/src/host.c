@@ -3,6 +3,8 @@
 #include <lua_bridge.h>
 #include <lualib.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 typedef struct Player {
     int32_t hp;
@@ -30,7 +32,32 @@ static int heal_from_lua(lua_State *L) {
     return 0;
 }
 
+static void *allocate(void *left, void *block, size_t old_size, size_t size) {
+    if (size == 0) return free(block), NULL;
+    return (!block || size > old_size) && --*(long *)left < 0 ? NULL : realloc(block, size);
+}
+
+// Memory runs out at each allocation in turn. Whatever fails says so, and leaves the stack as it
+// was.
+static void open_with_little_memory(void) {
+    int wrong = 0;
+    lb_status status = LB_ERROR_MEMORY;
+    for (long allowed = 0; status != LB_OK; allowed++) {
+        long left = 1000;
+        lua_State *L = lua_newstate(allocate, &left);
+        lb_env *env;
+        left = allowed;
+        status = lb_open_in(L, NULL, &env);
+        wrong += status != LB_OK && (!strstr(lb_last_error().message.data, "memory") || lua_gettop(L) != 0);
+        left = 1000;
+        lua_close(L);
+    }
+    printf("wrong failures with little memory: %d\n", wrong);
+}
+
 int main(void) {
+    setvbuf(stdout, NULL, _IONBF, 0);
+    open_with_little_memory();
     lua_State *L = luaL_newstate(), *other = luaL_newstate();
     luaL_openlibs(L);
     // The extra space is the host's.
@@ -64,6 +91,11 @@ int main(void) {
     show("a handle that is never released", lb_table_new(env, &table));
     show("lb_set_memory_limit", lb_set_memory_limit(env, 1));
     show("lb_close", lb_close(env));
+    show("lb_detach", lb_detach(env));
+    show("other options", lb_open_in(L, &(lb_config){.size = sizeof config, .flags = LB_GENERATIONAL_GC}, &again));
+    lua_pop(L, 1);
+    if (luaL_dostring(L, "print('a module with a copy of its own:', require('guest').Math.Hypot(3, 4))"))
+        puts(lua_tostring(L, -1));
     printf("hp %d, %d on the stack, %s\n", player.hp, lua_gettop(L), *(const char **)lua_getextraspace(L));
 
     lua_close(L);

@@ -54,7 +54,10 @@ impl Lua {
         };
         std::fs::create_dir_all(folder).map_err(|error| failed(folder, error))?;
         let (bridge, name) = match IS_GUEST {
-            true => (without_globals(BRIDGE), format!("module.{}", text::type_path(&namespace_of(self)))),
+            true => (
+                without_globals(BRIDGE),
+                format!("module.{}", text::type_path(&namespace_of(self))),
+            ),
             false => (BRIDGE.into(), "host".into()),
         };
         for (name, text) in [("bridge", bridge), (&name, host)] {

@@ -17,8 +17,8 @@ use crate::object::values::views::CHILDREN;
 use crate::object::{SELF, object_state, object_table};
 use crate::state::finalize_object;
 use crate::value::{FromLua, IntoLua, Key, Push};
-use crate::vm::{notice_closing, 
-    Lua, LuaType, Ref, StackIndex, Tag, UserValue, block_at, push_block, push_lazy,
+use crate::vm::{
+    Lua, LuaType, Ref, StackIndex, Tag, UserValue, block_at, notice_closing, push_block, push_lazy,
     push_lazy_user_value, push_user_value, report_failure, set_user_value,
 };
 

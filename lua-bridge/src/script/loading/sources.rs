@@ -196,7 +196,12 @@ fn search_path(lua: &mut Lua, name: &[u8], tried: &mut Tried) -> Result<Option<C
     let (file, message): (Option<Bytes>, Option<Bytes>) =
         package.search_path.call(lua, (name, path))?;
     tried.extend(message.map(|message| message.0));
-    file.map(|file| Chunk::from_file(path_from_bytes(&file))).transpose()
+    let file = file.map(|file| path_from_bytes(&file));
+    if let Some(device) = file.as_ref().filter(|file| is_device(file)) {
+        tried.push(format!("'{}' is a device", device.display()).into());
+        return Ok(None);
+    }
+    file.map(Chunk::from_file).transpose()
 }
 
 fn path_from_bytes(bytes: &[u8]) -> PathBuf {

@@ -13,7 +13,9 @@ use crate::script::loading::package::{push_preloader, searched_name, set_searche
 use crate::script::loading::require::{origin, search_sources};
 use crate::script::loading::sources::{Search, find_source};
 use crate::value::{Chunk, FromLua};
-use crate::vm::{require_own_vm, At, Lua, LuaType, StackIndex, c_function, is_lua_function_at, push_closure};
+use crate::vm::{
+    At, Lua, LuaType, StackIndex, c_function, is_lua_function_at, push_closure, require_own_vm,
+};
 
 /// The second argument of a loader from `package.preload`.
 const PRELOAD_ORIGIN: &[u8] = b":preload:";

@@ -11,8 +11,9 @@ use super::item::{Address, Items};
 use super::snapshot::Snapshot;
 use crate::error::{Error, Result};
 use crate::script::loading::package::{package_of, push_loaded};
-use crate::vm::{require_own_vm, 
+use crate::vm::{
     Lua, StackIndex, block_at, box_owner, charge, each_value_address, push_owner, refund,
+    require_own_vm,
 };
 
 /// Names a table in the registry. Under each module's rank, that has its *anchors*: a table that

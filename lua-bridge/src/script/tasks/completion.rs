@@ -9,7 +9,7 @@ use super::latent::{Pending, cannot_yield, results_mark};
 use super::state::{Notice, Phase, Wait, open_inbox, task_state};
 use crate::error::{Error, ErrorKind, Result};
 use crate::value::{FromLuaMulti, IntoLuaMulti, Value, Variadic};
-use crate::vm::{At, Contained, Lua, can_yield, running_thread};
+use crate::vm::{At, Contained, Lua, can_yield, require_sound_coroutines, running_thread};
 
 /// The host's end of a wait: it resumes the script once, with a `T` or an error.
 ///
@@ -162,6 +162,7 @@ impl Lua {
     /// If the caller is not in a coroutine, or a call that cannot yield stands between.
     #[inline]
     pub fn wait<T: IntoLuaMulti>(&mut self) -> Result<(Pending<T>, Completion<T>)> {
+        require_sound_coroutines(self)?;
         if !can_yield(self) {
             return Err(cannot_yield(self));
         }

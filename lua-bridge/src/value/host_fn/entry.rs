@@ -121,7 +121,8 @@ where
                     result.push_all(lua).and_then(|()| P::push_outs(held, lua))
                 })
             } else {
-                guarded_entry(state, |lua| Self::run(lua).map(|(result, _)| result)).finish_all(state)
+                guarded_entry(state, |lua| Self::run(lua).map(|(result, _)| result))
+                    .finish_all(state)
             }
         };
         exit.count()

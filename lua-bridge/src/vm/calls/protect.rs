@@ -85,7 +85,8 @@ impl Lua {
         outcome
     }
 
-    /// Whether the host has control: no Lua function or callback is running, or this is an idle guest.
+    /// Whether the host has control: no Lua function or callback is running, or this is an idle
+    /// guest.
     pub(crate) fn is_outermost(&self) -> bool {
         Calls::running(self).get(0).is_none() || is_idle(self)
     }

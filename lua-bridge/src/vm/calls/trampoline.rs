@@ -51,7 +51,11 @@ pub unsafe fn guarded_entry<R>(state: State, body: impl FnOnce(&mut Lua) -> Resu
 }
 
 #[cfg_attr(optimized, inline(always))]
-unsafe fn run_guarded<R>(state: State, is_entry: bool, body: impl FnOnce(&mut Lua) -> Result<R>) -> R {
+unsafe fn run_guarded<R>(
+    state: State,
+    is_entry: bool,
+    body: impl FnOnce(&mut Lua) -> Result<R>,
+) -> R {
     // SAFETY: every older token is suspended in the call that led here. The error or panic moves
     // into `raise`, which is done with it before it jumps.
     unsafe {
@@ -81,11 +85,13 @@ unsafe fn run_guarded<R>(state: State, is_entry: bool, body: impl FnOnce(&mut Lu
 pub unsafe fn return_or_raise(state: State, outcome: Result<()>) -> c_int {
     let Err(error) = outcome else { return 1 };
     let text = error.message();
-    // SAFETY: an empty frame has room. Whether or not the text fits in memory, an error value is then
-    // on top, and the error is dropped before the jump.
+    // SAFETY: an empty frame has room. Whether or not the text fits in memory, an error value is
+    // then on top, and the error is dropped before the jump.
     unsafe {
         lua_settop(state, 0);
-        backend::protect(state, 0, &|state| _ = lua_pushlstring(state, text.as_ptr().cast(), text.len()));
+        backend::protect(state, 0, &|state| {
+            _ = lua_pushlstring(state, text.as_ptr().cast(), text.len())
+        });
         drop(error);
         lua_error(state)
     }
@@ -154,7 +160,11 @@ fn push_failure(lua: &mut Lua, failure: Result<Error, Panic>) {
         }
         let message = format!("the host panicked: {}", panic_text(&panic));
         // No Rust frame below could take it.
-        if is_idle(lua) { drop_panic(panic) } else { lua.vm().deferred.keep_panic(panic) }
+        if is_idle(lua) {
+            drop_panic(panic)
+        } else {
+            lua.vm().deferred.keep_panic(panic)
+        }
         Error::new(ErrorKind::Host, message)
     });
     // A call that is being stopped has its error already.

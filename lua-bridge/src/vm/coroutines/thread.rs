@@ -12,7 +12,7 @@ use crate::vm::calls::failure::pop_error;
 use crate::vm::debug::hooks::apply_hook;
 use crate::vm::debug::records::Calls;
 use crate::vm::debug::traceback::capture_trace;
-use crate::vm::{Lua, LuaType, StackIndex, State, backend};
+use crate::vm::{Lua, LuaType, StackIndex, State, backend, require_sound_coroutines};
 
 /// What a coroutine is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +28,7 @@ pub enum ThreadStatus {
 
 /// Replaces the function on top by a coroutine that will run it.
 pub fn wrap_in_thread(lua: &mut Lua) -> Result<()> {
+    require_sound_coroutines(lua)?;
     assert!(lua.type_at(lua.top()) == LuaType::Function);
     lua.ensure(1)?;
     // SAFETY: there is room, and a new thread has room for its function.
@@ -84,6 +85,7 @@ pub fn thread_status_at(lua: &Lua, at: StackIndex) -> ThreadStatus {
 ///
 /// Stack: what it yields or returns replaces the arguments.
 pub fn resume_at(lua: &mut Lua, at: StackIndex) -> Result<bool> {
+    require_sound_coroutines(lua)?;
     match thread_status_at(lua, at) {
         ThreadStatus::Suspended => {}
         ThreadStatus::Running => return Err(Error::usage("cannot resume a running coroutine")),
@@ -123,6 +125,7 @@ pub fn resume_at(lua: &mut Lua, at: StackIndex) -> Result<bool> {
 
 /// Closes the coroutine in a slot, running its `<close>` variables.
 pub fn close_thread_at(lua: &mut Lua, at: StackIndex) -> Result<()> {
+    require_sound_coroutines(lua)?;
     if thread_status_at(lua, at) == ThreadStatus::Running {
         return Err(Error::usage("cannot close a running coroutine"));
     }
@@ -245,13 +248,13 @@ fn continue_directly(lua: &mut Lua, at: StackIndex) -> Option<Result<Option<usiz
 }
 
 #[cfg(not(feature = "module"))]
-use lua_sys::lua_closethread as reset_thread;
+pub(in crate::vm) use lua_sys::lua_closethread as reset_thread;
 
 // Every 5.4 has this, unlike `lua_closethread`. Only 5.4.5 takes `from`, and the others ignore it.
 #[cfg(feature = "module")]
 unsafe extern "C-unwind" {
     #[link_name = "lua_resetthread"]
-    fn reset_thread(thread: State, from: State) -> c_int;
+    pub(in crate::vm) fn reset_thread(thread: State, from: State) -> c_int;
 }
 
 /// `lua_resume`, for the host.

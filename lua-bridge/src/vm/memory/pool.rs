@@ -125,7 +125,9 @@ impl Pool {
         if self.idle.get().is_null() {
             self.add_run();
         }
-        let Some(page) = ptr::NonNull::new(self.idle.get()).map(ptr::NonNull::as_ptr) else { return };
+        let Some(page) = ptr::NonNull::new(self.idle.get()).map(ptr::NonNull::as_ptr) else {
+            return;
+        };
         // SAFETY: an idle page is ours alone, and each block lies within it.
         unsafe {
             unlink(&self.idle, page);
@@ -152,7 +154,14 @@ impl Pool {
             }
             for page in pages_of(first).rev() {
                 let null = ptr::null_mut::<Page>();
-                page.write(Page { free: null.cast(), in_use: 0, previous: null, next: null, first, busy: 0 });
+                page.write(Page {
+                    free: null.cast(),
+                    in_use: 0,
+                    previous: null,
+                    next: null,
+                    first,
+                    busy: 0,
+                });
                 link(&self.idle, page);
             }
         }

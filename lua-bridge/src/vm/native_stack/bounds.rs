@@ -52,24 +52,31 @@ fn ask_system() -> Option<Bounds> {
         }
         let status = libc::pthread_attr_getstack(attributes.as_ptr(), &mut low, &mut size);
         libc::pthread_attr_destroy(attributes.as_mut_ptr());
-        let growth = unreported_size().saturating_sub(size);
-        (status == 0).then(|| Bounds::between(low.addr().saturating_sub(growth), low.addr() + size))
+        let (low, high) = (low.addr(), low.addr() + size);
+        (status == 0).then(|| Bounds::between(low.min(musl_floor(high).unwrap_or(low)), high))
     }
 }
 
-/// Of the main thread's stack, musl reports only what has been used. This is what it can grow to.
+/// Of the process's first stack, musl reports only what has been used. If the stack that starts at
+/// `high` is that one, this is how far it can grow.
 #[cfg(any(target_os = "linux", target_os = "android"))]
-fn unreported_size() -> usize {
-    const USUAL: libc::rlim_t = 8 << 20;
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: these only ask. After a failure the limit stays 0.
-    unsafe {
-        if cfg!(target_env = "musl") && libc::syscall(libc::SYS_gettid) == libc::getpid() as libc::c_long {
+fn musl_floor(high: usize) -> Option<usize> {
+    #[cfg(target_env = "musl")]
+    {
+        const USUAL: usize = 8 << 20;
+        const MARGIN: usize = 64 << 10;
+        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        // SAFETY: these only ask. The program's name lies at the very top of the first stack.
+        let top = unsafe {
             libc::getrlimit(libc::RLIMIT_STACK, &mut limit);
+            libc::getauxval(libc::AT_EXECFN) as usize
+        };
+        if top.abs_diff(high) < USUAL {
+            return top.checked_sub(limit.rlim_cur.min(USUAL as _) as usize)?.checked_add(MARGIN);
         }
     }
-    // The program's arguments and environment may take a quarter.
-    (limit.rlim_cur.min(USUAL) / 4 * 3) as usize
+    _ = high;
+    None
 }
 
 #[cfg(target_vendor = "apple")]

@@ -228,6 +228,10 @@ impl Lua {
         // SAFETY: the thread is live. `lua_checkstack` does not raise, and runs no finalizer.
         match unsafe { lua_checkstack(thread, (count + SCRATCH) as c_int) } {
             0 if self.vm().memory.refusals() != refusals => Err(Error::memory()),
+            // Only our own allocator tells which it was.
+            0 if crate::vm::IS_GUEST => {
+                Err(Error::limit("stack overflow, or no memory for a larger stack"))
+            }
             0 => Err(Error::limit("stack overflow")),
             _ => Ok(()),
         }
