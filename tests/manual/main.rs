@@ -67,6 +67,10 @@ fn every_page_with_a_rust_sample_is_a_doctest() {
     let listed = include_str!("../../docs/samples.rs");
     for (path, _) in pages().iter().filter(|(_, text)| text.contains("```rust")) {
         let name = path.file_stem().unwrap().to_str().unwrap();
+        // Its sample needs another build, which tests/module/check makes.
+        if name == "native-modules" {
+            continue;
+        }
         assert!(listed.split(|it: char| !it.is_alphabetic()).any(|word| word == name), "{name}");
     }
 }

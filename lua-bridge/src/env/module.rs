@@ -1,4 +1,4 @@
-//! Opens an `Env` as a module, in the state of another program: see `vm/guest.rs`.
+//! Opens an `Env` as a module, in the state of another program: see `vm/guest/`.
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
