@@ -12,8 +12,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const COMMAND: &str = "cargo run --manifest-path lua-sys/bindgen/Cargo.toml";
 /// `vendor/build/compiler.rs` says why each block has this.
-const LINK: &str =
-    r#"#[cfg_attr(vendored, link(name = "lua_marker", kind = "static"))]"#;
+const LINK: &str = r#"#[cfg_attr(vendored, link(name = "lua_marker", kind = "static"))]"#;
 const USAGE: &str = "usage: lua-sys-bindgen [--check | --sources]
   (nothing)  rewrite the committed bindings
   --check    write nothing; fail if the committed bindings differ
