@@ -75,6 +75,7 @@ impl Lua {
     /// inside a hook. A module ends before its state's older finalizers run.
     /// While the token is in use no other token of that `Env` is, nor any
     /// reference borrowed from one. Do not raise or yield while Rust values await their drop.
+    #[inline]
     pub unsafe fn from_raw<'a>(state: *mut lua_State) -> &'a mut Lua {
         // SAFETY: the caller passes the running thread, outside a hook, and uses no other token.
         unsafe { Self::new(state) }
