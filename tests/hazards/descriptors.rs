@@ -70,6 +70,9 @@ fn resolvers_cache_hits_and_not_misses() -> Result<()> {
     Ok(())
 }
 
+/// The nearest miss of the alignment that an `i64` needs.
+const MISALIGNED: usize = align_of::<i64>() / 2;
+
 fn raw_class(name: &str, size: usize, align: usize) -> TypeDef {
     TypeDef::raw_class(name, Layout::from_size_align(size, align).unwrap())
 }
@@ -94,8 +97,8 @@ fn malformed_types_are_refused_and_leave_their_name_free() -> Result<()> {
         (bad(16, 8).property(number_at(16)), "exceed"),
         (bad(16, 8).property(number_at(usize::MAX - 7)), "exceed"),
         (bad(4, 8).property(number_at(0)), "size"),
-        (bad(16, 8).property(number_at(2)), "alignment"),
-        (bad(16, 2).property(number_at(0)), "alignment"),
+        (bad(16, 8).property(number_at(MISALIGNED)), "alignment"),
+        (bad(16, MISALIGNED).property(number_at(0)), "alignment"),
         (bad(16, 8).property(number_at(0)).property(number_at(8)), "duplicate"),
         (bad(16, 8).function(function()).constant(ConstantDef::new("f", 1)), "duplicate"),
         (bad(16, 8).property(PropertyDef::field("width", field!(Door, width))), "another type"),
@@ -157,7 +160,7 @@ fn malformed_signatures_are_refused() {
     };
     assert_eq!(placed(&[8, 0]).unwrap().params()[0].offset(), 8);
     fails(placed(&[16]), Definition, "exceed");
-    fails(placed(&[2]), Definition, "alignment");
+    fails(placed(&[MISALIGNED]), Definition, "alignment");
     fails(placed(&[8, 8]), Definition, "overlaps");
     fails(Signature::new([Mode::Return, Mode::Return].map(param)), Definition, "one return value");
     fails(Signature::new([Mode::In, Mode::This].map(param)), Definition, "first");

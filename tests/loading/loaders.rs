@@ -92,6 +92,12 @@ fn no_name_leads_out_of_a_script_folder() {
         let message = env.require(name).unwrap_err().to_string();
         assert!(message.contains("is not a name within a script folder"), "{message}");
     }
+    if is_device {
+        let mut env = Env::new().unwrap();
+        env.exec("package.path = '?.lua'").unwrap();
+        let message = env.require("NUL").unwrap_err().to_string();
+        assert!(message.contains("'NUL.lua' is a device"), "{message}");
+    }
 }
 
 #[test]

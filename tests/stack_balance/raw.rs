@@ -33,8 +33,7 @@ pub fn set_height(lua: &mut Lua, height: usize) {
     unsafe { lua_settop(lua.as_raw(), height as i32) }
 }
 
-/// The registry's entries in use. A free slot holds an integer, the link of the free list. Those
-/// with names do not count, since Lua adds one with its first long message.
+/// The registry's entries in use. A free slot holds an integer, the link of the free list.
 pub fn registry_refs(lua: &mut Lua) -> usize {
     let (state, mut count) = (lua.as_raw(), 0);
     // SAFETY: room is made first, and the registry does not change during the traversal.
@@ -42,8 +41,7 @@ pub fn registry_refs(lua: &mut Lua) -> usize {
         assert_ne!(lua_checkstack(state, 2), 0);
         lua_pushnil(state);
         while lua_next(state, LUA_REGISTRYINDEX) != 0 {
-            count +=
-                usize::from(lua_isinteger(state, -1) == 0 && lua_type(state, -2) != LUA_TSTRING);
+            count += usize::from(lua_isinteger(state, -1) == 0);
             lua_pop(state, 1);
         }
     }
