@@ -19,7 +19,7 @@ pub(crate) struct Shared {
     pub value: ValueState,
     pub object: ObjectState,
     pub script: ScriptState,
-    /// It is dropped after the layers, since any of them may hold the head of a chain.
+    /// It is dropped last, since any of the others may hold the head of a chain.
     pub leftovers: Leftovers,
 }
 

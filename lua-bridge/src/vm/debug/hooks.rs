@@ -158,11 +158,11 @@ unsafe extern "C-unwind" fn on_event(state: State, record: *mut lua_Debug) {
     // SAFETY: Lua calls this on a thread of the `Env`, and nothing here needs a drop. A hook has
     // room for 20 values, and Lua pops what it leaves.
     unsafe {
-        if has_left(Lua::new(state)) {
+        let lua = &*Lua::new(state);
+        if has_left(lua) {
             return;
         }
-        let vm = Lua::new(state).vm();
-        let is_stopping = is_out_of_time(Lua::new(state));
+        let (vm, is_stopping) = (lua.vm(), is_out_of_time(lua));
         // This is how a coroutine loses a hook that was removed.
         apply_hook(vm, state);
         let (event, mask) = match (*record).event {

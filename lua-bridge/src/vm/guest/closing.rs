@@ -8,9 +8,9 @@ use crate::error::Result;
 use crate::state::close_objects;
 use crate::vm::{Lua, StackIndex, enter, push_lazy};
 
-/// Does what an `Env` does before it closes its state.
+/// Does what an `Env` does before it closes its state, unless that is done.
 pub(super) fn begin_closing(lua: &mut Lua) {
-    if !lua.vm().guest.is_closing.replace(true) {
+    if lua.vm().registry.spare_thread().is_some() {
         let close = AssertUnwindSafe(|| enter(lua, close_objects));
         catch_unwind(close).unwrap_or_else(|panic| lua.vm().deferred.keep_panic(panic));
         lua.vm().registry.spare.set(ptr::null_mut());

@@ -32,7 +32,6 @@ pub(super) struct Guest {
     depth: Cell<usize>,
     /// Has each userdata that awaits its finalizer as a weak value: see [`notice_closing`].
     watched: OnceCell<Ref>,
-    is_closing: Cell<bool>,
     /// The least that Lua's values have held on the host's heap since our last collection.
     least_held: Cell<usize>,
     /// The size of Lua's own heap after that collection.

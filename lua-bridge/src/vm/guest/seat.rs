@@ -14,7 +14,7 @@ use lua_sys::*;
 
 use super::closing::begin_closing;
 use super::old_lua::is_old_lua;
-use super::{IS_GUEST, is_idle};
+use super::{IS_GUEST, has_left, is_idle};
 use crate::error::{Error, Result};
 use crate::state::Shared;
 use crate::vm::debug::records::c_prefix;
@@ -156,15 +156,16 @@ unsafe fn take_seat(state: State) {
     unsafe extern "C-unwind" fn finalize(state: State) -> c_int {
         // SAFETY: Lua calls this on its running thread, and only as the state closes.
         unsafe {
-            if shared_of(state).is_some() {
-                let lua = Lua::new(state);
-                // With our frames below, as after `os.exit(0, true)`, the guest is still in use, and stays.
-                if is_idle(lua) {
-                    begin_closing(lua);
-                    leave_seat(state);
-                } else {
-                    lua.vm().registry.spare.set(ptr::null_mut());
-                }
+            let lua = Lua::new(state);
+            if has_left(lua) {
+                return 0;
+            }
+            if is_idle(lua) {
+                begin_closing(lua);
+                leave_seat(state);
+            } else {
+                // With our frames below, as after `os.exit(0, true)`, the guest is still in use.
+                lua.vm().registry.spare.set(ptr::null_mut());
             }
         }
         0

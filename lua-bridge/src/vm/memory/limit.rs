@@ -20,10 +20,13 @@ impl Lua {
     /// Sets or lifts the limit on [`used_memory`](Self::used_memory). Past it, allocations fail
     /// with [`ErrorKind::Memory`](crate::ErrorKind::Memory). A module gets a warning instead.
     pub fn set_memory_limit(&mut self, bytes: Option<usize>) {
-        if let Some(refusal) = bytes.and_then(|_| require_own_vm("a memory limit").err()) {
+        let limit = bytes.unwrap_or(usize::MAX);
+        if limit != usize::MAX
+            && let Err(refusal) = require_own_vm("a memory limit")
+        {
             return self.warn(refusal.message());
         }
-        self.vm().memory.limit.set(bytes.unwrap_or(usize::MAX));
+        self.vm().memory.limit.set(limit);
         // The collector paces itself by the limit.
         add_debt(self, 0);
     }
@@ -60,7 +63,7 @@ pub fn despite_limit<R>(lua: &mut Lua, body: impl FnOnce(&mut Lua) -> R) -> R {
     set_running(lua, LUA_GCSTOP);
     lua.finally(body, |lua| {
         set_running(lua, LUA_GCRESTART);
-        lua.set_memory_limit(Some(limit).filter(|&it| it != usize::MAX));
+        lua.set_memory_limit(Some(limit));
     })
 }
 

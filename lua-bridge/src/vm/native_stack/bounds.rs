@@ -53,30 +53,26 @@ fn ask_system() -> Option<Bounds> {
         let status = libc::pthread_attr_getstack(attributes.as_ptr(), &mut low, &mut size);
         libc::pthread_attr_destroy(attributes.as_mut_ptr());
         let (low, high) = (low.addr(), low.addr() + size);
-        (status == 0).then(|| Bounds::between(low.min(musl_floor(high).unwrap_or(low)), high))
+        #[cfg(target_env = "musl")]
+        let low = musl_floor(high).map_or(low, |floor| floor.min(low));
+        (status == 0).then(|| Bounds::between(low, high))
     }
 }
 
 /// Of the process's first stack, musl reports only what has been used. If the stack that starts at
 /// `high` is that one, this is how far it can grow.
-#[cfg(any(target_os = "linux", target_os = "android"))]
+#[cfg(all(target_os = "linux", target_env = "musl"))]
 fn musl_floor(high: usize) -> Option<usize> {
-    #[cfg(target_env = "musl")]
-    {
-        const USUAL: usize = 8 << 20;
-        const MARGIN: usize = 64 << 10;
-        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-        // SAFETY: these only ask. The program's name lies at the very top of the first stack.
-        let top = unsafe {
-            libc::getrlimit(libc::RLIMIT_STACK, &mut limit);
-            libc::getauxval(libc::AT_EXECFN) as usize
-        };
-        if top.abs_diff(high) < USUAL {
-            return top.checked_sub(limit.rlim_cur.min(USUAL as _) as usize)?.checked_add(MARGIN);
-        }
-    }
-    _ = high;
-    None
+    const USUAL: usize = 8 << 20;
+    const MARGIN: usize = 64 << 10;
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: these only ask. The program's name lies at the very top of the first stack.
+    let top = unsafe {
+        libc::getrlimit(libc::RLIMIT_STACK, &mut limit);
+        libc::getauxval(libc::AT_EXECFN) as usize
+    };
+    let floor = top.checked_sub(limit.rlim_cur.min(USUAL as _) as usize)? + MARGIN;
+    (top.abs_diff(high) < USUAL).then_some(floor)
 }
 
 #[cfg(target_vendor = "apple")]
