@@ -45,6 +45,13 @@ const SHORTCUTS: Part = Part {
     loss: "Lua has no shortcuts, so lua-bridge uses its slower portable back end",
 };
 
+const TOOLS: Part = Part {
+    name: "tools",
+    edits: edits::TOOLS,
+    sources: &["debugger.c", "profiler.c", "stacks.c"],
+    loss: "the debugger and the profiler will refuse to start",
+};
+
 const WINDOWS: Part = Part {
     name: "windows",
     edits: edits::WINDOWS,
@@ -103,7 +110,12 @@ fn compile(tree: &Tree, out: &Path, is_users: bool) -> Result<()> {
     let wants_shortcuts =
         env::var("CARGO_CFG_TARGET_POINTER_WIDTH")? == "64" && !cfg!(feature = "no-shortcuts");
     let is_windows = env::var_os("CARGO_CFG_WINDOWS").is_some();
-    let parts = [(&LIMITS, true), (&SHORTCUTS, wants_shortcuts), (&WINDOWS, is_windows)];
+    let parts = [
+        (&LIMITS, true),
+        (&SHORTCUTS, wants_shortcuts),
+        (&TOOLS, cfg!(feature = "tools")),
+        (&WINDOWS, is_windows),
+    ];
     let mut applied = Vec::<&Part>::new();
     for part in parts.into_iter().filter_map(|(part, is_wanted)| is_wanted.then_some(part)) {
         match patch_copy(&compiler, &copy, part, is_users) {

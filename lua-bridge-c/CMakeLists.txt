@@ -13,6 +13,13 @@ find_program(LUA_BRIDGE_CARGO cargo HINTS "$ENV{HOME}/.cargo/bin" "$ENV{USERPROF
 set(LUA_BRIDGE_TARGET_DIR "${PROJECT_BINARY_DIR}/cargo" CACHE PATH "Cargo's target directory")
 option(LUA_BRIDGE_PORTABLE "Reach Lua through its public C API only" OFF)
 option(LUA_BRIDGE_MODULE "Hold no Lua, and join the host's own with lb_open_in. Static only" OFF)
+option(LUA_BRIDGE_DEBUGGER "Include the debugger" OFF)
+option(LUA_BRIDGE_PROFILER "Include the profiler" OFF)
+set(features "")
+foreach(feature portable module debugger profiler)
+  string(TOUPPER ${feature} name)
+  string(APPEND features "$<$<BOOL:${LUA_BRIDGE_${name}}>:${feature}>,")
+endforeach()
 # Inside another project, it adds nothing to that one's install, and builds only what that links.
 string(REGEX MATCH "^lua-bridge(-root)?$" is_top_level "${CMAKE_PROJECT_NAME}")
 string(COMPARE NOTEQUAL "${is_top_level}" "" is_top_level)
@@ -48,7 +55,7 @@ add_custom_target(lua_bridge_cargo ALL
     "-DCARGO=${LUA_BRIDGE_CARGO}"
     "-DTARGET_DIR=${LUA_BRIDGE_TARGET_DIR}"
     "-DPROFILE=$<IF:$<CONFIG:Debug>,dev,release>"
-    "-DFEATURES=$<$<BOOL:${LUA_BRIDGE_PORTABLE}>:portable>,$<$<BOOL:${LUA_BRIDGE_MODULE}>:module>"
+    "-DFEATURES=${features}"
     "-DRUST_TARGET=${rust_target}"
     "-DSETTINGS=${PROJECT_BINARY_DIR}/cargo.env"
     "-DDEFINITIONS=${definitions}"

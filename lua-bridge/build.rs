@@ -1,12 +1,15 @@
-//! Passes on which Lua was built: `vendored` is any, `direct` needs the shortcuts, and `interrupts`
-//! the limits. Also notices optimisation and AddressSanitizer, which stable Rust has no `cfg` for.
+//! Passes on which Lua was built: `vendored` is any, `direct` needs the shortcuts, `interrupts`
+//! the limits, and `tools` that part of the patch. Also notices optimisation and AddressSanitizer,
+//! which stable Rust has no `cfg` for.
 
 use std::env;
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rustc-check-cfg=cfg(direct, interrupts, vendored, asan, optimized)");
-    for (part, cfg) in [("LIB", "vendored"), ("SHORTCUTS", "direct"), ("LIMITS", "interrupts")] {
+    println!("cargo::rustc-check-cfg=cfg(direct, interrupts, tools, vendored, asan, optimized)");
+    for (part, cfg) in
+        [("LIB", "vendored"), ("SHORTCUTS", "direct"), ("LIMITS", "interrupts"), ("TOOLS", "tools")]
+    {
         if env::var_os(format!("DEP_LUA_{part}")).is_some() {
             println!("cargo::rustc-cfg={cfg}");
         }

@@ -6,23 +6,29 @@
 //! ```
 //!
 //! `--scripts FOLDER` plays a copy of the scripts, and `--stubs FOLDER` writes the annotations that
-//! let an editor complete and check them.
+//! let an editor complete and check them. `--debug PORT` waits for an editor's debugger to attach.
+//! `--profile FILE` plays unseen at full speed for two seconds, prints a table, and writes folded
+//! stacks, or a flame graph if the name ends in `.svg`.
 
 mod game;
 mod round;
 mod screen;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::mpsc;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::{Duration, Instant};
 
-use lua_bridge::{Env, Error, Result};
+use lua_bridge::{Env, Error, Profiling, Result};
 
 use game::Arena;
 use round::{FRAME, Round};
 use screen::{News, Screen};
 
-const USAGE: &str = "usage: arena [--watch] [--scripts FOLDER] [--stubs FOLDER]";
+const USAGE: &str =
+    "usage: arena [--watch] [--scripts FOLDER] [--stubs FOLDER] [--debug PORT] [--profile FILE]";
+
+const PROFILED_TIME: Duration = Duration::from_secs(2);
 
 fn main() -> ExitCode {
     match run() {
@@ -36,21 +42,22 @@ fn main() -> ExitCode {
 
 fn run() -> Result<()> {
     let mut scripts = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("examples/arena/scripts");
-    let mut watch = false;
+    let (mut watch, mut port, mut profile) = (false, None, None);
     let mut arguments = std::env::args_os().skip(1);
     while let Some(flag) = arguments.next() {
-        let mut folder = || arguments.next().ok_or_else(|| Error::host(USAGE));
+        let mut value = || arguments.next().ok_or_else(|| Error::host(USAGE));
         match flag.to_str() {
             Some("--watch") => watch = true,
-            Some("--scripts") => scripts = folder()?.into(),
-            Some("--stubs") => return Env::new()?.write_stubs(folder()?),
+            Some("--scripts") => scripts = value()?.into(),
+            Some("--stubs") => return Env::new()?.write_stubs(value()?),
+            Some("--debug") => {
+                port = Some(value()?.to_string_lossy().parse().map_err(|_| Error::host(USAGE))?)
+            }
+            Some("--profile") => profile = Some(PathBuf::from(value()?)),
             _ => return Err(Error::host(USAGE)),
         }
     }
-    play(scripts, watch)
-}
 
-fn play(scripts: PathBuf, watch: bool) -> Result<()> {
     let (news, feed) = mpsc::channel();
     let (prints, errors) = (news.clone(), news.clone());
     let mut env = Env::builder()
@@ -60,7 +67,47 @@ fn play(scripts: PathBuf, watch: bool) -> Result<()> {
         .on_error(move |error| _ = errors.send(News::Error(error.to_string())))
         .build()?;
     env.set_data(Arena::default());
+    if let Some(port) = port {
+        eprint!("{}", env.start_debugger(port)?.to_string() + "\n");
+        env.wait_for_debugger(Duration::MAX)?;
+    }
+    match profile {
+        Some(_) if watch => Err(Error::host("--profile ends by itself, so it cannot --watch")),
+        Some(file) => write_profile(env, &file, feed),
+        None => play(env, &scripts, watch, news, feed),
+    }
+}
 
+/// A frame's scripts take microseconds, so a round at its own pace would hardly get a sample.
+fn write_profile(mut env: Env, file: &Path, feed: Receiver<News>) -> Result<()> {
+    let started = Instant::now();
+    env.start_profiler(Profiling::Time { per_second: 1000 })?;
+    while started.elapsed() < PROFILED_TIME {
+        let mut round = Round::start(&mut env)?;
+        while !round.is_over() {
+            round.step(&mut env)?;
+        }
+        Arena::clear(&mut env)?;
+        for news in feed.try_iter() {
+            if let News::Error(error) = news {
+                return Err(Error::host(error));
+            }
+        }
+    }
+    let profile = env.stop_profiler()?;
+    print!("{profile}");
+    let is_image = file.extension().is_some_and(|ending| ending == "svg");
+    let text = if is_image { profile.flame_graph()? } else { profile.folded() };
+    std::fs::write(file, text).map_err(|error| Error::from(error).context(file.display()))
+}
+
+fn play(
+    mut env: Env,
+    scripts: &Path,
+    watch: bool,
+    news: Sender<News>,
+    feed: Receiver<News>,
+) -> Result<()> {
     let mut watcher = watch.then(|| env.watch_scripts()).transpose()?;
     let hint = match watch {
         true => format!("Edit and save any file in {}. Ctrl-C quits.", scripts.display()),

@@ -11,7 +11,7 @@
 //! | An env's state | `c_type`, `context` |
 //! | Values | `owning`, `value`, `results`, `latent`; in `builtin/`: `string`, `array`, `map` |
 //! | Descriptors | In `reflect/`: `builder`, `storage`, `containers`, `converted`, `params`, `thunk`, `variadic`, `function`, `members`, `resolver`, `spelling`, `types`, `loader`, `define` |
-//! | The other API functions | `calls`, `objects`, `pointers`, `trace`, `events`, `tasks`, `modules`, `raw`, `config`, `env`, `threads` |
+//! | The other API functions | `calls`, `objects`, `pointers`, `trace`, `events`, `tasks`, `modules`, `tools`, `raw`, `config`, `env`, `threads` |
 //!
 //! One call goes up, through a callback: `Context::c_type` asks `loader` for a type that it has not
 //! seen. A value names its type, and a type's descriptor holds values.
@@ -88,6 +88,8 @@ mod latent;
 
 mod modules;
 
+mod tools;
+
 mod raw;
 
 pub use builtin::*;
@@ -107,5 +109,6 @@ pub use reflect::*;
 pub use status::*;
 pub use tasks::*;
 pub use threads::*;
+pub use tools::*;
 pub use trace::*;
 pub use value::*;

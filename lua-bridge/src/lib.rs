@@ -31,6 +31,9 @@ mod env;
 
 mod interop;
 
+#[cfg(any(feature = "debugger", feature = "profiler"))]
+mod tools;
+
 #[cfg(feature = "async")]
 mod workers;
 
@@ -71,6 +74,8 @@ pub use script::{
     Delegate, DelegateArgs, DelegateRef, Multicast, MulticastRef, Slot, SlotRef, Subscription,
 };
 pub use script::{Lend, Scope, Spawn};
+#[cfg(feature = "profiler")]
+pub use tools::profiler::{Profile, Profiling};
 pub use value::{
     Bytes, CallStack, Chunk, FromLua, FromLuaMulti, Function, HostFn, IntoLua, IntoLuaMulti, Iter,
     Key, LightUserdata, LuaString, MAX_DEPTH, Mode, Pairs, Resumed, Returns, ScopedFn, Shape,

@@ -10,6 +10,10 @@ use crate::script::{
     ScriptState, end_lost_objects, end_with_dependents, prune_all_listeners, settle_copies,
     settle_tasks,
 };
+#[cfg(feature = "debugger")]
+pub(crate) use crate::tools::debugger::{note_chunk, notice_cue, serve_cue};
+#[cfg(feature = "profiler")]
+pub(crate) use crate::tools::profiler::take_sample;
 use crate::value::ValueState;
 use crate::vm::{Lua, StackIndex, VmState};
 
@@ -19,6 +23,10 @@ pub(crate) struct Shared {
     pub value: ValueState,
     pub object: ObjectState,
     pub script: ScriptState,
+    #[cfg(feature = "debugger")]
+    pub debugger: crate::tools::debugger::DebuggerState,
+    #[cfg(feature = "profiler")]
+    pub profiler: crate::tools::profiler::ProfilerState,
     /// It is dropped last, since any of the others may hold the head of a chain.
     pub leftovers: Leftovers,
 }
@@ -30,12 +38,17 @@ impl Shared {
             value: Default::default(),
             object: Default::default(),
             script: Default::default(),
+            #[cfg(feature = "debugger")]
+            debugger: Default::default(),
+            #[cfg(feature = "profiler")]
+            profiler: Default::default(),
             leftovers: Default::default(),
         }
     }
 }
 
-// With `close_objects`, these are the only calls that go from an earlier layer to a later one.
+// With those that are re-exported above, these are the only calls that go from an earlier layer to
+// a later one.
 
 /// Does the deferred work of the later layers, just before the host gets control back.
 pub(crate) fn deliver_deferred(lua: &mut Lua) {

@@ -1,7 +1,9 @@
-//! Hooks, stack inspection and source lines, through the public API.
+//! The debugger, the profiler, hooks, stack inspection and source lines, through the public API.
 
+mod debugger;
 mod hooks;
 mod inspection;
+mod profiler;
 mod quotes;
 
 use lua_bridge::Env;

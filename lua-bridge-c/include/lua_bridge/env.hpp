@@ -27,6 +27,11 @@ struct Spawn {
 // What Lua::dispatch gives: the script's result, or whether there was a script.
 template <class R> using Handled = std::conditional_t<std::is_void_v<R>, bool, std::optional<R>>;
 
+// What Lua::stop_profiler gives: folded stacks, a flame graph in SVG, and a short table.
+struct Profile {
+    std::string folded, flame_graph, table;
+};
+
 // The use of an env, without owning it. Once that closes, every call fails.
 class Lua : public detail::Access {
 public:
@@ -184,6 +189,41 @@ public:
 
     // Writes editor annotations for all that is defined.
     Outcome<> write_stubs(const char *folder) const { return check(lb_write_stubs(env_, folder)); }
+
+    // ---- The debugger and the profiler, in a library that was built with them ----
+
+    // Lets an editor attach, and gives the port: see lb_start_debugger and lb_start_debugger_at.
+    Outcome<uint16_t> start_debugger(uint16_t port, const char *address = "127.0.0.1",
+                                     const char *token = nullptr) const {
+        if (lb_start_debugger_at(env_, address, port, token, &port))
+            return detail::failure<uint16_t>();
+        return port;
+    }
+
+    // Whether a client has attached and set its breakpoints within `seconds`; 0 is no limit.
+    Outcome<bool> wait_for_debugger(double seconds = 0) const {
+        bool attached = false;
+        if (lb_wait_for_debugger(env_, seconds, &attached)) return detail::failure<bool>();
+        return attached;
+    }
+
+    Outcome<> stop_debugger() const { return check(lb_stop_debugger(env_)); }
+
+    Outcome<> profile_time(uint32_t per_second = 1000) const {
+        return check(lb_profile_time(env_, per_second));
+    }
+    Outcome<> profile_allocations() const { return check(lb_profile_allocations(env_)); }
+
+    Outcome<Profile> stop_profiler() const {
+        struct Text {
+            lb_string raw{};
+            ~Text() { lb_string_free(&raw); }
+            std::string copy() const { return std::string(detail::view({raw.data, raw.len})); }
+        } folded, flame_graph, table;
+        if (lb_stop_profiler(env_, &folded.raw, &flame_graph.raw, &table.raw))
+            return detail::failure<Profile>();
+        return Profile{folded.copy(), flame_graph.copy(), table.copy()};
+    }
 
     // ---- The env itself ----
 

@@ -1,5 +1,7 @@
 // The fixture's bindings and command line, which `tests/run-script cpp` starts.
+#include <charconv>
 #include <filesystem>
+#include <fstream>
 #include <iostream>
 #include <numeric>
 
@@ -132,7 +134,30 @@ static std::string with_traceback(const lb::Error &error) {
     return error.traceback.empty() ? error.message : error.message + '\n' + error.traceback;
 }
 
-static void run(const char *script, const char *stubs, bool is_sandboxed, bool is_unsafe) {
+struct Options {
+    const char *script = nullptr, *stubs = nullptr, *profile = nullptr;
+    std::optional<uint16_t> debug_port;
+    bool is_sandboxed = false, is_unsafe = false;
+};
+
+static std::optional<uint16_t> parse_port(std::string_view text) {
+    uint16_t port = 0;
+    const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), port);
+    return failure == std::errc() && end == text.data() + text.size() ? std::optional(port)
+                                                                      : std::nullopt;
+}
+
+// A script that fails has a profile too.
+static void run_profiled(const lb::Env &env, const char *script, const char *file) {
+    env.profile_time();
+    const auto outcome = lb::attempt([&] { env.exec_file(script); });
+    if (!(std::ofstream(file) << env.stop_profiler().folded << std::flush))
+        lb::check(lb_fail(("cannot write " + std::string(file)).c_str()));
+    if (!outcome) throw outcome.error();
+}
+
+static void run(const Options &options) {
+    const auto &[script, stubs, profile, debug_port, is_sandboxed, is_unsafe] = options;
     World world;
     lb::Config config;
     config.hot_reload().on_error(
@@ -151,26 +176,35 @@ static void run(const char *script, const char *stubs, bool is_sandboxed, bool i
         env.exec("package.cpath = package.cpath .. ';/usr/lib/" ARCH "-linux-gnu/lua/5.4/?.so'");
     const std::filesystem::path folder = std::filesystem::path(script).parent_path();
     env.add_script_folder(folder.empty() ? "." : folder.c_str());
-    env.exec_file(script);
+    if (debug_port) {
+        std::cerr << "127.0.0.1:" + std::to_string(env.start_debugger(*debug_port)) + '\n';
+        env.wait_for_debugger();
+    }
+    profile ? run_profiled(env, script, profile) : env.exec_file(script);
 }
 
 int main(int count, char **arguments) {
-    const char *script = nullptr, *stubs = nullptr;
-    bool is_sandboxed = false, is_unsafe = false, is_usable = true;
+    Options options;
+    auto &[script, stubs, profile, debug_port, is_sandboxed, is_unsafe] = options;
+    bool is_usable = true;
     for (int index = 1; index < count && is_usable; index++) {
         const std::string_view argument = arguments[index];
         const bool has_job = script || stubs;
         if (argument == "--sandbox") is_sandboxed = true;
         else if (argument == "--unsafe") is_unsafe = true;
+        else if (argument == "--debug" && index + 1 < count)
+            is_usable = (debug_port = parse_port(arguments[++index])).has_value();
+        else if (argument == "--profile" && index + 1 < count) profile = arguments[++index];
         else if (!has_job && argument == "--stubs" && index + 1 < count) stubs = arguments[++index];
         else if (!has_job && argument.substr(0, 2) != "--") script = arguments[index];
         else is_usable = false, std::cerr << "unexpected " << argument << '\n';
     }
     if (!is_usable || (!script && !stubs)) {
-        std::cerr << "usage: SCRIPT [--sandbox] [--unsafe], or --stubs FOLDER\n";
+        std::cerr << "usage: SCRIPT [--sandbox] [--unsafe] [--debug PORT] [--profile FILE], or "
+                     "--stubs FOLDER\n";
         return EXIT_FAILURE;
     }
-    const auto outcome = lb::attempt([&] { run(script, stubs, is_sandboxed, is_unsafe); });
+    const auto outcome = lb::attempt([&] { run(options); });
     if (!outcome) std::cerr << with_traceback(outcome.error()) << '\n';
     return outcome ? EXIT_SUCCESS : EXIT_FAILURE;
 }

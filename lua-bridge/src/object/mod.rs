@@ -18,6 +18,8 @@ mod types {
     pub mod metamethods;
     pub mod metatable;
     pub mod operators;
+    #[cfg(feature = "debugger")]
+    pub mod outline;
     pub mod properties;
     pub mod tables;
 }
@@ -182,6 +184,8 @@ pub(crate) use self::types::instance::{
 };
 pub(crate) use self::types::meta::Meta;
 pub(crate) use self::types::metamethods::{push_declared_function, update_metamethods};
+#[cfg(feature = "debugger")]
+pub(crate) use self::types::outline::{Outline, outline_at};
 pub(crate) use self::types::tables::create_host_table;
 pub use self::values::foreign::Foreign;
 pub(crate) use self::values::parts::values_equal;

@@ -60,13 +60,17 @@ pub use self::tasks::asynchronous::call::Call;
 pub use self::tasks::asynchronous::host::{Async, async_fn};
 #[cfg(feature = "async")]
 pub(crate) use self::tasks::asynchronous::supervised::{
-    catch_panic, report_panics, run_cancellable, start_supervised,
+    report_panics, run_cancellable, start_supervised,
 };
 pub(crate) use self::tasks::bindings::start_from_script;
 pub use self::tasks::completion::Completion;
 pub(crate) use self::tasks::delivery::settle_tasks;
 pub use self::tasks::latent::Pending;
 pub use self::tasks::state::Task;
+#[cfg(any(feature = "debugger", feature = "profiler"))]
+pub(crate) use self::tasks::task::is_task;
+#[cfg(feature = "debugger")]
+pub(crate) use self::{loading::quote::find_chunk, tasks::task::known_coroutines};
 
 /// This layer's part of an `Env`. Each field belongs to the file that defines its type.
 #[derive(Default)]

@@ -9,10 +9,10 @@
 //! - An operation that fails may leave values on the stack. Its public caller holds a
 //!   [`StackGuard`]; a callback's frame is discarded by Lua.
 //!
-//! The modules here are private, so the layers above get only what the list below names, and the
-//! `pub(crate)` methods of those types. Their safe code keeps two rules that nothing checks: it
-//! pops and overwrites only slots that it pushed or was given, and it never mixes the values of two
-//! `Env`s.
+//! The modules here are private, so the layers above get only what `tools` and the list below name,
+//! and the `pub(crate)` methods of those types. Their safe code keeps two rules that nothing
+//! checks: it pops and overwrites only slots that it pushed or was given, and it never mixes the
+//! values of two `Env`s.
 
 #![allow(unsafe_code)]
 
@@ -22,6 +22,8 @@ mod interrupts;
 mod native_stack;
 mod state;
 mod token;
+#[cfg(any(feature = "debugger", feature = "profiler"))]
+pub(crate) mod tools;
 
 /// The current frame's values, and the tables and refs that they come from.
 mod stack {
@@ -103,6 +105,8 @@ pub(crate) use self::calls::closure::{
     Callable, Label, Leaf, Opaque, PushDefault, closure_data, push_callable, push_closure,
     push_revocable,
 };
+#[cfg(any(feature = "async", feature = "debugger"))]
+pub(crate) use self::calls::deferred::catch_panic;
 pub(crate) use self::calls::deferred::{DeferredFlag, drop_panic, has_panic, panic_text};
 pub(crate) use self::calls::failure::{forget_error_values, push_error_value};
 pub(crate) use self::calls::forward::{Next, PEEKED_ARGUMENTS, call_top, forwarding_function};
@@ -127,6 +131,8 @@ pub(crate) use self::debug::getinfo::set_getinfo;
 pub(crate) use self::debug::heap::{HeapWalk, RefSlot};
 pub use self::debug::hooks::{HookEvent, HookOn};
 pub(crate) use self::debug::inspect::show_value;
+#[cfg(feature = "tracing")]
+pub(crate) use self::debug::upvalues::function_place;
 pub(crate) use self::debug::upvalues::{
     function_source, is_lua_function_at, join_upvalue, local_holding, push_callers, push_upvalue,
     set_upvalue, source_address,

@@ -15,8 +15,10 @@ use super::oneshot::Gather;
 use super::pool::{Pool, Turn};
 use crate::env::Env;
 use crate::error::{Error, Result};
-use crate::script::{Task, catch_panic, report_panics};
-use crate::vm::{CancelCheck, Clock, enable_interrupts, report_failure, with_cancel_check};
+use crate::script::{Task, report_panics};
+use crate::vm::{
+    CancelCheck, Clock, catch_panic, enable_interrupts, report_failure, with_cancel_check,
+};
 
 /// After this many turns, the executor gets time for its timers, its I/O and its other tasks.
 const TURNS_PER_POLL: usize = 32;

@@ -44,6 +44,14 @@ pub fn debugging() -> Vec<Operation> {
         "set_hook: fails": hooked(lua, |_| Err(Error::host("halted"))) => Fails(Host, "halted");
         "set_hook: its script raises": hooked(lua, |lua| lua.run("Fail", ())) => FAILED;
         "set_hook: panics": hooked(lua, |_| { boom(); Ok(()) }) => Panics;
+        "start_debugger": lua.start_debugger(0).map(|_| lua.stop_debugger()) => Gives("true");
+        "wait_for_debugger: it is off": lua.wait_for_debugger(std::time::Duration::ZERO) => Fails(Usage, "not on");
+        "start_profiler": {
+            lua.start_profiler(lua_bridge::Profiling::Allocations)?;
+            let sum = lua.call::<i32>("Add", (1, 2));
+            lua.stop_profiler().and(sum)
+        } => Gives("3");
+        "stop_profiler: it is off": lua.stop_profiler() => Fails(Usage, "not running");
         "call_stack: no such frame": lua.call_stack().locals(9) => Fails(Usage, "no frame 9");
         "Thread::call_stack": {
             let thread = suspended(lua)?;

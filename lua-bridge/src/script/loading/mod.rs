@@ -3,7 +3,7 @@
 //! Each file uses only those before it: `package`, `sources`, `require`, `quote`, `running`.
 
 pub(super) mod package;
-mod quote;
+pub(super) mod quote;
 pub(super) mod require;
 pub(super) mod running;
 pub(super) mod sources;

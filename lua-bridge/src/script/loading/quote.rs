@@ -39,15 +39,19 @@ impl Lua {
     /// file read by naming a chunk after it.
     #[must_use]
     pub fn quote(&mut self, error: Error) -> Error {
-        for module in error.chunk().map(modules_for).unwrap_or_default() {
-            if let Ok(Search::Found(chunk)) = find_source(self, module.as_bytes())
-                && chunk.is_named_by(&error)
-            {
-                return chunk.quote(error);
-            }
+        match error.chunk().and_then(|name| find_chunk(self, name)) {
+            Some(chunk) => chunk.quote(error),
+            None => error,
         }
-        error
     }
+}
+
+/// The source of the module whose chunk has this name, as `require` would find it now.
+pub(crate) fn find_chunk(lua: &mut Lua, name: &str) -> Option<Chunk<'static>> {
+    modules_for(name).into_iter().find_map(|module| match find_source(lua, module.as_bytes()) {
+        Ok(Search::Found(chunk)) if chunk.name.as_deref() == Some(name) => Some(chunk),
+        _ => None,
+    })
 }
 
 /// The modules that a chunk may hold, if it has a name such as `a.b.lua` or `scripts/a/b.lua`.

@@ -240,7 +240,17 @@ fn run_override<S, R>(
         None => push_override(&mut lua, object, module, name),
     };
     match found {
-        Ok(true) => Ok(overridden(Override { lua, module, name }, state)),
+        Ok(true) => {
+            #[cfg(feature = "tracing")]
+            let _span = tracing::debug_span!(
+                target: "lua_bridge",
+                "dispatch",
+                module = &*super::state::module_name(&lua, module),
+                function = name.as_str(),
+            )
+            .entered();
+            Ok(overridden(Override { lua, module, name }, state))
+        }
         Ok(false) => Err(state),
         Err(error) => Ok(Err(error)),
     }

@@ -42,6 +42,8 @@ pub(super) fn run_coroutine(lua: &mut Lua, thread: StackIndex, task: Option<&Tas
 
 #[inline]
 fn resume_coroutine(lua: &mut Lua, thread: StackIndex, task: Option<&Task>) -> Result<()> {
+    #[cfg(feature = "tracing")]
+    let _span = task.map(|task| task.0.span.borrow().clone().entered());
     let outcome = continue_at(lua, thread);
     match (&outcome, task) {
         (Ok(None) | Err(_), _) => forget_if_finished(lua, thread),
@@ -180,6 +182,8 @@ pub(super) fn close_task(lua: &mut Lua, task: &Task) {
 /// Marks a task whose record is gone as done.
 pub(super) fn end_task(lua: &mut Lua, task: &Task) {
     task.0.stage.set(Stage::Done);
+    #[cfg(feature = "tracing")]
+    task.0.span.replace(tracing::Span::none());
     task_state(lua).live.borrow_mut().remove(&task.0.key);
     if let Some(on_finish) = task.0.on_finish.take() {
         on_finish(lua, Err(Error::new(ErrorKind::Cancelled, "the task was cancelled")));

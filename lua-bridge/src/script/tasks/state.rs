@@ -115,6 +115,9 @@ pub(super) struct TaskData {
     pub is_awaited: bool,
     pub on_finish: Cell<Option<OnFinish>>,
     pub supervisor: Option<Rc<dyn Supervisor>>,
+    /// It is entered whenever the host runs the task, and closed when that is done.
+    #[cfg(feature = "tracing")]
+    pub span: RefCell<tracing::Span>,
 }
 
 /// A Lua function that runs in a coroutine of its own. Dropping the handle changes nothing.

@@ -95,6 +95,8 @@ pub(crate) fn launch_task(
 ) -> Result<Task> {
     let inbox = open_inbox(lua)?;
     note_task(lua, slot)?;
+    #[cfg(feature = "tracing")]
+    let span = tracing::debug_span!(target: "lua_bridge", "task", function = defined_at(lua, slot));
     lua.push_function(Task::entry())?;
     wrap_in_thread(lua)?;
     push_sentinel(lua)?;
@@ -119,6 +121,8 @@ pub(crate) fn launch_task(
         is_awaited: on_finish.is_some(),
         on_finish: Cell::new(on_finish),
         supervisor,
+        #[cfg(feature = "tracing")]
+        span: span.into(),
     }));
     let record = Coroutine { thread, task: Some(task.clone()), wait: None, serial };
     let stale = task_state(lua).records.borrow_mut().insert(address, record);
@@ -139,6 +143,13 @@ pub(crate) fn launch_task(
     })?;
     lua.pop_from(slot);
     Ok(task)
+}
+
+/// Where the Lua function in a slot begins, as `Guard.lua:12`.
+#[cfg(feature = "tracing")]
+fn defined_at(lua: &mut Lua, function: StackIndex) -> Option<String> {
+    crate::vm::is_lua_function_at(lua, function)
+        .then(|| crate::vm::function_place(lua, function).ok())?
 }
 
 /// Every task so far has a lower serial than this, and no later one has.
@@ -169,6 +180,31 @@ pub(crate) fn hosted_coroutines(lua: &Lua) -> Vec<(Obj, Ref)> {
     let owned =
         |it: &Coroutine| Some((*owners.get(&it.task.as_ref()?.0.key.0)?, it.thread.clone()?));
     records.values().filter_map(owned).collect()
+}
+
+/// Whether the coroutine at an address is a task.
+#[cfg(any(feature = "debugger", feature = "profiler"))]
+pub(crate) fn is_task(lua: &Lua, thread: usize) -> bool {
+    task_of(lua, thread).is_some()
+}
+
+/// The coroutines that are tasks or wait, oldest first, each with the object that owns it.
+#[cfg(feature = "debugger")]
+pub(crate) fn known_coroutines(lua: &mut Lua) -> Result<Vec<(crate::Thread, Option<Obj>)>> {
+    let owners: FxHashMap<_, _> =
+        live_objects(lua).into_iter().map(|it| (key_of(it), it)).collect();
+    let owner = |it: &Coroutine| owners.get(&it.task.as_ref()?.0.key.0).copied();
+    let records = task_state(lua).records.borrow();
+    let mut all: Vec<_> = records.iter().map(|(&at, it)| (it.serial, at, owner(it))).collect();
+    drop(records);
+    all.sort_unstable_by_key(|it| it.0);
+    let mut found = Vec::new();
+    for (_, address, owner) in all {
+        if super::coroutines::push_coroutine(lua, address)? {
+            found.push((crate::Thread(lua.pop_handle()?), owner));
+        }
+    }
+    Ok(found)
 }
 
 pub(super) fn close_tasks(lua: &mut Lua, tasks: &[Task]) {

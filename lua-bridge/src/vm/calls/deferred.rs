@@ -88,6 +88,16 @@ pub fn has_panic(lua: &Lua) -> bool {
     lua.vm().deferred.panic.borrow().is_some()
 }
 
+/// Turns a panic of `body` into an error.
+#[cfg(any(feature = "async", feature = "debugger"))]
+pub fn catch_panic<R>(body: impl FnOnce() -> R) -> crate::Result<R> {
+    catch_unwind(AssertUnwindSafe(body)).map_err(|panic| {
+        let message = format!("the host panicked: {}", panic_text(&panic));
+        drop_panic(panic);
+        crate::Error::new(crate::ErrorKind::Host, message)
+    })
+}
+
 /// Drops a panic's payload, whose own `Drop` may panic.
 pub fn drop_panic(panic: Panic) {
     if let Err(second) = catch_unwind(AssertUnwindSafe(|| drop(panic))) {

@@ -22,6 +22,8 @@ pub fn push_chunk(lua: &mut Lua, source: &[u8], name: &str) -> Result<()> {
         })
     }?;
     if status == LUA_OK {
+        #[cfg(feature = "debugger")]
+        crate::state::note_chunk(lua, name, source);
         return Ok(());
     }
     let mut error = pop_error(lua, status);

@@ -10,10 +10,10 @@ use lua_sys::*;
 use super::records::{Calls, Record, Text};
 use crate::error::Result;
 use crate::vm::coroutines::thread::thread_at;
-use crate::vm::{Lua, StackIndex};
+use crate::vm::{Lua, StackIndex, State};
 
 /// The most upvalues that a function has. It has fewer locals.
-const MAX_VARIABLES: usize = 255;
+const MAX_VARIABLES: c_int = 255;
 
 /// A call of a script's function: see [`CallStack`](crate::CallStack).
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -68,40 +68,70 @@ pub fn push_variables(
     which: Variables,
 ) -> Result<Option<Vec<String>>> {
     let Some(call) = script_calls(lua, thread).nth(frame) else { return Ok(None) };
-    let (thread, is_innermost, mut record) = (call.thread(), call.is_innermost(), *call);
-    lua.ensure(MAX_VARIABLES + 1)?;
-    let (state, function, mut names) = (lua.state(), lua.next_slot(), Vec::new());
-    // SAFETY: the thread is running or anchored by its slot, and both threads get room first.
-    // Making room runs no Lua and leaves the record valid, and nothing else allocates. The function
-    // anchors the names.
-    unsafe {
-        lua.grow(thread, 1)?;
-        let count = match which {
-            // An error puts its value anywhere in the innermost frame. What lay above is gone.
-            Variables::Locals if is_innermost && lua_status(thread) > LUA_YIELD => {
-                lua_gettop(thread)
-            }
-            _ => MAX_VARIABLES as c_int,
-        };
-        lua_getinfo(thread, c"f".as_ptr(), &mut record);
-        lua_xmove(thread, state, 1);
-        for n in 1..=count.min(MAX_VARIABLES as c_int) {
-            let (name, holder) = match which {
-                Variables::Locals => (lua_getlocal(thread, &record, n), thread),
-                Variables::Upvalues => (lua_getupvalue(state, function.get() as c_int, n), state),
-            };
-            let Some(name) = owned(name) else { break };
-            // Such as `(temporary)` and `(for state)`.
-            if name.starts_with('(') {
-                lua_pop(holder, 1);
-            } else {
-                lua_xmove(holder, state, 1);
-                names.push(name);
-            }
+    let (thread, is_innermost, record) = (call.thread(), call.is_innermost(), *call);
+    // SAFETY: the thread is running or anchored by its slot, and these calls only read it.
+    let (has_failed, height) = unsafe { (lua_status(thread) > LUA_YIELD, lua_gettop(thread)) };
+    let (count, variable): (_, fn(c_int) -> Variable) = match which {
+        // An error puts its value anywhere in the innermost frame. What lay above is gone.
+        Variables::Locals if is_innermost && has_failed => (height, Variable::Local),
+        Variables::Locals => (MAX_VARIABLES, Variable::Local),
+        Variables::Upvalues => (MAX_VARIABLES, Variable::Upvalue),
+    };
+    let mut names = Vec::new();
+    for number in 1..=count.min(MAX_VARIABLES) {
+        // SAFETY: the thread is alive, and no Lua has run since it gave this Lua function's record.
+        match unsafe { push_variable(lua, thread, record, variable(number)) }? {
+            None => break,
+            Some(name) if is_internal(&name) => lua.pop(1),
+            Some(name) => names.push(name),
         }
-        lua_remove(state, function.get() as c_int);
     }
     Ok(Some(names))
+}
+
+/// One variable of a frame, by Lua's number for it. The negative locals are the values of `...`.
+#[derive(Clone, Copy)]
+pub(crate) enum Variable {
+    Local(c_int),
+    Upvalue(c_int),
+}
+
+/// Whether Lua has made up a name, such as `(temporary)` or `(for state)`.
+pub fn is_internal(name: &str) -> bool {
+    name.starts_with('(')
+}
+
+/// Pushes a variable and returns its name, if the frame has it. This runs no Lua.
+///
+/// # Safety
+/// `record` is that of a Lua function which `thread`, a live thread of this `Env`, is in.
+pub unsafe fn push_variable(
+    lua: &mut Lua,
+    thread: State,
+    mut record: lua_Debug,
+    variable: Variable,
+) -> Result<Option<String>> {
+    lua.ensure(2)?;
+    let state = lua.state();
+    // SAFETY: both threads get room first, which leaves the record valid, and nothing else
+    // allocates. The function anchors the name.
+    unsafe {
+        lua.grow(thread, 1)?;
+        Ok(match variable {
+            Variable::Local(number) => {
+                let name = owned(lua_getlocal(thread, &record, number));
+                lua_xmove(thread, state, name.is_some().into());
+                name
+            }
+            Variable::Upvalue(number) => {
+                lua_getinfo(thread, c"f".as_ptr(), &mut record);
+                lua_xmove(thread, state, 1);
+                let name = owned(lua_getupvalue(state, -1, number));
+                lua_remove(state, if name.is_some() { -2 } else { -1 });
+                name
+            }
+        })
+    }
 }
 
 /// # Safety

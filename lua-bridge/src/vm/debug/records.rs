@@ -12,7 +12,7 @@ use crate::vm::{Lua, State};
 
 /// The calls of a live thread. It borrows the token, so no Lua runs and the calls stay as they are.
 #[derive(Clone, Copy)]
-pub(crate) struct Calls<'a>(State, PhantomData<&'a Lua>);
+pub(crate) struct Calls<'a>(pub(in crate::vm) State, PhantomData<&'a Lua>);
 
 impl<'a> Calls<'a> {
     pub fn running(lua: &'a Lua) -> Self {
@@ -32,6 +32,19 @@ impl<'a> Calls<'a> {
             let mut raw: lua_Debug = std::mem::zeroed();
             (lua_getstack(self.0, level, &mut raw) != 0).then_some(Record { calls: self, raw })
         }
+    }
+
+    /// How many calls there are. Reaching a level takes linear time, so this bisects.
+    pub fn depth(self) -> c_int {
+        let (mut low, mut high) = (0, 16);
+        while self.get(high).is_some() {
+            (low, high) = (high, high * 2);
+        }
+        while low < high {
+            let middle = low + (high - low) / 2;
+            if self.get(middle).is_some() { low = middle + 1 } else { high = middle }
+        }
+        low
     }
 
     /// Every call, innermost first.
@@ -87,10 +100,19 @@ impl Record<'_> {
             Text::NameWhat => self.namewhat,
         };
         // SAFETY: each is null or a C string, which lives while the function is on the stack.
-        let bytes = unsafe { c_prefix(start, 4096) };
-        // Checking that it is UTF-8 is much quicker than mending it.
-        std::str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::from)
+        unsafe { lossy_text(start) }
     }
+}
+
+/// The first 4 KiB of a C string.
+///
+/// # Safety
+/// `text` is null, or a C string that outlives the result.
+pub unsafe fn lossy_text<'a>(text: *const c_char) -> Cow<'a, str> {
+    // SAFETY: the contracts are the same.
+    let bytes = unsafe { c_prefix(text, 4096) };
+    // Checking that it is UTF-8 is much quicker than mending it.
+    std::str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::from)
 }
 
 /// Pushes the function of a thread's call at `level`, if there is one, and returns the call's record.

@@ -32,7 +32,7 @@ pub unsafe extern "C-unwind" fn message_handler(state: State) -> c_int {
 /// `error(text, 2)`, or else the innermost Lua function.
 pub fn capture_trace(lua: &Lua, calls: Calls, first: c_int, message: &[u8]) -> Trace {
     let is_cut = lua.vm().interrupts.is_on() && calls.get(SEARCHED).is_some();
-    let depth = if is_cut { first + KEPT } else { depth(calls) };
+    let depth = if is_cut { first + KEPT } else { calls.depth() };
     let skipped = first + KEPT..(depth - KEPT).max(first + KEPT);
     let mut traceback = String::from("stack traceback:");
     // Lua names a function by reading its caller's code, which can be millions of instructions.
@@ -58,19 +58,6 @@ pub fn capture_trace(lua: &Lua, calls: Calls, first: c_int, message: &[u8]) -> T
         traceback.push_str("\n\t(thousands more calls)");
     }
     Trace { place: named.or(innermost), traceback: Some(traceback) }
-}
-
-/// How many calls a thread has. Reaching a level takes linear time, so this bisects.
-fn depth(calls: Calls) -> c_int {
-    let (mut low, mut high) = (0, 16);
-    while calls.get(high).is_some() {
-        (low, high) = (high, high * 2);
-    }
-    while low < high {
-        let middle = low + (high - low) / 2;
-        if calls.get(middle).is_some() { low = middle + 1 } else { high = middle }
-    }
-    low
 }
 
 fn write_call(out: &mut String, call: &Record) -> std::fmt::Result {

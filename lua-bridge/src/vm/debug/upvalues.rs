@@ -126,13 +126,28 @@ pub fn source_address(lua: &mut Lua, function: StackIndex) -> Result<usize> {
     source_of(lua, function).map(|source| source.addr())
 }
 
+/// Where a Lua function begins, as `Guard.lua:12`.
+#[cfg(feature = "tracing")]
+pub fn function_place(lua: &mut Lua, function: StackIndex) -> Result<String> {
+    let record = describe_function(lua, function)?;
+    // SAFETY: Lua has put a C string into the record.
+    let chunk = unsafe { super::records::lossy_text(record.short_src.as_ptr()) };
+    Ok(format!("{chunk}:{}", record.linedefined))
+}
+
 fn source_of(lua: &mut Lua, function: StackIndex) -> Result<*const [u8]> {
+    let record = describe_function(lua, function)?;
+    Ok(std::ptr::slice_from_raw_parts(record.source.cast(), record.srclen))
+}
+
+/// A record with the source and lines of a Lua function.
+pub(in crate::vm) fn describe_function(lua: &mut Lua, function: StackIndex) -> Result<lua_Debug> {
     assert!(is_lua_function_at(lua, function));
     lua.push_copy(function)?;
     // SAFETY: zero is valid for every field, and `>` pops the copy.
     unsafe {
         let mut record: lua_Debug = std::mem::zeroed();
         lua_getinfo(lua.state(), c">S".as_ptr(), &mut record);
-        Ok(std::ptr::slice_from_raw_parts(record.source.cast(), record.srclen))
+        Ok(record)
     }
 }

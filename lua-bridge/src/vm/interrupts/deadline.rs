@@ -68,6 +68,19 @@ impl Deadline {
         self.began.set(Some(self.clock.get().now()));
     }
 
+    /// Stops the call's time, and returns what [`resume`](Self::resume) needs.
+    #[cfg(feature = "debugger")]
+    pub fn suspend(&self) -> u64 {
+        let now = self.clock.get().now();
+        self.began.get().map_or(0, |began| now.saturating_sub(began))
+    }
+
+    /// Lets a call go on that had used this much of its time.
+    #[cfg(feature = "debugger")]
+    pub fn resume(&self, used: u64) {
+        self.began.set(Some(self.clock.get().now().saturating_sub(used)));
+    }
+
     /// Takes a tick, and returns whether the latest call is overdue.
     pub fn take_tick(&self, signals: &Arc<Signals>) -> bool {
         let wants_more = self.budget.get().min(self.next_budget.get()) != ENDLESS;

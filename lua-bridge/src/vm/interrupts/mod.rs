@@ -10,6 +10,8 @@
 //! - Lua unwinds a stop with a status of its own, and runs no message handler for it.
 //!   `stop_error` makes the error when it reaches Rust.
 
+#[cfg(feature = "debugger")]
+pub mod aside;
 #[cfg(feature = "async")]
 pub mod cancel_check;
 pub mod clock;
@@ -47,7 +49,7 @@ pub type CancelCheck = Rc<dyn Fn() -> bool>;
 /// What it takes to stop one `Env`'s calls.
 #[derive(Default)]
 pub(super) struct Interrupts {
-    signals: Arc<Signals>,
+    pub signals: Arc<Signals>,
     /// Set for good when the `Env` is built with a limit or as cancellable.
     is_on: Cell<bool>,
     in_call: Cell<bool>,
@@ -66,6 +68,9 @@ pub(super) struct Interrupts {
     is_lenient: Cell<bool>,
     /// See `skips_check`.
     skipped: Cell<u8>,
+    /// While the call is set aside: when the debugger's own time is up, by the wall clock.
+    #[cfg(feature = "debugger")]
+    aside_until: Cell<Option<u64>>,
 }
 
 impl Interrupts {
@@ -105,6 +110,10 @@ impl Interrupts {
     fn poll(&self) -> bool {
         if self.is_stopping() {
             return true;
+        }
+        #[cfg(feature = "debugger")]
+        if let Some(until) = self.aside_until.get() {
+            return self.poll_aside(until);
         }
         let bits = self.signals.bits();
         let is_overdue = bits & TICK != 0 && self.deadline.take_tick(&self.signals);
@@ -291,6 +300,8 @@ fn must_stop(lua: &Lua) -> bool {
 unsafe extern "C" fn must_stop_callback(state: State) -> c_int {
     // SAFETY: Lua passes a thread of the `Env` that owns these signals. The token is only read.
     let lua = unsafe { Lua::new(state) };
+    #[cfg(feature = "profiler")]
+    super::tools::sampling::sample_if_due(lua);
     (!lua.vm().interrupts.skips_check() && must_stop(lua)).into()
 }
 

@@ -16,12 +16,21 @@ pub(super) const CANCEL: i32 = 2;
 pub(super) const STOP: i32 = 4;
 /// The answer of the `Env`'s cancel check may have changed: see `cancel_check`.
 pub(super) const RECHECK: i32 = 8;
+/// The debugger's client has sent something.
+#[cfg(feature = "debugger")]
+pub(in crate::vm) const REQUEST: i32 = 16;
+/// The profiler is due for a sample.
+#[cfg(feature = "profiler")]
+pub(in crate::vm) const SAMPLE: i32 = 32;
+/// The interpreter is to look at this word before every instruction.
+#[cfg(feature = "profiler")]
+pub(in crate::vm) const EACH_INSTRUCTION: i32 = 64;
 
 /// Its first fields are `BridgeSignals` in `vendor/patch/limits/luabridge_limits.h`. The timer and
 /// the cancel handles share it, so it can outlive its `Env`.
 #[derive(Debug)]
 #[repr(C)]
-pub(super) struct Signals {
+pub(in crate::vm) struct Signals {
     word: AtomicI32,
     must_stop: unsafe extern "C" fn(State) -> c_int,
     /// The wall clock just after the timer last set [`TICK`]. The timer's lock guards it.

@@ -1,7 +1,6 @@
 //! Calls that share an `Env` and fail alone: a panic or a cancellation ends only its own call.
 
 use std::cell::{Cell, RefCell};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 
 use crate::error::{Error, ErrorKind, Result};
@@ -10,18 +9,8 @@ use crate::script::tasks::state::{Caller, Supervisor, Task};
 use crate::script::tasks::task::start_with;
 use crate::value::{FromLuaMulti, Function, IntoLuaMulti};
 use crate::vm::{
-    CancelCheck, Lua, StackIndex, drop_panic, has_panic, panic_text, report_quietly,
-    with_cancel_check,
+    CancelCheck, Lua, StackIndex, catch_panic, has_panic, report_quietly, with_cancel_check,
 };
-
-/// Turns a panic of `body` into an error.
-pub fn catch_panic<R>(body: impl FnOnce() -> R) -> Result<R> {
-    catch_unwind(AssertUnwindSafe(body)).map_err(|panic| {
-        let message = format!("the host panicked: {}", panic_text(&panic));
-        drop_panic(panic);
-        Error::new(ErrorKind::Host, message)
-    })
-}
 
 /// Gives a panic of `body` to the error handler, and returns whether there was one.
 pub fn report_panics(lua: &mut Lua, body: impl FnOnce(&mut Lua)) -> bool {

@@ -1,0 +1,210 @@
+//! The trees of variables that the client opens and assigns.
+
+use rustc_hash::FxHashMap;
+
+use super::evaluate::{Frame, evaluate};
+use super::pause::Ids;
+use super::values::{
+    MOST_PARTS, assign, element, element_count, index, named_parts, source_text, type_name,
+};
+use super::wire::{Fields, Json, json};
+use crate::error::{Error, Result};
+use crate::value::Value;
+use crate::vm::Lua;
+use crate::vm::tools::variables::Variable;
+
+/// The client is told to fetch more elements than this in pages.
+const PAGE: usize = 100;
+
+#[derive(Clone)]
+enum Node {
+    Locals(Frame),
+    Upvalues(Frame),
+    /// A value with parts, and the frame in which their new values are worked out.
+    Value(Value, Option<Frame>),
+}
+
+/// What the client has references to. They last for one pause.
+pub struct Tree<'a> {
+    /// `None` while the host is running, which has no references to give.
+    ids: Option<&'a Ids>,
+    nodes: FxHashMap<u64, Node>,
+}
+
+/// A frame's locals or upvalues. One that a later one hides gets a number after its name.
+fn variables_of(
+    lua: &mut Lua,
+    frame: &Frame,
+    wants_locals: bool,
+) -> Result<Vec<(String, Variable)>> {
+    let mut all = frame.variables(lua)?;
+    all.retain(|(_, it)| matches!(it, Variable::Local(_)) == wants_locals);
+    let shown = all.iter().enumerate().map(|(at, (name, variable))| {
+        let name = match (variable, all[at + 1..].iter().filter(|later| later.0 == *name).count()) {
+            (Variable::Local(number @ ..0), _) => format!("...[{}]", -number),
+            (_, 0) => name.clone(),
+            (_, later) => format!("{name} (hidden {later})"),
+        };
+        (name, *variable)
+    });
+    Ok(shown.collect())
+}
+
+impl<'a> Tree<'a> {
+    pub fn new(ids: Option<&'a Ids>) -> Self {
+        Self { ids, nodes: FxHashMap::default() }
+    }
+
+    fn add(&mut self, node: Node) -> u64 {
+        self.ids.map(Ids::next).inspect(|&id| _ = self.nodes.insert(id, node)).unwrap_or(0)
+    }
+
+    fn node(&self, arguments: &Json) -> Result<Node> {
+        let node = self.nodes.get(&arguments.required("variablesReference", Json::as_u64)?);
+        node.cloned().ok_or_else(|| Error::usage("this `variablesReference` is not of this pause"))
+    }
+
+    pub fn scopes(&mut self, lua: &mut Lua, frame: Option<&Frame>) -> Result<Json> {
+        let Some(frame) = frame else { return Ok(json!({ "scopes": [] })) };
+        let globals = Node::Value(frame.globals(lua)?, Some(frame.clone()));
+        let [locals, upvalues, globals] =
+            [Node::Locals(frame.clone()), Node::Upvalues(frame.clone()), globals]
+                .map(|it| self.add(it));
+        Ok(json!({ "scopes": [
+            { "name": "Locals", "presentationHint": "locals", "variablesReference": locals, "expensive": false },
+            { "name": "Upvalues", "variablesReference": upvalues, "expensive": false },
+            { "name": "Globals", "variablesReference": globals, "expensive": true },
+        ] }))
+    }
+
+    /// The fields that the protocol's variables and results share, with the text under `field`. A value
+    /// that cannot be read shows the error, and spares the others.
+    pub fn describe(
+        &mut self,
+        lua: &mut Lua,
+        field: &str,
+        value: Result<Value>,
+        frame: Option<&Frame>,
+    ) -> Json {
+        let described = value.and_then(|value| {
+            let mut described =
+                json!({ field: source_text(lua, &value)?, "type": type_name(lua, &value)? });
+            let count = element_count(lua, &value)?;
+            described["variablesReference"] =
+                json!(count.map_or(0, |_| self.add(Node::Value(value, frame.cloned()))));
+            if let Some(count) = count.filter(|&count| count > PAGE) {
+                described["indexedVariables"] = json!(count.min(i32::MAX as usize));
+            }
+            Ok(described)
+        });
+        described
+            .unwrap_or_else(|error| json!({ field: format!("<{error}>"), "variablesReference": 0 }))
+    }
+
+    fn variable(
+        &mut self,
+        lua: &mut Lua,
+        name: String,
+        value: Result<Value>,
+        frame: Option<&Frame>,
+    ) -> Json {
+        let mut variable = self.describe(lua, "value", value, frame);
+        variable["name"] = json!(name);
+        variable
+    }
+
+    pub fn variables(&mut self, lua: &mut Lua, arguments: &Json) -> Result<Json> {
+        let mut all = Vec::new();
+        match &self.node(arguments)? {
+            Node::Value(container, frame) => {
+                all = self.parts(lua, container, frame.as_ref(), arguments)?
+            }
+            node @ (Node::Locals(frame) | Node::Upvalues(frame)) => {
+                for (name, variable) in variables_of(lua, frame, matches!(node, Node::Locals(_)))? {
+                    let value = frame.get(lua, variable);
+                    all.push(self.variable(lua, name, value, Some(frame)));
+                }
+            }
+        }
+        Ok(json!({ "variables": all }))
+    }
+
+    /// The elements come first, and then the named parts.
+    fn parts(
+        &mut self,
+        lua: &mut Lua,
+        container: &Value,
+        frame: Option<&Frame>,
+        arguments: &Json,
+    ) -> Result<Vec<Json>> {
+        let number = |name| arguments.optional(name, |it| usize::try_from(it.as_u64()?).ok());
+        let filter = arguments.optional("filter", Json::as_str)?;
+        let elements =
+            element_count(lua, container)?.filter(|_| filter != Some("named")).unwrap_or(0);
+        let named =
+            if filter == Some("indexed") { Vec::new() } else { named_parts(lua, container)? };
+        let (start, count) =
+            (number("start")?.unwrap_or(0), number("count")?.filter(|&count| count > 0));
+        let end = count
+            .map_or(usize::MAX, |count| start.saturating_add(count))
+            .min(elements + named.len());
+        let (mut all, shown_end) = (Vec::new(), end.min(start.saturating_add(MOST_PARTS)));
+        for position in start..shown_end.min(elements) {
+            let value = element(lua, container, position + 1);
+            all.push(self.variable(lua, format!("[{}]", position + 1), value, frame));
+        }
+        for part in named
+            .into_iter()
+            .take(shown_end.saturating_sub(elements))
+            .skip(start.saturating_sub(elements))
+        {
+            let mut variable = self.variable(lua, part.name, part.value, frame);
+            if part.key.is_none() {
+                variable["presentationHint"] = json!({ "attributes": ["readOnly"] });
+            }
+            all.push(variable);
+        }
+        if shown_end < end {
+            all.push(json!({ "name": "(more)", "value": "too many to list; use an expression", "variablesReference": 0 }));
+        }
+        Ok(all)
+    }
+
+    pub fn set_variable(&mut self, lua: &mut Lua, arguments: &Json) -> Result<Json> {
+        let (name, code) =
+            (arguments.required("name", Json::as_str)?, arguments.required("value", Json::as_str)?);
+        let unknown = || Error::unknown("variable", name.as_bytes());
+        let new_value = |lua: &mut Lua, frame| match &evaluate(lua, frame, code)?[..] {
+            [first, ..] => Ok(first.clone()),
+            [] => Err(Error::usage("the new value must be an expression that gives one")),
+        };
+        let node = self.node(arguments)?;
+        let (now, frame) = match &node {
+            Node::Locals(frame) | Node::Upvalues(frame) => {
+                let all = variables_of(lua, frame, matches!(node, Node::Locals(_)))?;
+                let variable = all.iter().find(|it| it.0 == name).ok_or_else(unknown)?.1;
+                let value = new_value(lua, Some(frame))?;
+                frame.set(lua, variable, value)?;
+                (frame.get(lua, variable), Some(frame))
+            }
+            Node::Value(container, frame) => {
+                let position =
+                    name.strip_prefix('[').and_then(|it| it.strip_suffix(']')?.parse().ok());
+                let key = match position {
+                    Some(position) => Value::Integer(position),
+                    None => {
+                        let part =
+                            named_parts(lua, container)?.into_iter().find(|part| part.name == name);
+                        part.ok_or_else(unknown)?
+                            .key
+                            .ok_or_else(|| Error::usage(format!("{name} is read-only")))?
+                    }
+                };
+                let value = new_value(lua, frame.as_ref())?;
+                assign(lua, container, key.clone(), value)?;
+                (index(lua, container, key), frame.as_ref())
+            }
+        };
+        Ok(self.describe(lua, "value", now, frame))
+    }
+}
