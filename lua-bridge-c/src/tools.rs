@@ -116,9 +116,9 @@ pub unsafe extern "C" fn lb_stop_profiler(
         let image = if is_drawn { profile.flame_graph()? } else { String::new() };
         let forms =
             [(folded, profile.folded()), (flame_graph, image), (table, profile.to_string())];
-        // SAFETY: by the Values rule each is null or a string. Only one is borrowed at a time, since
-        // the host may pass one twice.
         forms.into_iter().try_for_each(|(to, text)| {
+            // SAFETY: by the Values rule it is null or a string. Only one is borrowed at a time,
+            // since the host may pass one twice.
             unsafe { to.as_mut() }.map_or(Ok(()), |it| it.set(text.as_bytes()))
         })
     })

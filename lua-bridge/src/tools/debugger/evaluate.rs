@@ -24,6 +24,8 @@ pub fn with_limit<R>(lua: &mut Lua, body: impl FnOnce(&mut Lua) -> Result<R>) ->
     set_aside(lua, TIME_LIMIT, |lua| catch_panic(|| body(&mut lua.guard())))?
 }
 
+pub type Variables = Vec<(String, Variable)>;
+
 /// A call of a Lua function.
 #[derive(Clone)]
 pub struct Frame {
@@ -47,7 +49,7 @@ impl Frame {
     }
 
     /// See [`OpenFrame::variables`].
-    pub fn variables(&self, lua: &mut Lua) -> Result<Vec<(String, Variable)>> {
+    pub fn variables(&self, lua: &mut Lua) -> Result<Variables> {
         self.open(&mut lua.guard(), |frame| frame.variables())
     }
 
@@ -115,7 +117,7 @@ fn run(
 /// What the client's code takes for its globals.
 struct Scope {
     /// A function that the code leaves behind loses this, since the frame will end.
-    frame: RefCell<Option<(Frame, Vec<(String, Variable)>)>>,
+    frame: RefCell<Option<(Frame, Variables)>>,
     globals: Value,
 }
 

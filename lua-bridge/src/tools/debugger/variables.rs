@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::evaluate::{Frame, evaluate};
+use super::evaluate::{Frame, Variables, evaluate};
 use super::pause::Ids;
 use super::values::{
     MOST_PARTS, assign, element, element_count, index, named_parts, source_text, type_name,
@@ -32,11 +32,7 @@ pub struct Tree<'a> {
 }
 
 /// A frame's locals or upvalues. One that a later one hides gets a number after its name.
-fn variables_of(
-    lua: &mut Lua,
-    frame: &Frame,
-    wants_locals: bool,
-) -> Result<Vec<(String, Variable)>> {
+fn variables_of(lua: &mut Lua, frame: &Frame, wants_locals: bool) -> Result<Variables> {
     let mut all = frame.variables(lua)?;
     all.retain(|(_, it)| matches!(it, Variable::Local(_)) == wants_locals);
     let shown = all.iter().enumerate().map(|(at, (name, variable))| {

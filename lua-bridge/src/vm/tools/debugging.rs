@@ -152,12 +152,10 @@ pub fn host_name_at(lua: &mut Lua, at: StackIndex) -> Result<Option<String>> {
 impl Record<'_> {
     /// All of the source that [`fill`](Record::fill) has found, which [`text`](Record::text) may cut.
     pub fn whole_source(&self) -> Vec<u8> {
-        match self.source.is_null() {
-            true => Vec::new(),
-            // SAFETY: Lua has set both fields, and the string lives while the function is running.
-            false => {
-                unsafe { std::slice::from_raw_parts(self.source.cast(), self.srclen) }.to_vec()
-            }
+        if self.source.is_null() {
+            return Vec::new();
         }
+        // SAFETY: Lua has set both fields, and the string lives while the function is running.
+        unsafe { std::slice::from_raw_parts(self.source.cast(), self.srclen) }.to_vec()
     }
 }
