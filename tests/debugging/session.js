@@ -59,7 +59,7 @@ async function debugFixture() {
     const [client, exit] = await start(main, "--sandbox");
     const [, , { body: trace }] = await client.hitBreakpoint({}, { path: module, line: lineOf(module, "Delay") });
     const task = (await client.threadsRequest()).body.threads[1];
-    assert.match(task.name, /^task Sentry\.BeginPlay .*: running$/);
+    assert.match(task.name, /^task Sentry\.BeginPlay of Actor: running$/);
 
     const self = await local(client, trace.stackFrames[0], "self");
     assert.equal((await variable(client, self.variablesReference, "Hp")).value, "100");
@@ -96,7 +96,7 @@ async function debugArena() {
     const self = await local(client, body.stackFrames[0], "self");
     assert.match((await variable(client, self.variablesReference, "Position")).value, /^Point\(/);
     const { threads } = (await client.threadsRequest()).body;
-    assert.ok(threads.some((it) => /^task Match\.Play .*: waits for /.test(it.name)), JSON.stringify(threads));
+    assert.ok(threads.some((it) => /^task Match\.Play: waits for /.test(it.name)), JSON.stringify(threads));
     // A client that goes away during a pause leaves the round to its end.
     await client.stop();
     assert.equal(await exit, 0);

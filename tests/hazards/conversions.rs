@@ -157,7 +157,7 @@ fn a_closure_with_the_token_may_be_re_entered() -> Result<()> {
     env.register("factorial", |lua: &mut Lua, n: i64| {
         if n < 2 { Ok(1) } else { lua.call("factorial", n - 1).map(|rest: i64| n * rest) }
     })?;
-    assert_eq!(env.call::<i64>("factorial", 20)?, (1..=20).product());
+    assert_eq!(env.call::<i64>("factorial", 20)?, (1..=20).product::<i64>());
     Ok(())
 }
 

@@ -70,7 +70,9 @@ pub use self::tasks::state::Task;
 #[cfg(any(feature = "debugger", feature = "profiler"))]
 pub(crate) use self::tasks::task::is_task;
 #[cfg(feature = "debugger")]
-pub(crate) use self::{loading::quote::find_chunk, tasks::task::known_coroutines};
+pub(crate) use self::{
+    loading::quote::find_chunk, modules::state::module_at, tasks::task::known_coroutines,
+};
 
 /// This layer's part of an `Env`. Each field belongs to the file that defines its type.
 #[derive(Default)]

@@ -108,11 +108,8 @@ fn tasks_are_listed_with_what_they_wait_for_and_can_be_looked_into() {
     let (host, mut client) = Client::paused_in(script, &[10]);
     let threads = client.ask("threads", json!({}))["threads"].take();
     let names: Vec<_> = threads.as_array().unwrap().iter().map(|it| &it["name"]).collect();
-    let sentry = "task Sentry.BeginPlay (Sentry.lua) of Pawn: waits for World.Delay";
-    assert_eq!(
-        names,
-        ["main", sentry, "task function at line 9 (main.lua): waits for coroutine.yield"]
-    );
+    let sentry = "task Sentry.BeginPlay of Pawn: waits for World.Delay";
+    assert_eq!(names, ["main", sentry, "task main.lua:9: waits for coroutine.yield"]);
     let frame = client.frames_of(&threads[1]["id"]).remove(0);
     assert_eq!(frame["line"], 4);
     client.ask("evaluate", json!({ "frameId": frame["id"], "expression": "shift = shift + 1" }));

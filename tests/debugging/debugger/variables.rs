@@ -38,7 +38,7 @@ fn locals_upvalues_and_extra_arguments_are_listed_and_assigned() {
 
 #[test]
 fn host_objects_show_their_properties_and_containers() {
-    let script = "Host.World.SetSource('Hero', 'return Class()')
+    let script = "Host.World.SetSource('Hero', 'local M = Class(); M.reach = 2; return M')
         local hero, plain = Host.World.Spawn(Host.Pawn, 'Hero'), Host.World.Spawn(Host.Actor)
         hero.mood, hero.Path, hero.Stats, hero.Tags = 'calm', { Host.Vec3(1, 2, 3) }, { luck = 7 }, { brave = true }
         Host.World.Destroy(plain)
@@ -51,6 +51,7 @@ fn host_objects_show_their_properties_and_containers() {
     {
         assert!(hero.iter().any(|it| it == expected), "no {expected} in {hero:?}");
     }
+    assert!(client.list(&["Locals", "hero", "(module)"]).contains(&"reach = 2".into()));
     assert!(hero.iter().all(|it| !it.contains("metatable")));
     assert_eq!(client.list(&["Locals", "hero", "Path", "[1]"]), ["X = 1.0", "Y = 2.0", "Z = 3.0"]);
     assert_eq!(client.list(&["Locals", "hero", "Stats"]), ["luck = 7"]);

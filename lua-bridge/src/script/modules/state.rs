@@ -104,6 +104,16 @@ pub(super) fn push_module(lua: &mut Lua, module: u32) -> Result<StackIndex> {
     Ok(lua.top())
 }
 
+/// The module that the object or instance in a slot is bound to.
+#[cfg(feature = "debugger")]
+pub(crate) fn module_at(lua: &mut Lua, at: StackIndex) -> Result<Option<crate::Table>> {
+    let object = crate::object::object_at(lua, at)?;
+    let binding = object.and_then(|it| crate::object::binding_of(lua, it).ok()?);
+    binding
+        .map(|it| push_module(lua, it.module).and_then(|_| lua.pop_handle()).map(crate::Table))
+        .transpose()
+}
+
 /// Pushes a module's function and returns true, if it or a parent has that name.
 #[inline]
 pub(super) fn push_module_function(lua: &mut Lua, module: u32, name: &Key) -> Result<bool> {

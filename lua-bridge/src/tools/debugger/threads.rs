@@ -75,11 +75,14 @@ impl Coroutine {
         if let Some(mut body) =
             outermost_first.take(DEEPEST).find(|call| call.native_code().is_none())
         {
-            let function = function_name(lua, &mut body, names).unwrap_or_default();
-            name += &format!(
-                " {function} ({})",
-                chunk_of(&body).rsplit(['/', '\\']).next().unwrap_or_default()
-            );
+            name += &match names.get(&origin_of(&mut body)) {
+                Some(function) => format!(" {function}"),
+                None => format!(
+                    " {}:{}",
+                    chunk_of(&body).rsplit(['/', '\\']).next().unwrap_or_default(),
+                    body.linedefined
+                ),
+            };
         }
         name.extend(self.owner.map(|owner| format!(" of {}", class_name(lua, owner))));
         let waits_in = calls.get(0).filter(|_| has_yielded_at(lua, lua.top()));

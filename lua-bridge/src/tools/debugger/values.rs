@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 
 use crate::error::Result;
 use crate::object::{Outline, outline_at};
+use crate::script::module_at;
 use crate::tools::names::stand_in_name;
 use crate::value::{FromLua, Function, Push, Value};
 use crate::vm::tools::debugging::host_name_at;
@@ -149,6 +150,12 @@ pub fn named_parts(lua: &mut Lua, container: &Value) -> Result<Vec<Part>> {
                 parts.push(Part { name, key: (!is_read_only).then_some(key), value });
             }
         }
+        let module = with_slot(lua, container, module_at)?;
+        parts.extend(module.map(|it| Part {
+            name: "(module)".into(),
+            key: None,
+            value: Ok(it.into()),
+        }));
     } else if let Value::Table(_) = container {
         // The bridge hides its own metatables, in which a script could do harm.
         let visible = |lua: &mut Lua, at| match !lua.is_protected(at)? && lua.push_metatable(at)? {

@@ -112,7 +112,12 @@ impl Request {
                 (Json::Null, Err(Error::usage(format!("the message is not JSON: {error}"))))
             }
         };
-        let arguments = message.get_mut("arguments").map(Json::take).unwrap_or_default();
+        // A client that is written in Lua may send an empty object as an empty list.
+        let arguments = message
+            .get_mut("arguments")
+            .map(Json::take)
+            .filter(|it| *it != json!([]))
+            .unwrap_or_default();
         let (seq, command) = (message["seq"].as_i64(), message["command"].as_str());
         let is_whole =
             seq.is_some() && command.is_some() && (arguments.is_object() || arguments.is_null());
