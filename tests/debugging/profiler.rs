@@ -114,6 +114,16 @@ fn what_the_host_spends_between_calls_is_left_out() {
 }
 
 #[test]
+fn a_function_that_only_tail_calls_reach_has_its_name() {
+    let script = "local function fill() return (('x'):rep(1e5)) end
+        local function scan() return fill() end
+        function Decode() return scan() end
+        Decode()";
+    let profile = profile_of(&mut Env::new().unwrap(), Profiling::Allocations, script);
+    assert!(spent(&profile, "main chunk (main.lua:4);fill (main.lua:1);string.rep") >= 100_000);
+}
+
+#[test]
 fn names_stay_text_in_every_form() {
     let script = r##"load("return ('x'):rep(1e5)", "@# a;b\n<script>&.lua")()"##;
     let profile = profile_of(&mut Env::new().unwrap(), Profiling::Allocations, script);

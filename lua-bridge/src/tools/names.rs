@@ -1,57 +1,86 @@
 //! Names for functions, which have none of their own in Lua.
 
-use std::collections::hash_map::Entry;
-
 use rustc_hash::FxHashMap;
 
 use crate::error::Result;
 use crate::vm::tools::{Origin, Record, Text, origin_at};
-use crate::vm::{Lua, LuaType, StackIndex};
+use crate::vm::{Lua, LuaType, StackIndex, push_upvalue};
 
 /// The most bytes of a name that are kept. A script can make one of any length.
 const LONGEST: usize = 200;
 
-/// What the loaded modules and the globals call their functions, such as `Guard.Tick`. A function that
-/// the host calls has no other name.
+/// How many local functions in a row are followed from a module's own.
+const DEEPEST: usize = 16;
+
+/// What the loaded modules and the globals call their functions, such as `Guard.Tick`, and what those
+/// call the local functions that they use. One that the host or a tail call calls has no other name.
 #[derive(Default)]
-pub struct ModuleNames(FxHashMap<Origin, String>);
+pub struct ModuleNames(FxHashMap<Origin, Name>);
+
+/// Of several names the least is kept, so that the choice does not depend on the order of a table.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Name {
+    is_local: bool,
+    length: usize,
+    text: String,
+}
 
 impl ModuleNames {
     pub fn find(lua: &mut Lua) -> Result<Self> {
         let (mut names, lua) = (Self::default(), &mut *lua.guard());
         let loaded = lua.push_registry_table(c"_LOADED")?;
         lua.each_pair(loaded, |lua, module, table| {
-            let Some(module) = text_at(lua, module) else { return Ok(()) };
+            let Some(module) = lua.bytes_at(module).map(to_text) else { return Ok(()) };
             if lua.type_at(table) != LuaType::Table {
-                return names.add(lua, table, module);
+                return names.add(lua, table, module, 0);
             }
-            lua.each_pair(table, |lua, field, function| match text_at(lua, field) {
-                Some(field) if module == "_G" => names.add(lua, function, field),
-                Some(field) => names.add(lua, function, format!("{module}.{field}")),
+            lua.each_pair(table, |lua, field, function| match lua.bytes_at(field).map(to_text) {
+                Some(field) if module == "_G" => names.add(lua, function, field, 0),
+                Some(field) => names.add(lua, function, format!("{module}.{field}"), 0),
                 None => Ok(()),
             })
         })?;
         Ok(names)
     }
 
-    /// Of several names, the choice must not depend on the order of a table.
-    fn add(&mut self, lua: &mut Lua, function: StackIndex, name: String) -> Result<()> {
-        match origin_at(lua, function)?.map(|origin| self.0.entry(origin)) {
-            Some(Entry::Occupied(it)) if (it.get().len(), it.get()) <= (name.len(), &name) => {}
-            Some(entry) => _ = entry.insert_entry(name),
-            None => {}
+    fn add(
+        &mut self,
+        lua: &mut Lua,
+        function: StackIndex,
+        text: String,
+        depth: usize,
+    ) -> Result<()> {
+        let Some(origin) = origin_at(lua, function)? else { return Ok(()) };
+        let (name, is_script) = (
+            Name { is_local: depth > 0, length: text.len(), text },
+            matches!(origin, Origin::Script(..)),
+        );
+        if let Some(known) = self.0.get_mut(&origin) {
+            if name < *known {
+                *known = name;
+            }
+            return Ok(());
+        }
+        // Many C closures share their code, so a local's name would pass to the others.
+        self.0.extend((is_script || depth == 0).then_some((origin, name)));
+        for number in (1..=u8::MAX).take_while(|_| is_script && depth < DEEPEST) {
+            let lua = &mut *lua.guard();
+            let Some((name, _)) = push_upvalue(lua, function, number)? else { break };
+            // Stripped bytecode has "(no name)".
+            if !name.starts_with(b"(") {
+                self.add(lua, lua.top(), to_text(&name), depth + 1)?;
+            }
         }
         Ok(())
     }
 
     pub fn get(&self, origin: &Origin) -> Option<&str> {
-        self.0.get(origin).map(String::as_str)
+        self.0.get(origin).map(|name| &*name.text)
     }
 }
 
-fn text_at(lua: &Lua, at: StackIndex) -> Option<String> {
-    let bytes = lua.bytes_at(at)?;
-    Some(String::from_utf8_lossy(&bytes[..bytes.len().min(LONGEST)]).into_owned())
+fn to_text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(&bytes[..bytes.len().min(LONGEST)]).into_owned()
 }
 
 /// Where the function of a call comes from.

@@ -1,6 +1,6 @@
 //! Answers the requests that need Lua: all of them during a pause, and a few while the host runs.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -83,6 +83,7 @@ struct View<'a> {
     /// `None` for a host function.
     frames: FxHashMap<u64, Option<Frame>>,
     tree: Tree<'a>,
+    names: OnceCell<ModuleNames>,
 }
 
 impl<'a> View<'a> {
@@ -92,6 +93,7 @@ impl<'a> View<'a> {
             stop,
             frames: FxHashMap::default(),
             tree: Tree::new(stop.map(|_| &target.ids)),
+            names: OnceCell::new(),
         }
     }
 
@@ -148,6 +150,11 @@ impl<'a> View<'a> {
         }
     }
 
+    /// With no memory left to find them, functions go by the names that their callers use.
+    fn names(&self, lua: &mut Lua) -> &ModuleNames {
+        self.names.get_or_init(|| ModuleNames::find(lua).unwrap_or_default())
+    }
+
     fn frame(&self, id: u64) -> Result<Option<Frame>> {
         self.frames
             .get(&id)
@@ -164,12 +171,12 @@ impl<'a> View<'a> {
     }
 
     fn threads(&self, lua: &mut Lua) -> Result<Json> {
-        let (ids, names) = (&self.target.ids, ModuleNames::find(lua)?);
+        let (ids, names) = (&self.target.ids, self.names(lua));
         let (mut threads, mut numbers) = (Vec::new(), FxHashMap::default());
         for coroutine in list_coroutines(lua)? {
             let id = ids.of_thread(lua, coroutine.address);
             numbers.insert(coroutine.address, id);
-            threads.push(json!({ "id": id, "name": coroutine.name(lua, &names)? }));
+            threads.push(json!({ "id": id, "name": coroutine.name(lua, names)? }));
         }
         ids.threads.replace(numbers);
         Ok(json!({ "threads": threads }))
@@ -179,8 +186,8 @@ impl<'a> View<'a> {
         let number =
             |name| request.arguments.optional(name, |it| usize::try_from(it.as_u64()?).ok());
         let (start, count) = (number("startFrame")?, number("levels")?.filter(|&count| count > 0));
-        let names = ModuleNames::find(lua)?;
-        let calls = self.coroutine(lua, &request.arguments)?.calls(lua, &names)?;
+        let names = self.names(lua);
+        let calls = self.coroutine(lua, &request.arguments)?.calls(lua, names)?;
         let mut frames = Vec::new();
         for call in calls.iter().skip(start.unwrap_or(0)).take(count.unwrap_or(usize::MAX)) {
             let id = self.target.ids.next();
