@@ -67,13 +67,14 @@ fn time_goes_to_host_functions_the_collector_and_tasks() {
         local alias = Framed
         Bridge.Task(function() Host.World.Delay(1); work() end)
         Host.World.Tick(1)
-        coroutine.wrap(function() alias() end)()
+        local wrapped = coroutine.wrap(function() alias() end); wrapped()
         tail()
         local text = ('a'):rep(300):find('.-.-b')
         collectgarbage()";
     let in_task =
         "World.Tick [host];[task];function at line 4 (main.lua:4);work (main.lua:1);Leaf [host]";
-    let in_coroutine = "[coroutine];function at line 6 (main.lua:6);Framed [host]";
+    let in_coroutine =
+        "coroutine.wrap [C];[coroutine];function at line 6 (main.lua:6);Framed [host]";
     let others = [
         "tail (main.lua:2);Leaf [host]",
         "(main.lua:8);string.find [C]",
@@ -94,6 +95,23 @@ fn a_function_with_no_loop_or_call_gets_its_samples() {
         "for _ = 1, 100 do Host.World.Tick(1) end",
         &["[host];Busy.Tick (Busy.lua:1)"],
     );
+}
+
+#[test]
+fn a_loop_after_a_call_is_not_charged_to_the_callee() {
+    let script = "for _ = 1, 100 do
+        local count = Host.MathLib.Add(0, 0)
+        while count < 50000 do count = count + 1 end
+    end";
+    let profile = profile_of(&mut fixture(), Profiling::Time { per_second: 2000 }, script);
+    assert!(spent(&profile, "(main.lua:3)") > profile.total() / 2, "{profile}");
+}
+
+#[test]
+fn memory_that_a_line_frees_again_counts_too() {
+    let script = "local text = ('x'):rep(1e6)\nlocal found = text:gsub('x', '', 1)";
+    let profile = profile_of(&mut Env::new().unwrap(), Profiling::Allocations, script);
+    assert!(spent(&profile, "string.gsub") > 1_900_000, "{profile}");
 }
 
 #[test]

@@ -183,3 +183,16 @@ fn a_task_that_fails_after_a_wait_runs_its_close_variables() -> Result<()> {
     assert_eq!(log.take(), ["failure"]);
     Ok(())
 }
+
+#[test]
+fn tracing_a_coroutine_that_overflowed_as_a_call_began_stays_within_its_stack() -> Result<()> {
+    let mut env = Env::new()?;
+    env.exec(
+        "local function wide(...) local a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v end
+        failed = coroutine.create(function()
+            for count = 999940, 1000000 do wide(table.unpack({}, 1, count)) end
+        end)
+        assert(not coroutine.resume(failed) and debug.traceback(failed):find(\"in upvalue 'wide'\"))",
+    )?;
+    env.trace(|_, reached| Ok(reached.to_vec()))
+}

@@ -121,6 +121,61 @@ fn breakpoints_follow_the_reload_of_a_module_with_no_file() {
 }
 
 #[test]
+fn a_breakpoint_stays_with_the_code_that_a_failed_reload_leaves_running() {
+    let script = r#"Host.World.SetSource("Boss", "local M = {}\nfunction M.Act()\nlocal x = 1\nx = 2\nend\nreturn M")
+        local boss = require "Boss"
+        Host.World.SetSource("Boss", "local M = {}\nfunction M.Act()\n\nreturn 2\nend\nerror('no')")
+        pcall(Bridge.Reload, "Boss")
+        boss.Act()"#;
+    let host = Host::running(script);
+    let mut client = Client::attach(host.address);
+    client.break_at("Boss.lua", &[3]);
+    client.start();
+    assert_eq!(client.stopped(), 3);
+    client.finish(host);
+}
+
+#[test]
+fn of_modules_with_no_file_the_one_whose_name_fits_best_is_meant() {
+    let script = r#"Host.World.SetSource("ai.util", "return function()\nreturn 'ai'\nend")
+        Host.World.SetSource("util", "return function()\nreturn 'plain'\nend")
+        local ai, plain = require "ai.util", require "util"
+        plain(); ai(); plain()"#;
+    let host = Host::running(script);
+    let mut client = Client::attach(host.address);
+    client.break_at("scripts/ai/util.lua", &[2]);
+    client.start();
+    client.stopped();
+    assert_eq!(client.frames()[0]["source"]["name"], "ai.util.lua");
+    client.finish(host);
+}
+
+#[test]
+fn a_pause_works_at_the_limits_of_nested_calls_and_of_memory() {
+    let nested =
+        "local function nest(n)\nif not pcall(nest, n + 1) then\nreturn n\nend\nend\nnest(1)";
+    let (host, mut client) = Client::paused_in(nested, &[3]);
+    assert!(client.evaluate(0, "n").parse::<u32>().unwrap() > 190);
+    client.finish(host);
+
+    let full = "local kept\npcall(function() while true do kept = { kept } end end)\nkept = nil";
+    let host = Host::with(
+        |it| it.memory_limit(1 << 20),
+        move |env| {
+            env.exec(main_chunk(full))
+                .map(|()| assert!(env.create_string(vec![0; 2 << 20]).is_err()))
+        },
+    );
+    let mut client = Client::attach(host.address);
+    client.break_at("main.lua", &[3]);
+    client.start();
+    client.stopped();
+    assert_eq!(client.evaluate(0, "#kept"), "1");
+    assert!(client.try_evaluate(0, "('x'):rep(1e8)").unwrap_err().contains("memory"));
+    client.finish(host);
+}
+
+#[test]
 fn a_chunk_with_no_file_is_served_and_takes_breakpoints_by_reference() {
     let script = "local f = load('local a = 1\\nlocal b = 2\\nreturn a + b')\nf()\nf()";
     let (host, mut client) = Client::paused_in(script, &[2]);
@@ -249,6 +304,44 @@ fn a_stack_overflow_can_be_looked_at() {
 }
 
 #[test]
+fn a_call_that_overflows_the_stack_as_it_starts_has_no_extra_arguments() {
+    let host = Host::running(
+        "local function wide(...) local a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v end
+        for count = 999940, 1000000 do wide(table.unpack({}, 1, count)) end",
+    );
+    let mut client = Client::attach(host.address);
+    client.ask("setExceptionBreakpoints", json!({ "filters": ["uncaught"] }));
+    client.start();
+    client.stopped();
+    assert_eq!(client.frames()[0]["name"], "wide");
+    assert!(client.list(&["Locals"]).is_empty());
+    drop(client);
+    assert!(host.outcome().unwrap_err().contains("stack overflow"));
+}
+
+#[test]
+fn errors_that_read_alike_each_pause_but_those_that_close_and_load_catch_do_not() {
+    let script = "local function fail() error('same', 0) end
+        pcall(function() fail() end)
+        pcall(fail)
+        local co = coroutine.create(function() local _ <close> = setmetatable({}, { __close = fail }); coroutine.yield() end)
+        coroutine.resume(co); coroutine.close(co)
+        load(fail)
+        error('same', 0)";
+    for (filter, count) in [("all", 5), ("uncaught", 1)] {
+        let host = Host::running(script);
+        let mut client = Client::attach(host.address);
+        client.ask("setExceptionBreakpoints", json!({ "filters": [filter] }));
+        client.start();
+        let mut lines = vec![client.stopped()];
+        lines.extend((1..count).map(|_| client.go("continue")));
+        assert_eq!(lines.last(), Some(&7), "{lines:?}");
+        drop(client);
+        assert_eq!(host.outcome().unwrap_err(), "same");
+    }
+}
+
+#[test]
 fn the_time_limit_stands_still_during_a_pause_and_then_goes_on() {
     const LIMIT: Duration = Duration::from_millis(500);
     let script = "local x = 1\nx = 2\nwhile true do end";
@@ -292,7 +385,8 @@ fn the_hosts_hook_hears_the_same_with_a_debugger() {
             own.set(own.get() + 1);
             Ok(())
         });
-        env.exec(main_chunk(LOOP)).map(|()| count.get())
+        env.exec(main_chunk(&LOOP.replace("total = total + i", "total = math.abs(total) + i")))
+            .map(|()| count.get())
     }
     let alone = count_lines(&mut Env::new().unwrap()).unwrap();
     let host =

@@ -93,6 +93,34 @@ fn a_step_goes_into_a_coroutine_or_over_it() {
 }
 
 #[test]
+fn a_step_goes_on_when_its_coroutine_ends_in_a_tail_call_or_an_error() {
+    assert_eq!(
+        lines(
+            "coroutine.wrap(function()\nreturn tostring(1)\nend)()\nlocal x\nreturn",
+            2,
+            &["next"]
+        ),
+        [4]
+    );
+    assert_eq!(
+        lines(
+            "Bridge.Task(function()\nreturn Host.World.Delay(0)\nend)\nlocal x\nreturn",
+            2,
+            &["next"]
+        ),
+        [4]
+    );
+    assert_eq!(
+        lines(
+            "coroutine.resume(coroutine.create(function()\nerror()\nend))\nlocal x\nreturn",
+            2,
+            &["next"]
+        ),
+        [4]
+    );
+}
+
+#[test]
 fn tasks_are_listed_with_what_they_wait_for_and_can_be_looked_into() {
     let script = "Host.World.SetSource('Sentry', [[local M = Class()
         function M:BeginPlay()

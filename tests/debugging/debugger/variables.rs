@@ -79,7 +79,7 @@ fn expressions_run_in_any_frame_with_its_own_globals() {
         hidden_global, hidden = 1, nil
         local inner = load('local level = \"inner\"\\nreturn level', '@inner.lua', 't', { own = 5 })
         inner()
-        assert(level == 'changed' and kept() == nil)";
+        assert(level == 'changed' and not pcall(kept))";
     let (host, mut client) = Client::paused_in(script, &[4]);
     client.break_at("inner.lua", &[2]);
     client.go("continue");
@@ -116,8 +116,9 @@ fn an_expression_that_hangs_or_panics_spares_the_host() {
 fn large_values_come_in_pages_or_say_that_they_are_cut() {
     let script = "local list, map, text = {}, {}, ('x'):rep(1e6)
         for i = 1, 6000 do list[i], map['k' .. i] = i, i end
-        list.name = 'list'
-        return";
+        list.name = 'list'; (function(...)
+        return list, map, text
+        end)(table.unpack(list, 1, 300))";
     let (host, mut client) = Client::paused_in(script, &[4]);
     let list = client.try_evaluate(0, "list").unwrap();
     assert_eq!(list["indexedVariables"], 6000);
@@ -136,7 +137,10 @@ fn large_values_come_in_pages_or_say_that_they_are_cut() {
     );
     assert_eq!(page(json!({ "filter": "named" })), ["name"]);
     assert_eq!(page(json!({ "start": 5999 })), ["[6000]", "name"]);
-    assert!(client.list(&["Locals", "map"]).last().unwrap().starts_with("(more)"));
+    assert_eq!(page(json!({}))[5000..], ["name", "(more)"]);
+    assert_eq!(client.evaluate(0, "select('#', ...)"), "300");
+    assert!(client.list(&["Locals"]).last().unwrap().starts_with("(more)"));
+    assert!(client.list(&["Upvalues", "map"]).last().unwrap().starts_with("(more)"));
     assert!(client.evaluate(0, "text").ends_with("x..."));
     client.finish(host);
 }

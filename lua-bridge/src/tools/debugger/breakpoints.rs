@@ -12,7 +12,7 @@ use crate::value::Chunk;
 use crate::vm::tools::debugging::chunk_lines;
 use crate::vm::{Libraries, Lua};
 
-/// As a breakpoint's line: it never acts.
+/// As a breakpoint's line: there is no code for it.
 const NOWHERE: u32 = u32::MAX;
 
 pub struct Breakpoint {
@@ -86,7 +86,7 @@ impl Breakpoint {
         Ok(Self {
             id,
             asked_line,
-            line: AtomicU32::new(if fault.is_some() { NOWHERE } else { asked_line }),
+            line: AtomicU32::new(asked_line),
             is_faulty: fault.is_some(),
             doubt: Mutex::new(fault.or(Some("the host has not loaded this yet".into()))),
             condition: condition.map(str::to_owned),
@@ -100,8 +100,24 @@ impl Breakpoint {
         self.doubt.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn line(&self) -> u32 {
-        self.line.load(Relaxed)
+    /// Whether it acts on a line of a function. Finding all of that function's `lines` is slow.
+    pub fn is_at(&self, line: u32, lines: impl FnOnce() -> BTreeSet<u32>) -> bool {
+        let has_moved_here =
+            || line == self.line.load(Relaxed) && self.line_among(&lines()) == Some(line);
+        !self.is_faulty && (line == self.asked_line || has_moved_here())
+    }
+
+    /// Where it acts in a function that has code on these lines. That may be of another version of the
+    /// chunk than the last one, as after a reload that has failed.
+    pub fn line_among(&self, lines: &BTreeSet<u32>) -> Option<u32> {
+        [self.asked_line, self.line.load(Relaxed)]
+            .into_iter()
+            .find(|line| !self.is_faulty && lines.contains(line))
+    }
+
+    /// Notes that it has been hit, and returns whether that is news to the client.
+    pub fn confirm(&self, line: u32) -> bool {
+        line == self.line.load(Relaxed) && self.place(line, None)
     }
 
     /// Puts each on a line of this text that has code, and gives those that the client must hear of.
@@ -119,7 +135,7 @@ impl Breakpoint {
     }
 
     /// Returns whether that is a change.
-    pub fn place(&self, line: u32, doubt: Option<String>) -> bool {
+    fn place(&self, line: u32, doubt: Option<String>) -> bool {
         let has_moved = self.line.swap(line, Relaxed) != line;
         std::mem::replace(&mut *self.doubt(), doubt.clone()) != doubt || has_moved
     }
@@ -132,7 +148,9 @@ impl Breakpoint {
 
     /// The protocol's `Breakpoint`.
     pub fn describe(&self, client: &Client) -> Json {
-        let line = Some(self.line()).filter(|&line| line != NOWHERE).unwrap_or(self.asked_line);
+        let line = Some(self.line.load(Relaxed))
+            .filter(|&line| line != NOWHERE)
+            .unwrap_or(self.asked_line);
         let line = line.saturating_sub(client.line_offset());
         match &*self.doubt() {
             None => json!({ "id": self.id, "line": line, "verified": true }),

@@ -5,11 +5,8 @@ use std::cell::RefCell;
 use super::wire::{Fields, Json, json};
 use crate::error::{Error, Result};
 use crate::script::is_task;
-use crate::vm::tools::{Origin, active_threads, origin_at};
-use crate::vm::{Lua, LuaType};
-
-/// How many of a coroutine's innermost calls are searched for a `pcall`.
-const SEARCHED: usize = 1000;
+use crate::vm::tools::{Calls, Origin, active_threads, origin_at};
+use crate::vm::{Lua, LuaType, running_thread};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ErrorFilter {
@@ -42,25 +39,39 @@ impl ErrorFilter {
 }
 
 pub struct Errors {
-    /// The code of `pcall`, `xpcall` and `coroutine.resume`.
+    /// The code of the functions with which scripts catch errors, and of those that raise new ones.
     catchers: Vec<usize>,
+    raisers: Vec<usize>,
     /// The last error that was raised, and how deep in calls.
     last: RefCell<(String, i64)>,
 }
 
-impl Errors {
-    pub fn new(lua: &mut Lua) -> Result<Self> {
-        let (mut catchers, lua) = (Vec::new(), &mut *lua.guard());
-        let loaded = lua.push_registry_table(c"_LOADED")?;
-        for (library, name) in [("_G", "pcall"), ("_G", "xpcall"), ("coroutine", "resume")] {
-            if lua.raw_get_field(loaded, library)? == LuaType::Table {
-                lua.raw_get_field(lua.top(), name)?;
-                if let Some(Origin::Native(code)) = origin_at(lua, lua.top())? {
-                    catchers.push(code);
-                }
+/// The code of some of Lua's own functions, by library and name.
+fn codes_of(lua: &mut Lua, functions: &[(&str, &str)]) -> Result<Vec<usize>> {
+    let (mut codes, lua) = (Vec::new(), &mut *lua.guard());
+    let loaded = lua.push_registry_table(c"_LOADED")?;
+    for (library, name) in functions {
+        if lua.raw_get_field(loaded, library)? == LuaType::Table {
+            lua.raw_get_field(lua.top(), name)?;
+            if let Some(Origin::Native(code)) = origin_at(lua, lua.top())? {
+                codes.push(code);
             }
         }
-        Ok(Self { catchers, last: RefCell::default() })
+    }
+    Ok(codes)
+}
+
+impl Errors {
+    pub fn new(lua: &mut Lua) -> Result<Self> {
+        let catchers = [
+            ("_G", "pcall"),
+            ("_G", "xpcall"),
+            ("_G", "load"),
+            ("coroutine", "resume"),
+            ("coroutine", "close"),
+        ];
+        let raisers = codes_of(lua, &[("_G", "error"), ("_G", "assert")])?;
+        Ok(Self { catchers: codes_of(lua, &catchers)?, raisers, last: RefCell::default() })
     }
 
     /// Whether the filter takes the error that is being raised. One with no script under way is the
@@ -68,7 +79,13 @@ impl Errors {
     pub fn is_wanted(&self, lua: &Lua, filter: ErrorFilter) -> bool {
         let mut is_in_script = false;
         for calls in active_threads(lua).take_while(|_| filter != ErrorFilter::None) {
-            for code in calls.iter().take(SEARCHED).map(|call| call.native_code()) {
+            // A function does not catch what it raises itself, such as for a wrong argument.
+            let raiser = calls
+                .native_codes()
+                .next()
+                .flatten()
+                .filter(|_| calls.address() == running_thread(lua));
+            for code in calls.native_codes().skip(raiser.is_some().into()) {
                 match code {
                     None if filter == ErrorFilter::All => return true,
                     None => is_in_script = true,
@@ -92,6 +109,10 @@ impl Errors {
     pub fn is_new(&self, lua: &Lua, text: &str) -> bool {
         let depth = active_threads(lua).map(|calls| i64::from(calls.depth())).sum();
         let (last, last_depth) = self.last.replace((text.into(), depth));
-        depth >= last_depth || !text.ends_with(&last)
+        // The debugger's own call is the innermost.
+        let raiser = Calls::running(lua).native_codes().nth(1).flatten();
+        raiser.is_none_or(|code| self.raisers.contains(&code))
+            || depth >= last_depth
+            || !text.ends_with(&last)
     }
 }

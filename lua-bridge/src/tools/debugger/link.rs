@@ -46,8 +46,16 @@ pub struct Session {
     pub pause: Option<&'static str>,
     pub is_configured: bool,
     pub is_paused: bool,
+    /// The `Env`'s thread is answering a request, and will then look for the next.
+    is_answering: bool,
     /// Those that need Lua.
     requests: VecDeque<Request>,
+}
+
+impl Session {
+    fn is_attended(&self) -> bool {
+        self.is_paused || self.is_answering
+    }
 }
 
 impl State {
@@ -58,15 +66,19 @@ impl State {
     /// The breakpoints in the chunk with this source, as Lua has it.
     pub fn breakpoints_in(&mut self, source: &str) -> Vec<Arc<Breakpoint>> {
         let Some(session) = &self.session else { return Vec::new() };
-        let Some(script) = self.scripts.find(source) else { return Vec::new() };
-        let own = session.breakpoints.iter().filter(|(it, _)| it.is_of(script));
+        // Only a chunk with a name can have breakpoints before the debugger has met it.
+        if source.starts_with(['@', '=']) {
+            self.scripts.add(source);
+        }
+        let own = session.breakpoints.iter().filter(|(it, _)| self.scripts.is_meant(source, it));
         own.flat_map(|(_, all)| all.iter().cloned()).collect()
     }
 
-    /// Keeps the text of a chunk, and moves its breakpoints to the lines that have code now.
-    pub fn note_text(&mut self, source: &str, text: &[u8]) {
+    /// Keeps the text of a chunk, and moves its breakpoints to the lines that have code now. Returns
+    /// whether the text is new and has breakpoints.
+    pub fn note_text(&mut self, source: &str, text: &[u8]) -> bool {
         if !self.scripts.keep_text(source, text) {
-            return;
+            return false;
         }
         let breakpoints = self.breakpoints_in(source);
         if let Some(session) = self.session.as_ref().filter(|_| !breakpoints.is_empty()) {
@@ -74,15 +86,18 @@ impl State {
                 .iter()
                 .for_each(|moved| moved.announce(&session.client));
         }
+        !breakpoints.is_empty()
     }
 
     /// How the client is to find the text of a chunk.
     pub fn describe_source(&mut self, source: &str, name: &str) -> Json {
-        let (script, Some(session)) = (self.scripts.add(source), &self.session) else {
+        self.scripts.add(source);
+        let (Some(script), Some(session)) = (self.scripts.get(source), &self.session) else {
             return json!({});
         };
-        let own = session.breakpoints.iter().find_map(|(it, _)| it.path_of(script));
-        script.describe(name, own, &session.roots)
+        let mut own =
+            session.breakpoints.iter().filter(|(it, _)| self.scripts.is_meant(source, it));
+        script.describe(name, own.find_map(|(it, _)| it.absolute_path()), &session.roots)
     }
 }
 
@@ -125,6 +140,7 @@ impl Link {
             pause: None,
             is_configured: false,
             is_paused: false,
+            is_answering: false,
             requests: VecDeque::new(),
         });
         Arc::ptr_eq(&session.client, client)
@@ -150,17 +166,17 @@ impl Link {
         self.alarm.ring();
         self.changed.notify_all();
         let waits = |state: &mut State| {
-            state.session_of(&client).is_some_and(|it| !it.is_paused && !it.requests.is_empty())
+            state.session_of(&client).is_some_and(|it| !it.is_attended() && !it.requests.is_empty())
         };
         let mut state = self.wait_while(PATIENCE, waits);
-        if let Some(session) = state.session_of(&client).filter(|session| !session.is_paused) {
+        if let Some(session) = state.session_of(&client).filter(|session| !session.is_attended()) {
             return session.requests.pop_back();
         }
         drop(state);
         let is_full = |state: &mut State| {
             state
                 .session_of(&client)
-                .is_some_and(|it| it.is_paused && it.requests.len() >= LONGEST_QUEUE)
+                .is_some_and(|it| it.is_attended() && it.requests.len() >= LONGEST_QUEUE)
         };
         drop(self.wait_while(Duration::MAX, is_full));
         None
@@ -171,10 +187,11 @@ impl Link {
         let waits = |state: &mut State| {
             state.session_of(client).is_some_and(|it| it.is_paused && it.requests.is_empty())
         };
-        let request =
-            self.wait_while(Duration::MAX, waits).session_of(client)?.requests.pop_front();
+        let mut state = self.wait_while(Duration::MAX, waits);
+        let session = state.session_of(client)?;
+        session.is_answering = !session.requests.is_empty();
         self.changed.notify_all();
-        request
+        session.requests.pop_front()
     }
 
     /// Returns whether the client is still there.

@@ -2,12 +2,13 @@
 //!
 //! Threads of its own talk to the client, so that it gets answers while the host runs no script:
 //! `wire`, `server`, `settings`. The `Env`'s thread does all that needs Lua: `target`, `steps`,
-//! `errors`, `pause`, `threads`, `variables`, `values`, `evaluate`. They share a `link`, with its
+//! `errors`, `pause`, `threads`, `variables`, `values`, `evaluate`, `frames`. They share a `link`, with its
 //! `sources` and `breakpoints`.
 
 mod breakpoints;
 mod errors;
 mod evaluate;
+mod frames;
 mod link;
 mod pause;
 mod server;
@@ -133,6 +134,6 @@ pub(crate) fn serve_cue(lua: &mut Lua) {
 /// Hears of each chunk that the host or `require` has compiled.
 pub(crate) fn note_chunk(lua: &Lua, name: &str, text: &[u8]) {
     if let Some(target) = target_of(lua).filter(|_| name != evaluate::CHUNK) {
-        target.link.lock().note_text(&format!("@{name}"), text);
+        target.note_text(&format!("@{name}"), text);
     }
 }

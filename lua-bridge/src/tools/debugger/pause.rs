@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::evaluate::{Frame, evaluate, with_limit};
+use super::evaluate::{evaluate, with_limit};
+use super::frames::Frame;
 use super::settings;
 use super::steps::Step;
 use super::target::Target;

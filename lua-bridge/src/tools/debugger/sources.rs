@@ -92,25 +92,27 @@ impl ClientSource {
         Ok(Self::Named { file: path.and_then(|_| real_file(&on_host)), given, on_host })
     }
 
-    /// Two files must be the same one. Where either is not a file on this machine, one name must end
-    /// in the other.
-    pub fn is_of(&self, script: &Script) -> bool {
-        match (self, script.file(), &script.name) {
-            (Self::Reference(reference), ..) => *reference == script.reference,
-            (Self::Named { file: Some(file), .. }, Some(other), _) => file == other,
-            (Self::Named { on_host, .. }, _, Some(name)) => {
-                let (a, b) = (module_parts(on_host), module_parts(name));
-                !a.is_empty() && !b.is_empty() && (a.ends_with(&b) || b.ends_with(&a))
+    /// How well this fits a chunk; 0 if not at all. Two files must be the same one. Where either is not
+    /// a file on this machine, one name must end in the other, and the longer that is the better.
+    fn fit(&self, script: &Script) -> usize {
+        let exactly = |is_same| if is_same { usize::MAX } else { 0 };
+        match (self, &script.name) {
+            (Self::Reference(reference), _) => exactly(*reference == script.reference),
+            (Self::Named { file: Some(file), .. }, _) if script.file().is_some() => {
+                exactly(script.file() == Some(file))
             }
-            _ => false,
+            (Self::Named { on_host, .. }, Some(name)) => {
+                let (a, b) = (module_parts(on_host), module_parts(name));
+                if a.ends_with(&b) || b.ends_with(&a) { a.len().min(b.len()) } else { 0 }
+            }
+            _ => 0,
         }
     }
 
-    /// The client's own file for a chunk, if this is that.
-    pub fn path_of(&self, script: &Script) -> Option<&str> {
+    /// The client's own file, if it has named one.
+    pub fn absolute_path(&self) -> Option<&str> {
         let Self::Named { given, .. } = self else { return None };
-        let is_absolute = given.starts_with(['/', '\\']) || given.get(1..2) == Some(":");
-        (is_absolute && self.is_of(script)).then_some(given)
+        (given.starts_with(['/', '\\']) || given.get(1..2) == Some(":")).then_some(given)
     }
 
     pub fn read_file(&self) -> Option<Arc<[u8]>> {
@@ -141,12 +143,8 @@ impl Script {
 
     /// The protocol's `Source`.
     pub fn describe(&self, name: &str, clients_path: Option<&str>, roots: &Roots) -> Json {
-        let hosts_path =
-            || {
-                Some(roots.to_client(
-                    path::absolute(self.file().and(self.name.as_ref())?).ok()?.to_str()?,
-                ))
-            };
+        let absolute = self.file().and(self.name.as_ref()).and_then(|it| path::absolute(it).ok());
+        let hosts_path = || Some(roots.to_client(absolute?.to_str()?));
         match clients_path.map(str::to_owned).or_else(hosts_path) {
             Some(path) => json!({ "name": path.rsplit(['/', '\\']).next(), "path": path }),
             None => json!({ "name": name, "sourceReference": self.reference }),
@@ -170,13 +168,20 @@ impl Scripts {
         self.all.entry(source.into()).or_insert_with(|| {
             self.last_reference += 1;
             let name = source.strip_prefix(['@', '=']).map(str::to_owned);
-            Script { reference: self.last_reference, name, file: OnceCell::new(), text: None }
+            // Only a source that begins with `@` can name a file.
+            let file = if source.starts_with('@') { OnceCell::new() } else { None.into() };
+            Script { reference: self.last_reference, name, file, text: None }
         })
     }
 
-    /// A chunk that the client can have a name for.
-    pub fn find(&mut self, source: &str) -> Option<&Script> {
-        if source.starts_with(['@', '=']) { Some(self.add(source)) } else { self.all.get(source) }
+    pub fn get(&self, source: &str) -> Option<&Script> {
+        self.all.get(source)
+    }
+
+    /// Whether a chunk fits what the client names, and no other fits that better.
+    pub fn is_meant(&self, source: &str, named: &ClientSource) -> bool {
+        let fit = self.get(source).map_or(0, |script| named.fit(script));
+        fit == usize::MAX || fit > 0 && self.all.values().all(|other| named.fit(other) <= fit)
     }
 
     /// Returns whether the text is new. Bytecode is no text.
@@ -192,7 +197,9 @@ impl Scripts {
     }
 
     pub fn text_for(&self, source: &ClientSource) -> Option<Arc<[u8]>> {
-        self.all.values().filter(|it| it.text.is_some()).find(|it| source.is_of(it))?.text.clone()
+        let fits =
+            self.all.values().map(|script| (source.fit(script), script)).filter(|it| it.0 > 0);
+        fits.max_by_key(|(fit, script)| (*fit, script.text.is_some()))?.1.text.clone()
     }
 
     pub fn text_by_reference(&self, reference: u64) -> Option<Arc<[u8]>> {

@@ -5,7 +5,7 @@
 
 use std::ffi::c_int;
 
-use super::evaluate::Frame;
+use super::frames::Frame;
 use crate::error::Result;
 use crate::value::{Push, Thread};
 use crate::vm::Lua;
@@ -68,6 +68,11 @@ impl Step {
         }
     }
 
+    /// Whether the step belongs to the running coroutine.
+    pub fn is_here(&self, lua: &Lua) -> bool {
+        matches!(self, Self::Within(walk) if walk.address == Calls::running(lua).address())
+    }
+
     /// Follows the running function out, if it is the step's own, and returns whether it is. Past the
     /// coroutine's last Lua function, the step ends wherever Lua runs next.
     pub fn leave(&mut self, lua: &Lua, is_tail_call: bool) -> bool {
@@ -79,7 +84,7 @@ impl Step {
         let depth = calls.depth();
         walk.depth = depth - c_int::from(!is_tail_call);
         walk.end_depth = walk.end_depth.map(|_| depth - 1);
-        if !is_tail_call && calls.iter().skip(1).all(|call| call.native_code().is_some()) {
+        if !is_tail_call && calls.native_codes().skip(1).all(|code| code.is_some()) {
             *self = Self::Anywhere("step");
         }
         true

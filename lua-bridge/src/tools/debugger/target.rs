@@ -9,7 +9,8 @@ use rustc_hash::FxHashMap;
 
 use super::breakpoints::Breakpoint;
 use super::errors::{ErrorFilter, Errors};
-use super::evaluate::{Frame, evaluate, fill_in, with_limit};
+use super::evaluate::{evaluate, fill_in, with_limit};
+use super::frames::Frame;
 use super::link::Link;
 use super::pause::{Ids, Stop, pause, serve_while_running};
 use super::steps::Step;
@@ -17,8 +18,8 @@ use super::values::plain_text;
 use super::wire::Client;
 use crate::error::Result;
 use crate::value::{FromLua, Value};
-use crate::vm::tools::debugging::{Cue, reset_tracing, running_lines, set_aside};
-use crate::vm::tools::{Calls, Text};
+use crate::vm::tools::debugging::{Cue, lines_of, reset_tracing, set_aside};
+use crate::vm::tools::{Calls, Record, Text};
 use crate::vm::{Lua, StackIndex};
 
 /// Past this many chunks, it is found out anew which have breakpoints.
@@ -54,31 +55,36 @@ impl Target {
             Cue::Return | Cue::TailCall => return self.leave(lua, cue == Cue::TailCall),
             Cue::Request => (true, None),
             Cue::Error => (self.errors.is_wanted(lua, self.error_filter.get()), None),
-            Cue::Line(line) => {
-                (self.breakpoints_at(lua, 0).iter().any(|it| it.line() == line), step_end())
-            }
+            Cue::End => return self.end_coroutine(lua),
+            Cue::Line(line) => (!self.breakpoints_on(lua, 0, line).is_empty(), step_end()),
         };
         self.due.set((cue, step_end));
         is_due || step_end.is_some()
     }
 
     fn has_breakpoint(&self, lua: &Lua) -> bool {
-        let in_chunk = self.breakpoints_at(lua, 0);
+        let Some(mut call) = Calls::running(lua).get(0) else { return false };
+        let in_chunk = self.breakpoints_in(&mut call);
         !in_chunk.is_empty() && {
-            let lines = running_lines(lua);
-            in_chunk.iter().any(|it| lines.contains(&it.line()))
+            let lines = lines_of(&call);
+            in_chunk.iter().any(|it| it.line_among(&lines).is_some())
         }
     }
 
-    /// The breakpoints in the chunk of the running thread's call at `level`.
-    fn breakpoints_at(&self, lua: &Lua, level: i32) -> Breakpoints {
-        let (Some(known), Some(call)) =
-            (&mut *self.breakpoints.borrow_mut(), Calls::running(lua).get(level))
-        else {
-            return Rc::default();
-        };
-        let call = call.with(c"S");
-        let source = call.text(Text::Source);
+    /// The breakpoints on a line of the running thread's call at `level`.
+    fn breakpoints_on(&self, lua: &Lua, level: i32, line: u32) -> Vec<Arc<Breakpoint>> {
+        let mut found = Vec::new();
+        if let Some(mut call) = Calls::running(lua).get(level) {
+            let in_chunk = self.breakpoints_in(&mut call);
+            found.extend(in_chunk.iter().filter(|it| it.is_at(line, || lines_of(&call))).cloned());
+        }
+        found
+    }
+
+    /// The breakpoints in the chunk of a call.
+    fn breakpoints_in(&self, call: &mut Record) -> Breakpoints {
+        let Some(known) = &mut *self.breakpoints.borrow_mut() else { return Rc::default() };
+        let source = call.fill(c"S").text(Text::Source);
         if let Some(found) = known.get(&*source) {
             return found.clone();
         }
@@ -86,7 +92,27 @@ impl Target {
             known.clear();
         }
         let found = self.link.lock().breakpoints_in(&source);
+        // The source of a chunk with no name is its text, which may be new each time.
+        if found.is_empty() && !source.starts_with(['@', '=']) {
+            return Rc::default();
+        }
         known.entry(source.into_owned()).or_insert(found.into()).clone()
+    }
+
+    /// A new chunk may fit the client's file better than the one that has had its breakpoints.
+    pub fn note_text(&self, source: &str, text: &[u8]) {
+        if self.link.lock().note_text(source, text) {
+            self.breakpoints.borrow_mut().iter_mut().for_each(FxHashMap::clear);
+        }
+    }
+
+    /// A step whose coroutine is over ends wherever Lua runs next.
+    fn end_coroutine(&self, lua: &Lua) -> bool {
+        if let Some(step) = self.step.borrow_mut().as_mut().filter(|step| step.is_here(lua)) {
+            *step = Step::Anywhere("step");
+            reset_tracing(lua, true);
+        }
+        false
     }
 
     fn leave(&self, lua: &Lua, is_tail_call: bool) -> bool {
@@ -102,25 +128,21 @@ impl Target {
     pub fn serve(&self, lua: &mut Lua) {
         let (cue, step_end) = self.due.get();
         set_aside(lua, Duration::MAX, |lua| {
-            if cue == Cue::Request {
-                self.catch_up(lua, false);
-            }
+            self.catch_up(lua, false);
             let Some(client) = self.client.borrow().clone() else { return };
+            // The step may have gone with its client.
+            let step_end = step_end.filter(|_| self.step.borrow().is_some()).map(Stop::new);
             let stop = match cue {
-                Cue::Line(line) => {
-                    self.hit_breakpoints(lua, &client, line).or(step_end.map(Stop::new))
-                }
+                Cue::Line(line) => self.hit_breakpoints(lua, &client, line).or(step_end),
                 Cue::Error => self.stop_for_error(lua),
                 _ => None,
             };
-            if let Some(stop) = stop {
+            if let Some(stop) = &stop {
                 self.step.take();
-                pause(lua, self, &client, &stop);
-            } else if cue != Cue::Request {
-                return;
+                pause(lua, self, &client, stop);
             }
             serve_while_running(lua, self, &client);
-            self.catch_up(lua, cue != Cue::Request);
+            self.catch_up(lua, stop.is_some());
         });
     }
 
@@ -156,8 +178,8 @@ impl Target {
     /// Runs the conditions and log messages of a line's breakpoints.
     fn hit_breakpoints(&self, lua: &mut Lua, client: &Client, line: u32) -> Option<Stop> {
         let mut hit = Vec::new();
-        for breakpoint in self.breakpoints_at(lua, 1).iter().filter(|it| it.line() == line) {
-            if breakpoint.place(line, None) {
+        for breakpoint in &self.breakpoints_on(lua, 1, line) {
+            if breakpoint.confirm(line) {
                 breakpoint.announce(client);
             }
             // A mistake in a condition must not hide what the breakpoint was set to find.

@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use super::evaluate::Frame;
+use super::frames::Frame;
 use super::link::Link;
 use super::wire::{Client, Json, json};
 use crate::error::Result;
@@ -16,7 +16,7 @@ use crate::vm::{Lua, has_yielded_at};
 
 pub const MAIN_THREAD: u64 = 1;
 
-/// How many of a coroutine's innermost calls are shown. Reaching each takes longer than the last.
+/// How many of a coroutine's innermost calls are shown.
 const DEEPEST: usize = 1000;
 
 pub struct Coroutine {
@@ -103,7 +103,7 @@ impl Coroutine {
         let calls = calls_at(lua, lua.top());
         let (depth, mut all) = (calls.depth(), Vec::new());
         let numbered = (0..)
-            .zip(calls.iter())
+            .zip(calls.walk())
             .skip_while(|(_, call): &(c_int, _)| call.native_code().is_some());
         for (level, mut call) in numbered.take(DEEPEST) {
             let Some(name) = function_name(lua, &mut call, names) else { continue };

@@ -2,7 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::evaluate::{Frame, Variables, evaluate};
+use super::evaluate::evaluate;
+use super::frames::{Frame, Variables};
 use super::pause::Ids;
 use super::values::{
     MOST_PARTS, assign, element, element_count, index, named_parts, source_text, type_name,
@@ -15,6 +16,14 @@ use crate::vm::tools::variables::Variable;
 
 /// The client is told to fetch more elements than this in pages.
 const PAGE: usize = 100;
+
+/// The most values of `...` that are listed.
+const MOST_EXTRA: i32 = 250;
+
+/// Stands for what is left out of a list.
+fn more() -> Json {
+    json!({ "name": "(more)", "value": "too many to list; use an expression", "variablesReference": 0 })
+}
 
 #[derive(Clone)]
 enum Node {
@@ -33,7 +42,7 @@ pub struct Tree<'a> {
 
 /// A frame's locals or upvalues. One that a later one hides gets a number after its name.
 fn variables_of(lua: &mut Lua, frame: &Frame, wants_locals: bool) -> Result<Variables> {
-    let mut all = frame.variables(lua)?;
+    let mut all = frame.variables(lua, MOST_EXTRA + 1)?;
     all.retain(|(_, it)| matches!(it, Variable::Local(_)) == wants_locals);
     let shown = all.iter().enumerate().map(|(at, (name, variable))| {
         let name = match (variable, all[at + 1..].iter().filter(|later| later.0 == *name).count()) {
@@ -118,7 +127,10 @@ impl<'a> Tree<'a> {
             node @ (Node::Locals(frame) | Node::Upvalues(frame)) => {
                 for (name, variable) in variables_of(lua, frame, matches!(node, Node::Locals(_)))? {
                     let value = frame.get(lua, variable);
-                    all.push(self.variable(lua, name, value, Some(frame)));
+                    all.push(match variable {
+                        Variable::Local(number) if number < -MOST_EXTRA => more(),
+                        _ => self.variable(lua, name, value, Some(frame)),
+                    });
                 }
             }
         }
@@ -141,28 +153,25 @@ impl<'a> Tree<'a> {
             if filter == Some("indexed") { Vec::new() } else { named_parts(lua, container)? };
         let (start, count) =
             (number("start")?.unwrap_or(0), number("count")?.filter(|&count| count > 0));
-        let end = count
-            .map_or(usize::MAX, |count| start.saturating_add(count))
-            .min(elements + named.len());
-        let (mut all, shown_end) = (Vec::new(), end.min(start.saturating_add(MOST_PARTS)));
-        for position in start..shown_end.min(elements) {
+        let end = count.map_or(usize::MAX, |count| start.saturating_add(count));
+        let mut all = Vec::new();
+        for position in (start..end.min(elements)).take(MOST_PARTS) {
             let value = element(lua, container, position + 1);
             all.push(self.variable(lua, format!("[{}]", position + 1), value, frame));
         }
-        for part in named
+        let named = named
             .into_iter()
-            .take(shown_end.saturating_sub(elements))
-            .skip(start.saturating_sub(elements))
-        {
+            .take(end.saturating_sub(elements))
+            .skip(start.saturating_sub(elements));
+        let is_cut = named.len() > MOST_PARTS || (start..end.min(elements)).len() > MOST_PARTS;
+        for part in named {
             let mut variable = self.variable(lua, part.name, part.value, frame);
             if part.key.is_none() {
                 variable["presentationHint"] = json!({ "attributes": ["readOnly"] });
             }
             all.push(variable);
         }
-        if shown_end < end {
-            all.push(json!({ "name": "(more)", "value": "too many to list; use an expression", "variablesReference": 0 }));
-        }
+        all.extend(is_cut.then(more));
         Ok(all)
     }
 
@@ -184,23 +193,26 @@ impl<'a> Tree<'a> {
                 (frame.get(lua, variable), Some(frame))
             }
             Node::Value(container, frame) => {
-                let position =
-                    name.strip_prefix('[').and_then(|it| it.strip_suffix(']')?.parse().ok());
-                let key = match position {
-                    Some(position) => Value::Integer(position),
-                    None => {
-                        let part =
-                            named_parts(lua, container)?.into_iter().find(|part| part.name == name);
-                        part.ok_or_else(unknown)?
-                            .key
-                            .ok_or_else(|| Error::usage(format!("{name} is read-only")))?
-                    }
-                };
+                let key = key_named(lua, container, name)?;
                 let value = new_value(lua, frame.as_ref())?;
                 assign(lua, container, key.clone(), value)?;
                 (index(lua, container, key), frame.as_ref())
             }
         };
         Ok(self.describe(lua, "value", now, frame))
+    }
+}
+
+/// The key of the part that was listed under a name.
+fn key_named(lua: &mut Lua, container: &Value, name: &str) -> Result<Value> {
+    if let Some(position) = name.strip_prefix('[').and_then(|it| it.strip_suffix(']')?.parse().ok())
+    {
+        return Ok(Value::Integer(position));
+    }
+    let mut parts = named_parts(lua, container)?.into_iter().filter(|part| part.name == name);
+    match (parts.next(), parts.next()) {
+        (None, _) => Err(Error::unknown("variable", name.as_bytes())),
+        (Some(part), None) => part.key.ok_or_else(|| Error::usage(format!("{name} is read-only"))),
+        _ => Err(Error::usage("several keys begin like this; assign it with a statement")),
     }
 }

@@ -12,7 +12,7 @@ use self::ticker::Ticker;
 use super::names::ModuleNames;
 use crate::error::{Error, Result};
 use crate::vm::tools::require_tools;
-use crate::vm::tools::sampling::{Pace, Sample, Trigger, set_pace};
+use crate::vm::tools::sampling::{Pace, Sample, Trigger, bytes_allocated, set_pace};
 use crate::vm::{Lua, despite_limit, despite_stop};
 
 /// What the profiler measures: see [`Lua::start_profiler`].
@@ -38,7 +38,7 @@ pub(crate) struct ProfilerState(RefCell<Option<(Meter, Recorder)>>);
 /// Tells how much was spent since the last sample.
 enum Meter {
     Time(Ticker),
-    /// The memory that was in use then. The collector has samples before and after it.
+    /// How much had been allocated by then.
     Allocations(usize),
 }
 
@@ -74,7 +74,7 @@ impl Lua {
                     format!("the profiler takes 1 to {FASTEST} samples a second, not {per_second}");
                 return Err(Error::usage(message));
             }
-            Profiling::Allocations => (Meter::Allocations(self.used_memory()), Pace::Always),
+            Profiling::Allocations => (Meter::Allocations(bytes_allocated(self)), Pace::Always),
         };
         self.shared().profiler.0.replace(Some((meter, Recorder::default())));
         set_pace(self, pace);
@@ -104,8 +104,9 @@ pub(crate) fn take_sample(lua: &Lua, sample: Sample) {
     let Some((meter, recorder)) = &mut *lua.shared().profiler.0.borrow_mut() else { return };
     let spent = match meter {
         Meter::Time(ticker) => ticker.take_ticks(),
-        Meter::Allocations(used) => {
-            lua.used_memory().saturating_sub(std::mem::replace(used, lua.used_memory()))
+        Meter::Allocations(before) => {
+            let now = bytes_allocated(lua);
+            now.wrapping_sub(std::mem::replace(before, now))
         }
     };
     if spent > 0 {

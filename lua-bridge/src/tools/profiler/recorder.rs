@@ -40,19 +40,26 @@ pub struct Recorder {
     functions: FxHashMap<Function, Notes>,
     /// Innermost first.
     stacks: FxHashMap<Vec<Step>, u64>,
+    /// Within one sample: the Lua functions met so far, by the address of their source and first line.
+    recent: FxHashMap<(usize, i32), u32>,
 }
 
 impl Recorder {
     /// Leaves out what the host has spent outside any script, as between two frames.
     pub fn record(&mut self, lua: &Lua, sample: &Sample, spent: u64) {
         let (mut stack, mut is_for_script) = (Vec::new(), false);
-        let mut entries = sample.entries();
+        let (mut entries, mut is_resuming) = (sample.entries(), false);
+        self.recent.clear();
         for entry in entries.by_ref().take(DEEPEST) {
+            let was_resuming =
+                std::mem::replace(&mut is_resuming, matches!(entry, Entry::Coroutine(_)));
             stack.push(match entry {
+                Entry::Call(mut call) if call.native_code().is_some() => {
+                    (self.native(lua, &mut call, was_resuming), 0)
+                }
                 Entry::Call(mut call) => {
-                    let step = self.step_of(lua, &mut call);
-                    is_for_script |= call.native_code().is_none();
-                    step
+                    is_for_script = true;
+                    self.script(&mut call)
                 }
                 Entry::Leaf(name) => {
                     self.step(name.map_or(Function::Mark("[host]"), Function::Host))
@@ -83,18 +90,33 @@ impl Recorder {
         (self.functions.entry(function).or_insert(Notes { number, ..Notes::default() }).number, 0)
     }
 
-    fn step_of(&mut self, lua: &Lua, call: &mut Record) -> Step {
-        if let Some(name) = call.native_code().and_then(|_| call.host_name(lua)) {
-            return self.step(Function::Host(name));
-        }
+    fn notes_on(&mut self, call: &mut Record) -> &mut Notes {
         let number = self.functions.len() as u32;
         let notes = self.functions.entry(Function::Unnamed(origin_of(call)));
-        let notes = notes.or_insert_with(|| Notes {
+        notes.or_insert_with(|| Notes {
             number,
             name_at_call: name_at_call(call),
             chunk: chunk_of(call),
-        });
-        (notes.number, call.fill(c"l").currentline.max(0) as u32)
+        })
+    }
+
+    fn native(&mut self, lua: &Lua, call: &mut Record, is_resuming: bool) -> u32 {
+        if let Some(name) = call.host_name(lua) {
+            return self.step(Function::Host(name)).0;
+        }
+        let notes = self.notes_on(call);
+        // All functions that `coroutine.wrap` makes share their code, so none may give it its name.
+        if let Some(name) = notes.name_at_call.as_mut().filter(|_| is_resuming) {
+            "coroutine.wrap".clone_into(name);
+        }
+        notes.number
+    }
+
+    fn script(&mut self, call: &mut Record) -> Step {
+        let key = (call.fill(c"Sl").source.addr(), call.linedefined);
+        let number = self.recent.get(&key).copied().unwrap_or_else(|| self.notes_on(call).number);
+        self.recent.insert(key, number);
+        (number, call.currentline.max(0) as u32)
     }
 
     pub fn finish(self, names: &ModuleNames, unit: &'static str) -> Profile {

@@ -56,7 +56,7 @@ impl<'a> Calls<'a> {
 /// One call. Its fields are zero until [`fill`](Self::fill) has filled them.
 pub(crate) struct Record<'a> {
     calls: Calls<'a>,
-    raw: lua_Debug,
+    pub(in crate::vm) raw: lua_Debug,
 }
 
 impl Deref for Record<'_> {

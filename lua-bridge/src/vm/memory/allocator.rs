@@ -27,6 +27,8 @@ pub(crate) struct Memory {
     /// The collector counts here each time that it may clear weak references.
     pub(super) markings: Cell<usize>,
     refusals: Cell<usize>,
+    #[cfg(feature = "profiler")]
+    pub(in crate::vm) allocated: Cell<usize>,
     custom: Option<Contained<Box<dyn GlobalAlloc>>>,
     pool: Option<Pool>,
 }
@@ -47,6 +49,13 @@ impl Memory {
     #[cfg_attr(optimized, inline(always))]
     pub(super) fn allows(&self, more: usize) -> bool {
         more <= self.limit.get().saturating_sub(self.used.get())
+    }
+
+    /// Adds to the profiler's count of all allocations.
+    #[cfg_attr(optimized, inline(always))]
+    pub(super) fn note_growth(&self, _bytes: usize) {
+        #[cfg(feature = "profiler")]
+        self.allocated.set(self.allocated.get().wrapping_add(_bytes));
     }
 
     pub(super) fn allows_with_overdraft(&self, more: usize) -> bool {
@@ -79,6 +88,7 @@ pub unsafe extern "C-unwind" fn allocate(
                     && let Some(block) = pool.take_ready(new)
                 {
                     memory.used.set(memory.used.get() + new);
+                    memory.note_growth(new);
                     return block;
                 }
             } else if new == 0 && Pool::serves(old) {
@@ -109,6 +119,7 @@ unsafe fn resize(memory: &Memory, block: *mut c_void, old: usize, new: usize) ->
             return memory.refuse();
         }
         memory.used.set(memory.used.get() - old + new);
+        memory.note_growth(new.saturating_sub(old));
         resized
     }
 }

@@ -107,6 +107,7 @@ pub fn count_host_memory(lua: &Lua, bytes: usize) {
     // Only a host that overstates its sizes comes near this, and Lua's blocks must still count.
     let bytes = bytes.min((isize::MAX as usize).saturating_sub(memory.host.get()));
     memory.used.update(|used| used + bytes);
+    memory.note_growth(bytes);
     memory.host.update(|host| host + bytes);
     if bytes > 0 {
         add_debt(lua, bytes as isize);

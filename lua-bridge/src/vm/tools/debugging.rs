@@ -22,7 +22,7 @@ patch_functions! {
     fn luabridge_set_debugger(state: State, notice: Notice, serve: lua_CFunction);
     fn luabridge_reset_tracing(state: State, asks: c_int);
     fn luabridge_trace_frames(thread: State);
-    fn luabridge_running_lines(state: State, visit: VisitLine, data: *mut c_void);
+    fn luabridge_lines_of(call: *const c_void, visit: VisitLine, data: *mut c_void);
     fn luabridge_chunk_lines(state: State, visit: VisitLine, data: *mut c_void);
 }
 
@@ -41,12 +41,16 @@ pub enum Cue {
     TailCall,
     /// An error is being raised. On yes, the debugger gets to serve it, with its value in slot 1.
     Error,
+    /// The coroutine has returned or failed.
+    End,
 }
 
 /// Starts the cues, for good: an alarm that nobody answered would slow every script down.
 /// `require_tools` must have passed.
 pub fn give_cues(lua: &Lua) {
     let serve = c_function(|lua: &mut Lua| {
+        // Only now, so that a request waits for another try if Lua cannot make this call.
+        lua.vm().interrupts.signals.clear(REQUEST);
         serve_cue(lua);
         Ok(0)
     });
@@ -56,18 +60,19 @@ pub fn give_cues(lua: &Lua) {
 
 unsafe extern "C" fn notice(state: State, event: c_int, line: c_int) -> c_int {
     let line = Cue::Line(line.max(0) as u32);
-    let cue =
-        [Cue::Request, Cue::Function, line, Cue::Return, Cue::TailCall, Cue::Error][event as usize];
+    let cue = [Cue::Request, Cue::Function, line, Cue::Return, Cue::TailCall, Cue::Error, Cue::End]
+        [event as usize];
     let answer = |lua: &Lua| {
         let interrupts = &lua.vm().interrupts;
         // No script can run in a call that is stopping. A request waits for the next call.
         if cue != Cue::Function && interrupts.is_stopping() {
             return false;
         }
-        if cue == Cue::Request {
+        let is_wanted = notice_cue(lua, cue);
+        if cue == Cue::Request && !is_wanted {
             interrupts.signals.clear(REQUEST);
         }
-        notice_cue(lua, cue)
+        is_wanted
     };
     // SAFETY: the VM passes its running thread.
     unsafe { observe(state, answer) }.into()
@@ -99,10 +104,10 @@ pub fn trace_frames(calls: Calls) {
     unsafe { luabridge_trace_frames(calls.0) }
 }
 
-/// The lines on which the running Lua function has code.
-pub fn running_lines(lua: &Lua) -> BTreeSet<u32> {
-    // SAFETY: the thread is alive, and the patch checks the kind of function.
-    collect_lines(|visit, data| unsafe { luabridge_running_lines(lua.state(), visit, data) })
+/// The lines on which the function of a call has code.
+pub fn lines_of(call: &Record) -> BTreeSet<u32> {
+    // SAFETY: the call is still on its thread, and the patch checks the kind of function.
+    collect_lines(|visit, data| unsafe { luabridge_lines_of(call.i_ci.cast(), visit, data) })
 }
 
 /// The lines on which the function on top has code, with those of the functions that it defines.

@@ -38,6 +38,7 @@ use patch_functions;
 
 patch_functions! {
     fn luabridge_resumer(thread: State) -> State;
+    fn luabridge_caller(thread: State, call: *const c_void) -> *mut c_void;
     fn luabridge_c_function(call: *const c_void) -> *const c_void;
     fn luabridge_push_called(onto: State, call: *const c_void);
 }
@@ -74,7 +75,31 @@ pub fn main_thread(lua: &Lua) -> usize {
     on_spare(lua, read).unwrap_or_default()
 }
 
-impl Calls<'_> {
+impl<'a> Calls<'a> {
+    /// Like [`iter`](Self::iter), in linear time.
+    pub fn walk(self) -> impl Iterator<Item = Record<'a>> {
+        self.places().filter_map(move |place| {
+            let mut call = self.get(0)?;
+            call.raw.i_ci = place.cast();
+            Some(call)
+        })
+    }
+
+    /// The [`native_code`](Record::native_code) of each call, innermost first.
+    #[cfg(feature = "debugger")]
+    pub fn native_codes(self) -> impl Iterator<Item = Option<usize>> + 'a {
+        // SAFETY: the call is still on its thread.
+        self.places().map(|place| unsafe { native_code(place) })
+    }
+
+    /// Lua's own record of each call.
+    fn places(self) -> impl Iterator<Item = *mut c_void> + 'a {
+        std::iter::successors(self.get(0).map(|call| call.i_ci.cast()), move |&place| {
+            // SAFETY: the call is still on its thread, since `self` borrows the token.
+            Some(unsafe { luabridge_caller(self.0, place) }).filter(|it| !it.is_null())
+        })
+    }
+
     /// The thread's address, as [`address_at`](Lua::address_at) gives it.
     pub fn address(self) -> usize {
         self.0.addr()
@@ -85,7 +110,7 @@ impl Record<'_> {
     /// The address of the function's code, if that is written in C or Rust.
     pub fn native_code(&self) -> Option<usize> {
         // SAFETY: the call is still on its thread.
-        Some(unsafe { luabridge_c_function(self.i_ci.cast()) }.addr()).filter(|&it| it != 0)
+        unsafe { native_code(self.i_ci.cast()) }
     }
 
     /// The name that the host has given the function, such as `Actor.Attack`.
@@ -93,6 +118,13 @@ impl Record<'_> {
         // SAFETY: the call is still on its thread, and `host_name_of` has room for its function.
         host_name_of(lua, |spare| unsafe { luabridge_push_called(spare, self.i_ci.cast()) })
     }
+}
+
+/// # Safety
+/// `call` is Lua's record of a call that is under way.
+unsafe fn native_code(call: *const c_void) -> Option<usize> {
+    // SAFETY: the call is under way, and this only reads its function.
+    Some(unsafe { luabridge_c_function(call) }.addr()).filter(|&it| it != 0)
 }
 
 /// What tells the function in a slot from others, and outlasts it.

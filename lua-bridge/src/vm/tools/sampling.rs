@@ -38,6 +38,11 @@ pub fn set_pace(lua: &Lua, pace: Pace) {
     unsafe { luabridge_set_sampler(lua.state(), (pace != Pace::Never).then_some(take)) };
 }
 
+/// All the bytes that were ever allocated, on Lua's heap or for Lua on the host's. It wraps around.
+pub fn bytes_allocated(lua: &Lua) -> usize {
+    lua.vm().memory.allocated.get()
+}
+
 /// Lets another thread ask for a sample.
 pub struct Trigger(Arc<Signals>);
 
@@ -113,7 +118,7 @@ impl<'a> Sample<'a> {
         let main = main_thread(lua);
         let calls = active_threads(lua).flat_map(move |calls| {
             let start = (calls.address() != main).then(|| Entry::Coroutine(calls.address()));
-            calls.iter().map(Entry::Call).chain(start)
+            calls.walk().map(Entry::Call).chain(start)
         });
         let calls = calls.skip((running == Running::Caller).into());
         let mut collector = (collecting_in != 0).then_some(Entry::Collector);

@@ -13,9 +13,6 @@ pub(crate) use crate::vm::debug::frames::Variable;
 use crate::vm::debug::frames::{is_internal, push_variable};
 use crate::vm::{Lua, StackIndex, State};
 
-/// The most values of `...` that are listed.
-const MOST_EXTRA_ARGUMENTS: c_int = 250;
-
 /// A call that is under way. It holds the token, so no Lua runs and the call stays as it is.
 pub struct OpenFrame<'a> {
     lua: &'a mut Lua,
@@ -40,13 +37,13 @@ pub fn with_frame<R>(
 }
 
 impl OpenFrame<'_> {
-    /// The upvalues, then the locals in the order of their declaration, then the values of `...`,
-    /// whose names are `...`. So of two with one name, the later hides the earlier.
-    pub fn variables(&mut self) -> Result<Vec<(String, Variable)>> {
+    /// The upvalues, then the locals in the order of their declaration, then at most `most_extra` values
+    /// of `...`, whose names are `...`. So of two with one name, the later hides the earlier.
+    pub fn variables(&mut self, most_extra: c_int) -> Result<Vec<(String, Variable)>> {
         let mut all = Vec::new();
         self.list((1..).map(Variable::Upvalue), &mut all)?;
         self.list((1..=u8::MAX.into()).map(Variable::Local), &mut all)?;
-        self.list((1..=MOST_EXTRA_ARGUMENTS).map(|it| Variable::Local(-it)), &mut all)?;
+        self.list((1..=most_extra).map(|it| Variable::Local(-it)), &mut all)?;
         Ok(all)
     }
 
