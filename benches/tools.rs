@@ -42,6 +42,8 @@ fn debugged(env: &mut Env, time: Timed) -> Result<f64> {
         write!(client, "Content-Length: {}\r\n\r\n{body}", body.len())?;
     }
     env.wait_for_debugger(Duration::MAX)?;
+    // The thread has slept meanwhile, and is slower for a moment.
+    time(env)?;
     time(env).inspect(|_| assert!(env.stop_debugger()))
 }
 
@@ -92,6 +94,11 @@ fn main() -> Result<ExitCode> {
     );
     let more = [
         ("caught errors", "pcall(error, 'no')", 5000),
+        (
+            "errors caught 100 calls up",
+            "local function f(n) if n > 0 then f(n - 1) else error() end end pcall(f, 100)",
+            500,
+        ),
         (
             "100 calls deep",
             "local function f(n) if n > 0 then f(n - 1) else sum() end end f(100)",

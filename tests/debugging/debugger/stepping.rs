@@ -86,6 +86,20 @@ fn a_step_stays_with_its_task_across_waits() {
 }
 
 #[test]
+fn a_step_in_enters_the_call_after_a_wait() {
+    let script = "local function rest()
+        return
+    end
+    Bridge.Task(function()
+        rest(Host.World.Delay(1))
+        return
+    end)
+    rest()
+    Host.World.Tick(1)";
+    assert_eq!(lines(script, 5, &["stepIn"]), [2]);
+}
+
+#[test]
 fn a_step_goes_into_a_coroutine_or_over_it() {
     let script = "local co = coroutine.wrap(function()\ncoroutine.yield()\nend)\nco()\nreturn";
     assert_eq!(lines(script, 4, &["stepIn"]), [2]);

@@ -6,7 +6,7 @@ use super::wire::{Fields, Json, json};
 use crate::error::{Error, Result};
 use crate::script::is_task;
 use crate::vm::tools::{Calls, Origin, active_threads, origin_at};
-use crate::vm::{Lua, LuaType, running_thread};
+use crate::vm::{Lua, LuaType};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ErrorFilter {
@@ -77,23 +77,15 @@ impl Errors {
     /// Whether the filter takes the error that is being raised. One with no script under way is the
     /// host's own affair. A task's goes to the error handler, whoever has resumed it.
     pub fn is_wanted(&self, lua: &Lua, filter: ErrorFilter) -> bool {
-        let mut is_in_script = false;
+        let (mut is_in_script, mut is_raiser) = (false, true);
         for calls in active_threads(lua).take_while(|_| filter != ErrorFilter::None) {
-            // A function does not catch what it raises itself, such as for a wrong argument.
-            let raiser = calls
-                .native_codes()
-                .next()
-                .flatten()
-                .filter(|_| calls.address() == running_thread(lua));
-            for code in calls.native_codes().skip(raiser.is_some().into()) {
+            for code in calls.native_codes() {
+                // A function does not catch what it raises itself, such as for a wrong argument.
+                let may_catch = !std::mem::take(&mut is_raiser) && filter == ErrorFilter::Uncaught;
                 match code {
                     None if filter == ErrorFilter::All => return true,
                     None => is_in_script = true,
-                    Some(code)
-                        if filter == ErrorFilter::Uncaught && self.catchers.contains(&code) =>
-                    {
-                        return false;
-                    }
+                    Some(code) if may_catch && self.catchers.contains(&code) => return false,
                     Some(_) => {}
                 }
             }

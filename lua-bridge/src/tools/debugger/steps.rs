@@ -68,6 +68,10 @@ impl Step {
         }
     }
 
+    pub fn goes_in(&self) -> bool {
+        matches!(self, Self::Within(Walk { end_depth: None, .. }))
+    }
+
     /// Whether the step belongs to the running coroutine.
     pub fn is_here(&self, lua: &Lua) -> bool {
         matches!(self, Self::Within(walk) if walk.address == Calls::running(lua).address())

@@ -55,6 +55,8 @@ impl Target {
             Cue::Return | Cue::TailCall => return self.leave(lua, cue == Cue::TailCall),
             Cue::Request => (true, None),
             Cue::Error => (self.errors.is_wanted(lua, self.error_filter.get()), None),
+            // While a step in waited, others may have run the callee, and left it untraced.
+            Cue::Call => return self.step.borrow().as_ref().is_some_and(Step::goes_in),
             Cue::End => return self.end_coroutine(lua),
             Cue::Line(line) => (!self.breakpoints_on(lua, 0, line).is_empty(), step_end()),
         };

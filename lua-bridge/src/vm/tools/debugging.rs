@@ -43,6 +43,8 @@ pub enum Cue {
     Error,
     /// The coroutine has returned or failed.
     End,
+    /// A traced function is about to make another call. Yes traces the callee.
+    Call,
 }
 
 /// Starts the cues, for good: an alarm that nobody answered would slow every script down.
@@ -60,8 +62,16 @@ pub fn give_cues(lua: &Lua) {
 
 unsafe extern "C" fn notice(state: State, event: c_int, line: c_int) -> c_int {
     let line = Cue::Line(line.max(0) as u32);
-    let cue = [Cue::Request, Cue::Function, line, Cue::Return, Cue::TailCall, Cue::Error, Cue::End]
-        [event as usize];
+    let cue = [
+        Cue::Request,
+        Cue::Function,
+        line,
+        Cue::Return,
+        Cue::TailCall,
+        Cue::Error,
+        Cue::End,
+        Cue::Call,
+    ][event as usize];
     let answer = |lua: &Lua| {
         let interrupts = &lua.vm().interrupts;
         // No script can run in a call that is stopping. A request waits for the next call.

@@ -94,10 +94,11 @@ impl<'a> Calls<'a> {
 
     /// Lua's own record of each call.
     fn places(self) -> impl Iterator<Item = *mut c_void> + 'a {
-        std::iter::successors(self.get(0).map(|call| call.i_ci.cast()), move |&place| {
-            // SAFETY: the call is still on its thread, since `self` borrows the token.
-            Some(unsafe { luabridge_caller(self.0, place) }).filter(|it| !it.is_null())
-        })
+        let caller = move |place: &*mut c_void| {
+            // SAFETY: the call, if any, is still on its thread, since `self` borrows the token.
+            Some(unsafe { luabridge_caller(self.0, *place) }).filter(|it| !it.is_null())
+        };
+        std::iter::successors(caller(&std::ptr::null_mut()), caller)
     }
 
     /// The thread's address, as [`address_at`](Lua::address_at) gives it.
