@@ -24,7 +24,8 @@ const PAIRS: usize = 41;
 type Work<'a> = &'a dyn Fn(&mut Env) -> Result<()>;
 type Timed<'a> = &'a dyn Fn(&mut Env) -> Result<f64>;
 
-/// Attaches as an editor does, with a breakpoint in a function of the measured chunk that never runs.
+/// Attaches as an editor does, with a breakpoint in a function of the measured chunk that never
+/// runs.
 fn debugged(env: &mut Env, time: Timed) -> Result<f64> {
     let mut client = TcpStream::connect(env.start_debugger(0)?)?;
     for (command, arguments) in [

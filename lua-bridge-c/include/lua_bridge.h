@@ -1275,15 +1275,13 @@ lb_status lb_watch_scripts(struct lb_env *env, lb_handle *watcher);
 // call it once a frame.
 lb_status lb_watcher_poll(struct lb_env *env, lb_handle watcher, size_t *count);
 
-// Lets an editor on this machine attach to the port, over the Debug Adapter Protocol. Any program on
-// the machine can then run code in the env. Port 0 picks a free one, which `chosen_port` (optional)
-// gets. Needs a library that was built with the debugger.
-lb_status lb_start_debugger(struct lb_env *env,
-                            uint16_t port,
-                            uint16_t *chosen_port);
+// Lets an editor on this machine attach to the port, over the Debug Adapter Protocol. Any program
+// on the machine can then run code in the env. Port 0 picks a free one, which `chosen_port`
+// (optional) gets. Needs a library that was built with the debugger.
+lb_status lb_start_debugger(struct lb_env *env, uint16_t port, uint16_t *chosen_port);
 
-// Like lb_start_debugger, on an IP address such as "0.0.0.0". A client must give `token`, which has
-// at least 16 bytes, and may be NULL only on loopback. The connection is not encrypted.
+// Like lb_start_debugger, on an IP address such as "0.0.0.0". A client must give `token`, which
+// has at least 16 bytes, and may be NULL only on loopback. The connection is not encrypted.
 lb_status lb_start_debugger_at(struct lb_env *env,
                                lb_name address,
                                uint16_t port,
@@ -1297,15 +1295,16 @@ lb_status lb_wait_for_debugger(struct lb_env *env, double seconds, bool *attache
 // Disconnects the client and frees the port, as lb_close does. The debugger need not be on.
 lb_status lb_stop_debugger(struct lb_env *env);
 
-// Starts to sample where scripts spend their time, from 1 to 10,000 times a second. Needs a library
-// that was built with the profiler.
+// Starts to sample where scripts spend their time, from 1 to 10,000 times a second. Needs a
+// library that was built with the profiler.
 lb_status lb_profile_time(struct lb_env *env, uint32_t per_second);
 
 // Starts to count the bytes that each line allocates. Scripts run several times slower meanwhile.
 lb_status lb_profile_allocations(struct lb_env *env);
 
-// Stops the profiler, and assigns each string that is not NULL one form of the profile: folded stacks,
-// a flame graph in SVG, and a short table. If nothing was recorded, the first two are empty.
+// Stops the profiler, and assigns each string that is not NULL one form of the profile: folded
+// stacks, a flame graph in SVG, and a short table. If nothing was recorded, the first two are
+// empty.
 lb_status lb_stop_profiler(struct lb_env *env,
                            struct lb_string *folded,
                            struct lb_string *flame_graph,

@@ -31,9 +31,9 @@ macro_rules! with_feature {
     };
 }
 
-/// Lets an editor on this machine attach to the port, over the Debug Adapter Protocol. Any program on
-/// the machine can then run code in the env. Port 0 picks a free one, which `chosen_port` (optional)
-/// gets. Needs a library that was built with the debugger.
+/// Lets an editor on this machine attach to the port, over the Debug Adapter Protocol. Any program
+/// on the machine can then run code in the env. Port 0 picks a free one, which `chosen_port`
+/// (optional) gets. Needs a library that was built with the debugger.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_start_debugger(
     env: *mut lb_env,
@@ -45,8 +45,8 @@ pub unsafe extern "C" fn lb_start_debugger(
         .map(|it| write_optional(chosen_port, it.port())))
 }
 
-/// Like lb_start_debugger, on an IP address such as "0.0.0.0". A client must give `token`, which has
-/// at least 16 bytes, and may be NULL only on loopback. The connection is not encrypted.
+/// Like lb_start_debugger, on an IP address such as "0.0.0.0". A client must give `token`, which
+/// has at least 16 bytes, and may be NULL only on loopback. The connection is not encrypted.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_start_debugger_at(
     env: *mut lb_env,
@@ -87,8 +87,8 @@ pub unsafe extern "C" fn lb_stop_debugger(env: *mut lb_env) -> lb_status {
     })
 }
 
-/// Starts to sample where scripts spend their time, from 1 to 10,000 times a second. Needs a library
-/// that was built with the profiler.
+/// Starts to sample where scripts spend their time, from 1 to 10,000 times a second. Needs a
+/// library that was built with the profiler.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_profile_time(env: *mut lb_env, per_second: u32) -> lb_status {
     with_feature!("profiler", env, |lua| lua
@@ -101,8 +101,9 @@ pub unsafe extern "C" fn lb_profile_allocations(env: *mut lb_env) -> lb_status {
     with_feature!("profiler", env, |lua| lua.start_profiler(lua_bridge::Profiling::Allocations))
 }
 
-/// Stops the profiler, and assigns each string that is not NULL one form of the profile: folded stacks,
-/// a flame graph in SVG, and a short table. If nothing was recorded, the first two are empty.
+/// Stops the profiler, and assigns each string that is not NULL one form of the profile: folded
+/// stacks, a flame graph in SVG, and a short table. If nothing was recorded, the first two are
+/// empty.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lb_stop_profiler(
     env: *mut lb_env,

@@ -12,8 +12,9 @@ const LONGEST: usize = 200;
 /// How many local functions in a row are followed from a module's own.
 const DEEPEST: usize = 16;
 
-/// What the loaded modules and the globals call their functions, such as `Guard.Tick`, and what those
-/// call the local functions that they use. One that the host or a tail call calls has no other name.
+/// What the loaded modules and the globals call their functions, such as `Guard.Tick`, and what
+/// those call the local functions that they use. One that the host or a tail call calls has no
+/// other name.
 #[derive(Default)]
 pub struct ModuleNames(FxHashMap<Origin, Name>);
 

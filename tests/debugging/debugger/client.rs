@@ -211,7 +211,8 @@ impl Client {
         self.try_evaluate(frame, code).unwrap()["result"].as_str().unwrap().into()
     }
 
-    /// The reference of a scope of the innermost frame, or of the variable at the end of a path in it.
+    /// The reference of a scope of the innermost frame, or of the variable at the end of a path in
+    /// it.
     pub fn open(&mut self, path: &[&str]) -> Value {
         let frame = self.frames()[0]["id"].clone();
         let mut listed = self.ask("scopes", json!({ "frameId": frame }))["scopes"].take();

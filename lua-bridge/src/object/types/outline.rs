@@ -10,8 +10,8 @@ use crate::vm::{Lua, StackIndex};
 
 /// How to find the parts of a value.
 pub(crate) enum Outline {
-    /// An object, its instance or a struct: each property, and whether it is read-only. Of those that
-    /// a resolver gives, these are the ones that were used so far.
+    /// An object, its instance or a struct: each property, and whether it is read-only. Of those
+    /// that a resolver gives, these are the ones that were used so far.
     Properties(BTreeMap<String, bool>),
     Array,
     /// A map or a set.

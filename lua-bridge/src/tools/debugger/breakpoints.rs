@@ -107,8 +107,8 @@ impl Breakpoint {
         !self.is_faulty && (line == self.asked_line || has_moved_here())
     }
 
-    /// Where it acts in a function that has code on these lines. That may be of another version of the
-    /// chunk than the last one, as after a reload that has failed.
+    /// Where it acts in a function that has code on these lines. That may be of another version of
+    /// the chunk than the last one, as after a reload that has failed.
     pub fn line_among(&self, lines: &BTreeSet<u32>) -> Option<u32> {
         [self.asked_line, self.line.load(Relaxed)]
             .into_iter()
@@ -120,7 +120,8 @@ impl Breakpoint {
         line == self.line.load(Relaxed) && self.place(line, None)
     }
 
-    /// Puts each on a line of this text that has code, and gives those that the client must hear of.
+    /// Puts each on a line of this text that has code, and gives those that the client must hear
+    /// of.
     pub fn place_all<'a>(all: &'a [Arc<Self>], text: &[u8]) -> Vec<&'a Arc<Self>> {
         let lines = lines_with_code(text);
         let changed = all.iter().filter(|it| !it.is_faulty).filter(|it| match &lines {

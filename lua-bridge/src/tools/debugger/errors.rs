@@ -96,8 +96,8 @@ impl Errors {
         is_in_script
     }
 
-    /// Whether an error is new. Each host function and `coroutine.wrap` that one passes through raises
-    /// it again, further out and perhaps with more words in front.
+    /// Whether an error is new. Each host function and `coroutine.wrap` that one passes through
+    /// raises it again, further out and perhaps with more words in front.
     pub fn is_new(&self, lua: &Lua, text: &str) -> bool {
         let depth = active_threads(lua).map(|calls| i64::from(calls.depth())).sum();
         let (last, last_depth) = self.last.replace((text.into(), depth));

@@ -31,7 +31,8 @@ pub fn compile(lua: &mut Lua, code: &str, globals: Option<&Table>) -> Result<Fun
     })
 }
 
-/// Gives the values of an expression, or else runs statements. With no frame, only globals are seen.
+/// Gives the values of an expression, or else runs statements. With no frame, only globals are
+/// seen.
 pub fn evaluate(lua: &mut Lua, frame: Option<&Frame>, code: &str) -> Result<Vec<Value>> {
     let Some(frame) = frame else { return run(lua, code, None, Vec::new()) };
     let variables = frame.variables(lua, if code.contains("...") { i32::MAX } else { 0 })?;

@@ -10,7 +10,7 @@ use super::breakpoints::Breakpoint;
 use super::errors::ErrorFilter;
 use super::sources::{ClientSource, Roots, Scripts};
 use super::wire::{Client, Json, Request, json};
-use crate::vm::tools::debugging::Alarm;
+use crate::vm::tools::Alarm;
 
 /// How long a running host gets to take a request. One that runs no script never does.
 const PATIENCE: Duration = Duration::from_millis(250);
@@ -74,8 +74,8 @@ impl State {
         own.flat_map(|(_, all)| all.iter().cloned()).collect()
     }
 
-    /// Keeps the text of a chunk, and moves its breakpoints to the lines that have code now. Returns
-    /// whether the text is new and has breakpoints.
+    /// Keeps the text of a chunk, and moves its breakpoints to the lines that have code now.
+    /// Returns whether the text is new and has breakpoints.
     pub fn note_text(&mut self, source: &str, text: &[u8]) -> bool {
         if !self.scripts.keep_text(source, text) {
             return false;

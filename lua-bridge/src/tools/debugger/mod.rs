@@ -2,8 +2,8 @@
 //!
 //! Threads of its own talk to the client, so that it gets answers while the host runs no script:
 //! `wire`, `server`, `settings`. The `Env`'s thread does all that needs Lua: `target`, `steps`,
-//! `errors`, `pause`, `threads`, `variables`, `values`, `evaluate`, `frames`. They share a `link`, with its
-//! `sources` and `breakpoints`.
+//! `errors`, `pause`, `threads`, `variables`, `values`, `evaluate`, `frames`. They share a `link`,
+//! with its `sources` and `breakpoints`.
 
 mod breakpoints;
 mod errors;
@@ -32,7 +32,7 @@ use self::server::Server;
 use self::target::Target;
 use crate::error::{Error, Result};
 use crate::vm::Lua;
-use crate::vm::tools::debugging::{Alarm, Cue, give_cues, reset_tracing};
+use crate::vm::tools::debugging::{Cue, give_cues, request_alarm, reset_tracing};
 use crate::vm::tools::require_tools;
 
 /// In bytes. Nothing slows down someone who guesses.
@@ -105,7 +105,7 @@ impl Lua {
 }
 
 fn listen(lua: &mut Lua, address: SocketAddr, token: Option<&str>) -> Result<SocketAddr> {
-    let link = Arc::new(Link::new(Alarm::new(lua)));
+    let link = Arc::new(Link::new(request_alarm(lua)));
     let target = Rc::new(Target::new(lua, link.clone())?);
     give_cues(lua);
     let (server, address) = Server::start(address, token, link).map_err(|error| {

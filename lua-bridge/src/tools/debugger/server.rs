@@ -125,8 +125,8 @@ fn converse(client: &Arc<Client>, token: Option<&str>, link: &Link) {
     }
 }
 
-/// Answers a client that has no session. With a token, it gets one when it attaches, and otherwise at
-/// once.
+/// Answers a client that has no session. With a token, it gets one when it attaches, and otherwise
+/// at once.
 fn greet(link: &Link, request: &Request, token: Option<&str>) -> Result<()> {
     let client = &request.client;
     let admit = || match link.admit(client) {

@@ -92,8 +92,9 @@ impl ClientSource {
         Ok(Self::Named { file: path.and_then(|_| real_file(&on_host)), given, on_host })
     }
 
-    /// How well this fits a chunk; 0 if not at all. Two files must be the same one. Where either is not
-    /// a file on this machine, one name must end in the other, and the longer that is the better.
+    /// How well this fits a chunk; 0 if not at all. Two files must be the same one. Where either is
+    /// not a file on this machine, one name must end in the other, and the longer that is the
+    /// better.
     fn fit(&self, script: &Script) -> usize {
         let exactly = |is_same| if is_same { usize::MAX } else { 0 };
         match (self, &script.name) {

@@ -1,7 +1,7 @@
 //! Where a step ends.
 //!
-//! A step belongs to one coroutine, and stays with that while it waits. Only the functions in which it
-//! can end are traced, so what it steps over runs at full speed.
+//! A step belongs to one coroutine, and stays with that while it waits. Only the functions in which
+//! it can end are traced, so what it steps over runs at full speed.
 
 use std::ffi::c_int;
 
@@ -77,8 +77,8 @@ impl Step {
         matches!(self, Self::Within(walk) if walk.address == Calls::running(lua).address())
     }
 
-    /// Follows the running function out, if it is the step's own, and returns whether it is. Past the
-    /// coroutine's last Lua function, the step ends wherever Lua runs next.
+    /// Follows the running function out, if it is the step's own, and returns whether it is. Past
+    /// the coroutine's last Lua function, the step ends wherever Lua runs next.
     pub fn leave(&mut self, lua: &Lua, is_tail_call: bool) -> bool {
         let calls = Calls::running(lua);
         let Self::Within(walk) = self else { return false };

@@ -119,8 +119,8 @@ pub struct Part {
     pub value: Result<Value>,
 }
 
-/// The fields of a table, the properties of an object or a struct, or the entries of a map or a set.
-/// There is one more than [`MOST_PARTS`] if some are left out.
+/// The fields of a table, the properties of an object or a struct, or the entries of a map or a
+/// set. There is one more than [`MOST_PARTS`] if some are left out.
 pub fn named_parts(lua: &mut Lua, container: &Value) -> Result<Vec<Part>> {
     let outline = with_slot(lua, container, outline_at)?;
     let mut entries = match (container, &outline) {

@@ -82,8 +82,8 @@ impl<'a> Tree<'a> {
         ] }))
     }
 
-    /// The fields that the protocol's variables and results share, with the text under `field`. A value
-    /// that cannot be read shows the error, and spares the others.
+    /// The fields that the protocol's variables and results share, with the text under `field`. A
+    /// value that cannot be read shows the error, and spares the others.
     pub fn describe(
         &mut self,
         lua: &mut Lua,

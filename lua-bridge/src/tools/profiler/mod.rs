@@ -12,7 +12,7 @@ use self::ticker::Ticker;
 use super::names::ModuleNames;
 use crate::error::{Error, Result};
 use crate::vm::tools::require_tools;
-use crate::vm::tools::sampling::{Pace, Sample, Trigger, bytes_allocated, set_pace};
+use crate::vm::tools::sampling::{Pace, Sample, bytes_allocated, sample_alarm, set_pace};
 use crate::vm::{Lua, despite_limit, despite_stop};
 
 /// What the profiler measures: see [`Lua::start_profiler`].
@@ -67,7 +67,7 @@ impl Lua {
         }
         let (meter, pace) = match what {
             Profiling::Time { per_second: per_second @ 1..=FASTEST } => {
-                (Meter::Time(Ticker::start(per_second, Trigger::new(self))?), Pace::Triggered)
+                (Meter::Time(Ticker::start(per_second, sample_alarm(self))?), Pace::OnAlarm)
             }
             Profiling::Time { per_second } => {
                 let message =

@@ -40,7 +40,8 @@ pub struct Recorder {
     functions: FxHashMap<Function, Notes>,
     /// Innermost first.
     stacks: FxHashMap<Vec<Step>, u64>,
-    /// Within one sample: the Lua functions met so far, by the address of their source and first line.
+    /// Within one sample: the Lua functions met so far, by the address of their source and first
+    /// line.
     recent: FxHashMap<(usize, i32), u32>,
 }
 

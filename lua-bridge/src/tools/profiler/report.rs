@@ -39,8 +39,8 @@ impl fmt::Display for Place {
     }
 }
 
-/// What [`Lua::stop_profiler`](crate::Lua::stop_profiler) gives. It displays as a short table of the
-/// functions and lines that have spent the most.
+/// What [`Lua::stop_profiler`](crate::Lua::stop_profiler) gives. It displays as a short table of
+/// the functions and lines that have spent the most.
 #[derive(Clone, Debug)]
 pub struct Profile {
     /// Outermost first.

@@ -7,7 +7,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use crate::error::{Error, Result};
-use crate::vm::tools::sampling::Trigger;
+use crate::vm::tools::Alarm;
 
 /// Counts periods of time until it is dropped. One sample stands for all that have passed since the
 /// last, so a long host function gets its full weight.
@@ -23,7 +23,7 @@ struct Counts {
 }
 
 impl Ticker {
-    pub fn start(per_second: u32, trigger: Trigger) -> Result<Self> {
+    pub fn start(per_second: u32, alarm: Alarm) -> Result<Self> {
         let (shared, period) = (Arc::<Counts>::default(), Duration::from_secs(1) / per_second);
         let counts = shared.clone();
         let tick = move || {
@@ -34,7 +34,7 @@ impl Ticker {
                     None => {
                         due += period;
                         counts.ticks.fetch_add(1, Relaxed);
-                        trigger.pull();
+                        alarm.ring();
                     }
                 }
             }

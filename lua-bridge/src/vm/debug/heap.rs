@@ -166,8 +166,8 @@ impl HeapWalk {
                     return Err(Error::new(ErrorKind::Limit, message));
                 }
                 self.add_top(lua)?;
-                // Negative numbers are the arguments of `...`. No script can reach those of a failed
-                // coroutine, which an unpatched Lua may have miscounted.
+                // Negative numbers are the arguments of `...`. No script can reach those of a
+                // failed coroutine, which an unpatched Lua may have miscounted.
                 for sign in
                     [1, -1].into_iter().filter(|&it| it > 0 || lua_status(thread) <= LUA_YIELD)
                 {

@@ -2,17 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::ffi::{c_int, c_void};
-use std::sync::Arc;
 
 use lua_sys::*;
 
-use super::{Calls, Record, active_threads, observe, patch_functions};
+use super::{Alarm, Calls, Record, active_threads, observe, patch_functions};
 use crate::error::Result;
 use crate::state::{notice_cue, serve_cue};
 use crate::vm::calls::closure::callable_at;
 use crate::vm::coroutines::thread::thread_at;
 pub use crate::vm::interrupts::aside::set_aside;
-use crate::vm::interrupts::signals::{REQUEST, Signals};
+use crate::vm::interrupts::signals::REQUEST;
 use crate::vm::{Lua, StackIndex, State, c_function};
 
 type Notice = unsafe extern "C" fn(State, c_int, c_int) -> c_int;
@@ -29,11 +28,12 @@ patch_functions! {
 /// What the VM tells the debugger. That first only looks, and answers yes or no.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Cue {
-    /// [`Alarm::ring`] was called. On yes, the debugger gets to serve it.
+    /// A [`request_alarm`] has rung. On yes, the debugger gets to serve it.
     Request,
     /// The running function is new, or is the first to run since [`reset_tracing`]. Yes traces it.
     Function,
-    /// A traced function starts a line, which is 0 if unknown. On yes, the debugger gets to serve it.
+    /// A traced function starts a line, which is 0 if unknown. On yes, the debugger gets to serve
+    /// it.
     Line(u32),
     /// A traced function is about to return.
     Return,
@@ -88,17 +88,9 @@ unsafe extern "C" fn notice(state: State, event: c_int, line: c_int) -> c_int {
     unsafe { observe(state, answer) }.into()
 }
 
-/// Lets another thread have the VM give [`Cue::Request`], as soon as a script runs.
-pub struct Alarm(Arc<Signals>);
-
-impl Alarm {
-    pub fn new(lua: &Lua) -> Self {
-        Self(lua.vm().interrupts.signals.clone())
-    }
-
-    pub fn ring(&self) {
-        self.0.set(REQUEST);
-    }
+/// Has the VM give [`Cue::Request`].
+pub fn request_alarm(lua: &Lua) -> Alarm {
+    Alarm::new(lua, REQUEST)
 }
 
 /// Traces no function any more. With `asks`, each gives [`Cue::Function`] when it next runs. This
@@ -165,7 +157,8 @@ pub fn host_name_at(lua: &mut Lua, at: StackIndex) -> Result<Option<String>> {
 }
 
 impl Record<'_> {
-    /// All of the source that [`fill`](Record::fill) has found, which [`text`](Record::text) may cut.
+    /// All of the source that [`fill`](Record::fill) has found, which [`text`](Record::text) may
+    /// cut.
     pub fn whole_source(&self) -> Vec<u8> {
         if self.source.is_null() {
             return Vec::new();

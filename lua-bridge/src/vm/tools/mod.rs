@@ -1,7 +1,7 @@
 //! What the debugger and the profiler need of the VM. `vendor/patch/tools` is the other side.
 //!
-//! Invariant: what takes `&Lua` here only reads, and never pushes onto a running thread. So it works
-//! between two instructions, and within the collector.
+//! Invariant: what takes `&Lua` here only reads, and never pushes onto a running thread. So it
+//! works between two instructions, and within the collector.
 
 #[cfg(feature = "debugger")]
 pub mod debugging;
@@ -13,10 +13,12 @@ pub mod variables;
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use lua_sys::*;
 
 pub(crate) use super::debug::records::{Calls, Record, Text};
+use super::interrupts::signals::Signals;
 use super::{Callable, Lua, StackIndex, State, block_at, box_owner, require_own_vm};
 use crate::error::{Error, Result};
 
@@ -52,6 +54,19 @@ pub fn require_tools(what: &str) -> Result<()> {
     match cfg!(tools) {
         true => Ok(()),
         false => Err(Error::usage(format!("{what} needs a Lua that has the patch's tools"))),
+    }
+}
+
+/// Lets another thread set a bit of the interrupt word, which the VM sees as soon as a script runs.
+pub struct Alarm(Arc<Signals>, i32);
+
+impl Alarm {
+    fn new(lua: &Lua, bit: i32) -> Self {
+        Self(lua.vm().interrupts.signals.clone(), bit)
+    }
+
+    pub fn ring(&self) {
+        self.0.set(self.1);
     }
 }
 

@@ -1,11 +1,10 @@
 //! The profiler's samples: when the VM takes one, and what is running then.
 
 use std::ffi::{c_int, c_void};
-use std::sync::Arc;
 
-use super::{Record, active_threads, host_name_of, main_thread, observe, patch_functions};
+use super::{Alarm, Record, active_threads, host_name_of, main_thread, observe, patch_functions};
 use crate::state::take_sample;
-use crate::vm::interrupts::signals::{EACH_INSTRUCTION, SAMPLE, Signals};
+use crate::vm::interrupts::signals::{EACH_INSTRUCTION, SAMPLE};
 use crate::vm::{Lua, State};
 
 type Take = unsafe extern "C" fn(State, c_int);
@@ -21,8 +20,8 @@ patch_functions! {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Pace {
     Never,
-    /// Once after each [`Trigger::pull`].
-    Triggered,
+    /// Once each time that a [`sample_alarm`] has rung.
+    OnAlarm,
     /// After every instruction.
     Always,
 }
@@ -43,17 +42,9 @@ pub fn bytes_allocated(lua: &Lua) -> usize {
     lua.vm().memory.allocated.get()
 }
 
-/// Lets another thread ask for a sample.
-pub struct Trigger(Arc<Signals>);
-
-impl Trigger {
-    pub fn new(lua: &Lua) -> Self {
-        Self(lua.vm().interrupts.signals.clone())
-    }
-
-    pub fn pull(&self) {
-        self.0.set(SAMPLE);
-    }
+/// Asks for a sample.
+pub fn sample_alarm(lua: &Lua) -> Alarm {
+    Alarm::new(lua, SAMPLE)
 }
 
 /// For the checks within Lua's own long loops.
@@ -106,8 +97,8 @@ pub struct Sample<'a> {
 }
 
 impl<'a> Sample<'a> {
-    /// The stack, innermost first, through all coroutines that have resumed one another. It is empty
-    /// for the debugger's own work.
+    /// The stack, innermost first, through all coroutines that have resumed one another. It is
+    /// empty for the debugger's own work.
     pub fn entries(&self) -> impl Iterator<Item = Entry<'a>> {
         let (lua, running) = (self.lua, self.running);
         // SAFETY: the thread is alive, and the VM says `Leaf` only if that remembers one.

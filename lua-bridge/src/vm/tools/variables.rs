@@ -37,8 +37,9 @@ pub fn with_frame<R>(
 }
 
 impl OpenFrame<'_> {
-    /// The upvalues, then the locals in the order of their declaration, then at most `most_extra` values
-    /// of `...`, whose names are `...`. So of two with one name, the later hides the earlier.
+    /// The upvalues, then the locals in the order of their declaration, then at most `most_extra`
+    /// values of `...`, whose names are `...`. So of two with one name, the later hides the
+    /// earlier.
     pub fn variables(&mut self, most_extra: c_int) -> Result<Vec<(String, Variable)>> {
         let mut all = Vec::new();
         self.list((1..).map(Variable::Upvalue), &mut all)?;
