@@ -27,11 +27,6 @@ struct Spawn {
 // What Lua::dispatch gives: the script's result, or whether there was a script.
 template <class R> using Handled = std::conditional_t<std::is_void_v<R>, bool, std::optional<R>>;
 
-// What Lua::stop_profiler gives: folded stacks, a flame graph in SVG, and a short table.
-struct Profile {
-    std::string folded, flame_graph, table;
-};
-
 // The use of an env, without owning it. Once that closes, every call fails.
 class Lua : public detail::Access {
 public:
@@ -214,10 +209,15 @@ public:
     }
     Outcome<> profile_allocations() const { return check(lb_profile_allocations(env_)); }
 
+    // Folded stacks, a flame graph in SVG, and a short table.
+    struct Profile {
+        std::string folded, flame_graph, table;
+    };
+
     Outcome<Profile> stop_profiler() const {
-        struct Text {
+        struct Form {
             lb_string raw{};
-            ~Text() { lb_string_free(&raw); }
+            ~Form() { lb_string_free(&raw); }
             std::string copy() const { return std::string(detail::view({raw.data, raw.len})); }
         } folded, flame_graph, table;
         if (lb_stop_profiler(env_, &folded.raw, &flame_graph.raw, &table.raw))
