@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::{self, BufReader};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
@@ -15,9 +15,6 @@ use crate::error::{Error, Result};
 
 /// How often the listener looks for a connection. No portable call could wake it from a wait.
 const ACCEPT_PERIOD: Duration = Duration::from_millis(20);
-
-/// How long a stranger may be silent, and how long a client may leave the host's message unread.
-const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// With more connections than this, the oldest that has no session is dropped.
 const MOST_CONNECTIONS: usize = 8;
@@ -56,7 +53,9 @@ fn accept_until(stopped: &Receiver<()>, listener: &TcpListener, token: Option<&s
         let mut open = VecDeque::<(Arc<Client>, thread::ScopedJoinHandle<()>)>::new();
         while stopped.recv_timeout(ACCEPT_PERIOD) == Err(RecvTimeoutError::Timeout) {
             open.retain(|(_, thread)| !thread.is_finished());
-            let Ok(client) = listener.accept().and_then(|(stream, _)| prepare(stream)) else {
+            let Ok(client) =
+                listener.accept().and_then(|(stream, _)| Client::new(stream)).map(Arc::new)
+            else {
                 continue;
             };
             let is_stranger = |(it, _): &(Arc<Client>, _)| link.lock().session_of(it).is_none();
@@ -85,22 +84,9 @@ fn accept_until(stopped: &Receiver<()>, listener: &TcpListener, token: Option<&s
     });
 }
 
-fn prepare(stream: TcpStream) -> io::Result<Arc<Client>> {
-    stream.set_nonblocking(false)?;
-    stream.set_nodelay(true)?;
-    stream.set_read_timeout(Some(TIMEOUT))?;
-    stream.set_write_timeout(Some(TIMEOUT))?;
-    // Otherwise a client whose machine vanishes would leave the host paused.
-    #[cfg(not(target_family = "wasm"))]
-    socket2::SockRef::from(&stream).set_tcp_keepalive(
-        &socket2::TcpKeepalive::new().with_time(TIMEOUT).with_interval(TIMEOUT),
-    )?;
-    Ok(Arc::new(Client::new(stream)))
-}
-
 /// Reads one connection to its end.
 fn converse(client: &Arc<Client>, token: Option<&str>, link: &Link) {
-    let mut reader = BufReader::new(&client.stream);
+    let mut reader = BufReader::new(&**client);
     loop {
         let message = read_message(&mut reader);
         let is_admitted = link.lock().session_of(client).is_some();
@@ -129,9 +115,10 @@ fn converse(client: &Arc<Client>, token: Option<&str>, link: &Link) {
 /// at once.
 fn greet(link: &Link, request: &Request, token: Option<&str>) -> Result<()> {
     let client = &request.client;
-    let admit = || match link.admit(client) {
-        true => Ok(client.stream.set_read_timeout(None)?),
-        false => Err(Error::usage("another client is attached")),
+    let admit = || {
+        link.admit(client)
+            .then(|| client.let_stay())
+            .ok_or_else(|| Error::usage("another client is attached"))
     };
     match (&*request.command, token) {
         ("initialize", Some(_)) => {

@@ -4,6 +4,7 @@ use std::io::{self, BufRead, Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 pub use serde_json::{Value as Json, json};
 
@@ -48,17 +49,48 @@ pub fn read_message(reader: &mut impl BufRead) -> io::Result<Option<Vec<u8>>> {
     reader.read_exact(&mut body).map(|()| Some(body))
 }
 
-/// The sending end of a connection. Any thread may use it.
+/// How long a stranger has to get a session, and how long a client may leave a message unread.
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+/// How often a reader looks whether the host has hung up. On Windows that does not wake it.
+const READ_PERIOD: Duration = Duration::from_millis(100);
+
+/// A connection. Any thread may send on it, and one reads.
 pub struct Client {
-    pub stream: TcpStream,
+    stream: TcpStream,
+    connected_at: Instant,
+    may_stay: AtomicBool,
+    is_cut_off: AtomicBool,
     /// The number of the last message. Its lock keeps messages apart.
     sent: Mutex<u64>,
     counts_from_zero: AtomicBool,
 }
 
 impl Client {
-    pub fn new(stream: TcpStream) -> Self {
-        Self { stream, sent: Mutex::new(0), counts_from_zero: AtomicBool::new(false) }
+    pub fn new(stream: TcpStream) -> io::Result<Self> {
+        stream.set_nonblocking(false)?;
+        stream.set_nodelay(true)?;
+        stream.set_read_timeout(Some(READ_PERIOD))?;
+        stream.set_write_timeout(Some(TIMEOUT))?;
+        // Otherwise a client whose machine vanishes would leave the host paused.
+        #[cfg(not(target_family = "wasm"))]
+        socket2::SockRef::from(&stream).set_tcp_keepalive(
+            &socket2::TcpKeepalive::new().with_time(TIMEOUT).with_interval(TIMEOUT),
+        )?;
+        let (may_stay, is_cut_off, sent, counts_from_zero) = Default::default();
+        Ok(Self {
+            stream,
+            connected_at: Instant::now(),
+            may_stay,
+            is_cut_off,
+            sent,
+            counts_from_zero,
+        })
+    }
+
+    /// Lifts the limit on the connection's time.
+    pub fn let_stay(&self) {
+        self.may_stay.store(true, Relaxed);
     }
 
     /// A client that cannot take a message is cut off, which ends its session.
@@ -83,6 +115,7 @@ impl Client {
     }
 
     pub fn hang_up(&self) {
+        self.is_cut_off.store(true, Relaxed);
         _ = self.stream.shutdown(Shutdown::Both);
     }
 
@@ -93,6 +126,23 @@ impl Client {
     /// What the client's numbers for lines are less than Lua's.
     pub fn line_offset(&self) -> u32 {
         self.counts_from_zero.load(Relaxed).into()
+    }
+}
+
+impl Read for &Client {
+    /// Finds the end once the host has hung up, or a stranger's time is over.
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        use io::ErrorKind::{Interrupted, TimedOut, WouldBlock};
+        while !self.is_cut_off.load(Relaxed)
+            && (self.may_stay.load(Relaxed) || self.connected_at.elapsed() < TIMEOUT)
+        {
+            // On Windows, a read that times out may lose bytes.
+            match self.stream.peek(&mut [0]) {
+                Err(error) if matches!(error.kind(), Interrupted | TimedOut | WouldBlock) => {}
+                peeked => return peeked.and_then(|_| (&self.stream).read(buffer)),
+            }
+        }
+        Ok(0)
     }
 }
 
