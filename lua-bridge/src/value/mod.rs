@@ -62,6 +62,10 @@ pub use self::host_fn::outcome::{Liberal, Outcome, Own, Produced, Returns, Stric
 pub use self::iter::Iter;
 pub use self::iter_copy::collected;
 
+#[cfg(feature = "serde")]
+pub(crate) use self::collections::array_len;
+#[cfg(any(feature = "serde", feature = "debugger"))]
+pub(crate) use self::handle::with_pushed;
 pub use self::host_fn::param::{Claim, Detached, Mode, Param, Scratch};
 pub use self::key::Key;
 pub use self::multi::{FromLuaMulti, IntoLuaMulti, Variadic};
@@ -81,8 +85,6 @@ pub(crate) use self::table::blame_key;
 pub use self::table::{Pairs, Table};
 pub use self::thread::{Resumed, Thread};
 pub use self::value::{LightUserdata, Userdata, Value};
-#[cfg(feature = "serde")]
-pub(crate) use self::{collections::array_len, handle::with_pushed};
 
 /// This layer's part of an `Env`.
 #[derive(Default)]

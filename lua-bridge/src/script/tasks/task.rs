@@ -174,8 +174,7 @@ pub(crate) fn cancel_tasks_since(lua: &mut Lua, object: Obj, first: u64) {
 
 /// The coroutines of the tasks whose owner is an object that Lua does not own.
 pub(crate) fn hosted_coroutines(lua: &Lua) -> Vec<(Obj, Ref)> {
-    let owners: FxHashMap<_, _> =
-        live_objects(lua).into_iter().map(|it| (key_of(it), it)).collect();
+    let owners = objects_by_key(lua);
     let records = task_state(lua).records.borrow();
     let owned =
         |it: &Coroutine| Some((*owners.get(&it.task.as_ref()?.0.key.0)?, it.thread.clone()?));
@@ -191,8 +190,7 @@ pub(crate) fn is_task(lua: &Lua, thread: usize) -> bool {
 /// The coroutines that are tasks or wait, oldest first, each with the object that owns it.
 #[cfg(feature = "debugger")]
 pub(crate) fn known_coroutines(lua: &mut Lua) -> Result<Vec<(crate::Thread, Option<Obj>)>> {
-    let owners: FxHashMap<_, _> =
-        live_objects(lua).into_iter().map(|it| (key_of(it), it)).collect();
+    let owners = objects_by_key(lua);
     let owner = |it: &Coroutine| owners.get(&it.task.as_ref()?.0.key.0).copied();
     let records = task_state(lua).records.borrow();
     let mut all: Vec<_> = records.iter().map(|(&at, it)| (it.serial, at, owner(it))).collect();
@@ -214,6 +212,10 @@ pub(super) fn close_tasks(lua: &mut Lua, tasks: &[Task]) {
         |lua| tasks.iter().for_each(|task| close_task(lua, task)),
         |_| tasks.iter().for_each(Task::cancel_later),
     );
+}
+
+fn objects_by_key(lua: &Lua) -> FxHashMap<Option<[u32; 2]>, Obj> {
+    live_objects(lua).into_iter().map(|it| (key_of(it), it)).collect()
 }
 
 fn key_of(object: Obj) -> Option<[u32; 2]> {

@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use crate::error::Result;
-use crate::value::{FromLua, Push, Thread, Value};
+use crate::value::{FromLua, Push, Thread, Value, with_pushed};
 use crate::vm::tools::Calls;
 use crate::vm::tools::variables::{OpenFrame, Variable, with_frame};
 use crate::vm::{Lua, push_running_thread};
@@ -27,9 +27,8 @@ impl Frame {
     }
 
     fn open<R>(&self, lua: &mut Lua, body: impl FnOnce(&mut OpenFrame) -> Result<R>) -> Result<R> {
-        let thread = lua.next_slot();
-        self.thread.clone().push_onto(lua)?;
-        with_frame(lua, (thread, self.depth), body)
+        (&self.thread).push_onto(lua)?;
+        with_frame(lua, (lua.top(), self.depth), body)
     }
 
     /// See [`OpenFrame::variables`].
@@ -44,10 +43,7 @@ impl Frame {
     }
 
     pub fn set(&self, lua: &mut Lua, variable: Variable, value: Value) -> Result<()> {
-        let lua = &mut *lua.guard();
-        let slot = lua.next_slot();
-        value.push_onto(lua)?;
-        self.open(lua, |frame| frame.assign(variable, slot))
+        with_pushed(lua, value, |lua, value| self.open(lua, |it| it.assign(variable, value)))
     }
 
     /// The table in which the function finds its globals.

@@ -13,7 +13,7 @@ use super::target::Target;
 use super::threads::{Coroutine, MAIN_THREAD, list_coroutines};
 use super::values::source_text;
 use super::variables::Tree;
-use super::wire::{Client, Fields, Json, Request, json};
+use super::wire::{Client, Fields, Json, Request, json, page};
 use crate::error::{Error, Result};
 use crate::tools::names::ModuleNames;
 use crate::vm::tools::main_thread;
@@ -139,10 +139,8 @@ impl<'a> View<'a> {
                 Ok(json!({ "exceptionId": "error", "description": error, "breakMode": "always" }))
             }
             (step, _) => {
-                let calls = self.coroutine(lua, arguments)?.calls(lua, &ModuleNames::default())?;
-                let from = calls.into_iter().next().and_then(|call| call.script);
-                let step = match from {
-                    Some((frame, ..)) => Step::new(lua, step, frame)?,
+                let step = match self.coroutine(lua, arguments)?.innermost_frame(lua)? {
+                    Some(frame) => Step::new(lua, step, frame)?,
                     None => Step::Anywhere("step"),
                 };
                 self.target.step.replace(Some(step));
@@ -184,13 +182,11 @@ impl<'a> View<'a> {
     }
 
     fn stack_trace(&mut self, lua: &mut Lua, request: &Request) -> Result<Json> {
-        let number =
-            |name| request.arguments.optional(name, |it| usize::try_from(it.as_u64()?).ok());
-        let (start, count) = (number("startFrame")?, number("levels")?.filter(|&count| count > 0));
+        let wanted = page(&request.arguments, "startFrame", "levels")?;
         let names = self.names(lua);
         let calls = self.coroutine(lua, &request.arguments)?.calls(lua, names)?;
         let mut frames = Vec::new();
-        for call in calls.iter().skip(start.unwrap_or(0)).take(count.unwrap_or(usize::MAX)) {
+        for call in calls.iter().take(wanted.end).skip(wanted.start) {
             let id = self.target.ids.next();
             self.frames.insert(id, call.script.as_ref().map(|script| script.0.clone()));
             frames.push(call.describe(lua, id, &self.target.link, &request.client)?);

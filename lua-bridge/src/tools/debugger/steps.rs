@@ -7,7 +7,7 @@ use std::ffi::c_int;
 
 use super::frames::Frame;
 use crate::error::Result;
-use crate::value::{Push, Thread};
+use crate::value::{Thread, with_pushed};
 use crate::vm::Lua;
 use crate::vm::tools::debugging::{calls_at, trace_frames};
 use crate::vm::tools::{Calls, active_threads};
@@ -34,24 +34,23 @@ fn is_within(calls: Calls, depth: c_int) -> bool {
 
 impl Step {
     /// The step that a request asks for, from a coroutine's innermost Lua function.
-    pub fn new(lua: &mut Lua, command: &str, Frame { thread, depth }: Frame) -> Result<Self> {
-        let mut lua = lua.guard();
-        thread.clone().push_onto(&mut lua)?;
+    pub fn new(lua: &Lua, command: &str, Frame { thread, depth }: Frame) -> Result<Self> {
+        let address = lua.address_at(lua.own(&thread.0)?);
         let end_depth = match command {
             "stepIn" => None,
             "stepOut" => Some(depth - 1),
             _ => Some(depth),
         };
-        Ok(Self::Within(Walk { thread, address: lua.address_at(lua.top()), depth, end_depth }))
+        Ok(Self::Within(Walk { thread, address, depth, end_depth }))
     }
 
     /// Traces the functions that the step can return to.
     pub fn trace_callers(&self, lua: &mut Lua) -> Result<()> {
         let Self::Within(walk) = self else { return Ok(()) };
-        let mut lua = lua.guard();
-        walk.thread.clone().push_onto(&mut lua)?;
-        trace_frames(calls_at(&lua, lua.top()));
-        Ok(())
+        with_pushed(lua, &walk.thread, |lua, thread| {
+            trace_frames(calls_at(lua, thread));
+            Ok(())
+        })
     }
 
     /// Why the line that is starting ends the step, if it does.

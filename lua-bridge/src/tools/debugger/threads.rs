@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::object::{Obj, class_name};
 use crate::script::{find_chunk, is_task, known_coroutines};
 use crate::tools::names::{ModuleNames, chunk_of, name_at_call, origin_of, stand_in_name};
-use crate::value::{FromLua, Push, Thread};
+use crate::value::{FromLua, Push, Thread, with_pushed};
 use crate::vm::tools::debugging::{calls_at, push_active_threads};
 use crate::vm::tools::{Origin, Record, Text, main_thread};
 use crate::vm::{Lua, has_yielded_at};
@@ -68,7 +68,7 @@ impl Coroutine {
             return Ok("main".into());
         }
         let lua = &mut *lua.guard();
-        self.thread.clone().push_onto(lua)?;
+        (&self.thread).push_onto(lua)?;
         let calls = calls_at(lua, lua.top());
         let mut name = String::from(if is_task(lua, self.address) { "task" } else { "coroutine" });
         let outermost_first = (0..calls.depth()).rev().map_while(|level| calls.get(level));
@@ -95,11 +95,23 @@ impl Coroutine {
         Ok(name)
     }
 
+    /// The innermost call of a Lua function, if there is one.
+    pub fn innermost_frame(&self, lua: &mut Lua) -> Result<Option<Frame>> {
+        with_pushed(lua, &self.thread, |lua, thread| {
+            let calls = calls_at(lua, thread);
+            let level = calls.native_codes().position(|code| code.is_none());
+            Ok(level.map(|it| Frame {
+                thread: self.thread.clone(),
+                depth: calls.depth() - it as c_int,
+            }))
+        })
+    }
+
     /// From the innermost Lua function outwards. The bridge's own C functions have no name, and are
     /// left out.
     pub fn calls(&self, lua: &mut Lua, names: &ModuleNames) -> Result<Vec<Call>> {
         let lua = &mut *lua.guard();
-        self.thread.clone().push_onto(lua)?;
+        (&self.thread).push_onto(lua)?;
         let calls = calls_at(lua, lua.top());
         let (depth, mut all) = (calls.depth(), Vec::new());
         let numbered = (0..)
@@ -151,8 +163,8 @@ fn find_text(lua: &mut Lua, frame: &Frame, source: &str, chunk: &str) -> Result<
     if source.starts_with(['@', '=']) {
         return Ok(find_chunk(lua, chunk).map(|it| it.source.into_owned()));
     }
-    let lua = &mut *lua.guard();
-    frame.thread.clone().push_onto(lua)?;
-    let calls = calls_at(lua, lua.top());
-    Ok(calls.get(calls.depth() - frame.depth).map(|call| call.with(c"S").whole_source()))
+    with_pushed(lua, &frame.thread, |lua, thread| {
+        let calls = calls_at(lua, thread);
+        Ok(calls.get(calls.depth() - frame.depth).map(|call| call.with(c"S").whole_source()))
+    })
 }

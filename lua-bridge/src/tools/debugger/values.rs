@@ -1,12 +1,10 @@
 //! The text and the parts of Lua's values and the host's.
 
-use std::cmp::Ordering;
-
 use crate::error::Result;
 use crate::object::{Outline, outline_at};
 use crate::script::module_at;
 use crate::tools::names::stand_in_name;
-use crate::value::{FromLua, Function, Push, Value};
+use crate::value::{FromLua, Function, Push, Value, with_pushed};
 use crate::vm::tools::debugging::host_name_at;
 use crate::vm::tools::{Origin, origin_at};
 use crate::vm::{Lua, StackIndex, show_value};
@@ -18,19 +16,9 @@ const LONGEST_KEY: usize = 200;
 /// The most named parts of one value that are listed.
 pub const MOST_PARTS: usize = 5000;
 
-fn with_slot<R>(
-    lua: &mut Lua,
-    value: &Value,
-    body: impl FnOnce(&mut Lua, StackIndex) -> Result<R>,
-) -> Result<R> {
-    let lua = &mut *lua.guard();
-    value.clone().push_onto(lua)?;
-    body(lua, lua.top())
-}
-
 /// `container[key]`, as a script does it.
 pub fn index(lua: &mut Lua, container: &Value, key: Value) -> Result<Value> {
-    with_slot(lua, container, |lua, container| {
+    with_pushed(lua, container, |lua, container| {
         key.push_onto(lua)?;
         lua.index(container)?;
         Value::from_slot(lua, lua.top())
@@ -39,7 +27,7 @@ pub fn index(lua: &mut Lua, container: &Value, key: Value) -> Result<Value> {
 
 /// `container[key] = value`, as a script does it.
 pub fn assign(lua: &mut Lua, container: &Value, key: Value, value: Value) -> Result<()> {
-    with_slot(lua, container, |lua, container| {
+    with_pushed(lua, container, |lua, container| {
         key.push_onto(lua)?;
         value.push_onto(lua)?;
         lua.assign(container)
@@ -55,7 +43,7 @@ fn cut(mut text: String, longest: usize) -> String {
 
 /// A value as it would stand in source. Only the host's values are asked for their `__tostring`.
 pub fn source_text(lua: &mut Lua, value: &Value) -> Result<String> {
-    let text = with_slot(lua, value, |lua, at| {
+    let text = with_pushed(lua, value, |lua, at| {
         if let Some(bytes) = lua.bytes_at(at).filter(|bytes| bytes.len() > 4 * LONGEST_TEXT) {
             return Ok(format!("{:?}", String::from_utf8_lossy(&bytes[..4 * LONGEST_TEXT])));
         }
@@ -66,7 +54,7 @@ pub fn source_text(lua: &mut Lua, value: &Value) -> Result<String> {
             Some(Origin::Native(_)) => host_name_at(lua, at)?
                 .map_or_else(|| show_value(lua, at, 0), |it| format!("function {it}")),
             None if matches!(value, Value::Userdata(_)) || outline_at(lua, at)?.is_some() => {
-                lua.display(value.clone())?
+                lua.display(value)?
             }
             None => show_value(lua, at, 1),
         })
@@ -77,21 +65,21 @@ pub fn source_text(lua: &mut Lua, value: &Value) -> Result<String> {
 /// A value as part of a message: a string has no quotes, and any `__tostring` is used.
 pub fn plain_text(lua: &mut Lua, value: &Value) -> Result<String> {
     match matches!(value, Value::String(_))
-        || with_slot(lua, value, |lua, at| lua.push_metafield(at, "__tostring"))?
+        || with_pushed(lua, value, |lua, at| lua.push_metafield(at, "__tostring"))?
     {
-        true => Ok(cut(lua.display(value.clone())?, LONGEST_TEXT)),
+        true => Ok(cut(lua.display(value)?, LONGEST_TEXT)),
         false => source_text(lua, value),
     }
 }
 
 /// The host's name for a value's type, or else Lua's.
 pub fn type_name(lua: &mut Lua, value: &Value) -> Result<String> {
-    with_slot(lua, value, |lua, at| Ok(lua.type_name_at(at)))
+    with_pushed(lua, value, |lua, at| Ok(lua.type_name_at(at)))
 }
 
 /// How many elements a table or one of the host's arrays has, or `None` for a value with no parts.
 pub fn element_count(lua: &mut Lua, value: &Value) -> Result<Option<usize>> {
-    with_slot(lua, value, |lua, at| {
+    with_pushed(lua, value, |lua, at| {
         Ok(match (value, outline_at(lua, at)?) {
             (Value::Table(_), _) => Some(lua.raw_len_at(at)),
             (_, Some(Outline::Array)) => {
@@ -122,26 +110,17 @@ pub struct Part {
 /// The fields of a table, the properties of an object or a struct, or the entries of a map or a
 /// set. There is one more than [`MOST_PARTS`] if some are left out.
 pub fn named_parts(lua: &mut Lua, container: &Value) -> Result<Vec<Part>> {
-    let outline = with_slot(lua, container, outline_at)?;
-    let mut entries = match (container, &outline) {
-        (Value::Table(_), _) => with_slot(lua, container, fields)?,
+    let outline = with_pushed(lua, container, outline_at)?;
+    let entries = match (container, &outline) {
+        (Value::Table(_), _) => with_pushed(lua, container, fields)?,
         (_, Some(Outline::Array | Outline::Properties(_))) => Vec::new(),
-        _ => with_slot(lua, container, pairs)?,
+        _ => with_pushed(lua, container, pairs)?,
     };
-    entries.sort_by(|a, b| number_of(&a.0).total_cmp(&number_of(&b.0)));
     let mut parts = Vec::new();
     for (key, value) in entries {
         parts.push(Part { name: key_name(lua, &key)?, key: Some(key), value: Ok(value) });
     }
-    // Numbers come first, and keep their order.
-    parts.sort_by(|a, b| {
-        match [a, b].map(|it| it.key.as_ref().is_some_and(|key| !number_of(key).is_nan())) {
-            [true, true] => Ordering::Equal,
-            [a_is_number, b_is_number] => {
-                b_is_number.cmp(&a_is_number).then_with(|| a.name.cmp(&b.name))
-            }
-        }
-    });
+    parts.sort_by(|a, b| rank(a).total_cmp(&rank(b)).then_with(|| a.name.cmp(&b.name)));
     if let Some(Outline::Properties(properties)) = outline {
         for (name, is_read_only) in properties {
             let key = Value::String(lua.create_string(&name)?);
@@ -150,7 +129,7 @@ pub fn named_parts(lua: &mut Lua, container: &Value) -> Result<Vec<Part>> {
                 parts.push(Part { name, key: (!is_read_only).then_some(key), value });
             }
         }
-        let module = with_slot(lua, container, module_at)?;
+        let module = with_pushed(lua, container, module_at)?;
         parts.extend(module.map(|it| Part {
             name: "(module)".into(),
             key: None,
@@ -162,7 +141,7 @@ pub fn named_parts(lua: &mut Lua, container: &Value) -> Result<Vec<Part>> {
             true => Value::from_slot(lua, lua.top()).map(Some),
             false => Ok(None),
         };
-        let metatable = with_slot(lua, container, visible)?;
+        let metatable = with_pushed(lua, container, visible)?;
         parts.extend(metatable.map(|it| Part {
             name: "(metatable)".into(),
             key: None,
@@ -172,18 +151,19 @@ pub fn named_parts(lua: &mut Lua, container: &Value) -> Result<Vec<Part>> {
     Ok(parts)
 }
 
-fn number_of(key: &Value) -> f64 {
-    match *key {
-        Value::Integer(number) => number as f64,
-        Value::Number(number) => number,
-        _ => f64::NAN,
+/// Numbers come first, in their order. `total_cmp` puts a positive NaN last.
+fn rank(part: &Part) -> f64 {
+    match part.key {
+        Some(Value::Integer(number)) => number as f64,
+        Some(Value::Number(number)) => number,
+        _ => f64::NAN.abs(),
     }
 }
 
 /// As in a table constructor: `name` or `[key]`.
 fn key_name(lua: &mut Lua, key: &Value) -> Result<String> {
     let text = match key {
-        Value::Table(_) | Value::Function(_) => with_slot(lua, key, |lua, at| {
+        Value::Table(_) | Value::Function(_) => with_pushed(lua, key, |lua, at| {
             Ok(format!("{}: {:#x}", lua.type_name_at(at), lua.address_at(at)))
         })?,
         _ => cut(source_text(lua, key)?, LONGEST_KEY),

@@ -1,5 +1,7 @@
 //! The trees of variables that the client opens and assigns.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 
 use super::evaluate::evaluate;
@@ -8,7 +10,7 @@ use super::pause::Ids;
 use super::values::{
     MOST_PARTS, assign, element, element_count, index, named_parts, source_text, type_name,
 };
-use super::wire::{Fields, Json, json};
+use super::wire::{Fields, Json, json, page};
 use crate::error::{Error, Result};
 use crate::value::Value;
 use crate::vm::Lua;
@@ -145,15 +147,12 @@ impl<'a> Tree<'a> {
         frame: Option<&Frame>,
         arguments: &Json,
     ) -> Result<Vec<Json>> {
-        let number = |name| arguments.optional(name, |it| usize::try_from(it.as_u64()?).ok());
         let filter = arguments.optional("filter", Json::as_str)?;
         let elements =
             element_count(lua, container)?.filter(|_| filter != Some("named")).unwrap_or(0);
         let named =
             if filter == Some("indexed") { Vec::new() } else { named_parts(lua, container)? };
-        let (start, count) =
-            (number("start")?.unwrap_or(0), number("count")?.filter(|&count| count > 0));
-        let end = count.map_or(usize::MAX, |count| start.saturating_add(count));
+        let Range { start, end } = page(arguments, "start", "count")?;
         let mut all = Vec::new();
         for position in (start..end.min(elements)).take(MOST_PARTS) {
             let value = element(lua, container, position + 1);

@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead, Read, Write};
 use std::net::{Shutdown, TcpStream};
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -202,6 +203,14 @@ pub trait Fields {
     fn required<'a, T>(&'a self, name: &str, read: fn(&'a Json) -> Option<T>) -> Result<T> {
         self.optional(name, read)?.ok_or_else(|| Error::usage(format!("`{name}` is missing")))
     }
+}
+
+/// The part of a list that a request asks for, by the fields of its start and its length. A length of
+/// 0 is all the rest.
+pub fn page(arguments: &Json, start: &str, length: &str) -> Result<Range<usize>> {
+    let number = |name| arguments.optional(name, |it| usize::try_from(it.as_u64()?).ok());
+    let (start, length) = (number(start)?.unwrap_or(0), number(length)?.filter(|&it| it > 0));
+    Ok(start..length.map_or(usize::MAX, |length| start.saturating_add(length)))
 }
 
 impl Fields for Json {

@@ -45,10 +45,14 @@ pub fn frames_at(lua: &Lua, thread: Option<StackIndex>) -> impl Iterator<Item = 
     })
 }
 
-fn script_calls(lua: &Lua, thread: Option<StackIndex>) -> impl Iterator<Item = Record<'_>> {
+/// The calls of the thread in a slot.
+pub(crate) fn calls_at(lua: &Lua, at: StackIndex) -> Calls<'_> {
     // SAFETY: the slot anchors the thread while the token is borrowed.
-    let calls =
-        thread.map_or(Calls::running(lua), |at| unsafe { Calls::of(lua, thread_at(lua, at)) });
+    unsafe { Calls::of(lua, thread_at(lua, at)) }
+}
+
+fn script_calls(lua: &Lua, thread: Option<StackIndex>) -> impl Iterator<Item = Record<'_>> {
+    let calls = thread.map_or(Calls::running(lua), |at| calls_at(lua, at));
     calls.iter().map(|call| call.with(c"Sl")).filter(|call| call.text(Text::What) != "C")
 }
 

@@ -9,7 +9,7 @@ use super::{Alarm, Calls, Record, active_threads, observe, patch_functions};
 use crate::error::Result;
 use crate::state::{notice_cue, serve_cue};
 use crate::vm::calls::closure::callable_at;
-use crate::vm::coroutines::thread::thread_at;
+pub(crate) use crate::vm::debug::frames::calls_at;
 pub use crate::vm::interrupts::aside::set_aside;
 use crate::vm::interrupts::signals::REQUEST;
 use crate::vm::{Lua, StackIndex, State, c_function};
@@ -127,12 +127,6 @@ fn collect_lines(walk: impl FnOnce(VisitLine, *mut c_void)) -> BTreeSet<u32> {
     let mut lines = BTreeSet::<u32>::new();
     walk(add, (&raw mut lines).cast());
     lines
-}
-
-/// The calls of the thread in a slot.
-pub fn calls_at(lua: &Lua, at: StackIndex) -> Calls<'_> {
-    // SAFETY: the slot anchors the thread while the token is borrowed.
-    unsafe { Calls::of(lua, thread_at(lua, at)) }
 }
 
 /// Pushes the [`active_threads`], and then the main one.

@@ -72,7 +72,8 @@ impl Alarm {
 
 /// The running thread, the one that has resumed it, and so on.
 pub fn active_threads(lua: &Lua) -> impl Iterator<Item = Calls<'_>> {
-    // SAFETY: a resumer is remembered only during `lua_resume`, whose caller keeps it alive.
+    // SAFETY: a resumer is remembered only while a thread is resumed or closed, and whoever
+    // does that keeps it alive.
     let resumer = |calls: &Calls| unsafe {
         let thread = luabridge_resumer(calls.0);
         (!thread.is_null()).then(|| Calls::of(lua, thread))
