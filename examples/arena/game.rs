@@ -51,10 +51,10 @@ pub struct Fighter {
     /// The character that shows it.
     pub glyph: String,
     /// Broadcast just before it leaves the field.
-    on_fallen: Multicast<()>,
+    pub on_fallen: Multicast<()>,
     /// Broadcast when it has lost health.
     #[lua(params(amount))]
-    on_hurt: Multicast<(i32,)>,
+    pub on_hurt: Multicast<(i32,)>,
 }
 
 #[export(rename_all = "PascalCase")]

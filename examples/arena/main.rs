@@ -8,10 +8,12 @@
 //! `--scripts FOLDER` plays a copy of the scripts, and `--stubs FOLDER` writes the annotations that
 //! let an editor complete and check them. `--debug PORT` waits for an editor's debugger to attach.
 //! `--profile FILE` plays unseen at full speed for two seconds, prints a table, and writes folded
-//! stacks, or a flame graph if the name ends in `.svg`.
+//! stacks, or a flame graph if the name ends in `.svg`. `--save FILE` saves the round after two
+//! seconds and quits, and `--load FILE` plays on from there.
 
 mod game;
 mod round;
+mod saves;
 mod screen;
 
 use std::path::{Path, PathBuf};
@@ -25,10 +27,19 @@ use game::Arena;
 use round::{FRAME, Round};
 use screen::{News, Screen};
 
-const USAGE: &str =
-    "usage: arena [--watch] [--scripts FOLDER] [--stubs FOLDER] [--debug PORT] [--profile FILE]";
+const USAGE: &str = "usage: arena [--watch] [--scripts FOLDER] [--stubs FOLDER] [--debug PORT] \
+                     [--profile FILE] [--save FILE] [--load FILE]";
+
+/// How many seconds of a round `--save` plays.
+const SAVED_AFTER: f64 = 2.0;
 
 const PROFILED_TIME: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+struct Files {
+    save: Option<PathBuf>,
+    load: Option<PathBuf>,
+}
 
 fn main() -> ExitCode {
     match run() {
@@ -43,6 +54,7 @@ fn main() -> ExitCode {
 fn run() -> Result<()> {
     let mut scripts = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("examples/arena/scripts");
     let (mut watch, mut port, mut profile) = (false, None, None);
+    let mut files = Files::default();
     let mut arguments = std::env::args_os().skip(1);
     while let Some(flag) = arguments.next() {
         let mut value = || arguments.next().ok_or_else(|| Error::host(USAGE));
@@ -54,6 +66,8 @@ fn run() -> Result<()> {
                 port = Some(value()?.to_string_lossy().parse().map_err(|_| Error::host(USAGE))?)
             }
             Some("--profile") => profile = Some(PathBuf::from(value()?)),
+            Some("--save") => files.save = Some(value()?.into()),
+            Some("--load") => files.load = Some(value()?.into()),
             _ => return Err(Error::host(USAGE)),
         }
     }
@@ -73,8 +87,11 @@ fn run() -> Result<()> {
     }
     match profile {
         Some(_) if watch => Err(Error::host("--profile ends by itself, so it cannot --watch")),
+        Some(_) if files.save.is_some() || files.load.is_some() => {
+            Err(Error::host("--profile plays rounds of its own, so it cannot --save or --load"))
+        }
         Some(file) => write_profile(env, &file, feed),
-        None => play(env, &scripts, watch, news, feed),
+        None => play(env, &scripts, watch, files, news, feed),
     }
 }
 
@@ -105,6 +122,7 @@ fn play(
     mut env: Env,
     scripts: &Path,
     watch: bool,
+    mut files: Files,
     news: Sender<News>,
     feed: Receiver<News>,
 ) -> Result<()> {
@@ -116,7 +134,14 @@ fn play(
     let mut screen = Screen::new(feed, hint)?;
 
     loop {
-        let mut round = Round::start(&mut env)?;
+        let mut round = match files.load.take() {
+            Some(file) => {
+                saves::load(&mut env, &file).map_err(|error| error.context(file.display()))?;
+                Round::run(&mut env, "Resume")?
+            }
+            None => Round::start(&mut env)?,
+        };
+        let save_at = env.data::<Arena>()?.clock + SAVED_AFTER;
         while !round.is_over() {
             for (module, outcome) in watcher.iter_mut().flat_map(|it| it.poll(&mut env)) {
                 _ = news.send(match outcome {
@@ -127,6 +152,14 @@ fn play(
             round.step(&mut env)?;
             screen.draw(&env)?;
             std::thread::sleep(FRAME);
+            if files.save.is_some() && env.data::<Arena>()?.clock >= save_at {
+                break;
+            }
+        }
+        if let Some(file) = files.save {
+            let left_out = saves::save(&mut env, &file).map_err(|it| it.context(file.display()))?;
+            println!("Saved to {}, but for {left_out} tasks and listeners.", file.display());
+            return Ok(());
         }
         if !watch {
             return if screen.has_shown_error {

@@ -19,8 +19,13 @@ pub struct Round {
 impl Round {
     /// An error of the round's task goes to the `Env`'s handler, and the game goes on.
     pub fn start(lua: &mut Lua) -> Result<Self> {
+        Self::run(lua, "Play")
+    }
+
+    /// Runs one of the functions of the module `Match` as the round's task.
+    pub fn run(lua: &mut Lua, function: &str) -> Result<Self> {
         let rules: Table = lua.require("Match").and_then(|module| lua.convert(module))?;
-        let task = rules.get(lua, "Play").and_then(|play| lua.start_task(None, &play, ()));
+        let task = rules.get(lua, function).and_then(|play| lua.start_task(None, &play, ()));
         Ok(Self { task: task.inspect_err(|error| lua.report_error(error)).ok(), pause: PAUSE })
     }
 

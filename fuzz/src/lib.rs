@@ -8,4 +8,5 @@ mod header;
 #[path = "../../tests/support/heap.rs"]
 mod heap;
 mod input;
+pub mod saves;
 pub mod shortcuts;

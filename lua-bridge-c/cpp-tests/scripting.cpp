@@ -129,3 +129,28 @@ TEST(a_raw_function_uses_the_env_inside_with_state) {
     lua_setglobal(stack.state(), "raw");
     script(env, "function add(x) return x + 1 end; assert(raw(1) == 2 and coroutine.wrap(raw)(2) == 3 and raw('x') == -1)");
 }
+
+TEST(a_game_is_saved_and_restored) {
+    const char *const source = "return { count = 0, Open = function(self) return self.key end }";
+    define_doors(env);
+    env.set_source("Locked", source);
+    Door door(env);
+    const lb::Exposed shown(env, door, "Locked");
+    env.set_save_id(door, 4);
+    env.set_global("door", &door);
+    script(env, "door.key, require('Locked').count = 12, 3; door.OnKnock:Add(function() end)");
+    const lb::Lua::Saved saved = env.save({{"Locked", "count"}});
+    CHECK(saved.left_out.size() == 1 && saved.left_out[0].find("OnKnock of Locked 4") != std::string::npos);
+    CHECK(env.save({}, {}).left_out.empty() && env.save({}, {env.weak(door).raw}).left_out.size() == 1);
+
+    const lb::Env other;
+    define_doors(other);
+    other.set_source("Locked", source);
+    Door again(other);
+    other.expose(again, {nullptr, {}, LB_UNBOUND});
+    other.set_save_id(again, 4);
+    fails("damaged", [&] { other.restore(saved.bytes + "x"); });
+    other.restore(saved.bytes);
+    CHECK(again.open(0) == 12 && other.eval<int>("return require('Locked').count") == 3);
+    other.release(again);
+}

@@ -671,6 +671,23 @@ typedef lb_status (*lb_native)(struct lb_env *env, struct lb_object object, void
 // Finds a module, and answers with lb_provide_source. With no answer the search goes on.
 typedef lb_status (*lb_loader)(struct lb_env *env, lb_handle request, lb_name name, void *data);
 
+// A field of a module, or a local of that name which the module's functions use.
+typedef struct lb_module_data {
+    lb_name module;
+    lb_name name;
+} lb_module_data;
+
+// What lb_save saves.
+typedef struct lb_saving {
+    // sizeof(lb_saving)
+    size_t size;
+    // Each needs a save id. NULL is every object that has one.
+    const struct lb_object *objects;
+    size_t object_count;
+    const struct lb_module_data *data;
+    size_t data_count;
+} lb_saving;
+
 // What the thunk of an LB_VARIADIC function gets as `params`.
 typedef struct lb_variadic {
     // Its sizeof, in the library that made it.
@@ -1274,6 +1291,24 @@ lb_status lb_watch_scripts(struct lb_env *env, lb_handle *watcher);
 // Does as lb_reload_changed if a script has been saved, and else nothing. It does not wait, so
 // call it once a frame.
 lb_status lb_watcher_poll(struct lb_env *env, lb_handle watcher, size_t *count);
+
+// Gives an object the id by which saves know it. It is free again when the object dies. A script
+// can write any id into a string for `Bridge.Restore`, and so get the object.
+lb_status lb_set_save_id(struct lb_env *env, struct lb_object object, uint64_t id);
+
+// Assigns `save` all that scripts have attached to the objects: each one's module, fields and
+// slots, and the listeners that can be named. With `what` NULL, those are all objects that have an
+// id. `left_out` is assigned a line for each task and listener that is not saved; if it is NULL,
+// each is a warning.
+lb_status lb_save(struct lb_env *env,
+                  const struct lb_saving *what,
+                  struct lb_string *save,
+                  struct lb_string *left_out);
+
+// Gives the objects back what lb_save found attached to them. Make them again first, with
+// LB_UNBOUND, and give each its id. Each instance's `__restored` then runs in place of
+// `Initialize`. A save that is damaged, or names something that is gone, restores nothing.
+lb_status lb_restore(struct lb_env *env, struct lb_str save);
 
 // Lets an editor on this machine attach to the port, over the Debug Adapter Protocol. Any program
 // on the machine can then run code in the env. Port 0 picks a free one, which `chosen_port`

@@ -11,7 +11,7 @@
 //! | An env's state | `c_type`, `context` |
 //! | Values | `owning`, `value`, `results`, `latent`; in `builtin/`: `string`, `array`, `map` |
 //! | Descriptors | In `reflect/`: `builder`, `storage`, `containers`, `converted`, `params`, `thunk`, `variadic`, `function`, `members`, `resolver`, `spelling`, `types`, `loader`, `define` |
-//! | The other API functions | `calls`, `objects`, `pointers`, `trace`, `events`, `tasks`, `modules`, `tools`, `raw`, `config`, `env`, `threads` |
+//! | The other API functions | `calls`, `objects`, `pointers`, `trace`, `events`, `tasks`, `modules`, `saves`, `tools`, `raw`, `config`, `env`, `threads` |
 //!
 //! One call goes up, through a callback: `Context::c_type` asks `loader` for a type that it has not
 //! seen. A value names its type, and a type's descriptor holds values.
@@ -88,6 +88,8 @@ mod latent;
 
 mod modules;
 
+mod saves;
+
 mod tools;
 
 mod raw;
@@ -106,6 +108,7 @@ pub use objects::*;
 pub use pointers::*;
 pub use raw::*;
 pub use reflect::*;
+pub use saves::*;
 pub use status::*;
 pub use tasks::*;
 pub use threads::*;

@@ -73,7 +73,7 @@ pub use script::{Completion, Pending, Task};
 pub use script::{
     Delegate, DelegateArgs, DelegateRef, Multicast, MulticastRef, Slot, SlotRef, Subscription,
 };
-pub use script::{Lend, Scope, Spawn};
+pub use script::{LeftOut, Lend, Saved, Saving, Scope, Spawn};
 #[cfg(feature = "profiler")]
 pub use tools::profiler::{Profile, Profiling};
 pub use value::{

@@ -29,7 +29,8 @@ macro_rules! scripts {
 
 scripts![
     binding, calls, delegates, errors, events, identity, lifetime, loading, merging, metatables,
-    modules, objects, ordinary, overrides, reload, reloading, tables, tasks, values, views, world
+    modules, objects, ordinary, overrides, reload, reloading, saving, tables, tasks, values, views,
+    world
 ];
 
 #[test]

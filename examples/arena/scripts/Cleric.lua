@@ -12,6 +12,7 @@ M.damage = 2
 M.healing = 15
 
 function M:BeginPlay()
+  self.is_praying = false -- After a load, no task is there to end the prayer.
   for _, ally in ipairs(Arena.Fighters()) do
     -- `self` owns the listener, so it goes when the cleric does. Nothing needs to remove it.
     if ally.Team == self.Team then

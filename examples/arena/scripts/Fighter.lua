@@ -18,6 +18,11 @@ function M:Initialize()
   self.Hp, self.Glyph = self.health, self.look -- These are fields of the Rust struct.
 end
 
+--- Runs in place of `Initialize` when a save is loaded. A save holds no tasks.
+function M:__restored()
+  Bridge.Task(self, self.BeginPlay, self)
+end
+
 --- The nearest enemy, and how far away it is.
 ---@return Host.Fighter? enemy
 ---@return number distance

@@ -4,6 +4,7 @@
 #define LUA_BRIDGE_ENV_HPP
 
 #include <exception>
+#include <vector>
 
 extern "C" {
 #include <lauxlib.h>
@@ -185,6 +186,36 @@ public:
     // Writes editor annotations for all that is defined.
     Outcome<> write_stubs(const char *folder) const { return check(lb_write_stubs(env_, folder)); }
 
+    // ---- Saved games ----
+
+    // Gives an object that scripts know the id by which saves know it: see lb_set_save_id.
+    template <class T> Outcome<> set_save_id(const T &object, uint64_t id) const {
+        return check(lb_set_save_id(env_, weak(object).raw, id));
+    }
+
+    // A save, and a sentence for each task and listener that is not in it.
+    struct Saved {
+        std::string bytes;
+        std::vector<std::string> left_out;
+    };
+
+    // Saves what scripts have attached to each object that has an id, and some modules' data.
+    Outcome<Saved> save(const std::vector<lb_module_data> &data = {}) const {
+        return save_with({sizeof(lb_saving), nullptr, 0, data.data(), data.size()});
+    }
+
+    // The same for only these objects, each given as `weak(object).raw`.
+    Outcome<Saved> save(const std::vector<lb_module_data> &data,
+                        const std::vector<lb_object> &objects) const {
+        const lb_object none{}, *first = objects.empty() ? &none : objects.data();
+        return save_with({sizeof(lb_saving), first, objects.size(), data.data(), data.size()});
+    }
+
+    // Restores a save to objects that were exposed as LB_UNBOUND, and have their ids.
+    Outcome<> restore(std::string_view bytes) const {
+        return check(lb_restore(env_, detail::str(bytes)));
+    }
+
     // ---- The debugger and the profiler, in a library that was built with them ----
 
     // Lets an editor attach, and gives the port: see lb_start_debugger and lb_start_debugger_at.
@@ -215,11 +246,7 @@ public:
     };
 
     Outcome<Profile> stop_profiler() const {
-        struct Form {
-            lb_string raw{};
-            ~Form() { lb_string_free(&raw); }
-            std::string copy() const { return std::string(detail::view({raw.data, raw.len})); }
-        } folded, flame_graph, table;
+        Received folded, flame_graph, table;
         if (lb_stop_profiler(env_, &folded.raw, &flame_graph.raw, &table.raw))
             return detail::failure<Profile>();
         return Profile{folded.copy(), flame_graph.copy(), table.copy()};
@@ -241,6 +268,23 @@ protected:
     Lua() = default;
 
 private:
+    // A string that the library assigns.
+    struct Received {
+        lb_string raw{};
+        ~Received() { lb_string_free(&raw); }
+        std::string copy() const { return std::string(detail::view({raw.data, raw.len})); }
+    };
+
+    Outcome<Saved> save_with(const lb_saving &what) const {
+        Received bytes, lines;
+        if (lb_save(env_, &what, &bytes.raw, &lines.raw)) return detail::failure<Saved>();
+        Saved saved{bytes.copy(), {}};
+        const std::string all = lines.copy();
+        for (size_t start = 0, end; (end = all.find('\n', start)) != all.npos; start = end + 1)
+            saved.left_out.push_back(all.substr(start, end - start));
+        return saved;
+    }
+
     template <class R, class Run> Outcome<R> read(Run run) const {
         const auto without_args = [&](const lb_value *, size_t, lb_value *results, size_t count) {
             return run(results, count);

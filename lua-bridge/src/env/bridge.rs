@@ -6,7 +6,10 @@ use crate::object::{
     push_plain_copy, unpin_at,
 };
 use crate::reflect::FunctionDef;
-use crate::script::{create_module, listener_count, note_extensions, start_from_script};
+use crate::script::{
+    create_module, listener_count, note_extensions, restore_from_script, save_from_script,
+    start_from_script,
+};
 use crate::value::{FromLua, Push, Table, Value};
 use crate::vm::{Callable, Lua, forget_error_values, push_callable};
 
@@ -30,6 +33,8 @@ pub(super) fn create(lua: &mut Lua) -> Result<Table> {
         ("Extend", on_stack(extend)),
         ("Task", on_stack(start_from_script)),
         ("Reload", on_stack(reload)),
+        ("Save", on_stack(save_from_script)),
+        ("Restore", on_stack(restore_from_script)),
     ];
     let mut lua = lua.guard();
     let table = lua.push_table(0, functions.len())?;

@@ -67,6 +67,7 @@ mod values {
     pub mod place;
     pub mod push;
     pub mod read;
+    pub mod saved;
     pub mod text;
     pub mod to_table;
     pub mod typed;
@@ -137,12 +138,13 @@ pub(crate) use self::guarded::table::{
 };
 pub(crate) use self::memory::accounts::{open_account, recount};
 pub(crate) use self::objects::access::{
-    class_name, class_record, is_destroyed, peek_instance, prefetch_objects,
+    class_name, class_record, is_destroyed, is_known_dead, last_class, peek_instance,
+    prefetch_objects,
 };
 pub(crate) use self::objects::bequests::{
     bequeath, end_bequest, end_lingering, free_bequests, inherit, kept_by_all, outliving_env,
 };
-pub(crate) use self::objects::convert::{OBJECT, is_valid_at, object_at};
+pub(crate) use self::objects::convert::{OBJECT, is_read_only_at, is_valid_at, object_at};
 pub(crate) use self::objects::handle::Packed;
 pub use self::objects::handle::{AnyClass, Obj, Root};
 pub use self::objects::holders::SmartPointer;
@@ -169,9 +171,9 @@ pub(crate) use self::objects::ties::{
     lose_object, note_result, remove_part, set_leaving, tie_of, with_parents,
 };
 pub(crate) use self::objects::userdata::{
-    binding_of, has_attachments, hosted_state, instance_count, object_of_userdata,
-    push_listener_cells, push_object, push_userdata, read_attachment, set_binding, update_binding,
-    write_attachment,
+    attachment_names, binding_of, has_attachments, hosted_state, instance_count,
+    object_of_userdata, push_listener_cells, push_object, push_released, push_userdata,
+    read_attachment, set_binding, update_binding, write_attachment,
 };
 pub use self::types::catalog::HostType;
 pub(crate) use self::types::catalog::{
@@ -186,11 +188,12 @@ pub(crate) use self::types::meta::Meta;
 pub(crate) use self::types::metamethods::{push_declared_function, update_metamethods};
 #[cfg(feature = "debugger")]
 pub(crate) use self::types::outline::{Outline, outline_at};
-pub(crate) use self::types::tables::create_host_table;
+pub(crate) use self::types::tables::{create_host_table, type_name_of_table};
 pub use self::values::foreign::Foreign;
 pub(crate) use self::values::parts::values_equal;
 pub(crate) use self::values::push::{push_as_table, push_value_copy};
-pub(crate) use self::values::to_table::push_plain_copy;
+pub(crate) use self::values::saved::{check_savable_type, push_restored_struct, push_saved_form};
+pub(crate) use self::values::to_table::{is_data_table, push_plain_copy};
 pub use self::values::typed::enum_type;
 pub(crate) use crate::vm::{KEY, SELF, VALUE};
 

@@ -12,7 +12,7 @@ use super::ty::{Type, TypeKey};
 use super::values::ValuePtr;
 use crate::error::{Error, Result};
 use crate::value::{HostFn, Own, Shape};
-use crate::vm::Contained;
+use crate::vm::{Contained, Lua, StackIndex};
 
 type Invariant<T> = fn(T) -> T;
 
@@ -126,6 +126,8 @@ pub struct PropertyDef {
     pub(crate) shape: Shape,
     read_only: bool,
     pub(crate) is_static: bool,
+    /// For a slot: checks that the value in a stack slot fits it.
+    pub(crate) slot: Option<fn(&mut Lua, StackIndex) -> Result<()>>,
     /// The Rust type whose field this is, where the compiler has said so.
     owner: Option<TypeKey>,
     access: Access,
@@ -140,6 +142,7 @@ impl PropertyDef {
             shape,
             read_only: false,
             is_static: false,
+            slot: None,
             owner: None,
             access,
         }
@@ -214,6 +217,7 @@ impl PropertyDef {
             shape: get.results().first().cloned().unwrap_or(Shape::Any),
             read_only: set.is_none(),
             is_static: false,
+            slot: None,
             owner: None,
             access: Access::Computed(Box::new((get, set))),
         }

@@ -1,8 +1,8 @@
 //! Gameplay in Lua: modules, overrides, delegates, tasks, loaders and hot reload.
 //!
 //! Each part uses only those before it: `owner`, `loading`, `events`, `tasks`, `modules`, `reload`,
-//! `spawn`, `adopt`, `native`, `trace`, `pointers`, `scope`. Each folder gives the order of its own
-//! files.
+//! `saves`, `spawn`, `adopt`, `native`, `trace`, `pointers`, `scope`. Each folder gives the order
+//! of its own files.
 //!
 //! `unsafe` is allowed only in `events/store/`, `tasks/latent.rs`, `tasks/asynchronous/host.rs`,
 //! `adopt.rs`, `native.rs` and `scope.rs`.
@@ -15,6 +15,7 @@ pub mod native;
 mod owner;
 mod pointers;
 mod reload;
+mod saves;
 mod scope;
 mod spawn;
 mod tasks;
@@ -51,6 +52,9 @@ pub use self::reload::report::ReloadReport;
 pub(crate) use self::reload::searchers::enable_hot_reload;
 #[cfg(feature = "watch")]
 pub use self::reload::watch::ScriptWatcher;
+pub(crate) use self::saves::restore::restore_from_script;
+pub(crate) use self::saves::save::save_from_script;
+pub use self::saves::save::{LeftOut, Saved, Saving};
 pub use self::scope::{Lend, Scope};
 pub use self::spawn::Spawn;
 pub(crate) use self::spawn::{close_objects, end_with_dependents};
@@ -90,6 +94,7 @@ pub(crate) struct ScriptState {
     modules: RefCell<Modules>,
     /// The table of each of those, by its number.
     module_tables: RefCell<Vec<Option<Ref>>>,
+    save_ids: RefCell<saves::ids::SaveIds>,
     /// Empty unless hot reload is on.
     reload: OnceCell<RefCell<ReloadState>>,
 }

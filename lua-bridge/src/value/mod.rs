@@ -74,9 +74,7 @@ pub use self::nesting::MAX_DEPTH;
 #[cfg(feature = "async")]
 pub(crate) use self::nesting::charge_while_held;
 pub(crate) use self::nesting::{count_copy, nested, nested_by};
-#[cfg(feature = "serde")]
-pub(crate) use self::null::NULL;
-pub(crate) use self::null::{is_nothing_at, is_null_at};
+pub(crate) use self::null::{NULL, is_nothing_at, is_null_at};
 pub(crate) use self::scalars::exact_integer;
 pub use self::shape::Shape;
 pub(crate) use self::string::expect_bytes;

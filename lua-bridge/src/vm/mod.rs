@@ -131,11 +131,9 @@ pub(crate) use self::debug::getinfo::set_getinfo;
 pub(crate) use self::debug::heap::{HeapWalk, RefSlot};
 pub use self::debug::hooks::{HookEvent, HookOn};
 pub(crate) use self::debug::inspect::show_value;
-#[cfg(feature = "tracing")]
-pub(crate) use self::debug::upvalues::function_place;
 pub(crate) use self::debug::upvalues::{
-    function_source, is_lua_function_at, join_upvalue, local_holding, push_callers, push_upvalue,
-    set_upvalue, source_address,
+    function_place, function_source, is_lua_function_at, join_upvalue, local_holding, push_callers,
+    push_upvalue, set_upvalue, source_address,
 };
 pub(crate) use self::guest::{IS_GUEST, join_state, notice_closing, require_sound_coroutines};
 pub use self::guest::{drop_last, require_own_vm};
@@ -168,8 +166,8 @@ pub use self::stack::guard::StackGuard;
 pub(crate) use self::stack::peek::{prefetch, read_unguarded};
 pub(crate) use self::stack::refs::{Handle, Ref, push_lazy};
 pub(crate) use self::stack::scans::{
-    AddressSet, add_entries, each_value_address, key_digest, push_pairs_where, replace_entries,
-    swap_entries,
+    AddressSet, add_entries, each_value_address, key_digest, push_pairs_where, read_pairs,
+    replace_entries, swap_entries,
 };
 pub(crate) use self::stack::slots::LuaType;
 pub use self::stack::slots::StackIndex;

@@ -50,6 +50,7 @@ pub fn unconfined() -> Vec<Operation> {
         modules::binding(),
         modules::in_scripts(),
         modules::loading(),
+        modules::saving(),
         events::delegates(),
         events::in_scripts(),
         tasks::tasks(),

@@ -1,4 +1,4 @@
-//! Binding, dispatch, loaders and reloading.
+//! Binding, dispatch, loaders, reloading and saving.
 
 use super::*;
 
@@ -167,5 +167,31 @@ pub fn loading() -> Vec<Operation> {
             edit(lua, FASTER)?;
             lua.reload_changed().into_iter().map(|(name, outcome)| outcome.map(|_| name)).collect::<Result<Vec<_>>>()
         } => Gives("[\"Walker\"]");
+    }
+}
+
+/// Saves a new actor, and restores the save to another once it has been through `edit`.
+fn save_and_restore(lua: &mut Lua, edit: fn(&mut Vec<u8>)) -> Result<Option<String>> {
+    let actor = spawn(lua, "Child")?;
+    let id = (0..).find(|&id| lua.find_by_save_id(id).is_none()).unwrap();
+    lua.set_save_id(actor, id)?;
+    let mut save = lua.save(&lua_bridge::Saving::new().only([actor]))?.bytes;
+    lua.destroy(actor)?;
+    let again = lua.spawn_with(Actor::new(), Spawn::new().unbound())?;
+    let again = tidy(lua, again);
+    edit(&mut save);
+    lua.set_save_id(again, id).and_then(|()| lua.restore(&save))?;
+    lua.module_of(again)
+}
+
+pub fn saving() -> Vec<Operation> {
+    host! { |lua, s|
+        "save, restore": save_and_restore(lua, |_| {}) => Gives("Some(\"Child\")");
+        "restore: damaged": save_and_restore(lua, |save| save.push(0)) => Fails(Conversion, "damaged");
+        "save: no id": lua.save(&lua_bridge::Saving::new().only([s.actor])) => Fails(Conversion, "no id");
+        "set_save_id: released": lua.set_save_id(s.dead, 1) => Fails(Released, "released");
+        "Bridge.Save, Bridge.Restore": lua.eval::<i32>("return Bridge.Restore(Bridge.Save { { 5 }, math })[1][1]")
+            => Gives("5");
+        "Bridge.Save: a closure": lua.exec("Bridge.Save { { function() end } }") => Fails(Conversion, "[1][1]");
     }
 }

@@ -151,6 +151,18 @@ function Bridge.Unref(pin) end
 ---@nodiscard
 function Bridge.ToTable(value) end
 
+--- Turns a value into a string, with all that it holds. Raises if that includes a closure or the like.
+---@param value any
+---@return string
+---@nodiscard
+function Bridge.Save(value) end
+
+--- Makes a new copy of the value that `Bridge.Save` got. Raises if the string is damaged.
+---@param save string
+---@return any
+---@nodiscard
+function Bridge.Restore(save) end
+
 --- Adds methods to a class or struct of the host. Raises if the host already uses one of the names.
 ---@param type Bridge.AnyType
 ---@param functions table<string, function>

@@ -3,6 +3,7 @@
 use std::any::type_name;
 use std::marker::PhantomData;
 use std::ptr;
+use std::rc::Rc;
 
 use super::handle::{Obj, Packed};
 use super::table::{Home, ObjectId, ObjectRecord, ObjectSlot, ObjectTable};
@@ -147,6 +148,11 @@ pub(super) fn remembered_class(lua: &Lua, object: Obj) -> Result<MetaRef> {
         0 => Error::usage("this handle is null"),
         _ => Error::usage("this object belongs to another Env"),
     })
+}
+
+/// The class of an object, also once the object is gone.
+pub(crate) fn last_class(lua: &Lua, object: Obj) -> Result<Rc<Meta>> {
+    class_meta(lua, object).or_else(|_| remembered_class(lua, object)).map(|class| class.share())
 }
 
 /// The name of an object's class, also once the object is gone.

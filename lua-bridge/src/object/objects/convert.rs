@@ -124,6 +124,11 @@ pub(in crate::object) fn readable_object_at(
     }
 }
 
+/// Whether a slot holds a read-only view.
+pub(crate) fn is_read_only_at(lua: &Lua, at: StackIndex) -> bool {
+    block_at(lua, at).is_some_and(is_read_only)
+}
+
 /// `Bridge.IsValid`: whether a slot holds a live object.
 pub(crate) fn is_valid_at(lua: &mut Lua, at: StackIndex) -> Result<bool> {
     Ok(object_at(lua, at)?.is_some_and(|object| check_present(lua, object).is_ok()))

@@ -11,8 +11,9 @@ use super::handle::{Obj, Root};
 use super::holds::update_record;
 use super::table::{Binding, ObjectId, ObjectSlot, Ownership};
 use super::weak_fields::warn_if_stored;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::object::guarded::table::note_lua_state;
+use crate::object::types::catalog::{HostType, meta_of_handle};
 use crate::object::values::views::CHILDREN;
 use crate::object::{SELF, object_state, object_table};
 use crate::state::finalize_object;
@@ -68,6 +69,15 @@ fn push_by_userdata(lua: &mut Lua, object: Obj) -> Result<()> {
         lua.pop(1);
     }
     Ok(())
+}
+
+/// Pushes a userdata of a class that stands for no object.
+pub(crate) fn push_released(lua: &mut Lua, class: HostType) -> Result<()> {
+    let class = meta_of_handle(lua, class)?;
+    if !class.is_class() {
+        return Err(Error::conversion(format!("{} is no class", class.name)));
+    }
+    push_block(lua, class.kind, Layout::new::<()>(), 0, false).map(drop)
 }
 
 /// Pushes the userdata that an object has now, if it has one.
@@ -250,6 +260,19 @@ pub(crate) fn hosted_state(lua: &Lua) -> Vec<(Obj, Ref)> {
 /// The object, live or not, whose own userdata is in a slot.
 pub(crate) fn object_of_userdata(lua: &Lua, at: StackIndex) -> Option<Obj> {
     object_in_userdata(lua, at).map(|(object, _)| object)
+}
+
+/// The names under which an object has attachments.
+pub(crate) fn attachment_names(lua: &mut Lua, object: Obj) -> Result<Vec<String>> {
+    let (mut lua, mut names) = (lua.guard(), Vec::new());
+    let attachments = lua.slot(1);
+    if push_attachments(&mut lua, object, false)? {
+        lua.each_pair(attachments, |lua, key, _| {
+            names.extend(lua.bytes_at(key).map(|it| String::from_utf8_lossy(it).into_owned()));
+            Ok(())
+        })?;
+    }
+    Ok(names)
 }
 
 pub(crate) fn read_attachment<T: FromLua>(

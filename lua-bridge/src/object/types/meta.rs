@@ -43,6 +43,8 @@ pub(crate) struct Meta {
     /// No part of a value has views, so its userdata needs no user value to hold them.
     pub(in crate::object) is_flat: bool,
     pub(in crate::object) needs_destroy: bool,
+    /// Saving has found that a struct is only its scalar fields, and can be made from a table.
+    pub(in crate::object) is_all_scalars: Cell<bool>,
     /// The definition, which each extension replaces.
     pub(in crate::object) def: RefCell<Rc<TypeDef>>,
     /// The members that this type itself has, declared or resolved.
@@ -272,6 +274,7 @@ pub(super) unsafe fn keep_meta(
         needs_destroy: value_type.iter().any(|ty| ty.storage().needs_destroy()),
         value_type,
         is_flat: def.resolver.is_none() && !has_views,
+        is_all_scalars: Cell::new(false),
         def: RefCell::new(Rc::new(def)),
         own_members: Default::default(),
         heap_fields: Default::default(),

@@ -141,9 +141,17 @@ fn type_new_index(lua: &mut Lua) -> Result<usize> {
 
 /// The type whose table is in a slot.
 fn type_table_at(lua: &mut Lua, at: StackIndex) -> Result<MetaRef> {
-    let address = (lua.type_at(at) == LuaType::Table).then(|| lua.address_at(at));
-    let meta = address.and_then(|address| metas(lua).by_table.borrow().get(&address).copied());
-    meta.ok_or_else(|| lua.mismatch("a host type", at))
+    find_type_table(lua, at).ok_or_else(|| lua.mismatch("a host type", at))
+}
+
+fn find_type_table(lua: &Lua, at: StackIndex) -> Option<MetaRef> {
+    let address = (lua.type_at(at) == LuaType::Table).then(|| lua.address_at(at))?;
+    metas(lua).by_table.borrow().get(&address).copied()
+}
+
+/// The name of the type whose table is in a slot, if it is one.
+pub(crate) fn type_name_of_table(lua: &Lua, at: StackIndex) -> Option<String> {
+    find_type_table(lua, at).map(|meta| meta.name.clone())
 }
 
 /// Stores the value on top under the key of the running `__index`, and returns it.

@@ -58,6 +58,6 @@ impl Work {
 }
 
 /// Whether a slot holds a table that is no instance, and whose metatable is not protected.
-fn is_data_table(lua: &mut Lua, at: StackIndex) -> Result<bool> {
+pub(crate) fn is_data_table(lua: &mut Lua, at: StackIndex) -> Result<bool> {
     Ok(lua.type_at(at) == LuaType::Table && !lua.is_protected(at)? && object_at(lua, at)?.is_none())
 }

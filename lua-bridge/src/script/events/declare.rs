@@ -5,14 +5,15 @@ use std::rc::Rc;
 
 use super::member::Role;
 use super::proxy::{Declaration, Relay, push_proxy};
-use crate::object::{Obj, read_attachment, write_attachment};
-use crate::reflect::{FunctionDef, ParamDef, PropertyDef, Reflect, Signature, Type};
+use crate::error::{Error, Result};
+use crate::object::{Obj, attachment_names, class_record, read_attachment, write_attachment};
+use crate::reflect::{FunctionDef, Member, ParamDef, PropertyDef, Reflect, Signature, Type};
 use crate::value::sealed::{Sealed, Tuple};
 use crate::value::{
     ErasedFn, FromLua, FromLuaMulti, IntoLua, IntoLuaMulti, Key, Mode, Shape, Value,
     for_each_arity, required_results,
 };
-use crate::vm::{Callable, Lua};
+use crate::vm::{Callable, Lua, StackIndex};
 
 /// Implements `Clone`, `Copy` and `Debug` whatever the type's parameters are, as `derive` cannot.
 macro_rules! copy_and_debug {
@@ -124,6 +125,7 @@ impl PropertyDef {
             write_attachment(lua, this, &written, value)
         };
         let mut property = Self::getter(name, get).setter(set);
+        property.slot = Some(|lua, at| T::from_slot(&mut lua.guard(), at).map(drop));
         property.shape = match T::produces() {
             nilable @ (Shape::Any | Shape::Optional(_)) => nilable,
             other => Shape::Optional(other.into()),
@@ -145,6 +147,27 @@ impl PropertyDef {
         let results = result.chain(outs).map(|param| param.ty().shape().clone()).collect();
         Declaration::dynamic(name.into(), Role::Single, signature).into_property(&[], results)
     }
+}
+
+/// The names of an object's slots that are not nil, in order.
+pub(crate) fn slots_in_use(lua: &mut Lua, object: Obj) -> Result<Vec<Key>> {
+    let mut names = attachment_names(lua, object)?;
+    names.sort();
+    Ok(names.into_iter().map(Key::from).collect())
+}
+
+/// The key of an object's slot of this name, which must accept the value in `at`.
+pub(crate) fn check_slot(lua: &mut Lua, object: Obj, name: &str, at: StackIndex) -> Result<Key> {
+    let class = class_record(lua, object)?.share();
+    let check = class.find_member(lua, name)?.and_then(|(member, ..)| match &*member {
+        Member::Property(property) => property.slot,
+        _ => None,
+    });
+    let check = check.ok_or_else(|| Error::unknown("slot", name.as_bytes()));
+    check
+        .and_then(|check| check(lua, at).map_err(|error| error.in_field(name)))
+        .map_err(|error| error.context(&class.name))?;
+    Ok(name.to_owned().into())
 }
 
 impl Declaration {

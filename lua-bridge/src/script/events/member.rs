@@ -62,8 +62,16 @@ pub(super) fn role_of(lua: &Lua, object: Obj, name: &Key, wanted: &[Role]) -> Re
 
 #[cold]
 fn resolve_role(lua: &Lua, object: Obj, name: &Key, wanted: &[Role]) -> Result<Role> {
+    let role = find_role(lua, object, name.as_str(), wanted)?;
+    let key = (class_record(lua, object)?.kind, name.number());
+    lua.shared().script.roles.0.borrow_mut().insert(key, role);
+    Ok(role)
+}
+
+/// Like [`role_of`], for a name that may be no member's, and so must not become a key.
+pub(super) fn find_role(lua: &Lua, object: Obj, name: &str, wanted: &[Role]) -> Result<Role> {
     let class = class_record(lua, object)?;
-    let role = class.find_member(lua, name.as_str())?.and_then(|(member, ..)| {
+    let role = class.find_member(lua, name)?.and_then(|(member, ..)| {
         let Member::Property(property) = &*member else { return None };
         match (property.access(), property.shape()) {
             (Access::Stored(..), _) => None,
@@ -72,10 +80,8 @@ fn resolve_role(lua: &Lua, object: Obj, name: &Key, wanted: &[Role]) -> Result<R
             _ => Some(Role::Slot),
         }
     });
-    let role = role.filter(|role| wanted.contains(role)).ok_or_else(|| {
+    role.filter(|role| wanted.contains(role)).ok_or_else(|| {
         let noun = if let [only] = wanted { only.noun() } else { "delegate" };
-        Error::unknown(noun, name.as_str().as_bytes()).context(&class.name)
-    })?;
-    lua.shared().script.roles.0.borrow_mut().insert((class.kind, name.number()), role);
-    Ok(role)
+        Error::unknown(noun, name.as_bytes()).context(&class.name)
+    })
 }

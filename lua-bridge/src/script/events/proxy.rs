@@ -227,9 +227,30 @@ fn add(lua: &mut Lua, target: &Target) -> Result<usize> {
     let subscription = target.member().add(lua, &[target.declaration.role], candidate)?;
     // For want of stack, the listener would only outlast a reload that fails.
     _ = note_added(&mut lua.guard(), subscription, candidate.callee);
-    subscription.to_words().into_iter().try_for_each(|word| lua.push_integer(word))?;
-    set_plain_user_values(lua, proxy, SUBSCRIPTION_WORDS as u8);
-    Ok(1)
+    renew_subscription(lua, proxy, subscription).map(|()| 1)
+}
+
+/// Pushes a subscription that cancels nothing.
+pub(crate) fn push_cancelled_subscription(lua: &mut Lua) -> Result<()> {
+    Proxy::Subscription.push(lua, SUBSCRIPTION_WORDS as u8).map(drop)
+}
+
+/// Makes the subscription in a slot that of a listener.
+pub(crate) fn renew_subscription(lua: &mut Lua, at: StackIndex, new: Subscription) -> Result<()> {
+    assert!(Proxy::Subscription.is_at(lua, at));
+    new.to_words().into_iter().try_for_each(|word| lua.push_integer(word))?;
+    set_plain_user_values(lua, at, SUBSCRIPTION_WORDS as u8);
+    Ok(())
+}
+
+pub(crate) fn subscription_at(lua: &mut Lua, at: StackIndex) -> Result<Option<Subscription>> {
+    if !Proxy::Subscription.is_at(lua, at) {
+        return Ok(None);
+    }
+    let mut lua = lua.guard();
+    let first = push_plain_user_values(&mut lua, at, SUBSCRIPTION_WORDS as u8)?;
+    let words = std::array::from_fn(|n| lua.integer_at(first.plus(n)).unwrap_or_default());
+    Ok(Some(Subscription::from_words(words)))
 }
 
 fn remove(lua: &mut Lua, target: &Target) -> Result<usize> {
@@ -277,12 +298,8 @@ fn equal(lua: &mut Lua) -> Result<usize> {
 }
 
 fn cancel(lua: &mut Lua) -> Result<usize> {
-    if !Proxy::Subscription.is_at(lua, SELF) {
-        return Err(Proxy::Subscription.wrong_self(lua, "Cancel"));
-    }
-    let first = push_plain_user_values(lua, SELF, SUBSCRIPTION_WORDS as u8)?;
-    let words = std::array::from_fn(|n| lua.integer_at(first.plus(n)).unwrap_or_default());
-    Subscription::from_words(words).cancel(lua);
+    let subscription = subscription_at(lua, SELF)?;
+    subscription.ok_or_else(|| Proxy::Subscription.wrong_self(lua, "Cancel"))?.cancel(lua);
     Ok(0)
 }
 

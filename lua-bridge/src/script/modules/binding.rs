@@ -5,8 +5,8 @@ use super::state::{Modules, blame_function, module_name, modules, push_module_fu
 use super::validate::{is_plain_data, push_instance_metatable};
 use crate::error::{Error, Result};
 use crate::object::{
-    Binding, OBJECT, Obj, binding_of, class_record, peek_instance, push_object, push_userdata,
-    set_binding, update_binding,
+    Binding, OBJECT, Obj, binding_of, class_record, last_class, peek_instance, push_object,
+    push_userdata, set_binding, update_binding,
 };
 use crate::script::events::store::listeners::{next_listener, remove_listeners_since};
 use crate::script::tasks::task::{cancel_tasks_since, next_task};
@@ -95,14 +95,11 @@ fn push_bound(lua: &mut Lua, object: Obj, name: &str, init: impl IntoLua) -> Res
     let init_at = lua.next_slot();
     init.push_onto(lua)?;
     let module = load_module(lua, name)?;
-    let instance = lua.push_table(0, 1)?;
-    push_instance_metatable(lua, module, &class_record(lua, object)?.share())?;
-    set_metatable_at(lua, instance);
-    OBJECT.push_onto(lua)?;
+    lua.ownership_of(object)?;
     if !push_userdata(lua, object)? {
         return Err(Error::released("object"));
     }
-    lua.raw_set(instance)?;
+    let instance = push_new_instance(lua, module, object, lua.top(), 1)?;
     // Loading has run scripts.
     check_unbound(lua, object)?;
     let binding = Binding { module, is_initialized: false };
@@ -126,6 +123,23 @@ fn push_bound(lua: &mut Lua, object: Obj, name: &str, init: impl IntoLua) -> Res
     }
 }
 
+/// Pushes an instance for the object whose userdata is in a slot, but does not bind the two.
+/// It has `room` for that many fields.
+pub(crate) fn push_new_instance(
+    lua: &mut Lua,
+    module: u32,
+    object: Obj,
+    userdata: StackIndex,
+    room: usize,
+) -> Result<StackIndex> {
+    let instance = lua.push_table(0, room)?;
+    push_instance_metatable(lua, module, &*last_class(lua, object)?)?;
+    set_metatable_at(lua, instance);
+    OBJECT.push_onto(lua)?;
+    lua.push_copy(userdata)?;
+    lua.raw_set(instance).map(|()| instance)
+}
+
 /// Gives an object's instance, if it has one, the metatable for the class that the object has now.
 pub(crate) fn renew_instance(lua: &mut Lua, object: Obj) -> Result<()> {
     let Some(Binding { module, .. }) = binding_of(lua, object)? else { return Ok(()) };
@@ -145,17 +159,23 @@ pub(crate) fn deinitialize(lua: &mut Lua, object: Obj) -> Result<()> {
         return Ok(());
     };
     update_binding(lua, object, Binding { is_initialized: false, ..binding });
+    run_hook(lua, object, &DEINITIALIZE)
+}
+
+/// Calls the function of that name on a live object's instance, if it has both.
+pub(crate) fn run_hook(lua: &mut Lua, object: Obj, name: &Key) -> Result<()> {
+    let Some(binding) = binding_of(lua, object)? else { return Ok(()) };
     let mut lua = lua.guard();
     let instance = lua.slot(1);
     push_object(&mut lua, object)?;
     // Once a Lua-owned object's finalizer is queued, only that can reach the instance.
     match lua.type_at(instance) {
-        LuaType::Table => call_hook(&mut lua, binding.module, &DEINITIALIZE, &[instance]),
+        LuaType::Table => call_hook(&mut lua, binding.module, name, &[instance]),
         _ => Ok(()),
     }
 }
 
-fn check_unbound(lua: &Lua, object: Obj) -> Result<()> {
+pub(crate) fn check_unbound(lua: &Lua, object: Obj) -> Result<()> {
     let Modules { dying, are_all_dying, .. } = &*modules(lua).borrow();
     let cause = match lua.module_of(object)? {
         Some(module) => format!("already bound to '{module}'"),
@@ -176,12 +196,7 @@ fn is_instance_of(lua: &mut Lua, instance: StackIndex, object: Obj) -> Result<bo
 }
 
 /// Calls a module's function of that name, if it has one.
-pub(super) fn call_hook(
-    lua: &mut Lua,
-    module: u32,
-    name: &Key,
-    arguments: &[StackIndex],
-) -> Result<()> {
+fn call_hook(lua: &mut Lua, module: u32, name: &Key, arguments: &[StackIndex]) -> Result<()> {
     let mut lua = lua.guard();
     let handler = lua.slot(1);
     lua.push_handler()?;

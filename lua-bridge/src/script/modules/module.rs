@@ -47,7 +47,7 @@ fn load_parent(lua: &mut Lua, name: &str) -> Result<Table> {
 }
 
 /// Requires a module, and returns its number.
-pub(super) fn load_module(lua: &mut Lua, name: &str) -> Result<u32> {
+pub(crate) fn load_module(lua: &mut Lua, name: &str) -> Result<u32> {
     let mut lua = lua.guard();
     let table = push_module_named(&mut lua, name)?;
     module_number(&mut lua, table, name)

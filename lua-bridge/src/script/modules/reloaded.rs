@@ -1,14 +1,12 @@
 //! Tells the modules and instances that a reload concerns.
 
-use super::binding::call_hook;
+use super::binding::run_hook;
 use super::lineage::note_ancestors;
 use super::state::{modules, push_module};
 use crate::error::Result;
-use crate::object::{
-    Obj, binding_of, live_objects, push_declared_function, push_object, update_metamethods,
-};
+use crate::object::{Obj, binding_of, live_objects, push_declared_function, update_metamethods};
 use crate::value::{Key, Push};
-use crate::vm::{Lua, LuaType, StackIndex, report_failure};
+use crate::vm::{Lua, StackIndex, report_failure};
 
 static RELOADED: Key = Key::new("__reloaded");
 
@@ -36,7 +34,7 @@ pub(crate) fn announce_reload(lua: &mut Lua, reloaded: usize) -> Result<()> {
         return Ok(());
     }
     for object in live_objects(lua) {
-        let outcome = tell_instance(&mut lua.guard(), object, &listening);
+        let outcome = tell_instance(lua, object, &listening);
         // The caller reports a stop, which ends this loop.
         lua.check_time()?;
         report_failure(lua, outcome);
@@ -59,11 +57,5 @@ fn tell_instance(lua: &mut Lua, object: Obj, listening: &[u32]) -> Result<()> {
     let binding = binding_of(lua, object).ok().flatten();
     let wanted =
         binding.filter(|it| it.is_initialized && listening.binary_search(&it.module).is_ok());
-    let Some(binding) = wanted else { return Ok(()) };
-    push_object(lua, object)?;
-    // Once a Lua-owned object's finalizer is queued, only that can reach the instance.
-    match lua.type_at(lua.top()) {
-        LuaType::Table => call_hook(lua, binding.module, &RELOADED, &[lua.top()]),
-        _ => Ok(()),
-    }
+    wanted.map_or(Ok(()), |_| run_hook(lua, object, &RELOADED))
 }

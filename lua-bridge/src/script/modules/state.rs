@@ -114,6 +114,15 @@ pub(crate) fn module_at(lua: &mut Lua, at: StackIndex) -> Result<Option<crate::T
         .transpose()
 }
 
+/// The name of the module that the instance in a slot was made for, though it may be bound no more.
+pub(crate) fn module_of_instance(lua: &mut Lua, instance: StackIndex) -> Result<Option<Rc<str>>> {
+    let mut lua = lua.guard();
+    let metatable = lua.push_metatable(instance)?.then(|| lua.address_at(lua.top()));
+    let Modules { served, names, .. } = &*modules(&lua).borrow();
+    let found = served.iter().find(|(_, it)| Some(it.metatable.address()) == metatable);
+    Ok(found.map(|(&(module, _), _)| names[module as usize].clone()))
+}
+
 /// Pushes a module's function and returns true, if it or a parent has that name.
 #[inline]
 pub(super) fn push_module_function(lua: &mut Lua, module: u32, name: &Key) -> Result<bool> {

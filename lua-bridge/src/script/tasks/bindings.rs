@@ -27,6 +27,10 @@ pub(crate) fn start_from_script(lua: &mut Lua) -> Result<usize> {
     launch_task(lua, owner, function, None)?.push_onto(lua).map(|()| 1)
 }
 
+pub(crate) fn is_task_at(lua: &Lua, at: StackIndex) -> bool {
+    block_of_kind(lua, at, &task_state(lua).handle_kind).is_some()
+}
+
 fn this_task(lua: &mut Lua) -> Result<Task> {
     Task::from_slot(lua, SELF).map_err(|error| error.in_argument(1))
 }

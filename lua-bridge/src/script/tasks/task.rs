@@ -5,10 +5,12 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::coroutines::{close_task, end_task, forget_coroutine, push_sentinel, run_coroutine};
+use super::coroutines::{
+    close_task, end_task, forget_coroutine, push_coroutine, push_sentinel, run_coroutine,
+};
 use super::keepers::keep_coroutine;
 use super::state::{
-    Caller, Coroutine, Notice, Stage, Task, TaskData, open_inbox, task_of, task_state,
+    Caller, Coroutine, Notice, Stage, Task, TaskData, inbox_of, open_inbox, task_of, task_state,
 };
 use crate::error::{Error, ErrorKind, Result};
 use crate::object::{Obj, SELF, live_objects};
@@ -16,7 +18,8 @@ use crate::script::loading::running::note_task;
 use crate::script::owner::Owner;
 use crate::value::{Function, IntoLuaMulti};
 use crate::vm::{
-    Lua, Protected, Ref, StackIndex, close_thread_at, has_panic, running_thread, wrap_in_thread,
+    Lua, Protected, Ref, StackIndex, close_thread_at, frames_at, has_panic, running_thread,
+    wrap_in_thread,
 };
 
 impl Task {
@@ -181,6 +184,38 @@ pub(crate) fn hosted_coroutines(lua: &Lua) -> Vec<(Obj, Ref)> {
     records.values().filter_map(owned).collect()
 }
 
+/// The owner of each task that is not done, and the line that it is at, oldest first.
+pub(crate) fn unfinished_tasks(lua: &mut Lua) -> Result<Vec<(Option<Obj>, Option<String>)>> {
+    let mut tasks = Vec::from_iter(task_state(lua).live.borrow().values().cloned());
+    tasks.sort_unstable_by_key(|task| task.0.key.1);
+    let owners = if tasks.is_empty() { FxHashMap::default() } else { objects_by_key(lua) };
+    let mut found = Vec::new();
+    for task in tasks {
+        let mut lua = lua.guard();
+        if !task.is_done() && push_coroutine(&mut lua, task.0.thread)? {
+            let frame = frames_at(&lua, Some(lua.top())).next();
+            let place = frame.and_then(|it| Some(format!("{}:{}", it.chunk, it.line?)));
+            found.push((owners.get(&task.0.key.0).copied(), place));
+        }
+    }
+    Ok(found)
+}
+
+/// A task that is done, and never had a coroutine.
+pub(crate) fn finished_task(lua: &Lua) -> Task {
+    Task(Rc::new(TaskData {
+        inbox: inbox_of(lua).clone(),
+        thread: 0,
+        key: (None, task_state(lua).next_serial()),
+        stage: Cell::new(Stage::Done),
+        is_awaited: false,
+        on_finish: Cell::new(None),
+        supervisor: None,
+        #[cfg(feature = "tracing")]
+        span: tracing::Span::none().into(),
+    }))
+}
+
 /// Whether the coroutine at an address is a task.
 #[cfg(any(feature = "debugger", feature = "profiler"))]
 pub(crate) fn is_task(lua: &Lua, thread: usize) -> bool {
@@ -198,7 +233,7 @@ pub(crate) fn known_coroutines(lua: &mut Lua) -> Result<Vec<(crate::Thread, Opti
     all.sort_unstable_by_key(|it| it.0);
     let mut found = Vec::new();
     for (_, address, owner) in all {
-        if super::coroutines::push_coroutine(lua, address)? {
+        if push_coroutine(lua, address)? {
             found.push((crate::Thread(lua.pop_handle()?), owner));
         }
     }

@@ -127,7 +127,6 @@ pub fn source_address(lua: &mut Lua, function: StackIndex) -> Result<usize> {
 }
 
 /// Where a Lua function begins, as `Guard.lua:12`.
-#[cfg(feature = "tracing")]
 pub fn function_place(lua: &mut Lua, function: StackIndex) -> Result<String> {
     let record = describe_function(lua, function)?;
     // SAFETY: Lua has put a C string into the record.

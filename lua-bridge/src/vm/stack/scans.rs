@@ -62,6 +62,33 @@ pub fn key_digest(lua: &mut Lua, table: StackIndex, fresh: bool) -> Result<u32> 
     Ok(digest)
 }
 
+/// Like [`Lua::each_pair`], but faster. If the table gains a key meanwhile, entries may be missed
+/// or repeated, with no error.
+#[inline]
+pub fn read_pairs(
+    lua: &mut Lua,
+    table: StackIndex,
+    visit: impl FnMut(&mut Lua, StackIndex, StackIndex) -> Result<()>,
+) -> Result<()> {
+    #[cfg(direct)]
+    {
+        let (key, mut position, mut visit) = (lua.next_slot(), 0, visit);
+        loop {
+            lua.check_time()?;
+            lua.ensure(2)?;
+            // SAFETY: the back end checks the type. The pair is pushed before anything allocates.
+            let pair = unsafe { backend::peek_pair(lua.state(), table.into(), &mut position) };
+            let Some(pair) = pair else { return Ok(()) };
+            // SAFETY: the table holds both, and with room made a push collects nothing.
+            pair.into_iter().try_for_each(|it| lua.push_copy(unsafe { Peeked::new(it) }))?;
+            visit(lua, key, key.plus(1))?;
+            lua.pop_from(key);
+        }
+    }
+    #[cfg(not(direct))]
+    lua.each_pair(table, visit)
+}
+
 /// Visits the wanted addresses among a table's values. It is sure to visit those of tables,
 /// functions, userdata and threads, and may visit others.
 pub fn each_value_address(

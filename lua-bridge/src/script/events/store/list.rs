@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use crate::object::Obj;
 use crate::script::events::member::Role;
 use crate::script::owner::Owner;
+use crate::value::Key;
 use crate::vm::{AddressSet, Peeked, read_unguarded};
 
 /// Numbers an `Env`'s listeners in the order that they were added, from 1. None is used twice.
@@ -134,7 +135,8 @@ impl Contents {
 /// The listeners of one delegate of one object.
 pub(super) struct List {
     pub object: Obj,
-    /// The number of the delegate's key.
+    pub name: Key,
+    /// The number of that key.
     pub number: u32,
     pub role: Role,
     /// Shared by all lists of the object.
@@ -143,9 +145,10 @@ pub(super) struct List {
 }
 
 impl List {
-    pub fn new(object: Obj, number: u32, role: Role, sibling: Option<&List>) -> Self {
+    pub fn new(object: Obj, name: &Key, role: Role, sibling: Option<&List>) -> Self {
         let cells = sibling.map(|list| list.cells.clone()).unwrap_or_default();
-        Self { object, number, role, cells, contents: RefCell::default() }
+        let (number, name) = (name.number(), name.clone());
+        Self { object, name, number, role, cells, contents: RefCell::default() }
     }
 
     pub fn reserve_cell(&self) -> CellIndex {

@@ -14,6 +14,7 @@ use crate::object::{Obj, release_object};
 use crate::script::events::member::{MemberRef, Role, role_of};
 use crate::script::loading::running::note_listener;
 use crate::script::owner::Owner;
+use crate::value::Key;
 use crate::vm::{Lua, StackIndex, charge, collection_count, keep_reclaiming, refund};
 
 /// The listeners of an `Env`.
@@ -43,6 +44,16 @@ impl Subscription {
             || list.survivor_of(self.serial).is_some_and(|it| unsubscribe(lua, &list, it))
     }
 
+    pub(super) fn of(list: &List, serial: Serial) -> Self {
+        Self { object: list.object, number: list.number, serial }
+    }
+
+    /// That of the listener which a reload has merged this one's into, or else this one.
+    pub(crate) fn current(self, lua: &Lua) -> Self {
+        let survivor = self.list(lua).and_then(|list| list.survivor_of(self.serial));
+        Self { serial: survivor.unwrap_or(self.serial), ..self }
+    }
+
     pub(super) fn list(self, lua: &Lua) -> Option<Rc<List>> {
         find_list(lua, self.object, self.number)
     }
@@ -65,7 +76,7 @@ impl MemberRef<'_> {
     pub fn add(self, lua: &mut Lua, wanted: &[Role], new: Candidate) -> Result<Subscription> {
         note_listener(lua, new.callee)?;
         let role = role_of(lua, self.object, self.name, wanted)?;
-        let list = list_for(lua, self.object, self.name.number(), role);
+        let list = list_for(lua, self.object, self.name, role);
         if list.is_due_for_pruning() {
             prune_listeners(lua, &list)?;
         }
@@ -79,7 +90,7 @@ impl MemberRef<'_> {
                 unsubscribe(lua, &list, older.serial);
             }
         }
-        Ok(Subscription { object: self.object, number: list.number, serial })
+        Ok(Subscription::of(&list, serial))
     }
 
     /// Removes a listener, if it is there.
@@ -181,11 +192,11 @@ fn find_list(lua: &Lua, object: Obj, number: u32) -> Option<Rc<List>> {
 }
 
 /// The list of a live object's delegate, made on first use.
-fn list_for(lua: &Lua, object: Obj, number: u32, role: Role) -> Rc<List> {
-    find_list(lua, object, number).unwrap_or_else(|| {
+fn list_for(lua: &Lua, object: Obj, name: &Key, role: Role) -> Rc<List> {
+    find_list(lua, object, name.number()).unwrap_or_else(|| {
         let mut lists = store(lua).lists.borrow_mut();
         let siblings = lists.entry(object).or_default();
-        let list = Rc::new(List::new(object, number, role, siblings.first().map(Rc::as_ref)));
+        let list = Rc::new(List::new(object, name, role, siblings.first().map(Rc::as_ref)));
         siblings.push(list.clone());
         list
     })

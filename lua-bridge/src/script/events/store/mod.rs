@@ -11,8 +11,8 @@
 //! - Any allocation can run a finalizer that comes back here. So no borrow is held across one, and
 //!   a listener joins its list in one step, after its last allocation.
 //!
-//! Each file uses only those before it: `list`, `cells`, `listeners`, `calls`, `reload`. The
-//! exception is `journal`, which `listeners` writes to.
+//! Each file uses only those before it: `list`, `cells`, `listeners`, `calls`, `reload`, `saved`.
+//! The exception is `journal`, which `listeners` writes to.
 
 #![allow(unsafe_code)]
 
@@ -22,3 +22,4 @@ pub(crate) mod journal;
 mod list;
 pub(crate) mod listeners;
 pub(crate) mod reload;
+pub(crate) mod saved;

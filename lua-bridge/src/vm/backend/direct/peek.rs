@@ -101,6 +101,39 @@ pub unsafe fn peek_values(
     }
 }
 
+/// A table's first entry from a position on, where the array part comes first. It moves the
+/// position past that entry.
+#[inline]
+pub unsafe fn peek_pair(state: State, table: At, position: &mut usize) -> Option<[RawValue; 2]> {
+    // SAFETY: the tag is checked, and each index is below the size that its part has now. Under the
+    // flag, the array's size is the power of two above `alimit`. A node's key is set if its value
+    // is.
+    unsafe {
+        let table = table_at(state, table)?;
+        let listed = match ((*table).alimit as usize, c_int::from((*table).flags) & vm::BITRAS) {
+            (size @ 0, _) | (size, 0) => size,
+            (limit, _) => limit.next_power_of_two(),
+        };
+        while *position < listed + (1usize << (*table).lsizenode) {
+            let index = std::mem::replace(position, *position + 1);
+            if index < listed {
+                if let Some(value) = unless_nil(read((*table).array.add(index))) {
+                    return Some([peeked_integer(index as i64 + 1)?, value]);
+                }
+                continue;
+            }
+            let node = &raw const (*(*table).node.add(index - listed)).u;
+            if (*node).tt_ & TYPE_BITS != NIL {
+                let key = TValue { value_: (*node).key_val, tt_: (*node).key_tt };
+                return Some(
+                    [key, TValue { value_: (*node).value_, tt_: (*node).tt_ }].map(RawValue),
+                );
+            }
+        }
+        None
+    }
+}
+
 /// A string, if Lua has interned it already.
 #[cfg_attr(optimized, inline(always))]
 pub unsafe fn peek_interned(state: State, text: &[u8]) -> Option<RawValue> {

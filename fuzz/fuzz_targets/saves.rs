@@ -1,0 +1,5 @@
+//! Runs `src/saves.rs` under libFuzzer.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| _ = lua_bridge_fuzz::saves::run(data));
