@@ -49,6 +49,9 @@ pub use glam;
 #[cfg(feature = "serde")]
 pub use interop::Serde;
 #[cfg(feature = "bevy_reflect")]
+#[doc(hidden)]
+pub use interop::stores as __stores;
+#[cfg(feature = "bevy_reflect")]
 pub use interop::{Reflected, bevy_reflect};
 pub use lua_bridge_macros::{Class, Enum, FromLua, IntoLua, Struct, export, module};
 /// Lua's C API.

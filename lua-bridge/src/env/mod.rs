@@ -12,6 +12,8 @@ use crate::error::Result;
 use crate::script::close_objects;
 use crate::vm::{Lua, OwnedState, enter};
 
+#[cfg(feature = "bevy_reflect")]
+pub(crate) use self::stubs::stub_prefix;
 pub use crate::vm::CancelHandle;
 pub use builder::EnvBuilder;
 pub use module::{open_module, push_module};

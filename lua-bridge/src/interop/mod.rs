@@ -8,7 +8,7 @@ mod glam;
 mod serde;
 
 #[cfg(feature = "bevy_reflect")]
-pub use self::bevy::Reflected;
+pub use self::bevy::{Reflected, stores};
 #[cfg(feature = "serde")]
 pub use self::serde::Serde;
 /// The version of `bevy_reflect` that this crate was built with.

@@ -62,6 +62,8 @@ mod values {
     pub mod containers;
     pub mod fields;
     pub mod foreign;
+    #[cfg(feature = "bevy_reflect")]
+    pub mod found;
     pub mod map_walk;
     pub mod parts;
     pub mod place;
@@ -195,6 +197,15 @@ pub(crate) use self::values::push::{push_as_table, push_value_copy};
 pub(crate) use self::values::saved::{check_savable_type, push_restored_struct, push_saved_form};
 pub(crate) use self::values::to_table::{is_data_table, push_plain_copy};
 pub use self::values::typed::enum_type;
+#[cfg(feature = "bevy_reflect")]
+pub(crate) use self::{
+    calls::outs::overwrite_argument,
+    objects::read_only::make_top_read_only,
+    types::catalog::name_rust_types,
+    values::found::{IndirectArgument, push_found_view, push_indirect},
+    values::push::push_value,
+    values::read::read_owned,
+};
 pub(crate) use crate::vm::{KEY, SELF, VALUE};
 
 /// This layer's part of an `Env`.

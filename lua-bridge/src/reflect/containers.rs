@@ -64,7 +64,7 @@ pub(crate) struct Array {
 }
 
 impl Array {
-    pub(super) fn kind(element: Type, access: impl ArrayAccess) -> Kind {
+    pub fn kind(element: Type, access: impl ArrayAccess) -> Kind {
         Kind::Array(Self { element, access: Contained::new(Box::new(access)) })
     }
 
@@ -163,6 +163,24 @@ pub(crate) struct OptionAccess {
     pub get_shared: unsafe fn(*const u8) -> Option<*const u8>,
     /// Takes uninitialised memory, and fills it with a copy of a value. Null makes `None`.
     pub make: unsafe fn(*mut u8, *const u8),
+    /// For an indirect type, this replaces the three above. It is told whether it only reads.
+    pub find: Option<Box<FindInner>>,
+}
+
+type FindInner = dyn Fn(*mut u8, bool) -> Option<*mut u8>;
+
+#[cfg(feature = "bevy_reflect")]
+impl OptionAccess {
+    pub fn indirect(find: impl Fn(*mut u8, bool) -> Option<*mut u8> + 'static) -> Self {
+        Self {
+            may_be_missing: true,
+            is_on_heap: false,
+            get: |_| None,
+            get_shared: |_| None,
+            make: |_, _| unreachable!("an indirect type is made through `Indirect`"),
+            find: Some(Box::new(find)),
+        }
+    }
 }
 
 impl Type {
@@ -185,6 +203,7 @@ impl Type {
                     (*it.cast::<Option<T>>()).as_ref().map(|inner| ptr::from_ref(inner).cast())
                 },
                 make: |it, inner| it.cast::<Option<T>>().write(inner.cast::<T>().as_ref().cloned()),
+                find: None,
             };
             Self::with_kind::<Option<T>>(&name, shape, Kind::Optional(inner, access), Some(|| None))
         }
@@ -225,6 +244,7 @@ impl<T: Reflect> Reflect for Box<T> {
                 get: |it| Some((&raw mut **it.cast::<Self>()).cast()),
                 get_shared: |it| Some((&raw const **it.cast::<Self>()).cast()),
                 make: |it, inner| it.cast::<Self>().write(Self::new((*inner.cast::<T>()).clone())),
+                find: None,
             };
             Type::with_kind::<Self>(&name, shape, Kind::Optional(inner, access), None)
         }

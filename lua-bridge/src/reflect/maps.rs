@@ -83,6 +83,16 @@ pub(crate) struct Map {
 }
 
 impl Map {
+    /// A map or set that cannot visit its keys together with their values.
+    pub fn kind(
+        (key, value): (Type, Option<Type>),
+        access: impl MapAccess,
+        identify: unsafe fn(*const u8, *const u8) -> KeyIdentity,
+    ) -> Kind {
+        let access = Contained::new(Box::new(access) as _);
+        Kind::Map(Self { key, value, access, each_entry: None, identify })
+    }
+
     /// The bytes that one entry takes in the map's own storage.
     pub fn entry_size(&self) -> usize {
         const OVERHEAD: usize = 8;
@@ -110,11 +120,9 @@ impl Type {
         storage: impl Storage,
         access: impl MapAccess,
     ) -> Self {
-        let access = Contained::new(Box::new(access) as _);
-        let identify = |_, key| KeyIdentity::Key(key);
-        let map = Map { key, value, access, each_entry: None, identify };
+        let kind = Map::kind((key, value), access, |_, key| KeyIdentity::Key(key));
         // SAFETY: the `TypeKey` is new. `storage` and `access` are for one map of these types.
-        unsafe { Self::container(TypeKey::unique(), Kind::Map(map), storage) }
+        unsafe { Self::container(TypeKey::unique(), kind, storage) }
     }
 }
 

@@ -9,7 +9,7 @@ use super::foreign::Stored;
 use super::function::FunctionDef;
 use super::kinds::Reflect;
 use super::ty::{Type, TypeKey};
-use super::values::ValuePtr;
+use super::values::{Owned, ValuePtr};
 use crate::error::{Error, Result};
 use crate::value::{HostFn, Own, Shape};
 use crate::vm::{Contained, Lua, StackIndex};
@@ -117,6 +117,9 @@ pub(crate) enum Access {
     Computed(Box<(FunctionDef, Option<FunctionDef>)>),
 }
 
+/// Gives the object with an id a new value of a property, or with `None` takes that away.
+pub(crate) type Replace = Rc<dyn Fn(&mut Lua, u64, Option<Owned>) -> Result<()>>;
+
 /// Describes a property of a class, or a field of a struct.
 #[derive(Clone)]
 #[must_use]
@@ -128,6 +131,8 @@ pub struct PropertyDef {
     pub(crate) is_static: bool,
     /// For a slot: checks that the value in a stack slot fits it.
     pub(crate) slot: Option<fn(&mut Lua, StackIndex) -> Result<()>>,
+    /// Takes the place of assigning, also if the property is read-only inside.
+    pub(crate) replace: Option<Replace>,
     /// The Rust type whose field this is, where the compiler has said so.
     owner: Option<TypeKey>,
     access: Access,
@@ -143,6 +148,7 @@ impl PropertyDef {
             read_only: false,
             is_static: false,
             slot: None,
+            replace: None,
             owner: None,
             access,
         }
@@ -218,6 +224,7 @@ impl PropertyDef {
             read_only: set.is_none(),
             is_static: false,
             slot: None,
+            replace: None,
             owner: None,
             access: Access::Computed(Box::new((get, set))),
         }
@@ -266,6 +273,33 @@ impl PropertyDef {
             }
         };
         outcome.map_err(|error| error.context(&self.name))
+    }
+}
+
+#[cfg(feature = "bevy_reflect")]
+impl PropertyDef {
+    /// Like [`projected`](Self::projected). `project` is also told whether its result is only read.
+    ///
+    /// # Safety
+    /// `project` gives a value of `ty` that the owner holds exclusively, or null.
+    pub(crate) unsafe fn walked(
+        name: String,
+        ty: Type,
+        project: impl Fn(*mut u8, bool) -> *mut u8 + 'static,
+    ) -> Self {
+        Self::stored(name, ty, Location::Projected(Projection(Rc::new(project))))
+    }
+
+    /// Keeps the property out of any other type.
+    pub(crate) fn owned_by(self, owner: &super::TypeDef) -> Self {
+        Self { owner: Some(owner.memory().key), ..self }
+    }
+
+    pub(crate) fn replaced_by(
+        self,
+        replace: impl Fn(&mut Lua, u64, Option<Owned>) -> Result<()> + 'static,
+    ) -> Self {
+        Self { replace: Some(Rc::new(replace)), ..self }
     }
 }
 

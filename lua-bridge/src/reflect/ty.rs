@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::codec::{Codec, Scalar, copying, from_functions};
 use super::containers::{Array, OptionAccess};
+use super::indirect::Indirect;
 use super::kinds::Reflect;
 use super::maps::Map;
 use super::member::{EnumEntry, entry_at};
@@ -58,6 +59,7 @@ struct Description {
     shape: Shape,
     layout: Layout,
     storage: Contained<Box<dyn Storage>>,
+    indirect: Option<Box<dyn Indirect>>,
 }
 
 /// Describes the memory of a property, field, element or dynamic parameter, and how scripts see it.
@@ -69,7 +71,29 @@ impl Type {
     fn new(key: TypeKey, name: &str, shape: Shape, kind: Kind, storage: impl Storage) -> Self {
         let (name, layout) = (name.into(), storage.layout());
         let storage = Contained::new(Box::new(storage) as _);
-        Self(Rc::new(Description { key, kind, name, shape, layout, storage }))
+        Self(Rc::new(Description { key, kind, name, shape, layout, storage, indirect: None }))
+    }
+
+    /// Describes an [indirect](super::indirect) type.
+    ///
+    /// # Safety
+    /// `kind` and `handles` are for the same handles, which need destroying.
+    #[cfg(feature = "bevy_reflect")]
+    pub(crate) unsafe fn of_handles(
+        name: &str,
+        shape: Shape,
+        kind: Kind,
+        handles: impl Storage + Indirect + Clone,
+    ) -> Self {
+        let mut ty = Self::new(TypeKey::unique(), name, shape, kind, handles.clone());
+        Rc::get_mut(&mut ty.0).expect("the type is new").indirect = Some(Box::new(handles));
+        ty
+    }
+
+    /// Only the `bevy_reflect` feature has such types, so other builds lose no time on them.
+    #[cfg_attr(optimized, inline(always))]
+    pub(crate) fn indirect(&self) -> Option<&dyn Indirect> {
+        self.0.indirect.as_deref().filter(|_| cfg!(feature = "bevy_reflect"))
     }
 
     /// The description of a Rust type.

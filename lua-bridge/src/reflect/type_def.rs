@@ -42,7 +42,7 @@ pub(crate) enum BaseName {
 }
 
 /// Finds the address of an object from the address of its world and its id; null if it is gone.
-type Find = Rc<dyn Fn(*mut u8, u64) -> *mut u8>;
+pub(super) type Find = Rc<dyn Fn(*mut u8, u64) -> *mut u8>;
 
 /// How the objects of a class are found in the host's own storage.
 #[derive(Clone)]
@@ -51,6 +51,8 @@ pub(crate) struct Locator {
     pub world: Option<(TypeId, &'static str)>,
     pub exclusive: Find,
     pub shared: Option<Find>,
+    /// It gives a `StoredAt`, whose properties tell a read from a write.
+    pub is_stored: bool,
 }
 
 type MemberResolver = Rc<dyn Fn(&str) -> Result<Option<Member>>>;
@@ -111,10 +113,12 @@ pub struct TypeDef {
     constructor: Option<FunctionDef>,
     operators: Vec<(Operator, FunctionDef)>,
     pub(crate) resolver: Option<MemberResolver>,
+    /// Functions that the type's table has, and its values do not: a field has the name there.
+    pub(crate) only_on_type: Vec<FunctionDef>,
     pub(crate) module: Option<String>,
     pub(crate) hold_hook: Option<HoldHook>,
-    callbacks: AddressCallbacks,
-    mistake: Option<&'static str>,
+    pub(super) callbacks: AddressCallbacks,
+    pub(super) mistake: Option<&'static str>,
 }
 
 impl TypeDef {
@@ -129,6 +133,7 @@ impl TypeDef {
             constructor: None,
             operators: Vec::new(),
             resolver: None,
+            only_on_type: Vec::new(),
             module: None,
             hold_hook: None,
             callbacks: AddressCallbacks::default(),
@@ -307,7 +312,7 @@ impl TypeDef {
             found.map_or(ptr::null_mut(), |found| ptr::from_mut(found).cast())
         });
         let world = Some((TypeId::of::<W>(), type_name::<W>()));
-        self.callbacks.locator = Some(Locator { world, exclusive, shared: None });
+        self.callbacks.locator = Some(Locator { world, exclusive, shared: None, is_stored: false });
         self.require_class_of::<T>()
     }
 
@@ -340,7 +345,7 @@ impl TypeDef {
         let find = Contained::new(find);
         let exclusive: Find = Rc::new(move |_, id| find(id));
         let shared = Some(exclusive.clone());
-        self.callbacks.locator = Some(Locator { world: None, exclusive, shared });
+        self.callbacks.locator = Some(Locator { world: None, exclusive, shared, is_stored: false });
         self
     }
 

@@ -59,9 +59,10 @@ impl<'a> ValuePtr<'a> {
         let Kind::Optional(ty, access) = self.ty.kind() else { return None };
         // SAFETY: the access is that of this value's type.
         let address = unsafe {
-            match self.is_shared {
-                true => (access.get_shared)(self.address)?.cast_mut(),
-                false => (access.get)(self.address)?,
+            match (access.find.as_ref().filter(|_| self.ty.indirect().is_some()), self.is_shared) {
+                (Some(find), is_shared) => find(self.address, is_shared)?,
+                (None, true) => (access.get_shared)(self.address)?.cast_mut(),
+                (None, false) => (access.get)(self.address)?,
             }
         };
         Some(Self { ty, address, ..self })
@@ -103,7 +104,8 @@ impl<'a> ValuePtr<'a> {
                 false => array.element(self.address, index),
             }
         };
-        Some(Self { ty: &array.element, address, ..self })
+        // An indirect array may lack an element that it has counted.
+        (!address.is_null()).then_some(Self { ty: &array.element, address, ..self })
     }
 
     /// Looks a key up in a map, or in a set, whose members have no value.
@@ -180,6 +182,9 @@ impl<'a> ValuePtr<'a> {
         // SAFETY: `copy` makes a value of this type in the new memory.
         unsafe {
             Owned::build(self.ty, |target| {
+                if let Some(indirect) = self.ty.indirect() {
+                    return indirect.copy(target, self.address);
+                }
                 self.ty.storage().copy(target, self.address);
                 Ok(())
             })

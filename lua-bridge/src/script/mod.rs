@@ -43,6 +43,8 @@ pub(crate) use self::events::store::listeners::{listener_count, prune_all_listen
 pub(crate) use self::loading::require::{install_require, note_package};
 pub(crate) use self::loading::running::note_extensions;
 pub(crate) use self::loading::sources::disable_package_path;
+#[cfg(feature = "bevy_reflect")]
+pub(crate) use self::modules::binding::end_owned;
 pub use self::modules::dispatch::dispatch_with_outs;
 pub(crate) use self::modules::module::create_module;
 pub(crate) use self::native::end_lost_objects;

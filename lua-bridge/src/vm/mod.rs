@@ -182,8 +182,6 @@ pub(crate) use self::userdata::boxes::{
     box_owner, change_box_charge, hold_box, push_anchor, push_box, push_owner, recount_boxes,
     revoke, set_box_finalizer,
 };
-#[cfg(feature = "bevy_reflect")]
-pub(crate) use self::userdata::kinds::new_kind;
 pub(crate) use self::userdata::kinds::{
     KindId, MetatableId, block_of_kind, lazy_kind, metatable_id, push_hidden_metatable,
     push_kind_metatable, register_kind,

@@ -35,7 +35,7 @@ impl Lua {
     /// the running one or the idle main one, its current frame is a C function's, and no older token is
     /// used meanwhile. The token of a guest that is freed serves only to ask `has_left`.
     #[cfg_attr(optimized, inline(always))]
-    pub(super) unsafe fn new<'a>(state: *mut lua_State) -> &'a mut Lua {
+    pub(crate) unsafe fn new<'a>(state: *mut lua_State) -> &'a mut Lua {
         // SAFETY: the thread is live.
         let shared = if IS_GUEST { unsafe { shared_of(state) } } else { None };
         let place = shared.map_or(ptr::dangling_mut::<()>(), |it| {

@@ -24,9 +24,9 @@ fn a_value_that_claims_another_type_is_not_trusted() {
     );
     functions.write().register(forge).unwrap();
     let mut game = crate::Game::with(functions);
-    game.run("forged = Host.forge(); assert(forged.x == 'no float' and forged.y == nil)");
-    game.refuses("forged.x = 1", "cannot be replaced");
-    game.refuses("forged.y = 1", "changed");
+    game.run("forged = Host.forge(); assert(forged.x == nil and forged.y == nil)");
+    game.refuses("forged.x = 1", "gone");
+    game.refuses("forged.y = 1", "gone");
     game.run("h.at = forged");
     assert_eq!(game.hero().at, Spot::default());
 }

@@ -68,6 +68,11 @@ impl Lua {
     }
 }
 
+/// What the name of every annotated type starts with.
+pub(crate) fn stub_prefix(lua: &Lua) -> String {
+    text::type_word(&namespace_of(lua))
+}
+
 fn without_globals(bridge: &str) -> String {
     bridge.replace("\nBridge = {}", "\nlocal Bridge = {}").replace("\nClass = Bridge.Class\n", "")
 }
@@ -75,7 +80,6 @@ fn without_globals(bridge: &str) -> String {
 /// Describes the visible names, and then every type that those mention.
 struct Generator<'a> {
     lua: &'a mut Lua,
-    /// What the name of every annotated type starts with.
     prefix: String,
     out: Text,
     /// The names of the types that were mentioned.
@@ -88,7 +92,7 @@ struct Generator<'a> {
 
 impl<'a> Generator<'a> {
     fn new(lua: &'a mut Lua) -> Self {
-        let prefix = text::type_word(&namespace_of(lua));
+        let prefix = stub_prefix(lua);
         let (out, mentioned, waiting, tables) = Default::default();
         Self { lua, prefix, out, mentioned, waiting, tables }
     }

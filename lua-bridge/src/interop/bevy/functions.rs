@@ -5,13 +5,13 @@ use std::rc::Rc;
 use bevy_reflect::func::args::{ArgInfo, Ownership};
 use bevy_reflect::func::{ArgList, DynamicFunction, Return, SignatureInfo};
 use bevy_reflect::std_traits::ReflectDefault;
-use bevy_reflect::{PartialReflect, Type, TypeInfo};
+use bevy_reflect::{Type, TypeInfo};
 
-use super::node::Node;
-use super::parts::{Boxed, is_core_type};
-use super::registry::{Registry, unregistered};
-use super::userdata::node_at;
-use super::{parts, plain};
+use super::handle::Borrowed;
+use super::maker::unregistered;
+use super::parts::{self, Boxed, is_core_type};
+use super::read::{ValueAt, value_at};
+use super::registry::Registry;
 use crate::error::{Error, Result};
 use crate::object::SELF;
 use crate::reflect::FunctionDef;
@@ -32,11 +32,24 @@ fn looks_like_type(path: &str) -> bool {
     path.ends_with('>') || split(path).1.starts_with(char::is_uppercase)
 }
 
+/// A function that takes its arguments from the stack by itself.
+pub(super) fn on_stack(
+    name: &str,
+    arity: usize,
+    result: Shape,
+    body: impl Fn(&mut Lua) -> Result<usize> + 'static,
+) -> FunctionDef {
+    let (params, results) = (vec![(Shape::Any, Mode::In); arity], vec![result]);
+    let callable = Callable::on_stack(body);
+    let erased = ErasedFn { callable, params, trials: Vec::new(), results, latent: false };
+    FunctionDef::from_erased(name.into(), erased)
+}
+
 /// `Host.T(value)` converts the value, and `Host.T()` makes the default.
 pub(super) fn constructor(registry: &Rc<Registry>, info: &'static TypeInfo) -> FunctionDef {
-    let registry = registry.clone();
-    let callable = Callable::on_stack(move |lua| {
-        let value = match registry.data::<ReflectDefault>(info) {
+    let (result, registry) = (registry.shape_of(*info.ty()), registry.clone());
+    on_stack("new", 1, result, move |lua| {
+        let value = match registry.maker.data::<ReflectDefault>(info) {
             Some(default) if lua.is_nil_at(SELF) => default.default(),
             _ => {
                 let at = if lua.is_nil_at(SELF) { lua.push_table(0, 0)? } else { SELF };
@@ -44,20 +57,15 @@ pub(super) fn constructor(registry: &Rc<Registry>, info: &'static TypeInfo) -> F
             }
         };
         registry.push_owned(lua, value).map(|()| 1)
-    });
-    let (params, results) = (vec![(Shape::Any, Mode::In)], vec![Shape::Any]);
-    FunctionDef::from_erased(
-        "new".into(),
-        ErasedFn { callable, params, trials: Vec::new(), results, latent: false },
-    )
+    })
 }
 
 /// One argument of a call.
 enum Argument {
-    /// A copy. It is written back if it is `&mut`, and was taken from a node.
-    Copy(Boxed, Option<Rc<Node>>),
-    /// The value of a node, borrowed where it is.
-    InPlace(Rc<Node>),
+    /// A copy. It is written back if it is `&mut`, and was taken from a userdata.
+    Copy(Boxed, Option<ValueAt>),
+    /// The value of a userdata, borrowed where it is.
+    InPlace(ValueAt),
 }
 
 struct Function {
@@ -73,7 +81,7 @@ impl Registry {
         let mut all = Vec::new();
         for function in self.functions.read().iter() {
             let Some((prefix, name)) = function.name().map(|full| split(full)) else { continue };
-            let named = self.named(prefix).map(|info| *info.ty());
+            let named = self.maker.named(prefix).map(|info| *info.ty());
             if named == owner && (owner.is_some() || !looks_like_type(prefix)) {
                 all.push(self.describe(name, function.clone(), owner));
             }
@@ -116,12 +124,20 @@ impl Registry {
     ) -> (Vec<(Shape, Mode)>, Vec<Shape>) {
         let param = |(index, arg): (usize, &ArgInfo)| {
             let is_out = arg.ownership() == Ownership::Mut && !(is_method && index == 0);
-            let shape = self.type_of(arg).map_or(Shape::Any, plain::shape);
+            let shape = self.type_of(arg).map_or(Shape::Any, |ty| self.shape_of(ty));
             (shape, if is_out { Mode::InOut } else { Mode::In })
         };
         let result = Some(*signature.return_info().ty()).filter(|ty| !ty.is::<()>());
         let params = signature.args().iter().enumerate().map(param).collect();
-        (params, result.into_iter().map(plain::shape).collect())
+        (params, result.into_iter().map(|ty| self.shape_of(ty)).collect())
+    }
+
+    /// What editors show for a type. A `Result` is its value or an error, so it could be anything.
+    fn shape_of(&self, ty: Type) -> Shape {
+        let info =
+            self.maker.info(ty).ok().filter(|it| !is_core_type(it, "core::result", "Result"));
+        let form = self.known_form(ty.id()).filter(|it| it.is_native());
+        form.or(info.map(|it| self.form_of(it))).map_or(Shape::Any, |it| it.ty.shape().clone())
     }
 
     /// The type of an argument, behind its reference.
@@ -132,7 +148,7 @@ impl Registry {
             Ownership::Mut => "&mut ",
         };
         let path = arg.type_path().strip_prefix(prefix).unwrap_or(arg.type_path());
-        let found = self.types.read().get_with_type_path(path).map(|it| *it.type_info().ty());
+        let found = self.maker.0.read().get_with_type_path(path).map(|it| *it.type_info().ty());
         found.ok_or_else(|| unregistered(path))
     }
 }
@@ -159,7 +175,7 @@ impl Function {
         let (mut types, mut nodes) = (Vec::new(), Vec::new());
         for (arg, position) in args.iter().zip(1..) {
             let ty = self.registry.type_of(arg).map_err(|error| error.in_argument(position))?;
-            nodes.push(node_at(lua, StackIndex::new(position)).filter(|it| *it.info.ty() == ty));
+            nodes.push(value_at(lua, StackIndex::new(position)).filter(|it| it.is(ty.id())));
             types.push(ty);
         }
         let borrowed = |ownership| {
@@ -168,7 +184,8 @@ impl Function {
                 .filter_map(|(index, (_, node))| Some((index, node.as_ref()?)))
         };
         for (index, a) in borrowed(Ownership::Mut) {
-            if borrowed(Ownership::Mut).any(|(other, b)| other != index && a.is_within(b)) {
+            if borrowed(Ownership::Mut).any(|(other, b)| other != index && a.0.is_within(lua, &b.0))
+            {
                 let error = Error::usage("the same value is passed twice, mutably");
                 return Err(error.in_argument(index + 1));
             }
@@ -193,13 +210,20 @@ impl Function {
         for argument in arguments {
             let (copy, node) = match argument {
                 Argument::Copy(copy, node) => (Some(copy), node),
-                Argument::InPlace(node) => (None, Some(in_place.insert(node).clone())),
+                Argument::InPlace(node) => {
+                    (None, Some(in_place.insert((node, copies.len())).0.clone()))
+                }
             };
             copies.push(copy);
             nodes.push(node);
         }
         let result = match in_place {
-            Some(node) => node.with(lua, |value| self.invoke(args, &mut copies, Some(value))),
+            Some((node, index)) if args[index].ownership() == Ownership::Mut => {
+                node.write(lua, |it| self.invoke(args, &mut copies, Some(Borrowed::Writable(it))))
+            }
+            Some((node, _)) => {
+                node.read(lua, |it| self.invoke(args, &mut copies, Some(Borrowed::Shared(it))))
+            }
             None => self.invoke(args, &mut copies, None),
         }?;
         let height = lua.stack_height();
@@ -208,11 +232,19 @@ impl Function {
             let is_returned = !(self.is_method && index == 0);
             match (copy, node) {
                 _ if args[index].ownership() != Ownership::Mut => {}
-                (Some(copy), None) if is_returned => self.registry.push_owned(lua, copy)?,
+                (Some(copy), None) => {
+                    let at = StackIndex::new(index + 1);
+                    let is_written = self.registry.write_back_native(lua, at, &*copy)?;
+                    match is_written {
+                        _ if !is_returned => {}
+                        true => lua.push_copy(at)?,
+                        false => self.registry.push_owned(lua, copy)?,
+                    }
+                }
                 (copy, Some(node)) => {
-                    copy.map_or(Ok(()), |copy| node.with(lua, |it| parts::assign(it, copy)))?;
+                    copy.map_or(Ok(()), |copy| node.write(lua, |it| parts::assign(it, copy)))?;
                     if is_returned {
-                        self.registry.push_node(lua, node)?;
+                        lua.push_copy(node.0.at)?;
                     }
                 }
                 _ => {}
@@ -226,24 +258,28 @@ impl Function {
         &self,
         args: &[ArgInfo],
         copies: &mut [Option<Boxed>],
-        mut in_place: Option<&mut dyn PartialReflect>,
+        mut in_place: Option<Borrowed>,
     ) -> Result<Option<Boxed>> {
         let mut list = ArgList::new();
         for (arg, copy) in args.iter().zip(copies) {
             if let Some(owned) = copy.take_if(|_| arg.ownership() == Ownership::Owned) {
                 list.push_boxed(owned);
-            } else if let Some(value) = copy.as_deref_mut().or_else(|| in_place.take()) {
-                match arg.ownership() {
-                    Ownership::Mut => list.push_mut(value),
-                    _ => list.push_ref(value),
+                continue;
+            }
+            match copy.as_deref_mut().map(Borrowed::Writable).or_else(|| in_place.take()) {
+                Some(Borrowed::Writable(it)) if arg.ownership() == Ownership::Mut => {
+                    list.push_mut(it)
                 }
+                Some(Borrowed::Writable(it)) => list.push_ref(it),
+                Some(Borrowed::Shared(it)) => list.push_ref(it),
+                None => {}
             }
         }
         let result = self.function.call(list).map_err(|error| Error::host(error.to_string()))?;
         let result = match result {
             Return::Owned(value) => value,
-            Return::Ref(value) => self.registry.copy(value)?,
-            Return::Mut(value) => self.registry.copy(value)?,
+            Return::Ref(value) => self.registry.maker.copy(value)?,
+            Return::Mut(value) => self.registry.maker.copy(value)?,
         };
         Ok(Some(self.unwrap_result(result)?).filter(|result| !result.represents::<()>()))
     }
@@ -254,7 +290,7 @@ impl Function {
         let is_result = info.is_some_and(|info| is_core_type(info, "core::result", "Result"));
         let outcome = result.reflect_ref().as_enum().ok().filter(|_| is_result);
         match outcome.and_then(|it| Some((it.variant_name(), it.field_at(0)?))) {
-            Some(("Ok", value)) => self.registry.copy(value),
+            Some(("Ok", value)) => self.registry.maker.copy(value),
             Some((_, error)) => Err(Error::host(match error.try_downcast_ref::<String>() {
                 Some(message) => message.clone(),
                 None => format!("{error:?}"),

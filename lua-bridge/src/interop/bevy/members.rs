@@ -1,272 +1,170 @@
-//! Makes reflected structs and containers act like tables.
+//! The members of reflected types: their fields, and those of an enum's variants.
+//!
+//! A tuple's fields have numbers for keys, and an enum's depend on its variant. So each is a hidden
+//! property, with a name such as `[1]` or `Say.text`, and the type's operators lead to that.
 
 use std::rc::Rc;
 
-use bevy_reflect::{PartialReflect, ReflectMut, Type, TypeInfo};
+use bevy_reflect::TypeInfo;
 
-use super::node::Node;
-use super::parts;
-use super::parts::{Boxed, Step, fields, name, variant_of};
-use super::read::{field_at, unknown_field};
+use super::functions::{constructor, on_stack};
+use super::handle::{Form, Handle};
+use super::parts::{Field, field_of, fields, variant_of};
+use super::read::{field_at, unknown_field, value_at};
 use super::registry::Registry;
-use super::userdata::{Seen, node_at, this};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::object::{KEY, SELF, VALUE};
-use crate::value::{FromLua, Push, exact_integer, nested_by, show_key};
-use crate::vm::{At, Lua, LuaType, c_function, push_closure};
+use crate::reflect::{FunctionDef, Member, Operator, PropertyDef, Type, TypeDef};
+use crate::value::{Push, Shape};
+use crate::vm::{Lua, c_function, push_callable};
 
-/// The value that a metamethod was called on.
-struct This {
-    registry: Rc<Registry>,
-    node: Rc<Node>,
+/// `ty` describes the handles of `info`.
+pub(super) fn definition(registry: &Rc<Registry>, info: &'static TypeInfo, ty: &Type) -> TypeDef {
+    let mut def = TypeDef::of_handles(ty.clone()).constructor(constructor(registry, info));
+    let all = variants(info).flat_map(|variant| fields(info, variant));
+    let names: Vec<_> = all.filter_map(|field| field.name).collect();
+    // On a value, a field hides a function of its name.
+    let (hidden, functions): (Vec<_>, Vec<_>) =
+        registry.functions_of(Some(info)).into_iter().partition(|it| names.contains(&it.name()));
+    let has_own_variant = functions.iter().any(|it| it.name() == "Variant");
+    def = functions.into_iter().fold(def, TypeDef::function);
+    def.only_on_type = hidden.clone();
+    match info {
+        TypeInfo::Struct(_) => (fields(info, None).into_iter().enumerate())
+            .fold(def, |def, (index, field)| {
+                def.property(property(registry, info, None, index, field))
+            }),
+        TypeInfo::Enum(_) if !has_own_variant => {
+            let mut variant =
+                on_stack("Variant", 1, Shape::String, move |lua| variant_name(lua, info));
+            variant.is_method = true;
+            let variant = variant.with_doc("The name of the variant.");
+            with_hidden_fields(registry, info, def.function(variant), hidden)
+        }
+        TypeInfo::Enum(_) | TypeInfo::Tuple(_) | TypeInfo::TupleStruct(_) => {
+            with_hidden_fields(registry, info, def, hidden)
+        }
+        _ => def,
+    }
 }
 
-fn changed() -> Error {
-    Error::usage("the value changed during the assignment")
+/// Each variant of an enum, or `None` for any other type.
+fn variants(info: &TypeInfo) -> impl Iterator<Item = Option<usize>> {
+    let count = info.as_enum().ok().map(|it| it.variant_len());
+    (0..count.unwrap_or(1)).map(move |index| count.map(|_| index))
 }
 
-impl This {
-    fn new(lua: &mut Lua) -> Result<Self> {
-        Ok(Self { registry: Registry::of(lua)?, node: this(lua)? })
-    }
+fn name_of_variant(info: &TypeInfo, variant: Option<usize>) -> Option<&'static str> {
+    Some(info.as_enum().ok()?.variant_at(variant?)?.name())
+}
 
-    fn len(&self, lua: &mut Lua) -> Result<usize> {
-        let no_length = || Error::usage(format!("{} has no length", name(self.node.info)));
-        self.node.with(lua, |value| parts::len(value).ok_or_else(no_length))
+fn property_name(info: &TypeInfo, variant: Option<usize>, index: usize, field: Field) -> String {
+    match (name_of_variant(info, variant), field.name) {
+        (Some(variant), Some(name)) => format!("{variant}.{name}"),
+        (None, Some(name)) => name.into(),
+        (variant, None) => format!("{}[{}]", variant.unwrap_or_default(), index + 1),
     }
+}
 
-    /// The field that [`KEY`] names, with its type.
-    fn field(&self, lua: &mut Lua) -> Result<Option<(Step, Type)>> {
-        let variant = self.node.with(lua, |value| Ok(variant_of(value)))?;
-        let fields = fields(self.node.info, variant);
-        Ok(field_at(lua, &fields, KEY).map(|index| (Step::Index(index, variant), fields[index].ty)))
-    }
-
-    /// Converts [`KEY`]. A container finds only concrete keys, so a dynamic one is searched for.
-    fn key(&self, lua: &mut Lua, ty: Type) -> Result<Boxed> {
-        let key = self.registry.read_key(lua, ty, KEY)?;
-        self.node.with(lua, |value| {
-            let is_same = |it: &&dyn PartialReflect| it.reflect_partial_eq(&*key) == Some(true);
-            let candidates = parts::keys(value).filter(|_| key.is_dynamic());
-            let found = candidates.and_then(|mut all| all.find(is_same));
-            found.map_or(Ok(key), |found| self.registry.copy(found))
-        })
-    }
-
-    /// A key that does not fit is simply not in the container, as with a table.
-    fn possible_key(&self, lua: &mut Lua, ty: Type) -> Result<Option<Boxed>> {
-        match self.key(lua, ty) {
-            Err(error) if matches!(error.kind(), ErrorKind::Conversion | ErrorKind::Unknown) => {
-                Ok(None)
-            }
-            other => other.map(Some),
-        }
-    }
-
-    /// Pushes what the value has under [`KEY`], and returns false if that names no field.
-    fn push_part(&self, lua: &mut Lua) -> Result<bool> {
-        let step = match self.node.info {
-            TypeInfo::List(_) | TypeInfo::Array(_) => {
-                let number = (lua.type_at(KEY) == LuaType::Number).then_some(KEY);
-                let position = number.and_then(|at| usize::from_slot(lua, at).ok());
-                position.and_then(|it| Some(Step::Index(it.checked_sub(1)?, None)))
-            }
-            TypeInfo::Map(map) => {
-                self.possible_key(lua, map.key_ty())?.map(|key| Step::Key(key.into()))
-            }
-            TypeInfo::Set(set) => {
-                let key = self.possible_key(lua, set.value_ty())?;
-                let is_member = self.node.with(lua, |value| {
-                    let set = value.reflect_ref().as_set().ok();
-                    Ok(set.zip(key).is_some_and(|(set, key)| set.contains(&*key)))
-                })?;
-                return is_member.then_some(true).push_onto(lua).map(|()| true);
-            }
-            _ => match self.field(lua)? {
-                Some((step, _)) => Some(step),
-                None => return Ok(false),
-            },
-        };
-        let seen =
-            self.node.with(lua, |value| Seen::of(step.as_ref().and_then(|it| it.follow(value))))?;
-        match step {
-            Some(step) => self.registry.push_seen(lua, seen, |info| self.node.part(step, info))?,
-            None => lua.push_nil()?,
-        }
-        Ok(true)
-    }
-
-    /// Converts [`VALUE`] for a place, so that the whole stays within the limit of nesting.
-    fn new_part(&self, lua: &mut Lua, ty: Type) -> Result<Boxed> {
-        nested_by(lua, self.node.depth + 1, |lua| self.registry.read(lua, ty, VALUE))
-    }
-
-    /// Whether [`VALUE`] is the view of this very place, so that assigning it does nothing.
-    fn is_own_view(&self, lua: &Lua, step: &Step) -> bool {
-        node_at(lua, VALUE).is_some_and(|view| view.is_at(&self.node, step))
-    }
-
-    /// Detaches the view of a place, and then changes the value.
-    fn change(
-        &self,
-        lua: &mut Lua,
-        step: &Step,
-        body: impl FnOnce(&mut dyn PartialReflect) -> Result<()>,
-    ) -> Result<()> {
-        self.node.detach(lua, &self.registry, step);
-        self.node.with(lua, body)
-    }
-
-    fn assign(&self, lua: &mut Lua, step: &Step, ty: Type) -> Result<()> {
-        let new = self.new_part(lua, ty)?;
-        if self.is_own_view(lua, step) {
-            return Ok(());
-        }
-        self.change(lua, step, |value| parts::assign(step.follow(value).ok_or_else(changed)?, new))
-    }
-
-    fn write_element(&self, lua: &mut Lua, ty: Type, is_list: bool) -> Result<()> {
-        let (position, len) = (exact_integer(lua, KEY, "an index")?, self.len(lua)?);
-        let (last, removes) = (len as i64, is_list && lua.is_nil_at(VALUE));
-        let step = Step::Index((position as usize).wrapping_sub(1), None);
-        let resize = |lua: &mut Lua, new: Option<Boxed>| {
-            self.change(lua, &step, |value| {
-                let list = value.reflect_mut().as_list().ok().filter(|list| list.len() == len);
-                let list = list.ok_or_else(changed)?;
-                match new {
-                    Some(new) => list.push(new),
-                    None => drop(list.pop()),
-                }
-                Ok(())
+fn property(
+    registry: &Registry,
+    info: &TypeInfo,
+    variant: Option<usize>,
+    index: usize,
+    field: Field,
+) -> PropertyDef {
+    let (name, form): (_, Form) =
+        (property_name(info, variant, index, field), registry.form_of_part(field.ty, field.info));
+    let ty = form.ty.clone();
+    // SAFETY: the property goes only into a type of handles. `walk` gives a value of its form that
+    // the handle's value holds, or null.
+    unsafe {
+        PropertyDef::walked(name, ty, move |owner, is_shared| {
+            Handle::at(owner).walk(is_shared, &form, |whole| match variant {
+                Some(_) if variant_of(whole.get()) != variant => None,
+                _ => field_of(whole, index),
             })
-        };
-        match position.checked_sub(last) {
-            // `table.remove` does this past the end, where a table has nothing either.
-            Some(1) if removes => Ok(()),
-            Some(0) if removes => resize(lua, None),
-            Some(1) if is_list => self.new_part(lua, ty).and_then(|new| resize(lua, Some(new))),
-            _ if (1..=last).contains(&position) => self.assign(lua, &step, ty),
-            _ => Err(Error::conversion(format!(
-                "the index is out of range: the array has {len} elements"
-            ))),
-        }
-    }
-
-    /// Writes to a map, or with no `value_type` to a set.
-    fn write_entry(&self, lua: &mut Lua, key_type: Type, value_type: Option<Type>) -> Result<()> {
-        let removes = match value_type {
-            Some(_) => lua.is_nil_at(VALUE),
-            None => !bool::from_slot(lua, VALUE)?,
-        };
-        let key = match removes {
-            true => self.possible_key(lua, key_type)?,
-            false => Some(nested_by(lua, self.node.depth + 1, |lua| self.key(lua, key_type))?),
-        };
-        let Some(key) = key else { return Ok(()) };
-        let new = value_type.filter(|_| !removes).map(|ty| self.new_part(lua, ty)).transpose()?;
-        let step = Step::Key(self.registry.copy(&*key)?.into());
-        if self.is_own_view(lua, &step) {
-            return Ok(());
-        }
-        self.change(lua, &step, |value| {
-            match (value.reflect_mut(), new) {
-                (ReflectMut::Map(map), Some(new)) => drop(map.insert_boxed(key, new)),
-                (ReflectMut::Map(map), None) => drop(map.remove(&*key)),
-                (ReflectMut::Set(set), _) if removes => _ = set.remove(&*key),
-                (ReflectMut::Set(set), _) => _ = set.insert_boxed(key),
-                _ => return Err(changed()),
-            }
-            Ok(())
         })
     }
-
-    /// Adds the place of [`KEY`] to an error.
-    fn blame(&self, lua: &Lua, error: Error) -> Error {
-        let is_field = matches!(self.node.info, TypeInfo::Struct(_) | TypeInfo::Enum(_));
-        match lua.bytes_at(KEY).filter(|_| is_field) {
-            Some(field) => error.in_field(String::from_utf8_lossy(field)),
-            None => error.in_element(show_key(lua, KEY)),
-        }
-        .in_field(name(self.node.info))
-    }
 }
 
-/// The upvalue has the methods. Containers have none, since any key may be an entry's.
-pub(super) fn index(lua: &mut Lua) -> Result<usize> {
-    let this = This::new(lua)?;
-    if !this.push_part(lua).map_err(|error| this.blame(lua, error))?
-        && lua.raw_get(At::Upvalue(1), KEY)?.is_nil()
-    {
-        return Err(unknown_field(lua, this.node.info, KEY));
-    }
-    Ok(1)
-}
-
-pub(super) fn new_index(lua: &mut Lua) -> Result<usize> {
-    let this = This::new(lua)?;
-    let outcome = match this.node.info {
-        TypeInfo::List(list) => this.write_element(lua, list.item_ty(), true),
-        TypeInfo::Array(array) => this.write_element(lua, array.item_ty(), false),
-        TypeInfo::Map(map) => this.write_entry(lua, map.key_ty(), Some(map.value_ty())),
-        TypeInfo::Set(set) => this.write_entry(lua, set.value_ty(), None),
-        info => {
-            let (step, ty) = this.field(lua)?.ok_or_else(|| unknown_field(lua, info, KEY))?;
-            this.assign(lua, &step, ty)
+fn with_hidden_fields(
+    registry: &Rc<Registry>,
+    info: &'static TypeInfo,
+    def: TypeDef,
+    hidden: Vec<FunctionDef>,
+) -> TypeDef {
+    let registry = registry.clone();
+    let resolve = move |name: &str| {
+        let mut all = variants(info).flat_map(|variant| {
+            fields(info, variant).into_iter().enumerate().map(move |(n, it)| (variant, n, it))
+        });
+        let found = all.find(|&(variant, n, field)| property_name(info, variant, n, field) == name);
+        Ok(found
+            .map(|(variant, n, it)| Member::Property(property(&registry, info, variant, n, it))))
+    };
+    let index = move |lua: &mut Lua| {
+        let function = hidden.iter().find(|it| lua.bytes_at(KEY) == Some(it.name().as_bytes()));
+        match (push_property_name(lua, info)?, function) {
+            (true, _) => lua.index(SELF).map(|()| 1),
+            (false, Some(it)) => {
+                push_callable(lua, it.callable(it.name().into(), false)).map(|()| 1)
+            }
+            (false, None) => Err(unknown_field(lua, info, KEY)),
         }
     };
-    outcome.map(|()| 0).map_err(|error| this.blame(lua, error))
+    let new_index = move |lua: &mut Lua| match push_property_name(lua, info)? {
+        true => lua.push_copy(VALUE).and_then(|()| lua.assign(SELF)).map(|()| 0),
+        false => Err(unknown_field(lua, info, KEY)),
+    };
+    let pairs = |lua: &mut Lua| {
+        lua.push_function(c_function(next_field)).and_then(|()| lua.push_copy(SELF)).map(|()| 2)
+    };
+    def.resolver(resolve)
+        .operator(Operator::Index, on_stack("index", 2, Shape::Any, index))
+        .operator(Operator::NewIndex, on_stack("assign", 3, Shape::Any, new_index))
+        .operator(Operator::Pairs, on_stack("pairs", 1, Shape::Any, pairs))
 }
 
-pub(super) fn length(lua: &mut Lua) -> Result<usize> {
-    This::new(lua)?.len(lua)?.push_onto(lua).map(|()| 1)
+/// The variant that the value at [`SELF`] has now, if it is an enum.
+fn current_variant(lua: &mut Lua, info: &TypeInfo) -> Result<Option<usize>> {
+    let this = value_at(lua, SELF).filter(|it| it.is(info.type_id()));
+    let this = this.ok_or_else(|| lua.mismatch(info.ty().short_path(), SELF).in_argument(1))?;
+    this.read(lua, |value| Ok(variant_of(value)))
 }
 
-/// A value is walked by a snapshot of its keys, so that a script may change it meanwhile.
-pub(super) fn pairs(lua: &mut Lua) -> Result<usize> {
-    let This { registry, node } = This::new(lua)?;
-    let keys: Vec<Boxed> =
-        node.with(lua, |value| match (parts::keys(value), parts::len(value)) {
-            (Some(keys), _) => keys.map(|key| registry.copy(key)).collect(),
-            (None, Some(len)) => Ok((1..=len).map(|number| Box::new(number) as Boxed).collect()),
-            (None, None) => Ok((fields(node.info, variant_of(value)).iter().zip(1_usize..))
-                .map(|(field, number)| match field.name {
-                    Some(name) => Box::new(name) as Boxed,
-                    None => Box::new(number),
-                })
-                .collect()),
-        })?;
-    let list = lua.push_table(keys.len(), 1)?;
-    let mut count = 0;
-    for key in keys {
-        registry.push_owned(lua, key)?;
-        // A `None` key would end the walk.
-        if lua.is_nil_at(lua.top()) {
-            lua.pop(1);
-        } else {
-            count += 1;
-            lua.raw_set_index(list, count)?;
-        }
-    }
-    push_closure(lua, c_function(next), &[list.into()])?;
-    lua.push_copy(SELF).map(|()| 2)
+fn variant_name(lua: &mut Lua, info: &TypeInfo) -> Result<usize> {
+    let name = name_of_variant(info, current_variant(lua, info)?);
+    name.ok_or_else(|| Error::usage("the value is no variant of its type"))?
+        .push_onto(lua)
+        .map(|()| 1)
 }
 
-/// The upvalue lists the keys, and has the number of those done at index 0.
-fn next(lua: &mut Lua) -> Result<usize> {
-    const KEYS: At = At::Upvalue(1);
-    let this = This::new(lua)?;
-    lua.raw_get_index(KEYS, 0)?;
-    let mut done = lua.integer_at(lua.top()).unwrap_or(0);
-    loop {
-        done += 1;
-        lua.truncate(1);
-        lua.push_integer(done)?;
-        lua.raw_set_index(KEYS, 0)?;
-        if lua.raw_get_index(KEYS, done)?.is_nil() {
-            return Ok(0);
-        }
-        if this.push_part(lua)? && !lua.is_nil_at(VALUE) {
+/// Pushes the name of the property that [`KEY`] stands for just now, if there is one.
+fn push_property_name(lua: &mut Lua, info: &TypeInfo) -> Result<bool> {
+    let variant = current_variant(lua, info)?;
+    let fields = fields(info, variant);
+    let Some(index) = field_at(lua, &fields, KEY) else { return Ok(false) };
+    property_name(info, variant, index, fields[index]).push_onto(lua).map(|()| true)
+}
+
+/// Gives the field that follows [`KEY`]. Those that are nil are left out.
+fn next_field(lua: &mut Lua) -> Result<usize> {
+    lua.pad_to(KEY)?;
+    let this = value_at(lua, SELF).ok_or_else(|| lua.mismatch("a reflected value", SELF))?;
+    let fields = this.read(lua, |it| Ok(fields(super::parts::info_of(it)?, variant_of(it))))?;
+    let first = match lua.is_nil_at(KEY) {
+        true => 0,
+        false => field_at(lua, &fields, KEY).map_or(fields.len(), |index| index + 1),
+    };
+    for (index, field) in fields.iter().enumerate().skip(first) {
+        lua.truncate(SELF.get());
+        field.push_key(lua, index)?;
+        lua.push_copy(KEY)?;
+        lua.index(SELF)?;
+        if !lua.is_nil_at(lua.top()) {
             return Ok(2);
         }
     }
+    Ok(0)
 }

@@ -1,28 +1,36 @@
 //! Exposes the types and functions that `bevy_reflect` has registered.
 //!
+//! Each is described to the object layer as an *indirect* type, and is then like any other.
+//!
 //! A safe `Reflect` implementation may report anything, and move its parts whenever it is called.
-//! So this folder has no `unsafe` and keeps no address: a view is a path, walked through
-//! `bevy_reflect`'s safe interface at each access.
+//! So no offset or address is kept: each access walks `bevy_reflect`'s safe interface, and a part
+//! counts as a number or other native type only if `Any` says so.
+#![allow(unsafe_code)]
 
+mod containers;
+mod forms;
 mod functions;
+mod handle;
+mod maker;
 mod members;
-mod node;
 mod parts;
-mod plain;
 mod read;
 mod registry;
-mod userdata;
+pub mod stores;
 
+use std::cell::UnsafeCell;
 use std::rc::Rc;
 
 use bevy_reflect::func::FunctionRegistryArc;
 use bevy_reflect::{FromReflect, PartialReflect, Type, TypeRegistryArc, Typed};
 
 use crate::error::{Error, Result};
-use crate::object::is_visible;
-use crate::value::{FromLua, IntoLua, Private, Userdata, from_lua_by_slot, into_lua_by_push};
+use crate::object::{is_visible, name_rust_types, push_found_view};
+use crate::value::{
+    FromLua, IntoLua, Private, Shape, Userdata, from_lua_by_slot, into_lua_by_push,
+};
 use crate::vm::{Lua, StackIndex};
-use node::Node;
+use handle::{Borrowed, Handle};
 use registry::Registry;
 
 /// Passes a copy of a reflected value to or from a script, once
@@ -30,18 +38,28 @@ use registry::Registry;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Reflected<T>(pub T);
 
+/// What editors show, with no `Env` at hand.
+fn shape_of<T: Typed>() -> Shape {
+    let info = T::type_info();
+    match forms::plain_forms().find(|it| it.0 == info.type_id()) {
+        Some((_, form)) => form.ty.shape().clone(),
+        None if info.generics().is_empty() => Shape::Named(parts::name(info).into()),
+        None => Shape::Any,
+    }
+}
+
 impl<T: FromReflect + Typed> FromLua for Reflected<T> {
-    from_lua_by_slot!(plain::shape(Type::of::<T>()));
+    from_lua_by_slot!(shape_of::<T>());
 
     fn from_slot(lua: &mut Lua, at: StackIndex) -> Result<Self> {
         let value = Registry::of(lua)?.read(lua, Type::of::<T>(), at)?;
         let taken = T::take_from_reflect(value);
-        taken.map(Self).map_err(|_| registry::cannot_make(T::type_info()))
+        taken.map(Self).map_err(|_| maker::cannot_make(T::type_info()))
     }
 }
 
 impl<T: PartialReflect + Typed> IntoLua for Reflected<T> {
-    into_lua_by_push!(plain::shape(Type::of::<T>()));
+    into_lua_by_push!(shape_of::<T>());
 
     fn __push(self, lua: &mut Lua, _: Private) -> Result<()> {
         Registry::of(lua)?.push_owned(lua, Box::new(self.0))
@@ -80,13 +98,18 @@ impl Lua {
         if Registry::of(self).is_ok() {
             return Err(Error::usage("this Env has reflected types already"));
         }
-        let registry = Rc::new(Registry::new(self, types, functions)?);
+        let registry = Rc::new(Registry::new(types, functions));
         for function in registry.functions_of(None) {
             if is_visible(self, function.name()) {
                 self.define_function(function)?;
             }
         }
         self.set_data(registry.clone());
+        let names = registry.clone();
+        name_rust_types(self, move |id| {
+            let info = names.maker.0.read().get_type_info(id);
+            info.map(|it| names.name_of(it))
+        });
         self.add_type_resolver(move |name| Ok(registry.resolve(name)));
         Ok(())
     }
@@ -119,14 +142,20 @@ impl Lua {
         &mut self,
         find: impl Fn(&mut W) -> Option<&mut T> + 'static,
     ) -> Result<Userdata> {
-        let (registry, info) = (Registry::of(self)?, T::type_info());
-        if !plain::has_views(info) {
-            let name = parts::name(info);
+        let (form, name) =
+            (Registry::of(self)?.form_of(T::type_info()), parts::name(T::type_info()));
+        if form.is_native() || !form.ty.is_compound() {
             return Err(Error::usage(format!("{name} has no views; make one of its owner")));
         }
-        let node = Node::in_host(info, move |lua| Ok(find(lua.data_mut()?).map(|it| it as _)));
-        let mut lua = self.guard();
-        registry.push_node(&mut lua, node)?;
+        let (mut lua, handle) = (self.guard(), UnsafeCell::<Handle>::default());
+        // SAFETY: the type describes handles. The view owns this one, and points it anew at each
+        // access. Until Lua next runs, nothing else can reach the `W`.
+        unsafe {
+            push_found_view(&mut lua, &form.ty, move |lua| {
+                let value = find(lua.data_mut()?).ok_or_else(|| Error::released(name))?;
+                Ok((*handle.get()).point_at(Borrowed::Writable(value)))
+            })
+        }?;
         let slot = lua.top();
         Userdata::from_slot(&mut lua, slot)
     }

@@ -1,15 +1,14 @@
-//! Finds, replaces and measures the parts of reflected values. Nothing here can run Lua.
-
-use std::hash::{Hash, Hasher};
-use std::rc::Rc;
+//! Finds, replaces and measures the parts of reflected values. Nothing here can run a script.
 
 use bevy_reflect::enums::VariantInfo;
 use bevy_reflect::{
     NamedField, PartialReflect, ReflectMut, ReflectOwned, ReflectRef, Type, TypeInfo, UnnamedField,
 };
 
+use super::handle::Borrowed;
 use crate::error::{Error, Result};
-use crate::value::MAX_DEPTH;
+use crate::value::{MAX_DEPTH, Push};
+use crate::vm::Lua;
 
 pub(super) type Boxed = Box<dyn PartialReflect>;
 
@@ -31,17 +30,28 @@ pub(super) fn is_option(info: &TypeInfo) -> bool {
     is_core_type(info, "core::option", "Option")
 }
 
+/// The field of an `Option`'s `Some`, if the type is one.
+pub(super) fn inside_option(info: &TypeInfo) -> Option<Field> {
+    let some = info.as_enum().ok().filter(|_| is_option(info))?.index_of("Some")?;
+    fields(info, Some(some)).pop()
+}
+
 /// Looks through any `Option`s.
-pub(super) fn unwrap_options(
-    mut value: &mut dyn PartialReflect,
-) -> Option<&mut dyn PartialReflect> {
+pub(super) fn unwrap_options(mut value: &dyn PartialReflect) -> Option<&dyn PartialReflect> {
     for _ in 0..MAX_DEPTH {
         if !value.get_represented_type_info().is_some_and(is_option) {
             return Some(value);
         }
-        value = part_at(value, 0)?;
+        value = shared_part_at(value, 0)?;
     }
     None
+}
+
+/// The names and values of an enum whose variants have no fields. Scripts see integers.
+pub(super) fn entries(info: &TypeInfo) -> Option<impl Iterator<Item = (&'static str, i64)>> {
+    let variants = info.as_enum().ok()?.iter();
+    let is_plain = variants.clone().all(|variant| matches!(variant, VariantInfo::Unit(_)));
+    is_plain.then(|| variants.map(VariantInfo::name).zip(0..))
 }
 
 /// One field of a struct, tuple or variant. Scripts count those with no name from 1.
@@ -49,12 +59,28 @@ pub(super) fn unwrap_options(
 pub(super) struct Field {
     pub name: Option<&'static str>,
     pub ty: Type,
+    pub info: Option<&'static TypeInfo>,
+}
+
+impl Field {
+    /// Pushes the key by which scripts know the field at an index.
+    pub fn push_key(&self, lua: &mut Lua, index: usize) -> Result<()> {
+        match self.name {
+            Some(name) => name.push_onto(lua),
+            None => (index + 1).push_onto(lua),
+        }
+    }
 }
 
 /// The fields of a type, or of one of its variants.
 pub(super) fn fields(info: &TypeInfo, variant: Option<usize>) -> Vec<Field> {
-    let named = |field: &NamedField| Field { name: Some(field.name()), ty: *field.ty() };
-    let unnamed = |field: &UnnamedField| Field { name: None, ty: *field.ty() };
+    let named = |field: &NamedField| Field {
+        name: Some(field.name()),
+        ty: *field.ty(),
+        info: field.type_info(),
+    };
+    let unnamed =
+        |field: &UnnamedField| Field { name: None, ty: *field.ty(), info: field.type_info() };
     match info {
         TypeInfo::Struct(info) => info.iter().map(named).collect(),
         TypeInfo::TupleStruct(info) => info.iter().map(unnamed).collect(),
@@ -74,10 +100,26 @@ pub(super) fn variant_of(value: &dyn PartialReflect) -> Option<usize> {
 }
 
 /// A field or an element, counted from 0.
-pub(super) fn part_at(
-    value: &mut dyn PartialReflect,
-    index: usize,
-) -> Option<&mut dyn PartialReflect> {
+#[inline]
+pub(super) fn field_of(whole: Borrowed<'_>, index: usize) -> Option<Borrowed<'_>> {
+    whole.part(|it| shared_part_at(it, index), |it| part_at(it, index))
+}
+
+#[inline]
+fn shared_part_at(value: &dyn PartialReflect, index: usize) -> Option<&dyn PartialReflect> {
+    match value.reflect_ref() {
+        ReflectRef::Struct(value) => value.field_at(index),
+        ReflectRef::TupleStruct(value) => value.field(index),
+        ReflectRef::Tuple(value) => value.field(index),
+        ReflectRef::Enum(value) => value.field_at(index),
+        ReflectRef::List(value) => value.get(index),
+        ReflectRef::Array(value) => value.get(index),
+        _ => None,
+    }
+}
+
+#[inline]
+fn part_at(value: &mut dyn PartialReflect, index: usize) -> Option<&mut dyn PartialReflect> {
     match value.reflect_mut() {
         ReflectMut::Struct(value) => value.field_at_mut(index),
         ReflectMut::TupleStruct(value) => value.field_mut(index),
@@ -111,21 +153,39 @@ pub(super) fn keys(value: &dyn PartialReflect) -> Option<Parts<'_>> {
 
 pub(super) type Parts<'a> = Box<dyn Iterator<Item = &'a dyn PartialReflect> + 'a>;
 
-/// How many levels a value nests, or `limit` if that is fewer.
-pub(super) fn depth(value: &dyn PartialReflect, limit: usize) -> usize {
-    let parts: Parts = match value.reflect_ref() {
-        _ if limit == 0 => return 0,
-        ReflectRef::Struct(it) => Box::new((0..it.field_len()).filter_map(|n| it.field_at(n))),
-        ReflectRef::TupleStruct(it) => Box::new(it.iter_fields()),
-        ReflectRef::Tuple(it) => Box::new(it.iter_fields()),
-        ReflectRef::Enum(it) => Box::new(it.iter_fields().map(|field| field.value())),
+/// The fields, elements, or keys and values.
+pub(super) fn all(value: &dyn PartialReflect) -> Parts<'_> {
+    match value.reflect_ref() {
         ReflectRef::List(it) => Box::new(it.iter()),
-        ReflectRef::Array(it) => Box::new(it.iter()),
         ReflectRef::Map(it) => Box::new(it.iter().flat_map(|(key, value)| [key, value])),
         ReflectRef::Set(it) => it.iter(),
-        _ => return 0,
-    };
-    1 + parts.map(|part| depth(part, limit - 1)).max().unwrap_or(0)
+        ReflectRef::Opaque(_) => Box::new(std::iter::empty()),
+        _ => Box::new((0..).map_while(|index| shared_part_at(value, index))),
+    }
+}
+
+/// How many levels a value nests, or `limit` if that is fewer.
+pub(super) fn depth(value: &dyn PartialReflect, limit: usize) -> usize {
+    match value.reflect_ref() {
+        ReflectRef::Opaque(_) => 0,
+        _ if limit == 0 => 0,
+        _ => 1 + all(value).map(|part| depth(part, limit - 1)).max().unwrap_or(0),
+    }
+}
+
+/// About how many bytes a value takes, with what it holds as far as reflection shows that.
+pub(super) fn size(value: &dyn PartialReflect) -> usize {
+    fn held(value: &dyn PartialReflect, levels: usize) -> usize {
+        match value.reflect_ref() {
+            ReflectRef::Opaque(_) => value.try_downcast_ref::<String>().map_or(0, String::len),
+            _ if levels == 0 => 0,
+            ReflectRef::List(_) | ReflectRef::Map(_) | ReflectRef::Set(_) => {
+                all(value).map(|part| size_of_val(part) + held(part, levels - 1)).sum()
+            }
+            _ => all(value).map(|part| held(part, levels - 1)).sum(),
+        }
+    }
+    size_of_val(value) + held(value, MAX_DEPTH)
 }
 
 /// Replaces a value. `try_apply` would merge, and so keep a list's old tail.
@@ -153,48 +213,4 @@ pub(super) fn assign_parts(
     let lacking = || Error::usage("the value lacks a part that its type declares");
     (parts.into_iter())
         .try_for_each(|(index, new)| assign(part_at(target, index).ok_or_else(lacking)?, new))
-}
-
-/// The way from a value to one of its parts.
-#[derive(Clone)]
-pub(super) enum Step {
-    /// A field or element. An enum's field belongs to one variant.
-    Index(usize, Option<usize>),
-    Key(Rc<dyn PartialReflect>),
-}
-
-impl Step {
-    pub fn follow<'a>(
-        &self,
-        value: &'a mut dyn PartialReflect,
-    ) -> Option<&'a mut dyn PartialReflect> {
-        match self {
-            Self::Index(index, variant) if variant_of(value) == *variant => part_at(value, *index),
-            Self::Index(..) => None,
-            Self::Key(key) => value.reflect_mut().as_map().ok()?.get_mut(&**key),
-        }
-    }
-}
-
-impl PartialEq for Step {
-    fn eq(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Index(a, in_a), Self::Index(b, in_b)) => (a, in_a) == (b, in_b),
-            (Self::Key(a), Self::Key(b)) => {
-                Rc::ptr_eq(a, b) || a.reflect_partial_eq(&**b) == Some(true)
-            }
-            _ => false,
-        }
-    }
-}
-
-impl Eq for Step {}
-
-impl Hash for Step {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        match self {
-            Self::Index(index, _) => index.hash(state),
-            Self::Key(key) => key.reflect_hash().hash(state),
-        }
-    }
 }

@@ -1,5 +1,7 @@
 //! Makes reflected values from Lua values.
 
+use std::any::TypeId;
+
 use bevy_reflect::enums::{DynamicEnum, DynamicVariant, EnumInfo, VariantInfo};
 use bevy_reflect::list::DynamicList;
 use bevy_reflect::map::DynamicMap;
@@ -10,20 +12,59 @@ use bevy_reflect::tuple::DynamicTuple;
 use bevy_reflect::tuple_struct::DynamicTupleStruct;
 use bevy_reflect::{PartialReflect, Type, TypeInfo};
 
-use super::parts::{Boxed, Field, fields, is_option, name};
-use super::registry::{Registry, cannot_make};
-use super::userdata::node_at;
-use super::{parts, plain};
+use super::handle::Handle;
+use super::maker::cannot_make;
+use super::parts::{self, Boxed, Field, entries, fields, inside_option, is_option, name};
+use super::registry::Registry;
 use crate::error::{Error, Result};
+use crate::object::{IndirectArgument, read_owned};
 use crate::reflect::entry_at;
 use crate::value::{
-    MAX_DEPTH, each_element, each_entry, each_member, is_nothing_at, nested, nested_by, show_key,
-    with_table, wrong_length,
+    MAX_DEPTH, count_copy, each_element, each_entry, each_member, is_nothing_at, nested, nested_by,
+    show_key, with_table, wrong_length,
 };
-use crate::vm::{Lua, LuaType, StackIndex};
+use crate::vm::{Lua, LuaType, StackIndex, recurse};
 
 /// The value of each field of a struct, tuple or variant, where one was given.
 type Given = Vec<Option<Boxed>>;
+
+/// A slot that holds a reflected value, or a view of one.
+#[derive(Clone)]
+pub(super) struct ValueAt(pub IndirectArgument);
+
+pub(super) fn value_at(lua: &mut Lua, at: StackIndex) -> Option<ValueAt> {
+    IndirectArgument::at(lua, at).map(ValueAt)
+}
+
+impl ValueAt {
+    pub fn is(&self, id: TypeId) -> bool {
+        self.0.ty.indirect().is_some_and(|it| it.rust_type() == id)
+    }
+
+    /// Lends the value to `body`, which has no token and so cannot come back here.
+    pub fn read<R>(
+        &self,
+        lua: &mut Lua,
+        body: impl FnOnce(&dyn PartialReflect) -> Result<R>,
+    ) -> Result<R> {
+        // SAFETY: only this folder makes indirect types, whose values are handles.
+        recurse(lua, |lua| {
+            self.0.with(lua, false, |it| body(unsafe { Handle::at(it.address()) }.get()?))
+        })
+    }
+
+    /// Like [`read`](Self::read), for a change.
+    pub fn write<R>(
+        &self,
+        lua: &mut Lua,
+        body: impl FnOnce(&mut dyn PartialReflect) -> Result<R>,
+    ) -> Result<R> {
+        // SAFETY: only this folder makes indirect types, whose values are handles.
+        recurse(lua, |lua| {
+            self.0.with(lua, true, |it| body(unsafe { Handle::at(it.address()) }.get_mut()?))
+        })
+    }
+}
 
 /// The position of the field that the key in a slot names.
 pub(super) fn field_at(lua: &Lua, fields: &[Field], key: StackIndex) -> Option<usize> {
@@ -48,16 +89,20 @@ fn in_field(error: Error, fields: &[Field], index: usize) -> Error {
 impl Registry {
     /// Converts a slot, and leaves the stack as it was. A tuple or array may come out dynamic.
     pub fn read(&self, lua: &mut Lua, ty: Type, at: StackIndex) -> Result<Boxed> {
-        if let Some(outcome) = plain::read(lua, ty, at) {
-            return outcome;
+        if let Some(form) = self.known_form(ty.id()).filter(|it| it.is_native()) {
+            let value = read_owned(&mut lua.guard(), &form.ty, at)?;
+            // SAFETY: the value was just made as this type.
+            return unsafe { form.take(value.as_ptr()) };
         }
-        if let Some(node) = node_at(lua, at).filter(|node| *node.info.ty() == ty) {
+        if let Some(value) = value_at(lua, at).filter(|it| it.is(ty.id())) {
             // Otherwise a script could put a recursive type into itself, until dropping it
             // overflowed the native stack.
-            let depth = node.with(lua, |value| Ok(parts::depth(value, MAX_DEPTH + 1)))?;
-            return nested_by(lua, depth, |lua| node.with(lua, |value| self.copy(value)));
+            let (depth, size) =
+                value.read(lua, |it| Ok((parts::depth(it, MAX_DEPTH + 1), parts::size(it))))?;
+            count_copy(lua, size)?;
+            return nested_by(lua, depth, |lua| value.read(lua, |it| self.maker.copy(it)));
         }
-        let (info, lua) = (self.info(ty)?, &mut *lua.guard());
+        let (info, lua) = (self.maker.info(ty)?, &mut *lua.guard());
         match info {
             TypeInfo::Enum(_) if is_option(info) => self.read_option(lua, info, at),
             TypeInfo::Enum(variants) => self.read_enum(lua, info, variants, at),
@@ -76,7 +121,7 @@ impl Registry {
                 if all.len() != array.capacity() {
                     return Err(wrong_length(array.capacity(), all.len()));
                 }
-                Ok(self.row(info, all))
+                Ok(self.maker.row(info, all))
             }
             TypeInfo::Map(map) => {
                 let mut all = self.empty(info, &DynamicMap::default())?;
@@ -100,12 +145,12 @@ impl Registry {
         }
     }
 
-    pub fn read_key(&self, lua: &mut Lua, ty: Type, at: StackIndex) -> Result<Boxed> {
+    fn read_key(&self, lua: &mut Lua, ty: Type, at: StackIndex) -> Result<Boxed> {
         self.read(lua, ty, at).map_err(|error| error.context("key"))
     }
 
     fn empty(&self, info: &TypeInfo, form: &dyn PartialReflect) -> Result<Boxed> {
-        self.concrete(info, form).ok_or_else(|| cannot_make(info))
+        self.maker.concrete(info, form).ok_or_else(|| cannot_make(info))
     }
 
     fn read_option(&self, lua: &mut Lua, info: &'static TypeInfo, at: StackIndex) -> Result<Boxed> {
@@ -113,7 +158,7 @@ impl Registry {
             return self.empty(info, &DynamicEnum::new("None", ()));
         }
         let some = info.as_enum().ok().and_then(|variants| variants.index_of("Some"));
-        let [inner] = fields(info, some)[..] else { return Err(cannot_make(info)) };
+        let inner = inside_option(info).ok_or_else(|| cannot_make(info))?;
         self.build(info, some, vec![Some(nested(lua, |lua| self.read(lua, inner.ty, at))?)])
     }
 
@@ -129,7 +174,7 @@ impl Registry {
             let entries = variants.iter().map(VariantInfo::name).zip(0..);
             entry_at(lua, at, name(info), entries).map(|index| index as usize)
         };
-        if plain::entries(info).is_some() || lua.type_at(at) == LuaType::String {
+        if entries(info).is_some() || lua.type_at(at) == LuaType::String {
             return self.build(info, Some(named(lua, at)?), Given::new());
         }
         if lua.type_at(at) != LuaType::Table {
@@ -172,7 +217,7 @@ impl Registry {
     }
 
     /// Makes a struct, tuple or variant. Fields that are not given take their defaults.
-    pub fn build(
+    fn build(
         &self,
         info: &'static TypeInfo,
         variant: Option<usize>,
@@ -180,22 +225,23 @@ impl Registry {
     ) -> Result<Boxed> {
         let fields = fields(info, variant);
         given.resize_with(fields.len(), || None);
-        let mut value: Boxed = match self.data::<ReflectDefault>(info) {
+        let mut value: Boxed = match self.maker.data::<ReflectDefault>(info) {
             Some(default) if !matches!(info, TypeInfo::Enum(_)) => default.default(),
             _ => {
                 for (field, part) in fields.iter().zip(&mut given).filter(|it| it.1.is_none()) {
-                    let option = self.info(field.ty).ok().filter(|info| is_option(info));
-                    *part = option.and_then(|it| self.concrete(it, &DynamicEnum::new("None", ())));
+                    let option = self.maker.info(field.ty).ok().filter(|info| is_option(info));
+                    *part = option
+                        .and_then(|it| self.maker.concrete(it, &DynamicEnum::new("None", ())));
                 }
                 let form = self.form(info, variant, &fields, &given)?;
-                match (self.concrete(info, &*form), given.iter().position(Option::is_none)) {
+                match (self.maker.concrete(info, &*form), given.iter().position(Option::is_none)) {
                     (Some(value), _) => value,
                     (None, Some(missing)) => {
                         let error = Error::conversion("the field is missing, and has no default");
                         return Err(in_field(error, &fields, missing));
                     }
                     (None, None) if matches!(info, TypeInfo::Tuple(_)) => {
-                        return Ok(self.row(info, given.into_iter().flatten().collect()));
+                        return Ok(self.maker.row(info, given.into_iter().flatten().collect()));
                     }
                     (None, None) => return Err(cannot_make(info)),
                 }
@@ -217,7 +263,7 @@ impl Registry {
         let (mut named, mut unnamed) = (DynamicStruct::default(), Vec::new());
         for (index, (field, part)) in fields.iter().zip(given).enumerate() {
             let Some(part) = part else { continue };
-            let copy = self.copy(&**part)?;
+            let copy = self.maker.copy(&**part)?;
             match field.name {
                 Some(name) => named.insert_boxed(name, copy),
                 // After a gap, a field would take the wrong position.

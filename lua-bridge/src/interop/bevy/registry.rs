@@ -6,47 +6,32 @@ use std::any::TypeId;
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use bevy_reflect::array::DynamicArray;
 use bevy_reflect::func::FunctionRegistryArc;
-use bevy_reflect::tuple::DynamicTuple;
-use bevy_reflect::{
-    PartialReflect, ReflectFromReflect, ReflectRef, Type, TypeData, TypeInfo, TypeRegistration,
-    TypeRegistryArc,
-};
-use rustc_hash::FxHashMap;
+use bevy_reflect::{PartialReflect, TypeInfo, TypeRegistryArc};
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::parts::{Boxed, Parts, info_of, name};
-use super::{functions, plain};
-use crate::error::{Error, ErrorKind, Result};
-use crate::reflect::{EnumEntry, TypeDef};
-use crate::vm::{KindId, Lua, Ref};
+use super::forms::plain_forms;
+use super::handle::{Borrowed, Form, Handle};
+use super::maker::Maker;
+use super::parts::{Boxed, entries, info_of, is_option, name, variant_of};
+use crate::error::{Error, Result};
+use crate::object::{overwrite_argument, push_indirect, push_value};
+use crate::reflect::{EnumEntry, Owned, TypeDef, ValuePtr};
+use crate::value::{Push, nested};
+use crate::vm::{Lua, StackIndex};
 
 pub(super) struct Registry {
-    pub types: TypeRegistryArc,
+    pub maker: Maker,
     pub functions: FunctionRegistryArc,
-    /// The kind of userdata of each type that has been pushed.
-    pub kinds: RefCell<FxHashMap<TypeId, KindId>>,
-    /// The userdata of each node, by the node's address, held weakly.
-    pub userdata: Ref,
-}
-
-pub(super) fn cannot_make(info: &TypeInfo) -> Error {
-    Error::conversion(format!("{} cannot be made through reflection", name(info)))
-}
-
-pub(super) fn unregistered(path: &str) -> Error {
-    Error::new(ErrorKind::Definition, format!("{path} is not in the TypeRegistry"))
+    pub forms: RefCell<FxHashMap<TypeId, Form>>,
+    /// The types whose forms are being made.
+    pub describing: RefCell<FxHashSet<TypeId>>,
 }
 
 impl Registry {
-    pub fn new(
-        lua: &mut Lua,
-        types: TypeRegistryArc,
-        functions: FunctionRegistryArc,
-    ) -> Result<Self> {
-        let mut lua = lua.guard();
-        lua.push_weak_table(false)?;
-        Ok(Self { types, functions, kinds: RefCell::default(), userdata: lua.pop_ref()? })
+    pub fn new(types: TypeRegistryArc, functions: FunctionRegistryArc) -> Self {
+        let forms = RefCell::new(plain_forms().collect());
+        Self { maker: Maker(types), functions, forms, describing: RefCell::default() }
     }
 
     pub fn of(lua: &Lua) -> Result<Rc<Self>> {
@@ -55,70 +40,70 @@ impl Registry {
         lua.data().cloned().map_err(missing)
     }
 
-    pub fn info(&self, ty: Type) -> Result<&'static TypeInfo> {
-        self.types.read().get_type_info(ty.id()).ok_or_else(|| unregistered(ty.path()))
+    pub fn known_form(&self, id: TypeId) -> Option<Form> {
+        self.forms.borrow().get(&id).cloned()
     }
 
-    /// The type that has this short or full path.
-    pub fn named(&self, path: &str) -> Option<&'static TypeInfo> {
-        let types = self.types.read();
-        let found = types.get_with_short_type_path(path).or_else(|| types.get_with_type_path(path));
-        found.map(TypeRegistration::type_info)
-    }
-
-    pub fn data<T: TypeData + Clone>(&self, info: &TypeInfo) -> Option<T> {
-        self.types.read().get_type_data::<T>(info.type_id()).cloned()
-    }
-
-    /// Makes a value of a type from one that has its form.
-    pub fn concrete(&self, info: &TypeInfo, form: &dyn PartialReflect) -> Option<Boxed> {
-        Some(self.data::<ReflectFromReflect>(info)?.from_reflect(form)?)
-    }
-
-    /// Copies a value. Where only `FromReflect` can, ignored fields take their defaults.
-    pub fn copy(&self, value: &dyn PartialReflect) -> Result<Boxed> {
-        if let Ok(copy) = value.reflect_clone() {
-            return Ok(copy);
-        }
-        let info = info_of(value)?;
-        if let Some(copy) = self.concrete(info, value) {
-            return Ok(copy);
-        }
-        // Not `to_dynamic`, which panics on a map whose keys have no reflected hash.
-        let copies = |all: Parts| all.map(|part| self.copy(part)).collect::<Result<Vec<_>>>();
-        match value.reflect_ref() {
-            ReflectRef::Tuple(it) => Ok(self.row(info, copies(Box::new(it.iter_fields()))?)),
-            ReflectRef::Array(it) => Ok(self.row(info, copies(Box::new(it.iter()))?)),
-            _ => Err(Error::usage(format!("{} cannot be copied", name(info)))),
-        }
-    }
-
-    /// Makes a tuple or array. It stays dynamic unless the host has registered a way to make it.
-    pub fn row(&self, info: &'static TypeInfo, parts: Vec<Boxed>) -> Boxed {
-        let dynamic: Boxed = if matches!(info, TypeInfo::Tuple(_)) {
-            let mut tuple = DynamicTuple::from_iter(parts);
-            tuple.set_represented_type(Some(info));
-            Box::new(tuple)
-        } else {
-            let mut array = DynamicArray::new(parts.into());
-            array.set_represented_type(Some(info).filter(|it| it.as_array().is_ok()));
-            Box::new(array)
-        };
-        self.concrete(info, &*dynamic).unwrap_or(dynamic)
+    /// The name that scripts know a type by: its short path, unless another has that too.
+    pub fn name_of(&self, info: &TypeInfo) -> &'static str {
+        if self.maker.0.read().is_ambiguous(name(info)) { info.type_path() } else { name(info) }
     }
 
     /// What `Host` has under a name.
     pub fn resolve(self: &Rc<Self>, name: &str) -> Option<TypeDef> {
-        let info = self.named(name)?;
-        let def = match plain::entries(info) {
-            Some(entries) => {
-                TypeDef::enumeration(name, entries.map(|(name, value)| EnumEntry::new(name, value)))
-            }
-            None if plain::has_views(info) => {
-                TypeDef::library(name).constructor(functions::constructor(self, info))
-            }
-            None => return None,
-        };
+        let info = self.maker.named(name)?;
+        let form = Some(self.form_of(info)).filter(|it| !it.is_native())?;
+        if form.ty.is_compound() {
+            return Some(TypeDef::of_handles(form.ty));
+        }
+        let entries = entries(info)?.map(|(name, value)| EnumEntry::new(name, value));
+        let def = TypeDef::enumeration(name, entries);
         Some(self.functions_of(Some(info)).into_iter().fold(def, TypeDef::function))
+    }
+
+    /// Assigns a `&mut` argument of a native type to the struct or view in a slot, if that is one.
+    pub fn write_back_native(
+        &self,
+        lua: &mut Lua,
+        at: StackIndex,
+        value: &dyn PartialReflect,
+    ) -> Result<bool> {
+        let Some(form) = Some(self.form_of(info_of(value)?)).filter(Form::is_native) else {
+            return Ok(false);
+        };
+        let mut copy = self.maker.copy(value)?;
+        // SAFETY: a native form needs no room, and gives the address of the private copy, or null.
+        unsafe {
+            let address = form.address_of(Borrowed::Writable(&mut *copy), &mut None);
+            Ok(!address.is_null() && overwrite_argument(lua, at, ValuePtr::new(&form.ty, address))?)
+        }
+    }
+
+    /// Stack: pushes 1. A struct or container is a userdata that owns the value.
+    pub fn push_owned(&self, lua: &mut Lua, mut value: Boxed) -> Result<()> {
+        let info = info_of(&*value)?;
+        let form = self.form_of(info);
+        if form.is_native() {
+            // SAFETY: a native form needs no room, and the value outlives the address.
+            let address = unsafe { form.address_of(Borrowed::Writable(&mut *value), &mut None) };
+            if address.is_null() {
+                return Err(Error::expected(name(info), value.reflect_short_type_path()));
+            }
+            // SAFETY: the address is that of a private value of this type.
+            return push_value(lua, unsafe { ValuePtr::new(&form.ty, address) }, false);
+        }
+        if form.ty.is_compound() {
+            // SAFETY: a form that is not native describes handles.
+            return push_indirect(lua, unsafe {
+                Owned::from_rust(&form.ty, Handle::owning(value))
+            }?);
+        }
+        let Some(some) = value.reflect_ref().as_enum().ok().filter(|_| is_option(info)) else {
+            return variant_of(&*value).push_onto(lua);
+        };
+        match some.field_at(0).map(|it| self.maker.copy(it)).transpose()? {
+            Some(inner) => nested(lua, |lua| self.push_owned(lua, inner)),
+            None => lua.push_nil(),
+        }
     }
 }

@@ -9,11 +9,13 @@ use crate::object::guarded::locks::{Address, Want};
 use crate::object::objects::access::{class_meta, find_address, handle_of, peek_object};
 use crate::object::objects::convert::{Referent, object_and_class_at, peek_referent};
 use crate::object::objects::table::ObjectId;
-use crate::object::types::catalog::meta_of_rust;
-use crate::object::types::meta::{MetaRef, find_offset, known_meta, meta_of_kind, value_block};
+use crate::object::types::catalog::{meta_by_rust_name, meta_of_rust};
+use crate::object::types::meta::{
+    MetaRef, anchored_block, find_offset, known_meta, meta_of_kind, value_block,
+};
 use crate::object::values::place::{address_of_block, peek_view_address, view_of};
 use crate::object::values::read::read_owned;
-use crate::reflect::{Category, Owned, TypeKey, exports};
+use crate::reflect::{Category, Owned, Type, TypeKey, exports};
 use crate::value::{Claim, Scratch};
 use crate::vm::{Block, KindId, Lua, LuaType, Register, StackIndex, Tag};
 
@@ -123,7 +125,10 @@ impl Borrow {
                 (address_of_block(lua, block)?.get(), block.payload::<u8>().addr(), None)
             }
             Lender::Copy(ref copy) => {
-                self.address = copy.as_ptr();
+                self.address = copy.value().real_address();
+                if self.address.is_null() {
+                    return Err(Error::conversion("the value only imitates its type"));
+                }
                 return Ok(None);
             }
             Lender::Locked(_) | Lender::Peeked(..) | Lender::Nil => return Ok(None),
@@ -247,7 +252,11 @@ fn copy_argument(
 ) -> Result<Lender> {
     const HINT: &str = "it is no class or struct of this Env, so define it or take it by value";
     let refusal = || Error::new(ErrorKind::Unknown, format!("cannot borrow {name}: {HINT}"));
-    if known_meta(lua, TypeKey::Rust(id)).is_none() && !exports().by_type.contains_key(&id) {
+    let is_known =
+        known_meta(lua, TypeKey::Rust(id)).is_some() || exports().by_type.contains_key(&id);
+    if let Some(ty) = indirect_type(lua, at, id, is_known)? {
+        return copy_indirect(lua, at, &ty, exclusive);
+    } else if !is_known {
         return Err(refusal());
     }
     let meta = meta_of_rust(lua, id, name)?;
@@ -260,6 +269,42 @@ fn copy_argument(
     let Some(ty) = &meta.value_type else { return Err(lua.mismatch(&meta.name, at)) };
     if exclusive {
         check_out_argument(lua, at, ty)?;
+    }
+    read_owned(lua, ty, at).map(|copy| Lender::Copy(ManuallyDrop::new(Box::new(copy))))
+}
+
+/// The indirect type that stands for the Rust type `id`: that of the value in a slot, or else, if
+/// no type `is_known` for it, the one that a table converts to.
+fn indirect_type(
+    lua: &mut Lua,
+    at: StackIndex,
+    id: TypeId,
+    is_known: bool,
+) -> Result<Option<Type>> {
+    let fits = |ty: &Type| ty.indirect().is_some_and(|it| it.rust_type() == id);
+    match value_block(lua, at).and_then(|(_, meta)| meta.value_type.clone()).filter(fits) {
+        None if !is_known => {
+            Ok(meta_by_rust_name(lua, id)?.and_then(|it| it.value_type.clone()).filter(fits))
+        }
+        given => Ok(given),
+    }
+}
+
+fn copy_indirect(lua: &mut Lua, at: StackIndex, ty: &Type, exclusive: bool) -> Result<Lender> {
+    if exclusive {
+        check_out_argument(lua, at, ty)?;
+    }
+    // SAFETY: the slot holds the userdata, which is of this type, and nothing here pops it.
+    let is_whole = unsafe {
+        match (anchored_block(lua, at).filter(|it| it.1.key == ty.key()), ty.indirect()) {
+            (Some((block, _)), Some(it)) => it.is_copied_whole(address_of_block(lua, block)?.get()),
+            _ => true,
+        }
+    };
+    if !is_whole {
+        return Err(Error::usage(format!(
+            "cannot borrow {ty:?}: a copy would lose its ignored fields, so give it #[reflect(Clone)]"
+        )));
     }
     read_owned(lua, ty, at).map(|copy| Lender::Copy(ManuallyDrop::new(Box::new(copy))))
 }

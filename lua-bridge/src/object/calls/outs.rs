@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use crate::error::Result;
 use crate::object::types::meta::value_block;
 use crate::object::values::parts::check_nesting;
-use crate::object::values::place::{view_of, writable_address};
+use crate::object::values::place::{check_writable, view_of, writable_address};
 use crate::reflect::{Reflect, Type, TypeKey, ValuePtr};
 use crate::value::{Detached, Mode, Param, Push, Shape, nested_by};
 use crate::vm::{Block, Lua, LuaType, StackIndex};
@@ -102,7 +102,7 @@ outs! {
 pub(super) fn check_out_argument(lua: &mut Lua, at: StackIndex, ty: &Type) -> Result<()> {
     // SAFETY: the slot holds the userdata, and nothing here pops it.
     match out_target(lua, at, ty).map(|block| unsafe { block.anchored() }) {
-        Some(block) => writable_address(lua, block).map(drop),
+        Some(block) => check_writable(lua, block),
         None if lua.type_at(at) == LuaType::Userdata && ty.is_compound() => {
             Err(lua.mismatch(ty.name(), at))
         }
@@ -111,7 +111,7 @@ pub(super) fn check_out_argument(lua: &mut Lua, at: StackIndex, ty: &Type) -> Re
 }
 
 /// Swaps a result into the struct, container or view in a slot, if that is one of its type.
-pub(super) fn overwrite_argument(lua: &mut Lua, at: StackIndex, value: ValuePtr) -> Result<bool> {
+pub(crate) fn overwrite_argument(lua: &mut Lua, at: StackIndex, value: ValuePtr) -> Result<bool> {
     let storage = value.ty().storage();
     let Some(block) = out_target(lua, at, value.ty()) else { return Ok(false) };
     // SAFETY: the slot holds the userdata, and nothing here pops it.
@@ -120,8 +120,8 @@ pub(super) fn overwrite_argument(lua: &mut Lua, at: StackIndex, value: ValuePtr)
         nested_by(lua, view.depth.into(), |lua| check_nesting(lua, value))?;
     }
     // SAFETY: `out_target` has checked that the userdata stands for a value of the same type.
-    unsafe { storage.assign(writable_address(lua, block)?.get(), value.address()) };
-    Ok(true)
+    unsafe { writable_address(lua, block)?.value(value.ty()).assign(value.address()) }
+        .map(|()| true)
 }
 
 /// The struct, container or view that a caller gave for a result to be written into.

@@ -132,6 +132,11 @@ impl Address {
         Self { pointer, hold: None, is_shared: false }
     }
 
+    /// An address that needs no lock, and is only read.
+    pub fn shared(pointer: *mut u8) -> Self {
+        Self { pointer, hold: None, is_shared: true }
+    }
+
     #[cfg_attr(optimized, inline(always))]
     pub fn get(&self) -> *mut u8 {
         self.pointer

@@ -13,6 +13,8 @@ pub(crate) fn footprint(lua: &Lua, value: ValuePtr) -> usize {
     match ty.kind() {
         _ if !holds_more(ty) => 0,
         Kind::Scalar(_) => 0,
+        // SAFETY: the storage is that of the value's type.
+        _ if ty.indirect().is_some() => unsafe { ty.storage().heap_size(address) },
         // SAFETY: the codec and the storage are those of the value's type.
         Kind::Plain(codec) => unsafe {
             codec.footprint(lua, address).unwrap_or_else(|| ty.storage().heap_size(address))

@@ -183,7 +183,7 @@ pub(crate) unsafe fn find_address(
     match home {
         Home::Located => {
             // SAFETY: with `takes_world`, nothing borrows the world.
-            unsafe { locate_object(lua, object, target, takes_world) }.map(Address::plain)
+            unsafe { locate_object(lua, object, target, want, takes_world) }
         }
         Home::Guarded => guarded_address(lua, object, want),
         Home::Lost => Err(not_alive(lua, object)),
@@ -238,6 +238,15 @@ unsafe fn address_as(
 #[cfg_attr(optimized, inline(always))]
 pub(crate) fn peek_object(lua: &Lua, id: ObjectId) -> Option<(KindId, *mut u8)> {
     read_table(lua, |all| all.in_place(id))
+}
+
+/// A shortcut to the class and the host's id of a live object that needs a locator.
+#[cfg(feature = "bevy_reflect")]
+#[inline(always)]
+pub(super) fn peek_located(lua: &Lua, id: ObjectId) -> Option<(MetaRef, u64)> {
+    let slot =
+        read_table(lua, |all| all.slot(id).copied()).filter(|it| it.home == Home::Located)?;
+    Some((meta_of_kind(lua, slot.kind)?, slot.target))
 }
 
 /// A shortcut to the instance of a live object that Lua does not own.

@@ -85,3 +85,14 @@ fn are_one_object(lua: &mut Lua) -> Result<usize> {
     let is_one = object(SELF).is_some_and(|it| it.id.slot != u32::MAX && Some(it) == object(KEY));
     is_one.push_onto(lua).map(|()| 1)
 }
+
+/// Replaces a struct or container on top of the stack by a read-only view of it.
+#[cfg(feature = "bevy_reflect")]
+pub(crate) fn make_top_read_only(lua: &mut Lua) -> Result<()> {
+    let slot = lua.top();
+    if value_block(lua, slot).is_some() {
+        push_read_only_view(lua, slot)?;
+        lua.keep_top_at(slot);
+    }
+    Ok(())
+}

@@ -7,6 +7,7 @@ use std::ptr::{self, NonNull};
 use super::access::{class_meta, not_alive};
 use super::handle::Obj;
 use crate::error::{Error, Result};
+use crate::object::guarded::locks::{Address, Want};
 use crate::object::object_state;
 use crate::vm::{Contained, Lua};
 
@@ -100,8 +101,9 @@ pub(super) unsafe fn locate_object(
     lua: &Lua,
     object: Obj,
     id: u64,
+    want: Want,
     exclusive: bool,
-) -> Result<*mut u8> {
+) -> Result<Address> {
     let class = class_meta(lua, object)?;
     let def = class.def.borrow();
     // SAFETY: the locator gets its own world, and `exclusive` is used only if nothing borrows that.
@@ -113,7 +115,23 @@ pub(super) unsafe fn locate_object(
     })?;
     let world = locator.world.map_or(Ok(ptr::null_mut()), |world| world_address(lua, world))?;
     let address = find(world, id);
-    if address.is_null() { Err(not_alive(lua, object)) } else { Ok(address) }
+    match want {
+        _ if address.is_null() => Err(not_alive(lua, object)),
+        Want::Read | Want::Glance if locator.is_stored => Ok(Address::shared(address)),
+        _ => Ok(Address::plain(address)),
+    }
+}
+
+/// A shortcut to the address of a live object of a stored class.
+#[cfg(feature = "bevy_reflect")]
+#[inline(always)]
+pub(in crate::object) fn peek_stored(lua: &mut Lua, id: super::table::ObjectId) -> Option<*mut u8> {
+    let (class, id) = super::access::peek_located(lua, id)?;
+    let def = class.def.borrow();
+    // SAFETY: the locator gets its own world, and `&mut Lua` rules out any borrow of that.
+    let locator = unsafe { def.callbacks() }.locator.as_ref().filter(|it| it.is_stored)?;
+    let address = (locator.exclusive)(world_address(lua, locator.world?).ok()?, id);
+    (!address.is_null()).then_some(address)
 }
 
 #[cold]

@@ -35,6 +35,8 @@ pub(crate) struct Namespace {
     pub(super) name: String,
     functions: FxHashMap<String, FunctionDef>,
     resolvers: Vec<Resolver>,
+    /// The name under which a resolver knows a Rust type.
+    rust_names: Option<Rc<dyn Fn(TypeId) -> Option<&'static str>>>,
     /// The names that the host defined itself, which scripts always see.
     listed: FxHashSet<String>,
     /// What comes before a dot in a name that scripts see, as `Physics` does in `Physics.Body`.
@@ -102,7 +104,12 @@ impl Lua {
         let (name, id) = (def.name(), def.memory().key.rust_type());
         if def.category() == Category::Extension {
             let target = match id {
-                Some(id) => meta_of_rust(self, id, name)?,
+                Some(id) => match meta_of_rust(self, id, name) {
+                    Err(error) if error.kind() == ErrorKind::Unknown => {
+                        meta_by_rust_name(self, id)?.ok_or(error)?
+                    }
+                    found => found?,
+                },
                 None => meta_named(self, name)?,
             };
             return extend_meta(self, &target, &def).map(|()| host_type(self, &target));
@@ -164,6 +171,17 @@ impl Lua {
     pub fn base_type(&self, ty: HostType) -> Result<Option<HostType>> {
         Ok(meta_of_handle(self, ty)?.bases.first().map(|base| host_type(self, base)))
     }
+}
+
+#[cfg(feature = "bevy_reflect")]
+pub(crate) fn name_rust_types(lua: &Lua, name: impl Fn(TypeId) -> Option<&'static str> + 'static) {
+    namespace(lua).borrow_mut().rust_names = Some(Rc::new(name));
+}
+
+/// The type that a resolver has for a Rust type. Its values are not laid out as that is.
+pub(in crate::object) fn meta_by_rust_name(lua: &mut Lua, id: TypeId) -> Result<Option<MetaRef>> {
+    let names = namespace(lua).borrow().rust_names.clone();
+    names.and_then(|name| name(id)).map_or(Ok(None), |name| find_meta(lua, name))
 }
 
 pub(crate) fn host_type(lua: &Lua, meta: &Meta) -> HostType {
@@ -262,6 +280,14 @@ pub(super) fn find_meta(lua: &mut Lua, name: &str) -> Result<Option<MetaRef>> {
         }
     };
     let Some(def) = def else { return Ok(None) };
+    // An indirect type has one `Meta`, whichever of its names or values comes first.
+    if let Some(ty) = def.memory().value_type.as_ref().filter(|it| it.indirect().is_some()) {
+        let meta = meta_of_type(lua, ty)?;
+        if meta.name == name && meta.category.is_some() {
+            metas(lua).by_name.borrow_mut().entry(name.into()).or_insert(meta);
+        }
+        return Ok(Some(meta));
+    }
     if def.name() != name || def.category() == Category::Extension {
         let message = format!("asked for the type '{name}', the resolver gave {def:?}");
         return Err(Error::definition(message));
@@ -325,6 +351,12 @@ pub(in crate::object) fn meta_of_shape(lua: &mut Lua, shape: &Shape) -> Result<O
 
 #[cold]
 fn register_value_type(lua: &mut Lua, ty: &Type) -> Result<MetaRef> {
+    if let Some(indirect) = ty.indirect().filter(|_| ty.is_compound()) {
+        let def =
+            with_exported_extensions(indirect.definition(lua, ty)?, Some(indirect.rust_type()))?;
+        // SAFETY: the definition is checked, and has no base.
+        return unsafe { create_meta(lua, def, Vec::new()) };
+    }
     let meta = match (ty.kind(), ty.key()) {
         (Kind::Struct, TypeKey::Rust(id)) if exports().by_type.contains_key(&id) => {
             meta_of_rust(lua, id, ty.name())?
@@ -343,13 +375,17 @@ fn register_value_type(lua: &mut Lua, ty: &Type) -> Result<MetaRef> {
     Ok(meta)
 }
 
-fn register_type(lua: &mut Lua, mut def: TypeDef) -> Result<MetaRef> {
+/// Checks a definition, and adds what `#[export]` blocks have for its name or its Rust type.
+fn with_exported_extensions(def: TypeDef, id: Option<TypeId>) -> Result<TypeDef> {
     def.check()?;
+    let by_type = id.and_then(|id| exports().extensions_by_type.get(&id));
+    let all = by_type.into_iter().chain(exports().extensions_by_name.get(def.name())).flatten();
+    all.into_iter().try_fold(def, |def, build| def.merged(&build()))
+}
+
+fn register_type(lua: &mut Lua, def: TypeDef) -> Result<MetaRef> {
     let (key, name) = (def.memory().key, def.name().to_owned());
-    let by_type = key.rust_type().and_then(|id| exports().extensions_by_type.get(&id));
-    for build in by_type.into_iter().chain(exports().extensions_by_name.get(&*name)).flatten() {
-        def = def.merged(&build())?;
-    }
+    let def = with_exported_extensions(def, key.rust_type())?;
     let exported = key.rust_type().and_then(exported_name).filter(|&it| it != name);
     if let Some(other) = known_meta(lua, key).as_ref().map(|it| &*it.name).or(exported) {
         return Err(Error::definition(format!("{name}: its type is defined already, as {other}")));

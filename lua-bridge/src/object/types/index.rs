@@ -47,7 +47,7 @@ fn index(lua: &mut Lua) -> Result<usize> {
         Lookup::Property(prop) => read_property(lua, prop, SELF).map(|()| 1),
         Lookup::Missing(meta) if call_index_operator(lua, &meta, Operator::Index)? => Ok(1),
         Lookup::Missing(meta) if meta.is_class() => Ok(0),
-        Lookup::Missing(meta) => Err(unknown_key(lua, "field").context(&meta.name)),
+        Lookup::Missing(meta) => Err(unknown_member(lua, &meta)),
     }
 }
 
@@ -56,14 +56,20 @@ fn new_index(lua: &mut Lua) -> Result<usize> {
     match unsafe { look_up_in(lua, At::Upvalue(1), type_of_self) }? {
         Lookup::Property(prop) => write_property(lua, prop, SELF).map(|()| 0),
         Lookup::Missing(meta) if call_index_operator(lua, &meta, Operator::NewIndex)? => Ok(0),
-        Lookup::Missing(meta) => {
-            let what = if meta.is_class() { "property" } else { "field" };
-            Err(unknown_key(lua, what).context(&meta.name))
-        }
+        Lookup::Missing(meta) => Err(unknown_member(lua, &meta)),
         Lookup::Function | Lookup::Constant => {
             let meta = type_of_self(lua)?;
             Err(blame_key(lua, Error::usage("this member is read-only"), KEY).context(&meta.name))
         }
+    }
+}
+
+#[cold]
+fn unknown_member(lua: &Lua, meta: &Meta) -> Error {
+    match meta.is_class() {
+        true => unknown_key(lua, "property").context(&meta.name),
+        false if meta.is_indirect() => unknown_key(lua, &format!("{} field", meta.name)),
+        false => unknown_key(lua, "field").context(&meta.name),
     }
 }
 

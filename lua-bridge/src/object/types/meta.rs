@@ -100,6 +100,10 @@ impl Meta {
         self.category == Some(Category::Class)
     }
 
+    pub(super) fn is_indirect(&self) -> bool {
+        self.value_type.iter().any(|ty| ty.indirect().is_some())
+    }
+
     /// The type of a struct or container.
     #[cfg_attr(optimized, inline(always))]
     pub(in crate::object) fn ty(&self) -> Result<&Type> {

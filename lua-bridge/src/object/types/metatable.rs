@@ -49,7 +49,12 @@ pub(in crate::object) unsafe fn create_meta(
             lua.set_function(metatable, "__tostring", c_function(value_to_string), &[])?;
         }
         Some(_) => {}
-        None => fill_container_metatable(lua, metatable)?,
+        None => {
+            fill_container_metatable(lua, metatable)?;
+            if def.memory().value_type.iter().any(|ty| ty.indirect().is_some()) {
+                lua.set_function(metatable, "__eq", c_function(struct_equal), &[])?;
+            }
+        }
     }
     inherit_operators(lua, metatable, lineage_of(&bases).iter().map(|(it, _)| &**it).collect())?;
     set_operators(lua, metatable, &def)?;

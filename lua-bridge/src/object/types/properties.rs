@@ -1,6 +1,7 @@
 //! Reads and assigns the properties of objects and the fields of structs.
 
 use std::cell::Cell;
+use std::ffi::c_int;
 use std::rc::Rc;
 
 use super::meta::{Meta, PropRef};
@@ -8,18 +9,19 @@ use crate::error::{Error, Result};
 use crate::object::VALUE;
 use crate::object::objects::weak_fields::{SEARCHES, holder_of, holds_handles, note_stored};
 use crate::object::values::place::{
-    Step, address_of_block, is_read_only, peek_writable_address, read_only_error, writable_address,
+    Step, address_of_block, check_writable, is_read_only, peek_writable_address, read_only_error,
+    writable_address,
 };
 use crate::object::values::push::push_scalar;
 use crate::object::values::read::read_scalar;
 use crate::object::values::views::Place;
 use crate::reflect::{
-    Access, FunctionDef, Location, Member, PropertyDef, Route, Scalar, Type, with_scalar,
+    Access, FunctionDef, Location, Member, PropertyDef, Replace, Route, Scalar, Type, with_scalar,
 };
 use crate::value::FromLua;
-use crate::vm::{At, Block, KindId, Lua, Ref, StackIndex, block_at, push_callable};
+use crate::vm::{At, Block, KindId, Lua, Ref, StackIndex, State, block_at, push_callable};
 
-/// One property, as the values of one type have it. The patched VM reads the first three fields,
+/// One property, as the values of one type have it. The patched VM reads the first five fields,
 /// as `BridgeField` in `vendor/patch/shortcuts/luabridge_host.h`.
 #[repr(C)]
 pub(crate) struct Prop {
@@ -29,7 +31,14 @@ pub(crate) struct Prop {
     read_as: u8,
     /// What the VM finds when it assigns: the same, or `OTHER` if the property is read-only.
     write_as: u8,
+    /// What the VM finds at the address that `find` gives: a [`Scalar`] or `PART`.
+    found_as: u8,
+    /// Finds the value for the VM, if that cannot.
+    find: Option<FindProperty>,
     owner: KindId,
+    /// The owner is indirect, so a fault's path goes on from the label.
+    is_indirect: bool,
+    replace: Option<Replace>,
     /// Set if the property is a scalar at a fixed offset.
     pub scalar: Option<Scalar>,
     pub read_only: bool,
@@ -45,10 +54,24 @@ pub(crate) struct Prop {
     _member: Rc<Member>,
 }
 
+#[cfg(feature = "bevy_reflect")]
+impl Prop {
+    pub fn is_written_in_place(&self) -> bool {
+        !self.read_only && self.replace.is_none()
+    }
+}
+
+type FindProperty = unsafe extern "C" fn(State, *mut u8, &Prop, c_int) -> *mut u8;
+
 /// A struct or container at a fixed offset.
 const PART: u8 = Scalar::U64 as u8 + 1;
 /// A property that the VM leaves to the metamethods.
 const OTHER: u8 = PART + 1;
+
+#[cfg(feature = "bevy_reflect")]
+const FIND: Option<FindProperty> = Some(crate::object::values::found::find_property);
+#[cfg(not(feature = "bevy_reflect"))]
+const FIND: Option<FindProperty> = None;
 
 /// A property's [`Access`], with its getter and setter as functions of this `Env`.
 pub(crate) enum PropAccess {
@@ -68,7 +91,12 @@ pub(super) unsafe fn prop_of(
 ) -> Result<PropRef> {
     let key = Rc::as_ptr(member);
     if !meta.props.borrow().contains_key(&key) {
-        let label = format!("{}.{}", meta.name, def.name());
+        let label = format!(
+            "{}{}{}",
+            meta.name,
+            if def.name().starts_with('[') { "" } else { "." },
+            def.name()
+        );
         let access = prop_access(lua, def.access(), route, &label)?;
         let start = route.offset().unwrap_or(0);
         let (scalar, offset, part_offset) = match &access {
@@ -80,7 +108,17 @@ pub(super) unsafe fn prop_of(
         };
         let read_as = scalar.map_or(part_offset.map_or(OTHER, |_| PART), |scalar| scalar as u8);
         let is_weak = matches!(&access, PropAccess::Stored(ty, _) if holds_handles(ty));
+        let found_as = match &access {
+            PropAccess::Stored(..) if meta.is_class() && def.replace.is_none() => OTHER,
+            PropAccess::Stored(ty, _) if ty.has_views() => PART,
+            PropAccess::Stored(ty, _) => ty.scalar().map_or(OTHER, |scalar| scalar as u8),
+            PropAccess::Computed { .. } => OTHER,
+        };
         let prop = Prop {
+            found_as,
+            find: FIND.filter(|_| found_as != OTHER),
+            is_indirect: meta.is_indirect(),
+            replace: def.replace.clone(),
             offset,
             read_as,
             write_as: if def.is_read_only() { OTHER } else { read_as },
@@ -189,14 +227,21 @@ unsafe fn write_scalar_slowly(
     with_scalar!(scalar, T => {
         let converted = T::from_slot(lua, VALUE);
         // That the owner is gone or read-only matters more than what is wrong with the value.
+        let value = converted.or_else(|error| check_writable(lua, block).and(Err(error)))?;
         let address = writable_address(lua, block)?;
         // SAFETY: a `T` is there, and no Lua has run since the address was found.
-        converted.map(|value| unsafe { address.get().add(offset).cast::<T>().write(value) })
+        unsafe { address.get().add(offset).cast::<T>().write(value) };
+        Ok(())
     })
 }
 
 #[inline(never)]
 fn write_other_property(lua: &mut Lua, prop: PropRef, owner: StackIndex) -> Result<()> {
+    if let (PropAccess::Stored(ty, _), Some(replace)) = (&prop.access, &prop.replace) {
+        // SAFETY: `ty` is the property's, and the place is used up here.
+        let place = unsafe { place_of(lua, prop, owner, ty) };
+        return place.and_then(|it| it.replace(lua, replace)).map_err(|error| blame(error, prop));
+    }
     match &prop.access {
         // SAFETY: `ty` is the property's, and the place is used up here.
         PropAccess::Stored(ty, _) if !prop.read_only => unsafe { place_of(lua, prop, owner, ty) }
@@ -259,5 +304,5 @@ pub(super) fn call_accessor(lua: &mut Lua, call: &[At]) -> Result<()> {
 
 #[cold]
 fn blame(error: Error, prop: PropRef) -> Error {
-    error.context(&prop.label)
+    if prop.is_indirect { error.in_field(&prop.label) } else { error.context(&prop.label) }
 }

@@ -42,6 +42,13 @@ fn push_type_table(lua: &mut Lua, meta: MetaRef) -> Result<()> {
             lua.set_function(metatable, "__index", c_function(type_index), &[])?;
             set_constructor(&mut lua, metatable, &meta.def())?;
         }
+        for function in &meta.def().only_on_type {
+            push_callable(
+                &mut lua,
+                function.callable(format!("{}.{}", meta.name, function.name()), false),
+            )?;
+            lua.raw_set_field(table, function.name())?;
+        }
         lua.set_function(metatable, "__newindex", c_function(type_new_index), &[])?;
         update_stand_in(&mut lua, metatable, Copies::Of(table))?;
         set_metatable_at(&mut lua, table);

@@ -6,7 +6,7 @@ use rustc_hash::FxHasher;
 
 use super::map_walk::{next_key, push_walk};
 use super::parts::hash_value;
-use super::place::{Step, View, address_of_block, view_of, writable_address};
+use super::place::{Step, View, address_of_block, check_writable, view_of, writable_address};
 use super::push::push_value;
 use super::read::read_owned;
 use super::text::value_to_string;
@@ -233,12 +233,12 @@ impl<'a> Container<'a> {
             // `table.remove` does this past the end, where a table has nothing either.
             Ok(())
         } else if removes && index == last {
-            writable_address(lua, self.block)?;
+            check_writable(lua, self.block)?;
             let address = prepare_to_resize(lua)?;
             // SAFETY: the array is resizable, and its length is still `len`, which is not 0.
             unsafe {
-                let old = ValuePtr::new(&array.element, array.element(address.get(), len - 1));
-                refund_part(lua, self.block, array.element_size(), old);
+                let old = address.value(self.ty).element(len - 1);
+                old.inspect(|&old| refund_part(lua, self.block, array.element_size(), old));
                 array.pop(address.get());
             }
             Ok(())
@@ -259,7 +259,7 @@ impl<'a> Container<'a> {
 
     /// Assigns [`VALUE`] under [`KEY`]. Nil removes a map's key, and false a set's too.
     fn write_entry(self, lua: &mut Lua, map: &Map) -> Result<()> {
-        writable_address(lua, self.block)?;
+        check_writable(lua, self.block)?;
         let is_set = map.value.is_none();
         let removes = if is_set { !bool::from_slot(lua, VALUE)? } else { lua.is_nil_at(VALUE) };
         let key = match removes {

@@ -81,6 +81,7 @@ impl<T: Clone + 'static> Reflect for Foreign<T> {
                 get: |it| Some((&raw mut (*it.cast::<Self>()).0).cast()),
                 get_shared: |it| Some((&raw const (*it.cast::<Self>()).0).cast()),
                 make: |it, inner| it.cast::<Self>().write(Self((*inner.cast::<T>()).clone())),
+                find: None,
             };
             Type::with_kind::<Self>(
                 type_name::<Self>(),

@@ -63,7 +63,10 @@ impl Drains {
 pub(super) fn push_walk(lua: &mut Lua, map: Container) -> Result<()> {
     let start = |lua: &Lua, map: ValuePtr| {
         let (address, len) = (map.address().addr(), map.len());
-        let is_partial = len > FEW && object_state(lua).drains.begin_walk(address, len);
+        // A partial walk needs a second, empty map.
+        let is_partial = len > FEW
+            && map.ty().indirect().is_none()
+            && object_state(lua).drains.begin_walk(address, len);
         (
             address,
             is_partial,

@@ -102,6 +102,15 @@ pub(crate) fn writable_address(lua: &mut Lua, block: Block) -> Result<Address> {
     address_for(lua, block, Want::Write)
 }
 
+/// Fails as `writable_address` would. Unlike that, it never counts as a change of a stored value.
+#[cfg_attr(optimized, inline(always))]
+pub(crate) fn check_writable(lua: &mut Lua, block: Block) -> Result<()> {
+    let is_known = cfg!(feature = "bevy_reflect")
+        && !is_read_only(block)
+        && !address_of_block(lua, block)?.is_guarded();
+    if is_known { Ok(()) } else { writable_address(lua, block).map(drop) }
+}
+
 #[cfg_attr(optimized, inline(always))]
 pub(crate) fn is_read_only(block: Block) -> bool {
     view_of(block).is_some_and(|view| view.read_only)
@@ -138,6 +147,10 @@ fn indirect_address(lua: &mut Lua, block: Block, want: Want) -> Result<Address> 
         return object_address(lua, handle_of(lua, id, block.kind()), want);
     }
     let Some(view) = view_of(block) else {
+        #[cfg(feature = "bevy_reflect")]
+        if let Some(found) = super::found::found_address(lua, block) {
+            return found.map(Address::plain);
+        }
         let meta = meta_of_kind(lua, block.kind());
         return Err(meta.map_or_else(gone, |meta| Error::released(&meta.name)));
     };

@@ -40,6 +40,12 @@ pub(crate) unsafe fn push_scalar(lua: &mut Lua, scalar: Scalar, source: *const u
 fn push_compound(lua: &mut Lua, value: ValuePtr, as_tables: bool) -> Result<()> {
     let Some(value) = value.unwrapped() else { return lua.push_nil() };
     let meta = meta_of_type(lua, value.ty())?;
+    if let Some(indirect) = value.ty().indirect().filter(|_| as_tables)
+        // SAFETY: the value is of its type, and only a private copy is pushed as tables.
+        && unsafe { indirect.push_table(lua, value.address()) }?
+    {
+        return Ok(());
+    }
     if meta.category.is_some() && !as_tables {
         // SAFETY: `meta` is that of the value's type, and a `ValuePtr`'s value stays put.
         return unsafe { push_new_value(lua, meta, |_| Ok(Address::plain(value.address()))) };

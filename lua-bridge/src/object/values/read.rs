@@ -34,6 +34,9 @@ pub(crate) unsafe fn read_value(
 ) -> Result<()> {
     // SAFETY: each arm writes a value of `ty` to the target last, and only on success.
     unsafe {
+        if let Some(indirect) = ty.indirect() {
+            return indirect.read(lua, at, target);
+        }
         match ty.kind() {
             Kind::Scalar(scalar) => read_scalar(lua, *scalar, at, target),
             Kind::Plain(codec) => codec.read(lua, at, target),

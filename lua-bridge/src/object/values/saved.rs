@@ -5,7 +5,7 @@ use super::push::{push_as_table, push_boxed_value, push_new_value};
 use super::read::read_owned;
 use crate::error::{Error, Result};
 use crate::object::guarded::locks::Address;
-use crate::object::types::catalog::{HostType, is_visible, meta_of_handle};
+use crate::object::types::catalog::{HostType, host_type, is_visible, meta_of_handle};
 use crate::object::types::meta::{MetaRef, value_block};
 use crate::reflect::Category;
 use crate::vm::{Lua, LuaType, StackIndex};
@@ -33,7 +33,15 @@ pub(crate) fn push_saved_form(lua: &mut Lua, at: StackIndex) -> Result<Option<Op
     }
     let refusal =
         |cause: &str| Error::conversion(format!("a {} cannot be saved: {cause}", meta.name));
-    if !meta.is_all_scalars.get() {
+    if meta.ty()?.indirect().is_some() {
+        let lua = &mut *lua.guard();
+        if lua.type_at(form) == LuaType::Userdata {
+            return Err(refusal("its fields are not known"));
+        } else if lua.find_type(&meta.name)? != Some(host_type(lua, &meta)) {
+            return Err(refusal("it is not the type that has this name"));
+        }
+        push_struct_from(lua, meta, form)?;
+    } else if !meta.is_all_scalars.get() {
         let (def, lua) = (meta.def(), &mut *lua.guard());
         let size: usize = def.stored_fields().map(|(_, ty, _)| ty.layout().size()).sum();
         if def.resolver.is_some() || size == 0 && meta.layout.size() > 0 {

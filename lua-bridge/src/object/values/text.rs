@@ -34,6 +34,13 @@ pub(crate) fn value_to_string(lua: &mut Lua) -> Result<usize> {
     let meta = typed_block(lua, SELF).map(|(_, meta)| meta);
     let mut text = meta.map_or_else(|| lua.type_name_at(SELF), |meta| meta.name.clone());
     let meta = meta.filter(|meta| meta.value_type.is_some());
+    #[cfg(feature = "bevy_reflect")]
+    if let Some(this) = super::found::IndirectArgument::at(lua, SELF) {
+        // SAFETY: the value is of its type.
+        let show = |it: ValuePtr| Ok(it.ty().indirect().map(|ty| unsafe { ty.show(it.address()) }));
+        let shown = crate::vm::recurse(lua, |lua| this.with(lua, false, show)).ok().flatten();
+        return shown.unwrap_or(text + " (released)").push_onto(lua).map(|()| 1);
+    }
     let is_struct = meta.is_some_and(|meta| meta.category.is_some());
     match meta.map(|_| copy_value_at(lua, SELF)) {
         Some(Err(error)) if error.kind() == ErrorKind::Memory => return Err(error),

@@ -6,17 +6,18 @@
 use std::alloc::Layout;
 use std::rc::Rc;
 
-use super::place::{Step, View, address_of_block, gone, part_address, view_of, writable_address};
+use super::place::{Step, View, address_of_block, check_writable, gone, part_address, view_of};
 use super::push::{push_value, push_value_copy};
 use super::read::read_owned;
 use crate::error::{Error, ErrorKind, Result};
 use crate::object::guarded::locks::{Address, Want};
 use crate::object::memory::accounts::{charge_part, refund_part};
 use crate::object::memory::footprint::boxed_size;
+use crate::object::objects::convert::object_at;
 use crate::object::types::catalog::meta_of_type;
 use crate::object::types::meta::{anchored_block, meta_of_kind};
 use crate::object::{KEY, VALUE};
-use crate::reflect::{Kind, Owned, Type, ValuePtr};
+use crate::reflect::{Kind, Owned, Replace, Type, ValuePtr};
 use crate::value::{MAX_DEPTH, nested_by};
 use crate::vm::{
     Block, Lua, LuaType, StackIndex, Tag, UserValue, block_at, push_anchor, push_block,
@@ -106,14 +107,8 @@ impl<'a> Place<'a> {
 
     /// Assigns [`VALUE`] to a part that exists.
     pub fn assign(self, lua: &mut Lua) -> Result<()> {
-        if self.ty.has_views() && lua.type_at(VALUE) == LuaType::Userdata {
-            let lua = &mut *lua.guard();
-            // Assigning a view to its own place changes nothing, and must not detach it.
-            if self.push_existing_view(lua)? && lua.raw_equal_at(VALUE, lua.top()) {
-                // SAFETY: nothing is popped while the block is in use.
-                let view = unsafe { anchored_block(lua, VALUE) };
-                return view.map_or(Ok(()), |(view, _)| writable_address(lua, view).map(drop));
-            }
+        if self.is_assigned_own_view(lua)? {
+            return Ok(());
         }
         let new = self.convert_value(lua, 0)?;
         if self.ty.has_views() {
@@ -126,15 +121,40 @@ impl<'a> Place<'a> {
         // SAFETY: both are values of this type, and no Lua has run since the address was found.
         unsafe {
             refund_part(lua, self.parent, 0, address.value(self.ty));
-            self.ty.storage().assign(address.get(), new.as_ptr());
+            address.value(self.ty).assign(new.as_ptr())
         }
-        Ok(())
+    }
+
+    /// Has the host add, replace or with nil remove this property of an object.
+    pub fn replace(self, lua: &mut Lua, replace: &Replace) -> Result<()> {
+        check_writable(lua, self.parent)?;
+        if self.is_assigned_own_view(lua)? {
+            return Ok(());
+        }
+        let new = (!lua.is_nil_at(VALUE)).then(|| self.convert_value(lua, 0)).transpose()?;
+        self.detach_view(lua)?;
+        let object = object_at(lua, self.parent_at)?.ok_or_else(gone)?;
+        replace(lua, lua.id_of(object)?.ok_or_else(gone)?, new)
+    }
+
+    /// Assigning a view to its own place changes nothing, and must not detach it.
+    fn is_assigned_own_view(self, lua: &mut Lua) -> Result<bool> {
+        if !self.ty.has_views() || lua.type_at(VALUE) != LuaType::Userdata {
+            return Ok(false);
+        }
+        let lua = &mut *lua.guard();
+        if !self.push_existing_view(lua)? || !lua.raw_equal_at(VALUE, lua.top()) {
+            return Ok(false);
+        }
+        // SAFETY: nothing is popped while the block is in use.
+        let view = unsafe { anchored_block(lua, VALUE) };
+        view.map_or(Ok(()), |(view, _)| check_writable(lua, view)).map(|()| true)
     }
 
     /// Converts [`VALUE`] for this place, so that the whole stays within the limit of nesting. It
     /// charges for the value, and for the `own` bytes by which a container grows to hold it.
     pub(super) fn convert_value(self, lua: &mut Lua, own: usize) -> Result<Owned> {
-        writable_address(lua, self.parent)?;
+        check_writable(lua, self.parent)?;
         let new = nested_by(lua, self.depth(), |lua| read_owned(lua, self.ty, VALUE))?;
         charge_part(lua, self.parent, own, new.value()).map(|()| new)
     }
@@ -149,7 +169,13 @@ impl<'a> Place<'a> {
         // SAFETY: `slot` holds the view until this returns.
         let Some((block, _)) = (unsafe { anchored_block(lua, slot) }) else { return Ok(()) };
         let has_value = match address_of_block(lua, block).map(drop) {
-            Ok(()) => push_value_copy(lua, slot)?,
+            Ok(()) => match push_value_copy(lua, slot) {
+                // Not every indirect value can be copied.
+                Err(error) if error.kind() == ErrorKind::Usage && self.ty.indirect().is_some() => {
+                    false
+                }
+                outcome => outcome?,
+            },
             Err(error) if error.kind() == ErrorKind::Released => false,
             Err(error) => return Err(error),
         };
@@ -230,12 +256,19 @@ impl<'a> Place<'a> {
     fn has_view_on_top(self, lua: &mut Lua) -> Result<bool> {
         // SAFETY: the view stays on top, and holds its parent.
         let view = unsafe { anchored_block(lua, lua.top()) }.and_then(|(block, _)| view_of(block));
-        let Some(view) = view else { return Ok(false) };
+        let Some(view) = view.filter(|it| matches!(it.step, Step::Key(_))) else {
+            return Ok(false);
+        };
         // Only the addresses are compared, so it does no harm that one look-up outdates the other.
-        let wanted = self.address(lua, Want::Read, false)?;
+        let real = |address: Address| match address.get().is_null() {
+            true => std::ptr::null_mut(),
+            // SAFETY: the parent is a map, so each part is of this type.
+            false => unsafe { address.value(self.ty) }.real_address(),
+        };
+        let wanted = real(self.address(lua, Want::Read, false)?);
         // SAFETY: a view has the step of the `Place` that it was made for, or `Whole`.
         let found = unsafe { part_address(lua, view.parent, view.step, Want::Read, false) };
-        Ok(!wanted.get().is_null() && found.is_ok_and(|it| it.get() == wanted.get()))
+        Ok(!wanted.is_null() && found.is_ok_and(|it| real(it) == wanted))
     }
 
     #[inline(never)]

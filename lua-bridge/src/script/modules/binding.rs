@@ -140,6 +140,13 @@ pub(crate) fn push_new_instance(
     lua.raw_set(instance).map(|()| instance)
 }
 
+/// Ends all the tasks and listeners that an object owns.
+#[cfg(feature = "bevy_reflect")]
+pub(crate) fn end_owned(lua: &mut Lua, object: Obj) {
+    cancel_tasks_since(lua, object, 0);
+    remove_listeners_since(lua, object, 0);
+}
+
 /// Gives an object's instance, if it has one, the metatable for the class that the object has now.
 pub(crate) fn renew_instance(lua: &mut Lua, object: Obj) -> Result<()> {
     let Some(Binding { module, .. }) = binding_of(lua, object)? else { return Ok(()) };

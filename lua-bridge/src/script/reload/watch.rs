@@ -72,15 +72,21 @@ impl ScriptWatcher {
     /// empty name.
     #[must_use = "a failed reload is reported only here"]
     pub fn poll(&mut self, lua: &mut Lua) -> Vec<(String, Result<ReloadReport>)> {
+        self.__poll(lua).unwrap_or_default()
+    }
+
+    /// Like `poll`, but `None` unless a script was saved, though it may be none that is loaded.
+    #[doc(hidden)]
+    pub fn __poll(&mut self, lua: &mut Lua) -> Option<Vec<(String, Result<ReloadReport>)>> {
         if self.checked.elapsed() >= CHECK_EVERY {
             self.checked = Instant::now();
             self.check_linked_files(lua);
             if let Err(error) = self.check_folders() {
-                return vec![(String::new(), Err(error))];
+                return Some(vec![(String::new(), Err(error))]);
             }
         }
         let is_due = lock(&self.news).changed.take_if(|it| it.elapsed() >= QUIET).is_some();
-        if is_due { lua.reload_changed() } else { Vec::new() }
+        is_due.then(|| lua.reload_changed())
     }
 
     fn check_linked_files(&mut self, lua: &Lua) {

@@ -205,8 +205,8 @@ pub trait Fields {
     }
 }
 
-/// The part of a list that a request asks for, by the fields of its start and its length. A length
-/// of 0 is all the rest.
+/// The part of a list that a request asks for, by the fields of its start and its length. A length of
+/// 0 is all the rest.
 pub fn page(arguments: &Json, start: &str, length: &str) -> Result<Range<usize>> {
     let number = |name| arguments.optional(name, |it| usize::try_from(it.as_u64()?).ok());
     let (start, length) = (number(start)?.unwrap_or(0), number(length)?.filter(|&it| it > 0));

@@ -120,7 +120,7 @@ impl Block<'_> {
     /// # Safety
     /// `start` is the memory of one of our userdata, with its descriptor.
     #[cfg_attr(optimized, inline(always))]
-    pub(in crate::vm) unsafe fn at(start: *mut u8) -> Self {
+    pub(crate) unsafe fn at(start: *mut u8) -> Self {
         // SAFETY: a userdata's memory is not null.
         Self(unsafe { NonNull::new_unchecked(start.cast()) }, PhantomData)
     }

@@ -48,7 +48,7 @@ pub fn lazy_kind(
 
 /// Registers a kind of userdata. `fill` gets the slot of its metatable.
 #[cold]
-pub fn new_kind(
+fn new_kind(
     lua: &mut Lua,
     name: &str,
     fill: impl FnOnce(&mut Lua, StackIndex) -> Result<()>,

@@ -1,0 +1,82 @@
+//! The plugin, and its options.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bevy_app::{App, AppExit, Last, Plugin, Update};
+use bevy_ecs::prelude::*;
+use bevy_ecs::schedule::{InternedScheduleLabel, ScheduleLabel};
+use lua_bridge::EnvBuilder;
+
+use crate::queue::{Queue, Script};
+use crate::runner::{end_scripts, run_frame};
+use crate::saves::ScriptState;
+
+/// Runs the module of each entity that has a [`Script`]. It needs Bevy's `TimePlugin`.
+#[derive(Clone)]
+#[must_use]
+pub struct ScriptPlugin {
+    pub(crate) folder: Option<PathBuf>,
+    pub(crate) reloads: bool,
+    pub(crate) configure: Vec<Arc<dyn Fn(EnvBuilder) -> EnvBuilder + Send + Sync>>,
+    pub(crate) saved_data: Vec<(String, String)>,
+    schedule: InternedScheduleLabel,
+}
+
+/// The set of the system that runs scripts, for ordering others around it.
+#[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ScriptSystems;
+
+#[derive(Resource)]
+pub(crate) struct Options(pub ScriptPlugin);
+
+/// With no folder. Scripts then come from the `Env`'s loaders and sources.
+impl Default for ScriptPlugin {
+    fn default() -> Self {
+        let (folder, configure, saved_data) = Default::default();
+        Self { folder, reloads: true, configure, saved_data, schedule: Update.intern() }
+    }
+}
+
+impl ScriptPlugin {
+    /// Finds modules in a folder, and reloads them when their files change.
+    pub fn new(folder: impl Into<PathBuf>) -> Self {
+        Self { folder: Some(folder.into()), ..Self::default() }
+    }
+
+    /// Neither watches the folder nor keeps what a reload needs, as suits a game that has shipped.
+    pub fn without_reload(self) -> Self {
+        Self { reloads: false, ..self }
+    }
+
+    /// Runs scripts in this schedule, such as `FixedUpdate`, in place of `Update`.
+    pub fn in_schedule(self, schedule: impl ScheduleLabel) -> Self {
+        Self { schedule: schedule.intern(), ..self }
+    }
+
+    /// Sets options of the `Env`, such as its limits or its error handler.
+    pub fn env(
+        mut self,
+        configure: impl Fn(EnvBuilder) -> EnvBuilder + Send + Sync + 'static,
+    ) -> Self {
+        self.configure.push(Arc::new(configure));
+        self
+    }
+
+    /// Adds a module's field or local to each save: see [`Saving::data`](lua_bridge::Saving::data).
+    pub fn save_data(mut self, module: impl Into<String>, name: impl Into<String>) -> Self {
+        self.saved_data.push((module.into(), name.into()));
+        self
+    }
+}
+
+impl Plugin for ScriptPlugin {
+    fn build(&self, app: &mut App) {
+        app.insert_resource(Options(self.clone()))
+            .init_resource::<Queue>()
+            .register_type::<Script>()
+            .register_type::<ScriptState>()
+            .add_systems(self.schedule, run_frame.in_set(ScriptSystems))
+            .add_systems(Last, end_scripts.run_if(on_message::<AppExit>));
+    }
+}
