@@ -51,7 +51,8 @@ impl Column {
         let id = reflect.register_component(world);
         // Safe code can register any type's data, so only this check makes `from_ptr` right.
         let component = world.components().get_info(id);
-        let component = component.filter(|it| it.type_id() == Some(from_ptr.type_id()))?;
+        let types = [Some(from_ptr.type_id()), Some(registration.type_id())];
+        let component = component.filter(|it| types == [it.type_id(); 2])?;
         Some(Self {
             info: registration.type_info(),
             id,
@@ -92,7 +93,9 @@ impl Column {
     }
 }
 
-impl Store<World> for Column {
+// SAFETY: both look-ups only read the world's storage, and stamp a tick. `new` makes a column only
+// from the registration of the component's own type, of which a registry has one.
+unsafe impl Store<World> for Column {
     fn is_mutable(&self) -> bool {
         self.is_mutable
     }
@@ -106,7 +109,11 @@ impl Store<World> for Column {
 
     #[inline]
     fn get_mut<'w>(&self, world: &'w mut World, bits: u64) -> Option<&'w mut dyn PartialReflect> {
-        let value = world.get_mut_by_id(self.holder(world, bits)?, self.id)?;
+        let holder = self.holder(world, bits)?;
+        // SAFETY: the world is borrowed mutably. `World::get_mut_by_id` does the same, but slower.
+        let value =
+            unsafe { world.as_unsafe_world_cell().get_entity(holder).ok()?.get_mut_by_id(self.id) }
+                .ok()?;
         // SAFETY: `holder` has checked the world, in which `new` found `id` to be of this type.
         Some(unsafe { self.from_ptr.ptr_as_reflect_mut(value.into_inner()) })
     }

@@ -2,6 +2,7 @@
 
 mod functions;
 mod liars;
+mod like_others;
 mod values;
 
 use std::collections::{BTreeMap, HashMap, HashSet};

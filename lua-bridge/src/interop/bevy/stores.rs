@@ -17,7 +17,11 @@ use crate::value::{FromLua, Push, Shape, Value};
 use crate::vm::Lua;
 
 /// Where a world keeps the values of one type.
-pub trait Store<W>: 'static {
+///
+/// # Safety
+/// `get` and `get_mut` move no value of any store, nor does the class's `exists`. No two stores of
+/// one world give the same value. So a value's address can be remembered until the world is next used.
+pub unsafe trait Store<W>: 'static {
     /// Whether scripts may change a value in place.
     fn is_mutable(&self) -> bool;
 

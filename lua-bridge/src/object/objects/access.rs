@@ -240,6 +240,13 @@ pub(crate) fn peek_object(lua: &Lua, id: ObjectId) -> Option<(KindId, *mut u8)> 
     read_table(lua, |all| all.in_place(id))
 }
 
+/// Whether an object lives, wherever it is.
+#[cfg(feature = "bevy_reflect")]
+#[inline(always)]
+pub(in crate::object) fn peek_is_alive(lua: &Lua, id: ObjectId) -> bool {
+    read_table(lua, |all| all.slot(id).map(drop)).is_some()
+}
+
 /// A shortcut to the class and the host's id of a live object that needs a locator.
 #[cfg(feature = "bevy_reflect")]
 #[inline(always)]

@@ -1,7 +1,7 @@
 //! Worlds: the host's own data, owned by the `Env` or lent to it, and the objects that live there.
 
 use std::any::{Any, TypeId, type_name};
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ptr::{self, NonNull};
 
 use super::access::{class_meta, not_alive};
@@ -16,6 +16,8 @@ use crate::vm::{Contained, Lua};
 pub(crate) struct Worlds {
     owned: RefCell<Vec<(TypeId, NonNull<dyn Any>)>>,
     lent: RefCell<Vec<(TypeId, *mut u8)>>,
+    /// Grows whenever a world comes, goes or is reached, other than by `peek_stored`.
+    uses: Cell<u64>,
 }
 
 impl Drop for Worlds {
@@ -37,6 +39,7 @@ impl Lua {
 
     /// Takes back the value that [`set_data`](Self::set_data) gave.
     pub fn take_data<W: 'static>(&mut self) -> Option<W> {
+        note_use(self);
         let mut owned = worlds(self).owned.borrow_mut();
         let index = owned.iter().position(|(id, _)| *id == TypeId::of::<W>())?;
         // SAFETY: the pointer came from a box of a `W`, and no borrow outlives `&mut self`.
@@ -59,8 +62,12 @@ impl Lua {
     /// # Ok::<(), lua_bridge::Error>(())
     /// ```
     pub fn lend<W: 'static, R>(&mut self, world: &mut W, body: impl FnOnce(&mut Lua) -> R) -> R {
+        note_use(self);
         worlds(self).lent.borrow_mut().push((TypeId::of::<W>(), ptr::from_mut(world).cast()));
-        self.finally(body, |lua| _ = worlds(lua).lent.borrow_mut().pop())
+        self.finally(body, |lua| {
+            note_use(lua);
+            worlds(lua).lent.borrow_mut().pop();
+        })
     }
 
     /// Borrows the lent or owned value of a type.
@@ -84,12 +91,32 @@ fn worlds(lua: &Lua) -> &Worlds {
 }
 
 #[inline]
+fn note_use(lua: &Lua) {
+    if cfg!(feature = "bevy_reflect") {
+        worlds(lua).uses.update(|uses| uses + 1);
+    }
+}
+
+/// While this stays the same, no value in a stored class's world has moved.
+#[cfg(feature = "bevy_reflect")]
+#[inline(always)]
+pub(in crate::object) fn world_uses(lua: &Lua) -> u64 {
+    worlds(lua).uses.get()
+}
+
+#[inline]
 fn world_address(lua: &Lua, (id, name): (TypeId, &str)) -> Result<*mut u8> {
+    note_use(lua);
+    find_world(lua, id).ok_or_else(|| not_lent(name))
+}
+
+#[inline]
+fn find_world(lua: &Lua, id: TypeId) -> Option<*mut u8> {
     let worlds = worlds(lua);
     let lent = worlds.lent.borrow().iter().rev().find(|it| it.0 == id).map(|it| it.1);
     let owned =
         || worlds.owned.borrow().iter().find(|it| it.0 == id).map(|it| it.1.as_ptr().cast());
-    lent.or_else(owned).ok_or_else(|| not_lent(name))
+    lent.or_else(owned)
 }
 
 /// Asks the host where an object is now.
@@ -130,7 +157,7 @@ pub(in crate::object) fn peek_stored(lua: &mut Lua, id: super::table::ObjectId) 
     let def = class.def.borrow();
     // SAFETY: the locator gets its own world, and `&mut Lua` rules out any borrow of that.
     let locator = unsafe { def.callbacks() }.locator.as_ref().filter(|it| it.is_stored)?;
-    let address = (locator.exclusive)(world_address(lua, locator.world?).ok()?, id);
+    let address = (locator.exclusive)(find_world(lua, locator.world?.0)?, id);
     (!address.is_null()).then_some(address)
 }
 

@@ -39,6 +39,8 @@ pub(crate) struct Prop {
     /// The owner is indirect, so a fault's path goes on from the label.
     is_indirect: bool,
     replace: Option<Replace>,
+    #[cfg(feature = "bevy_reflect")]
+    pub last_found: Cell<Option<crate::object::values::found::LastFound>>,
     /// Set if the property is a scalar at a fixed offset.
     pub scalar: Option<Scalar>,
     pub read_only: bool,
@@ -56,6 +58,7 @@ pub(crate) struct Prop {
 
 #[cfg(feature = "bevy_reflect")]
 impl Prop {
+    #[inline]
     pub fn is_written_in_place(&self) -> bool {
         !self.read_only && self.replace.is_none()
     }
@@ -119,6 +122,8 @@ pub(super) unsafe fn prop_of(
             find: FIND.filter(|_| found_as != OTHER),
             is_indirect: meta.is_indirect(),
             replace: def.replace.clone(),
+            #[cfg(feature = "bevy_reflect")]
+            last_found: Cell::new(None),
             offset,
             read_as,
             write_as: if def.is_read_only() { OTHER } else { read_as },

@@ -5,15 +5,17 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::null_mut;
 use std::rc::Rc;
 
-use super::place::{Step, is_read_only, object_of, view_of};
+use super::place::{Step, View, is_read_only, object_of, view_of};
 use super::push::push_boxed_value;
 use crate::error::Result;
-use crate::object::objects::world::peek_stored;
+use crate::object::objects::access::peek_is_alive;
+use crate::object::objects::table::ObjectId;
+use crate::object::objects::world::{peek_stored, world_uses};
 use crate::object::types::catalog::meta_of_type;
 use crate::object::types::meta::anchored_block;
 use crate::object::types::properties::{Prop, PropAccess};
 use crate::reflect::{Owned, Type, ValuePtr};
-use crate::vm::{Block, Lua, StackIndex, State, Tag, box_owner, push_box};
+use crate::vm::{Block, Lua, StackIndex, State, box_owner, push_box};
 
 /// The payload of a view that has no parent.
 struct Found(Box<dyn Fn(&mut Lua) -> Result<*mut u8>>);
@@ -102,38 +104,100 @@ pub(in crate::object) unsafe extern "C" fn find_property(
         if is_writing != 0 && (is_read_only(block) || !prop.is_written_in_place()) {
             return None;
         }
-        peek_field(peek_found(lua, block, is_writing == 0)?, prop, is_writing == 0)
+        peek_property(lua, block, prop, is_writing == 0)
     };
     // The metamethod will panic again, where that can reach the host.
     let found = catch_unwind(AssertUnwindSafe(find)).map_err(crate::vm::drop_panic);
     found.ok().flatten().unwrap_or(null_mut())
 }
 
-/// A shortcut to what a userdata stands for, if only fields lead to it.
-#[inline]
-fn peek_found(lua: &mut Lua, block: Block, is_shared: bool) -> Option<*mut u8> {
-    #[inline(never)]
-    fn peek_parent(lua: &mut Lua, block: Block, is_shared: bool) -> Option<*mut u8> {
-        peek_found(lua, block, is_shared)
-    }
-    let Some(view) = view_of(block) else { return peek_whole(lua, block) };
-    let whole = match view.parent.tag() {
-        Tag::View => peek_parent(lua, view.parent, is_shared),
-        _ => peek_whole(lua, view.parent),
-    }?;
-    match view.step {
-        // SAFETY: a view's step is for the type of its parent.
-        Step::Field(prop) => unsafe { peek_field(whole, &prop, is_shared) },
-        Step::Whole => Some(whole),
-        _ => None,
+/// Where a stored class's property was last found. A script mostly uses several fields in a row.
+#[derive(Clone, Copy)]
+pub(crate) struct LastFound {
+    object: ObjectId,
+    world_uses: u64,
+    address: *mut u8,
+    is_shared: bool,
+}
+
+/// A shortcut to a property of a userdata, if only fields lead to that.
+///
+/// # Safety
+/// The property belongs to the userdata's type.
+#[inline(always)]
+unsafe fn peek_property(
+    lua: &mut Lua,
+    block: Block,
+    prop: &Prop,
+    is_shared: bool,
+) -> Option<*mut u8> {
+    // SAFETY: a view's step is for the type of its parent, as `prop` is for that of `block`.
+    unsafe {
+        let whole = match (object_of(block), view_of(block)) {
+            (Some(object), _) => return peek_of_object(lua, object, prop, is_shared),
+            (_, Some(View { step: Step::Field(outer), parent, .. })) => match object_of(parent) {
+                Some(object) => peek_of_object(lua, object, &outer, is_shared),
+                None => peek_deeper(lua, parent, &outer, is_shared),
+            },
+            (_, Some(View { step: Step::Whole, parent, .. })) => parent.boxed(),
+            (_, Some(_)) => None,
+            (None, None) => block.boxed().or_else(|| found_address(lua, block)?.ok()),
+        }?;
+        peek_field(whole, prop, is_shared)
     }
 }
 
+/// # Safety
+/// As for [`peek_property`], whose recursion this is.
+#[inline(never)]
+unsafe fn peek_deeper(
+    lua: &mut Lua,
+    block: Block,
+    prop: &Prop,
+    is_shared: bool,
+) -> Option<*mut u8> {
+    // SAFETY: the contract is the same.
+    unsafe { peek_property(lua, block, prop, is_shared) }
+}
+
+/// # Safety
+/// The property belongs to the object's class.
 #[inline(always)]
-fn peek_whole(lua: &mut Lua, block: Block) -> Option<*mut u8> {
-    match object_of(block) {
-        Some(id) => peek_stored(lua, id),
-        None => block.boxed().or_else(|| found_address(lua, block)?.ok()),
+unsafe fn peek_of_object(
+    lua: &mut Lua,
+    object: ObjectId,
+    prop: &Prop,
+    is_shared: bool,
+) -> Option<*mut u8> {
+    #[inline(never)]
+    unsafe fn look_up(
+        lua: &mut Lua,
+        object: ObjectId,
+        prop: &Prop,
+        is_shared: bool,
+    ) -> Option<*mut u8> {
+        // A look-up that finds nothing may still change the handle that the last one gave.
+        prop.last_found.set(None);
+        // SAFETY: the address is that of an object of the property's class.
+        let address = unsafe { peek_field(peek_stored(lua, object)?, prop, is_shared) }?;
+        prop.last_found.set(Some(LastFound {
+            object,
+            world_uses: world_uses(lua),
+            address,
+            is_shared,
+        }));
+        Some(address)
+    }
+    match prop.last_found.get() {
+        Some(last)
+            if (last.object, last.world_uses) == (object, world_uses(lua))
+                && (is_shared || !last.is_shared)
+                && peek_is_alive(lua, object) =>
+        {
+            Some(last.address)
+        }
+        // SAFETY: the contract is the same.
+        _ => unsafe { look_up(lua, object, prop, is_shared) },
     }
 }
 
