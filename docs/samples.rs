@@ -7,7 +7,7 @@ macro_rules! pages {
     )*};
 }
 
-pages!(binding calls debugging delegates editors errors guide migrating objects reload sandbox serde tasks threads values);
+pages!(binding calls debugging delegates editors errors guide migrating objects reload sandbox saving serde tasks threads values);
 
 #[doc = include_str!("../README.md")]
 mod readme {}
