@@ -47,8 +47,8 @@ impl ValueAt {
         lua: &mut Lua,
         body: impl FnOnce(&dyn PartialReflect) -> Result<R>,
     ) -> Result<R> {
-        // SAFETY: only this folder makes indirect types, whose values are handles.
         recurse(lua, |lua| {
+            // SAFETY: only this folder makes indirect types, whose values are handles.
             self.0.with(lua, false, |it| body(unsafe { Handle::at(it.address()) }.get()?))
         })
     }
@@ -59,8 +59,8 @@ impl ValueAt {
         lua: &mut Lua,
         body: impl FnOnce(&mut dyn PartialReflect) -> Result<R>,
     ) -> Result<R> {
-        // SAFETY: only this folder makes indirect types, whose values are handles.
         recurse(lua, |lua| {
+            // SAFETY: only this folder makes indirect types, whose values are handles.
             self.0.with(lua, true, |it| body(unsafe { Handle::at(it.address()) }.get_mut()?))
         })
     }

@@ -18,7 +18,9 @@ use crate::reflect::{Owned, Type, ValuePtr};
 use crate::vm::{Block, Lua, StackIndex, State, box_owner, push_box};
 
 /// The payload of a view that has no parent.
-struct Found(Box<dyn Fn(&mut Lua) -> Result<*mut u8>>);
+struct Found(Box<Find>);
+
+type Find = dyn Fn(&mut Lua) -> Result<*mut u8>;
 
 /// Pushes a view of what `find` gives.
 ///
