@@ -37,6 +37,7 @@ pub(crate) trait Indirect: 'static {
     unsafe fn address(&self, value: *mut u8) -> *mut u8;
 
     /// What `tostring` gives.
+    #[cfg(feature = "bevy_reflect")]
     unsafe fn show(&self, value: *const u8) -> String;
 
     /// Pushes a private value as plain data and returns true, unless its stored fields or its

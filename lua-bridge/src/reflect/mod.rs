@@ -11,9 +11,8 @@ pub(crate) use self::export::exports;
 pub use self::export::{Export, Target};
 pub use self::foreign::ForeignField;
 pub use self::function::{FunctionDef, ParamInfo};
-pub(crate) use self::indirect::Indirect;
 #[cfg(feature = "bevy_reflect")]
-pub(crate) use self::indirect::StoredAt;
+pub(crate) use self::indirect::{Indirect, StoredAt};
 pub use self::kinds::{Class, Enum, Extends, Reflect, Struct};
 pub use self::lent::{Family, Lent, Unsized};
 pub use self::operator::Operator;
