@@ -77,7 +77,7 @@ fn measure(count: u64, runs: usize) -> Result<[f64; 4]> {
     for _ in 0..runs {
         let save = timed(&mut times[0], || env.save(&Saving::new()))?.bytes;
         let mut fresh = open(count, |_| Spawn::new().unbound())?;
-        timed(&mut times[1], || fresh.restore(&save))?;
+        timed(&mut times[1], || fresh.restore(&save, &Saving::new()))?;
 
         let json = timed(&mut times[2], || {
             let Serde(data): Serde<Vec<Fields>> = env.convert(&plain)?;

@@ -23,6 +23,11 @@ struct SavedFighter {
     glyph: String,
 }
 
+/// Each fighter, and two of the locals of `Match`.
+fn saving() -> Saving {
+    Saving::new().data("Match", "round").data("Match", "elapsed")
+}
+
 /// Writes the round to a file, and returns how many tasks and listeners `__restored` must renew.
 pub fn save(lua: &mut Lua, file: &Path) -> Result<usize> {
     let mut fighters = Vec::new();
@@ -32,7 +37,7 @@ pub fn save(lua: &mut Lua, file: &Path) -> Result<usize> {
         let (is_hero, position) = (*team == Team::Heroes, (position.x, position.y));
         fighters.push(SavedFighter { is_hero, hp: *hp, position, glyph: glyph.clone() });
     }
-    let saved = lua.save(&Saving::new().data("Match", "round").data("Match", "elapsed"))?;
+    let saved = lua.save(&saving())?;
     let round = SavedRound { clock: lua.data::<Arena>()?.clock, fighters, scripts: saved.bytes };
     std::fs::write(file, serde_json::to_vec(&round).map_err(Error::host)?)?;
     Ok(saved.left_out.len())
@@ -49,5 +54,5 @@ pub fn load(lua: &mut Lua, file: &Path) -> Result<()> {
         lua.set_save_id(fighter, id)?;
         lua.data_mut::<Arena>()?.fighters.push(fighter);
     }
-    lua.restore(&round.scripts)
+    lua.restore(&round.scripts, &saving())
 }

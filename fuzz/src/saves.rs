@@ -67,7 +67,7 @@ pub fn run(data: &[u8]) -> bool {
 
     let mut env = open();
     let outcome = match is_game {
-        true => env.restore(&save),
+        true => env.restore(&save, &everything()),
         false => env
             .eval::<lua_bridge::Function>("return function(it) Bridge.Save(Bridge.Restore(it)) end")
             .unwrap()

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use bevy_ecs::prelude::*;
+use bevy_ecs::resource::IsResource;
 use bevy_reflect::TypeRegistration;
 use lua_bridge::__stores::{StoredClass, add_native, from_lua};
 use lua_bridge::glam::*;
@@ -14,12 +15,12 @@ use lua_bridge::{
     TypeDef, Value, Variadic,
 };
 
-use crate::components::Column;
-use crate::entities::{Entities, WORLD_ID, entity_of, exists, object_of};
+use crate::components::{Column, insert};
+use crate::entities::{self, Entities, WORLD_ID, entity_of, exists, object_of};
 use crate::events::EventType;
+use crate::plugin::options_of;
 use crate::queue::Script;
-use crate::runner::settle;
-use crate::saves::ScriptState;
+use crate::runner::{at_once, usage};
 use crate::waits::{Waits, wait};
 
 static UPDATE: Key = Key::new("Update");
@@ -110,7 +111,8 @@ pub(crate) fn define(lua: &mut Lua) -> Result<()> {
     let (seen, components, events, events_by_type) = Default::default();
     let (stored, names) = (Rc::new(stored), RESERVED.map(String::from).into());
     lua.set_data(Classes { world, stored, seen, components, events, events_by_type, names });
-    lua.set_data(Entities::new(entity));
+    let entities = Entities::new(lua, entity)?;
+    lua.set_data(entities);
     lua.set_data(Waits::default());
     add_natives(lua)
 }
@@ -122,9 +124,12 @@ fn add_natives(lua: &Lua) -> Result<()> {
     }
     own!(Duration, Vec2, Vec3, Vec3A, Vec4, DVec2, DVec3, DVec4, Quat, DQuat);
     own!(IVec2, IVec3, IVec4, UVec2, UVec3, UVec4);
-    let read = |value, lua: &mut Lua| Scripted::from_lua(value, lua).map(|it| it.0);
-    let entity =
-        Type::converted(Scripted::accepts(), None, read, |it, lua| Scripted(it).into_lua(lua));
+    let entity = Type::converted(
+        Scripted::accepts(),
+        None,
+        entities::field_from_lua,
+        entities::field_into_lua,
+    );
     add_native::<Entity>(lua, entity)?;
     add_native::<Name>(lua, as_text(Name::new, Name::as_str))?;
     add_native::<Script>(lua, as_text(Script::new, Script::module))
@@ -152,9 +157,9 @@ pub(crate) fn add_new_types(lua: &mut Lua) -> Result<()> {
     }
     drop(types);
     let mut extensions = ["Entity", "World"].map(TypeDef::extension);
-    for (name, registration) in
-        new.into_values().filter(|it| it.1.type_id() != TypeId::of::<ScriptState>())
-    {
+    let hidden = &options_of(lua)?.hidden;
+    new.retain(|_, it| !hidden.contains(&it.1.type_id()));
+    for (name, registration) in new.into_values() {
         extensions = add_type(lua, name, &registration, extensions)?;
     }
     extensions.into_iter().try_for_each(|it| lua.define(it).map(drop))
@@ -170,7 +175,8 @@ fn add_type(
     let free_name = |lua: &Lua| {
         Ok::<_, Error>(if lua.data::<Classes>()?.names.contains(name) { path } else { name })
     };
-    if let Some(column) = Column::new(lua.data_mut()?, registration) {
+    let is_read_only = options_of(lua)?.read_only.contains(&registration.type_id());
+    if let Some(column) = Column::new(lua.data_mut()?, registration, is_read_only) {
         let (name, stored) = (free_name(lua)?, lua.data::<Classes>()?.stored.clone());
         let class = &stored[usize::from(column.is_resource)];
         let property = class.property(lua, name, column.info, column.clone())?;
@@ -223,10 +229,10 @@ fn query(lua: &mut Lua, _: Obj, names: Variadic<String>) -> Result<Vec<Scripted>
     let mut filters = Vec::new();
     for name in names.iter() {
         let excluded = name.strip_prefix('!');
-        filters.push((component(lua, excluded.unwrap_or(name))?.id, excluded.is_none()));
+        filters.push((component(lua, excluded.unwrap_or(name))?.id(), excluded.is_none()));
     }
     if !filters.iter().any(|it| it.1) {
-        return Err(Error::new(ErrorKind::Usage, "name a component that the entities have"));
+        return Err(usage("name a component that the entities have"));
     }
     let world = lua.data_mut::<World>()?;
     let mut query = QueryBuilder::<Entity>::new(world);
@@ -244,32 +250,31 @@ fn query(lua: &mut Lua, _: Obj, names: Variadic<String>) -> Result<Vec<Scripted>
 }
 
 fn spawn(lua: &mut Lua, _: Obj, given: Option<BTreeMap<String, Value>>) -> Result<Scripted> {
-    let mut components = Vec::new();
+    let (mut columns, mut values) = (Vec::new(), Vec::new());
     for (name, value) in given.unwrap_or_default() {
         let column = component(lua, &name)?;
-        column.check_can_be_made()?;
-        components
-            .push((from_lua(lua, column.info, &value).map_err(|it| it.in_field(name))?, column));
+        values.push(from_lua(lua, column.info, &value).map_err(|it| it.in_field(name))?);
+        columns.push(column);
     }
-    let world = lua.data_mut::<World>()?;
-    let entity = world.spawn_empty().id();
-    components.iter().try_for_each(|(value, column)| column.insert(world, entity, &**value))?;
-    settle(lua).map(|()| Scripted(entity))
+    let bundle = columns.iter().zip(values).collect();
+    at_once(lua, |lua| insert(lua.data_mut()?, None, bundle)).map(Scripted)
 }
 
 fn despawn(lua: &mut Lua, Scripted(entity): Scripted) -> Result<()> {
-    // Its `Deinitialize` runs first, and so still finds its components.
-    object_of(lua, entity).and_then(|object| lua.destroy(object))?;
-    _ = lua.data_mut::<World>()?.try_despawn(entity);
-    settle(lua)
+    if lua.data::<World>()?.get::<IsResource>(entity).is_some() {
+        return Err(usage("this entity holds a resource"));
+    }
+    at_once(lua, |lua| {
+        // Its `Deinitialize` runs first, and so still finds its components.
+        object_of(lua, entity).and_then(|object| entities::release(lua, entity, object))?;
+        _ = lua.data_mut::<World>()?.try_despawn(entity);
+        Ok(())
+    })
 }
 
 fn trigger(lua: &mut Lua, _: Obj, name: String, fields: Value) -> Result<()> {
     let event = lua.data::<Classes>()?.events.get(&name).cloned();
     let fields = if matches!(fields, Value::Nil) { lua.create_table()?.into() } else { fields };
-    event
-        .ok_or_else(|| unknown("Event", &name))?
-        .trigger(lua, &fields)
-        .map_err(|it| it.context(name))?;
-    settle(lua)
+    let event = event.ok_or_else(|| unknown("Event", &name))?;
+    at_once(lua, |lua| event.trigger(lua, &fields).map_err(|it| it.context(name)))
 }

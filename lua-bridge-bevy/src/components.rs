@@ -1,66 +1,69 @@
 //! Reads and writes the components and resources that the registry knows.
 #![allow(unsafe_code)]
 
+use std::any::{self, TypeId};
+use std::mem::ManuallyDrop;
+use std::ptr::NonNull;
+
 use bevy_ecs::component::ComponentId;
 use bevy_ecs::prelude::*;
-use bevy_ecs::reflect::{ReflectFromWorld, ReflectResource};
+use bevy_ecs::ptr::OwningPtr;
+use bevy_ecs::reflect::ReflectResource;
+use bevy_ecs::relationship::RelationshipAccessor;
 use bevy_ecs::world::WorldId;
-use bevy_reflect::std_traits::ReflectDefault;
-use bevy_reflect::{
-    PartialReflect, ReflectFromPtr, ReflectFromReflect, TypeInfo, TypeRegistration,
-};
+use bevy_reflect::{PartialReflect, ReflectFromPtr, TypeInfo, TypeRegistration};
 use lua_bridge::__stores::Store;
-use lua_bridge::{Error, ErrorKind, Lua, Result};
+use lua_bridge::{Error, Lua, Result};
 
-use crate::entities::released;
-use crate::runner::settle;
+use crate::entities::{check_parent, released};
+use crate::runner::{at_once, usage};
 
 /// One type of component or resource, in one world.
 #[derive(Clone)]
 pub(crate) struct Column {
     pub info: &'static TypeInfo,
-    pub id: ComponentId,
+    id: ComponentId,
+    type_id: TypeId,
     pub is_resource: bool,
     is_mutable: bool,
-    can_be_made: bool,
+    is_read_only: bool,
     world: WorldId,
-    reflect: ReflectComponent,
     from_ptr: ReflectFromPtr,
 }
 
-/// Whether Bevy can take a reflected value of a type. It panics otherwise.
-pub(crate) fn can_be_made(it: &TypeRegistration) -> bool {
-    it.contains::<ReflectFromReflect>()
-        || it.contains::<ReflectDefault>()
-        || it.contains::<ReflectFromWorld>()
-}
-
 pub(crate) fn cannot_make(info: &TypeInfo) -> Error {
-    let name = info.ty().short_path();
-    Error::new(
-        ErrorKind::Usage,
-        format!("Bevy cannot make a {name}: it needs FromReflect or Default"),
-    )
+    usage(format!("Bevy cannot make a {}: it needs FromReflect", info.ty().short_path()))
 }
 
 impl Column {
     /// `None` unless the type reflects `Component` or `Resource`.
-    pub fn new(world: &mut World, registration: &TypeRegistration) -> Option<Self> {
-        let reflect = registration.data::<ReflectComponent>()?.clone();
+    pub fn new(
+        world: &mut World,
+        registration: &TypeRegistration,
+        is_read_only: bool,
+    ) -> Option<Self> {
+        let reflect = registration.data::<ReflectComponent>()?;
         let from_ptr = registration.data::<ReflectFromPtr>()?.clone();
         let id = reflect.register_component(world);
         // Safe code can register any type's data, so only this check makes `from_ptr` right.
         let component = world.components().get_info(id);
         let types = [Some(from_ptr.type_id()), Some(registration.type_id())];
         let component = component.filter(|it| types == [it.type_id(); 2])?;
+        // Bevy keeps these up by itself, and panics at values that it did not expect.
+        let is_read_only = is_read_only
+            || registration.type_info().type_path().starts_with("bevy_time::time::Time<")
+            || matches!(
+                component.relationship_accessor(),
+                Some(RelationshipAccessor::RelationshipTarget { .. })
+            );
         Some(Self {
             info: registration.type_info(),
             id,
+            type_id: registration.type_id(),
             is_resource: registration.contains::<ReflectResource>(),
-            is_mutable: component.mutable(),
-            can_be_made: can_be_made(registration),
+            is_mutable: component.mutable() && !is_read_only,
+            is_read_only,
             world: world.id(),
-            reflect,
             from_ptr,
         })
     }
@@ -75,22 +78,54 @@ impl Column {
         }
     }
 
-    pub fn check_can_be_made(&self) -> Result<()> {
-        if self.can_be_made { Ok(()) } else { Err(cannot_make(self.info)) }
+    pub fn id(&self) -> ComponentId {
+        self.id
     }
 
-    /// Inserts the value, so that Bevy's hooks and observers run.
-    pub fn insert(
-        &self,
-        world: &mut World,
-        entity: Entity,
-        value: &dyn PartialReflect,
-    ) -> Result<()> {
-        let types = world.resource::<AppTypeRegistry>().clone();
-        let mut entity = world.get_entity_mut(entity).map_err(|_| released())?;
-        self.reflect.insert(&mut entity, value, &types.read());
-        Ok(())
+    fn check_can_change(&self, world: &World) -> Result<()> {
+        match world.id() == self.world {
+            true if !self.is_read_only => Ok(()),
+            true => Err(usage(format!("{} is read-only", self.info.ty().short_path()))),
+            false => Err(usage("the scripts belong to another world")),
+        }
     }
+}
+
+/// Inserts values as one bundle, so that Bevy's hooks and observers find them all. With no entity,
+/// it spawns one. `ReflectComponent` would copy each, with the registry locked while the hooks run.
+pub(crate) fn insert(
+    world: &mut World,
+    entity: Option<Entity>,
+    values: Vec<(&Column, Box<dyn PartialReflect>)>,
+) -> Result<Entity> {
+    let (mut ids, mut boxes) = (Vec::new(), Vec::new());
+    for (column, value) in values {
+        column.check_can_change(world)?;
+        if ids.contains(&column.id) {
+            return Err(usage(format!("{} is given twice", column.info.ty().short_path())));
+        }
+        let value = value.try_into_reflect().ok().map(|it| it.into_any());
+        let value = value.filter(|it| any::Any::type_id(&**it) == column.type_id);
+        let value = value.ok_or_else(|| cannot_make(column.info))?;
+        if let Some(ChildOf(parent)) = value.downcast_ref() {
+            check_parent(world, entity, *parent)?;
+        }
+        ids.push(column.id);
+        boxes.push(value);
+    }
+    let entity = entity.unwrap_or_else(|| world.spawn_empty().id());
+    let mut target = world.get_entity_mut(entity).map_err(|_| released())?;
+    // SAFETY: `ManuallyDrop` has the layout of what it wraps.
+    let disarm =
+        |it| unsafe { Box::from_raw(Box::into_raw(it) as *mut ManuallyDrop<dyn any::Any>) };
+    let mut boxes: Vec<_> = boxes.into_iter().map(disarm).collect();
+    // SAFETY: each id is of this world, and of its value's type, as checked above. Bevy moves the
+    // values out, and the boxes then free only their memory.
+    unsafe {
+        let values = boxes.iter_mut().map(|it| OwningPtr::new(NonNull::from(&mut **it).cast()));
+        target.insert_by_ids(&ids, values);
+    }
+    Ok(entity)
 }
 
 // SAFETY: both look-ups only read the world's storage, and stamp a tick. `new` makes a column only
@@ -119,18 +154,17 @@ unsafe impl Store<World> for Column {
     }
 
     fn set(&self, lua: &mut Lua, bits: u64, value: Option<Box<dyn PartialReflect>>) -> Result<()> {
-        let world = lua.data_mut::<World>()?;
-        match (self.holder(world, bits), value) {
-            (holder, Some(value)) => {
-                self.check_can_be_made()?;
-                let holder = holder.unwrap_or_else(|| world.spawn_empty().id());
-                self.insert(world, holder, &*value)?;
+        at_once(lua, |lua| {
+            let world = lua.data_mut::<World>()?;
+            self.check_can_change(world)?;
+            match (self.holder(world, bits), value) {
+                (holder, Some(value)) => _ = insert(world, holder, vec![(self, value)])?,
+                (Some(holder), None) => {
+                    world.get_entity_mut(holder).map_err(|_| released())?.remove_by_id(self.id);
+                }
+                (None, None) => {}
             }
-            (Some(holder), None) => {
-                self.reflect.remove(&mut world.get_entity_mut(holder).map_err(|_| released())?);
-            }
-            (None, None) => {}
-        }
-        settle(lua)
+            Ok(())
+        })
     }
 }

@@ -2,14 +2,17 @@
 
 use bevy_ecs::prelude::*;
 use bevy_ecs::reflect::ReflectEvent;
-use bevy_reflect::{PartialReflect, ReflectFromReflect, ReflectRef, TypeInfo, TypeRegistration};
+use bevy_reflect::{
+    PartialReflect, ReflectFromReflect, ReflectRef, TypeInfo, TypeRegistration, TypeRegistry,
+};
 use lua_bridge::__stores::{from_lua, into_lua, shape_of};
 use lua_bridge::{
     Error, ErrorKind, Key, Lua, Mode, Obj, ParamDef, PropertyDef, Result, Signature, Type, Value,
 };
 
-use crate::components::{can_be_made, cannot_make};
+use crate::components::cannot_make;
 use crate::entities::known_object;
+use crate::plugin::options_of;
 use crate::queue::{Change, enqueue};
 
 /// One type of event.
@@ -17,11 +20,28 @@ pub(crate) struct EventType {
     info: &'static TypeInfo,
     name: Key,
     reflect: ReflectEvent,
-    can_be_made: bool,
+    /// Has only this type, since observers may need the app's registry unlocked.
+    types: TypeRegistry,
     signature: Signature,
-    /// The field that names the event's entity. Reflection does not say, so this goes by Bevy's
-    /// default: the field `entity`, or the only one of a tuple struct.
-    target: Option<usize>,
+    target: Option<Target>,
+}
+
+/// Finds the entity of an event.
+pub(crate) type Target = fn(&dyn PartialReflect) -> Option<Entity>;
+
+/// Reflection does not show the target, so this goes by Bevy's default: the field `entity`, or the
+/// only one of a tuple struct.
+fn default_target(info: &TypeInfo) -> Option<Target> {
+    let has_one = match info {
+        TypeInfo::Struct(it) => it.field("entity").is_some_and(|it| it.is::<Entity>()),
+        TypeInfo::TupleStruct(it) => it.field_len() == 1 && it.iter().all(|it| it.is::<Entity>()),
+        _ => false,
+    };
+    has_one.then_some(|event| match event.reflect_ref() {
+        ReflectRef::Struct(it) => it.field("entity")?.try_downcast_ref().copied(),
+        ReflectRef::TupleStruct(it) => it.field(0)?.try_downcast_ref().copied(),
+        _ => None,
+    })
 }
 
 /// What a listener gets. A script cannot give one, since `Broadcast` would not reach Bevy.
@@ -46,18 +66,12 @@ impl EventType {
             Err(Error::new(ErrorKind::Usage, "Bevy's events are sent with World:Trigger"))
         };
         let ty = Type::converted(shape_of(lua, info)?, None, refuse, |it: Delivered, _| Ok(it.0));
-        let target = match info {
-            TypeInfo::Struct(it) => it
-                .index_of("entity")
-                .filter(|&n| it.field_at(n).is_some_and(|it| it.is::<Entity>())),
-            TypeInfo::TupleStruct(it) => {
-                Some(0).filter(|_| it.field_len() == 1 && it.iter().all(|it| it.is::<Entity>()))
-            }
-            _ => None,
-        };
+        let target =
+            options_of(lua)?.targets.get(&info.type_id()).copied().or(default_target(info));
         let signature = Signature::new([ParamDef::new("event", ty, Mode::In)])?;
-        let (name, can_be_made) = (name.to_owned().into(), can_be_made(registration));
-        Ok(Some(Self { info, name, reflect, can_be_made, signature, target }))
+        let (name, mut types) = (name.to_owned().into(), TypeRegistry::empty());
+        types.add_registration(registration.clone());
+        Ok(Some(Self { info, name, reflect, types, signature, target }))
     }
 
     pub fn has_target(&self) -> bool {
@@ -69,13 +83,11 @@ impl EventType {
     }
 
     pub fn trigger(&self, lua: &mut Lua, fields: &Value) -> Result<()> {
-        if !self.can_be_made {
-            return Err(cannot_make(self.info));
-        }
         let event = from_lua(lua, self.info, fields)?;
-        let world = lua.data_mut::<World>()?;
-        let types = world.resource::<AppTypeRegistry>().clone();
-        self.reflect.trigger(world, &*event, &types.read());
+        // Bevy makes a copy, and panics if it cannot.
+        let copier = self.types.get_type_data::<ReflectFromReflect>(self.info.type_id());
+        copier.and_then(|it| it.from_reflect(&*event)).ok_or_else(|| cannot_make(self.info))?;
+        self.reflect.trigger(lua.data_mut()?, &*event, &self.types);
         Ok(())
     }
 
@@ -86,13 +98,8 @@ impl EventType {
         world: Obj,
         event: Option<Box<dyn PartialReflect>>,
     ) -> Result<()> {
-        let field = self.target.zip(event.as_deref()).and_then(|(n, it)| match it.reflect_ref() {
-            ReflectRef::Struct(it) => it.field_at(n),
-            ReflectRef::TupleStruct(it) => it.field(n),
-            _ => None,
-        });
-        let entity = field.and_then(|it| it.try_downcast_ref::<Entity>());
-        let target = entity.map(|&it| known_object(lua, it)).transpose()?.flatten();
+        let entity = self.target.zip(event.as_deref()).and_then(|(find, event)| find(event));
+        let target = entity.map(|it| known_object(lua, it)).transpose()?.flatten();
         let mut audience = Vec::new();
         for object in [world].into_iter().chain(target) {
             if lua.count_listeners(object, &self.name)? > 0 {
@@ -103,6 +110,8 @@ impl EventType {
             return Ok(());
         }
         let event = into_lua(lua, event.ok_or_else(|| cannot_make(self.info))?)?;
+        // A write to this copy would be lost.
+        let event = lua_bridge::native::read_only(lua, event)?;
         audience.into_iter().try_for_each(|object| match lua.is_alive(object) {
             true => self.signature.with_buffer(|params| {
                 params.set(0, Delivered(event.clone()))?;

@@ -13,8 +13,8 @@
 //!
 //! let mut app = App::new();
 //! app.add_plugins((bevy_time::TimePlugin, ScriptPlugin::default())).register_type::<Health>();
-//! let troll = "return { Update = function(self) self.Health.points = self.Health.points + 1 end }";
-//! with_scripts(app.world_mut(), |lua| lua.set_source("Troll", troll))?;
+//! let troll = "return { Update = function(self) self.Health.points = self.Health.points + 1 end
+//! }"; with_scripts(app.world_mut(), |lua| lua.set_source("Troll", troll))?;
 //!
 //! let troll = app.world_mut().spawn((Health { points: 5 }, Script::new("Troll"))).id();
 //! app.update();

@@ -1,13 +1,19 @@
 //! The plugin, and its options.
 
+use std::any::TypeId;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use bevy_app::{App, AppExit, Last, Plugin, Update};
+use bevy_ecs::observer::ObservedBy;
 use bevy_ecs::prelude::*;
+use bevy_ecs::resource::IsResource;
 use bevy_ecs::schedule::{InternedScheduleLabel, ScheduleLabel};
-use lua_bridge::EnvBuilder;
+use bevy_reflect::Reflect;
+use lua_bridge::{EnvBuilder, Lua, Result, Saving};
 
+use crate::events::Target;
 use crate::queue::{Queue, Script};
 use crate::runner::{end_scripts, run_frame};
 use crate::saves::ScriptState;
@@ -19,7 +25,10 @@ pub struct ScriptPlugin {
     pub(crate) folder: Option<PathBuf>,
     pub(crate) reloads: bool,
     pub(crate) configure: Vec<Arc<dyn Fn(EnvBuilder) -> EnvBuilder + Send + Sync>>,
-    pub(crate) saved_data: Vec<(String, String)>,
+    pub(crate) saving: Saving,
+    pub(crate) hidden: HashSet<TypeId>,
+    pub(crate) read_only: HashSet<TypeId>,
+    pub(crate) targets: HashMap<TypeId, Target>,
     schedule: InternedScheduleLabel,
 }
 
@@ -30,11 +39,19 @@ pub struct ScriptSystems;
 #[derive(Resource)]
 pub(crate) struct Options(pub ScriptPlugin);
 
+pub(crate) fn options_of(lua: &Lua) -> Result<&ScriptPlugin> {
+    Ok(&lua.data::<World>()?.resource::<Options>().0)
+}
+
 /// With no folder. Scripts then come from the `Env`'s loaders and sources.
 impl Default for ScriptPlugin {
     fn default() -> Self {
-        let (folder, configure, saved_data) = Default::default();
-        Self { folder, reloads: true, configure, saved_data, schedule: Update.intern() }
+        let (folder, configure, saving, read_only, targets) = Default::default();
+        // The bookkeeping of this plugin and of Bevy.
+        let hidden =
+            [TypeId::of::<ScriptState>(), TypeId::of::<IsResource>(), TypeId::of::<ObservedBy>()];
+        let (hidden, schedule) = (hidden.into(), Update.intern());
+        Self { folder, reloads: true, configure, saving, hidden, read_only, targets, schedule }
     }
 }
 
@@ -63,9 +80,27 @@ impl ScriptPlugin {
         self
     }
 
-    /// Adds a module's field or local to each save: see [`Saving::data`](lua_bridge::Saving::data).
-    pub fn save_data(mut self, module: impl Into<String>, name: impl Into<String>) -> Self {
-        self.saved_data.push((module.into(), name.into()));
+    /// Adds a module's field or local to each save: see [`Saving::data`].
+    pub fn save_data(self, module: impl Into<String>, name: impl Into<String>) -> Self {
+        Self { saving: self.saving.data(module, name), ..self }
+    }
+
+    /// Keeps a component, resource or event from scripts.
+    pub fn hide<T: Reflect>(mut self) -> Self {
+        self.hidden.insert(TypeId::of::<T>());
+        self
+    }
+
+    /// Lets scripts read a component or resource, but not change, insert or remove it.
+    pub fn read_only<T: Component + Reflect>(mut self) -> Self {
+        self.read_only.insert(TypeId::of::<T>());
+        self
+    }
+
+    /// Lets scripts listen on the entity that an event's `#[event_target]` names, which reflection
+    /// does not show.
+    pub fn event_target<E: EntityEvent + Reflect>(mut self) -> Self {
+        self.targets.insert(TypeId::of::<E>(), |it| it.try_downcast_ref().map(E::event_target));
         self
     }
 }

@@ -41,9 +41,11 @@ pub(crate) enum Change {
 
 #[derive(Resource, Default)]
 pub(crate) struct Queue {
-    changes: VecDeque<Change>,
+    pub changes: VecDeque<Change>,
     /// The entities that are still to be bound. A script that is replaced before then never starts.
     unbound: EntityHashSet,
+    /// Those that are still to be unbound.
+    leaving: EntityHashSet,
 }
 
 impl Queue {
@@ -51,6 +53,7 @@ impl Queue {
         match change {
             Change::Inserted(entity) if !self.unbound.insert(entity) => {}
             Change::Discarded(entity) if self.unbound.remove(&entity) => {}
+            Change::Discarded(entity) if !self.leaving.insert(entity) => {}
             _ => self.changes.push_back(change),
         }
     }
@@ -58,7 +61,17 @@ impl Queue {
     pub fn pop(&mut self) -> Option<Change> {
         loop {
             match self.changes.pop_front()? {
-                Change::Inserted(entity) if !self.unbound.remove(&entity) => {}
+                Change::Inserted(entity) if !self.unbound.contains(&entity) => {}
+                // The old script's end may be among the changes that are set aside.
+                Change::Inserted(entity) if self.leaving.remove(&entity) => {
+                    self.changes.push_front(Change::Inserted(entity));
+                    return Some(Change::Discarded(entity));
+                }
+                Change::Inserted(entity) => {
+                    self.unbound.remove(&entity);
+                    return Some(Change::Inserted(entity));
+                }
+                Change::Discarded(entity) if !self.leaving.remove(&entity) => {}
                 change => return Some(change),
             }
         }

@@ -34,8 +34,8 @@ pub fn with_scripts<R>(world: &mut World, body: impl FnOnce(&mut Lua) -> Result<
     env.lend(world, |lua| classes::add_new_types(lua).and_then(|()| body(lua)))
 }
 
-fn usage(message: &str) -> Error {
-    Error::new(ErrorKind::Usage, message)
+pub(crate) fn usage(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Usage, message.into())
 }
 
 fn open(world: &mut World) -> Result<Scripts> {
@@ -131,6 +131,17 @@ fn reload(lua: &mut Lua) -> Result<()> {
     let queue = queue_of(lua)?;
     failed.into_iter().for_each(|entity| queue.push(Change::Inserted(entity)));
     Ok(())
+}
+
+/// Makes a change for a script, and settles all that follows from it. What was queued before waits
+/// for its turn, or else each `Initialize` that makes a change would start the next inside itself.
+pub(crate) fn at_once<R>(lua: &mut Lua, change: impl FnOnce(&mut Lua) -> Result<R>) -> Result<R> {
+    let earlier = std::mem::take(&mut queue_of(lua)?.changes);
+    let outcome = change(lua).and_then(|it| settle(lua).map(|()| it));
+    let changes = &mut queue_of(lua)?.changes;
+    let unsettled = std::mem::replace(changes, earlier);
+    changes.extend(unsettled);
+    outcome
 }
 
 /// Binds, unbinds and tells scripts as the queue says, until that is empty.

@@ -3,10 +3,10 @@
 use bevy_ecs::entity::EntityHashSet;
 use bevy_ecs::prelude::*;
 use bevy_reflect::Reflect;
-use lua_bridge::{Error, ErrorKind, LeftOut, Lua, Result, Saving};
+use lua_bridge::{Error, ErrorKind, LeftOut, Lua, Result};
 
 use crate::entities::{self, Entities, WORLD_ID, give_new_id, object_of};
-use crate::plugin::Options;
+use crate::plugin::options_of;
 use crate::queue::{Change, queue_of};
 use crate::runner::{settle, with_scripts};
 
@@ -70,12 +70,10 @@ pub fn restore_scripts(world: &mut World) -> Result<()> {
 fn save(lua: &mut Lua, only: Option<EntityHashSet>) -> Result<SavedScripts> {
     restore_pending(lua).and_then(|()| settle(lua)).and_then(|()| entities::sweep(lua))?;
     let known = lua.data::<Entities>()?.known.clone();
-    let mut saving = Saving::new();
+    let mut saving = options_of(lua)?.saving.clone();
     if let Some(only) = only {
         saving = saving.only(known.iter().filter(|it| only.contains(&it.0)).map(|it| it.1));
     }
-    let data = &lua.data::<World>()?.resource::<Options>().0.saved_data;
-    let saving = data.iter().fold(saving, |saving, (module, name)| saving.data(module, name));
     let saved = lua.save(&saving)?;
     // Saving a struct may have met more entities.
     let known = lua.data::<Entities>()?.known.iter();
@@ -135,5 +133,6 @@ fn restore_objects(lua: &mut Lua, state: &ScriptState) -> Result<()> {
         }
         object_of(lua, entity).and_then(|object| lua.set_save_id(object, id))?;
     }
-    lua.restore(&save)
+    let saving = options_of(lua)?.saving.clone();
+    lua.restore(&save, &saving)
 }

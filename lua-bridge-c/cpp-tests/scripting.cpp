@@ -150,7 +150,7 @@ TEST(a_game_is_saved_and_restored) {
     other.expose(again, {nullptr, {}, LB_UNBOUND});
     other.set_save_id(again, 4);
     fails("damaged", [&] { other.restore(saved.bytes + "x"); });
-    other.restore(saved.bytes);
+    other.restore(saved.bytes, {{"Locked", "count"}});
     CHECK(again.open(0) == 12 && other.eval<int>("return require('Locked').count") == 3);
     other.release(again);
 }

@@ -677,7 +677,7 @@ typedef struct lb_module_data {
     lb_name name;
 } lb_module_data;
 
-// What lb_save saves.
+// What lb_save saves, and what lb_restore lets a save change.
 typedef struct lb_saving {
     // sizeof(lb_saving)
     size_t size;
@@ -1308,7 +1308,8 @@ lb_status lb_save(struct lb_env *env,
 // Gives the objects back what lb_save found attached to them. Make them again first, with
 // LB_UNBOUND, and give each its id. Each instance's `__restored` then runs in place of
 // `Initialize`. A save that is damaged, or names something that is gone, restores nothing.
-lb_status lb_restore(struct lb_env *env, struct lb_str save);
+// Nor does one that has objects or module data beyond `what`, which is as for lb_save.
+lb_status lb_restore(struct lb_env *env, const struct lb_saving *what, struct lb_str save);
 
 // Lets an editor on this machine attach to the port, over the Debug Adapter Protocol. Any program
 // on the machine can then run code in the env. Port 0 picks a free one, which `chosen_port`

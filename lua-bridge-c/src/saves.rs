@@ -16,7 +16,7 @@ pub struct lb_module_data {
     name: lb_name,
 }
 
-/// What lb_save saves.
+/// What lb_save saves, and what lb_restore lets a save change.
 #[repr(C)]
 pub struct lb_saving {
     /// sizeof(lb_saving)
@@ -31,13 +31,20 @@ pub struct lb_saving {
 impl Descriptor for lb_saving {}
 
 impl lb_saving {
-    fn read(&self) -> Result<Saving> {
+    /// # Safety
+    /// `what` is null or keeps the Descriptors rule.
+    unsafe fn read(what: *const Self) -> Result<Saving> {
+        if what.is_null() {
+            return Ok(Saving::new());
+        }
+        // SAFETY: by the Descriptors rule, it starts with its size. Any bytes are an `lb_saving`.
+        let this = unsafe { descriptor(what, "what") }?;
         // SAFETY: by the Arrays rule, each pointer starts as many values as its count says.
         let (objects, data) = unsafe {
-            let objects = elements(self.objects, self.object_count, "objects")?;
-            (objects, elements(self.data, self.data_count, "data")?)
+            let objects = elements(this.objects, this.object_count, "objects")?;
+            (objects, elements(this.data, this.data_count, "data")?)
         };
-        let saving = match self.objects.is_null() {
+        let saving = match this.objects.is_null() {
             true => Saving::new(),
             false => Saving::new().only(objects.iter().map(|it| it.get())),
         };
@@ -67,17 +74,16 @@ pub unsafe extern "C" fn lb_save(
 ) -> lb_status {
     with_env(env, |_, lua| {
         required((!save.is_null()).then_some(()), "save")?;
-        // SAFETY: by the Descriptors rule, it starts with its size. Any bytes are an `lb_saving`.
-        let what = (!what.is_null()).then(|| unsafe { descriptor(what, "what") }?.read());
-        let saved = lua.save(&what.transpose()?.unwrap_or_default())?;
+        // SAFETY: the host keeps the Descriptors rule.
+        let saved = lua.save(&unsafe { lb_saving::read(what) }?)?;
         let lines: String = saved.left_out.iter().map(|it| format!("{it}\n")).collect();
         if left_out.is_null() {
             saved.left_out.iter().for_each(|it| lua.warn(format!("the save leaves out {it}")));
         }
         [(left_out, lines.as_bytes()), (save, &saved.bytes)].into_iter().try_for_each(
             |(to, bytes)| {
-                // SAFETY: by the Values rule it is null or a string. Only one is borrowed at a time,
-                // since the host may pass one twice.
+                // SAFETY: by the Values rule it is null or a string. Only one is borrowed at a
+                // time, since the host may pass one twice.
                 unsafe { to.as_mut() }.map_or(Ok(()), |it| it.set(bytes))
             },
         )
@@ -87,7 +93,13 @@ pub unsafe extern "C" fn lb_save(
 /// Gives the objects back what lb_save found attached to them. Make them again first, with
 /// LB_UNBOUND, and give each its id. Each instance's `__restored` then runs in place of
 /// `Initialize`. A save that is damaged, or names something that is gone, restores nothing.
+/// Nor does one that has objects or module data beyond `what`, which is as for lb_save.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn lb_restore(env: *mut lb_env, save: lb_str) -> lb_status {
-    with_env(env, |_, lua| lua.restore(save.get("save")?))
+pub unsafe extern "C" fn lb_restore(
+    env: *mut lb_env,
+    what: *const lb_saving,
+    save: lb_str,
+) -> lb_status {
+    // SAFETY: the host keeps the Descriptors rule.
+    with_env(env, |_, lua| lua.restore(save.get("save")?, &unsafe { lb_saving::read(what) }?))
 }

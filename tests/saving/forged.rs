@@ -50,6 +50,20 @@ fn members_and_their_types_are_checked() {
 }
 
 #[test]
+fn only_what_the_host_names_may_change() {
+    let mut game = Game::new();
+    let data = |name| [&[0, 1][..], &text("Rules"), &text(name), &[0, 0, 0, 0]].concat();
+    for name in ["Pay", "_ENV"] {
+        game.refuses(&forge([1, 1], &data(name)), "which the host's `Saving` does not name");
+    }
+    let only_a = lua_bridge::Saving::new().only([game.units[0]]);
+    let error = game.env.restore(&forge([1, 1], &[1, 2, 0, 0, 0, 0]), &only_a).unwrap_err();
+    assert!(error.to_string().contains("has the object 2"), "{error}");
+    let twice = [&[1, 3, 0, 0, 2][..], &text("note"), &[8, 0, 0, 0, 6, 0, 6, 1, 0]].concat();
+    game.refuses(&forge([1, 1], &twice), "out of order");
+}
+
+#[test]
 fn no_name_leads_to_the_system_or_to_a_hidden_type() {
     let mut env = Env::builder().exports(|_| false).build().unwrap();
     env.set_source("Sly", "return { system = os }").unwrap();
@@ -91,7 +105,7 @@ fn a_lack_of_memory_at_any_point_leaves_nothing() {
         game.env.collect_garbage().unwrap();
         let limit = game.env.used_memory() + room;
         game.env.set_memory_limit(Some(limit));
-        let outcome = game.env.restore(&saved);
+        let outcome = game.restore(&saved);
         game.env.set_memory_limit(None);
         match outcome {
             Ok(()) => return assert!(room > 0),

@@ -10,14 +10,14 @@ const FORMAT_1: &[u8] = include_bytes!("format-1.save");
 #[test]
 fn a_game_comes_back_whole_in_another_env() {
     let (saved, mut game) = (Game::played().save(), Game::new());
-    game.env.restore(&saved.bytes).unwrap();
+    game.restore(&saved.bytes).unwrap();
     game.run(CHECK);
 }
 
 #[test]
 fn the_first_format_opens() {
     let mut game = Game::new();
-    game.env.restore(FORMAT_1).unwrap();
+    game.restore(FORMAT_1).unwrap();
     game.run(CHECK);
 }
 
@@ -30,7 +30,7 @@ fn the_same_game_gives_the_same_bytes() {
 fn a_save_loads_into_newer_scripts() {
     let mut game = Game::new();
     game.env.set_source("Knight", MODULES[0].1.replace("'Sir '", "'Dame '")).unwrap();
-    game.env.restore(FORMAT_1).unwrap();
+    game.restore(FORMAT_1).unwrap();
     game.run("assert(c.ask:Execute() == 'Dame Bo')");
 
     let mut game = Game::new();
@@ -42,7 +42,7 @@ fn a_save_loads_into_newer_scripts() {
 fn a_table_of_module_data_keeps_its_identity_and_spares_others() {
     let mut game = Game::new();
     game.run("Rules = require 'Rules'; state = Rules.state; state.stale = true");
-    game.env.restore(FORMAT_1).unwrap();
+    game.restore(FORMAT_1).unwrap();
     game.run("assert(state == Rules.state and state.gold == 10 and not state.stale)");
     game.run("assert(Rules.easy.lives == 9)");
 }
@@ -55,7 +55,7 @@ fn module_data_may_be_nil_or_a_named_function_but_no_closure() {
     game.run("Rules.step, Rules.x = function() end, 1");
     let error = game.env.save(&saving).unwrap_err().to_string();
     assert!(error.starts_with("Rules.step: a function"), "{error}");
-    game.env.restore(&saved.bytes).unwrap();
+    game.env.restore(&saved.bytes, &saving).unwrap();
     game.run("assert(Rules.step == Rules.Pay and Rules.x == nil); Rules.round = 5");
     let error = game.env.save(&Saving::new().data("Rules", "round")).unwrap_err().to_string();
     assert!(error.contains("several fields and locals"), "{error}");
@@ -114,7 +114,7 @@ fn some_objects_are_saved_and_the_others_referred_to() {
     game.env.destroy(a).unwrap();
     game.units[0] = game.env.spawn_with(Unit::default(), Spawn::new().unbound()).unwrap();
     game.env.set_save_id(game.units[0], 1).unwrap();
-    game.env.restore(&saved.bytes).unwrap();
+    game.restore(&saved.bytes).unwrap();
     game.run("c.on_hit:Broadcast(5); assert(a.friend == b and a.log[3] == 5 and #b.log == 2)");
 }
 
@@ -124,7 +124,7 @@ fn objects_must_be_there_and_unbound() {
     game.env.set_save_id(game.units[1], 9).unwrap();
     game.refuses(FORMAT_1, "the object 2, and no object has that id");
     let mut game = Game::played();
-    let error = game.env.restore(FORMAT_1).unwrap_err().to_string();
+    let error = game.restore(FORMAT_1).unwrap_err().to_string();
     assert!(error.contains("needs unbound objects: this Unit is already bound"), "{error}");
 }
 
@@ -134,7 +134,7 @@ fn a_module_that_binds_an_object_as_it_loads_stops_the_restore() {
     game.run("");
     let source = format!("if not done then done = Bridge.Bind(b, 'Knight') end {}", MODULES[1].1);
     game.env.set_source("Rules", source).unwrap();
-    assert_eq!(game.env.restore(FORMAT_1).unwrap_err().kind(), ErrorKind::Usage);
+    assert_eq!(game.restore(FORMAT_1).unwrap_err().kind(), ErrorKind::Usage);
     game.run("assert(Bridge.Stats().instances == 1 and #c.on_hit == 0)");
 }
 
@@ -144,7 +144,7 @@ fn a_failing_hook_spares_the_others() {
     let source =
         MODULES[0].1.replace("__restored()", "__restored() assert(self.name == 'Bo', 'oops')");
     game.env.set_source("Knight", source).unwrap();
-    game.env.restore(FORMAT_1).unwrap();
+    game.restore(FORMAT_1).unwrap();
     assert!(matches!(&game.errors.take()[..], [only] if only.contains("oops")));
     game.run("assert(#a.log == 1 and #b.log == 2)");
 }
@@ -160,4 +160,37 @@ fn an_id_belongs_to_one_live_object() {
     env.set_save_id(b, 1).unwrap();
     assert_eq!((env.save_id_of(b), env.find_by_save_id(2)), (Some(1), None));
     assert_eq!(env.eval::<lua_bridge::Obj<Unit>>("return Bridge.Restore(saved)").unwrap(), b);
+}
+
+#[test]
+fn a_slot_may_hold_an_object_that_has_died() {
+    let (mut first, mut game) = (Game::new(), Game::new());
+    first.run("a.pal = c");
+    first.env.destroy(first.units[2]).unwrap();
+    game.restore(&first.save().bytes).unwrap();
+    game.run("assert(tostring(a.pal) == 'Unit (released)')");
+}
+
+#[test]
+fn a_listeners_method_must_be_there() {
+    let mut game = Game::new();
+    game.env.set_source("Knight", MODULES[0].1.replace("M:Title", "M:Rank")).unwrap();
+    game.refuses(FORMAT_1, "a listener to ask: unknown method 'Title'");
+    let mut game = Game::played();
+    game.run("require('Knight').Title = nil");
+    assert!(game.save().left_out[0].to_string().ends_with("unknown method 'Title'"));
+}
+
+#[test]
+fn no_finalizer_changes_a_game_that_is_half_written() {
+    let mut game = Game::played();
+    game.run(
+        "a.spots = {}
+         for i = 1, 20000 do a.spots[i] = Spot { x = i } end
+         collectgarbage()
+         setmetatable({}, { __gc = function() b.name = 'Late' end })",
+    );
+    let (saved, mut game) = (game.save(), Game::new());
+    game.restore(&saved.bytes).unwrap();
+    game.run("assert(b.name == 'Bo')");
 }

@@ -2,6 +2,7 @@
 
 mod forged;
 mod games;
+mod modules;
 mod structs;
 
 use std::cell::RefCell;
@@ -23,6 +24,7 @@ struct Unit {
     on_hit: Multicast<(i32,)>,
     ask: Delegate<(), String>,
     note: Slot<Table>,
+    pal: Slot<Obj<Unit>>,
 }
 
 const MODULES: [(&str, &str); 2] = [
@@ -131,6 +133,10 @@ impl Game {
         self.env.save(&Self::everything()).unwrap()
     }
 
+    fn restore(&mut self, save: &[u8]) -> lua_bridge::Result<()> {
+        self.env.restore(save, &Self::everything())
+    }
+
     #[track_caller]
     fn run(&mut self, script: &str) {
         for (name, unit) in ["a", "b", "c"].into_iter().zip(self.units) {
@@ -143,7 +149,7 @@ impl Game {
     /// The save is refused with these words, and has left nothing behind.
     #[track_caller]
     fn refuses(&mut self, save: &[u8], words: &str) {
-        let error = self.env.restore(save).unwrap_err().to_string();
+        let error = self.restore(save).unwrap_err().to_string();
         assert!(error.contains(words), "{error}");
         self.run(
             "local stats, Rules = Bridge.Stats(), require 'Rules'

@@ -51,3 +51,22 @@ fn hidden_contents_are_not_lost_silently() {
         assert!(error.contains(words), "{error}");
     }
 }
+
+#[test]
+fn none_does_not_come_back_as_the_default() {
+    #[derive(Struct, Clone)]
+    struct Gun {
+        ammo: Option<i32>,
+        aim: Option<crate::Spot>,
+        clips: Vec<Option<i32>>,
+    }
+    impl Default for Gun {
+        fn default() -> Self {
+            Self { ammo: Some(6), aim: Some(Default::default()), clips: Vec::new() }
+        }
+    }
+    let mut env = Env::new().unwrap();
+    env.set_global("gun", Gun { ammo: None, aim: None, clips: vec![None, Some(1), None] }).unwrap();
+    let gun: Gun = env.eval("return Bridge.Restore(Bridge.Save(gun))").unwrap();
+    assert_eq!((gun.ammo, gun.aim.is_some(), gun.clips), (None, false, vec![None, Some(1), None]));
+}

@@ -179,3 +179,34 @@ fn stubs_cover_the_registry() {
     }
     assert!(read("bevy.meta.lua").contains("---@type Host.World\nWorld"));
 }
+
+#[test]
+fn a_despawned_entity_is_still_found_in_lists_and_sets() {
+    #[derive(Component, Reflect)]
+    #[reflect(Component)]
+    struct Squad {
+        line: Vec<Entity>,
+        seen: std::collections::BTreeMap<Entity, u8>,
+        beds: Vec<Option<u8>>,
+    }
+    let mut game = Game::new(&[("Recruit", "return {}")]);
+    game.app.register_type::<Squad>();
+    let b = game.spawn("b", ());
+    let squad = Squad { line: vec![], seen: [].into(), beds: vec![Some(1), None, Some(3)] };
+    let holder = game.spawn("holder", squad);
+    game.run(
+        "a, c, squad = World:Spawn { Script = 'Recruit' }, World:Spawn(), holder.Squad
+         squad.line, squad.seen = { c, a, b }, { [a] = 1, [b] = 2 }
+         a:Despawn()",
+    );
+    game.world().despawn(b);
+    game.frame();
+    game.run(
+        "assert(table.remove(squad.line, 1) == c and squad.line[1] == a and squad.line[2] == b)
+         squad.seen[a] = nil
+         assert(#squad.seen == 1 and squad.seen[b] == 2 and not squad.line[2]:IsValid())
+         for n, bed in pairs(squad.beds) do log(n .. '=' .. bed) end",
+    );
+    assert_eq!(game.frame(), "1=1 3=3");
+    assert_eq!(game.world().get::<Squad>(holder).unwrap().line[1], b);
+}

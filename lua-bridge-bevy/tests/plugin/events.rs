@@ -1,6 +1,7 @@
 //! Events and waits.
 
 use bevy_ecs::prelude::*;
+use lua_bridge_bevy::ScriptPlugin;
 
 use crate::{Dawn, Game, Hit, Score};
 
@@ -72,4 +73,25 @@ fn tasks_wait_on_bevys_clock() {
     game.frame();
     game.run("assert(Bridge.Stats().tasks == 0)");
     game.refuses("coroutine.wrap(World.Wait)(World, -1)", "seconds");
+}
+
+#[test]
+fn an_events_target_may_have_any_name_and_its_copy_is_read_only() {
+    #[derive(EntityEvent, bevy_reflect::Reflect)]
+    #[reflect(Event)]
+    struct Heal {
+        #[event_target]
+        patient: Entity,
+        entity: Entity,
+    }
+    let mut game = Game::with(ScriptPlugin::default().event_target::<Heal>(), &[]);
+    game.app.register_type::<Heal>();
+    game.run(
+        "local a, b = World:Spawn(), World:Spawn()
+         a.Heal:Add(function() log 'healer' end)
+         b.Heal:Add(function(it) log(select(2, pcall(function() it.patient = a end))) end)
+         World:Trigger('Heal', { entity = a, patient = b })",
+    );
+    let logged = game.frame();
+    assert!(logged.contains("read-only") && !logged.contains("healer"), "{logged}");
 }

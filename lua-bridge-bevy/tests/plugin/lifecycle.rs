@@ -125,3 +125,25 @@ fn a_hosts_mistake_is_explained() {
         with_scripts(Game::new(&[]).world(), |lua| with_scripts(lua.data_mut()?, |_| Ok(())));
     assert!(nested.unwrap_err().to_string().contains("running already"));
 }
+
+#[test]
+fn scripts_that_change_the_world_as_they_start_do_not_nest() {
+    let module =
+        "return { Initialize = function(self) log '<'; self.Rank = { level = 1 }; log '>' end }";
+    let mut game = Game::new(&[("Recruit", module)]);
+    (0..1000).for_each(|_| _ = game.scripted("Recruit"));
+    assert_eq!((game.frame(), game.take_errors()), (["< >"; 1000].join(" "), vec![]));
+}
+
+#[test]
+fn a_script_replaces_a_script_that_the_host_has_just_removed() {
+    let old = "return { Deinitialize = function() log 'ended' end }";
+    let new =
+        "return { Initialize = function() log 'began' end, Update = function() log 'runs' end }";
+    let mut game = Game::new(&[("Old", old), ("New", new)]);
+    let a = game.spawn("a", Script::new("Old"));
+    game.frame();
+    game.world().entity_mut(a).remove::<Script>();
+    game.run("a.Script = 'New'");
+    assert_eq!(game.frame(), "ended began runs");
+}

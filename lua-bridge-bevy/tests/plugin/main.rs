@@ -2,6 +2,7 @@
 
 mod components;
 mod events;
+mod guards;
 mod lifecycle;
 mod scenes;
 

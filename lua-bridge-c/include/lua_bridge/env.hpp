@@ -211,9 +211,11 @@ public:
         return save_with({sizeof(lb_saving), first, objects.size(), data.data(), data.size()});
     }
 
-    // Restores a save to objects that were exposed as LB_UNBOUND, and have their ids.
-    Outcome<> restore(std::string_view bytes) const {
-        return check(lb_restore(env_, detail::str(bytes)));
+    // Restores a save to objects that were exposed as LB_UNBOUND, and have their ids. It
+    // may have only this module data.
+    Outcome<> restore(std::string_view bytes, const std::vector<lb_module_data> &data = {}) const {
+        const lb_saving what{sizeof(lb_saving), nullptr, 0, data.data(), data.size()};
+        return check(lb_restore(env_, &what, detail::str(bytes)));
     }
 
     // ---- The debugger and the profiler, in a library that was built with them ----

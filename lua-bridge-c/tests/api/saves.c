@@ -24,10 +24,11 @@ TEST(a_game_is_saved_and_restored) {
 
     reopen_env((lb_config){0});
     OK(lb_set_source(env, "Keeper", lb_cstr(keeper)));
-    FAILS(LB_ERROR_UNKNOWN, "the object 7", lb_restore(env, (lb_str){save.data, save.len}));
+    FAILS(LB_ERROR_UNKNOWN, "the object 7", lb_restore(env, &what, (lb_str){save.data, save.len}));
     OK(lb_set_save_id(env, unit, 7));
-    FAILS(LB_ERROR_CONVERSION, "damaged", lb_restore(env, (lb_str){save.data, save.len - 1}));
-    OK(lb_restore(env, (lb_str){save.data, save.len}));
+    FAILS(LB_ERROR_CONVERSION, "damaged", lb_restore(env, &what, (lb_str){save.data, save.len - 1}));
+    FAILS(LB_ERROR_USAGE, "Keeper.gold", lb_restore(env, NULL, (lb_str){save.data, save.len}));
+    OK(lb_restore(env, &what, (lb_str){save.data, save.len}));
     OK(lb_set_global(env, "me", lb_object_value(unit)));
     RUN("me.OnHurt:Broadcast(1); assert(me.back and me.home.x == 2 and me.gold == 6)");
 

@@ -203,7 +203,7 @@ pub(crate) use self::{
     objects::read_only::make_top_read_only,
     types::catalog::name_rust_types,
     values::found::{IndirectArgument, push_found_view, push_indirect},
-    values::push::push_value,
+    values::push::{push_part, push_value},
     values::read::read_owned,
 };
 pub(crate) use crate::vm::{KEY, SELF, VALUE};

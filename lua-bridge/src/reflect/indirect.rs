@@ -7,7 +7,7 @@ use std::any::TypeId;
 
 use super::ty::Type;
 use super::type_def::TypeDef;
-use super::values::ValuePtr;
+use super::values::{Structs, ValuePtr};
 use crate::error::Result;
 use crate::vm::{Lua, StackIndex};
 
@@ -42,7 +42,7 @@ pub(crate) trait Indirect: 'static {
 
     /// Pushes a private value as plain data and returns true, unless its stored fields or its
     /// elements are all that it has.
-    unsafe fn push_table(&self, lua: &mut Lua, value: *mut u8) -> Result<bool>;
+    unsafe fn push_table(&self, lua: &mut Lua, value: *mut u8, structs: Structs) -> Result<bool>;
 }
 
 impl ValuePtr<'_> {

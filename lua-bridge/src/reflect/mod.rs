@@ -32,7 +32,7 @@ pub use self::ty::Type;
 pub(crate) use self::ty::{Kind, TypeKey};
 pub(crate) use self::type_def::{BaseName, TypeMemory};
 pub use self::type_def::{Category, TypeDef};
-pub(crate) use self::values::{Owned, ValuePtr};
+pub(crate) use self::values::{Owned, Structs, ValuePtr};
 
 /// Implements the methods that every descriptor with a `name` and a `doc` has.
 macro_rules! named_and_documented {

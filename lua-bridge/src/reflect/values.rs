@@ -16,6 +16,15 @@ pub(crate) struct ValuePtr<'a> {
     is_shared: bool,
 }
 
+/// What becomes of the structs in a value that is copied to Lua.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Structs {
+    Kept,
+    Tables,
+    /// `None` is null there. As nil, it would come back as the field's default.
+    TablesWithNulls,
+}
+
 /// Takes a key, and its value unless the map is a set.
 type VisitEntry<'a> = dyn FnMut(ValuePtr, Option<ValuePtr>) -> Result<()> + 'a;
 

@@ -86,6 +86,7 @@ pub(crate) struct ScriptState {
     /// Empty without the package library.
     package: OnceCell<Package>,
     sources: RefCell<Sources>,
+    definitions: loading::defined::Definitions,
     running_chunks: RunningChunks,
     roles: Roles,
     successors: Successors,

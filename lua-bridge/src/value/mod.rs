@@ -74,7 +74,7 @@ pub use self::nesting::MAX_DEPTH;
 #[cfg(feature = "async")]
 pub(crate) use self::nesting::charge_while_held;
 pub(crate) use self::nesting::{count_copy, nested, nested_by};
-pub(crate) use self::null::{NULL, is_nothing_at, is_null_at};
+pub(crate) use self::null::{NULL, is_nothing_at, is_null_at, nil_to_null};
 pub(crate) use self::scalars::exact_integer;
 pub use self::shape::Shape;
 pub(crate) use self::string::expect_bytes;

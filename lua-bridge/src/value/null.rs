@@ -24,7 +24,7 @@ pub(crate) fn is_nothing_at(lua: &Lua, at: StackIndex) -> bool {
 }
 
 /// Replaces a nil on top of the stack by null.
-pub(super) fn nil_to_null(lua: &mut Lua) -> Result<()> {
+pub(crate) fn nil_to_null(lua: &mut Lua) -> Result<()> {
     if lua.is_nil_at(lua.top()) {
         lua.pop(1);
         lua.push_light_userdata(NULL.0)?;

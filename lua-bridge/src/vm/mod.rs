@@ -153,11 +153,14 @@ pub(crate) use self::libraries::finalizers::{
     refuse_script_finalizers, set_finalizing_metatable, set_metatable_at,
 };
 pub use self::libraries::standard::Libraries;
-pub(crate) use self::libraries::standard::{OptIn, OptIns, has_opted_in, open_libraries};
+pub(crate) use self::libraries::standard::{
+    OptIn, OptIns, after_require, has_opted_in, open_libraries,
+};
 pub(crate) use self::memory::allocator::Memory;
 pub use self::memory::gc::GcMode;
 pub(crate) use self::memory::limit::{
-    charge, collection_count, count_host_memory, despite_limit, has_memory_limit, make_room, refund,
+    charge, collection_count, count_host_memory, despite_limit, has_memory_limit, make_room,
+    refund, without_collector,
 };
 pub(crate) use self::memory::reclaim::keep_reclaiming;
 pub(crate) use self::memory::recording::{is_recorded, record_allocations};

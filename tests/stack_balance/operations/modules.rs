@@ -180,7 +180,7 @@ fn save_and_restore(lua: &mut Lua, edit: fn(&mut Vec<u8>)) -> Result<Option<Stri
     let again = lua.spawn_with(Actor::new(), Spawn::new().unbound())?;
     let again = tidy(lua, again);
     edit(&mut save);
-    lua.set_save_id(again, id).and_then(|()| lua.restore(&save))?;
+    lua.set_save_id(again, id).and_then(|()| lua.restore(&save, &lua_bridge::Saving::new()))?;
     lua.module_of(again)
 }
 

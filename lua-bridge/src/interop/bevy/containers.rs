@@ -100,7 +100,8 @@ struct Entries {
 }
 
 impl Entries {
-    /// A container finds only concrete keys, so this searches for the one that a dynamic key equals.
+    /// A container finds only concrete keys, so this searches for the one that a dynamic key
+    /// equals.
     fn concrete_key(&self, map: &dyn PartialReflect, key: &dyn PartialReflect) -> Option<Boxed> {
         let mut candidates = parts::keys(map).filter(|_| key.is_dynamic())?;
         self.maker.copy(candidates.find(|it| it.reflect_partial_eq(key) == Some(true))?).ok()

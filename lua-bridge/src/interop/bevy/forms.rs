@@ -13,8 +13,8 @@ use super::parts::{self, entries, fields, is_option, unwrap_options, variant_of}
 use super::registry::Registry;
 use super::{containers, members};
 use crate::error::{Error, Result};
-use crate::object::push_value;
-use crate::reflect::{Codec, Indirect, Kind, Storage, Type, TypeDef, ValuePtr};
+use crate::object::push_part;
+use crate::reflect::{Codec, Indirect, Kind, Storage, Structs, Type, TypeDef, ValuePtr};
 use crate::value::{FromLua, IntoLua, Push, Shape, nested};
 use crate::vm::{Lua, StackIndex};
 
@@ -95,7 +95,13 @@ impl Registry {
     }
 
     /// Pushes a value that no script can reach, and that has parts, as plain data.
-    fn push_data(&self, lua: &mut Lua, value: &mut Handle, info: &TypeInfo) -> Result<()> {
+    fn push_data(
+        &self,
+        lua: &mut Lua,
+        value: &mut Handle,
+        info: &TypeInfo,
+        structs: Structs,
+    ) -> Result<()> {
         let variant = variant_of(value.get()?);
         let name = info.as_enum().ok().zip(variant).and_then(|(all, n)| all.variant_at(n));
         let (name, fields) = (name.map(|it| it.name()), fields(info, variant));
@@ -110,7 +116,7 @@ impl Registry {
             match value.walk(false, &form, |it| parts::field_of(it, index)) {
                 part if part.is_null() => lua.push_nil()?,
                 // SAFETY: the part is of this form, and private.
-                part => push_value(lua, unsafe { ValuePtr::new(&form.ty, part) }, true)?,
+                part => push_part(lua, unsafe { ValuePtr::new(&form.ty, part) }, structs)?,
             }
             lua.raw_set(table)?;
         }
@@ -203,11 +209,11 @@ impl Indirect for Handles {
         Handle::at(value).get().map_or_else(|error| error.to_string(), |it| format!("{it:?}"))
     }
 
-    unsafe fn push_table(&self, lua: &mut Lua, value: *mut u8) -> Result<bool> {
+    unsafe fn push_table(&self, lua: &mut Lua, value: *mut u8, structs: Structs) -> Result<bool> {
         let (registry, value) = (Registry::of(lua)?, Handle::at(value));
         match self.info {
             Some(info @ (TypeInfo::Enum(_) | TypeInfo::Tuple(_) | TypeInfo::TupleStruct(_))) => {
-                nested(lua, |lua| registry.push_data(lua, value, info))?
+                nested(lua, |lua| registry.push_data(lua, value, info, structs))?
             }
             Some(TypeInfo::Opaque(_)) => {
                 registry.push_owned(lua, self.maker.copy(value.get()?)?)?

@@ -1,8 +1,8 @@
 //! The memory of a reflected value, as the object layer sees it: a handle.
 //!
-//! A part has no handle of its own in the host's memory. So each handle has room for one more, which
-//! serves whichever part was last asked for. That fits the rule of `ValuePtr`: a part is used only
-//! until the whole is next walked.
+//! A part has no handle of its own in the host's memory. So each handle has room for one more,
+//! which serves whichever part was last asked for. That fits the rule of `ValuePtr`: a part is used
+//! only until the whole is next walked.
 
 use std::any::Any;
 use std::ptr::{self, NonNull};
@@ -161,7 +161,8 @@ impl Handle {
 #[derive(Clone)]
 pub(super) struct Form {
     pub ty: Type,
-    /// Set if `ty` describes the Rust type itself, as for numbers and text. Else it describes handles.
+    /// Set if `ty` describes the Rust type itself, as for numbers and text. Else it describes
+    /// handles.
     native: Option<Native>,
 }
 

@@ -20,7 +20,8 @@ use crate::vm::Lua;
 ///
 /// # Safety
 /// `get` and `get_mut` move no value of any store, nor does the class's `exists`. No two stores of
-/// one world give the same value. So a value's address can be remembered until the world is next used.
+/// one world give the same value. So a value's address can be remembered until the world is next
+/// used.
 pub unsafe trait Store<W>: 'static {
     /// Whether scripts may change a value in place.
     fn is_mutable(&self) -> bool;
@@ -61,8 +62,9 @@ impl<W: 'static> StoredClass<W> {
         let (ty, room, setter) =
             (form.ty.clone(), UnsafeCell::default(), (form.clone(), store.clone()));
         let is_mutable = store.is_mutable();
-        // SAFETY: `owned_by` keeps the property to this class, whose objects' addresses are those of
-        // a `StoredAt` with a `W` that nothing borrows. The room is used only until the next access.
+        // SAFETY: `owned_by` keeps the property to this class, whose objects' addresses are those
+        // of a `StoredAt` with a `W` that nothing borrows. The room is used only until the next
+        // access.
         let property = unsafe {
             PropertyDef::walked(name.into(), ty, move |owner, is_shared| {
                 let StoredAt { world, id } = owner.cast::<StoredAt>().read();

@@ -67,15 +67,21 @@ fn pairs(lua: &mut Lua) -> Result<usize> {
 
 fn next_element(lua: &mut Lua) -> Result<usize> {
     with_container(lua, |lua, this| {
-        let next = position(lua).unwrap_or(0).saturating_add(1);
-        if next > this.len(lua)? as i64 {
-            return Ok(0);
+        loop {
+            let next = position(lua).unwrap_or(0).saturating_add(1);
+            if next > this.len(lua)? as i64 {
+                return Ok(0);
+            }
+            lua.truncate(1);
+            lua.push_integer(next)?;
+            this.push_part(lua)?;
+            lua.keep_top_at(VALUE);
+            // The lists of `bevy_reflect` skip a `None`, as a table skips its holes.
+            if this.ty.indirect().is_none() || !lua.is_nil_at(VALUE) {
+                return Ok(2);
+            }
+            lua.check_time()?;
         }
-        lua.truncate(1);
-        lua.push_integer(next)?;
-        this.push_part(lua)?;
-        lua.keep_top_at(VALUE);
-        Ok(2)
     })
 }
 

@@ -9,8 +9,8 @@ use crate::object::guarded::locks::Address;
 use crate::object::memory::footprint::boxed_size;
 use crate::object::types::catalog::meta_of_type;
 use crate::object::types::meta::{Meta, MetaRef, anchored_block, value_block};
-use crate::reflect::{Kind, Owned, Scalar, ValuePtr, with_scalar};
-use crate::value::{Push, blame_key};
+use crate::reflect::{Kind, Owned, Scalar, Structs, ValuePtr, with_scalar};
+use crate::value::{Push, Shape, blame_key, nil_to_null};
 use crate::vm::{Lua, StackIndex, Tag, push_block, push_box};
 
 /// Pushes a copy of a value. Containers become tables, and with `as_tables` so do structs. A value
@@ -22,7 +22,7 @@ pub(crate) fn push_value(lua: &mut Lua, value: ValuePtr, as_tables: bool) -> Res
         match value.ty().kind() {
             Kind::Scalar(scalar) => push_scalar(lua, *scalar, value.address()),
             Kind::Plain(codec) => codec.push(lua, value.address()),
-            _ => push_compound(lua, value, as_tables),
+            _ => push_compound(lua, value, if as_tables { Structs::Tables } else { Structs::Kept }),
         }
     }
 }
@@ -37,12 +37,27 @@ pub(crate) unsafe fn push_scalar(lua: &mut Lua, scalar: Scalar, source: *const u
     with_scalar!(scalar, T => unsafe { source.cast::<T>().read() }.push_onto(lua))
 }
 
-fn push_compound(lua: &mut Lua, value: ValuePtr, as_tables: bool) -> Result<()> {
+/// Pushes a field, element or map's value, as a table is to hold it.
+pub(crate) fn push_part(lua: &mut Lua, part: ValuePtr, structs: Structs) -> Result<()> {
+    match part.ty().has_views() {
+        true => push_compound(lua, part, structs),
+        false => push_value(lua, part, false),
+    }?;
+    if structs == Structs::TablesWithNulls
+        && matches!(part.ty().shape(), Shape::Optional(inner) if **inner != Shape::Any)
+    {
+        nil_to_null(lua)?;
+    }
+    Ok(())
+}
+
+pub(super) fn push_compound(lua: &mut Lua, value: ValuePtr, structs: Structs) -> Result<()> {
+    let as_tables = structs != Structs::Kept;
     let Some(value) = value.unwrapped() else { return lua.push_nil() };
     let meta = meta_of_type(lua, value.ty())?;
     if let Some(indirect) = value.ty().indirect().filter(|_| as_tables)
         // SAFETY: the value is of its type, and only a private copy is pushed as tables.
-        && unsafe { indirect.push_table(lua, value.address()) }?
+        && unsafe { indirect.push_table(lua, value.address(), structs) }?
     {
         return Ok(());
     }
@@ -58,7 +73,7 @@ fn push_compound(lua: &mut Lua, value: ValuePtr, as_tables: bool) -> Result<()> 
             PartName::Key(key) => push_value(lua, key, false),
         }?;
         match part {
-            Some(part) => push_value(lua, part, as_tables),
+            Some(part) => push_part(lua, part, structs),
             None => lua.push_boolean(true),
         }
         .map_err(|error| blame_key(lua, error, table.plus(1)))?;

@@ -1,13 +1,13 @@
 //! What a save holds of the host's structs, containers and types.
 
 use super::parts::values_equal;
-use super::push::{push_as_table, push_boxed_value, push_new_value};
+use super::push::{copy_value_at, push_as_table, push_boxed_value, push_compound, push_new_value};
 use super::read::read_owned;
 use crate::error::{Error, Result};
 use crate::object::guarded::locks::Address;
 use crate::object::types::catalog::{HostType, host_type, is_visible, meta_of_handle};
 use crate::object::types::meta::{MetaRef, value_block};
-use crate::reflect::Category;
+use crate::reflect::{Category, Structs};
 use crate::vm::{Lua, LuaType, StackIndex};
 
 /// Refuses a type that scripts cannot see, since a forged save would give it to them.
@@ -20,17 +20,19 @@ pub(crate) fn check_savable_type(lua: &Lua, name: &str, may_be_hidden: bool) -> 
     }
 }
 
-/// Pushes the struct or container in a slot as plain data, if that is one, and gives a struct's name.
+/// Pushes the struct or container in a slot as plain data, if that is one, and gives a struct's
+/// name.
 ///
 /// # Errors
 /// If the struct could not be made again from that.
 pub(crate) fn push_saved_form(lua: &mut Lua, at: StackIndex) -> Result<Option<Option<String>>> {
     let Some((_, meta)) = value_block(lua, at) else { return Ok(None) };
     let form = lua.next_slot();
-    push_as_table(lua, at, true)?;
     if meta.category.is_none() {
-        return Ok(Some(None));
+        return push_as_table(lua, at, true).map(|_| Some(None));
     }
+    let copy = copy_value_at(lua, at)?;
+    push_compound(lua, copy.value(), Structs::TablesWithNulls)?;
     let refusal =
         |cause: &str| Error::conversion(format!("a {} cannot be saved: {cause}", meta.name));
     if meta.ty()?.indirect().is_some() {
@@ -47,10 +49,14 @@ pub(crate) fn push_saved_form(lua: &mut Lua, at: StackIndex) -> Result<Option<Op
         if def.resolver.is_some() || size == 0 && meta.layout.size() > 0 {
             return Err(refusal("its fields are not known"));
         }
-        push_struct_from(lua, meta, form).map_err(|error| match error.is_refusal() {
-            true => refusal("it cannot be made from a table of its fields"),
-            false => error,
-        })?;
+        match push_struct_from(lua, meta, form) {
+            Err(error) if error.is_refusal() => {
+                return Err(refusal(&format!(
+                    "a table of its fields does not pass for it ({error})"
+                )));
+            }
+            outcome => outcome?,
+        }
         // Only the host's own `==` sees hidden fields. A NaN makes a value unequal to itself.
         if size < meta.layout.size()
             && !values_equal(lua, at, lua.top())?

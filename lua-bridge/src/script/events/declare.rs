@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::member::Role;
 use super::proxy::{Declaration, Relay, push_proxy};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::object::{Obj, attachment_names, class_record, read_attachment, write_attachment};
 use crate::reflect::{FunctionDef, Member, ParamDef, PropertyDef, Reflect, Signature, Type};
 use crate::value::sealed::{Sealed, Tuple};
@@ -125,7 +125,11 @@ impl PropertyDef {
             write_attachment(lua, this, &written, value)
         };
         let mut property = Self::getter(name, get).setter(set);
-        property.slot = Some(|lua, at| T::from_slot(&mut lua.guard(), at).map(drop));
+        property.slot = Some(|lua, at| match T::from_slot(&mut lua.guard(), at) {
+            // An object may have died since it was put there.
+            Err(error) if error.kind() != ErrorKind::Released => Err(error),
+            _ => Ok(()),
+        });
         property.shape = match T::produces() {
             nilable @ (Shape::Any | Shape::Optional(_)) => nilable,
             other => Shape::Optional(other.into()),

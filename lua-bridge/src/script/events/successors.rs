@@ -17,7 +17,7 @@ pub(crate) struct Successors(OnceCell<Ref>);
 
 /// Pushes what reloads have replaced a function by, or else the function itself.
 #[inline]
-pub(super) fn push_newest_version(lua: &mut Lua, function: StackIndex) -> Result<StackIndex> {
+pub(crate) fn push_newest_version(lua: &mut Lua, function: StackIndex) -> Result<StackIndex> {
     let newest = lua.next_slot();
     lua.push_copy(function)?;
     if lua.push_held(|lua| lua.shared().script.successors.0.get())? {

@@ -1,15 +1,18 @@
 //! Lua's `require`, with a searcher that goes through the host's sources.
 
+use super::defined::note_loaded;
 use super::package::{Package, package_of, push_loaded, searched_name, set_searcher};
 use super::sources::{Search, find_source};
 use crate::error::Result;
 use crate::value::{Chunk, FromLua, Table, Value};
-use crate::vm::{Lua, OptIn, StackIndex, c_function, has_opted_in};
+use crate::vm::{Lua, OptIn, StackIndex, after_require, c_function, has_opted_in};
 
 /// Notes the package library, if there is one. Replaces its searcher of Lua files, which would
 /// load bytecode.
 pub(crate) fn install_require(lua: &mut Lua) -> Result<()> {
-    if note_package(lua)? {
+    if lua.global::<Option<Table>>("package")?.is_some() {
+        after_require(lua, c_function(note_loaded))?;
+        note_package(lua)?;
         set_searcher(lua, 2, c_function(|lua| search_sources(lua, |_, _| Ok(()))))?;
     }
     Ok(())

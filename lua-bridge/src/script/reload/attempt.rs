@@ -17,6 +17,7 @@ use super::state::{
 use crate::error::{Error, ErrorKind, Result};
 use crate::script::events::store::journal::{begin_journal, end_journal};
 use crate::script::events::store::reload::replace_listeners;
+use crate::script::loading::defined::note_reloaded;
 use crate::script::loading::package::{package_of, push_loaded};
 use crate::script::loading::require::push_required;
 use crate::script::loading::sources::Search;
@@ -142,6 +143,8 @@ fn reload_from(lua: &mut Lua, name: &str, source: Source) -> Result<ReloadReport
         begin_journal(lua);
         lua.finally(|lua| run(lua).inspect(|_| is_done.set(true)), clean_up)
     })?;
+    let noted = note_reloaded(lua, name, versions);
+    report_failure(lua, noted);
     let replaced = replace_listeners(lua, versions);
     report_failure(lua, replaced);
     let moved = hand_over_tasks(lua, versions);

@@ -32,6 +32,10 @@ impl Variable {
         Err(Error::usage("the module has several fields and locals of this name"))
     }
 
+    pub fn is_local(&self) -> bool {
+        matches!(self, Self::Local(..))
+    }
+
     pub fn push(&self, lua: &mut Lua) -> Result<StackIndex> {
         let slot = lua.next_slot();
         match self {
@@ -81,7 +85,7 @@ fn find_locals(lua: &mut Lua, module: StackIndex, name: &str) -> Result<Vec<Vari
             if !seen.insert(identity) {
                 continue;
             }
-            if local == name.as_bytes() {
+            if local == name.as_bytes() && name != "_ENV" {
                 found.push(Variable::Local(held.clone(), number));
             } else if is_lua_function_at(&lua, value)
                 && source_address(&mut lua, value)? == source_address(&mut lua, function)?

@@ -149,6 +149,13 @@ impl<'a> Input<'a> {
         Err(damaged("a number has over 64 bits"))
     }
 
+    pub fn flag(&mut self) -> Result<bool> {
+        Some(self.byte()?)
+            .filter(|&it| it <= 1)
+            .map(|it| it == 1)
+            .ok_or_else(|| damaged("a flag is neither 0 nor 1"))
+    }
+
     /// The number of things that follow, each of which takes at least a byte.
     pub fn count(&mut self) -> Result<usize> {
         let count = usize::try_from(self.unsigned()?).ok();

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use rustc_hash::FxHashMap;
 
 use crate::error::{Error, Result};
-use crate::object::{Obj, class_name};
+use crate::object::{Obj, Ownership, class_name, push_userdata};
 use crate::vm::Lua;
 
 /// Each map is the reverse of the other. Both may still have objects that have died.
@@ -59,9 +59,17 @@ impl Lua {
     }
 }
 
-/// The live objects that have an id, in the order of those.
-pub(super) fn identified_objects(lua: &Lua) -> Vec<Obj> {
-    let mut all = Vec::from_iter(save_ids(lua).borrow().objects.clone());
+/// The objects that have an id, in the order of those, but for any that only waits for its
+/// finalizer.
+pub(super) fn identified_objects(lua: &mut Lua) -> Result<Vec<Obj>> {
+    let (mut all, mut found) = (Vec::from_iter(save_ids(lua).borrow().objects.clone()), Vec::new());
     all.sort_unstable_by_key(|&(id, _)| id);
-    all.into_iter().map(|(_, object)| object).filter(|&it| lua.is_alive(it)).collect()
+    for (_, object) in all {
+        let is_there = match lua.is_alive(object) && lua.ownership_of(object)? == Ownership::Lua {
+            true => push_userdata(&mut lua.guard(), object)?,
+            false => lua.is_alive(object),
+        };
+        found.extend(is_there.then_some(object));
+    }
+    Ok(found)
 }

@@ -1,7 +1,8 @@
 //! The names of modules, and of the tables and functions that they hold.
 //!
-//! A value may have several names, as after `M.state = M.idle`. A save has them all, since it cannot
-//! tell which one defines the value. [`Finder::push_named`] can.
+//! A value goes by the names that it had when its module loaded, as far as it still has them. With
+//! none of those, a function goes by the names that it has been given since. A table does so only
+//! if it could not be saved by value.
 
 use std::fmt;
 use std::rc::Rc;
@@ -10,9 +11,10 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::script::events::successors::push_newest_version;
+use crate::script::loading::defined::push_definitions;
 use crate::script::loading::package::{package_of, push_loaded};
 use crate::script::loading::require::push_required;
-use crate::value::Push;
 use crate::vm::{Lua, LuaType, StackIndex, read_pairs};
 
 /// These reach outside the `Env`, or load code. A forged save must not hand them to a script.
@@ -25,6 +27,21 @@ pub(super) const MAX_NAMES: usize = 16;
 pub(super) enum Field {
     Index(i64),
     Text(Rc<[u8]>),
+}
+
+impl Field {
+    pub fn at(lua: &Lua, key: StackIndex) -> Option<Self> {
+        let text = lua.bytes_at(key).map(|it| Self::Text(it.into()));
+        text.or(lua.integer_at(key).map(Self::Index))
+    }
+
+    pub fn push(&self, lua: &mut Lua) -> Result<StackIndex> {
+        match self {
+            Self::Index(index) => lua.push_integer(*index),
+            Self::Text(text) => lua.push_bytes(text),
+        }?;
+        Ok(lua.top())
+    }
 }
 
 /// A module, or one of its fields.
@@ -47,7 +64,23 @@ impl fmt::Display for Name {
 
 /// The names that tables and functions have now, by address.
 #[derive(Default)]
-pub(super) struct Names(FxHashMap<usize, SmallVec<[Name; 1]>>);
+pub(super) struct Names(FxHashMap<usize, Known>);
+
+#[derive(Default)]
+struct Known {
+    standing: Standing,
+    /// Only those of that standing.
+    names: SmallVec<[Name; 1]>,
+}
+
+/// How much a name says of its value, from the least to the most.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Standing {
+    #[default]
+    Assigned,
+    Defined,
+    Module,
+}
 
 impl Names {
     pub fn collect(lua: &mut Lua) -> Result<Self> {
@@ -63,43 +96,83 @@ impl Names {
             let Some(name) = name.filter(|_| has_name(lua, module)).map(Rc::<str>::from) else {
                 return Ok(());
             };
-            let mut add = |lua: &Lua, at, field| {
-                let known = names.0.entry(lua.address_at(at)).or_default();
-                known.push(Name { module: name.clone(), field });
-            };
-            add(lua, module, None);
+            names.add(
+                lua.address_at(module),
+                Standing::Module,
+                Name { module: name.clone(), field: None },
+            );
             if lua.type_at(module) != LuaType::Table {
                 return Ok(());
             }
+            let defined = push_definitions(lua, module)?;
             read_pairs(lua, module, |lua, key, value| {
-                if has_name(lua, value) {
-                    let text = lua.bytes_at(key).map(|it| Field::Text(it.into()));
-                    let field = text.or(lua.integer_at(key).map(Field::Index));
-                    field.into_iter().for_each(|it| add(lua, value, Some(it)));
+                if has_name(lua, value)
+                    && let field @ Some(_) = Field::at(lua, key)
+                {
+                    lua.raw_get(defined, key)?;
+                    let is_defined = lua.raw_equal_at(value, lua.top());
+                    let standing = if is_defined { Standing::Defined } else { Standing::Assigned };
+                    names.add(
+                        lua.address_at(value),
+                        standing,
+                        Name { module: name.clone(), field },
+                    );
                 }
                 Ok(())
             })
         })?;
-        for all in names.0.values_mut().filter(|all| all.len() > 1) {
-            // A module is defined by its own name, whoever holds it.
-            if all.iter().any(|it| it.field.is_none()) {
-                all.retain(|it| it.field.is_none());
-            }
-            all.sort();
-            all.truncate(MAX_NAMES);
+        for Known { names, .. } in names.0.values_mut() {
+            names.sort();
+            names.truncate(MAX_NAMES);
         }
         Ok(names)
     }
 
-    /// Takes a name from a value. A field that is saved as data cannot also say what it holds.
-    pub fn remove(&mut self, address: usize, module: &str, field: &str) {
-        let name =
-            Name { module: module.into(), field: Some(Field::Text(field.as_bytes().into())) };
-        self.0.entry(address).or_default().retain(|it| *it != name);
+    fn add(&mut self, address: usize, standing: Standing, name: Name) {
+        let known = self.0.entry(address).or_default();
+        if standing > known.standing {
+            *known = Known { standing, names: SmallVec::new() };
+        }
+        known.names.extend(Some(name).filter(|_| standing == known.standing));
     }
 
-    pub fn of(&self, address: usize) -> &[Name] {
-        self.0.get(&address).map_or(&[], |all| all)
+    /// Takes a name from a value. A field that is saved as data cannot also say what it holds.
+    pub fn remove(&mut self, address: usize, name: &Name) {
+        self.0.entry(address).or_default().names.retain(|it| it != name);
+    }
+
+    fn at(&self, address: usize) -> &[Name] {
+        self.0.get(&address).map_or(&[], |known| &known.names)
+    }
+
+    /// The names by which the value in a slot is saved. With none, it is saved by value or not at
+    /// all.
+    #[inline]
+    pub fn of(&self, lua: &mut Lua, at: StackIndex) -> Result<&[Name]> {
+        let known = self.0.get(&lua.address_at(at));
+        let mut has_code = false;
+        match (lua.type_at(at), known) {
+            (LuaType::Function, _) => return self.of_function(lua, at),
+            (LuaType::Table, Some(known)) if known.standing > Standing::Assigned => {
+                return Ok(&known.names);
+            }
+            (LuaType::Table, Some(_)) => read_pairs(lua, at, |lua, _, value| {
+                has_code |= lua.type_at(value) == LuaType::Function
+                    && self.of_function(lua, value)?.is_empty();
+                Ok(())
+            })?,
+            _ => {}
+        }
+        Ok(known.filter(|_| has_code).map_or(&[], |known| &known.names))
+    }
+
+    /// One that a reload has replaced goes by the names of its newest version.
+    fn of_function(&self, lua: &mut Lua, at: StackIndex) -> Result<&[Name]> {
+        let lua = &mut *lua.guard();
+        match self.at(lua.address_at(at)) {
+            [] => push_newest_version(lua, at).map(|newest| self.at(lua.address_at(newest))),
+            names => Ok(names),
+        }
     }
 }
 
@@ -147,13 +220,15 @@ impl Finder {
 
     fn push_one(&mut self, lua: &mut Lua, name: &Name) -> Result<()> {
         let module = self.push_module(lua, &name.module)?;
-        match &name.field {
-            None => return Ok(()),
-            Some(Field::Index(index)) => index.push_onto(lua)?,
-            Some(Field::Text(text)) => lua.push_bytes(text)?,
-        }
+        let Some(key) = name.field.as_ref().map(|it| it.push(lua)).transpose()? else {
+            return Ok(());
+        };
         if lua.type_at(module) == LuaType::Table {
-            lua.raw_get_top(module)?;
+            // Play may have put another table in the place of the one that the module defined.
+            let defined = push_definitions(lua, module)?;
+            if lua.raw_get(defined, key)? != LuaType::Table {
+                lua.raw_get(module, key)?;
+            }
         }
         lua.keep_top_at(module);
         self.check(lua, module, name)
@@ -161,8 +236,8 @@ impl Finder {
 
     /// Pushes the value that had these names, of which there is at least one.
     ///
-    /// Where they have come to differ, a name such as `M.state` leads to a value that another name
-    /// defines, `M.walk`. So the first value that has no other name wins.
+    /// They may differ now: `M.state = M.idle` has perhaps become `M.state = M.walk`.
+    /// So the first value that has no other name wins.
     pub fn push_named(&mut self, lua: &mut Lua, names: &[Name]) -> Result<()> {
         let first = lua.next_slot();
         if let Some(error) = self.push_all(lua, names)?.filter(|_| lua.next_slot() == first) {
@@ -182,8 +257,9 @@ impl Finder {
         Ok(())
     }
 
-    /// Pushes the value of each name that has one, and returns why the first of the others has none.
-    pub fn push_all(&mut self, lua: &mut Lua, names: &[Name]) -> Result<Option<Error>> {
+    /// Pushes the value of each name that has one, and returns why the first of the others has
+    /// none.
+    fn push_all(&mut self, lua: &mut Lua, names: &[Name]) -> Result<Option<Error>> {
         let mut failure = None;
         for name in names {
             let slot = lua.next_slot();
@@ -201,11 +277,21 @@ impl Finder {
     }
 
     /// Whether the value in a slot has no names but these.
-    pub fn has_only(&mut self, lua: &mut Lua, at: StackIndex, names: &[Name]) -> Result<bool> {
-        let all = match &mut self.names {
+    fn has_only(&mut self, lua: &mut Lua, at: StackIndex, names: &[Name]) -> Result<bool> {
+        Ok(self.names(lua)?.at(lua.address_at(at)).iter().all(|it| names.contains(it)))
+    }
+
+    /// Whether the table in a slot is a module or a library.
+    pub fn is_module(&mut self, lua: &mut Lua, at: StackIndex) -> Result<bool> {
+        let address = lua.address_at(at);
+        Ok(self.libraries.contains(&address)
+            || self.names(lua)?.at(address).iter().any(|it| it.field.is_none()))
+    }
+
+    fn names(&mut self, lua: &mut Lua) -> Result<&Names> {
+        Ok(match &mut self.names {
             Some(all) => all,
             empty => empty.insert(Names::collect(lua)?),
-        };
-        Ok(all.of(lua.address_at(at)).iter().all(|it| names.contains(it)))
+        })
     }
 }

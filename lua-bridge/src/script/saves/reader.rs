@@ -105,16 +105,19 @@ impl<'a> Reader<'a> {
         text_at(lua, at)
     }
 
-    pub fn read_names(&mut self, lua: &mut Lua) -> Result<Vec<Name>> {
-        let count = Some(self.input.count()?).filter(|&count| count <= MAX_NAMES);
-        let mut read_name = || {
-            let (module, lua) = (self.read_text(lua)?, &mut *lua.guard());
-            let at = self.read_simple(lua)?;
-            let text = lua.bytes_at(at).map(|it| Field::Text(it.into()));
-            Ok(Name { module, field: text.or(lua.integer_at(at).map(Field::Index)) })
-        };
-        (0..count.ok_or_else(|| damaged("a value has too many names"))?)
-            .map(|_| read_name())
+    pub fn read_field(&mut self, lua: &mut Lua) -> Result<Option<Field>> {
+        let lua = &mut *lua.guard();
+        let at = self.read_simple(lua)?;
+        match Field::at(lua, at) {
+            None if !lua.is_nil_at(at) => Err(damaged("a name is neither text nor an integer")),
+            field => Ok(field),
+        }
+    }
+
+    fn read_names(&mut self, lua: &mut Lua) -> Result<Vec<Name>> {
+        let count = Some(self.input.count()?).filter(|count| (1..=MAX_NAMES).contains(count));
+        (0..count.ok_or_else(|| damaged("a value has no name, or too many"))?)
+            .map(|_| Ok(Name { module: self.read_text(lua)?, field: self.read_field(lua)? }))
             .collect()
     }
 
@@ -123,6 +126,14 @@ impl<'a> Reader<'a> {
         let id = self.input.unsigned()?;
         let message = || format!("the save names the object {id}, and no object has that id");
         lua.find_by_save_id(id).ok_or_else(|| Error::new(ErrorKind::Unknown, message()))
+    }
+
+    /// Pushes what scripts will know an object by.
+    pub fn push_object(&self, lua: &mut Lua, object: Obj) -> Result<()> {
+        match self.instances.get(&object) {
+            Some(&number) => self.push_item(lua, number as u64).map(drop),
+            None => push_object(lua, object),
+        }
     }
 
     /// Gives the tables their metatables, once nothing else can fail.
@@ -162,22 +173,15 @@ impl<'a> Reader<'a> {
                 lua.push_table(listed, others)?;
                 open = Some(table);
             }
-            tag::NAMED => match &self.read_names(lua)?[..] {
-                [] => return Err(damaged("a name is missing")),
-                names => self.finder.push_named(lua, names)?,
-            },
+            tag::NAMED => {
+                self.read_names(lua).and_then(|names| self.finder.push_named(lua, &names))?
+            }
             tag::TYPE => self.read_type(lua, false)?.push_onto(lua)?,
             tag::STRUCT => {
                 let ty = self.read_type(lua, is_game)?;
                 return lua.push_nil().map(|()| Some(Open::Struct(ty)));
             }
-            tag::OBJECT => {
-                let object = self.read_object(lua)?;
-                match self.instances.get(&object) {
-                    Some(&number) => _ = self.push_item(lua, number as u64)?,
-                    None => push_object(lua, object)?,
-                }
-            }
+            tag::OBJECT => self.read_object(lua).and_then(|it| self.push_object(lua, it))?,
             tag::USERDATA | tag::RELEASED => self.push_userdata(lua, tag)?,
             tag::FORMER_INSTANCE => {
                 self.push_former_instance(lua)?;

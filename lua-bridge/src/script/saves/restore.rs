@@ -7,19 +7,21 @@ use rustc_hash::FxHashSet;
 use super::data::Variable;
 use super::format::{Content, damaged};
 use super::reader::{Reader, text_at};
+use super::save::{Saving, in_data};
 use super::writer::Body;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::object::{
-    Binding, Obj, SELF, is_data_table, push_userdata, set_binding, write_attachment,
+    Binding, Obj, SELF, is_data_table, object_at, push_userdata, set_binding, write_attachment,
 };
 use crate::script::events::declare::{check_slot, slots_in_use};
 use crate::script::events::proxy::{renew_subscription, subscription_at};
 use crate::script::events::store::saved::NewListener;
+use crate::script::loading::defined::push_definitions;
 use crate::script::modules::binding::{check_unbound, push_new_instance, run_hook};
+use crate::script::owner::push_method;
 use crate::value::{FromLua, Key, Push, Value, expect_bytes};
 use crate::vm::{
-    Lua, Ref, StackIndex, despite_limit, despite_stop, enter, make_room, replace_entries,
-    set_metatable_at,
+    Lua, Ref, despite_limit, despite_stop, enter, make_room, replace_entries, set_metatable_at,
 };
 
 static RESTORED: Key = Key::new("__restored");
@@ -33,6 +35,7 @@ const BYTES_PER_CHANGE: usize = 384;
 impl Lua {
     /// Gives the host's objects back what [`save`](Self::save) found attached to them. Make them
     /// again first, [unbound](crate::Spawn::unbound), and give each its [id](Self::set_save_id).
+    /// `saving` says which objects and module data the save may have, as it did for `save`.
     ///
     /// Once all is back, each instance's `__restored(self)` runs in place of `Initialize`. Its
     /// error goes to the error handler.
@@ -40,10 +43,10 @@ impl Lua {
     /// # Errors
     /// If the save is damaged, passes the `Env`'s limits, or names something that is gone; or if
     /// one of its objects is bound already. Modules may then have loaded, but nothing is restored.
-    pub fn restore(&mut self, save: &[u8]) -> Result<()> {
+    pub fn restore(&mut self, save: &[u8], saving: &Saving) -> Result<()> {
         let bound = enter(&mut self.guard(), |lua| {
             let reader = &mut Reader::open(lua, save, Content::Game)?;
-            let plan = Plan::read(lua, reader)?;
+            let plan = Plan::read(lua, reader, saving)?;
             despite_limit(lua, |lua| despite_stop(lua, |lua| plan.carry_out(lua, reader)))?;
             Ok::<_, Error>(plan.objects.into_iter().filter(|it| it.instance.is_some()))
         })?;
@@ -88,19 +91,27 @@ struct Plan {
 }
 
 impl Plan {
-    fn read(lua: &mut Lua, reader: &mut Reader) -> Result<Self> {
+    fn read(lua: &mut Lua, reader: &mut Reader, saving: &Saving) -> Result<Self> {
+        let allowed: Option<FxHashSet<_>> = saving.objects.as_ref().map(|it| it.iter().collect());
         let (mut plan, mut seen) = (Self::default(), FxHashSet::default());
         for _ in 0..reader.input.count()? {
             let restored = declare_object(&mut lua.guard(), reader)?;
             if !seen.insert(restored.object) {
                 return Err(damaged("it has an object twice"));
+            } else if allowed.as_ref().is_some_and(|it| !it.contains(&restored.object)) {
+                let id = lua.save_id_of(restored.object).unwrap_or_default();
+                return Err(not_allowed(format_args!("the object {id}")));
             }
             plan.objects.push(restored);
             count_change(lua, &mut plan.changes)?;
         }
+        let mut unseen: Vec<_> = saving.data.iter().collect();
         for _ in 0..reader.input.count()? {
-            plan.data.push(declare_data(&mut lua.guard(), reader)?);
-            count_change(lua, &mut plan.changes)?;
+            let (module, name) = (reader.read_text(lua)?, reader.read_text(lua)?);
+            let named = unseen.iter().position(|it| (&*it.0, &*it.1) == (&*module, &*name));
+            unseen.remove(named.ok_or_else(|| not_allowed(format_args!("{module}.{name}")))?);
+            let data = plan.declare_data(&mut lua.guard(), reader, [&module, &name]);
+            plan.data.push(data.map_err(in_data(&module, &name))?);
         }
         for data in &mut plan.data {
             let lua = &mut *lua.guard();
@@ -113,11 +124,43 @@ impl Plan {
         for restored in &mut plan.objects {
             read_object(&mut lua.guard(), reader, restored, &mut plan.changes)?;
         }
-        while reader.input.byte()? != 0 {
+        while reader.input.flag()? {
             plan.listeners.push(read_listener(&mut lua.guard(), reader)?);
             count_change(lua, &mut plan.changes)?;
         }
         reader.input.finish().map(|()| plan)
+    }
+
+    fn declare_data(
+        &self,
+        lua: &mut Lua,
+        reader: &mut Reader,
+        [module, name]: [&str; 2],
+    ) -> Result<Data> {
+        let module = reader.finder.push_module(lua, module)?;
+        let variable = Variable::find(lua, module, name)?;
+        if reader.input.flag()?
+            && !variable.is_local()
+            && variable.push(lua).map(|it| lua.is_nil_at(it))?
+        {
+            return Err(Error::new(ErrorKind::Unknown, "the save has this local, which is gone"));
+        }
+        let Some(home) = reader.read_field(lua)? else {
+            return Ok(Data { variable, target: None, value: Value::Nil });
+        };
+        // The entries go into the table that the module defined, which other code may hold already.
+        let (key, defined) = (home.push(lua)?, push_definitions(lua, module)?);
+        lua.raw_get(defined, key)?;
+        let own = lua.top();
+        let is_taken = |it: &Data| it.target.iter().any(|it| it.address() == lua.address_at(own));
+        if self.data.iter().any(is_taken)
+            || !is_data_table(lua, own)?
+            || reader.finder.is_module(lua, own)?
+        {
+            lua.push_table(0, 0)?;
+        }
+        reader.add_item(lua)?;
+        Ok(Data { variable, target: Some(lua.pop_ref()?), value: Value::Nil })
     }
 
     /// No script runs meanwhile, and no limit applies. So after the checks, only the system's own
@@ -180,33 +223,8 @@ fn declare_object(lua: &mut Lua, reader: &mut Reader) -> Result<Restored> {
     Ok(restored)
 }
 
-fn declare_data(lua: &mut Lua, reader: &mut Reader) -> Result<Data> {
-    let (module, name) = (reader.read_text(lua)?, reader.read_text(lua)?);
-    let table = reader.finder.push_module(lua, &module)?;
-    let variable = Variable::find(lua, table, &name);
-    let variable = variable.map_err(|error| error.in_field(name).in_field(module))?;
-    let mut target = None;
-    if reader.input.byte()? != 0 {
-        push_target(lua, reader, &variable)?;
-        reader.add_item(lua)?;
-        target = Some(lua.pop_ref()?);
-    }
-    Ok(Data { variable, target, value: Value::Nil })
-}
-
-/// Pushes the table that is to have the saved entries. It is the module's own, which other code
-/// may hold already, unless that has a name which the saved table did not have.
-fn push_target(lua: &mut Lua, reader: &mut Reader, variable: &Variable) -> Result<()> {
-    let names = reader.read_names(lua)?;
-    let first = variable.push(lua)?;
-    reader.finder.push_all(lua, &names)?;
-    let are_fields = names.iter().all(|name| name.field.is_some());
-    for at in (first.get()..=lua.stack_height()).map(StackIndex::new) {
-        if are_fields && is_data_table(lua, at)? && reader.finder.has_only(lua, at, &names)? {
-            return lua.push_copy(at);
-        }
-    }
-    lua.push_table(0, 0).map(drop)
+fn not_allowed(what: std::fmt::Arguments) -> Error {
+    Error::usage(format!("the save has {what}, which the host's `Saving` does not name"))
 }
 
 impl Data {
@@ -240,9 +258,13 @@ fn read_object(
         reader.read_body(lua, Body::Instance)?;
     }
     slots.extend(slots_in_use(lua, *object)?.into_iter().map(|name| (name, Value::Nil)));
+    let mut last = None;
     for _ in 0..reader.input.count()? {
         let lua = &mut *lua.guard();
         let (name, value) = (reader.read_text(lua)?, reader.read(lua)?);
+        if last.replace(name.clone()).is_some_and(|last| last >= name) {
+            return Err(damaged("an object's slots are out of order"));
+        }
         slots.push((check_slot(lua, *object, &name, value)?, Value::from_slot(lua, value)?));
         count_change(lua, changes)?;
     }
@@ -255,6 +277,11 @@ fn read_listener(lua: &mut Lua, reader: &mut Reader) -> Result<(NewListener, Vec
     let listener = NewListener::check(lua, object, &name, [callee, owner])?;
     let listener =
         listener.ok_or_else(|| damaged("a listener has no function, or a wrong owner"))?;
+    if let Some(owner) = object_at(lua, owner)?.filter(|_| lua.bytes_at(callee).is_some()) {
+        reader.push_object(lua, owner)?;
+        push_method(lua, lua.top(), callee)
+            .map_err(|it| it.context(format_args!("a listener to {name}")))?;
+    }
     let mut handles = Vec::new();
     for _ in 0..reader.input.count()? {
         let (lua, item) = (&mut *lua.guard(), reader.input.unsigned()?);

@@ -7,8 +7,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::data::Variable;
 use super::format::{Content, tag};
 use super::ids::identified_objects;
-use super::writer::{Body, Writer, refusal};
-use crate::error::{Error, Result};
+use super::names::{Field, Name};
+use super::writer::{Body, Copied, Writer, refusal};
+use crate::error::{Error, ErrorKind, Result};
 use crate::object::{
     Obj, SELF, class_name, is_known_dead, object_at, push_object, push_userdata, read_attachment,
     type_name_of_table,
@@ -16,20 +17,23 @@ use crate::object::{
 use crate::script::events::declare::slots_in_use;
 use crate::script::events::store::saved::{Listed, all_listeners};
 use crate::script::loading::require::push_required;
-use crate::script::owner::Owner;
+use crate::script::owner::{Owner, push_method};
 use crate::script::tasks::task::unfinished_tasks;
 use crate::value::{Push, Value};
-use crate::vm::{Lua, LuaType, StackIndex, enter, function_place, is_lua_function_at};
+use crate::vm::{
+    Lua, LuaType, StackIndex, enter, function_place, is_lua_function_at, without_collector,
+};
 
 /// About how many tables an instance has, with itself.
 const USUAL_TABLES: usize = 4;
 
-/// What [`Lua::save`] saves. At first that is every object that has a save id, and no module data.
+/// What [`Lua::save`] saves, and what [`Lua::restore`] lets a save change. At first that is every
+/// object that has a save id, and no module data.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Saving {
-    objects: Option<Vec<Obj>>,
-    data: Vec<(String, String)>,
+    pub(super) objects: Option<Vec<Obj>>,
+    pub(super) data: Vec<(String, String)>,
 }
 
 impl Saving {
@@ -101,15 +105,26 @@ impl Lua {
     /// let mut env = open()?;
     /// let chest = env.spawn_with(Chest, Spawn::new().unbound())?;
     /// env.set_save_id(chest, 1)?;
-    /// env.restore(&saved.bytes)?;
+    /// env.restore(&saved.bytes, &Saving::new())?;
     /// assert_eq!(env.instance_of(chest)?.unwrap().get::<i32>(&mut env, "gold")?, 5);
     /// # Ok::<(), lua_bridge::Error>(())
     /// ```
     ///
     /// # Errors
-    /// If a value cannot be saved, such as a closure or an object with no id. The error has its path.
+    /// If a value cannot be saved, such as a closure or an object with no id. The error has its
+    /// path.
     pub fn save(&mut self, saving: &Saving) -> Result<Saved> {
-        enter(&mut self.guard(), |lua| save_game(lua, saving))
+        enter(&mut self.guard(), |lua| {
+            // Loading the modules runs scripts, so it comes before anything is looked at.
+            let mut variables = Vec::new();
+            for (module, name) in &saving.data {
+                let lua = &mut *lua.guard();
+                let table = push_required(lua, module)?;
+                variables.push(Variable::find(lua, table, name).map_err(in_data(module, name))?);
+            }
+            // A finalizer could change the game while it is half written.
+            without_collector(lua, |lua| save_game(lua, saving, &variables))
+        })
     }
 }
 
@@ -121,44 +136,31 @@ pub(crate) fn save_from_script(lua: &mut Lua) -> Result<usize> {
     lua.push_bytes(&writer.out.finish()).map(|()| 1)
 }
 
-fn save_game(lua: &mut Lua, saving: &Saving) -> Result<Saved> {
-    // Loading these runs scripts, so it comes before anything is looked at.
-    let mut variables = Vec::new();
-    for (module, name) in &saving.data {
-        let lua = &mut *lua.guard();
-        let table = push_required(lua, module)?;
-        variables.push(Variable::find(lua, table, name).map_err(in_data(module, name))?);
-    }
-    let mut objects = saving.objects.clone().unwrap_or_else(|| identified_objects(lua));
+fn save_game(lua: &mut Lua, saving: &Saving, variables: &[Variable]) -> Result<Saved> {
+    let mut objects = saving.objects.clone().map_or_else(|| identified_objects(lua), Ok)?;
     let mut included = FxHashSet::default();
     objects.retain(|&it| included.insert(it));
     let mut whole = Writer::new(lua, Content::Game, objects.len() * USUAL_TABLES)?;
     let writer = &mut whole;
 
     writer.out.count(objects.len());
-    for &object in &objects {
-        declare_object(&mut lua.guard(), writer, object)?;
-    }
+    let declare = |&object| declare_object(&mut lua.guard(), writer, object);
+    let instances = objects.iter().map(declare).collect::<Result<Vec<_>>>()?;
     writer.out.count(variables.len());
     let mut data = Vec::new();
-    for ((module, name), variable) in saving.data.iter().zip(&variables) {
+    for ((module, name), variable) in saving.data.iter().zip(variables) {
         let value = variable.push(lua)?;
-        if lua.type_at(value) == LuaType::Function {
-            writer.names.remove(lua.address_at(value), module, name);
-        }
-        writer.write_text(module);
-        writer.write_text(name);
-        data.push((value, declare_data(lua, writer, value)?));
+        data.push((value, declare_data(lua, writer, [module, name], variable, value)?));
     }
-    for ((module, name), (value, is_declared)) in saving.data.iter().zip(data) {
-        match is_declared {
-            true => writer.write_body(lua, value, Body::Table),
-            false => writer.write(lua, value),
+    for ((module, name), (value, declared)) in saving.data.iter().zip(data) {
+        match declared {
+            Some(table) => writer.write_body(lua, table, Body::Table),
+            None => writer.write(lua, value),
         }
         .map_err(in_data(module, name))?;
     }
-    for &object in &objects {
-        let written = write_object(&mut lua.guard(), writer, object);
+    for (&object, instance) in objects.iter().zip(instances) {
+        let written = write_object(lua, writer, object, instance);
         written.map_err(|error| error.context(describe(lua, object)))?;
     }
 
@@ -173,7 +175,7 @@ fn save_game(lua: &mut Lua, saving: &Saving) -> Result<Saved> {
     Ok(Saved { bytes: whole.out.finish(), left_out })
 }
 
-fn in_data(module: &str, name: &str) -> impl FnOnce(Error) -> Error {
+pub(super) fn in_data(module: &str, name: &str) -> impl FnOnce(Error) -> Error {
     move |error| error.in_field(name).in_field(module)
 }
 
@@ -185,14 +187,14 @@ fn describe(lua: &Lua, object: Obj) -> String {
 }
 
 /// Writes an object's id and module. Its instance becomes an item.
-fn declare_object(lua: &mut Lua, writer: &mut Writer, object: Obj) -> Result<()> {
+fn declare_object(lua: &mut Lua, writer: &mut Writer, object: Obj) -> Result<Option<Copied>> {
     let module = lua.module_of(object)?;
     let no_id =
         || refusal(format_args!("{} to which the host has given no id", describe(lua, object)));
     writer.out.unsigned(lua.save_id_of(object).ok_or_else(no_id)?);
     let Some(module) = module else {
         writer.out.byte(tag::NIL);
-        return Ok(());
+        return Ok(None);
     };
     writer.write_text(module);
     push_object(lua, object)?;
@@ -200,31 +202,50 @@ fn declare_object(lua: &mut Lua, writer: &mut Writer, object: Obj) -> Result<()>
     if lua.type_at(lua.top()) != LuaType::Table {
         return Err(Error::released(class_name(lua, object)));
     }
-    writer.declare(lua, lua.top())
+    writer.declare(lua, lua.top()).map(Some)
 }
 
-/// Makes a table of module data an item, so that it is saved by value though it has a name.
-fn declare_data(lua: &mut Lua, writer: &mut Writer, value: StackIndex) -> Result<bool> {
-    let names = writer.names.of(lua.address_at(value)).to_vec();
-    let is_declared = lua.type_at(value) == LuaType::Table
-        && object_at(lua, value)?.is_none()
-        && type_name_of_table(lua, value).is_none()
-        && names.iter().all(|name| name.field.is_some())
-        && !writer.has_written(lua, value);
-    writer.out.byte(is_declared.into());
-    if is_declared {
-        writer.write_names(&names);
-        writer.declare(lua, value)?;
+/// Writes the head of one of the modules' data. A table that this module holds becomes an item, so
+/// that it is saved by value though it has a name.
+fn declare_data(
+    lua: &mut Lua,
+    writer: &mut Writer,
+    [module, name]: [&str; 2],
+    variable: &Variable,
+    value: StackIndex,
+) -> Result<Option<Copied>> {
+    let own = Name { module: module.into(), field: Some(Field::Text(name.as_bytes().into())) };
+    let mut home = None;
+    match lua.type_at(value) {
+        LuaType::Nil if !variable.is_local() => lua.warn(format!(
+            "the save has nil for {own}: the module has no such field, and its functions use no such local"
+        )),
+        LuaType::Function => writer.names.remove(lua.address_at(value), &own),
+        LuaType::Table
+            if object_at(lua, value)?.is_none()
+                && type_name_of_table(lua, value).is_none()
+                && !writer.has_written(lua, value) =>
+        {
+            let names = writer.names.of(lua, value)?.iter().filter(|it| it.module == own.module);
+            home = names.min_by_key(|it| **it != own).and_then(|it| it.field.clone());
+        }
+        _ => {}
     }
-    Ok(is_declared)
+    writer.write_text(module);
+    writer.write_text(name);
+    writer.out.byte(variable.is_local().into());
+    writer.write_field(home.as_ref());
+    home.map(|_| writer.declare(lua, value)).transpose()
 }
 
 /// Writes an object's fields, if it is bound, and then its slots.
-fn write_object(lua: &mut Lua, writer: &mut Writer, object: Obj) -> Result<()> {
-    push_object(lua, object)?;
-    if lua.type_at(lua.top()) == LuaType::Table {
-        writer.write_body(lua, lua.top(), Body::Instance)?;
-    }
+fn write_object(
+    lua: &mut Lua,
+    writer: &mut Writer,
+    object: Obj,
+    instance: Option<Copied>,
+) -> Result<()> {
+    instance.map_or(Ok(()), |it| writer.write_body(lua, it, Body::Instance))?;
     let slots = slots_in_use(lua, object)?;
     writer.out.count(slots.len());
     for name in slots {
@@ -282,17 +303,27 @@ fn obstacle(
     listed: &Listed,
     [callee, table]: [StackIndex; 2],
 ) -> Result<Option<String>> {
-    let has_name = |lua: &Lua, at| !writer.names.of(lua.address_at(at)).is_empty();
+    let mut has_name = |at| writer.names.of(lua, at).map(|names| !names.is_empty());
+    let (callee_has_name, table_has_name) = (has_name(callee)?, has_name(table)?);
     let mut has_id = |it| lua.save_id_of(it).is_some() && !is_known_dead(lua, it);
     let (object_has_id, owner_has_id) =
         (has_id(listed.object()), listed.owner().object().is_none_or(has_id));
     Ok(Some(match listed.owner() {
         _ if !object_has_id => "that object has no id".into(),
         _ if !owner_has_id => "its owner has no id".into(),
-        Owner::Table(_) if !has_name(lua, table) && !writer.has_written(lua, table) => {
+        Owner::Table(_) if !table_has_name && !writer.has_written(lua, table) => {
             "its owner is a table that is not saved".into()
         }
-        _ if lua.type_at(callee) == LuaType::String || has_name(lua, callee) => return Ok(None),
+        _ if callee_has_name => return Ok(None),
+        owner if lua.type_at(callee) == LuaType::String => {
+            let lua = &mut *lua.guard();
+            let Some(owner) = owner.object() else { return Ok(None) };
+            return match push_object(lua, owner).and_then(|()| push_method(lua, lua.top(), callee))
+            {
+                Err(error) if error.kind() == ErrorKind::Unknown => Ok(Some(error.to_string())),
+                outcome => outcome.map(|()| None),
+            };
+        }
         _ if is_lua_function_at(lua, callee) => {
             format!("no module holds the function at {}", function_place(lua, callee)?)
         }

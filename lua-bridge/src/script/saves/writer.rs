@@ -9,7 +9,7 @@ use std::rc::Rc;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::format::{Content, Output, tag};
-use super::names::{Field, Name, Names};
+use super::names::{Field, Names};
 use crate::error::{Error, Result};
 use crate::object::{
     Obj, check_savable_type, class_name, is_known_dead, is_read_only_at, object_at, push_object,
@@ -134,18 +134,20 @@ impl Writer {
         self.finish_open(lua)
     }
 
-    /// Writes the entries of the table in a slot, with no tag before them.
-    pub fn write_body(&mut self, lua: &mut Lua, table: StackIndex, body: Body) -> Result<()> {
-        self.open_table(lua, table, body)?;
-        self.finish_open(lua)
-    }
-
     /// Makes the table in a slot the next item, for one that the reader makes by itself.
-    pub fn declare(&mut self, lua: &mut Lua, table: StackIndex) -> Result<()> {
-        if let Copied::Held(index) = self.copy(lua, table)? {
+    pub fn declare(&mut self, lua: &mut Lua, table: StackIndex) -> Result<Copied> {
+        let copy = self.copy(lua, table)?;
+        if let Copied::Held(index) = copy {
             self.numbers[index] = Some(self.next_item());
         }
-        Ok(())
+        Ok(copy)
+    }
+
+    /// Writes the entries of such a table, with no tag before them.
+    pub fn write_body(&mut self, lua: &mut Lua, table: Copied, body: Body) -> Result<()> {
+        let lua = &mut *lua.guard();
+        self.push(lua, table).and_then(|table| self.open_table(lua, table, body))?;
+        self.finish_open(lua)
     }
 
     /// Whether the table in a slot is an item already.
@@ -159,15 +161,11 @@ impl Writer {
         self.write_string(index);
     }
 
-    pub fn write_names(&mut self, names: &[Name]) {
-        self.out.count(names.len());
-        for name in names {
-            self.write_text(&*name.module);
-            match &name.field {
-                None => self.out.byte(tag::NIL),
-                Some(Field::Index(index)) => self.write_integer(*index),
-                Some(Field::Text(text)) => self.write_text(text),
-            }
+    pub fn write_field(&mut self, field: Option<&Field>) {
+        match field {
+            None => self.out.byte(tag::NIL),
+            Some(Field::Index(index)) => self.write_integer(*index),
+            Some(Field::Text(text)) => self.write_text(text),
         }
     }
 
@@ -336,12 +334,13 @@ impl Writer {
             check_savable_type(lua, &name, false)?;
             self.out.byte(tag::TYPE);
             self.write_text(name);
-        } else if let names @ [_, ..] = self.names.of(lua.address_at(at))
-            && kind != LuaType::LightUserdata
-        {
-            let names = names.to_vec();
+        } else if let names @ [_, ..] = self.names.of(lua, at)? {
             self.out.byte(tag::NAMED);
-            self.write_names(&names);
+            self.out.count(names.len());
+            for name in Vec::from(names) {
+                self.write_text(&*name.module);
+                self.write_field(name.field.as_ref());
+            }
         } else if kind == LuaType::Table {
             self.out.byte(tag::TABLE);
             body = Some((at, Body::Table));
@@ -467,7 +466,7 @@ impl Writer {
     /// Copies the metatable on top. A script must not get a copy of one that it cannot see.
     fn copy_metatable(&mut self, lua: &mut Lua, table: StackIndex) -> Result<Copied> {
         let metatable = lua.top();
-        if self.names.of(lua.address_at(metatable)).is_empty() && lua.is_protected(table)? {
+        if lua.is_protected(table)? && self.names.of(lua, metatable)?.is_empty() {
             return Err(refusal("a table with a protected metatable that no module holds"));
         }
         self.copy(lua, metatable)

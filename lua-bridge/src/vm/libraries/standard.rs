@@ -185,6 +185,38 @@ pub fn push_builtin(lua: &mut Lua, table: StackIndex, name: &str) -> Result<lua_
     }
 }
 
+/// Has Lua's own `require` call `then` with each module that it loads. That adds no frame, so
+/// errors and tracebacks stay as they are.
+pub fn after_require(lua: &mut Lua, then: CFunction) -> Result<()> {
+    /// The original runs in this frame, and finds its own upvalue, `package`, in the first place.
+    unsafe extern "C-unwind" fn require(state: State) -> c_int {
+        // SAFETY: Lua calls this, and nothing here needs a drop. The original leaves room for two
+        // values, and returns the module and its origin only if it has loaded one.
+        unsafe {
+            let count = lua_tocfunction(state, lua_upvalueindex(2)).map_or(0, |it| it(state));
+            if count == 2 {
+                lua_pushvalue(state, lua_upvalueindex(3));
+                lua_pushvalue(state, -3);
+                lua_call(state, 1, 0);
+            }
+            count
+        }
+    }
+    let lua = &mut *lua.guard();
+    let globals = lua.push_globals()?;
+    lua.raw_get_field(globals, "require")?;
+    lua.ensure(1)?;
+    // SAFETY: a value is on top, with room for its upvalue, and the call does not raise.
+    assert!(!unsafe { lua_getupvalue(lua.state(), -1, 1) }.is_null(), "`require` is not Lua's own");
+    lua.push_function(then)?;
+    lua.set_function(
+        globals,
+        "require",
+        CFunction(require),
+        &[2, 1, 3].map(|n| globals.plus(n).into()),
+    )
+}
+
 /// Replaces `table[name]` by a wrapper, which may [`call_original`].
 fn wrap_builtin(lua: &mut Lua, table: StackIndex, name: &str, wrapper: RawFunction) -> Result<()> {
     push_builtin(lua, table, name)?;

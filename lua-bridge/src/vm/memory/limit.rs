@@ -52,6 +52,11 @@ pub fn has_memory_limit(lua: &Lua) -> bool {
 /// The collector pauses meanwhile, so that no script's finalizer runs without the limit.
 pub fn despite_limit<R>(lua: &mut Lua, body: impl FnOnce(&mut Lua) -> R) -> R {
     let limit = lua.vm().memory.limit.replace(usize::MAX);
+    lua.finally(|lua| without_collector(lua, body), |lua| lua.set_memory_limit(Some(limit)))
+}
+
+/// Runs `body` with the collector paused. Only a lack of memory then makes it run.
+pub fn without_collector<R>(lua: &mut Lua, body: impl FnOnce(&mut Lua) -> R) -> R {
     // SAFETY: this only asks.
     let was_running = unsafe { lua_gc(lua.state(), LUA_GCISRUNNING) } > 0;
     let set_running = |lua: &Lua, option| {
@@ -61,10 +66,7 @@ pub fn despite_limit<R>(lua: &mut Lua, body: impl FnOnce(&mut Lua) -> R) -> R {
         }
     };
     set_running(lua, LUA_GCSTOP);
-    lua.finally(body, |lua| {
-        set_running(lua, LUA_GCRESTART);
-        lua.set_memory_limit(Some(limit));
-    })
+    lua.finally(body, |lua| set_running(lua, LUA_GCRESTART))
 }
 
 /// Fails unless this many more bytes fit under the limit. May run finalizers.
