@@ -7,7 +7,7 @@ use lua_bridge::{
 };
 
 use crate::queue::Script;
-use crate::runner::usage;
+use crate::runner::{report, usage};
 
 /// The `World` object has this save id, and entities have those after it.
 pub(crate) const WORLD_ID: u64 = 0;
@@ -120,7 +120,9 @@ pub(crate) fn release(lua: &mut Lua, entity: Entity, object: Obj) -> Result<()> 
         gone.set(lua, bits, value.clone())?;
         gone.set(lua, value, bits)
     });
-    lua.destroy(object).and(noted)
+    // At the memory limit, the entity must still despawn.
+    report(lua, noted);
+    lua.destroy(object)
 }
 
 /// Refuses a parent that Bevy would drop, or with which its walks would not end.

@@ -115,7 +115,7 @@ pub(crate) fn end_scripts(world: &mut World) -> bevy_ecs::error::Result {
     })?)
 }
 
-fn report(lua: &mut Lua, outcome: Result<()>) {
+pub(crate) fn report(lua: &mut Lua, outcome: Result<()>) {
     outcome.unwrap_or_else(|error| lua.report_error(&error));
 }
 
