@@ -2,4 +2,6 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| _ = lua_bridge_fuzz::saves::run(data));
+libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    lua_bridge_fuzz::saves::run(data);
+});
