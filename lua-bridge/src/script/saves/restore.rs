@@ -41,8 +41,10 @@ impl Lua {
     /// error goes to the error handler.
     ///
     /// # Errors
-    /// If the save is damaged, passes the `Env`'s limits, or names something that is gone; or if
-    /// one of its objects is bound already. Modules may then have loaded, but nothing is restored.
+    /// If the save is damaged, passes the `Env`'s limits, or names something that is gone or that
+    /// `saving` lacks; or if one of its objects is bound already. Modules may then have loaded, but
+    /// nothing is restored. Only a script that is stopped in `__restored` makes it fail after all
+    /// is back, and that error says so.
     pub fn restore(&mut self, save: &[u8], saving: &Saving) -> Result<()> {
         let bound = enter(&mut self.guard(), |lua| {
             let reader = &mut Reader::open(lua, save, Content::Game)?;
@@ -76,7 +78,7 @@ struct Restored {
 
 struct Data {
     variable: Variable,
-    /// The table that is to have the saved entries, if the value is a table.
+    /// The table that is to have the saved entries, if the module defined the saved one.
     target: Option<Ref>,
     value: Value,
 }
